@@ -1,0 +1,1 @@
+"""Native code generation: the only package that imports llvmlite."""

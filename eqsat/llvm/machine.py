@@ -1,0 +1,126 @@
+"""From LLVM IR text to an object file, and from an object file to code in this process.
+
+An object refers to everything outside itself by name, so it can be loaded into any process on
+the same kind of machine.
+"""
+
+import itertools
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+
+import llvmlite.binding as llvm
+from llvmlite.binding.newpassmanagers import NewPassManager
+
+from eqsat.llvm.host import host_triple
+
+# Held across a fork, so that the child never inherits LLVM in the middle of a call.
+LLVM_LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LLVM_LOCK.acquire,
+        after_in_parent=LLVM_LOCK.release,
+        after_in_child=LLVM_LOCK.release,
+    )
+
+_library_numbers = itertools.count()
+
+
+class Library:
+    """Loaded code, which is unmapped when this object dies. `library[name]` is an address."""
+
+    def __init__(self, image: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+        for name, address in imports.items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        with LLVM_LOCK:
+            self._tracker = builder.link(_linker(), f"eqsat{next(_library_numbers)}")
+        # At exit other threads may still be running this code.
+        weakref.finalize(self, _unload, self._tracker).atexit = False
+
+    def __getitem__(self, name: str) -> int:
+        return int(self._tracker[name])
+
+
+def load_ir(text: str, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> Library:
+    return Library(emit_object(text), exports, imports or {})
+
+
+def emit_object(text: str, *, optimize: bool = False) -> bytes:
+    """Compile a module. `optimize` adds the passes that scalar loops need."""
+    with _prepared(text, optimize) as module:
+        return bytes(_target_machine().emit_object(module))
+
+
+def emit_assembly(text: str, *, optimize: bool = False) -> str:
+    with _prepared(text, optimize) as module:
+        return str(_target_machine().emit_assembly(module))
+
+
+@contextmanager
+def _prepared(text: str, optimize: bool) -> Iterator[llvm.ModuleRef]:
+    # A context keeps every type and constant it has seen, so each module gets its own.
+    with (
+        LLVM_LOCK,
+        llvm.create_context() as context,
+        llvm.parse_assembly(text, context) as module,
+    ):
+        module.triple = host_triple()
+        module.data_layout = _data_layout()
+        module.verify()
+        _run_passes(module, optimize)
+        yield module
+
+
+def _run_passes(module: llvm.ModuleRef, optimize: bool) -> None:
+    with (
+        llvm.create_pipeline_tuning_options(speed_level=2) as options,
+        llvm.create_pass_builder(_target_machine(), options) as builder,
+    ):
+        passes = builder.getModulePassManager() if optimize else _light_passes()
+        passes.run(module, builder)
+        # llvmlite's `close` resolves to an empty `_dispose` here, and would leak the passes.
+        NewPassManager._dispose(passes)
+        passes.detach()
+
+
+def _light_passes() -> llvm.ModulePassManager:
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
+
+
+@cache
+def _target_machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:
+        features = ""
+    return llvm.Target.from_triple(host_triple()).create_target_machine(
+        cpu=llvm.get_host_cpu_name(), features=features, reloc="pic", codemodel="small", jit=True
+    )
+
+
+@cache
+def _data_layout() -> str:
+    return str(_target_machine().target_data)
+
+
+@cache
+def _linker() -> llvm.LLJIT:
+    _target_machine()
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+
+
+def _unload(tracker: llvm.ResourceTracker) -> None:
+    with LLVM_LOCK:
+        tracker.close()
