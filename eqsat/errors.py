@@ -1,0 +1,87 @@
+"""Every error that eqsat raises. Where Python has a built-in for the fault, ours is one too."""
+
+from dataclasses import dataclass
+
+
+class Error(Exception):
+    """The base of all eqsat's errors."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """A position in a user's text. Lines and columns count from 1."""
+
+    source: str
+    line: int
+    column: int
+    text: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.source}:{self.line}:{self.column}"
+
+    def describe(self, cause: str) -> str:
+        """Return the place and the cause, then the line with a caret under the column."""
+        if not self.text.strip():
+            return f"{self}: {cause}"
+        start = max(0, self.column - 60)
+        excerpt = self.text[start : start + 100].replace("\t", " ").rstrip()
+        return f"{self}: {cause}\n    {excerpt}\n    {' ' * (self.column - 1 - start)}^"
+
+
+class LocatedError(Error):
+    """An error that may point into a user's text."""
+
+    def __init__(self, cause: str, place: Place | None = None) -> None:
+        super().__init__(cause, place)
+        self.cause, self.place = cause, place
+
+    def __str__(self) -> str:
+        return self.place.describe(self.cause) if self.place else self.cause
+
+
+class ParseError(LocatedError, ValueError):
+    """Text that is malformed or ill-typed."""
+
+
+class RuleError(LocatedError, ValueError):
+    """A mistake in a rule file, or rules that contradict each other."""
+
+
+class TypeCheckError(Error, TypeError):
+    """Operands whose dtypes do not suit their operator, or a malformed program."""
+
+
+class ShapeError(TypeCheckError, ValueError):
+    """Operands whose shapes do not suit their operator."""
+
+
+class ArgumentError(Error, TypeError, ValueError):
+    """An argument that is missing, or is not what was declared."""
+
+
+class ScheduleError(Error):
+    """A loop transformation that is malformed or could change the result."""
+
+
+class LimitError(Error):
+    """Input past a stated limit."""
+
+
+class EvaluationError(Error):
+    """An expression that has no value for the given inputs."""
+
+
+class DivisionByZeroError(EvaluationError, ZeroDivisionError):
+    """An index divided by zero."""
+
+
+class IndexOverflowError(EvaluationError, OverflowError):
+    """An index that does not fit the type that has to hold it."""
+
+
+class OutOfRangeError(EvaluationError, IndexError):
+    """A subscript outside its axis."""
+
+
+class DomainError(EvaluationError, ValueError):
+    """A negative shift, integer exponent or size."""

@@ -1,0 +1,127 @@
+"""Variables and constants."""
+
+import keyword
+import math
+import operator
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from eqsat.errors import TypeCheckError
+from eqsat.ir.expr import Bounds, Expr, Size, find, intern
+from eqsat.ir.types import DType, as_dtype
+
+FLOAT_LITERALS = {"inf": math.inf, "nan": math.nan}
+PYTHON_DTYPES = (DType.BOOL, DType.INDEX, DType.FLOAT64)
+
+
+def var(
+    name: str,
+    dtype: Any = "index",
+    shape: Iterable[Size | str] = (),
+    bounds: Bounds | None = None,
+) -> Expr:
+    """Return a variable.
+
+    A size in `shape` is an int, an index expression, or the name of a symbolic size. `bounds` are
+    inclusive, None is unbounded, and only integer types have them.
+    """
+    from eqsat.ir.sizes import as_shape
+
+    name, dtype = _checked_name(name), as_dtype(dtype)
+    attrs = (name, dtype, as_shape(shape), _checked_bounds(name, dtype, bounds))
+    return intern(("var", (), attrs), (), attrs, dtype, attrs[2], dtype is DType.INDEX)
+
+
+def normal_name(name: str) -> str:
+    """Spell a name as Python's parser does."""
+    return unicodedata.normalize("NFKC", name)
+
+
+def _checked_name(name: str) -> str:
+    if not isinstance(name, str) or not name.isidentifier():
+        raise TypeCheckError(f"{name!r} cannot name a variable: it must be a Python identifier")
+    name = normal_name(name)
+    if keyword.iskeyword(name) or name in FLOAT_LITERALS:
+        raise TypeCheckError(f"{name!r} cannot name a variable: it is a reserved word")
+    return name
+
+
+def _checked_bounds(name: str, dtype: DType, bounds: Bounds | None) -> Bounds:
+    try:
+        low, high = (None if end is None else operator.index(end) for end in bounds or (None, None))
+    except (TypeError, ValueError):
+        raise TypeCheckError(
+            f"the bounds of {name} must be two integers or None, not {bounds!r}"
+        ) from None
+    if low is not None and high is not None and low > high:
+        raise TypeCheckError(f"the bounds of {name} are empty: {low} is above {high}")
+    for end in (low, high):
+        if end is None or dtype is DType.INDEX:
+            continue
+        if not dtype.is_integer:
+            raise TypeCheckError(f"{name} is {dtype}, and only integer types take bounds")
+        if dtype.wrap(end) != end:
+            raise TypeCheckError(f"the bound {end} of {name} does not fit {dtype}")
+    return low, high
+
+
+def const(value: Any, dtype: Any = None) -> Expr:
+    """Return a constant. Floats round to `dtype`; an integer that does not fit it is an error.
+
+    Without a dtype, a Python int is an index and a NumPy scalar keeps its own.
+    """
+    if type(dtype) is not DType:
+        dtype = _dtype_of(value) if dtype is None else as_dtype(dtype)
+    if dtype.is_float:
+        value = _rounded(value, dtype)
+        key = ("const", dtype, value.hex())  # tells -0.0 from 0.0, and makes all NaNs one
+    else:
+        value = bool(value) if dtype is DType.BOOL else _whole(value, dtype)
+        key = ("const", dtype, value)
+    node = find(key)
+    if node is None:
+        node = intern(key, (), (value, dtype), dtype, (), dtype in PYTHON_DTYPES)
+    return node
+
+
+def _dtype_of(value: Any) -> DType:
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 0):
+        return as_dtype(value.dtype)
+    for kind, dtype in zip((bool, int, float), PYTHON_DTYPES, strict=True):
+        if isinstance(value, kind):
+            return dtype
+    raise TypeCheckError(f"expected an expression or a real number, not {type(value).__name__}")
+
+
+def _rounded(value: Any, dtype: DType) -> float:
+    try:
+        exact = float(value)
+    except OverflowError:
+        raise TypeCheckError(f"the integer is too large to convert to {dtype}") from None
+    if dtype is DType.FLOAT64:
+        return exact
+    with np.errstate(over="ignore", under="ignore"):
+        return float(dtype.numpy.type(exact))
+
+
+def _whole(value: Any, dtype: DType) -> int:
+    try:
+        whole = int(operator.index(bool(value) if isinstance(value, np.bool_) else value))
+    except TypeError:
+        raise TypeCheckError(f"{value!r} is not an integer, so it cannot be {dtype}") from None
+    if dtype is not DType.INDEX and dtype.wrap(whole) != whole:
+        low, high = dtype.limits
+        shown = whole if whole.bit_length() < 256 else "the integer"
+        raise TypeCheckError(f"{shown} does not fit {dtype}, which holds {low}..{high}")
+    return whole
+
+
+def identity(combiner: str, dtype: DType) -> Expr:
+    """Return the constant from which a reduction starts."""
+    if combiner in ("min", "max"):
+        low, high = (-math.inf, math.inf) if dtype.is_float else dtype.limits
+        return const(high if combiner == "min" else low, dtype)
+    return const(int(combiner in ("mul", "and")), dtype)

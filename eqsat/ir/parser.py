@@ -1,0 +1,223 @@
+"""Reads expressions from Python's syntax tree. Nothing in the text is ever run."""
+
+import ast
+import difflib
+import re
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from functools import partial, reduce
+from typing import Any
+
+from eqsat.errors import EvaluationError, ParseError, Place, TypeCheckError
+from eqsat.ir.expr import Expr
+from eqsat.ir.functions import FUNCTIONS
+from eqsat.ir.leaves import FLOAT_LITERALS, const, normal_name, var
+from eqsat.ir.promotion import apply, as_expr
+from eqsat.ir.source import Source
+from eqsat.ir.walk import variables
+
+Lookup = Callable[[str], Expr]
+Functions = Mapping[str, Callable[..., Expr]]
+
+AST_OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
+    ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift",
+    ast.RShift: "rshift", ast.BitAnd: "bit_and", ast.BitOr: "bit_or", ast.BitXor: "bit_xor",
+    ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
+    ast.And: "and", ast.Or: "or", ast.USub: "neg", ast.Invert: "invert", ast.Not: "not",
+}  # fmt: skip
+
+
+def parse(
+    text: str, vars: Mapping[str, Any] | None = None, *, functions: Functions | None = None
+) -> Expr:
+    """Read an expression. A name that `vars` does not declare is an unbounded index.
+
+    A value in `vars` is a pair of bounds, a type as text such as "float32[n, 3]", or a variable.
+    `functions` adds to the built-in ones, for example those that a rule file declares.
+    """
+    return read_text(text, lookup_in(declare(vars)), functions or {})
+
+
+def lookup_in(declared: Mapping[str, Expr]) -> Lookup:
+    """Resolve names as `parse` does."""
+    return lambda name: declared[name] if name in declared else var(name)
+
+
+def read_text(text: str, lookup: Lookup, functions: Functions, name: str = "<expression>") -> Expr:
+    """Read an expression, which lines of the form `name = expr` may precede."""
+    if not isinstance(text, str):
+        raise TypeCheckError(f"expected the text of an expression, not {type(text).__name__}")
+    source = Source(text, name)
+    statements = source.parse()
+    if not statements:
+        raise ParseError("expected an expression, and found nothing", Place(name, 1, 1))
+    shorthand: dict[str, Expr] = {}
+    reader = Reader(source, lambda n: shorthand[n] if n in shorthand else lookup(n), functions)
+    for statement in statements:
+        match statement:
+            case ast.Expr(value) if statement is statements[-1]:
+                return reader.read(value)
+            case ast.Assign([ast.Name(target)], value) if statement is not statements[-1]:
+                shorthand[target] = reader.read(value)
+            case ast.Expr():
+                cause = "another expression follows this one; to continue a line, add parentheses"
+                raise source.error(statement, cause)
+            case _:
+                break
+    hint = "; equality is `==`" if isinstance(statement, ast.Assign) else ""
+    raise source.error(statement, f"expected an expression{hint}")
+
+
+class Reader:
+    """Turns syntax trees into expressions, without recursion."""
+
+    def __init__(self, source: Source, lookup: Lookup, functions: Functions) -> None:
+        self.source, self.lookup = source, lookup
+        self.functions = ChainMap(dict(functions), FUNCTIONS)
+
+    def read(self, tree: ast.expr) -> Expr:
+        with self.source.blame(tree):
+            return as_expr(self.read_value(tree))
+
+    def read_value(self, tree: ast.expr) -> Any:
+        """Read an expression, or an attribute: a tuple, a slice, a string or None."""
+        order, pending = [], [tree]
+        while pending:
+            node = pending.pop()
+            children = self._children(node)
+            order.append((node, children))
+            pending += children
+        values: dict[ast.expr, Any] = {}
+        try:
+            for node, children in reversed(order):
+                values[node] = self._build(node, [values[child] for child in children])
+        except (TypeCheckError, EvaluationError) as error:
+            raise self.source.error(node, str(error)) from None
+        return values[tree]
+
+    def _children(self, node: ast.expr) -> list[ast.expr]:
+        match node:
+            case ast.Constant() | ast.Name():
+                return []
+            case ast.BinOp(left, _, right):
+                return [left, right]
+            case ast.Call(ast.Name(name), args, keywords):
+                self._require_function(node, name)
+                return [*args, *(keyword.value for keyword in keywords)]
+            case ast.Attribute(value, "T"):
+                return [value]
+            case ast.Call(ast.Attribute(_, name)):
+                raise self.source.error(node, f"call a function by its bare name: {name}(...)")
+            case (
+                ast.UnaryOp() | ast.BoolOp() | ast.Compare() | ast.IfExp()
+                | ast.Subscript() | ast.Slice() | ast.Tuple() | ast.List()
+            ):  # fmt: skip
+                return [c for c in ast.iter_child_nodes(node) if isinstance(c, ast.expr)]
+        raise self.source.error(node, f"unsupported syntax: {type(node).__name__}")
+
+    def _require_function(self, node: ast.expr, name: str) -> None:
+        if name not in self.functions:
+            close = difflib.get_close_matches(name, sorted(self.functions), n=1)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            raise self.source.error(node, f"unknown function {name}{hint}")
+
+    def _build(self, node: ast.expr, operands: list[Any]) -> Any:
+        match node:
+            case ast.Name(name):
+                return const(FLOAT_LITERALS[name]) if name in FLOAT_LITERALS else self.lookup(name)
+            case ast.Constant(value):
+                is_attribute = value is None or value is Ellipsis or isinstance(value, str)
+                return value if is_attribute else const(value)
+            case ast.UnaryOp(ast.UAdd()):
+                return as_expr(operands[0])
+            case ast.BinOp(_, kind, _) | ast.UnaryOp(kind, _):
+                return apply(AST_OPERATORS[type(kind)], *operands)
+            case ast.BoolOp(kind):
+                return reduce(partial(apply, AST_OPERATORS[type(kind)]), operands)
+            case ast.Compare(_, kinds):
+                return _chain(kinds, operands)
+            case ast.IfExp():
+                return apply("where", *operands)
+            case ast.Call(ast.Name(name), args, keywords):
+                names = [str(keyword.arg) for keyword in keywords]
+                options = dict(zip(names, operands[len(args) :], strict=True))
+                return self._call(name, operands[: len(args)], options)
+            case ast.Attribute():
+                return as_expr(operands[0]).T
+            case ast.Subscript():
+                return as_expr(operands[0])[operands[1]]
+            case ast.Slice():
+                given = iter(operands)
+                return slice(
+                    *(part and next(given) for part in (node.lower, node.upper, node.step))
+                )
+        return tuple(operands)
+
+    def _call(self, name: str, args: list[Any], options: dict[str, Any]) -> Expr:
+        try:
+            return self.functions[name](*args, **options)
+        except TypeCheckError:
+            raise
+        except TypeError as error:
+            cause = re.sub(r"^\S+\(\) ", "", str(error))
+            raise TypeCheckError(f"wrong arguments for {name}: {cause}") from None
+
+
+def _chain(kinds: list[ast.cmpop], operands: list[Any]) -> Expr:
+    if any(type(kind) not in AST_OPERATORS for kind in kinds):
+        raise TypeCheckError("`is` and `in` are not supported")
+    tests = [apply(AST_OPERATORS[type(kind)], *operands[k : k + 2]) for k, kind in enumerate(kinds)]
+    return reduce(partial(apply, "and"), tests)
+
+
+def declare(declarations: Mapping[str, Any] | None) -> dict[str, Expr]:
+    """Turn a `vars` argument into variables by name, adding the symbolic sizes that it uses."""
+    if declarations is None:
+        return {}
+    if not isinstance(declarations, Mapping):
+        raise TypeCheckError("vars must map each name to a pair of bounds or a type as text")
+    declared: dict[str, Expr] = {}
+
+    def size(name: str) -> Expr:
+        return declared[name] if name in declared else var(name, bounds=(0, None))
+
+    def is_tensor_type(item: tuple[str, Any]) -> bool:
+        return isinstance(item[1], str) and "[" in item[1]
+
+    for name, spec in sorted(declarations.items(), key=is_tensor_type):
+        variable = _declare_one(name, spec, size)
+        declared[variable.name] = variable
+    ordered = [declared[normal_name(name)] for name in declarations]
+    return variables(ordered)
+
+
+def _declare_one(name: str, spec: Any, size: Lookup) -> Expr:
+    if isinstance(spec, Expr):
+        if spec.op != "var":
+            raise TypeCheckError(f"{name} is declared as {spec}, which is not a variable")
+        return var(name, *spec.attrs[1:])
+    if isinstance(spec, str):
+        source = Source(spec, f"<type of {name}>")
+        match source.parse():
+            case [ast.Expr(tree)]:
+                return read_declaration(name, tree, Reader(source, size, {}))
+        raise ParseError(f"{spec!r} is not a type; {name} needs one like float32 or int8[n, 3]")
+    if spec is None or isinstance(spec, tuple | list):
+        return var(name, bounds=spec)  # type: ignore[arg-type]
+    return var(name, spec)
+
+
+def read_declaration(name: str, tree: ast.expr, reader: Reader) -> Expr:
+    """Read a variable's type: `float32`, `float32[n, 3]`, or with bounds `int32(0, 9)[n]`."""
+    shape: Any = ()
+    bounds: Any = None
+    with reader.source.blame(tree):
+        if isinstance(tree, ast.Subscript):
+            shape, tree = reader.read_value(tree.slice), tree.value
+        if isinstance(tree, ast.Call) and not tree.keywords:
+            ends = [reader.read_value(arg) for arg in tree.args]
+            bounds, tree = [getattr(end, "value", end) for end in ends], tree.func
+        if not isinstance(tree, ast.Name):
+            raise TypeCheckError("expected a type such as float32 or int8[n, 3]")
+        return var(name, tree.id, shape, bounds)

@@ -1,0 +1,190 @@
+"""Sizes of axes: ints, or index expressions in one canonical form so that `==` compares them."""
+
+import math
+import operator
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any
+
+from eqsat.errors import LimitError, ShapeError
+from eqsat.ir.expr import Expr, Shape, Size
+from eqsat.ir.leaves import const, var
+from eqsat.ir.types import DType
+
+MAX_SIZE_TERMS = 256
+
+# The coefficient of each product of factors; a factor is anything but a sum or a product.
+_Terms = dict[tuple[Expr, ...], int]
+
+
+def canonical(size: Size) -> Size:
+    """Multiply a size out and order its terms; a constant becomes an int."""
+    if not isinstance(size, Expr):
+        return size
+    if size.op == "var":
+        return size
+    return _from_terms(_terms(size))
+
+
+def as_size(size: Any) -> Size:
+    """Read a size as users give it: an integer, an index expression or a name."""
+    if isinstance(size, str):
+        return var(size, bounds=(0, None))
+    if isinstance(size, Expr):
+        if size.dtype is not DType.INDEX or size.shape:
+            raise ShapeError(f"a size must be a scalar index, and {size} is not")
+        return canonical(size)
+    try:
+        return operator.index(size)
+    except TypeError:
+        raise ShapeError(f"a size must be an integer, a name or an index, not {size!r}") from None
+
+
+def as_sizes(sizes: Any) -> Shape:
+    """Read one size, or several, of either sign."""
+    several = isinstance(sizes, Iterable) and not isinstance(sizes, str)
+    return tuple(map(as_size, sizes if several else [sizes]))
+
+
+def as_shape(sizes: Any) -> Shape:
+    shape = as_sizes(sizes)
+    if any(isinstance(size, int) and size < 0 for size in shape):
+        raise ShapeError(f"the shape {shape} has a negative size")
+    return shape
+
+
+def size_expr(size: Size) -> Expr:
+    return size if isinstance(size, Expr) else const(size)
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    """Return the number of elements in a shape."""
+    total: Size = 1
+    for size in sizes:
+        total = total * size
+    return canonical(total)
+
+
+def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
+    """Divide one size by another, or return None if it is not seen to go evenly."""
+    remaining, divisor_terms = _terms(size_expr(dividend)), _terms(size_expr(divisor))
+    if not divisor_terms:
+        return None
+    leading = max(divisor_terms, key=_term_order)
+    quotient: _Terms = {}
+    while remaining:
+        top = max(remaining, key=_term_order)
+        factors = list(top)
+        for factor in leading:
+            if factor not in factors:
+                return None
+            factors.remove(factor)
+        scale, remainder = divmod(remaining[top], divisor_terms[leading])
+        if remainder:
+            return None
+        quotient[tuple(factors)] = scale
+        remaining = _add(remaining, _multiply({tuple(factors): scale}, divisor_terms), -1)
+    return _from_terms(quotient)
+
+
+def is_nonnegative(size: Size) -> bool:
+    """Whether the declared bounds of its variables show that a size is never negative."""
+    return _least(size_expr(size)) >= 0
+
+
+def larger(left: Size, right: Size) -> Size:
+    return _choose("max", left, right)
+
+
+def smaller(left: Size, right: Size) -> Size:
+    return _choose("min", left, right)
+
+
+def _choose(op: str, left: Size, right: Size) -> Size:
+    from eqsat.ir.build import make
+
+    for high, low in ((left, right), (right, left)):
+        if is_nonnegative(high - low):
+            return canonical(high if op == "max" else low)
+    return make(op, (size_expr(canonical(left)), size_expr(canonical(right))))
+
+
+def _least(size: Expr) -> float:
+    total: float = 0
+    for factors, scale in _terms(size).items():
+        lows = [_least_factor(factor) for factor in factors]
+        if factors and (scale < 0 or (len(lows) > 1 and min(lows) < 0)):
+            return -math.inf
+        total += scale * math.prod(lows)
+    return total
+
+
+def _least_factor(factor: Expr) -> float:
+    if factor.op == "var" and factor.bounds[0] is not None:
+        return factor.bounds[0]
+    if factor.op in ("min", "max"):
+        return (min if factor.op == "min" else max)(map(_least, factor.args))
+    if factor.op == "floordiv" and factor.args[1].op == "const" and factor.args[1].value > 0:
+        low = _least(factor.args[0])
+        return low if math.isinf(low) else low // int(factor.args[1].value)
+    return -math.inf
+
+
+def _terms(size: Expr) -> _Terms:
+    from eqsat.ir.walk import postorder
+
+    terms: dict[Expr, _Terms] = {}
+    for node in postorder([size]):
+        if node.dtype is DType.INDEX:
+            terms[node] = _node_terms(node, [terms.get(arg, {}) for arg in node.args])
+    return terms[size]
+
+
+def _node_terms(node: Expr, operands: list[_Terms]) -> _Terms:
+    match node.op:
+        case "const":
+            return {(): node.value} if node.value else {}
+        case "add" | "sub":
+            return _add(operands[0], operands[1], 1 if node.op == "add" else -1)
+        case "neg":
+            return _add({}, operands[0], -1)
+        case "mul":
+            return _multiply(*operands)
+        case "min" | "max" if all(operand.keys() <= {()} for operand in operands):
+            value = (min if node.op == "min" else max)(operand.get((), 0) for operand in operands)
+            return {(): value} if value else {}
+        case "floordiv" if list(operands[1]) == [()]:
+            dividend, divisor = operands[0], operands[1][()]
+            if all(scale % divisor == 0 for factors, scale in dividend.items() if factors):
+                return _add({}, {factors: scale // divisor for factors, scale in dividend.items()})
+    return {(node,): 1}
+
+
+def _add(left: _Terms, right: _Terms, sign: int = 1) -> _Terms:
+    total = dict(left)
+    for factors, scale in right.items():
+        total[factors] = total.get(factors, 0) + sign * scale
+    return {factors: scale for factors, scale in total.items() if scale}
+
+
+def _multiply(left: _Terms, right: _Terms) -> _Terms:
+    total: _Terms = {}
+    for factors, scale in left.items():
+        row = {tuple(sorted(factors + others, key=str)): by for others, by in right.items()}
+        total = _add(total, row, scale)
+    if sum(len(factors) + 1 for factors in total) > MAX_SIZE_TERMS:
+        raise LimitError(f"a symbolic size multiplies out to over {MAX_SIZE_TERMS} factors")
+    return total
+
+
+def _term_order(factors: tuple[Expr, ...]) -> tuple[int, list[str]]:
+    return len(factors), [str(factor) for factor in reversed(factors)]
+
+
+def _from_terms(terms: _Terms) -> Size:
+    total: Size = 0
+    for factors in sorted(terms, key=lambda f: (terms[f] < 0, -len(f), _term_order(f))):
+        scale = terms[factors] if total == 0 else abs(terms[factors])
+        term = reduce(operator.mul, factors if factors and scale == 1 else (*factors, scale))
+        total = term if total == 0 else total + term if terms[factors] > 0 else total - term
+    return total
