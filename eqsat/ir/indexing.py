@@ -54,7 +54,7 @@ def getitem(source: Expr, key: Any) -> Expr:
     subscripts = [item for item in items if item is not None]
     if not any(item is None or isinstance(item, slice) for item in items):
         _check_literals(source, subscripts)
-        return load(source, *subscripts) if subscripts or not written else source
+        return load(source, *subscripts) if subscripts or source.op == "var" else source
     if all(isinstance(item, slice) or _is_literal(item) for item in subscripts):
         _check_literals(source, subscripts)
         if all(

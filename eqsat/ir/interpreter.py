@@ -38,13 +38,20 @@ def evaluate(expr: Expr | str, values: Mapping[Any, Any] | None = None) -> Any:
     return np.array(result) if expr.shape else result
 
 
-def evaluate_bound(roots: Sequence[Expr], values: Mapping[Expr, Any]) -> list[Any]:
-    """Evaluate with values that are trusted to suit their variables."""
+def evaluate_bound(
+    roots: Sequence[Expr], values: Mapping[Expr, Any], *, wrap_subscripts: bool = True
+) -> list[Any]:
+    """Evaluate with values that are trusted to suit their variables.
+
+    Without `wrap_subscripts`, as in a loop nest, a negative subscript is an error.
+    """
     # An error is a value until the end, so that where, and and or can discard it.
     known: dict[Expr, Any] = {}
     with np.errstate(all="ignore"):
         for node in postorder(roots):
             try:
+                if node.op == "load" and not wrap_subscripts:
+                    _refuse_negative([_defined(known[index]) for index in node.args[1:]])
                 known[node] = values[node] if node.op == "var" else _step(node, known, values)
             except (EvaluationError, LimitError) as error:
                 known[node] = error.with_traceback(None)
@@ -59,6 +66,11 @@ def fold(expr: Expr) -> Expr | None:
         return None if expr.op == "var" else const(evaluate_bound([expr], {})[0], expr.dtype)
     except Error:
         return None
+
+
+def _refuse_negative(indices: list[Any]) -> None:
+    if any(np.any(index < 0) for index in indices):
+        raise OutOfRangeError(f"a load at {indices} has a negative subscript")
 
 
 def _defined(value: Any) -> Any:

@@ -10,6 +10,8 @@ from eqsat.errors import EvaluationError, LimitError, ParseError, Place, TypeChe
 
 MAX_TEXT_LENGTH = 10_000_000
 
+Located = ast.expr | ast.stmt | ast.arg
+
 
 class Source:
     """A text and its name. With `dedent`, each line's leading spaces are ignored."""
@@ -46,15 +48,15 @@ class Source:
         text = self.lines[line - 1]
         return Place(self.name, line, column + text.find(self._code[line - 1]), text)
 
-    def place(self, node: ast.expr | ast.stmt) -> Place:
+    def place(self, node: Located) -> Place:
         before = self._code[node.lineno - 1].encode()[: node.col_offset]
         return self._place(node.lineno, len(before.decode()) + 1)
 
-    def error(self, node: ast.expr | ast.stmt, cause: str) -> ParseError:
+    def error(self, node: Located, cause: str) -> ParseError:
         return ParseError(cause, self.place(node))
 
     @contextmanager
-    def blame(self, node: ast.expr | ast.stmt) -> Iterator[None]:
+    def blame(self, node: Located) -> Iterator[None]:
         """Report a type error inside the block as a mistake at `node`."""
         try:
             yield

@@ -1,0 +1,247 @@
+"""Reads the text form of modules."""
+
+import ast
+import builtins
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+
+from eqsat import errors
+from eqsat.errors import ParseError, Place, TypeCheckError
+from eqsat.ir.expr import Expr
+from eqsat.ir.leaves import const, var
+from eqsat.ir.operators import COMBINERS, External
+from eqsat.ir.parser import Reader, read_declaration
+from eqsat.ir.promotion import convert
+from eqsat.ir.source import Source
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    Break,
+    Call,
+    Continue,
+    ExternalCall,
+    For,
+    Free,
+    Function,
+    If,
+    Layout,
+    Let,
+    LoopKind,
+    Module,
+    Raise,
+    Return,
+    Stmt,
+    Store,
+    While,
+)
+from eqsat.ir.tensors import as_int
+from eqsat.ir.types import DType
+from eqsat.ir.verifier import VerifyError, verify
+from eqsat.ir.walk import variables
+
+_LOOP_KINDS = {"range" if kind is LoopKind.SERIAL else kind.value: kind for kind in LoopKind}
+_UPDATES = {
+    f"{how}_{combiner}": (combiner, how == "atomic")
+    for how in ("reduce", "atomic")
+    for combiner in COMBINERS
+}
+
+
+def parse_module(
+    text: str, name: str = "<module>", externals: Mapping[str, External] | None = None
+) -> Module:
+    """Read and verify a module. `externals` supplies the Python functions that it calls."""
+    source = Source(text, name, dedent=False)
+    places: dict[int, Place] = {}
+    functions = [
+        _FunctionReader(source, externals or {}, places).function(tree) for tree in source.parse()
+    ]
+    if not functions:
+        raise ParseError("expected a function, and found nothing", Place(name, 1, 1))
+    module = Module(tuple(functions))
+    try:
+        verify(module)
+    except VerifyError as error:
+        raise ParseError(error.cause, places.get(id(error.culprit))) from None
+    return module
+
+
+class _FunctionReader:
+    def __init__(
+        self, source: Source, externals: Mapping[str, External], places: dict[int, Place]
+    ) -> None:
+        self.source, self.externals, self.places = source, externals, places
+        self.scope: ChainMap[str, Expr] = ChainMap()
+        self.reader = Reader(source, self._lookup, {})
+
+    def _lookup(self, name: str) -> Expr:
+        if name not in self.scope:
+            raise TypeCheckError(f"{name} is not defined here")
+        return self.scope[name]
+
+    def _declare(self, name: str, annotation: ast.expr, reader: Reader | None = None) -> Expr:
+        self.scope[name] = read_declaration(name, annotation, reader or self.reader)
+        return self.scope[name]
+
+    def function(self, tree: ast.stmt) -> Function:
+        match tree:
+            case ast.FunctionDef(name, ast.arguments([], args, None, [], [], None, [])):
+                private = self._decorators(tree.decorator_list)
+                params, layouts = self._parameters(args)
+                function = Function(name, params, self._block(tree.body), layouts, private)
+                self.places[id(function)] = self.source.place(tree)
+                return function
+        raise self.source.error(tree, "expected `def name(parameter: type, ...):`")
+
+    def _decorators(self, decorators: list[ast.expr]) -> bool:
+        private = False
+        for decorator in decorators:
+            match decorator:
+                case ast.Name("private"):
+                    private = True
+                case ast.Call(ast.Name("sizes"), [], keywords):
+                    for keyword in keywords:
+                        self._declare(str(keyword.arg), keyword.value)
+                case _:
+                    raise self.source.error(decorator, "expected @private or @sizes(n=index(1, 9))")
+        return private
+
+    def _parameters(self, args: list[ast.arg]) -> tuple[tuple[Expr, ...], dict[Expr, Layout]]:
+        sizes = Reader(
+            self.source, lambda n: self.scope.setdefault(n, var(n, bounds=(0, None))), {}
+        )
+        params: dict[str, Expr] = {}
+        layouts: dict[Expr, Layout] = {}
+        # Scalars come first, since a tensor's sizes may name them.
+        for arg in sorted(args, key=lambda a: isinstance(a.annotation, ast.Subscript | ast.BinOp)):
+            match arg.annotation:
+                case None:
+                    raise self.source.error(arg, f"the parameter {arg.arg} needs a type")
+                case ast.BinOp(annotation, ast.MatMult(), layout):
+                    params[arg.arg] = self._declare(arg.arg, annotation, sizes)
+                    layouts[params[arg.arg]] = self._layout(layout)
+                case annotation:
+                    params[arg.arg] = self._declare(arg.arg, annotation, sizes)
+        return tuple(params[arg.arg] for arg in args), layouts
+
+    def _layout(self, tree: ast.expr) -> Layout:
+        match tree:
+            case ast.Call(ast.Name("layout"), [ast.Tuple(axes)], [ast.keyword("dense", dense)]):
+                return Layout(tuple(map(self._integer, axes)), self._integer(dense))
+        raise self.source.error(tree, "expected a layout such as layout((1, 0), dense=2)")
+
+    def _integer(self, tree: ast.expr) -> int:
+        with self.source.blame(tree):
+            return as_int(self.reader.read(tree), "this")
+
+    def _exprs(self, trees: list[ast.expr]) -> tuple[Expr, ...]:
+        return tuple(map(self.reader.read, trees))
+
+    def _value(self, tree: ast.expr, dtype: DType) -> Expr:
+        """Read a value for a place of a known dtype, which a bare literal takes."""
+        value = self.reader.read(tree)
+        return convert(value, dtype) if value.op == "const" and value.weak else value
+
+    def _block(self, trees: list[ast.stmt], bound: Expr | None = None) -> Block:
+        self.scope = self.scope.new_child({} if bound is None else variables([bound]))
+        stmts: list[Stmt] = []
+        for tree in trees:
+            with self.source.blame(tree):
+                if stmt := self._compound(tree) or self._simple(tree):
+                    self.places[id(stmt)] = self.source.place(tree)
+                    stmts.append(stmt)
+        self.scope = self.scope.parents
+        return Block(tuple(stmts))
+
+    def _compound(self, tree: ast.stmt) -> Stmt | None:
+        match tree:
+            case ast.For(ast.Name(name), ast.Call(ast.Name(kind)) as header, body, []):
+                return self._for(name, kind, header, body)
+            case ast.If(test, then, otherwise):
+                return If(self.reader.read(test), self._block(then), self._block(otherwise))
+            case ast.While(ast.Constant(True), body, []):
+                return While(self._block(body))
+            case ast.With([ast.withitem(ast.Name("block"), None)], body):
+                return self._block(body)
+        return None
+
+    def _for(self, name: str, kind: str, header: ast.Call, body: list[ast.stmt]) -> For:
+        options: dict[Any, Any] = {k.arg: k.value for k in header.keywords}
+        if (
+            kind not in _LOOP_KINDS
+            or len(header.args) not in (1, 2)
+            or options.keys() - {"lanes", "bounds"}
+        ):
+            raise self.source.error(header, f"expected one or two ends in {', '.join(_LOOP_KINDS)}")
+        start, stop = (const(0), *self._exprs(header.args))[-2:]
+        lanes = self._integer(options["lanes"]) if "lanes" in options else 0
+        ends = self.reader.read_value(options["bounds"]) if "bounds" in options else (None, None)
+        counter = var(name, bounds=[getattr(end, "value", end) for end in ends])  # type: ignore[arg-type]
+        return For(counter, start, stop, self._block(body, counter), _LOOP_KINDS[kind], lanes)
+
+    def _simple(self, tree: ast.stmt) -> Stmt | None:
+        match tree:
+            case ast.AnnAssign(ast.Name(name), annotation, ast.expr() as value):
+                variable = read_declaration(name, annotation, self.reader)
+                let = Let(variable, self._value(value, variable.dtype))
+                self.scope[name] = variable
+                return let
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("allocate"), [annotation], [])):
+                return Allocate(self._declare(name, annotation))
+            case ast.Assign([ast.Name(name)], value):
+                self.scope[name] = self.reader.read(value)  # shorthand, not a step
+                return None
+            case ast.Assign([target], value):
+                return self._store(target, value)
+            case ast.Expr(ast.Call() as call):
+                return self._directive(call)
+            case ast.Raise(ast.Call(ast.Name(name), [ast.Constant(str(message))], []), None):
+                return Raise(_exception(name), message)
+            case ast.Return(ast.Tuple(values)):
+                return Return(self._exprs(values))
+            case ast.Return(result):
+                return Return(self._exprs([result] if result else []))
+            case ast.Break() | ast.Continue():
+                return Break() if isinstance(tree, ast.Break) else Continue()
+            case ast.Pass():
+                return None
+        raise self.source.error(tree, "unsupported statement")
+
+    def _store(
+        self, target: ast.expr, value: ast.expr, combine: str | None = None, atomic: bool = False
+    ) -> Store:
+        match target:
+            case ast.Subscript(ast.Name(name), key):
+                buffer = self._lookup(name)
+                indices = self._exprs(key.elts if isinstance(key, ast.Tuple) else [key])
+                return Store(buffer, indices, self._value(value, buffer.dtype), combine, atomic)
+        raise self.source.error(target, "expected an element of a buffer, such as A[i]")
+
+    def _directive(self, call: ast.Call) -> Stmt:
+        match call:
+            case ast.Call(ast.Name("free"), [ast.Name(name)], []):
+                return Free(self._lookup(name))
+            case ast.Call(ast.Name(name), [target, value], []) if name in _UPDATES:
+                return self._store(target, value, *_UPDATES[name])
+            case ast.Call(ast.Name("call"), [ast.Call(ast.Name(callee), args, [])], keywords):
+                arguments = self._exprs(args)
+                return Call(
+                    callee, arguments, tuple(self._declare(str(k.arg), k.value) for k in keywords)
+                )
+            case ast.Call(
+                ast.Name("external"),
+                [ast.Constant(str(name)), ast.List(args)],
+                [ast.keyword("out", ast.List(outputs))],
+            ):
+                if name not in self.externals:
+                    raise self.source.error(call, f"no external function {name!r} was supplied")
+                return ExternalCall(self.externals[name], self._exprs(args), self._exprs(outputs))
+        raise self.source.error(call, "unsupported statement")
+
+
+def _exception(name: str) -> type[Exception]:
+    found = getattr(builtins, name, None) or getattr(errors, name, None)
+    if not (isinstance(found, type) and issubclass(found, Exception)):
+        raise TypeCheckError(f"{name} is not an exception of Python's or eqsat's")
+    return found

@@ -1,0 +1,291 @@
+"""Statements, functions and modules: the IR of loop nests.
+
+A buffer is a variable that `Allocate` or a tensor parameter introduces. It is read with `load` and
+written with `Store`, and one of shape () is a mutable scalar. Subscripts here are trusted to lie in
+0..n-1; whoever builds a nest wraps them in `wrap_index` where they might not.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, ClassVar, NamedTuple, Self
+
+from eqsat.ir.expr import Expr
+from eqsat.ir.operators import External
+from eqsat.ir.walk import substitute
+
+
+@dataclass(frozen=True)
+class Stmt:
+    """A statement. The class attributes name the fields that the generic walks visit."""
+
+    READS: ClassVar[tuple[str, ...]] = ()  # expressions, or tuples of them, that it evaluates
+    BINDS: ClassVar[tuple[str, ...]] = ()  # variables that it introduces
+    BUFFERS: ClassVar[tuple[str, ...]] = ()  # existing buffers that it writes or frees
+    BODIES: ClassVar[tuple[str, ...]] = ()  # blocks under it
+
+    def _exprs(self, names: tuple[str, ...]) -> list[Expr]:
+        values = [getattr(self, name) for name in names]
+        return [e for value in values for e in (value if isinstance(value, tuple) else [value])]
+
+    @property
+    def reads(self) -> list[Expr]:
+        return self._exprs(self.READS)
+
+    @property
+    def binds(self) -> list[Expr]:
+        return self._exprs(self.BINDS)
+
+    @property
+    def buffers(self) -> list[Expr]:
+        return self._exprs(self.BUFFERS)
+
+    @property
+    def children(self) -> tuple["Stmt", ...]:
+        return tuple(getattr(self, name) for name in self.BODIES)
+
+    def with_children(self, children: Iterable["Stmt"]) -> Self:
+        bodies: dict[str, Any] = dict(zip(self.BODIES, map(block, children), strict=True))
+        return replace(self, **bodies) if bodies else self
+
+    def with_exprs(self, function: Callable[[Expr], Expr], *, names: bool = False) -> Self:
+        """Map the expressions that this statement reads, and with `names` its variables too."""
+        changes: dict[str, Any] = {}
+        for name in self.READS + (self.BINDS + self.BUFFERS if names else ()):
+            old = getattr(self, name)
+            changes[name] = tuple(map(function, old)) if isinstance(old, tuple) else function(old)
+        return replace(self, **changes) if changes else self
+
+    def __str__(self) -> str:
+        from eqsat.ir.program_printer import show_statement
+
+        return show_statement(self)
+
+
+@dataclass(frozen=True)
+class Block(Stmt):
+    """Statements in order, and the scope of the names that they introduce."""
+
+    stmts: tuple[Stmt, ...] = ()
+
+    @property
+    def children(self) -> tuple[Stmt, ...]:
+        return self.stmts
+
+    def with_children(self, children: Iterable[Stmt]) -> Self:
+        return replace(self, stmts=block(*children).stmts)
+
+
+def block(*stmts: Stmt) -> Block:
+    """Join statements, splicing in blocks. Their names then stay in scope for what follows."""
+    return Block(
+        tuple(s for each in stmts for s in (each.stmts if isinstance(each, Block) else [each]))
+    )
+
+
+@dataclass(frozen=True)
+class Let(Stmt):
+    """Names a value for the rest of the block."""
+
+    READS, BINDS = ("value",), ("var",)
+    var: Expr
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Store(Stmt):
+    """Writes `buffer[indices]`.
+
+    With `combine` it updates the element with that combiner, in any order relative to other such
+    updates: this is what lets a reduction be vectorised. `atomic` allows that from many threads.
+    """
+
+    READS, BUFFERS = ("indices", "value"), ("buffer",)
+    buffer: Expr
+    indices: tuple[Expr, ...]
+    value: Expr
+    combine: str | None = None
+    atomic: bool = False
+
+
+class LoopKind(StrEnum):
+    """How a loop runs. Whoever sets a kind vouches that the result is the serial one."""
+
+    SERIAL = "serial"
+    PARALLEL = "parallel"
+    VECTOR = "vector"
+    UNROLLED = "unrolled"
+
+
+@dataclass(frozen=True)
+class For(Stmt):
+    """Runs `body` for `var` in `range(start, stop)`. `lanes` of 0 leaves the width to the host."""
+
+    READS, BINDS, BODIES = ("start", "stop"), ("var",), ("body",)
+    var: Expr
+    start: Expr
+    stop: Expr
+    body: Block
+    kind: LoopKind = LoopKind.SERIAL
+    lanes: int = 0
+
+
+@dataclass(frozen=True)
+class If(Stmt):
+    READS, BODIES = ("condition",), ("then", "otherwise")
+    condition: Expr
+    then: Block
+    otherwise: Block = Block()
+
+
+@dataclass(frozen=True)
+class While(Stmt):
+    """Repeats `body` until a `Break` or a `Return`."""
+
+    BODIES = ("body",)
+    body: Block
+
+
+@dataclass(frozen=True)
+class Break(Stmt):
+    pass
+
+
+@dataclass(frozen=True)
+class Continue(Stmt):
+    pass
+
+
+@dataclass(frozen=True)
+class Allocate(Stmt):
+    """Introduces an uninitialised C-order buffer, which lives until `Free` or the block's end."""
+
+    BINDS = ("buffer",)
+    buffer: Expr
+
+
+@dataclass(frozen=True)
+class Free(Stmt):
+    BUFFERS = ("buffer",)
+    buffer: Expr
+
+
+@dataclass(frozen=True)
+class Raise(Stmt):
+    exception: type[Exception]
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Call(Stmt):
+    """Calls a function of the same module, and names its results. Buffers pass by reference."""
+
+    READS, BINDS = ("args",), ("results",)
+    callee: str
+    args: tuple[Expr, ...]
+    results: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
+class ExternalCall(Stmt):
+    """Calls a Python function and puts its results in existing buffers.
+
+    An argument is a scalar, a buffer, or a slice, transpose, reshape or broadcast of a buffer,
+    which is passed as a NumPy view.
+    """
+
+    READS, BUFFERS = ("args",), ("outputs",)
+    external: External
+    args: tuple[Expr, ...]
+    outputs: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Return(Stmt):
+    """Ends the function with scalars and whole buffers; a buffer becomes a NumPy array."""
+
+    READS = ("values",)
+    values: tuple[Expr, ...] = ()
+
+
+class Layout(NamedTuple):
+    """How a tensor argument lies in memory.
+
+    `order` lists its axes from the largest stride to the smallest. The last `dense` of those are
+    packed with no gaps, as in a C array; the others' strides are read at each call.
+    """
+
+    order: tuple[int, ...]
+    dense: int
+
+    @classmethod
+    def c_order(cls, ndim: int) -> "Layout":
+        return cls(tuple(range(ndim)), ndim)
+
+
+@dataclass(frozen=True)
+class Function:
+    """A scalar parameter is a value and a tensor parameter a buffer, by default in C order.
+
+    A symbolic size that is not itself a parameter is read from the arguments' shapes.
+    """
+
+    name: str
+    params: tuple[Expr, ...]
+    body: Block
+    layouts: Mapping[Expr, Layout] = field(default_factory=dict, hash=False)
+    private: bool = False
+
+    def layout(self, buffer: Expr) -> Layout:
+        return self.layouts.get(buffer) or Layout.c_order(buffer.ndim)
+
+    def __str__(self) -> str:
+        from eqsat.ir.program_printer import show_function
+
+        return show_function(self)
+
+
+@dataclass(frozen=True)
+class Module:
+    """Functions that may call each other. The first is the entry point."""
+
+    functions: tuple[Function, ...]
+
+    def __getitem__(self, name: str) -> Function:
+        return {function.name: function for function in self.functions}[name]
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.functions))
+
+
+def walk(root: Stmt) -> Iterator[Stmt]:
+    """Yield a statement and all those under it, in the order of the text."""
+    pending = [root]
+    while pending:
+        stmt = pending.pop()
+        yield stmt
+        pending += reversed(stmt.children)
+
+
+def transform(root: Stmt, function: Callable[[Stmt], Stmt | None]) -> Block:
+    """Rebuild bottom-up, replacing each statement by `function(stmt)`.
+
+    None keeps the statement, and a block is spliced in, so an empty one removes it.
+    """
+
+    def rebuilt(old: Stmt) -> Stmt:
+        children = [rebuilt(child) for child in old.children]
+        same = all(new is child for new, child in zip(children, old.children, strict=True))
+        stmt = old if same else old.with_children(children)
+        return function(stmt) or stmt
+
+    return block(rebuilt(root))
+
+
+def substitute_in(root: Stmt, replacements: Mapping[Expr, Any]) -> Block:
+    """Substitute in every expression under a statement, bound variables and buffers included."""
+
+    def replaced(expr: Expr) -> Expr:
+        return substitute([expr], replacements)[0]
+
+    return transform(root, lambda stmt: stmt.with_exprs(replaced, names=True))
