@@ -1,0 +1,20 @@
+"""Reads rule files, the built-in ones and users' alike, into values. Nothing in a file is run."""
+
+from eqsat.rulefile.domains import Domain
+from eqsat.rulefile.guards import bound_kind, is_defined_test, is_literal_variable
+from eqsat.rulefile.loader import builtin_rule_files, builtin_rules, load_rules, parse_rules
+from eqsat.rulefile.rules import Rewrite, Rule, RuleSet
+
+__all__ = [
+    "Domain",
+    "Rewrite",
+    "Rule",
+    "RuleSet",
+    "bound_kind",
+    "builtin_rule_files",
+    "builtin_rules",
+    "is_defined_test",
+    "is_literal_variable",
+    "load_rules",
+    "parse_rules",
+]

@@ -1,0 +1,55 @@
+"""Headings: which dtypes the rules below one are claimed for, and under what arithmetic."""
+
+import difflib
+import re
+from dataclasses import dataclass
+
+from eqsat.ir import FLOAT_DTYPES, INTEGER_DTYPES, DType
+from eqsat.rulefile.scanner import Span
+
+_GROUPS: dict[str, tuple[DType, ...]] = {
+    **{dtype.value: (dtype,) for dtype in DType},
+    "int": INTEGER_DTYPES,
+    "signed": tuple(dtype for dtype in INTEGER_DTYPES if dtype.is_signed),
+    "unsigned": tuple(dtype for dtype in INTEGER_DTYPES if not dtype.is_signed),
+    "float": FLOAT_DTYPES,
+}
+_MODIFIERS = ("tensor", "fastmath")
+_TENSOR_DTYPES = (*FLOAT_DTYPES, *INTEGER_DTYPES, DType.BOOL)
+
+
+@dataclass(frozen=True)
+class Domain:
+    """What a heading claims. Under `fastmath`, floats stand for real numbers."""
+
+    name: str
+    dtypes: tuple[DType, ...]
+    fastmath: bool = False
+    tensor: bool = False
+
+
+def read_heading(heading: Span) -> Domain:
+    """Read an entry such as `[int8, uint8]` or `[tensor fastmath]`."""
+    inside, bracket, rest = heading.text[1:].partition("]")
+    if not bracket or rest:
+        cause = "a heading stands alone on its line" if bracket else "this heading lacks its `]`"
+        raise heading.error(cause, len(inside) + 1 + len(bracket))
+    words = {match[0]: match.start() + 1 for match in re.finditer(r"[^\s,]+", inside)}
+    if not words:
+        raise heading.error("this heading is empty; name a domain, such as [index]")
+    for word, offset in words.items():
+        if word not in _GROUPS and word not in _MODIFIERS:
+            raise heading.error(_unknown_domain(word), offset)
+    fastmath, tensor = "fastmath" in words, "tensor" in words
+    dtypes = tuple(dict.fromkeys(dtype for word in words for dtype in _GROUPS.get(word, ())))
+    if fastmath and not all(dtype.is_float for dtype in dtypes):
+        raise heading.error("fastmath applies to floats only", words["fastmath"])
+    default = FLOAT_DTYPES if fastmath else _TENSOR_DTYPES
+    return Domain(" ".join(inside.split()), dtypes or default, fastmath, tensor)
+
+
+def _unknown_domain(word: str) -> str:
+    close = difflib.get_close_matches(word.lower(), [*_GROUPS, *_MODIFIERS], n=1)
+    if close:
+        return f"unknown domain {word}; did you mean {close[0]}?"
+    return f"unknown domain {word}; use index, bool, int, float, a dtype, fastmath or tensor"

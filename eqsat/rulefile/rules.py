@@ -1,0 +1,214 @@
+"""Rules as values. A rule is parsed, and typed for a dtype, only when someone asks for that."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from eqsat.errors import Place, RuleError
+from eqsat.ir import DType, Expr, FunctionDef, Shape, const, convert, var
+from eqsat.rulefile import guards
+from eqsat.rulefile.domains import Domain
+from eqsat.rulefile.scanner import Span
+from eqsat.rulefile.syntax import Phrase, Syntax
+
+Shapes = Mapping[str, Shape]
+
+_TRIAL_RANKS = (2, 1, 3, 4)  # a tensor rule is well typed if squares of one of these ranks fit it
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """One direction of a rule, typed for one dtype. Its pattern variables are `var` nodes.
+
+    It applies where each of `conditions` holds and each pattern in `present` has a match. In
+    conditions, a fixed-width integer variable appears as the index variable of the same name.
+    """
+
+    rule: Rule
+    dtype: DType
+    left: Expr
+    right: Expr
+    conditions: tuple[Expr, ...] = ()
+    present: tuple[Expr, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.rule.name
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rule:
+    """A named rule, for every dtype of its domain. `parts` are its left, right and guard."""
+
+    name: str
+    domain: Domain
+    both_ways: bool
+    span: Span
+    parts: tuple[Span, Span, Span | None]
+    functions: Mapping[str, FunctionDef]
+    _typed: dict[DType, tuple[Rewrite, ...]] = field(default_factory=dict, init=False)
+
+    def __repr__(self) -> str:
+        return f"<rule [{self.domain.name}] {self.text}>"
+
+    @property
+    def place(self) -> Place:
+        return self.span.place()
+
+    @property
+    def text(self) -> str:
+        """The rule as it was written, on one line."""
+        return " ".join(self.span.text.split())
+
+    @cached_property
+    def syntax(self) -> Syntax:
+        return Syntax.parse(self.name, *self.parts)
+
+    def rewrites(self, dtype: DType, shapes: Shapes | None = None) -> tuple[Rewrite, ...]:
+        """Return the rule's directions for a dtype, or raise RuleError if it is ill-typed.
+
+        There are none if no term of that dtype can match, as with `x * -1` for uint8. A tensor
+        rule is typed for the given `shapes` of its variables, or else for squares.
+        """
+        if shapes is not None:
+            return self._directions(dtype, shapes)
+        if dtype not in self._typed:
+            self._typed[dtype] = self._directions_if_matchable(dtype)
+        return self._typed[dtype]
+
+    def _directions_if_matchable(self, dtype: DType) -> tuple[Rewrite, ...]:
+        trials = self._trial_shapes()
+        for shapes in trials:
+            if self._left_fits(dtype, shapes):
+                return self._directions(dtype, shapes)
+        siblings = [d for d in self.domain.dtypes if self.domain.tensor or d.is_integer]
+        if dtype in siblings and any(self._left_fits(d, s) for d in siblings for s in trials):
+            return ()
+        return self._directions(dtype, trials[0])
+
+    def _trial_shapes(self) -> list[Shapes]:
+        if not self.domain.tensor:
+            return [{}]
+        size = var("_n", bounds=(1, None))
+        names = [*self.syntax.left.variables, *self.syntax.right.variables]
+        return [dict.fromkeys(names, (size,) * rank) for rank in _TRIAL_RANKS]
+
+    def _left_fits(self, dtype: DType, shapes: Shapes) -> bool:
+        left = self.syntax.left
+        try:
+            _Typing(self, dtype, shapes).pattern(left)
+        except RuleError:
+            return False
+        return True
+
+    def _directions(self, dtype: DType, shapes: Shapes) -> tuple[Rewrite, ...]:
+        typing, left, right = _Typing(self, dtype, shapes), self.syntax.left, self.syntax.right
+        pairs = [(left, right), (right, left)] if self.both_ways else [(left, right)]
+        return tuple(typing.rewrite(*pair) for pair in pairs)
+
+
+class _Typing:
+    """Reads the phrases of a rule with its variables given one dtype."""
+
+    def __init__(self, rule: Rule, dtype: DType, shapes: Shapes) -> None:
+        self.rule, self.dtype, self.shapes = rule, dtype, shapes
+
+    def rewrite(self, source: Phrase, target: Phrase) -> Rewrite:
+        guard = self.rule.syntax.guard
+        searched = {part: inner for part in guard if (inner := _operand_of("has", part))}
+        tests = [part for part in guard if part not in searched]
+        left, present = self.pattern(source), tuple(map(self.pattern, searched.values()))
+        self._require_bound([target, *tests], [source, *searched.values()])
+        right = self._result(target, left)
+        conditions = tuple(map(self._condition, tests))
+        return Rewrite(self.rule, self.dtype, left, right, conditions, present)
+
+    def pattern(self, phrase: Phrase) -> Expr:
+        return phrase.read(self._variable, {**guards.IN_PATTERNS, **self.rule.functions})
+
+    def _variable(self, name: str) -> Expr:
+        kind = self.rule.syntax.kinds.get(name)
+        is_scalar_logic = self.dtype is DType.BOOL and not self.rule.domain.tensor
+        dtype = kind if kind is DType.BOOL or (kind and is_scalar_logic) else self.dtype
+        return var(name, dtype, () if guards.is_literal_name(name) else self.shapes.get(name, ()))
+
+    def _unbounded_variable(self, name: str) -> Expr:
+        variable = self._variable(name)
+        return var(name, shape=variable.shape) if variable.dtype.is_integer else variable
+
+    def _require_bound(self, users: list[Phrase], binders: list[Phrase]) -> None:
+        bound = {name for binder in binders for name in binder.variables}
+        side = "left side" if binders[0] is self.rule.syntax.left else "right side (`<=>` needs it)"
+        for user in users:
+            for name, use in user.variables.items():
+                if name not in bound:
+                    raise user.part(use).error(f"{name} is unbound: it is not on the {side}")
+
+    def _result(self, phrase: Phrase, left: Expr) -> Expr:
+        right = phrase.read(self._variable, {**guards.IN_RESULTS, **self.rule.functions})
+        if left.dtype is self.dtype or not phrase.variables:
+            right = _adapted(right, left.dtype)
+        if right.dtype is not left.dtype:
+            raise phrase.error(f"the result changes the type from {left.dtype} to {right.dtype}")
+        if right.shape != left.shape:
+            raise phrase.error(f"the result changes the shape from {left.shape} to {right.shape}")
+        return right
+
+    def _condition(self, phrase: Phrase) -> Expr:
+        functions = {**guards.IN_RESULTS, **self.rule.functions}
+        if operand := _operand_of("defined", phrase):
+            return guards.defined_test(operand.read(self._unbounded_variable, functions))
+        condition = phrase.read(self._unbounded_variable, functions)
+        if condition.dtype is not DType.BOOL or condition.shape:
+            found = "a tensor" if condition.shape else f"of type {condition.dtype}"
+            raise phrase.error(f"a guard must be a condition, and this is {found}")
+        return condition
+
+
+def _operand_of(function: str, phrase: Phrase) -> Phrase | None:
+    match phrase.tree:
+        case ast.Call(ast.Name(name), [operand], []) if name == function:
+            return phrase.part(operand)
+    return None
+
+
+def _adapted(result: Expr, dtype: DType) -> Expr:
+    """Give a Python number the dtype of the term that it replaces."""
+    if result.dtype is DType.INDEX and dtype.is_integer and result.op == "const":
+        fits = -(1 << dtype.bits - 1) <= result.value <= dtype.limits[1]  # so -1 is all ones
+        return const(dtype.wrap(result.value), dtype) if fits else result
+    suits = dtype.is_float or (dtype.is_integer and result.dtype is DType.INDEX)
+    is_number = result.weak and result.dtype is not DType.BOOL
+    return convert(result, dtype) if is_number and suits else result
+
+
+class RuleSet:
+    """The rules of a file, in order, and the functions that it declares."""
+
+    def __init__(self, rules: Iterable[Rule], functions: Mapping[str, FunctionDef]) -> None:
+        self.rules, self.functions = tuple(rules), dict(functions)
+        self._rewrites: dict[tuple[DType, bool], tuple[Rewrite, ...]] = {}
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self.rules)
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def __repr__(self) -> str:
+        return f"<RuleSet of {len(self.rules)} rules and {len(self.functions)} functions>"
+
+    def rewrites(self, dtype: DType, fastmath: bool = False) -> tuple[Rewrite, ...]:
+        """Return every rewrite for a dtype, those of tensor rules aside."""
+        if (dtype, fastmath) not in self._rewrites:
+            self._rewrites[dtype, fastmath] = tuple(
+                rewrite
+                for rule in self.rules
+                if dtype in rule.domain.dtypes and not rule.domain.tensor
+                if fastmath or not rule.domain.fastmath
+                for rewrite in rule.rewrites(dtype)
+            )
+        return self._rewrites[dtype, fastmath]

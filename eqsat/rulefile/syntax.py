@@ -1,0 +1,96 @@
+"""The untyped syntax trees of a rule, each tied to its place in the file."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from eqsat.errors import RuleError
+from eqsat.ir import DType, Expr
+from eqsat.ir.leaves import FLOAT_LITERALS
+from eqsat.ir.parser import Functions, Lookup, Reader
+from eqsat.ir.source import Source
+from eqsat.rulefile.inference import infer_kinds
+from eqsat.rulefile.scanner import Span
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """An expression in a rule file. `owner` names its rule or function in errors."""
+
+    tree: ast.expr
+    span: Span
+    owner: str
+
+    @classmethod
+    def parse(cls, span: Span, owner: str, role: str) -> "Phrase":
+        with span.locate_errors(owner):
+            statements = Source(span.text, str(span.place())).parse()
+        match statements:
+            case [ast.Expr(tree)]:
+                return cls(tree, span, owner)
+            case []:
+                raise span.error(f"{owner}: {role} is missing")
+        hint = "; equality is `==`" if isinstance(statements[0], ast.Assign) else ""
+        raise span.error(f"{owner}: {role} must be one expression{hint}")
+
+    def part(self, tree: ast.expr) -> "Phrase":
+        return Phrase(tree, self.span, self.owner)
+
+    def read(self, lookup: Lookup, functions: Functions) -> Expr:
+        with self.span.locate_errors(self.owner):
+            return Reader(Source(self.span.text, self.owner), lookup, functions).read(self.tree)
+
+    def error(self, cause: str) -> RuleError:
+        offset = len(self.span.text.encode()[: self.tree.col_offset].decode())
+        return self.span.error(f"{self.owner}: {cause}", offset)
+
+    def called(self) -> list[ast.Name]:
+        """The names of functions, once for each call."""
+        calls = [node for node in ast.walk(self.tree) if isinstance(node, ast.Call)]
+        return [call.func for call in calls if isinstance(call.func, ast.Name)]
+
+    @cached_property
+    def variables(self) -> dict[str, ast.Name]:
+        """The first use of each variable, from left to right."""
+        called = set(self.called())
+        names = [n for n in ast.walk(self.tree) if isinstance(n, ast.Name) and n not in called]
+        found: dict[str, ast.Name] = {}
+        for name in sorted(names, key=lambda name: name.col_offset):
+            if name.id not in FLOAT_LITERALS:
+                found.setdefault(name.id, name)
+        return found
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """A rule's sides, and its guard cut at each `and` and along each chain of comparisons."""
+
+    left: Phrase
+    right: Phrase
+    guard: tuple[Phrase, ...]
+
+    @classmethod
+    def parse(cls, name: str, left: Span, right: Span, guard: Span | None) -> "Syntax":
+        owner = f"rule {name}"
+        sides = Phrase.parse(left, owner, "the left side"), Phrase.parse(right, owner, "the result")
+        if guard is None:
+            return cls(*sides, ())
+        whole = Phrase.parse(guard, owner, "the guard")
+        return cls(*sides, tuple(map(whole.part, _conjuncts(whole.tree))))
+
+    @cached_property
+    def kinds(self) -> dict[str, DType]:
+        return infer_kinds(self.left.tree, self.right.tree, [part.tree for part in self.guard])
+
+
+def _conjuncts(condition: ast.expr) -> Iterator[ast.expr]:
+    match condition:
+        case ast.BoolOp(ast.And(), parts):
+            for part in parts:
+                yield from _conjuncts(part)
+        case ast.Compare(first, kinds, others):
+            for left, kind, right in zip([first, *others], kinds, others, strict=False):
+                yield ast.copy_location(ast.Compare(left, [kind], [right]), left)
+        case _:
+            yield condition
