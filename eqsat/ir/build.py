@@ -1,7 +1,7 @@
 """`make`, the one checked constructor of operator nodes. No ill-typed expression gets past it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from eqsat.errors import TypeCheckError
@@ -134,7 +134,7 @@ def _slice_shortcut(operand: Expr, starts: Any, steps: Any, shape: Any) -> Expr 
     return operand if whole else None
 
 
-_SHORTCUTS: dict[str, Any] = {
+_SHORTCUTS: dict[str, Callable[..., Expr | None]] = {
     "neg": lambda operand: const(-operand.value) if _is_literal(operand) else None,
     "cast": _cast_shortcut,
     "narrow": _narrow_shortcut,

@@ -29,7 +29,7 @@ _ALIASES = {
 def _extreme(op: str, *operands: Any, **options: Any) -> Expr:
     """Return the least or greatest of several operands, or of one tensor's elements."""
     if len(operands) > 1 and not options:
-        return reduce(partial(apply, op), operands)
+        return reduce(partial(apply, op), operands[1:], as_expr(operands[0]))
     if len(operands) != 1 or not as_expr(operands[0]).shape:
         raise TypeCheckError(f"{op} takes two or more operands, or one tensor and an axis")
     return tensors.reduce(op, *operands, **options)

@@ -20,12 +20,12 @@ from eqsat.errors import (
 from eqsat.ir.binding import bind
 from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import const, var
-from eqsat.ir.operators import CONVERSIONS
+from eqsat.ir.operators import COMBINERS, CONVERSIONS
 from eqsat.ir.scalars import ON_ARRAYS, ON_INDEX, convert_index, to_index
 from eqsat.ir.types import DType
 from eqsat.ir.walk import postorder, variables
 
-_COMBINERS = {op: ON_ARRAYS[op] for op in ("add", "mul", "min", "max", "and", "or")}
+_COMBINERS: dict[str, Any] = {op: ON_ARRAYS[op] for op in COMBINERS}
 
 
 def evaluate(expr: Expr | str, values: Mapping[Any, Any] | None = None) -> Any:

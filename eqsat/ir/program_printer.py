@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from eqsat.ir.expr import Expr
+from eqsat.ir.leaves import const
 from eqsat.ir.printer import show_lines, show_type
 from eqsat.ir.statements import (
     Allocate,
@@ -113,7 +114,8 @@ class _Printer:
                 named = "".join(f", {each.name}={show_type(each)}" for each in results)
                 return f"call({callee}({self.exprs(args)}){named})"
             case ExternalCall(external, args, outputs):
-                return f"external({external.name!r}, [{self.exprs(args)}], out=[{self.exprs(outputs)}])"
+                operands = f"[{self.exprs(args)}], out=[{self.exprs(outputs)}]"
+                return f"external({external.name!r}, {operands})"
             case Return(values):
                 return f"return {self.exprs(values)}".rstrip()
         raise TypeError(f"no text form for {type(stmt).__name__}")
@@ -126,7 +128,7 @@ class _Printer:
         return f"{'atomic' if store.atomic else 'reduce'}_{store.combine}({target}, {value})"
 
     def _for(self, loop: For) -> str:
-        ends = self.exprs([loop.stop] if loop.start == 0 else [loop.start, loop.stop])
+        ends = self.exprs([loop.stop] if loop.start is const(0) else [loop.start, loop.stop])
         kind = "range" if loop.kind is LoopKind.SERIAL else loop.kind.value
         options = f", lanes={loop.lanes}" if loop.lanes else ""
         if loop.var.bounds != (None, None):

@@ -185,6 +185,6 @@ def _from_terms(terms: _Terms) -> Size:
     total: Size = 0
     for factors in sorted(terms, key=lambda f: (terms[f] < 0, -len(f), _term_order(f))):
         scale = terms[factors] if total == 0 else abs(terms[factors])
-        term = reduce(operator.mul, factors if factors and scale == 1 else (*factors, scale))
+        term: Any = reduce(operator.mul, factors if factors and scale == 1 else (*factors, scale))
         total = term if total == 0 else total + term if terms[factors] > 0 else total - term
     return total

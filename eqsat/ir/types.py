@@ -55,7 +55,8 @@ class DType(StrEnum):
         if self is DType.BFLOAT16:
             import ml_dtypes
 
-            return np.dtype(ml_dtypes.bfloat16)
+            bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return bfloat16
         return np.dtype("int64" if self is DType.INDEX else self.value)
 
     @cached_property

@@ -116,11 +116,8 @@ class _Verifier:
     def _statement(self, stmt: Stmt, loop: Stmt | None) -> None:
         match stmt:
             case Let(variable, value):
-                same = (variable.dtype, variable.shape) == (value.dtype, value.shape)
-                _require(
-                    same,
-                    f"{variable.name} is {variable.dtype}{list(variable.shape) or ''}, and its value is {value.dtype}{list(value.shape) or ''}",
-                )
+                declared, found = (f"{e.dtype}{list(e.shape) or ''}" for e in (variable, value))
+                _require(declared == found, f"{variable.name} is {declared}, its value {found}")
                 self.buffers.discard(variable)
             case Allocate(buffer):
                 self.buffers.add(buffer)

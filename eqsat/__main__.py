@@ -1,0 +1,5 @@
+import sys
+
+from eqsat.cli.main import main
+
+sys.exit(main())

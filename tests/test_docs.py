@@ -1,0 +1,61 @@
+"""Runs every example in the README and docs/. The blocks of one page share a namespace."""
+
+import doctest
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def run_python(code, namespace, file):
+    if code.startswith(">>>"):
+        example = doctest.DocTestParser().get_doctest(code, namespace, file.name, None, 0)
+        assert not doctest.DocTestRunner(optionflags=FLAGS).run(example, clear_globs=False).failed
+        return example.globs
+    file.write_text(code, encoding="utf-8")  # eqsat.script reads a function's source
+    exec(compile(code, file, "exec"), namespace)
+    return namespace
+
+
+def run_console(transcript):
+    """Run the `$ eqsat ...` lines of a transcript, and compare what they print."""
+    for command, expected in re.findall(r"^\$ (eqsat .*)\n((?:(?!\$ ).*\n)*)", transcript, re.M):
+        words = [sys.executable, "-m", *shlex.split(command, comments=True)]
+        done = subprocess.run(words, capture_output=True, text=True, check=False)
+        printed = done.stdout + done.stderr
+        assert doctest.OutputChecker().check_output(expected, printed, FLAGS), (command, printed)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_on_the_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for number, (language, code) in enumerate(BLOCK.findall(page.read_text(encoding="utf-8"))):
+        if language == "python":
+            namespace = run_python(code, namespace, tmp_path / f"block{number}.py")
+        elif language == "console":
+            run_console(code)
+        elif named := re.match(r"# (\S+\.\w+)\n", code):
+            Path(named[1]).write_text(code, encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!http)([^)#\s]+\.\w+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_demo(capsys):
+    runpy.run_path(str(ROOT / "examples" / "demo.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert "t % 63" in printed
+    assert "NumPy" in printed
