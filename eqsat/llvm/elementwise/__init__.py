@@ -1,0 +1,22 @@
+"""LLVM IR for every elementwise operator, on scalars and on vectors of any length.
+
+`emit` is the entry point, and operators.py holds its table. The maths functions are inline
+polynomials, within 4 ULP over their whole domain; benchmarks/ulp.py measures them.
+"""
+
+from eqsat.llvm.elementwise.builder import Builder, ModuleText, Target, Value, llvm_type
+from eqsat.llvm.elementwise.c_library import c_library_symbols
+from eqsat.llvm.elementwise.failures import Failure, Result
+from eqsat.llvm.elementwise.operators import emit
+
+__all__ = [
+    "Builder",
+    "Failure",
+    "ModuleText",
+    "Result",
+    "Target",
+    "Value",
+    "c_library_symbols",
+    "emit",
+    "llvm_type",
+]
