@@ -169,7 +169,7 @@ def _window(size: Any, start: Any, step: int, count: Any) -> str | None:
         return None
     stop = start + (count - 1) * step + (1 if step > 0 else -1)
     first = "" if start == (0 if step > 0 else size - 1) else start
-    last = "" if stop in (-1, size) else stop
+    last = stop if 0 <= start + count * step < size else ""
     return f"{first}:{last}" if step == 1 else f"{first}:{last}:{step}"
 
 

@@ -1,0 +1,83 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from eqsat.cli.main import main
+
+
+@pytest.mark.parametrize(
+    ("words", "printed"),
+    [
+        (["x // 8 * 8 + x % 8"], "x"),
+        (["-x+x"], "0"),
+        (["(64*i + j) // 64", "--var", "j = 0 .. 63"], "i"),
+        (["min(i, 0)", "--var", "i=..-1"], "i"),
+        (["i % n", "--var", "i=0..", "--assume", "i < n"], "i"),
+        (["x * 0", "--var", "x=float32"], "x * 0.0"),
+        (["x + 0.0", "--var", "x=float32", "--fastmath"], "x"),
+        (["A.T.T", "--var", "A=float64[n,3]"], "A"),
+        (["k % 16", "--var", "k=int32:0..9"], "k"),
+    ],
+)
+def test_one_expression(words, printed, capsys):
+    assert main(["simplify", *words]) == 0
+    assert capsys.readouterr() == (printed + "\n", "")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["x & 1.5"], "1:1: `&` is not defined"),
+        (["x", "--var", "x"], "expected NAME=LOW..HIGH"),
+        (["x", "--var", "x=0.5..1"], "expected NAME=LOW..HIGH"),
+        (["x", "--var", "x=3..1"], "empty"),
+        (["x", "--var", "x=float"], "unknown dtype"),
+        (["x", "--var", "x=0..1", "--var", "x=int8"], "already declared"),
+        (["x", "--assume", "x + 1"], "bool"),
+        (["x", "--rules", "missing.rules"], "missing.rules"),
+        (["--batch", "missing.jsonl"], "missing.jsonl"),
+    ],
+)
+def test_bad_input(words, cause, capsys):
+    assert main(["simplify", *words]) == 2
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    assert cause in printed.err
+
+
+def test_a_users_rules(tmp_path, capsys):
+    (tmp_path / "my.rules").write_text("[index]\nspread: max(x, y) + min(x, y) => x + y\n")
+    words = ["max(a, b) + min(a, b)", "--rules", str(tmp_path / "my.rules"), "--no-builtin-rules"]
+    assert main(["simplify", *words]) == 0
+    assert capsys.readouterr().out == "a + b\n"
+
+
+def test_a_bad_line_of_a_batch_costs_that_line_only(tmp_path, capsys):
+    lines = [
+        b'\xef\xbb\xbf{"id": "a", "expr": "i % 8", "vars": {"i": [0, 7]}}',
+        b"  ",
+        b'{"id": "b", "expr": "i +"}',
+        b'{"id": "c", "expr": "\xff"}',
+        b'{"id": "d", "expr": "i", "vars": {"i": [1]}}',
+        b"{oops",
+        b"[1]",
+        b'{"id": 7, "expr": "i // n", "vars": {"i": [0, null]}, "assume": ["i < n"]} ',
+    ]
+    (tmp_path / "cases.jsonl").write_bytes(b"\r\n".join(lines))
+    assert main(["simplify", "--batch", str(tmp_path / "cases.jsonl")]) == 1
+    first, *bad, last = map(json.loads, capsys.readouterr().out.splitlines())
+    assert (first["id"], first["result"], last["id"], last["result"]) == ("a", "i", 7, "0")
+    assert first["seconds"] > 0
+    assert [answer["id"] for answer in bad] == ["b", "c", "d", None, None]
+    for number, answer in enumerate(bad, 3):
+        assert f"cases.jsonl:{number}" in answer["error"]
+
+
+def test_python_dash_m_reads_standard_input():
+    command = [sys.executable, "-m", "eqsat", "simplify", "--batch", "-"]
+    done = subprocess.run(
+        command, input=b'{"id": 1, "expr": "x - x"}', capture_output=True, check=True
+    )
+    assert json.loads(done.stdout)["result"] == "0"
