@@ -1,0 +1,299 @@
+"""What is known about terms in one scope: their bounds, and which conditions hold."""
+
+from __future__ import annotations
+
+from eqsat.arith import intervals
+from eqsat.arith import polynomial as poly
+from eqsat.arith.congruence import Congruences, Contradiction, align
+from eqsat.arith.elimination import Elimination, implied_by
+from eqsat.arith.intervals import EVERYTHING, INF, NEG_INF, ON_INTERVALS, UNDECIDED, Interval
+from eqsat.arith.polynomial import Polynomial
+from eqsat.arith.terms import ZERO_TESTS, Ring, Term
+
+BOUND_STEPS = 12
+PROOF_STEPS = 120
+_MAX_NESTING = 4  # searches within searches, which chains of facts would make arbitrarily deep
+_TRUE, _FALSE = (1, 1), (0, 0)
+
+
+class Analysis:
+    """Facts about terms, and what follows from them wherever those terms have a value."""
+
+    def __init__(self, ring: Ring, outer: Analysis | None = None) -> None:
+        self.ring = ring
+        self.congruences: Congruences = Congruences(outer.congruences if outer else None)
+        # Polynomials that are not negative, under each of their atoms.
+        self.inequalities: dict[Term, tuple[Polynomial, ...]] = {}
+        self.equalities: list[Polynomial] = []
+        self.conditions: dict[Term, None] = {}
+        self.related_support = 0
+        self._declared: dict[Term, Interval] = {}
+        self._bounds: dict[Term, Interval] = {}
+        self._nesting = 0
+        if outer:
+            self.inequalities |= outer.inequalities
+            self.equalities += outer.equalities
+            self.conditions |= outer.conditions
+            self.related_support = outer.related_support
+            self._declared |= outer._declared
+
+    def assuming(self, condition: Term) -> Analysis:
+        """Return an inner scope. Like `assume`, it may raise `Contradiction`."""
+        inner = Analysis(self.ring, self)
+        inner.assume(condition)
+        return inner
+
+    def assume(self, condition: Term) -> None:
+        """Add a fact. This, or any later question, may raise `Contradiction`."""
+        if condition in self.conditions:
+            return
+        if condition.value is not None:
+            if not condition.value:
+                raise Contradiction
+            return
+        self.conditions[condition] = None
+        op, args = condition.op, condition.args
+        if op == "le":
+            self._assume_nonnegative(poly.scaled(args[0].polynomial, -1))
+        elif op == "eq":
+            self._assume_zero(args[0])
+        elif op == "and":
+            for arg in args:
+                self.assume(arg)
+        elif op == "not" and args[0].op == "or":
+            for arg in args[0].args:
+                self.assume(self.ring.negation(arg))
+        elif op == "ne":
+            self._assume_nonzero(args[0])
+        if op != "le":
+            self._declare(condition, _TRUE)
+            self._declare(self.ring.negation(condition), _FALSE)
+        self._bounds.clear()
+
+    def _declare(self, atom: Term, bounds: Interval) -> None:
+        low, high = self._declared[atom] = intervals.meet(self._declared.get(atom, bounds), bounds)
+        if low > high:
+            raise Contradiction
+
+    def _assume_nonnegative(self, fact: Polynomial, depth: int = 3) -> None:
+        constant, parts = fact.get((), 0), poly.without_constant(fact)
+        if len(parts) == 1 and len(monomial := next(iter(parts))) == 1:
+            scale = parts[monomial]
+            bounds = (-(constant // scale), INF) if scale > 0 else (NEG_INF, constant // -scale)
+            self._declare(monomial[0], bounds)
+        else:
+            for atom in {atom: None for monomial in parts for atom in monomial}:
+                self.inequalities[atom] = (*self.inequalities.get(atom, ()), fact)
+                self.related_support |= atom.support
+        if depth and len(parts) <= 2:
+            for monomial, scale in parts.items():
+                if len(monomial) == 1 and monomial[0].op in _SEEN_THROUGH:
+                    self._assume_through(fact, monomial[0], scale, depth)
+
+    def _assume_through(self, fact: Polynomial, atom: Term, scale: int, depth: int) -> None:
+        """Pass a fact on to an atom's operands: `x // 4 < n` also says that `x < 4 * n`."""
+        if atom.height > 2:
+            return
+        for implied in implied_by(atom, -1 if scale > 0 else 1, self):
+            theirs = poly.cofactor(implied, atom)
+            weights = poly.scaled(theirs, -1 if scale > 0 else 1)
+            derived = poly.add_into(poly.multiply(fact, weights), implied, abs(scale))
+            if not any(atom in monomial for monomial in derived):
+                self._assume_nonnegative(derived, depth - 1)
+
+    def _assume_zero(self, value: Term) -> None:
+        self._assume_nonnegative(value.polynomial)
+        self._assume_nonnegative(poly.scaled(value.polynomial, -1))
+        atom, *others = value.args if value.op == "sum" else [value]
+        is_alone = not others and poly.without_constant(value.polynomial) == atom.polynomial
+        if not is_alone:
+            self.equalities.append(value.polynomial)
+            self.congruences.assume(value, (0, 0))
+        elif atom.op in ("mod", "trunc_mod"):
+            (dividend, divisor), residue = atom.args, -value.polynomial.get((), 0)
+            if divisor.value:
+                self.congruences.assume(dividend, (abs(divisor.value), residue % abs(divisor.value)))
+            if multiple := poly.shifted(dividend.polynomial, -residue):
+                self.congruences.multiples.append((multiple, divisor.polynomial))
+
+    def _assume_nonzero(self, value: Term) -> None:
+        low, high = self.bounds(value)
+        if low == 0 or high == 0:
+            positive = poly.scaled(value.polynomial, 1 if low == 0 else -1)
+            if value.op == "mod" and value.args[1].value == 2:
+                self.congruences.assume(value.args[0], (2, 1))
+            self._assume_nonnegative(poly.shifted(positive, -1))
+
+    def check_consistent(self) -> None:
+        """Raise `Contradiction` if a quick look shows that the facts cannot all hold."""
+        for condition in list(self.conditions):
+            if condition.op != "le":
+                if self._of_operator(condition)[1] == 0:
+                    raise Contradiction
+            elif condition.height <= 2:
+                search = Elimination(self, BOUND_STEPS, opens_divisions=False)
+                if search.lower(condition.args[0].polynomial, 1) >= 1:
+                    raise Contradiction
+
+    def interval(self, polynomial: Polynomial) -> Interval:
+        """Bound a polynomial as if its monomials were independent."""
+        low = high = 0
+        known = self._bounds
+        for monomial, coefficient in polynomial.items():
+            if len(monomial) == 1:
+                least, most = known.get(monomial[0]) or self.bounds(monomial[0])
+            else:
+                least, most = self._of_product(monomial)
+            if coefficient < 0:
+                least, most = most, least
+            low += least * coefficient
+            high += most * coefficient
+        return low, high
+
+    def _of_product(self, factors: tuple[Term, ...]) -> Interval:
+        bounds = (1, 1)
+        for factor in factors:
+            bounds = intervals.multiply(bounds, self.bounds(factor))
+        is_square = factors[::2] == factors[1::2]
+        return (max(bounds[0], 0), bounds[1]) if is_square else bounds
+
+    def bounds(self, term: Term) -> Interval:
+        """Return inclusive bounds; those of a condition are within 0 and 1."""
+        found = self._bounds.get(term)
+        if found is not None:
+            return found
+        if term.value is not None:
+            found = self._bounds[term] = term.value, term.value
+            return found
+        if term.op == "sum":
+            found = self.interval(term.polynomial)
+        else:
+            found = self._of_operator(term)
+            if term in self._declared:
+                found = intervals.meet(found, self._declared[term])
+        self._bounds[term] = found  # a fact may lead back to this term
+        if self._nesting < _MAX_NESTING and self._is_entangled(term):
+            found = self._tightened(term.polynomial, found)
+        if self.congruences.facts and not term.is_bool:
+            found = align(found, self.congruences.of(term))
+        if found[0] > found[1]:
+            raise Contradiction
+        self._bounds[term] = found
+        return found
+
+    def _is_entangled(self, term: Term) -> bool:
+        """Whether a fact or a common variable ties the parts of a term together."""
+        if term.op != "sum":
+            return term in self.inequalities
+        if len(term.args) > 1 and term.support & self.related_support:
+            return True
+        seen = 0
+        for atom in term.args:
+            if seen & atom.support:
+                return True
+            seen |= atom.support
+        return len(term.polynomial) - (() in term.polynomial) > len(term.args)
+
+    def _tightened(self, polynomial: Polynomial, bounds: Interval) -> Interval:
+        low, high = bounds
+        self._nesting += 1
+        try:
+            below = Elimination(self, BOUND_STEPS, low is NEG_INF).lower(polynomial)
+            negated = poly.scaled(polynomial, -1)
+            above = Elimination(self, BOUND_STEPS, high is INF).lower(negated)
+        finally:
+            self._nesting -= 1
+        return max(low, below), min(high, -above)
+
+    def _of_operator(self, atom: Term) -> Interval:
+        op, args = atom.op, atom.args
+        if op == "leaf":
+            declared: Interval = atom.attrs[1]
+            return declared
+        if op in ZERO_TESTS:
+            return self._decide(op, args[0])
+        if op not in ON_INTERVALS:
+            return UNDECIDED if atom.is_bool else EVERYTHING
+        found = ON_INTERVALS[op](*[self.bounds(arg) for arg in args])
+        if op in ("mod", "trunc_mod") and args[1].value != 0:
+            return self._of_remainder(atom, found)
+        if op in ("floordiv", "trunc_div") and args[1].value is None and found[1] is INF:
+            return found[0], self._largest_quotient(*args)
+        return found
+
+    def _of_remainder(self, atom: Term, found: Interval) -> Interval:
+        dividend, divisor = atom.args
+        if (divisor.value is None or self.congruences.multiples) and self.congruences.divides(
+            divisor.polynomial, dividend.polynomial
+        ):
+            return 0, 0
+        return align(found, self.congruences.of(atom))
+
+    def _largest_quotient(self, dividend: Term, divisor: Term) -> intervals.End:
+        """Find a number `k` with `dividend < (k + 1) * divisor`, as `i < 16 * n` gives for `n`."""
+        if not dividend.support & self.related_support or self.bounds(divisor)[0] < 0:
+            return INF
+        lead = max(divisor.polynomial, key=poly.monomial_order)
+        for atom in dividend.args if dividend.op == "sum" else [dividend]:
+            for fact in self.inequalities.get(atom, ()):
+                ours, theirs = dividend.polynomial.get((atom,), 0), -fact.get((atom,), 0)
+                if ours > 0 < theirs and fact.get(lead, 0) > 0 < divisor.polynomial[lead]:
+                    count = -(-fact[lead] * ours // (theirs * divisor.polynomial[lead]))
+                    room = poly.add(poly.scaled(divisor.polynomial, count), dividend.polynomial, -1)
+                    if self.is_at_least(room, 1, BOUND_STEPS):
+                        return count - 1
+        return INF
+
+    def _decide(self, op: str, value: Term) -> Interval:
+        low, high = self.bounds(value)
+        if op == "le":
+            if high <= 0 or low > 0:
+                return _TRUE if high <= 0 else _FALSE
+            if self.is_at_least(poly.scaled(value.polynomial, -1), 0):
+                return _TRUE
+            return _FALSE if self.is_at_least(value.polynomial, 1) else UNDECIDED
+        equal, unequal = (_TRUE, _FALSE) if op == "eq" else (_FALSE, _TRUE)
+        first, last = align((0, 0), self.congruences.of(value))
+        if low > 0 or high < 0 or first > last:
+            return unequal
+        sides = [value.polynomial, poly.scaled(value.polynomial, -1)]
+        if any(self.is_at_least(side, 1) for side in sides):
+            return unequal
+        is_zero = low == high or all(self.is_at_least(side, 0) for side in sides)
+        return equal if is_zero else UNDECIDED
+
+    def is_at_least(self, polynomial: Polynomial, least: int, steps: int = PROOF_STEPS) -> bool:
+        if self._nesting >= _MAX_NESTING:
+            return bool(self.interval(polynomial)[0] >= least)
+        self._nesting += 1
+        try:
+            search = Elimination(self, steps, opens_divisions=True)
+            return bool(search.lower(polynomial, least) >= least)
+        finally:
+            self._nesting -= 1
+
+    def holds(self, condition: Term) -> bool:
+        """Whether a condition is seen to be true wherever it has a value."""
+        if self.bounds(condition)[0]:
+            return True
+        op, args = condition.op, condition.args
+        if op == "and":
+            return all(map(self.holds, args))
+        if op == "not" and args[0].op == "and":
+            op, args = "or", tuple(map(self.ring.negation, args[0].args))
+        if op != "or" or condition.is_guarded or not _share_variables(args):
+            return False
+        try:
+            opposite = Analysis(self.ring, self)
+            for arg in args[:-1]:
+                opposite.assume(self.ring.negation(arg))
+            return opposite.holds(args[-1])
+        except Contradiction:
+            return True
+
+
+_SEEN_THROUGH = frozenset(["floordiv", "trunc_div", "min", "max", "abs"])
+
+
+def _share_variables(terms: tuple[Term, ...]) -> bool:
+    return any(term.support & terms[-1].support for term in terms[:-1])

@@ -1,0 +1,105 @@
+"""The analyses as the rest of eqsat uses them: on expressions, under a set of assumptions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from eqsat.arith import polynomial as poly
+from eqsat.arith.analysis import Analysis
+from eqsat.arith.congruence import Congruence, Contradiction
+from eqsat.arith.intervals import is_finite
+from eqsat.arith.normalize import Normalizer
+from eqsat.arith.terms import Ring, Term
+from eqsat.errors import ArgumentError
+from eqsat.ir import Bounds, Expr, make
+
+__all__ = ["ContradictionError", "Facts"]
+
+
+class ContradictionError(ArgumentError):
+    """Assumptions that cannot all hold."""
+
+
+class Facts:
+    """Conditions that are taken to hold, and what follows for integers and conditions.
+
+    Every answer is about the points where the expression has a value. One object serves one thread,
+    and keeps what it was asked about alive.
+    """
+
+    def __init__(self, assume: Iterable[Expr] = (), *, outer: Facts | None = None) -> None:
+        self.ring: Ring = outer.ring if outer else Ring()
+        self.analysis: Analysis = Analysis(self.ring, outer.analysis if outer else None)
+        self.normalizer = Normalizer(self.analysis)
+        conditions = list(assume)
+        try:
+            for condition in _conjuncts(conditions):
+                self.analysis.assume(self.term(condition))
+            if conditions:
+                self.analysis.check_consistent()
+        except Contradiction:
+            raise contradiction_among(conditions) from None
+
+    def assuming(self, *conditions: Expr) -> Facts:
+        """Return the facts of an inner scope. Raises `ContradictionError` if it is never entered."""
+        return Facts(conditions, outer=self)
+
+    def term(self, expr: Expr) -> Term:
+        """Return the normal form of an integer or a condition."""
+        return self.normalizer.term(expr)
+
+    def bounds(self, expr: Expr) -> Bounds:
+        """Return inclusive bounds of an integer of any type; None is unbounded."""
+        try:
+            low, high = self.analysis.bounds(self.normalizer.exact(expr))
+        except Contradiction:
+            return None, None
+        return low if is_finite(low) else None, high if is_finite(high) else None
+
+    def congruence(self, expr: Expr) -> Congruence:
+        """Return `(modulus, residue)` of an integer; a modulus of 0 means exactly the residue."""
+        try:
+            return self.analysis.congruences.of(self.normalizer.exact(expr))
+        except Contradiction:
+            return 1, 0
+
+    def holds(self, condition: Expr) -> bool:
+        """Whether a condition is seen to be true."""
+        try:
+            return self.analysis.holds(self.term(condition))
+        except Contradiction:
+            return True
+
+    def decide(self, condition: Expr) -> bool | None:
+        """Return a condition's value if it is seen to have only one, and else None."""
+        if self.holds(condition):
+            return True
+        return False if self.holds(make("not", [condition])) else None
+
+    def difference(self, left: Expr, right: Expr) -> int | None:
+        """Return `left - right` if the normal forms of two indices differ by a constant."""
+        difference = poly.add(self.term(left).polynomial, self.term(right).polynomial, -1)
+        return self.ring.sum(difference).value
+
+    def can_fail(self, expr: Expr) -> bool:
+        """Whether an expression of any type may lack a value."""
+        return self.normalizer.can_fail(expr)
+
+
+def contradiction_among(conditions: list[Expr]) -> ContradictionError:
+    listed = ", ".join(f"`{str(condition)[:200]}`" for condition in conditions[:8])
+    return ContradictionError(
+        f"the assumptions contradict each other or the variables' bounds: {listed}"
+    )
+
+
+def _conjuncts(conditions: list[Expr]) -> list[Expr]:
+    found: dict[Expr, None] = {}
+    pending = conditions[::-1]
+    while pending:
+        condition = pending.pop()
+        if condition not in found:
+            found[condition] = None
+            if condition.op == "and":
+                pending += condition.args[::-1]
+    return [condition for condition in found if condition.op != "and"]

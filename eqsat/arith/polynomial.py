@@ -1,0 +1,124 @@
+"""Integer polynomials as plain dictionaries, from a product of atoms to its coefficient.
+
+No coefficient is zero, and the constant stands under the empty product.
+"""
+
+from __future__ import annotations
+
+import math
+from operator import attrgetter
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from eqsat.arith.terms import Term
+
+Monomial: TypeAlias = "tuple[Term, ...]"
+Polynomial: TypeAlias = "dict[Monomial, int]"
+
+by_age = attrgetter("number")
+
+
+def add_into(total: Polynomial, addend: Polynomial, scale: int = 1) -> Polynomial:
+    """Add a multiple of `addend` to `total` in place. `scale` must not be zero."""
+    for monomial, coefficient in addend.items():
+        if merged := total.get(monomial, 0) + coefficient * scale:
+            total[monomial] = merged
+        else:
+            del total[monomial]
+    return total
+
+
+def add(left: Polynomial, right: Polynomial, scale: int = 1) -> Polynomial:
+    return add_into(left.copy(), right, scale)
+
+
+def shifted(polynomial: Polynomial, offset: int) -> Polynomial:
+    return add(polynomial, {(): offset}) if offset else polynomial.copy()
+
+
+def scaled(polynomial: Polynomial, scale: int) -> Polynomial:
+    return {monomial: c * scale for monomial, c in polynomial.items()} if scale else {}
+
+
+def without_constant(polynomial: Polynomial) -> Polynomial:
+    rest = polynomial.copy()
+    rest.pop((), None)
+    return rest
+
+
+def times(left: Monomial, right: Monomial) -> Monomial:
+    return tuple(sorted(left + right, key=by_age)) if left and right else left or right
+
+
+def multiply(left: Polynomial, right: Polynomial) -> Polynomial:
+    if len(left) < len(right):
+        left, right = right, left
+    product: Polynomial = {}
+    for factor, scale in right.items():
+        row = {times(monomial, factor): c for monomial, c in left.items()} if factor else left
+        add_into(product, row, scale)
+    return product
+
+
+def cancel(monomial: Monomial, factor: Monomial) -> Monomial | None:
+    """Return `monomial / factor`, or None if it does not go."""
+    for atom in factor:
+        if atom not in monomial:
+            return None
+        position = monomial.index(atom)
+        monomial = monomial[:position] + monomial[position + 1 :]
+    return monomial
+
+
+def cofactor(polynomial: Polynomial, atom: Term) -> Polynomial:
+    """Return what multiplies `atom`."""
+    found: Polynomial = {}
+    for monomial, coefficient in polynomial.items():
+        if atom in monomial:
+            position = monomial.index(atom)
+            found[monomial[:position] + monomial[position + 1 :]] = coefficient
+    return found
+
+
+def content(polynomial: Polynomial) -> int:
+    """Return the greatest common divisor of the coefficients, the constant aside."""
+    return math.gcd(*[c for monomial, c in polynomial.items() if monomial])
+
+
+def degree(polynomial: Polynomial) -> int:
+    return max(map(len, polynomial), default=0)
+
+
+def monomial_order(monomial: Monomial) -> tuple[int, list[int]]:
+    return len(monomial), [atom.number for atom in monomial]
+
+
+def divide(dividend: Polynomial, divisor: Polynomial) -> tuple[Polynomial, Polynomial]:
+    """Return a quotient and a remainder, which is empty exactly when the division goes evenly."""
+    lead = max(divisor, key=monomial_order) if len(divisor) > 1 else next(iter(divisor))
+    unit = divisor[lead]
+    quotient: Polynomial = {}
+    remainder: Polynomial = {}
+    if len(divisor) == 1:
+        for monomial, coefficient in dividend.items():
+            if coefficient % unit == 0 and (rest := cancel(monomial, lead)) is not None:
+                quotient[rest] = coefficient // unit
+            else:
+                remainder[monomial] = coefficient
+        return quotient, remainder
+    remainder = dividend.copy()
+    # Dividing x**9 by x + y + z would go on for long, and could not come out even.
+    for _ in range(2 * len(dividend) + 4):
+        fitting = [m for m, c in remainder.items() if c % unit == 0 and cancel(m, lead) is not None]
+        if not fitting:
+            break
+        top = max(fitting, key=monomial_order)
+        step = {cancel(top, lead) or (): remainder[top] // unit}
+        add_into(quotient, step)
+        add_into(remainder, multiply(divisor, step), -1)
+    return quotient, remainder
+
+
+def exact_quotient(dividend: Polynomial, divisor: Polynomial) -> Polynomial | None:
+    quotient, remainder = divide(dividend, divisor)
+    return None if remainder else quotient

@@ -1,0 +1,269 @@
+"""The normal form of integer expressions and conditions.
+
+An integer is a polynomial over atoms. An atom is a leaf, or an operator outside the ring (`//`,
+`min`, ...) on terms in normal form. A comparison has one operand, which it compares with zero.
+Chains of `min`, `max`, `and` and `or` are flat. Equal normal forms are one object.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+from eqsat.arith import polynomial as poly
+from eqsat.arith.intervals import EVERYTHING, UNDECIDED, Interval
+from eqsat.arith.polynomial import Polynomial, by_age
+from eqsat.errors import Error
+from eqsat.ir import DType, Expr
+from eqsat.ir.scalars import MAX_INDEX_BITS, ON_INDEX
+
+DIVISIONS = frozenset(["floordiv", "mod", "trunc_div", "trunc_mod"])
+CHAINS = frozenset(["min", "max", "and", "or"])
+LAZY = frozenset(["where", "and", "or"])
+ZERO_TESTS = frozenset(["le", "eq", "ne"])
+COMMUTATIVE = frozenset(["min", "max", "mul", "bit_and", "bit_or", "bit_xor", "gcd", "lcm"])
+
+MAX_PRODUCT_TERMS = 64
+MAX_DEGREE = 12
+MAX_CHAIN = 64
+
+# A term's weight steers the search. It counts an operand more than once, so that moving anything
+# out of a division is progress, even where the cost stays the same until a later step.
+_LEAF_WEIGHT = 256
+_STEP_WEIGHT = 64
+_OWN_WEIGHTS = {"floordiv": 1024, "mod": 1280, "trunc_div": 1536, "trunc_mod": 1792}
+_OWN_WEIGHTS |= dict.fromkeys(["lshift", "rshift", "bit_and", "bit_or", "bit_xor", "pow"], 2048)
+
+
+class Term:
+    """A normal form. `op` is "const", "sum", "leaf" or the operator of an atom.
+
+    The `args` of a sum are its atoms. `support` has a bit for each leaf, so that terms which share
+    no bit share no variable. `is_guarded` marks those with a part that may have no value, because
+    it stands in a branch which is not always taken.
+    """
+
+    __slots__ = (
+        "args", "attrs", "height", "is_bool", "is_guarded", "number", "op", "polynomial",
+        "support", "value", "weight",
+    )  # fmt: skip
+
+    def __init__(self, number: int, op: str, args: tuple[Term, ...], attrs: tuple[Any, ...] = ()):
+        self.number, self.op, self.args, self.attrs = number, op, args, attrs
+        self.polynomial: Polynomial = {(self,): 1}
+        self.value: int | None = None
+        self.weight = 0
+        self.is_bool = False
+        height = support = 0
+        is_guarded = False
+        for arg in args:
+            support |= arg.support
+            is_guarded |= arg.is_guarded
+            if arg.height > height:
+                height = arg.height
+        self.height: int = height + (bool(args) and op != "sum")
+        self.support: int = support
+        self.is_guarded: bool = is_guarded
+
+    def __repr__(self) -> str:
+        if self.op == "sum":
+            parts = [" * ".join(map(repr, (c, *m))) for m, c in self.polynomial.items()]
+            return f"({' + '.join(parts)})"
+        if self.args:
+            return f"{self.op}({', '.join(map(repr, self.args))})"
+        return str(self.attrs[0] if self.attrs else self.value)
+
+
+class Ring:
+    """Builds terms, and owns them: they live as long as it does."""
+
+    def __init__(self) -> None:
+        self.terms: list[Term] = []
+        self._known: dict[Hashable, Term] = {}
+        self._leaves = 0
+
+    def _new(self, key: Hashable, op: str, args: tuple[Term, ...], attrs: Any = ()) -> Term:
+        term = self._known[key] = Term(len(self.terms), op, args, attrs)
+        self.terms.append(term)
+        return term
+
+    def constant(self, value: int) -> Term:
+        term = self._known.get(value)
+        if term is None:
+            term = self._new(value, "const", ())
+            term.value, term.polynomial = value, {(): value} if value else {}
+            term.weight = min(value.bit_length(), _STEP_WEIGHT // 2)
+        return term
+
+    def truth(self, value: bool) -> Term:
+        term = self._known.get(key := ("truth", value))
+        if term is None:
+            term = self._new(key, "const", ())
+            term.value, term.is_bool = value, True
+        return term
+
+    def leaf(self, expr: Expr, bounds: Interval = EVERYTHING, is_guarded: bool = False) -> Term:
+        """Return a term that stands for `expr` without looking into it."""
+        is_bool = expr.dtype is DType.BOOL
+        attrs = (expr, UNDECIDED if is_bool else bounds)
+        term = self._known.get(key := (attrs, is_guarded))
+        if term is None:
+            term = self._new(key, "leaf", (), attrs)
+            term.is_bool, term.is_guarded, term.weight = is_bool, is_guarded, _LEAF_WEIGHT
+            term.support = 1 << self._leaves % 1024
+            self._leaves += 1
+        return term
+
+    def sum(self, polynomial: Polynomial) -> Term:
+        """Return a polynomial's term, which keeps the dictionary: do not change it afterwards."""
+        if len(polynomial) <= 1:
+            for monomial, coefficient in polynomial.items():
+                if not monomial:
+                    return self.constant(coefficient)
+                if coefficient == 1 and len(monomial) == 1:
+                    return monomial[0]
+            if not polynomial:
+                return self.constant(0)
+        term = self._known.get(key := frozenset(polynomial.items()))
+        if term is None:
+            atoms: dict[Term, None] = {}
+            weight = 0
+            for monomial, coefficient in polynomial.items():
+                if coefficient != 1 or not monomial:
+                    weight += _STEP_WEIGHT if coefficient != -1 or not monomial else 8
+                for atom in monomial:
+                    atoms[atom] = None
+                    weight += atom.weight
+            term = self._new(key, "sum", tuple(atoms))
+            term.polynomial, term.weight = polynomial, weight
+        return term
+
+    def add(self, left: Term, right: Term, scale: int = 1) -> Term:
+        return self.sum(poly.add(left.polynomial, right.polynomial, scale))
+
+    def product(self, left: Polynomial, right: Polynomial) -> Polynomial:
+        """Multiply out, unless that would be too large: then the product is an atom."""
+        if len(right) > len(left):
+            left, right = right, left
+        if len(right) == 1 and (scale := right.get(())) and scale.bit_length() < 64:
+            return poly.scaled(left, scale)
+        if right and (
+            (len(right) > 1 and len(left) * len(right) > MAX_PRODUCT_TERMS)
+            or poly.degree(left) + poly.degree(right) > MAX_DEGREE
+            or _bits(left) + _bits(right) > MAX_INDEX_BITS
+        ):
+            factors = sorted([self.sum(left.copy()), self.sum(right.copy())], key=by_age)
+            return {(self._atom("mul", tuple(factors)),): 1}
+        return poly.multiply(left, right)
+
+    def compare(self, op: str, difference: Polynomial) -> Term:
+        """Return `difference <= 0`, `== 0` or `!= 0`, in lowest terms."""
+        constant, divisor = difference.get((), 0), poly.content(difference)
+        if not divisor:
+            return self.truth(constant <= 0 if op == "le" else (constant == 0) == (op == "eq"))
+        if op != "le":
+            if constant % divisor:
+                return self.truth(op == "ne")
+            if difference[min(filter(None, difference), key=poly.monomial_order)] < 0:
+                divisor = -divisor
+        if divisor != 1:
+            difference = {m: q for m, c in difference.items() if (q := -(-c // divisor))}
+        return self._atom(op, (self.sum(difference),))
+
+    def negation(self, condition: Term) -> Term:
+        if condition.value is not None:
+            return self.truth(not condition.value)
+        if condition.op == "le":
+            return self.compare("le", poly.add({(): 1}, condition.args[0].polynomial, -1))
+        if condition.op in ZERO_TESTS:
+            return self._atom("ne" if condition.op == "eq" else "eq", condition.args)
+        return condition.args[0] if condition.op == "not" else self._atom("not", (condition,))
+
+    def apply(self, op: str, args: Sequence[Term], attrs: tuple[Any, ...] = ()) -> Term:
+        """Return the normal form of an operator of the IR on normal forms."""
+        if op in DIVISIONS and args[0].value is None:
+            return self._atom(op, tuple(args))
+        if op in ("add", "sub"):
+            return self.add(args[0], args[1], 1 if op == "add" else -1)
+        if op == "mul":
+            return self.sum(self.product(args[0].polynomial, args[1].polynomial))
+        if op in ("neg", "invert"):
+            return self.sum(poly.add({(): -1} if op == "invert" else {}, args[0].polynomial, -1))
+        if op in ("lt", "le", "gt", "ge", "eq", "ne"):
+            return self._comparison(op, *args)
+        if op == "not":
+            return self.negation(args[0])
+        if op in CHAINS or op in ("fmin", "fmax"):
+            return self._chain(op.removeprefix("f"), args)
+        if op == "where" and args[0].value is not None:
+            return args[1 if args[0].value else 2]
+        if op in ON_INDEX and all(arg.value is not None for arg in args):
+            try:
+                return self.constant(ON_INDEX[op](*[arg.value for arg in args]))
+            except Error:
+                pass  # the failure belongs to the program, which may never reach it
+        return self._atom(op, tuple(sorted(args, key=by_age) if op in COMMUTATIVE else args), attrs)
+
+    def with_args(self, term: Term, args: Sequence[Term]) -> Term:
+        """Return the same sum or operator on other operands."""
+        if term.op in ZERO_TESTS:
+            return self.compare(term.op, args[0].polynomial)
+        if term.op != "sum":
+            return self.apply(term.op, args, term.attrs)
+        changed = {old: new for old, new in zip(term.args, args, strict=True) if old is not new}
+        total: Polynomial = {}
+        for monomial, coefficient in term.polynomial.items():
+            if len(monomial) == 1:
+                part = changed.get(monomial[0], monomial[0]).polynomial
+            else:
+                part = {tuple([atom for atom in monomial if atom not in changed]): 1}
+                for atom in monomial:
+                    if atom in changed:
+                        part = self.product(part, changed[atom].polynomial)
+            poly.add_into(total, part, coefficient)
+        return self.sum(total)
+
+    def _comparison(self, op: str, left: Term, right: Term) -> Term:
+        if left.is_bool:
+            differs = self.apply("where", [left, self.negation(right), right])
+            return differs if op == "ne" else self.negation(differs)
+        if op in ("gt", "ge"):
+            left, right = right, left
+        difference = poly.add(left.polynomial, right.polynomial, -1)
+        if op in ("lt", "gt"):
+            poly.add_into(difference, {(): 1})
+        return self.compare(op if op in ZERO_TESTS else "le", difference)
+
+    def _chain(self, op: str, args: Iterable[Term]) -> Term:
+        links: dict[Term, None] = {}
+        for arg in args:
+            is_open = arg.op == op and len(arg.args) < MAX_CHAIN
+            links.update(dict.fromkeys(arg.args if is_open else [arg]))
+        rest = [link for link in links if link.value is None]
+        if op in ("min", "max"):
+            rest.sort(key=by_age)
+        if values := [link.value for link in links if link.value is not None]:
+            value = min(values) if op in ("min", "and") else max(values)
+            if op in ("min", "max"):
+                rest.append(self.constant(value))
+            elif not rest or value == (op == "or"):
+                return self.truth(bool(value))
+        return rest[0] if len(rest) == 1 else self._atom(op, tuple(rest))
+
+    def _atom(self, op: str, args: tuple[Term, ...], attrs: tuple[Any, ...] = ()) -> Term:
+        term = self._known.get(key := (op, args, attrs))
+        if term is None:
+            term = self._new(key, op, args, attrs)
+            term.is_bool = op in ZERO_TESTS or args[-1].is_bool
+            operands = sum([arg.weight for arg in args])
+            if op in CHAINS:
+                term.weight = _LEAF_WEIGHT * (len(args) - 1) + operands + operands // 4
+            else:
+                term.weight = _OWN_WEIGHTS.get(op, _LEAF_WEIGHT) + 2 * operands
+            if op in DIVISIONS and args[1].value is None:
+                term.weight += 2 * _OWN_WEIGHTS[op]
+        return term
+
+
+def _bits(polynomial: Polynomial) -> int:
+    return max(map(int.bit_length, polynomial.values()))
