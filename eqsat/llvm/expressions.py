@@ -1,0 +1,204 @@
+"""Evaluates expressions, in one pass and without branches.
+
+Both sides of a `where` are computed. What is only needed on one side cannot be allowed to fail
+there and then, so it carries a status for each lane, and the `where` keeps the chosen side's.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from eqsat.errors import IndexOverflowError, TypeCheckError
+from eqsat.ir import ELEMENTWISE, DType, Expr, Size, postorder
+from eqsat.ir.sizes import size_expr
+from eqsat.llvm.arithmetic import RING_OPERATORS, Linear, Term, across, number, term_of
+from eqsat.llvm.buffers import Buffer
+from eqsat.llvm.elementwise import Failure, Result, Value
+from eqsat.llvm.frame import Frame
+from eqsat.llvm.loads import load
+from eqsat.llvm.ranges import ANY, Range
+from eqsat.llvm.stores import flush
+from eqsat.llvm.vectors import fold_lanes, select
+from eqsat.llvm.writer import Placed
+
+_LAZY = ("where", "and", "or")
+
+
+def evaluate(frame: Frame, values: Sequence[Expr], subscripts: Sequence[Expr] = ()) -> list[Term]:
+    """The values, and then the subscripts, whose sums and products need no overflow check."""
+    return _Evaluation(frame, values, subscripts).run()
+
+
+def evaluate_sizes(frame: Frame, sizes: Sequence[Size]) -> list[Linear]:
+    indices = evaluate(frame, [size_expr(size) for size in sizes])
+    return [index for index in indices if isinstance(index, Linear)]
+
+
+def evaluate_regardless(frame: Frame, expr: Expr) -> Term:
+    """A value that is arbitrary, and no error, where the expression has none."""
+    return _Evaluation(frame, [expr], (), strict=False).run()[0]
+
+
+class _Evaluation:
+    def __init__(
+        self, frame: Frame, values: Sequence[Expr], subscripts: Sequence[Expr], strict: bool = True
+    ) -> None:
+        self.frame = frame
+        self.roots = [*values, *subscripts]
+        self.nodes = postorder(self.roots)
+        self.terms: dict[int, Term] = {}
+        self.statuses: dict[int, Value] = {}
+        # Nodes are told apart by identity, since a constant equals the number that it holds.
+        self.needed = {id(root) for root in self.roots} if strict else set()
+        self.exact = {id(value) for value in values}
+        for node in reversed(self.nodes):
+            if id(node) in self.needed:
+                self.needed.update(map(id, node.args[:1] if node.op in _LAZY else node.args))
+            wraps = node.op in RING_OPERATORS and node.dtype is DType.INDEX
+            if id(node) in self.exact if wraps else node.op != "load":
+                self.exact.update(map(id, node.args))
+
+    def run(self) -> list[Term]:
+        for node in self.nodes:
+            if node.args:
+                self.terms[id(node)] = self._operation(node)
+        return [self._term(root) for root in self.roots]
+
+    def _term(self, node: Expr) -> Term:
+        if node.args:
+            return self.terms[id(node)]
+        if node.op == "const":
+            return self._constant(node)
+        bound = self.frame.names[node]
+        if not isinstance(bound, Buffer):
+            return bound
+        if node.ndim > 1 or not all(isinstance(size, int) for size in node.shape):
+            raise TypeCheckError(f"the buffer {node.name} must be read element by element")
+        return self._load(bound, [_lane_numbers(size) for size in node.shape], speculative=False)
+
+    def _constant(self, node: Expr) -> Term:
+        if node.dtype is not DType.INDEX:
+            return Placed(self.frame.writer.constant(node.value, node.dtype))
+        if not ANY.low <= node.value <= ANY.high:
+            raise IndexOverflowError(
+                f"a constant of {node.value.bit_length()} bits: {Failure.OVERFLOW.message}"
+            )
+        return number(node.value)
+
+    def _operation(self, node: Expr) -> Term:
+        if node.ndim > 1 or not all(isinstance(size, int) and size > 0 for size in node.shape):
+            raise TypeCheckError(f"`{node.op}` of shape {node.shape} must be lowered to loops")
+        status = self._inherited_status(node)
+        term, fallible = self._compute(node)
+        if id(node) not in self.needed:
+            for failure, lanes in fallible.failures if fallible else ():
+                code = self._status(self.frame.program.statuses.of_operator(failure))
+                status = self._earlier(status, select(lanes, code, self._status(0)))
+            if status is not None:
+                self.statuses[id(node)] = status
+            return term
+        if status is not None:
+            self._check_status(status)
+        if fallible:
+            self._check(fallible)
+        return term
+
+    def _compute(self, node: Expr) -> tuple[Term, Placed | None]:
+        frame, arithmetic = self.frame, self.frame.arithmetic
+        if node.op == "load":
+            buffer = frame.names.get(node.args[0])
+            if not isinstance(buffer, Buffer):
+                raise TypeCheckError(f"only a buffer can be subscripted, and {node.args[0]} is not")
+            indices = [self._term(index) for index in node.args[1:]]
+            return self._load(buffer, indices, speculative=id(node) not in self.needed), None
+        operands = [self._term(arg) for arg in node.args]
+        if node.op not in ELEMENTWISE:
+            return self._vector_operation(node, operands)
+        if node.op in ("cast", "float") and node.args[0].dtype is node.dtype:
+            return operands[0], None
+        if node.op in RING_OPERATORS and node.dtype is DType.INDEX and id(node) not in self.exact:
+            return arithmetic.wrapping(node.op, *operands), None
+        return arithmetic.apply(node.op, operands, [arg.dtype for arg in node.args], node.dtype)
+
+    def _vector_operation(self, node: Expr, operands: list[Term]) -> tuple[Term, Placed | None]:
+        frame, arithmetic, dtype = self.frame, self.frame.arithmetic, node.dtype
+        if node.op == "broadcast_to":
+            return operands[0], None
+        if node.op == "ramp":
+            steps: Term = _lane_numbers(node.shape[0])
+            if dtype is DType.INDEX:
+                distances, fallible = arithmetic.apply(
+                    "mul", [steps, operands[1]], [dtype] * 2, dtype
+                )
+                if fallible and id(node) in self.needed:
+                    self._check(fallible)
+            else:
+                steps, _ = arithmetic.apply("cast", [steps], [DType.INDEX], dtype)
+                distances, _ = arithmetic.apply("mul", [steps, operands[1]], [dtype] * 2, dtype)
+            return arithmetic.apply("add", [operands[0], distances], [dtype] * 2, dtype)
+        if node.op == "reduce" and not node.shape:
+            vector = arithmetic.value(operands[0], int(node.args[0].shape[0]))  # type: ignore[arg-type]
+            total = fold_lanes(
+                vector, lambda a, b: frame.checked(arithmetic.combine(node.attrs[0], a, b))
+            )
+            return term_of(Placed(total, frame.writer.depth)), None
+        if node.op == "call":
+            raise TypeCheckError(
+                f"{node.attrs[0].name} has no definition, so it cannot be compiled"
+            )
+        raise TypeCheckError(f"`{node.op}` must be lowered to loops")
+
+    def _load(self, buffer: Buffer, indices: Sequence[Term], *, speculative: bool) -> Term:
+        flush(self.frame, buffer)
+        return term_of(load(self.frame, buffer, indices, speculative=speculative))
+
+    def _check(self, fallible: Placed) -> None:
+        """Test an operator's failures, unless they have been tested on the way here."""
+        writer, mask = self.frame.writer, self.frame.mask
+        key = ("checked", fallible.failures[0][1].ref, fallible.value.ref, mask is None or mask.ref)
+        writer.once(
+            key, writer.depth, lambda: self.frame.checked(Result(fallible.value, fallible.failures))
+        )
+
+    def _check_status(self, status: Value) -> None:
+        mask = self.frame.mask
+        if status.lanes > 1:
+            status = status if mask is None else select(mask, status, self._status(0))
+            greatest = f"llvm.vector.reduce.umax.v{status.lanes}i32"
+            status = Value(
+                status.builder, status.builder.call("i32", greatest, [str(status)]), DType.INT32, 1
+            )
+        self.frame.writer.leave_on_failure(status.ref)
+
+    def _inherited_status(self, node: Expr) -> Value | None:
+        if not self.statuses:
+            return None
+        statuses = [self.statuses.get(id(arg)) for arg in node.args]
+        if node.op in _LAZY and any(each is not None for each in statuses[1:]):
+            condition = self.frame.arithmetic.value(self._term(node.args[0]))
+            sides = [self._status(0) if each is None else each for each in statuses[1:]]
+            if node.op != "where":
+                sides.insert(node.op == "and", self._status(0))
+            statuses = [statuses[0], select(condition, *sides)]
+        status = None
+        for each in statuses:
+            status = status if each is None or each is status else self._earlier(status, each)
+        return status
+
+    def _earlier(self, first: Value | None, second: Value) -> Value:
+        return second if first is None else select(first.ne(0), first, second)
+
+    def _status(self, code: int) -> Value:
+        return self.frame.writer.constant(code, DType.INT32)
+
+
+def _lane_numbers(lanes: Size) -> Linear:
+    assert isinstance(lanes, int)
+    return across(number(0), lanes, Range(0, lanes - 1))
+
+
+def with_bounds(term: Term, variable: Expr) -> Term:
+    """A variable's value, with what its declared bounds add."""
+    if variable.dtype is not DType.INDEX or variable.bounds == (None, None):
+        return term
+    range = term.range.clipped(*variable.bounds)
+    return replace(term, range=range) if isinstance(term, Linear) else term._replace(range=range)

@@ -1,0 +1,126 @@
+"""The state of the function being compiled, which all the parts of the back end share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from eqsat.ir import Expr
+from eqsat.ir.statements import Module
+from eqsat.llvm.arithmetic import Arithmetic, Linear, Term
+from eqsat.llvm.buffers import Buffer, Region
+from eqsat.llvm.elementwise import ModuleText, Result, Value
+from eqsat.llvm.status import Statuses
+from eqsat.llvm.vectors import any_lane
+from eqsat.llvm.writer import Writer
+
+if TYPE_CHECKING:
+    from eqsat.llvm.stores import Accumulator, StridedStore
+
+# `hooks` begins with the address of the entry and the function that raises a failure.
+FIRST_HOOK = 2
+
+
+@dataclass
+class Program:
+    """The module being compiled."""
+
+    source: Module
+    text: ModuleText
+    fastmath: bool
+    optimize: bool
+    statuses: Statuses = field(default_factory=Statuses)
+    hooks: list[Callable[..., Any]] = field(default_factory=list)
+    # The symbol of each function that is called, in the order of the first calls.
+    callees: dict[str, str] = field(default_factory=dict)
+    _symbols: int = 0
+
+    def symbol(self, hint: str) -> str:
+        """A fresh global name. Users' names never reach LLVM."""
+        self._symbols += 1
+        return f"{hint}{self._symbols}"
+
+    def distinct_region(self) -> Region:
+        """A region that LLVM knows to overlap no other made here."""
+        self.text.define("!0", '!0 = !{!"regions"}')
+        name = self.symbol("")
+        kind, access = f"!{name}0", f"!{name}1"
+        self.text.define(kind, f'{kind} = !{{!"region {name}", !0, i64 0}}')
+        self.text.define(access, f"{access} = !{{{kind}, {kind}, i64 0}}")
+        return Region(f", !tbaa {access}")
+
+
+@dataclass
+class VectorLoop:
+    """The vector loop being written. Where `mask` is set, at least one lane is active."""
+
+    lanes: int
+    body_depth: int
+    loaded: frozenset[Region]
+    mask: Value | None = None
+    accumulators: dict[tuple[Any, ...], Accumulator] = field(default_factory=dict)
+    # Whether some access would be slow or bulky under a mask.
+    resists_masks: bool = False
+
+
+class Frame:
+    """One LLVM function: the kernel's entry, a function that it calls, or a parallel loop."""
+
+    def __init__(self, program: Program, *, is_callee: bool) -> None:
+        self.program = program
+        self.is_callee = is_callee
+        self.is_task = False
+        self.writer = Writer(program.text)
+        self.arithmetic = Arithmetic(self.writer, program.fastmath)
+        self.names: dict[Expr, Term | Buffer] = {}
+        self.vector: VectorLoop | None = None
+        self.strided_stores: list[StridedStore] = []
+        self.owners: list[str] = []
+        self.returned: set[Expr] = set()
+        self.stack_bytes = 0
+        # For each open loop, where `Break` and `Continue` go.
+        self.jumps: list[tuple[str, str]] = []
+
+    @property
+    def mask(self) -> Value | None:
+        return self.vector.mask if self.vector else None
+
+    @contextmanager
+    def masked(self, mask: Value) -> Iterator[None]:
+        assert self.vector is not None
+        outer, self.vector.mask = self.vector.mask, mask
+        yield
+        self.vector.mask = outer
+
+    def note_unmaskable(self) -> None:
+        if self.vector:
+            self.vector.resists_masks = True
+
+    def buffer(self, variable: Expr) -> Buffer:
+        buffer = self.names[variable]
+        assert isinstance(buffer, Buffer)
+        return buffer
+
+    def new_region(self) -> Region:
+        # A callee may be inlined twice, with one copy's buffer as the other's argument.
+        return Region() if self.is_callee else self.program.distinct_region()
+
+    def scalar(self, index: Linear) -> Value:
+        return self.arithmetic.value(index)
+
+    def fail_if(self, lanes: Value, status: int) -> None:
+        """Leave the function if the condition holds in an active lane."""
+        if self.mask is not None and lanes.lanes == self.mask.lanes:
+            lanes = lanes & self.mask
+        self.writer.leave_if(any_lane(lanes), status)
+
+    def checked(self, result: Result) -> Value:
+        for failure, lanes in result.failures:
+            self.fail_if(lanes, self.program.statuses.of_operator(failure))
+        return result.value
+
+    def define(self, header: str) -> None:
+        body = self.writer.finish(self.owners)
+        self.program.text.define(header, f"define {header} nounwind {{\n{body}\n}}")

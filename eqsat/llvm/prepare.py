@@ -1,0 +1,73 @@
+"""Rewrites that bring a module's expressions into the form that code generation wants."""
+
+from dataclasses import replace
+
+from eqsat.errors import LimitError
+from eqsat.ir import Expr, const, make, postorder, rewrite
+from eqsat.ir.sizes import canonical, is_nonnegative, size_expr
+from eqsat.ir.statements import Function, Layout, Module, Stmt, Store, transform, walk
+
+
+def prepare(module: Module) -> Module:
+    return Module(tuple(map(_prepared, module.functions)))
+
+
+def _prepared(function: Function) -> Function:
+    nodes = postorder(read for stmt in walk(function.body) for read in stmt.reads)
+    if not any(node.op in ("call", "mod") for node in nodes):
+        return function
+
+    def node(expr: Expr) -> Expr | None:
+        if expr.op == "call":
+            definition = expr.attrs[0].expand(expr.args)
+            return None if definition is None else rewrite([definition], node)[0]
+        if expr.op == "load":
+            buffer, *indices = expr.args
+            return make("load", [buffer, *_recombined(buffer, function.layout(buffer), indices)])
+        return None
+
+    def statement(stmt: Stmt) -> Stmt:
+        stmt = stmt.with_exprs(lambda expr: rewrite([expr], node)[0])
+        if not isinstance(stmt, Store):
+            return stmt
+        indices = _recombined(stmt.buffer, function.layout(stmt.buffer), list(stmt.indices))
+        return replace(stmt, indices=tuple(indices))
+
+    return replace(function, body=transform(function.body, statement))
+
+
+def _recombined(buffer: Expr, layout: Layout, indices: list[Expr]) -> list[Expr]:
+    """Turn x[f // m, f % m] into x[0, f]: the same address, and visibly contiguous."""
+    dense = layout.order[len(indices) - layout.dense :]
+    packed = [indices[axis] for axis in dense]
+    if len(dense) < 2 or not _divisions(packed) or any(index.shape for index in indices):
+        return indices
+    offset = const(0)
+    for axis in dense:
+        offset = offset * buffer.shape[axis] + indices[axis]
+    try:
+        flat = size_expr(canonical(rewrite([offset], _as_quotients)[0]))
+    except LimitError:
+        return indices
+    if _divisions([flat]) >= _divisions(packed):
+        return indices
+    moved = dict.fromkeys(dense, const(0)) | {dense[-1]: flat}
+    return [moved.get(axis, index) for axis, index in enumerate(indices)]
+
+
+def _divisions(indices: list[Expr]) -> int:
+    return sum(node.op in ("floordiv", "mod") for node in postorder(indices))
+
+
+def _as_quotients(node: Expr) -> Expr | None:
+    if node.dtype != "index" or node.op not in ("mod", "floordiv"):
+        return None
+    dividend, divisor = node.args
+    quotient = _quotient(dividend, divisor)
+    return dividend - divisor * quotient if node.op == "mod" else quotient
+
+
+def _quotient(dividend: Expr, divisor: Expr) -> Expr:
+    if dividend.op == "floordiv" and is_nonnegative(divisor):
+        dividend, divisor = dividend.args[0], dividend.args[1] * divisor
+    return size_expr(canonical(dividend)) // size_expr(canonical(divisor))

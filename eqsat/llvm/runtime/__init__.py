@@ -1,0 +1,170 @@
+"""The support code that every kernel links against: memory, threads and Python objects.
+
+It is written in LLVM's own text, in the files beside this one, and compiled once per process.
+"""
+
+import ctypes
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from eqsat.errors import Error
+from eqsat.ir import DType
+from eqsat.llvm.elementwise import c_library_symbols
+from eqsat.llvm.host import host_is_x86
+from eqsat.llvm.machine import LLVM_LOCK, Library, load_ir
+from eqsat.llvm.status import MISMATCH, PYTHON_ERROR
+
+# NumPy's array flags.
+C_CONTIGUOUS = 0x1
+OWNS_DATA = 0x4
+ALIGNED = 0x100
+WRITEABLE = 0x400
+
+MOST_THREADS = 256
+LARGEST_BLOCK = 1 << 46
+# Python gives each of its threads at least a megabyte of stack.
+STACK_BUDGET = 768 << 10
+
+# Positions in NumPy's table of C functions, which its ABI fixes.
+_NUMPY_FUNCTIONS = {
+    "PyArray_Scalar": 60,
+    "PyArray_ScalarAsCtype": 62,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_EquivTypes": 182,
+}
+_NUMPY_DEFAULT_HANDLER = 306
+_HANDLER_CAPSULE_NAME = b"mem_handler"
+_HANDLER_NAME_BYTES = 127
+
+_IMPORT = re.compile(r"^(?:declare [^@\n]*@([\w.]+)|@(\w+) = external)", re.MULTILINE)
+_EXPORT = re.compile(r"^(?:define [^@\n]*)?@(eqsat_\w+)(?! = external)\b", re.MULTILINE)
+
+
+def symbols_for(text: str) -> dict[str, int]:
+    """The addresses, in this process, of what a module's text uses from outside."""
+    with LLVM_LOCK:
+        return _resolve(text, _runtime_symbols()) | c_library_symbols()
+
+
+def make_builtin(hooks: tuple[object, ...]) -> Callable[..., Any]:
+    """A built-in function that runs the entry whose address is `hooks[0]`, and keeps `hooks`."""
+    new = _python_api("PyCFunction_NewEx", ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
+    builtin: Callable[..., Any] = new(_runtime()["eqsat_method"], hooks, None)
+    return builtin
+
+
+def thread_count() -> int:
+    """`EQSAT_NUM_THREADS`, or else the number of processors that this process may use."""
+    setting = os.environ.get("EQSAT_NUM_THREADS", "").strip()
+    if not setting:
+        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+        return min(len(usable) or os.cpu_count() or 1, MOST_THREADS)
+    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", setting):
+        raise Error(f"EQSAT_NUM_THREADS must be a positive integer, not {setting!r}")
+    return min(int(setting), MOST_THREADS)
+
+
+def configure_threads() -> None:
+    """Size the pool from the environment. Workers start when a kernel first needs them."""
+    with LLVM_LOCK:
+        ctypes.c_int64.from_address(_runtime()["eqsat_threads"]).value = thread_count()
+
+
+@cache
+def _runtime_symbols() -> dict[str, int]:
+    library = _runtime()
+    return _process_symbols() | {name: library[name] for name in _EXPORT.findall(_source())}
+
+
+@cache
+def _runtime() -> Library:
+    text = _source()
+    library = load_ir(text, _EXPORT.findall(text), _resolve(text, _process_symbols()))
+    new_capsule = _python_api("PyCapsule_New", ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    capsule = new_capsule(library["eqsat_handler"], _HANDLER_CAPSULE_NAME, None)
+    ctypes.c_void_p.from_address(library["eqsat_handler_capsule"]).value = capsule
+    # Results and workers use this code for as long as the process lives, even during shutdown.
+    for immortal in (library, _HANDLER_CAPSULE_NAME):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(immortal))
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(library["eqsat_forget_threads"]))
+    return library
+
+
+@cache
+def _source() -> str:
+    parts = ("memory.ll", "threads.ll", "objects.ll")
+    text = "\n".join(files(__name__).joinpath(part).read_text(encoding="utf-8") for part in parts)
+    x86 = host_is_x86()
+    return Template(text).substitute(
+        most_threads=MOST_THREADS,
+        pause="call void @llvm.x86.sse2.pause()" if x86 else "call void @llvm.aarch64.isb(i32 15)",
+        spins=4000,  # About 100 microseconds.
+        large_block=1 << 17,
+        largest_block=LARGEST_BLOCK,
+        kept_blocks=8,
+        kept_bytes=1 << 28,
+        handler_name="eqsat" + "\\00" * (_HANDLER_NAME_BYTES - len("eqsat")),
+        stack_budget=STACK_BUDGET,
+        mismatch=MISMATCH,
+        python_error=PYTHON_ERROR,
+        object_header=object.__basicsize__,
+        writeable=WRITEABLE,
+        owns_data=OWNS_DATA,
+        tracemalloc_domain=np.lib.tracemalloc_domain,
+    )
+
+
+def _resolve(text: str, known: dict[str, int]) -> dict[str, int]:
+    """Addresses for the names that `text` declares. The linker finds the C library itself."""
+    addresses = {}
+    for function, variable in _IMPORT.findall(text):
+        name = function or variable
+        if name in known:
+            addresses[name] = known[name]
+        elif name.startswith("Py"):
+            addresses[name] = ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
+    return addresses
+
+
+@cache
+def _process_symbols() -> dict[str, int]:
+    objects = {
+        "ndarray_type": np.ndarray,
+        "int_type": int,
+        "float_type": float,
+        "true": True,
+        "false": False,
+        "not_implemented": NotImplemented,
+        "none": None,
+        **{f"eqsat_dtype_{dtype}": dtype.numpy for dtype in DType},
+    }
+    return {name: id(value) for name, value in objects.items()} | _numpy_symbols()
+
+
+def _numpy_symbols() -> dict[str, int]:
+    from numpy._core import _multiarray_umath
+
+    table = _capsule_words(id(_multiarray_umath._ARRAY_API), None)
+    handler = ctypes.c_void_p.from_address(table[_NUMPY_DEFAULT_HANDLER]).value or 0
+    # After the handler's name and version: context, malloc, calloc, realloc, free.
+    allocator = _capsule_words(handler, _HANDLER_CAPSULE_NAME)[16:21]
+    functions = {name: table[position] for name, position in _NUMPY_FUNCTIONS.items()}
+    return functions | {"numpy_malloc": allocator[1], "numpy_free": allocator[4]}
+
+
+def _capsule_words(capsule: int, name: bytes | None) -> Any:
+    words = ctypes.POINTER(ctypes.c_size_t)
+    return _python_api("PyCapsule_GetPointer", words, ctypes.c_char_p)(capsule, name)
+
+
+def _python_api(name: str, result: type, *rest: type) -> Any:
+    """A function of Python's C API whose first argument is an address."""
+    return ctypes.PYFUNCTYPE(result, ctypes.c_void_p, *rest)((name, ctypes.pythonapi))

@@ -1,0 +1,194 @@
+"""Writes a module's functions, statement by statement."""
+
+from eqsat.ir import Expr
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    Break,
+    Call,
+    Continue,
+    ExternalCall,
+    For,
+    Free,
+    Function,
+    If,
+    Let,
+    LoopKind,
+    Raise,
+    Return,
+    Stmt,
+    Store,
+    While,
+    walk,
+)
+from eqsat.llvm import entry
+from eqsat.llvm.allocation import allocate, free
+from eqsat.llvm.arithmetic import Linear, number
+from eqsat.llvm.calls import end_callee, return_to_caller, start_callee, write_call
+from eqsat.llvm.elementwise import Value
+from eqsat.llvm.expressions import evaluate, evaluate_sizes, with_bounds
+from eqsat.llvm.externals import write_external_call
+from eqsat.llvm.frame import Frame, Program
+from eqsat.llvm.iteration import counter_range, iterate, repeated
+from eqsat.llvm.parallel_loops import can_share, write_parallel_loop
+from eqsat.llvm.stores import flush, store
+from eqsat.llvm.vector_loops import can_vectorize, write_vector_loop
+from eqsat.llvm.vectors import any_lane
+from eqsat.llvm.work import is_long
+
+# A loop that would unroll to more statements than this stays a loop.
+MOST_UNROLLED = 2048
+
+
+def write_program(program: Program, *, disjoint: bool) -> None:
+    """Write the entry, and every function that it reaches."""
+    function = program.source.functions[0]
+    frame = _new_frame(program, function, is_callee=False)
+    entry.start_entry(frame, function, disjoint=disjoint)
+    write_block(frame, function.body)
+    if not any(isinstance(stmt, Return) for stmt in function.body.stmts):
+        entry.return_to_python(frame, Return())
+    frame.define(entry.HEADER)
+    written = 0
+    while written < len(program.callees):
+        name, symbol = list(program.callees.items())[written]
+        function, written = program.source[name], written + 1
+        frame = _new_frame(program, function, is_callee=True)
+        header = start_callee(frame, function, symbol)
+        write_block(frame, function.body)
+        end_callee(frame, function)
+        frame.define(header)
+
+
+def _new_frame(program: Program, function: Function, *, is_callee: bool) -> Frame:
+    frame = Frame(program, is_callee=is_callee)
+    returns = (stmt for stmt in walk(function.body) if isinstance(stmt, Return))
+    frame.returned = {value for stmt in returns for value in stmt.values}
+    return frame
+
+
+def write_block(frame: Frame, body: Block) -> None:
+    for stmt in body.stmts:
+        _write_statement(frame, stmt)
+    flush(frame)
+
+
+def _write_statement(frame: Frame, stmt: Stmt) -> None:
+    match stmt:
+        case Block(stmts):
+            for each in stmts:
+                _write_statement(frame, each)
+        case Let(variable, value):
+            frame.names[variable] = with_bounds(evaluate(frame, [value])[0], variable)
+        case Store(buffer, indices, value, combine, atomic):
+            term, *subscripts = evaluate(frame, [value], indices)
+            store(frame, frame.buffer(buffer), subscripts, term, combine, atomic)
+        case Allocate(buffer):
+            frame.names[buffer] = allocate(frame, buffer, escapes=buffer in frame.returned)
+        case For():
+            _write_for(frame, stmt)
+        case _:
+            flush(frame)
+            _write_control(frame, stmt)
+
+
+def _write_control(frame: Frame, stmt: Stmt) -> None:
+    writer = frame.writer
+    match stmt:
+        case Free(buffer):
+            if owner := frame.buffer(buffer).owner:
+                free(frame, owner)
+        case If(condition, then, otherwise):
+            _write_if(frame, condition, then, otherwise)
+        case While(body):
+            done = writer.label("done")
+            with writer.loop() as top, repeated(frame, stmt):
+                _write_iteration(frame, body, done)
+                writer.line(f"br label %{top}")
+                writer.start(done)
+        case Break() | Continue():
+            writer.jump(frame.jumps[-1][isinstance(stmt, Continue)])
+        case Raise(exception, message):
+            writer.leave(frame.program.statuses.of(exception, message))
+        case Call():
+            write_call(frame, stmt)
+        case ExternalCall():
+            write_external_call(frame, stmt)
+        case Return():
+            (return_to_caller if frame.is_callee else entry.return_to_python)(frame, stmt)
+        case _:
+            raise TypeError(f"cannot compile {type(stmt).__name__}")
+
+
+def _write_if(frame: Frame, condition: Expr, then: Block, otherwise: Block) -> None:
+    holds = frame.arithmetic.value(evaluate(frame, [condition])[0])
+    if holds.lanes > 1:
+        _write_masked(frame, holds, then)
+        _write_masked(frame, ~holds, otherwise)
+    else:
+        frame.writer.either(
+            holds, lambda: write_block(frame, then), lambda: write_block(frame, otherwise)
+        )
+
+
+def _write_masked(frame: Frame, lanes: Value, body: Block) -> None:
+    if body.stmts:
+        mask = lanes if frame.mask is None else lanes & frame.mask
+        with frame.writer.when(any_lane(mask)), frame.masked(mask):
+            write_block(frame, body)
+
+
+def _write_for(frame: Frame, loop: For) -> None:
+    """A loop that cannot run as its kind asks runs serially, which means the same."""
+    start, stop = evaluate_sizes(frame, [loop.start, loop.stop])
+    if loop.kind is LoopKind.UNROLLED and (counts := _unrolled_counts(loop, start, stop)):
+        for count in counts:
+            frame.names[loop.var] = number(count)
+            _write_statement(frame, loop.body)
+        return
+    flush(frame)
+    if loop.kind is LoopKind.VECTOR and not frame.vector and can_vectorize(loop):
+        write_vector_loop(frame, loop, start, stop, write_block)
+    elif loop.kind is LoopKind.PARALLEL and can_share(frame, loop):
+        long = is_long(frame, loop)
+        if long.constant == 0:
+            _write_serial_loop(frame, loop, start, stop)
+        else:
+            write_parallel_loop(frame, loop, start, stop, long, _write_serial_loop)
+    else:
+        _write_serial_loop(frame, loop, start, stop)
+
+
+def _unrolled_counts(loop: For, start: Linear, stop: Linear) -> range | None:
+    if start.constant is None or stop.constant is None:
+        return None
+    fits = (stop.constant - start.constant) * _unrolled_size(loop.body) <= MOST_UNROLLED
+    jumps = any(isinstance(stmt, Break | Continue) for stmt in walk(loop.body))
+    return range(start.constant, stop.constant) if fits and not jumps else None
+
+
+def _unrolled_size(stmt: Stmt) -> int:
+    copies = 1
+    if isinstance(stmt, For) and stmt.kind is LoopKind.UNROLLED:
+        fixed = stmt.start.op == stmt.stop.op == "const"
+        copies = max(stmt.stop.value - stmt.start.value, 1) if fixed else 8
+    return copies * max(sum(map(_unrolled_size, stmt.children)), 1)
+
+
+def _write_serial_loop(frame: Frame, loop: For, start: Linear, stop: Linear) -> None:
+    done = frame.writer.label("done")
+
+    def iteration(position: Linear) -> None:
+        frame.names[loop.var] = position
+        _write_iteration(frame, loop.body, done)
+
+    iterate(frame, loop, start, stop, counter_range(loop, start, stop), iteration)
+    frame.writer.goto(done)
+
+
+def _write_iteration(frame: Frame, body: Block, done: str) -> None:
+    following = frame.writer.label("next")
+    frame.jumps.append((done, following))
+    write_block(frame, body)
+    frame.jumps.pop()
+    frame.writer.goto(following)

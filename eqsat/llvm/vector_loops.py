@@ -1,0 +1,136 @@
+"""Runs the iterations of a loop side by side, one to a lane."""
+
+from collections.abc import Callable, Iterator
+
+from eqsat.ir import DType, Expr, postorder
+from eqsat.ir.statements import Allocate, Block, For, Free, If, Let, Raise, Stmt, Store, walk
+from eqsat.llvm.arithmetic import Linear, across, number
+from eqsat.llvm.buffers import Buffer, Region
+from eqsat.llvm.frame import Frame, VectorLoop
+from eqsat.llvm.host import host_vector_bytes
+from eqsat.llvm.iteration import counter_range, iterate
+from eqsat.llvm.ranges import Range
+from eqsat.llvm.stores import finish_reductions
+from eqsat.llvm.vectors import lane_numbers, resize
+from eqsat.llvm.work import operation_count
+
+MOST_LANES = 256
+# Several registers at once hide latency, but multiply the code. A body with more operations
+# than this has enough independent work of its own.
+_MOST_OPERATIONS = {4: 60, 2: 400}
+
+WriteBody = Callable[[Frame, Block], None]
+
+
+def can_vectorize(loop: For) -> bool:
+    """Whether all lanes take the same path through the body, masked `If`s aside."""
+    varying = {loop.var}
+
+    def varies(exprs: list[Expr]) -> bool:
+        return any(node.op == "var" and node in varying for node in postorder(exprs))
+
+    for stmt in walk(loop.body):
+        if not isinstance(stmt, Block | Let | Store | For | If | Allocate | Free | Raise):
+            return False
+        if any(node.args and node.shape for node in postorder(stmt.reads)):
+            return False
+        sizes = [size for each in stmt.binds for size in each.shape if isinstance(size, Expr)]
+        if varies(stmt.reads if isinstance(stmt, For) else sizes):
+            return False
+        if isinstance(stmt, Allocate) or (isinstance(stmt, Let) and varies(stmt.reads)):
+            varying.update(stmt.binds)
+    return True
+
+
+def write_vector_loop(
+    frame: Frame, loop: For, start: Linear, stop: Linear, body: WriteBody
+) -> None:
+    """Whole vectors first, then what is left: one masked register at a time, or else scalars."""
+    scalar = frame.arithmetic.scalar
+    count = scalar("max", scalar("sub", stop, start), number(0))
+    register = _register_lanes(loop)
+    lanes = min(loop.lanes, MOST_LANES) or _choose_lanes(loop, register, count.range)
+    left_over = scalar("mod", count, number(lanes))
+    whole = scalar("sub", scalar("add", start, count), left_over)
+    bounds = counter_range(loop, start, stop)
+    main = _write_lanes(frame, loop, start, whole, lanes, bounds, body)
+    if left_over.constant == 0:
+        return
+    end, register = scalar("add", whole, left_over), min(register, lanes)
+    if left_over.constant is not None and left_over.constant % register == 0:
+        _write_lanes(frame, loop, whole, end, register, bounds, body)
+    elif main is None or main.resists_masks or left_over.range.high == 1:
+        _write_lanes(frame, loop, whole, end, 1, bounds, body)
+    else:
+        _write_lanes(frame, loop, whole, end, register, bounds, body, masked=True)
+
+
+def _write_lanes(
+    frame: Frame,
+    loop: For,
+    start: Linear,
+    stop: Linear,
+    lanes: int,
+    bounds: Range,
+    body: WriteBody,
+    masked: bool = False,
+) -> VectorLoop | None:
+    """One loop that advances by `lanes`. Returns what it learnt of the body, if it wrote it."""
+    written: VectorLoop | None = None
+
+    def iteration(position: Linear) -> None:
+        nonlocal written
+        frame.names[loop.var] = across(position, lanes, bounds)
+        if lanes > 1:
+            written = frame.vector = VectorLoop(lanes, frame.writer.depth, _loaded(frame, loop))
+        if written and masked:
+            remaining = resize(frame.scalar(stop) - frame.scalar(position), DType.INT32)
+            written.mask = lane_numbers(frame.writer, DType.INT32, lanes) < remaining.splat(lanes)
+        body(frame, loop.body)
+        frame.vector = None
+
+    def afterwards() -> None:
+        if written:
+            finish_reductions(frame, list(written.accumulators.values()), lanes)
+
+    iterate(frame, loop, start, stop, bounds, iteration, step=lanes, afterwards=afterwards)
+    return written
+
+
+def _loaded(frame: Frame, loop: For) -> frozenset[Region]:
+    """The regions whose elements must be up to date all through the loop."""
+    stmts = list(walk(loop.body))
+    stores = [stmt for stmt in stmts if isinstance(stmt, Store)]
+    combiners = {store.buffer: store.combine for store in stores}
+    mixed = [store.buffer for store in stores if store.combine != combiners[store.buffer]]
+    nodes = postorder(read for stmt in stmts for read in stmt.reads)
+    named = (frame.names.get(node) for node in [*nodes, *mixed] if node.op == "var")
+    return frozenset(each.region for each in named if isinstance(each, Buffer))
+
+
+def _dtypes(stmt: Stmt) -> Iterator[DType]:
+    """The types that a statement holds in vectors. Indices mostly stay scalar, or narrow."""
+    for node in postorder([*stmt.reads, *stmt.buffers]):
+        in_memory = node.op == "load" or node in stmt.buffers
+        if in_memory or (node.args and node.dtype is not DType.INDEX):
+            yield node.dtype
+
+
+def _register_lanes(loop: For) -> int:
+    dtypes = {dtype for stmt in walk(loop.body) for dtype in _dtypes(stmt)}
+    # The 16-bit floats are computed in float32.
+    widths = [max(dtype.bits, 32 * dtype.is_float) // 8 for dtype in dtypes]
+    return host_vector_bytes() // max(widths, default=8)
+
+
+def _choose_lanes(loop: For, register: int, count: Range) -> int:
+    operations = _operations(loop.body)
+    registers = next((n for n, most in _MOST_OPERATIONS.items() if operations <= most), 1)
+    lanes = min(register * registers, 64)
+    while lanes > max(count.high, 1):
+        lanes //= 2
+    return lanes
+
+
+def _operations(stmt: Stmt) -> int:
+    return operation_count(stmt.reads) + sum(map(_operations, stmt.children))

@@ -1,0 +1,78 @@
+"""Estimates, when the kernel runs, whether a statement is long enough to be worth threads."""
+
+from eqsat.ir import DType, Expr, postorder
+from eqsat.ir.statements import Call, ExternalCall, For, Let, LoopKind, Stmt, While
+from eqsat.llvm.arithmetic import Linear, number
+from eqsat.llvm.buffers import Buffer
+from eqsat.llvm.expressions import evaluate_regardless
+from eqsat.llvm.frame import Frame
+
+# The unit is one cheap operator on one lane of a vector. This many take about ten microseconds.
+_LONG = 200_000
+_SCALAR_FACTOR = 4
+
+_CHEAP = frozenset(
+    ["add", "sub", "mul", "neg", "abs", "min", "max", "fmin", "fmax", "fma", "lt", "le", "gt", "ge", "eq", "ne", "and", "or", "not", "where", "cast", "bitcast", "float", "narrow", "bit_and", "bit_or", "bit_xor", "invert", "lshift", "rshift", "floor", "ceil", "round", "trunc", "sign", "copysign", "isnan", "isinf", "isfinite", "signbit", "load", "wrap_index"]
+)
+_DIVISIONS = frozenset(["truediv", "sqrt", "rsqrt", "floordiv", "mod", "trunc_div", "trunc_mod"])
+
+
+def operation_count(exprs: list[Expr]) -> int:
+    """About how many instructions the expressions take, subscripts aside."""
+    return sum(
+        1 if node.op in _CHEAP else 4 if node.op in _DIVISIONS else 25
+        for node in postorder(exprs, stop=lambda node: node.op == "load")
+        if node.args
+    )
+
+
+def is_long(frame: Frame, stmt: Stmt) -> Linear:
+    """One if a statement is likely to take long, and otherwise zero."""
+    names, frame.names = frame.names, dict(frame.names)
+    work = _work(frame, stmt, _SCALAR_FACTOR)
+    frame.names = names
+    return frame.arithmetic.scalar("floordiv", work, number(_LONG))
+
+
+def _work(frame: Frame, stmt: Stmt, factor: int) -> Linear:
+    """An estimate that saturates, and so is a constant as soon as the known sizes settle it."""
+    scalar = frame.arithmetic.scalar
+    if isinstance(stmt, While | Call | ExternalCall):
+        return number(_LONG)
+    trips = number(1)
+    if isinstance(stmt, For):
+        trips = _trips(frame, stmt)
+        factor = 1 if stmt.kind is LoopKind.VECTOR else factor
+    elif isinstance(stmt, Let) and (value := _foresee(frame, stmt.value)):
+        frame.names[stmt.var] = value
+    total = number(factor * (operation_count(stmt.reads) + len(stmt.buffers) + len(stmt.binds)))
+    for child in stmt.children:
+        total = scalar("add", total, _work(frame, child, factor))
+    return _saturated(frame, scalar("mul", total, trips))
+
+
+def _trips(frame: Frame, loop: For) -> Linear:
+    """The trip count, with the loops around it at their middle iterations."""
+    scalar = frame.arithmetic.scalar
+    start, stop = _foresee(frame, loop.start), _foresee(frame, loop.stop)
+    if start is None or stop is None:
+        return number(_LONG)
+    trips = scalar("max", scalar("sub", stop, start), number(0))
+    half = scalar("floordiv", scalar("sub", trips, number(1)), number(2))
+    frame.names[loop.var] = scalar("add", start, half)
+    return _saturated(frame, trips)
+
+
+def _saturated(frame: Frame, work: Linear) -> Linear:
+    return work if work.range.high <= _LONG else frame.arithmetic.scalar("min", work, number(_LONG))
+
+
+def _foresee(frame: Frame, index: Expr) -> Linear | None:
+    """The value of a scalar index that depends on nothing in memory."""
+    if index.dtype is not DType.INDEX or index.shape:
+        return None
+    for node in postorder([index]):
+        if node.op == "var" and isinstance(frame.names.get(node), Buffer | None):
+            return None
+    value = evaluate_regardless(frame, index)
+    return value if isinstance(value, Linear) else None

@@ -1,0 +1,204 @@
+"""One LLVM function as it is written: its control flow, and where each value is placed.
+
+Values are numbered, so nothing is computed twice, and a loop's invariants go in front of it.
+Doing that here is far quicker than running LLVM's own passes. Mutable state, loop counters
+included, lives in stack slots that LLVM turns into registers.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from eqsat.ir import DType
+from eqsat.llvm.elementwise import Builder, Failure, ModuleText, Result, Value
+from eqsat.llvm.ranges import ANY, Range
+
+RARELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
+
+
+class Placed(NamedTuple):
+    """A value, the depth of the scope that computes it, and its range if it is an index."""
+
+    value: Value
+    depth: int = 0
+    range: Range = ANY
+    failures: tuple[tuple[Failure, Value], ...] = ()
+
+
+@dataclass
+class Preheader:
+    """The code in front of a loop, which stays open while the loop is written."""
+
+    lines: list[str]
+    block: str
+
+
+@dataclass
+class Scope:
+    """A region whose start dominates all of it."""
+
+    preheader: Preheader | None = None
+    keys: list[Hashable] = field(default_factory=list)
+    # Whether whoever enters the scope is sure to reach the point being written.
+    unbroken: bool = True
+
+
+class Writer(Builder):
+    """The body of a function that returns a status: zero, or the number of a failure."""
+
+    def __init__(self, module: ModuleText) -> None:
+        super().__init__(module)
+        self.scopes = [Scope()]
+        self._segments = [self._lines]
+        self._numbered: dict[Hashable, Placed] = {}
+        self._exits: list[str] = []
+
+    @property
+    def depth(self) -> int:
+        return len(self.scopes) - 1
+
+    def text(self) -> str:
+        lines = [line for segment in self._segments for line in segment]
+        return "\n".join(["entry:", *self._entry_lines, *lines])
+
+    def slot(self, type: str, initial: str | None = None, align: int = 8) -> str:
+        """A stack slot, set to `initial` when the function starts."""
+        name = f"%{self.label('slot')}"
+        self.entry_line(f"{name} = alloca {type}, align {align}")
+        if initial is not None:
+            self.entry_line(f"store {type} {initial}, ptr {name}")
+        return name
+
+    def index(self, ref: str) -> Value:
+        return Value(self, ref, DType.INDEX, 1)
+
+    def test(self, name: str, arguments: Sequence[str]) -> Value:
+        """Call a function that answers yes or no."""
+        return Value(self, self.call("i1", name, arguments), DType.BOOL, 1)
+
+    def once(
+        self, key: Hashable, depth: int, build: Callable[[], Result | Value], range: Range = ANY
+    ) -> Placed:
+        """The value with this key, built as early as `depth` allows unless it is at hand."""
+        placed = self._numbered.get(key)
+        if placed is None:
+            while depth < self.depth and self.scopes[depth].preheader is None:
+                depth += 1
+            with self.at(depth):
+                built = build()
+            value, failures = built if isinstance(built, Result) else (built, ())
+            placed = self._numbered[key] = Placed(value, depth, range, failures)
+            self.scopes[depth].keys.append(key)
+        return placed
+
+    @contextmanager
+    def at(self, depth: int) -> Iterator[None]:
+        """Write in front of the loop at this depth, or right here if it is the innermost."""
+        preheader = self.scopes[depth].preheader
+        if preheader is None or depth == self.depth:
+            yield
+            return
+        lines, block = self._lines, self.block
+        self._lines, self.block = preheader.lines, preheader.block
+        yield
+        preheader.block = self.block
+        self._lines, self.block = lines, block
+
+    @property
+    def earliest_load(self) -> int:
+        """The least depth at which a load written here could run without new risk."""
+        in_loop_body = self.depth > 0 and self.scopes[-2].preheader is not None
+        return self.depth - 1 if in_loop_body and self.scopes[-1].unbroken else self.depth
+
+    @contextmanager
+    def scope(self, preheader: Preheader | None = None) -> Iterator[None]:
+        self.scopes.append(Scope(preheader))
+        yield
+        for key in self.scopes.pop().keys:
+            del self._numbered[key]
+
+    def goto(self, label: str) -> None:
+        """End this block by starting the next."""
+        self.line(f"br label %{label}")
+        self.start(label)
+
+    def jump(self, label: str) -> None:
+        """Leave for good. What is written next is unreachable."""
+        self.line(f"br label %{label}")
+        self.start(self.label("unreachable"))
+        self._break_scopes()
+
+    @contextmanager
+    def when(self, condition: Value, *, rarely: bool = False) -> Iterator[None]:
+        then, after = self.label("then"), self.label("after")
+        weights = f", {RARELY}" if rarely else ""
+        self.line(f"br {condition}, label %{then}, label %{after}{weights}")
+        self.start(then)
+        with self.scope():
+            yield
+        self.goto(after)
+
+    def either(
+        self, condition: Value, then: Callable[[], None], orelse: Callable[[], None]
+    ) -> None:
+        labels, after = (self.label("then"), self.label("else")), self.label("after")
+        self.line(f"br {condition}, label %{labels[0]}, label %{labels[1]}")
+        for label, write in zip(labels, (then, orelse), strict=True):
+            self.start(label)
+            with self.scope():
+                write()
+            self.line(f"br label %{after}")
+        self.start(after)
+
+    @contextmanager
+    def loop(self) -> Iterator[str]:
+        """Open a loop and give the label of its top. The caller writes the branch back."""
+        preheader, top = Preheader(self._lines, self.block), self.label("loop")
+        self._lines = []
+        self._segments.append(self._lines)
+        self.start(top)
+        with self.scope(preheader), self.scope():
+            yield top
+        preheader.lines.append(f"  br label %{top}")
+
+    @contextmanager
+    def counting(self, start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
+        """Repeat for start, start + step, ... while below stop. It must run at least once."""
+        counter, done = self.slot("i64"), self.label("done")
+        self.line(f"store {start}, ptr {counter}")
+        with self.loop() as top:
+            position = self.index(self.assign(f"load i64, ptr {counter}"))
+            yield position
+            following = position.binary("add nsw", step)
+            self.line(f"store {following}, ptr {counter}")
+            self.line(f"br {following < stop}, label %{top}, label %{done}")
+            self.start(done)
+
+    def leave(self, status: int | str) -> None:
+        self._exits.append(f"[{status}, %{self.block}]")
+        self.jump("exit")
+
+    def leave_if(self, condition: Value, status: int | str) -> None:
+        fine = self.label("fine")
+        self._exits.append(f"[{status}, %{self.block}]")
+        self.line(f"br {condition}, label %exit, label %{fine}, {RARELY}")
+        self.start(fine)
+        self._break_scopes()
+
+    def leave_on_failure(self, status: str) -> None:
+        self.leave_if(Value(self, status, DType.INT32, 1).ne(0), status)
+
+    def finish(self, blocks: Sequence[str]) -> str:
+        """Close the function, freeing the heap blocks in these slots however it ends."""
+        self._exits.append(f"[0, %{self.block}]")
+        self.goto("exit")
+        status = self.assign(f"phi i32 {', '.join(self._exits)}")
+        for slot in blocks:
+            self.call("void", "eqsat_free", [f"ptr {self.assign(f'load ptr, ptr {slot}')}"])
+        self.line(f"ret i32 {status}")
+        return self.text()
+
+    def _break_scopes(self) -> None:
+        for scope in self.scopes:
+            scope.unbroken = False
