@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from mpmath import mp, mpf
 
-mp.prec = 200
+mp.prec = 210
 
 GRID_POINTS = 500
 MAX_EXCHANGES = 30
@@ -120,7 +120,7 @@ FITS = [
     ),
     Fit("SIN", "sin(r) = r + r³ P(r²)", OCTANT_SQUARES, SIN, terms(3, 6)),
     Fit("COS", "cos(r) = 1 + r² P(r²)", OCTANT_SQUARES, cos_goal, terms(4, 7)),
-    Fit("SIN_WIDE", "sin(r) = r + r³ P(r²)", (0, 1.575**2), SIN, terms(4, 7)),
+    Fit("SIN_WIDE", "sin(r) = r + r³ P(r²)", (0, 1.575**2), SIN, terms(4, 8)),
     Fit("ARCSIN", "arcsin(x) = x + x³ P(x²)", (0, 0.25), ARCSIN, terms(5, 12)),
     Fit("ARCTAN", "arctan(x) = x + x³ P(x²)", (0, 0.25), ARCTAN, terms(5, 12)),
     Fit("ERF_SMALL", "erf(x) = x + x P(x²)", (0, 1), erf_small_goal, terms(7, 12)),
@@ -201,7 +201,7 @@ def solve(fit: Fit, dtype: str) -> tuple[list[float], float]:
 def constant_lines() -> Iterator[str]:
     yield "\nfrom fractions import Fraction\n"
     for name, constant in [("PI", mp.pi), ("LN2", mp.ln2), ("LN10", mp.ln10)]:
-        yield f'{name} = Fraction("{mp.nstr(+constant, 58)}")'
+        yield f'{name} = Fraction("{mp.nstr(+constant, 60)}")'
     with mp.workprec(2 * TWO_OVER_PI_BITS):
         digits = f"{int(mp.ldexp(2 / mp.pi, TWO_OVER_PI_BITS)):x}"
     yield "\n# The binary fraction 2/π, most significant byte first."

@@ -5,7 +5,15 @@ from eqsat.llvm.elementwise import half_precision
 from eqsat.llvm.elementwise.builder import Value
 from eqsat.llvm.elementwise.failures import Failure, Result
 from eqsat.llvm.elementwise.half_precision import HALVES
-from eqsat.llvm.elementwise.instructions import convert, is_nan, reinterpret, resize
+from eqsat.llvm.elementwise.instructions import (
+    convert,
+    is_nan,
+    reinterpret,
+    resize,
+    select,
+    unsigned_bits,
+)
+from eqsat.llvm.elementwise.integers import absolute
 
 
 def cast(x: Value, dtype: DType) -> Result:
@@ -44,14 +52,23 @@ def _convert(x: Value, dtype: DType) -> Value:
 def _to_float(x: Value, dtype: DType) -> Value:
     if x.dtype == DType.INDEX and dtype != DType.FLOAT64:
         x = _to_float(x, DType.FLOAT64)  # As NumPy converts a Python int.
-    if (x.dtype, dtype) == (DType.FLOAT64, DType.FLOAT16):
+    if dtype == DType.BFLOAT16 and x.dtype.is_integer and x.dtype.bits >= 32:
+        x = _to_float(_shorten(x), DType.FLOAT64)
+    if x.dtype == DType.FLOAT64 and dtype in HALVES:
         return half_precision.narrow(half_precision.round_to_odd(x), dtype)
     if dtype in HALVES:
-        # ml_dtypes too reaches bfloat16 by way of float32.
         return half_precision.narrow(_convert(x, DType.FLOAT32), dtype)
     if x.dtype.is_float:
         return convert("fpext" if dtype == DType.FLOAT64 else "fptrunc", x, dtype)
     return convert("sitofp" if x.dtype.is_signed else "uitofp", x, dtype)
+
+
+def _shorten(x: Value) -> Value:
+    """An integer rounded to odd so that a float64 holds it, and only the next rounding counts."""
+    if x.dtype.bits < 64:
+        return x
+    sticky = (x | (x & 0x7FF) + 0x7FF) & ~0x7FF
+    return select(unsigned_bits(absolute(x)) > 2**53, sticky, x)
 
 
 def _float_to_integer(x: Value, dtype: DType) -> Value:

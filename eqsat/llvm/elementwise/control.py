@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 
 from eqsat.ir import DType
 from eqsat.llvm.elementwise.builder import Builder, Value, llvm_type
-from eqsat.llvm.elementwise.instructions import any_lane, overload_suffix
+from eqsat.llvm.elementwise.instructions import SIGNED, any_lane, convert
 
 Values = Sequence[Value]
 
+_AVX_REGISTER_BITS = 256
 _UNLIKELY = '!{!"branch_weights", i32 1, i32 4000}'
 
 
@@ -18,7 +19,8 @@ def rarely(mask: Value, usual: Values, repair: Callable[[], Values]) -> Values:
     """
     builder = mask.builder
     rare, join = builder.label("rare"), builder.label("join")
-    builder.line(f"br {any_lane(mask)}, label %{rare}, label %{join}, !prof {_UNLIKELY}")
+    needed = any_lane(_fold(mask, usual[0].dtype.bits))
+    builder.line(f"br {needed}, label %{rare}, label %{join}, !prof {_UNLIKELY}")
     before = builder.block
     builder.start(rare)
     repaired = repair()
@@ -29,6 +31,24 @@ def rarely(mask: Value, usual: Values, repair: Callable[[], Values]) -> Values:
         old.derive(f"phi {old.type} [{old.ref}, %{before}], [{new.ref}, %{after}]")
         for old, new in zip(usual, repaired, strict=True)
     ]
+
+
+def _fold(mask: Value, bits: int) -> Value:
+    """OR the registers of a mask over `bits`-wide lanes into one, where LLVM would pack them."""
+    register_lanes = _AVX_REGISTER_BITS // bits
+    if mask.lanes <= register_lanes or "avx512f" in mask.builder.target.features:
+        return mask
+    wide = convert("sext", mask, SIGNED[bits])
+    while wide.lanes > register_lanes and wide.lanes % 2 == 0:
+        wide = _half(wide, 0) | _half(wide, 1)
+    return wide < 0
+
+
+def _half(x: Value, which: int) -> Value:
+    lanes = x.lanes // 2
+    picks = ", ".join(f"i32 {which * lanes + lane}" for lane in range(lanes))
+    ref = x.builder.assign(f"shufflevector {x}, {x}, <{lanes} x i32> <{picks}>")
+    return Value(x.builder, ref, x.dtype, lanes)
 
 
 def repeat(initial: Values, step: Callable[..., tuple[Values, Value]]) -> Values:
@@ -60,29 +80,50 @@ def map_lanes(function: Callable[..., Values], operands: Values, dtypes: Sequenc
     if lanes == 1:
         return function(*operands)
 
-    def step(lane: Value, *results: Value) -> tuple[Values, Value]:
-        scalars = [lane.derive(f"extractelement {x}, {lane}", x.dtype) for x in operands]
-        updated = [
-            result.derive(f"insertelement {result}, {scalar}, {lane}")
-            for result, scalar in zip(results, function(*scalars), strict=True)
+    # Through memory, since a vector register cannot be indexed by a variable.
+    sources = [_slot(builder, x.dtype, lanes) for x in operands]
+    results = [_slot(builder, dtype, lanes) for dtype in dtypes]
+    for x, slot in zip(operands, sources, strict=True):
+        builder.line(f"store {x}, ptr {slot}, align 8")
+
+    def step(lane: Value) -> tuple[Values, Value]:
+        def address(slot: str, dtype: DType) -> str:
+            return builder.assign(f"getelementptr {llvm_type(dtype)}, ptr {slot}, {lane}")
+
+        scalars = [
+            _load(builder, address(slot, x.dtype), x.dtype, 1)
+            for x, slot in zip(operands, sources, strict=True)
         ]
+        for scalar, slot in zip(function(*scalars), results, strict=True):
+            builder.line(f"store {scalar}, ptr {address(slot, scalar.dtype)}")
         following = lane + 1
-        return [following, *updated], following < lanes
+        return [following], following < lanes
 
-    zeros = [builder.constant(0, dtype, lanes) for dtype in dtypes]
-    return repeat([builder.constant(0, DType.INT32), *zeros], step)[1:]
+    repeat([builder.constant(0, DType.INT64)], step)
+    return [_load(builder, slot, dtype, lanes) for slot, dtype in zip(results, dtypes, strict=True)]
 
 
-def out_of_line(
+def _slot(builder: Builder, dtype: DType, lanes: int) -> str:
+    slot = f"%{builder.label('lanes')}"
+    builder.entry_line(f"{slot} = alloca [{lanes} x {llvm_type(dtype)}], align 8")
+    return slot
+
+
+def _load(builder: Builder, address: str, dtype: DType, lanes: int) -> Value:
+    ref = builder.assign(f"load {llvm_type(dtype, lanes)}, ptr {address}, align {dtype.bits // 8}")
+    return Value(builder, ref, dtype, lanes)
+
+
+def map_lanes_out_of_line(
     name: str, function: Callable[..., Values], operands: Values, dtypes: Sequence[DType]
 ) -> Values:
-    """Call `function` as a function of the module, so that its many uses are compiled once."""
-    builder, lanes = operands[0].builder, operands[0].lanes
-    symbol = f"maths.{name}.{overload_suffix(operands[0])}"
-    record = "{" + ", ".join(llvm_type(dtype, lanes) for dtype in dtypes) + "}"
+    """`map_lanes` through a function of the module, so that all its uses are compiled once."""
+    symbol = f"maths.{name}.{operands[0].dtype}"
+    record = "{" + ", ".join(map(llvm_type, dtypes)) + "}"
+    builder = operands[0].builder
     if symbol not in builder.module:
         inner = Builder(builder.module)
-        parameters = [Value(inner, f"%x{i}", x.dtype, lanes) for i, x in enumerate(operands)]
+        parameters = [Value(inner, f"%x{i}", x.dtype, 1) for i, x in enumerate(operands)]
         packed = "poison"
         for position, result in enumerate(function(*parameters)):
             packed = inner.assign(f"insertvalue {record} {packed}, {result}, {position}")
@@ -91,8 +132,12 @@ def out_of_line(
         builder.module.define(
             symbol, f"define internal {signature} noinline nounwind {{\n{inner.text()}\n}}"
         )
-    results = builder.call(record, symbol, [str(x) for x in operands])
-    return [
-        operands[0].derive(f"extractvalue {record} {results}, {position}", dtype)
-        for position, dtype in enumerate(dtypes)
-    ]
+
+    def call(*scalars: Value) -> Values:
+        results = builder.call(record, symbol, [str(x) for x in scalars])
+        return [
+            scalars[0].derive(f"extractvalue {record} {results}, {position}", dtype)
+            for position, dtype in enumerate(dtypes)
+        ]
+
+    return map_lanes(call, operands, dtypes)

@@ -20,7 +20,7 @@ from eqsat.llvm.elementwise.instructions import (
     times_sign,
     unsigned_bits,
 )
-from eqsat.llvm.elementwise.logarithm import log1p_plus_ln2
+from eqsat.llvm.elementwise.logarithm import log1p_parts, unsigned_log1p
 
 
 def _saturation(x: Value) -> float:
@@ -82,7 +82,8 @@ def cosh(x: Value) -> Value:
 def _log1p_or_log_of_double(x: Value, argument: Value) -> Value:
     """log1p(argument), or log(2x) where x is so large that they agree and x² might overflow."""
     large = x > 4 / FORMATS[x.dtype].epsilon
-    return log1p_plus_ln2(select(large, x, argument), select(large, x.like(1), 0))
+    k, rest = log1p_parts(select(large, x, argument))
+    return mul_add(select(large, k + 1, k), LN2, rest)
 
 
 def arcsinh(x: Value) -> Value:
@@ -100,4 +101,4 @@ def arctanh(x: Value) -> Value:
     a = fabs(x)
     doubled = a + a
     argument = select(a > 1, math.nan, mul_add(doubled, a / (1 - a), doubled))
-    return times_sign(0.5 * log1p_plus_ln2(argument), x)
+    return times_sign(0.5 * unsigned_log1p(argument), x)

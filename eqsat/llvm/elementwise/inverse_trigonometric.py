@@ -75,5 +75,5 @@ def arctan2(y: Value, x: Value) -> Value:
         ]
 
     total = rise + run
-    tamed = rarely(total.eq(0) | total.eq(math.inf), [rise, run], tame)
-    return times_sign(_first_quadrant(*tamed, mirrored=sign_is_set(x)), y)
+    rise, run = rarely(total.eq(0) | total.eq(math.inf), [rise, run], tame)
+    return times_sign(_first_quadrant(rise, run, mirrored=sign_is_set(x)), y)

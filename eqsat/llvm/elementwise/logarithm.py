@@ -10,10 +10,9 @@ from fractions import Fraction
 from eqsat.llvm.elementwise import coefficients
 from eqsat.llvm.elementwise.builder import Value
 from eqsat.llvm.elementwise.control import rarely
-from eqsat.llvm.elementwise.exponential import LN2, exp2, exp_of_sum, ln2_parts
+from eqsat.llvm.elementwise.exponential import LN2, ln2_parts
 from eqsat.llvm.elementwise.extended import (
     exact_product,
-    exact_sum,
     ordered_sum,
     product_error,
     split_constant,
@@ -22,14 +21,11 @@ from eqsat.llvm.elementwise.instructions import (
     FORMATS,
     clamp,
     copysign,
-    fabs,
-    from_float64,
     mul_add,
     polynomial,
     reinterpret,
     select,
     signed_bits,
-    to_float64,
     unsigned_bits,
 )
 
@@ -92,8 +88,8 @@ def log10(x: Value) -> Value:
     return mul_add(k, high, rest)
 
 
-def log1p_plus_ln2(x: Value, count: Value | None = None) -> Value:
-    """log(1 + x) + count * ln 2, but for the sign of a zero."""
+def log1p_parts(x: Value) -> tuple[Value, Value]:
+    """k and the rest, with log(1 + x) = k ln 2 + rest."""
     layout = FORMATS[x.dtype]
     total = x + 1
     k, mantissa = decompose(total)
@@ -101,11 +97,17 @@ def log1p_plus_ln2(x: Value, count: Value | None = None) -> Value:
     lost = (x - (total - 1)) * reinterpret(scale, x.dtype)
     # What the sum lost stops mattering long before 2^-k leaves the range of floats.
     f = (mantissa - 1) + select(total < layout.epsilon**-2, lost, 0)
-    return mul_add(k if count is None else k + count, LN2, log_near_one(f))
+    return k, log_near_one(f)
+
+
+def unsigned_log1p(x: Value) -> Value:
+    """log(1 + x), but for the sign of a zero."""
+    k, rest = log1p_parts(x)
+    return mul_add(k, LN2, rest)
 
 
 def log1p(x: Value) -> Value:
-    return copysign(log1p_plus_ln2(x), x)
+    return copysign(unsigned_log1p(x), x)
 
 
 def extended_log(x: Value) -> tuple[Value, Value]:
@@ -129,23 +131,3 @@ def extended_log(x: Value) -> tuple[Value, Value]:
     low = mul_add(k, ln2_low, low + series_error + high_error)
     tail = polynomial(square, coefficients.LOG_TAIL[x.dtype])
     return ordered_sum(high, mul_add(cube * square, tail, low))
-
-
-def log_of_sum(x: Value, y: Value, *, binary: bool) -> Value:
-    swap = x < y
-    larger, smaller = select(swap, y, x), select(swap, x, y)
-    gap, gap_low = exact_sum(smaller, -larger)
-    gap = select(x.eq(y), 0, gap)  # Equal infinities have no difference.
-    gap_low = select(fabs(gap_low) < 1, gap_low, 0)
-    if binary:
-        ratio = exp2(gap) * mul_add(gap_low, LN2, 1)
-        return mul_add(log1p_plus_ln2(ratio), 1 / LN2, larger)
-    return larger + log1p_plus_ln2(exp_of_sum(gap, gap_low))
-
-
-def logaddexp(x: Value, y: Value) -> Value:
-    return from_float64(log_of_sum(to_float64(x), to_float64(y), binary=False), x.dtype)
-
-
-def logaddexp2(x: Value, y: Value) -> Value:
-    return from_float64(log_of_sum(to_float64(x), to_float64(y), binary=True), x.dtype)

@@ -36,6 +36,7 @@ from eqsat.llvm.elementwise.instructions import (
     sign_is_set,
     sqrt,
 )
+from eqsat.llvm.elementwise.logaddexp import fast_logaddexp, logaddexp
 
 Emitter = Callable[..., Value | Result]
 
@@ -154,8 +155,8 @@ _ON_FLOATS: dict[str, Emitter] = {
     "log2": logarithm.log2,
     "log10": logarithm.log10,
     "log1p": logarithm.log1p,
-    "logaddexp": logarithm.logaddexp,
-    "logaddexp2": logarithm.logaddexp2,
+    "logaddexp": partial(logaddexp, binary=False),
+    "logaddexp2": partial(logaddexp, binary=True),
     "sin": trigonometric.sin,
     "cos": trigonometric.cos,
     "tan": trigonometric.tan,
@@ -186,8 +187,8 @@ _ON_FASTMATH_FLOATS: dict[str, Emitter] = {
     "pow": power.fast_power,
     "exp": exponential.fast_exp,
     "sigmoid": exponential.fast_sigmoid,
-    "logaddexp": partial(logarithm.log_of_sum, binary=False),
-    "logaddexp2": partial(logarithm.log_of_sum, binary=True),
+    "logaddexp": partial(fast_logaddexp, binary=False),
+    "logaddexp2": partial(fast_logaddexp, binary=True),
     "sin": trigonometric.fast_sin,
     "cos": trigonometric.fast_cos,
     "tanh": hyperbolic.fast_tanh,
@@ -251,6 +252,10 @@ def _table(dtype: DType, fastmath: bool, checked: bool) -> dict[str, Emitter]:
 def _emit_on_halves(op: str, operands: Sequence[Value], fastmath: bool) -> Value | Result:
     if op in _ON_HALVES:
         return _ON_HALVES[op](*operands)
+    if op == "sign" and operands[0].dtype == DType.BFLOAT16:
+        # Unlike NumPy's own types, ml_dtypes' keeps the sign of a zero.
+        x = half_precision.widen(operands[0])
+        return half_precision.narrow(copysign(floats.sign(x), x), DType.BFLOAT16)
     wide = [half_precision.widen(x) if x.dtype.is_float else x for x in operands]
     value = emit(op, wide, DType.FLOAT32, fastmath=fastmath).value
     return half_precision.narrow(value, operands[0].dtype) if value.dtype.is_float else value

@@ -5,7 +5,7 @@ import math
 from eqsat.ir import DType
 from eqsat.llvm.elementwise import coefficients
 from eqsat.llvm.elementwise.builder import Value
-from eqsat.llvm.elementwise.control import Values, rarely
+from eqsat.llvm.elementwise.control import Values, map_lanes_out_of_line, rarely
 from eqsat.llvm.elementwise.exponential import nearest_integer
 from eqsat.llvm.elementwise.extended import exact_product, exact_sum, ordered_sum, split_constant
 from eqsat.llvm.elementwise.huge_angles import reduce_huge_angle
@@ -48,16 +48,21 @@ def _subtract_quarter_turns(x: Value, n: Value) -> Value:
     return x
 
 
-def _merge(x: Value, huge: Values, usual: Values) -> Values:
-    mask = _is_huge(x)
-    return [select(mask, new, old) for new, old in zip(huge, usual, strict=True)]
+def _reduce_if_huge(x: Value, r: Value, quadrant: Value) -> Values:
+    def repair(x: Value, *usual: Value) -> Values:
+        huge = _is_huge(x)
+        return [select(huge, *pair) for pair in zip(reduce_huge_angle(x), usual, strict=True)]
+
+    return map_lanes_out_of_line(
+        "quarter_turns", repair, [x, r, quadrant], [r.dtype, quadrant.dtype]
+    )
 
 
 def _reduce(x: Value) -> Values:
     """r with |r| <= π/4, and an integer whose low bits are n."""
     n, quadrant = nearest_integer(x, 2 / math.pi)
     usual = [_subtract_quarter_turns(x, n), quadrant]
-    return rarely(_is_huge(x), usual, lambda: _merge(x, reduce_huge_angle(x), usual))
+    return rarely(_is_huge(x), usual, lambda: _reduce_if_huge(x, *usual))
 
 
 def _sin_excess(r: Value, square: Value) -> Value:
@@ -97,15 +102,23 @@ def tan(x: Value) -> Value:
         r, sum_low = exact_sum(r, product)
         lost = lost + (sum_low + product_low)
     r, lost = ordered_sum(r, lost)
-    usual = [r, quadrant, lost]
     r, quadrant, lost = rarely(
-        _is_huge(angle), usual, lambda: _merge(angle, [*reduce_huge_angle(angle), x.like(0)], usual)
+        _is_huge(angle),
+        [r, quadrant, lost],
+        lambda: [*_reduce_if_huge(angle, r, quadrant), select(_is_huge(angle), 0, lost)],
     )
     square = r * r
     sine = r + mul_add(r, _sin_excess(r, square), lost)
     cosine = 1 + mul_add(square, polynomial(square, coefficients.COS[x.dtype]), -r * lost)
     odd = signed_bits(_top_bit(quadrant, 0)) < 0
     return times_sign(select(odd, -cosine, sine) / select(odd, sine, cosine), x)
+
+
+def _half_turns_if_huge(x: Value, usual: Value, phase: Value) -> Values:
+    r, quadrant = reduce_huge_angle(x)
+    quadrant = quadrant + phase
+    r = select((quadrant & 1).ne(0), math.pi / 2 - fabs(r), r)
+    return [select(_is_huge(x), flip_sign(r, _top_bit(quadrant & 2, 1)), usual)]
 
 
 def _fast_sine(x: Value, phase: int) -> Value:
@@ -117,14 +130,12 @@ def _fast_sine(x: Value, phase: int) -> Value:
         half_turns, parity = nearest_integer(x, 1 / math.pi)
         n = half_turns + half_turns
     usual = flip_sign(_subtract_quarter_turns(x, n), _top_bit(parity, 0))
-
-    def reduce_huge() -> Values:
-        r, quadrant = reduce_huge_angle(x)
-        quadrant = quadrant + phase
-        r = select((quadrant & 1).ne(0), math.pi / 2 - fabs(r), r)
-        return _merge(x, [flip_sign(r, _top_bit(quadrant & 2, 1))], [usual])
-
-    (r,) = rarely(_is_huge(x), [usual], reduce_huge)
+    operands = [x, usual, parity.like(phase)]
+    (r,) = rarely(
+        _is_huge(x),
+        [usual],
+        lambda: map_lanes_out_of_line("half_turns", _half_turns_if_huge, operands, [x.dtype]),
+    )
     return clamp(odd_polynomial(r, r * r, coefficients.SIN_WIDE[x.dtype]), -1, 1)
 
 
