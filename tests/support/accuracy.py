@@ -133,6 +133,7 @@ def worst_error(reference, operands, actual, *, judged=60, fastmath=False):
         estimate = reference.numpy(*wide)
         rounded = estimate.astype(actual.dtype)
         finite = np.all(np.isfinite(wide), axis=0) & np.isfinite(rounded)
+        nonzero = np.all(wide, axis=0)  # mpmath has no negative zero.
         errors = np.abs(actual - estimate) / _unit(estimate, info)
     special = ~finite | (estimate == 0)
     same = (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
@@ -145,7 +146,7 @@ def worst_error(reference, operands, actual, *, judged=60, fastmath=False):
     suspects = np.argsort(errors)[-judged:]
     if actual.dtype == np.float64 or reference.cancels:
         # NumPy is no judge of these. Where we agree with it, we may also share its error.
-        counted = finite & np.all(wide, axis=0) & (reference.cancels | ~special)
+        counted = finite & nonzero & (reference.cancels | ~special)
         if fastmath:
             counted &= np.abs(estimate) >= 3 * info.smallest_normal
         suspects = np.union1d(suspects, np.flatnonzero(counted)[:: len(errors) // judged + 1])

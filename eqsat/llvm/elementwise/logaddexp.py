@@ -84,6 +84,7 @@ def _near_zero(larger: Value, smaller: Value, estimate: Value, binary: bool) -> 
 
     Here `larger` is negative and the two terms are alike in size, about 2^n.
     """
+    # Despite rounding, n ln 2 must not fall below `smaller`, since r has no sign.
     n = intrinsic("ceil", smaller if binary else smaller * (1 / LN2) + 0.01)
     exponent = convert("fptosi", n, DType.INT64)
     # The magnitudes of `larger`, of `larger` / 2^n and of `smaller` - n ln 2.

@@ -115,6 +115,7 @@ def tan(x: Value) -> Value:
 
 
 def _half_turns_if_huge(x: Value, usual: Value, phase: Value) -> Values:
+    """An angle within ±π/2 that has the sine of x + phase π/2."""
     r, quadrant = reduce_huge_angle(x)
     quadrant = quadrant + phase
     r = select((quadrant & 1).ne(0), math.pi / 2 - fabs(r), r)

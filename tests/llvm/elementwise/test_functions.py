@@ -82,6 +82,15 @@ def test_literal_powers(n, dtype):
     assert worst_error(reference, [x], actual).ulps <= allowed
 
 
+@each_precision
+@pytest.mark.parametrize("base", [10, 0.5, 1, -2, 0, -math.inf])
+def test_literal_bases(base, dtype):
+    y = np.append(edge_floats(dtype), np.linspace(-200, 200, 1201, dtype=dtype.numpy))
+    reference = Reference(lambda y: np.power(float(base), y), lambda y: mp.power(base, y))
+    actual = Operator("pow", [(dtype, base), dtype], dtype, lanes=4)(y)
+    assert worst_error(reference, [y], actual).ulps <= 4
+
+
 def test_the_power_of_one_half_is_the_square_root_as_in_numpy():
     x = edge_floats(DType.FLOAT64)
     actual = Operator("pow", [DType.FLOAT64, (DType.FLOAT64, 0.5)], DType.FLOAT64)(x)
