@@ -58,7 +58,7 @@ def builtin_rule_files() -> list[Path]:
 
 @cache
 def builtin_rules() -> RuleSet:
-    """Return the rules that ship with eqsat. Every start-up loads them, so they are typed lazily."""
+    """Return the rules that ship with eqsat. Every start-up loads them, so typing waits."""
     reader = _FileReader()
     for path in builtin_rule_files():
         reader.read(_read(path), str(path))

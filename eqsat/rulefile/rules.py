@@ -12,6 +12,7 @@ from eqsat.ir import DType, Expr, FunctionDef, Shape, const, convert, var
 from eqsat.rulefile import guards
 from eqsat.rulefile.domains import Domain
 from eqsat.rulefile.scanner import Span
+from eqsat.rulefile.shapes import shape_objection
 from eqsat.rulefile.syntax import Phrase, Syntax
 
 Shapes = Mapping[str, Shape]
@@ -123,6 +124,8 @@ class _Typing:
         left, present = self.pattern(source), tuple(map(self.pattern, searched.values()))
         self._require_bound([target, *tests], [source, *searched.values()])
         right = self._result(target, left)
+        if self.rule.domain.tensor and (objection := shape_objection(left, right)):
+            raise source.error(objection)
         conditions = tuple(map(self._condition, tests))
         return Rewrite(self.rule, self.dtype, left, right, conditions, present)
 

@@ -1,0 +1,116 @@
+"""`eqsat check`: prove, test or refute each rule."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from eqsat.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from eqsat.prove.rules import RuleVerdict
+
+_RULES_PER_PROCESS = 16  # with fewer, starting a process costs more than it saves
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "check",
+        help="prove, test or refute rules",
+        description="Give each rule a status: proved, tested, assumed or refuted.",
+        epilog="example: eqsat check my.rules",
+    )
+    parser.add_argument("files", nargs="*", metavar="FILE", help="default: the built-in rules")
+    parser.add_argument("--json", action="store_true", help="print a JSON object for each rule")
+    parser.add_argument("--strict", action="store_true", help="exit with status 1 on a warning too")
+    parser.add_argument(
+        "--effort", type=float, default=1, metavar="N", help="let z3 try N times as long"
+    )
+    parser.add_argument(
+        "--jobs", type=int, metavar="N", help="processes; default: one for each core"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from eqsat.api.check import check_each, collect_rules
+
+    if args.jobs is not None and args.jobs < 1:
+        raise ArgumentError(f"--jobs must be at least 1, not {args.jobs}")
+    rules = collect_rules(args.files)
+    jobs = args.jobs or max(1, min(os.cpu_count() or 1, len(rules) // _RULES_PER_PROCESS))
+    width = min(32, max((len(rule.name) for rule in rules), default=0))
+    verdicts = []
+    with _progress_bar(len(rules)) as advance:
+        for verdict in check_each(rules, args.effort, jobs):
+            verdicts.append(verdict)
+            print(
+                json.dumps(_as_json(verdict)) if args.json else _as_line(verdict, width), flush=True
+            )
+            advance()
+    print(_totals(verdicts), file=sys.stderr)
+    return int(not all(verdicts) or (args.strict and any(v.warnings for v in verdicts)))
+
+
+@contextmanager
+def _progress_bar(total: int) -> Iterator[Callable[[], None]]:
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    console = Console(stderr=True, soft_wrap=True)
+    # Results go above the bar if they share its terminal, and are otherwise left alone.
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task("checking", total=total)
+        yield lambda: bar.advance(task)
+
+
+def _as_line(verdict: RuleVerdict, width: int) -> str:
+    warnings = "".join(f"; warning: {warning}" for warning in verdict.warnings)
+    return f"{verdict.name:{width}}  {verdict.status:7}  {verdict.detail}{warnings}"
+
+
+def _as_json(verdict: RuleVerdict) -> dict[str, Any]:
+    place, inputs = verdict.place, verdict.counterexample
+    return {
+        "name": verdict.name,
+        "status": verdict.status,
+        "detail": verdict.detail,
+        "domain": verdict.domain,
+        "file": place and place.source,
+        "line": place and place.line,
+        "dtypes": verdict.dtypes,
+        "counterexample": inputs and {name: _plain(value) for name, value in inputs.items()},
+        "values": verdict.values and _plain(verdict.values),
+        "warnings": verdict.warnings,
+    }
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no infinity or NaN, so those are text; an undefined value is null."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    return value if isinstance(value, int) else None
+
+
+def _totals(verdicts: Sequence[RuleVerdict]) -> str:
+    counts = Counter(str(verdict.status) for verdict in verdicts)
+    counts["with warnings"] = sum(bool(verdict.warnings) for verdict in verdicts)
+    parts = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    return f"{len(verdicts)} rule{'s' * (len(verdicts) != 1)}{': ' * bool(parts)}{parts}"

@@ -1,0 +1,128 @@
+"""Checks one rule for every dtype that its heading claims, and sums that up in one status."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from eqsat.errors import Place
+from eqsat.ir import DType, postorder
+from eqsat.prove import tensors
+from eqsat.prove.claims import inline_calls, rule_claim
+from eqsat.prove.decide import decide, satisfying_input
+from eqsat.prove.growth import growth_warning
+from eqsat.prove.verdicts import Status, Verdict
+from eqsat.rulefile import Rewrite, Rule, bound_kind, is_defined_test
+
+AnyRule = Rule | tensors.ProgrammedRule
+
+_NEVER_APPLIES = "no case was found to which it applies"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class RuleVerdict(Verdict):
+    """The verdict on a rule. `dtypes` has the status for each dtype that was looked at."""
+
+    name: str
+    domain: str
+    place: Place | None = None
+    dtypes: Mapping[DType, Status] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name} {super().__str__()}"
+
+
+def check_rule(rule: AnyRule, effort: float = 1) -> RuleVerdict:
+    """Prove, test or refute a rule. `effort` scales how long z3 may try."""
+    if not isinstance(rule, Rule):
+        verdict = tensors.check_programmed(rule)
+        domain = "tensor fastmath" if rule.fastmath else "tensor"
+        warnings = () if verdict.cases or not verdict else (_NEVER_APPLIES,)
+        return RuleVerdict(**vars(verdict), name=rule.name, domain=domain, warnings=warnings)
+    typed = _typed(rule)
+    by_dtype: dict[DType, Verdict] = {}
+    notes = _warnings(rule, list(typed.values()))
+    if opaque := _uninterpreted(next(iter(typed.values()))):
+        verdict = Verdict(Status.ASSUMED, f"{opaque} is uninterpreted")
+    elif rule.domain.tensor:
+        verdict = tensors.check_written(rule)
+        notes += [] if verdict.cases or not verdict else [_NEVER_APPLIES]
+    else:
+        by_dtype = _decide_each(typed, effort)
+        verdict = _summary(by_dtype, name_dtypes=len(typed) > 1)
+    return RuleVerdict(
+        **vars(verdict),
+        name=rule.name,
+        domain=rule.domain.name,
+        place=rule.place,
+        dtypes={dtype: each.status for dtype, each in by_dtype.items()},
+        warnings=tuple(notes),
+    )
+
+
+def _typed(rule: Rule) -> dict[DType, Sequence[Rewrite]]:
+    """The rewrites for each dtype, narrowest first. The reals need looking at only once."""
+    dtypes = sorted(rule.domain.dtypes, key=lambda dtype: dtype.bits)
+    typed = {dtype: rule.rewrites(dtype) for dtype in dtypes}
+    if rule.domain.fastmath:
+        return {DType.FLOAT64: rule.rewrites(DType.FLOAT64)}
+    return {dtype: rewrites for dtype, rewrites in typed.items() if rewrites}
+
+
+def _uninterpreted(rewrites: Sequence[Rewrite]) -> str | None:
+    terms = [term for r in rewrites for term in (r.left, r.right, *r.conditions)]
+    for node in postorder(map(inline_calls, terms)):
+        if node.op == "call" and not bound_kind(node) and not is_defined_test(node):
+            return str(node.attrs[0].name)
+    return None
+
+
+def _decide_each(typed: Mapping[DType, Sequence[Rewrite]], effort: float) -> dict[DType, Verdict]:
+    verdicts: dict[DType, Verdict] = {}
+    for dtype, rewrites in typed.items():
+        # What z3 could not do for a narrower type of the same kind, it will not do for this one.
+        hopeless = any(
+            verdict.status is Status.TESTED and _is_narrower(other, dtype)
+            for other, verdict in verdicts.items()
+        )
+        each = [decide(rule_claim(rewrite), 0 if hopeless else effort) for rewrite in rewrites]
+        verdicts[dtype] = max(each, key=lambda verdict: list(Status).index(verdict.status))
+        if not verdicts[dtype]:
+            from_right = verdicts[dtype] is not each[0]
+            note = "from right to left" if from_right else ""
+            verdicts[dtype] = replace(verdicts[dtype], method=note)
+            break
+    return verdicts
+
+
+def _is_narrower(one: DType, other: DType) -> bool:
+    same_kind = (one.is_float, one.is_signed) == (other.is_float, other.is_signed)
+    return same_kind and one.bits < other.bits and other is not DType.INDEX
+
+
+def _summary(verdicts: Mapping[DType, Verdict], name_dtypes: bool) -> Verdict:
+    last_dtype, last = list(verdicts.items())[-1]
+    if not name_dtypes:
+        return last
+    if not last:
+        return replace(last, method=f"for {last_dtype} {last.method}".strip())
+    proved = {d: v for d, v in verdicts.items() if v.status is Status.PROVED}
+    if len(proved) == len(verdicts):
+        return Verdict(Status.PROVED, " and ".join(sorted({v.method for v in proved.values()})))
+    tested = {d: v for d, v in verdicts.items() if d not in proved}
+    fewest = min(tested.values(), key=lambda verdict: verdict.cases)
+    parts = [f"all values of {', '.join(proved)}"] if proved else []
+    parts.append(f"{fewest.method} or more of {', '.join(tested)}")
+    return Verdict(Status.TESTED, "; ".join(parts), cases=fewest.cases)
+
+
+def _warnings(rule: Rule, typed: Sequence[Sequence[Rewrite]]) -> list[str]:
+    """What is wrong with a rule even if it is true."""
+    if rule.domain.tensor or _uninterpreted(typed[0]):
+        growth = growth_warning(typed[0], {})
+        return [growth] if growth else []
+    for rewrites in reversed(typed):
+        answer = satisfying_input(rule_claim(rewrites[0]))
+        if not answer.impossible:
+            growth = growth_warning(rewrites, answer.model or {})
+            return [growth] if growth else []
+    return ["its guard can never hold" if rule.syntax.guard else "its left side never has a value"]

@@ -1,0 +1,1 @@
+"""Encodes scalar terms for z3. Nothing outside this package imports z3."""

@@ -1,0 +1,128 @@
+"""Asks z3 whether some conditions can hold together.
+
+Effort is counted in z3's own steps, not seconds, so a busy machine gives the same answer.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import z3
+
+from eqsat.ir import DType, Expr, postorder
+from eqsat.prove.smt.division import with_lemmas
+from eqsat.prove.smt.encoder import Encoder
+from eqsat.prove.smt.integers import Integers
+from eqsat.prove.smt.reals import Reals
+from eqsat.prove.smt.unknowns import Unsupported
+
+MAX_NODES = 3000
+_MAX_DIVISIONS_FOR_LEMMAS = 40
+_STEPS = 1_000_000  # for each unit of effort: about a third of a second
+_WATCHDOG_MS = 20_000  # for each unit of effort; a few of z3's procedures do not count their steps
+_BIT_OPERATORS = frozenset(["bit_and", "bit_or", "bit_xor", "lshift", "rshift", "bitcast"])
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`impossible` is a proof. A `model` that is not `exact` may have guessed a function."""
+
+    impossible: bool = False
+    model: dict[Expr, Any] | None = None
+    exact: bool = False
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    effort: float
+    bits: bool = False
+    lemmas: bool = False
+    signs_only: bool = False
+    seed: int = 0
+
+
+def solve(
+    conditions: Sequence[Expr], variables: Sequence[Expr], real: bool, effort: float = 1
+) -> Answer:
+    """Try the encodings that suit the conditions in turn, until one gives an answer."""
+    nodes = postorder(conditions)
+    best = Answer()
+    for attempt in _attempts(nodes, real) if len(nodes) <= MAX_NODES else ():
+        try:
+            answer = _run(attempt, conditions, variables, real, attempt.effort * effort)
+        except Unsupported:
+            continue
+        if answer.impossible or answer.exact:
+            return answer
+        best = answer if answer.model else best
+        if answer.model and not attempt.signs_only and not _has_bit_operators(nodes):
+            break  # the other encodings leave the same functions opaque
+    return best
+
+
+def _has_bit_operators(nodes: list[Expr]) -> bool:
+    return any(node.op in _BIT_OPERATORS for node in nodes)
+
+
+def _attempts(nodes: list[Expr], real: bool) -> Iterator[_Attempt]:
+    dtypes = {node.dtype for node in nodes if node.op == "var"}
+    if real:
+        yield _Attempt(2)
+    elif any(dtype.is_float for dtype in dtypes):
+        if any(node.op in ("mul", "truediv") for node in nodes):
+            yield _Attempt(1, bits=True, signs_only=True)
+        yield _Attempt(8, bits=True)
+        if DType.INDEX in dtypes:
+            yield _Attempt(8)
+    elif any(dtype.is_integer for dtype in dtypes):
+        yield _Attempt(1, bits=True)
+        yield _Attempt(0.5, lemmas=True)
+    else:
+        if _has_bit_operators(nodes):
+            yield _Attempt(2, bits=True)
+        # Non-linear search is erratic: several short tries beat one long one.
+        yield _Attempt(0.05)
+        yield _Attempt(1, lemmas=True)
+        yield _Attempt(1, seed=1)
+        yield _Attempt(2, lemmas=True, seed=2)
+        yield _Attempt(4, lemmas=True, seed=3)
+        yield _Attempt(2, bits=True)
+
+
+def _run(
+    attempt: _Attempt,
+    conditions: Sequence[Expr],
+    variables: Sequence[Expr],
+    real: bool,
+    effort: float,
+) -> Answer:
+    encoder = Encoder(bits=attempt.bits, real=real, signs_only=attempt.signs_only)
+    unknowns = encoder.unknowns
+    for variable in variables:
+        encoder.encode(variable)
+    facts = [*map(encoder.encode, conditions), *unknowns.facts]
+    if isinstance(encoder.floats, Reals):
+        facts += encoder.floats.identities()
+    terms = [encoder.encode(variable) for variable in variables]
+    formula = z3.And(*facts, unknowns.context)
+    if attempt.lemmas and isinstance(encoder.integers, Integers):
+        divisions = list(encoder.integers.divisions.values())
+        if len(divisions) <= _MAX_DIVISIONS_FOR_LEMMAS:
+            formula, terms = with_lemmas(facts, divisions, terms)
+    solver = _solver(attempt, real, unknowns.context, effort)
+    solver.add(z3.simplify(formula, som=True) if attempt.bits else formula)
+    result = solver.check()
+    if result != z3.sat:
+        return Answer(impossible=result == z3.unsat)
+    model = solver.model()
+    values = [model.eval(term, model_completion=True) for term in terms]
+    inputs = {v: encoder.read(value, v.dtype) for v, value in zip(variables, values, strict=True)}
+    return Answer(model=inputs, exact=unknowns.exact)
+
+
+def _solver(attempt: _Attempt, real: bool, context: z3.Context, effort: float) -> z3.Solver:
+    # The general solver picks good tactics for bits and reals. For integers it adds timed ones.
+    solver = (z3.Solver if attempt.bits or real else z3.SimpleSolver)(ctx=context)
+    solver.set(rlimit=int(effort * _STEPS), timeout=int(max(effort, 1) * _WATCHDOG_MS))
+    solver.set(random_seed=attempt.seed, ctrl_c=False)
+    return solver

@@ -1,0 +1,140 @@
+"""Tests tensor rules on random shapes and data."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Protocol
+
+import numpy as np
+
+from eqsat.errors import Error
+from eqsat.ir import DType, Expr, Shape, evaluate, variables
+from eqsat.ir.interpreter import as_value
+from eqsat.prove import values
+from eqsat.prove.claims import inline_calls
+from eqsat.prove.comparison import Comparison
+from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
+from eqsat.rulefile import Rule
+
+_SHAPE_TRIALS = 400
+_ENOUGH_INSTANCES = 60
+_EXAMPLE_ROUNDS = 12
+_INPUTS_EACH = 4
+_SPECIAL_FLOATS = (math.inf, -math.inf, math.nan, -0.0)
+
+
+class ProgrammedRule(Protocol):
+    """A tensor rule written in Python, because it has to compute axes."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def fastmath(self) -> bool: ...
+
+    def examples(self, rng: np.random.Generator) -> Iterable[Expr]: ...
+
+    def apply(self, term: Expr, /) -> Iterable[Expr]: ...
+
+
+@dataclass(frozen=True)
+class _Instance:
+    comparison: Comparison
+    conditions: Sequence[Expr] = ()
+
+
+def check_written(rule: Rule) -> Verdict:
+    rng = np.random.default_rng(0)
+    return _test(islice(_written_instances(rule, rng), _ENOUGH_INSTANCES), rng, show_terms=False)
+
+
+def check_programmed(rule: ProgrammedRule) -> Verdict:
+    rng = np.random.default_rng(0)
+    return _test(_programmed_instances(rule, rng), rng, show_terms=True)
+
+
+def _written_instances(rule: Rule, rng: np.random.Generator) -> Iterator[_Instance]:
+    """The rule, typed for shapes that fit it. Small ones come first, for small counterexamples."""
+    dtypes = [DType.FLOAT64] if rule.domain.fastmath else rule.domain.dtypes
+    for trial in range(_SHAPE_TRIALS):
+        shapes = _random_shapes(rule.syntax.left.variables, rng, largest=2 + trial // 40 % 3)
+        try:
+            rewrites = rule.rewrites(dtypes[trial % len(dtypes)], shapes)
+        except Error:
+            continue
+        for rewrite in rewrites:
+            sides = inline_calls(rewrite.left), inline_calls(rewrite.right)
+            yield _Instance(Comparison(*sides, rule.domain.fastmath), rewrite.conditions)
+
+
+def _random_shapes(
+    names: Iterable[str], rng: np.random.Generator, largest: int
+) -> dict[str, Shape]:
+    smallest = largest if rng.random() < 0.4 else 1  # equal sizes fit any product
+    usual_rank = rng.choice([1, 2, 2, 2, 3, 4])
+    ranks = {name: usual_rank if rng.random() < 0.7 else rng.integers(0, 4) for name in names}
+    return {
+        n: tuple(rng.integers(smallest, largest + 1, rank).tolist()) for n, rank in ranks.items()
+    }
+
+
+def _programmed_instances(rule: ProgrammedRule, rng: np.random.Generator) -> Iterator[_Instance]:
+    for _ in range(_EXAMPLE_ROUNDS):
+        for before in rule.examples(rng):
+            for after in rule.apply(before):
+                yield _Instance(Comparison(before, after, rule.fastmath))
+
+
+def _test(instances: Iterator[_Instance], rng: np.random.Generator, show_terms: bool) -> Verdict:
+    cases = 0
+    for instance in instances:
+        comparison = instance.comparison
+        note = f"{comparison.left} => {comparison.right}" if show_terms else ""
+        for attempt in range(_INPUTS_EACH):
+            inputs = _random_inputs(comparison, rng, edges=attempt >= _INPUTS_EACH // 2)
+            named = {variable.name: value for variable, value in inputs.items()}
+            left, right = comparison.values(inputs)
+            if isinstance(left, Undefined) or not _hold(instance.conditions, named):
+                continue
+            cases += 1
+            retyped = comparison.left.dtype is not comparison.right.dtype
+            if (
+                retyped
+                or isinstance(right, Undefined)
+                or not comparison.matches(inputs, left, right)
+            ):
+                return refuted(named, left, right, note)
+    return Verdict(Status.TESTED, f"{cases:,} cases of random shapes and data", cases=cases)
+
+
+def _hold(conditions: Sequence[Expr], named: dict[str, Any]) -> bool:
+    try:
+        return all(evaluate(condition, named) for condition in conditions)
+    except Error:
+        return False
+
+
+def _random_inputs(
+    comparison: Comparison, rng: np.random.Generator, edges: bool
+) -> dict[Expr, Any]:
+    terms = [comparison.left, comparison.right]
+    inputs = {v: values.into_bounds(int(rng.integers(4)), v) for v in values.size_variables(terms)}
+    for variable in variables(terms).values():
+        if variable not in inputs:
+            shape = values.concrete_shape(variable, inputs)
+            elements = _random_elements(variable, math.prod(shape), comparison, rng, edges)
+            inputs[variable] = as_value(elements.reshape(shape)[()], variable.dtype)
+    return inputs
+
+
+def _random_elements(
+    variable: Expr, count: int, comparison: Comparison, rng: np.random.Generator, edges: bool
+) -> values.Column:
+    if not variable.dtype.is_float or (edges and not comparison.rounds_freely):
+        small, mixed = np.split(values.random_values(variable, rng, 2 * count), 2)
+        return mixed if edges else small
+    elements = values.moderate_floats(variable.dtype, rng, count)
+    if edges and count and not comparison.fastmath:
+        elements[rng.integers(count)] = rng.choice(_SPECIAL_FLOATS)
+    return elements
