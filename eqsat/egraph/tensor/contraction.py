@@ -5,7 +5,7 @@ the matrix product in `sum(A[:, :, None] * B, axis=1)`.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,13 +103,13 @@ class Einsum:
     def _path(self) -> list[tuple[int, ...]]:
         if len(self.factors) < 3:
             return [tuple(range(len(self.factors)))]
-        operands: list[object] = []
+        operands: list[Any] = []
         for _, labels in self.factors:
             sizes = [min(max(nominal_size(self.sizes[label]), 1), 2**15) for label in labels]
             operands += [np.broadcast_to(False, sizes), labels]
         output = [label for label in self.output if any(label in f.labels for f in self.factors)]
         search = "optimal" if len(self.factors) <= _OPTIMAL_UP_TO else "greedy"
-        path = np.einsum_path(*operands, output, optimize=(search, 2**62))[0]  # type: ignore[call-overload]
+        path = np.einsum_path(*operands, output, optimize=(search, 2**62))[0]
         return list(path[1:])
 
     def _contract(self, left: Factor, right: Factor, needed: list[Label]) -> Factor:

@@ -88,10 +88,10 @@ class _Form:
 
     def _scale(self, term: Expr, polynomial: Polynomial, factor: Polynomial) -> Polynomial:
         """Multiply; a sum stays whole unless the factor is a number, or we are expanding."""
-        if len(polynomial) > 1 and factor.keys() - {_ONE}:
-            if not self.expand or len(polynomial) * len(factor) > MAX_EXPANDED_TERMS:
-                self.kept_a_product_of_sums = True
-                polynomial = self._atom(term)
+        may_expand = self.expand and len(polynomial) * len(factor) <= MAX_EXPANDED_TERMS
+        if len(polynomial) > 1 and factor.keys() - {_ONE} and not may_expand:
+            self.kept_a_product_of_sums = True
+            polynomial = self._atom(term)
         return _checked(_product(polynomial, factor), polynomial, factor)
 
     def _power(self, base: Expr, exponent: int) -> Polynomial:
