@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from eqsat.ir import DType
+from eqsat.ir.operators import COMPARISONS
 from eqsat.llvm.elementwise import Result, Value, emit
 from eqsat.llvm.ranges import ANY, NARROW, Range, result_range
 from eqsat.llvm.vectors import lane_numbers, resize
@@ -19,9 +20,10 @@ from eqsat.llvm.writer import Placed, Writer
 RING_OPERATORS = frozenset(["add", "sub", "mul", "neg"])
 
 # On operands and a result that fit in 32 bits, these mean the same for int32 as for index.
-_NARROWABLE = RING_OPERATORS | frozenset(
-    ["floordiv", "mod", "trunc_div", "trunc_mod", "min", "max", "abs", "where", "bit_and", "bit_or", "bit_xor", "rshift", "lt", "le", "gt", "ge", "eq", "ne", "cast", "float"]
-)
+_NARROWABLE = RING_OPERATORS | {
+    "floordiv", "mod", "trunc_div", "trunc_mod", "min", "max", "abs", "where", "cast", "float",
+    "bit_and", "bit_or", "bit_xor", "rshift", *COMPARISONS,
+}  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from eqsat.llvm.arithmetic import Linear, Term, number
 from eqsat.llvm.buffers import Buffer, word_address, write
 from eqsat.llvm.elementwise import Value
 from eqsat.llvm.frame import Frame
-from eqsat.llvm.runtime import WRITEABLE
+from eqsat.llvm.runtime import DTYPE_SYMBOL, WRITEABLE
 
 
 def global_object(frame: Frame, name: str) -> str:
@@ -18,7 +18,7 @@ def global_object(frame: Frame, name: str) -> str:
 
 
 def dtype_object(frame: Frame, dtype: DType) -> str:
-    return global_object(frame, f"eqsat_dtype_{dtype}")
+    return global_object(frame, DTYPE_SYMBOL + dtype)
 
 
 def new_reference(frame: Frame, pointer: str) -> str:

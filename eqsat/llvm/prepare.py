@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from eqsat.errors import LimitError
-from eqsat.ir import Expr, const, make, postorder, rewrite
-from eqsat.ir.sizes import canonical, is_nonnegative, size_expr
+from eqsat.ir import Expr, make, postorder, rewrite
+from eqsat.ir.sizes import is_nonnegative, size_expr
 from eqsat.ir.statements import Function, Layout, Module, Stmt, Store, transform, walk
+from eqsat.loops.indices import ZERO, Ranges, minus, plus, times
 
 
 def prepare(module: Module) -> Module:
@@ -40,18 +40,15 @@ def _recombined(buffer: Expr, layout: Layout, indices: list[Expr]) -> list[Expr]
     """Turn x[f // m, f % m] into x[0, f]: the same address, and visibly contiguous."""
     dense = layout.order[len(indices) - layout.dense :]
     packed = [indices[axis] for axis in dense]
-    if len(dense) < 2 or not _divisions(packed) or any(index.shape for index in indices):
+    if len(dense) < 2 or not _divisions(packed) or not all(map(Ranges.knows, packed)):
         return indices
-    offset = const(0)
+    offset = ZERO
     for axis in dense:
-        offset = offset * buffer.shape[axis] + indices[axis]
-    try:
-        flat = size_expr(canonical(rewrite([offset], _as_quotients)[0]))
-    except LimitError:
-        return indices
+        offset = plus(times(offset, size_expr(buffer.shape[axis])), indices[axis])
+    flat = Ranges({}).simplify(rewrite([offset], _as_quotients)[0])
     if _divisions([flat]) >= _divisions(packed):
         return indices
-    moved = dict.fromkeys(dense, const(0)) | {dense[-1]: flat}
+    moved = dict.fromkeys(dense, ZERO) | {dense[-1]: flat}
     return [moved.get(axis, index) for axis, index in enumerate(indices)]
 
 
@@ -60,14 +57,11 @@ def _divisions(indices: list[Expr]) -> int:
 
 
 def _as_quotients(node: Expr) -> Expr | None:
-    if node.dtype != "index" or node.op not in ("mod", "floordiv"):
+    """Spell remainders with quotients, and nested quotients as one, so that like terms cancel."""
+    if node.op not in ("mod", "floordiv"):
         return None
     dividend, divisor = node.args
-    quotient = _quotient(dividend, divisor)
-    return dividend - divisor * quotient if node.op == "mod" else quotient
-
-
-def _quotient(dividend: Expr, divisor: Expr) -> Expr:
+    quotient = make("floordiv", node.args)
     if dividend.op == "floordiv" and is_nonnegative(divisor):
-        dividend, divisor = dividend.args[0], dividend.args[1] * divisor
-    return size_expr(canonical(dividend)) // size_expr(canonical(divisor))
+        quotient = make("floordiv", [dividend.args[0], times(dividend.args[1], divisor)])
+    return minus(dividend, times(divisor, quotient)) if node.op == "mod" else quotient

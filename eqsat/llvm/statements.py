@@ -68,8 +68,7 @@ def _new_frame(program: Program, function: Function, *, is_callee: bool) -> Fram
 
 
 def write_block(frame: Frame, body: Block) -> None:
-    for stmt in body.stmts:
-        _write_statement(frame, stmt)
+    _write_statement(frame, body)
     flush(frame)
 
 
@@ -78,15 +77,18 @@ def _write_statement(frame: Frame, stmt: Stmt) -> None:
         case Block(stmts):
             for each in stmts:
                 _write_statement(frame, each)
+            for variable in (variable for each in stmts for variable in each.binds):
+                frame.names.pop(variable, None)
         case Let(variable, value):
             frame.names[variable] = with_bounds(evaluate(frame, [value])[0], variable)
-        case Store(buffer, indices, value, combine, atomic):
+        case Store(_, indices, value):
             term, *subscripts = evaluate(frame, [value], indices)
-            store(frame, frame.buffer(buffer), subscripts, term, combine, atomic)
+            store(frame, stmt, subscripts, term)
         case Allocate(buffer):
             frame.names[buffer] = allocate(frame, buffer, escapes=buffer in frame.returned)
         case For():
             _write_for(frame, stmt)
+            frame.names.pop(stmt.var, None)
         case _:
             flush(frame)
             _write_control(frame, stmt)

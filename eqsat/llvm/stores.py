@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from eqsat.ir import DType, identity
+from eqsat.ir.statements import Store
 from eqsat.llvm.arithmetic import Linear, Term, lanes_of, number
 from eqsat.llvm.buffers import (
     Buffer,
@@ -44,16 +45,12 @@ class Accumulator:
     used: str
 
 
-def store(
-    frame: Frame,
-    buffer: Buffer,
-    indices: Sequence[Term],
-    term: Term,
-    combine: str | None = None,
-    atomic: bool = False,
-) -> None:
+def store(frame: Frame, stmt: Store, indices: Sequence[Term], term: Term) -> None:
+    """Write a statement whose subscripts and value have been evaluated."""
+    buffer, combine, atomic = frame.buffer(stmt.buffer), stmt.combine, stmt.atomic
     offset = buffer.offset(frame.arithmetic, indices)
-    lanes = frame.vector.lanes if frame.vector else lanes_of(offset)
+    explicit = [size for index in stmt.indices for size in index.shape if isinstance(size, int)]
+    lanes = frame.vector.lanes if frame.vector else max(explicit, default=1)
     if lanes_of(offset) == lanes_of(term) == buffer.lanes == 1 and not combine:
         lanes = 1
     value = frame.arithmetic.value(term, lanes)
@@ -211,11 +208,10 @@ def _reduce(
 ) -> None:
     """Combine every active lane into one element."""
     writer, loop, place = frame.writer, frame.vector, frame.arithmetic.place(offset, 1)
-    assert loop is not None
     neutral = writer.constant(_neutral(combine, value.dtype), value.dtype, value.lanes)
-    if loop.mask is not None:
-        value = select(loop.mask, value, neutral)
-    if place.depth >= loop.body_depth or buffer.region in loop.loaded:
+    if frame.mask is not None:
+        value = select(frame.mask, value, neutral)
+    if loop is None or place.depth >= loop.body_depth or buffer.region in loop.loaded:
         _update(frame, buffer, place.value, _fold(frame, value, combine), combine, atomic)
         return
     key = (buffer, place.value.ref, combine, atomic)

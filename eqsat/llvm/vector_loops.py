@@ -17,7 +17,7 @@ from eqsat.llvm.work import operation_count
 MOST_LANES = 256
 # Several registers at once hide latency, but multiply the code. A body with more operations
 # than this has enough independent work of its own.
-_MOST_OPERATIONS = {4: 60, 2: 400}
+_MOST_OPERATIONS = {4: 80, 2: 600}
 
 WriteBody = Callable[[Frame, Block], None]
 

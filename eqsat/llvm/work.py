@@ -6,32 +6,21 @@ from eqsat.llvm.arithmetic import Linear, number
 from eqsat.llvm.buffers import Buffer
 from eqsat.llvm.expressions import evaluate_regardless
 from eqsat.llvm.frame import Frame
+from eqsat.loops.costs import operator_cost
 
 # The unit is one cheap operator on one lane of a vector. This many take about ten microseconds.
-_LONG = 200_000
+_LONG = 1 << 17
 _SCALAR_FACTOR = 4
-
-_CHEAP = frozenset(
-    ["add", "sub", "mul", "neg", "abs", "min", "max", "fmin", "fmax", "fma", "lt", "le", "gt", "ge", "eq", "ne", "and", "or", "not", "where", "cast", "bitcast", "float", "narrow", "bit_and", "bit_or", "bit_xor", "invert", "lshift", "rshift", "floor", "ceil", "round", "trunc", "sign", "copysign", "isnan", "isinf", "isfinite", "signbit", "load", "wrap_index"]
-)
-_DIVISIONS = frozenset(["truediv", "sqrt", "rsqrt", "floordiv", "mod", "trunc_div", "trunc_mod"])
 
 
 def operation_count(exprs: list[Expr]) -> int:
     """About how many instructions the expressions take, subscripts aside."""
-    return sum(
-        1 if node.op in _CHEAP else 4 if node.op in _DIVISIONS else 25
-        for node in postorder(exprs, stop=lambda node: node.op == "load")
-        if node.args
-    )
+    return sum(map(operator_cost, postorder(exprs, stop=lambda node: node.op == "load")))
 
 
 def is_long(frame: Frame, stmt: Stmt) -> Linear:
     """One if a statement is likely to take long, and otherwise zero."""
-    names, frame.names = frame.names, dict(frame.names)
-    work = _work(frame, stmt, _SCALAR_FACTOR)
-    frame.names = names
-    return frame.arithmetic.scalar("floordiv", work, number(_LONG))
+    return frame.arithmetic.scalar("floordiv", _work(frame, stmt, _SCALAR_FACTOR), number(_LONG))
 
 
 def _work(frame: Frame, stmt: Stmt, factor: int) -> Linear:
@@ -39,7 +28,9 @@ def _work(frame: Frame, stmt: Stmt, factor: int) -> Linear:
     scalar = frame.arithmetic.scalar
     if isinstance(stmt, While | Call | ExternalCall):
         return number(_LONG)
-    trips = number(1)
+    trips, outer = number(1), frame.names
+    if stmt.children:
+        frame.names = dict(outer)
     if isinstance(stmt, For):
         trips = _trips(frame, stmt)
         factor = 1 if stmt.kind is LoopKind.VECTOR else factor
@@ -48,6 +39,7 @@ def _work(frame: Frame, stmt: Stmt, factor: int) -> Linear:
     total = number(factor * (operation_count(stmt.reads) + len(stmt.buffers) + len(stmt.binds)))
     for child in stmt.children:
         total = scalar("add", total, _work(frame, child, factor))
+    frame.names = outer
     return _saturated(frame, scalar("mul", total, trips))
 
 

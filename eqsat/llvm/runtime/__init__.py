@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -27,6 +28,7 @@ OWNS_DATA = 0x4
 ALIGNED = 0x100
 WRITEABLE = 0x400
 
+DTYPE_SYMBOL = "eqsat_dtype_"
 MOST_THREADS = 256
 LARGEST_BLOCK = 1 << 46
 # Python gives each of its threads at least a megabyte of stack.
@@ -35,7 +37,6 @@ STACK_BUDGET = 768 << 10
 # Positions in NumPy's table of C functions, which its ABI fixes.
 _NUMPY_FUNCTIONS = {
     "PyArray_Scalar": 60,
-    "PyArray_ScalarAsCtype": 62,
     "PyArray_NewFromDescr": 94,
     "PyArray_EquivTypes": 182,
 }
@@ -129,6 +130,8 @@ def _resolve(text: str, known: dict[str, int]) -> dict[str, int]:
         name = function or variable
         if name in known:
             addresses[name] = known[name]
+        elif name.startswith(DTYPE_SYMBOL):
+            addresses[name] = id(DType(name.removeprefix(DTYPE_SYMBOL)).numpy)
         elif name.startswith("Py"):
             addresses[name] = ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
     return addresses
@@ -144,15 +147,12 @@ def _process_symbols() -> dict[str, int]:
         "false": False,
         "not_implemented": NotImplemented,
         "none": None,
-        **{f"eqsat_dtype_{dtype}": dtype.numpy for dtype in DType},
     }
     return {name: id(value) for name, value in objects.items()} | _numpy_symbols()
 
 
 def _numpy_symbols() -> dict[str, int]:
-    from numpy._core import _multiarray_umath
-
-    table = _capsule_words(id(_multiarray_umath._ARRAY_API), None)
+    table = _capsule_words(id(import_module("numpy._core._multiarray_umath")._ARRAY_API), None)
     handler = ctypes.c_void_p.from_address(table[_NUMPY_DEFAULT_HANDLER]).value or 0
     # After the handler's name and version: context, malloc, calloc, realloc, free.
     allocator = _capsule_words(handler, _HANDLER_CAPSULE_NAME)[16:21]

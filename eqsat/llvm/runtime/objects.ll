@@ -27,7 +27,6 @@
 
 declare ptr @PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
 declare i8 @PyArray_EquivTypes(ptr, ptr)
-declare void @PyArray_ScalarAsCtype(ptr, ptr)
 declare double @PyFloat_AsDouble(ptr)
 declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
 declare ptr @PyLong_AsVoidPtr(ptr)
@@ -310,13 +309,16 @@ try_scalar:
   %is_scalar = icmp eq ptr %type, %scalar_type
   br i1 %is_scalar, label %numpy_scalar, label %try_array
 numpy_scalar:
-  call void @PyArray_ScalarAsCtype(ptr %object, ptr %out)
-  ret i1 true
+  %inline = getelementptr i8, ptr %object, i64 $object_header
+  br label %copy
 try_array:
   %is_array = call i1 @eqsat_read_array(ptr %object, ptr %dtype, i32 0, i32 0, ptr %view)
   br i1 %is_array, label %array, label %refuse
 array:
-  %data = load ptr, ptr %view
+  %held = load ptr, ptr %view
+  br label %copy
+copy:
+  %data = phi ptr [%inline, %numpy_scalar], [%held, %array]
   %item_size = call i64 @item_size(ptr %dtype)
   call void @llvm.memcpy.p0.p0.i64(ptr %out, ptr %data, i64 %item_size, i1 false)
   ret i1 true
