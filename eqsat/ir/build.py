@@ -26,6 +26,9 @@ SYMBOLS = {
 
 # On Python's own scalars these give Python's own scalars; NumPy's functions do not.
 _PYTHON_OPERATORS = frozenset([*SYMBOLS, "abs", "min", "max", "where"])
+_CLOSED = {
+    op: ELEMENTWISE[op].dtypes for op in ("add", "sub", "mul", "floordiv", "mod", "min", "max")
+}
 
 
 def make(op: str, args: Sequence[Expr], attrs: tuple[Any, ...] = ()) -> Expr:
@@ -39,6 +42,11 @@ def make(op: str, args: Sequence[Expr], attrs: tuple[Any, ...] = ()) -> Expr:
     node = find(key)
     if node is not None:
         return node
+    if op in _CLOSED and len(args) == 2:  # the commonest case, without the general checks
+        left, right = args
+        if left.dtype is right.dtype and left.shape == right.shape and left.dtype in _CLOSED[op]:
+            weak = left.weak and right.weak
+            return intern(key, args, attrs, left.dtype, left.shape, weak)
     dtype, shape = _type_of(op, args, attrs)
     if (shortcut := _SHORTCUTS.get(op)) and (simpler := shortcut(args[0], *attrs)) is not None:
         return simpler

@@ -1,30 +1,25 @@
 """The expression node: typed, immutable and hash-consed.
 
 Equal expressions are one object, so `==` and `hash` take constant time at any depth. The methods
-import the modules that do their work when called, since those modules all build on this one.
+reach the modules that do their work through the package, since those all build on this one.
 """
 
 from __future__ import annotations
 
-import os
-import threading
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, TypeAlias
 
+from eqsat import ir
 from eqsat.errors import TypeCheckError
 from eqsat.ir.types import DType
+from eqsat.locks import process_lock
 
 Bounds: TypeAlias = tuple[int | None, int | None]
 
 
 def _operator(op: str) -> Callable[..., Expr]:
-    def method(*operands: Any) -> Expr:
-        from eqsat.ir.promotion import apply
-
-        return apply(op, *operands)
-
-    return method
+    return lambda *operands: ir.promotion.apply(op, *operands)
 
 
 def _operators(op: str) -> tuple[Callable[..., Expr], Callable[..., Expr]]:
@@ -80,33 +75,23 @@ class Expr:
     @property
     def vars(self) -> dict[str, Expr]:
         """The variables by name, symbolic sizes included."""
-        from eqsat.ir.walk import variables
-
-        return variables([self])
+        return ir.walk.variables([self])
 
     @property
     def T(self) -> Expr:
-        from eqsat.ir.tensors import transpose
-
-        return transpose(self)
+        return ir.tensors.transpose(self)
 
     def with_args(self, args: tuple[Expr, ...] | list[Expr]) -> Expr:
         """Return the same operator on other operands."""
-        from eqsat.ir.build import make
-
-        return make(self.op, args, self.attrs) if self.args else self
+        return ir.build.make(self.op, args, self.attrs) if self.args else self
 
     def rewrite(self, function: Callable[[Expr], Any]) -> Expr:
         """Rebuild bottom-up, replacing each node by `function(node)`; None keeps the node."""
-        from eqsat.ir.walk import rewrite
-
-        return rewrite([self], function)[0]
+        return ir.walk.rewrite([self], function)[0]
 
     def substitute(self, replacements: Mapping[Any, Any]) -> Expr:
         """Replace subterms, or variables given by name, all at once."""
-        from eqsat.ir.walk import substitute
-
-        return substitute([self], replacements)[0]
+        return ir.walk.substitute([self], replacements)[0]
 
     __add__, __radd__ = _operators("add")
     __sub__, __rsub__ = _operators("sub")
@@ -133,9 +118,7 @@ class Expr:
         return self
 
     def __getitem__(self, key: Any) -> Expr:
-        from eqsat.ir.indexing import getitem
-
-        return getitem(self, key)
+        return ir.indexing.getitem(self, key)
 
     __iter__ = None  # or Python would iterate through __getitem__ without end
 
@@ -152,14 +135,10 @@ class Expr:
         raise AttributeError("expressions are immutable")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from eqsat.ir.walk import flatten, unflatten
-
-        return unflatten, (flatten(self),)
+        return ir.walk.unflatten, (ir.walk.flatten(self),)
 
     def __str__(self) -> str:
-        from eqsat.ir.printer import show
-
-        return show(self)
+        return ir.printer.show(self)
 
     def __repr__(self) -> str:
         return str(self)
@@ -183,16 +162,30 @@ class Const(Expr):
         return hash(self.attrs[0])
 
 
-_nodes: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire,
-        after_in_parent=_lock.release,
-        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+class _Entry(weakref.ref[Expr]):
+    """A node's place in the table, which it leaves when it dies."""
 
-find = _nodes.get
+    __slots__ = ("key",)
+    key: tuple[Any, ...]
+
+
+# A WeakValueDictionary would do, at twice the cost of every node that is built.
+_table: dict[tuple[Any, ...], _Entry] = {}
+_lock = process_lock()
+_set_op, _set_args, _set_attrs, _set_dtype, _set_shape, _set_weak = (
+    vars(Expr)[slot].__set__ for slot in ("op", "args", "attrs", "dtype", "shape", "weak")
+)
+_remove_if_dead = vars(weakref)["_remove_dead_weakref"]  # atomic, so it needs no lock
+
+
+def _forget(entry: _Entry, remove_if_dead: Any = _remove_if_dead, table: Any = _table) -> None:
+    # The defaults outlive this module's globals when the interpreter exits.
+    remove_if_dead(table, entry.key)
+
+
+def find(key: tuple[Any, ...]) -> Expr | None:
+    entry = _table.get(key)
+    return None if entry is None else entry()
 
 
 def intern(
@@ -205,12 +198,16 @@ def intern(
 ) -> Expr:
     """Return the one node with this key, whose first item is the operator. Nothing is checked."""
     node = object.__new__(Const if key[0] == "const" else Expr)
-    assign = object.__setattr__
-    assign(node, "op", key[0])
-    assign(node, "args", args)
-    assign(node, "attrs", attrs)
-    assign(node, "dtype", dtype)
-    assign(node, "shape", shape)
-    assign(node, "weak", weak)
+    _set_op(node, key[0])
+    _set_args(node, args)
+    _set_attrs(node, attrs)
+    _set_dtype(node, dtype)
+    _set_shape(node, shape)
+    _set_weak(node, weak)
+    entry = _Entry(node, _forget)
+    entry.key = key
     with _lock:
-        return _nodes.setdefault(key, node)
+        existing = _table.setdefault(key, entry)()
+        if existing is None:
+            _table[key] = entry
+    return node if existing is None else existing

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from eqsat import ir
 from eqsat.errors import TypeCheckError
 from eqsat.ir.expr import Bounds, Expr, Size, find, intern
 from eqsat.ir.types import DType, as_dtype
 
 FLOAT_LITERALS = {"inf": math.inf, "nan": math.nan}
 PYTHON_DTYPES = (DType.BOOL, DType.INDEX, DType.FLOAT64)
+_INDEX = DType.INDEX
 
 
 def var(
@@ -28,10 +30,13 @@ def var(
     A size in `shape` is an int, an index expression, or the name of a symbolic size. `bounds` are
     inclusive, None is unbounded, and only integer types have them.
     """
-    from eqsat.ir.sizes import as_shape
-
     name, dtype = _checked_name(name), as_dtype(dtype)
-    attrs = (name, dtype, as_shape(shape), _checked_bounds(name, dtype, bounds))
+    attrs = (
+        name,
+        dtype,
+        ir.sizes.as_shape(shape) if shape != () else (),
+        _checked_bounds(name, dtype, bounds),
+    )
     return intern(("var", (), attrs), (), attrs, dtype, attrs[2], dtype is DType.INDEX)
 
 
@@ -73,6 +78,10 @@ def const(value: Any, dtype: Any = None) -> Expr:
 
     Without a dtype, a Python int is an index and a NumPy scalar keeps its own.
     """
+    if type(value) is int and (dtype is None or dtype is _INDEX):  # by far the commonest
+        key: tuple[Any, ...] = ("const", _INDEX, value)
+        node = find(key)
+        return intern(key, (), (value, _INDEX), _INDEX, (), True) if node is None else node
     if type(dtype) is not DType:
         dtype = _dtype_of(value) if dtype is None else as_dtype(dtype)
     if dtype.is_float:

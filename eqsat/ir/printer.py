@@ -1,17 +1,18 @@
 """Writes expressions as text, with the fewest parentheses, so that the parser reads them back."""
 
-import ast
 import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from eqsat.errors import LimitError
 from eqsat.ir.build import SYMBOLS
 from eqsat.ir.expr import Expr
 from eqsat.ir.functions import REDUCTION_NAMES, SCAN_NAMES
 from eqsat.ir.leaves import const
 from eqsat.ir.operators import COMPARISONS, CONVERSIONS, ELEMENTWISE, promoted_operands
+from eqsat.ir.source import Source
 from eqsat.ir.tensors import accumulator_dtype
 from eqsat.ir.walk import postorder
 
@@ -60,12 +61,19 @@ def _inline(nodes: list[Expr]) -> str | None:
         if node.args and len(texts[node].text) > MAX_INLINE_LENGTH:
             return None
     text = texts[nodes[-1]].text
-    if len(nodes) > _SAFE_DEPTH:
+    if len(nodes) > _SAFE_DEPTH and _depth(nodes) > _SAFE_DEPTH:
         try:
-            ast.parse(text)
-        except (SyntaxError, RecursionError, MemoryError):
+            Source(text, "<expression>").parse()
+        except LimitError:
             return None
     return text
+
+
+def _depth(nodes: list[Expr]) -> int:
+    depths: dict[Expr, int] = {}
+    for node in nodes:
+        depths[node] = 1 + max([depths[arg] for arg in node.args], default=0)
+    return depths[nodes[-1]]
 
 
 def _with_shorthand(nodes: list[Expr], reserved: Iterable[str]) -> list[str]:
@@ -103,6 +111,8 @@ def _render(node: Expr, texts: dict[Expr, _Text]) -> _Text:
 
 def _operand_texts(node: Expr, texts: dict[Expr, _Text]) -> list[_Text]:
     """Leave out the dtype of a literal, or of an index, where another operand implies it."""
+    if node.op in SYMBOLS and node.args[0].weak:
+        return [texts[arg] for arg in node.args]
     peers: Sequence[Expr] = ()
     if node.op in ELEMENTWISE or node.op in ("call", "ramp"):
         peers = promoted_operands(node.op, node.args)

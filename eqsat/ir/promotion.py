@@ -111,6 +111,14 @@ def apply(op: str, *operands: Any) -> Expr:
     if op in ("and", "or", "not"):
         return make(op, [as_condition(operand, f"an operand of `{op}`") for operand in operands])
     args = [as_expr(operand) for operand in operands]
+    dtype = args[0].dtype
+    if (
+        dtype is args[-1].dtype
+        and len(args) < 3
+        and dtype in ELEMENTWISE[op].dtypes
+        and op != "ldexp"
+    ):
+        return make(op, args)
     if op == "ldexp":
         return _ldexp(*args)
     dtype = result_dtype(args)
@@ -132,7 +140,7 @@ def apply(op: str, *operands: Any) -> Expr:
 def _operand_dtype(op: str, args: list[Expr], dtype: DType) -> DType:
     """Return the dtype in which NumPy computes `op`, given the one that `args` promote to."""
     accepted = ELEMENTWISE[op].dtypes
-    if dtype in accepted and (dtype.is_float or DType.INT8 in accepted or op != "truediv"):
+    if dtype in accepted:
         return dtype
     all_weak = all(arg.weak for arg in args)
     if op == "truediv":
