@@ -1,0 +1,1 @@
+"""Loop nests: lowering tensor expressions to them, transforming them, and scheduling them."""

@@ -1,0 +1,133 @@
+"""The automatic schedule: a list of the same steps that a user would apply by hand.
+
+It takes the nests as lowering writes them, and in four rounds
+1. adds transposed copies of small operands, and cuts long reductions into parts;
+2. runs neighbouring nests tile by tile on threads, with their temporaries shrunk to one tile;
+3. orders and vectorises the loops inside a tile;
+4. lets buffers share memory.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from eqsat.errors import ScheduleError
+from eqsat.ir import Expr
+from eqsat.ir.statements import Allocate, For, Function, Stmt
+from eqsat.loops import transforms
+from eqsat.loops.auto.groups import Group
+from eqsat.loops.auto.nests import Nest
+from eqsat.loops.auto.preparation import prepare
+from eqsat.loops.auto.recorder import Recorder
+from eqsat.loops.auto.tiles import is_worth_tiling, tile
+from eqsat.loops.auto.vector_nest import arranged, schedule_nest, schedule_scalar_nest
+from eqsat.loops.costs import nominal_count
+from eqsat.loops.rewriting import used_by
+from eqsat.loops.transforms import Step
+from eqsat.loops.transforms.lifetimes import lifetimes
+
+__all__ = ["auto_schedule"]
+
+# A nest with this many times less work than the heaviest is not worth the time to vectorise it.
+NEGLIGIBLE = 256
+# Smaller buffers cost nothing to allocate.
+LEAST_REUSED_ELEMENTS = 1 << 12
+
+
+def auto_schedule(function: Function, vector_bytes: int) -> tuple[Function, list[Step]]:
+    """Return the scheduled form of a lowered function, and the steps that lead to it."""
+    recorder = Recorder(function, vector_bytes)
+    known = {id(stmt): recorder.nest(stmt) for stmt in function.body.stmts if isinstance(stmt, For)}
+    merging = {prepare(recorder, nest) for nest in known.values()}
+    stmts = [stmt for stmt in recorder.function.body.stmts if not isinstance(stmt, Allocate)]
+    parts = [
+        (known.get(id(stmt)) or recorder.nest(stmt)) if isinstance(stmt, For) else stmt
+        for stmt in stmts
+    ]
+    users = Counter(buffer for part in parts for buffer in _buffers_of(part))
+    users.update(function.params)
+    most_work = max((_work(part) for part in parts if isinstance(part, Nest)), default=0)
+    for group in _groups(parts):
+        negligible = [nest for nest in group.nests if _is_negligible(nest, most_work)]
+        _schedule_group(recorder, group, users, merging, negligible)
+    _share_memory(recorder)
+    return recorder.function, recorder.steps
+
+
+def _buffers_of(part: Nest | Stmt) -> list[Expr]:
+    if isinstance(part, Nest):
+        return list(dict.fromkeys(access.buffer for access in part.accesses))
+    return list(used_by(part))
+
+
+def _work(nest: Nest) -> int:
+    return nest.iterations * (nest.operator_cost + len(nest.accesses))
+
+
+def _is_negligible(nest: Nest, most_work: int) -> bool:
+    is_static = all(isinstance(loop.extent, int) for loop in nest.loops)
+    return is_static and _work(nest) * NEGLIGIBLE < most_work
+
+
+def _groups(parts: list[Nest | Stmt]) -> Iterator[Group]:
+    group: Group | None = None
+    for part in parts:
+        larger = group.joined(part) if group and isinstance(part, Nest) else None
+        if group and not larger:
+            yield group
+        group = larger or (Group.of(part) if isinstance(part, Nest) else None)
+    if group:
+        yield group
+
+
+def _schedule_group(
+    recorder: Recorder,
+    group: Group,
+    users: Counter[Expr],
+    merging: set[str | None],
+    negligible: list[Nest],
+) -> None:
+    merges = [nest.name in merging for nest in group.nests]
+    skips = [nest in negligible for nest in group.nests]
+    if len(group.nests) == 1:
+        group = Group.of(arranged(recorder, group.nests[0]))
+    inside = Counter(buffer for nest in group.nests for buffer in _buffers_of(nest))
+    temporaries = [buffer for buffer, count in inside.items() if count == users[buffer]]
+    carries = [b for nest in group.nests if nest.is_scan for b in _carries(nest)]
+    leaders: dict[Nest, str | None] = {nest: nest.name for nest in group.nests}
+    is_tiled = is_worth_tiling(group)
+    if is_tiled:
+        leaders = tile(recorder, group, [each for each in temporaries if each not in carries])
+    for nest, is_merge, is_skipped in zip(group.nests, merges, skips, strict=True):
+        if (leader := leaders[nest]) is None:
+            continue
+        inner = recorder.nest(leader) if is_tiled else nest
+        if is_skipped:
+            schedule_scalar_nest(recorder, inner)
+        else:
+            schedule_nest(recorder, inner, may_stream=not is_merge)
+    for carry in carries:
+        # A scan that passes along whole rows, and is in no loop over them, needs all its carries.
+        with suppress(ScheduleError):
+            recorder.apply(transforms.compress, carry.name)
+
+
+def _carries(nest: Nest) -> list[Expr]:
+    ordered = [loop for loop in nest.loops if loop.ordered]
+    return [a.buffer for a in nest.accesses if a.is_store and ordered[0] not in a.strides]
+
+
+def _share_memory(recorder: Recorder) -> None:
+    """Put each large buffer in a dead one of its type: fresh pages cost more than most loops."""
+    spans = lifetimes(recorder.function.body)
+    free_after: dict[Expr, int] = {}
+    for buffer, (first, last) in sorted(spans.items(), key=lambda item: item[1]):
+        if nominal_count(buffer.shape) < LEAST_REUSED_ELEMENTS:
+            continue
+        dead = (old for old, end in free_after.items() if end < first)
+        home = next((b for b in dead if (b.dtype, b.shape) == (buffer.dtype, buffer.shape)), buffer)
+        if home is not buffer:
+            recorder.apply(transforms.reuse, buffer.name, home.name)
+        free_after[home] = last
+    if any(last < len(recorder.function.body.stmts) - 1 for _, last in spans.values()):
+        recorder.apply(transforms.trim_lifetimes)

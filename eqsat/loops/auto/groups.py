@@ -1,0 +1,112 @@
+"""Finds the neighbouring nests that can run tile by tile together, and the axes to tile them on."""
+
+from dataclasses import dataclass
+
+from eqsat.ir import Expr, postorder
+from eqsat.loops.auto.nests import Access, Loop, Nest
+from eqsat.loops.indices import ZERO, Ranges
+
+# A tile that cuts across rows still takes this much of each, so that prefetching works.
+LEAST_RUN_BYTES = 1024
+LEAST_TILES = 8
+# A nest with this many times fewer iterations than another is not worth a worse order for that one.
+LIGHTER = 8
+MAX_NESTS = 24
+
+# One kept loop of each nest in a group. Different iterations of it touch different elements.
+Axis = dict[Nest, Loop]
+# An axis of a buffer, and the slope and the rest of the index by which a loop moves along it.
+_Lane = tuple[int, object, Expr]
+
+
+@dataclass
+class Group:
+    """Nests in their order, and the axes that they share, outermost first."""
+
+    nests: list[Nest]
+    axes: list[Axis]
+
+    @classmethod
+    def of(cls, nest: Nest) -> "Group":
+        kept = [loop for loop in nest.memory_order if not loop.reduced]
+        return cls([nest], [{nest: loop} for loop in kept])
+
+    @property
+    def heaviest(self) -> Nest:
+        return max(self.nests, key=lambda nest: nest.iterations)
+
+    def least_tile(self, axis: Axis) -> int:
+        """The fewest iterations of an axis that a tile should take."""
+        least = 1
+        for nest, loop in axis.items():
+            shared = [each[nest] for each in self.axes]
+            outer = nest.memory_order[: nest.memory_order.index(loop)]
+            if any(each not in shared for each in outer):
+                widest = max(nest.accesses, key=lambda access: access.buffer_bytes)
+                step = max(widest.distance(loop), 1) * widest.item_bytes
+                least = max(least, int(LEAST_RUN_BYTES // step))
+        return least
+
+    def joined(self, nest: Nest) -> "Group | None":
+        """Return the group with one more nest, or None if that would be wrong or slower."""
+        free = [loop for loop in nest.memory_order if not loop.reduced]
+        axes: list[Axis] = []
+        for axis in self.axes:
+            loop = next((each for each in free if _can_share(axis, nest, each)), None)
+            if loop is not None:
+                free.remove(loop)
+                axes.append({**axis, nest: loop})
+        if not axes or len(self.nests) >= MAX_NESTS:
+            return None
+        group = Group([*self.nests, nest], axes)
+        leader = group.heaviest
+        axes.sort(key=lambda axis: leader.memory_order.index(axis[leader]))
+        return group if self._gains_by(nest, group) else None
+
+    def _gains_by(self, nest: Nest, group: "Group") -> bool:
+        ours, theirs = self.heaviest.iterations, nest.iterations
+        alone = self if ours >= theirs else Group.of(nest)
+        leader = alone.heaviest
+        if group.tile_count() < min(LEAST_TILES, alone.tile_count()):
+            return False
+        buffers = {access.buffer for each in self.nests for access in each.accesses}
+        is_related = any(access.buffer in buffers for access in nest.accesses)
+        if is_related and max(ours, theirs) < LIGHTER * min(ours, theirs):
+            return True
+        return group.axes[0][leader] is alone.axes[0][leader]
+
+    def tile_count(self) -> int:
+        count = 1
+        for axis in self.axes:
+            count *= max(next(iter(axis.values())).count // self.least_tile(axis), 1)
+        return count
+
+
+def _can_share(axis: Axis, nest: Nest, loop: Loop) -> bool:
+    """Whether each buffer that one side writes is cut by the loops in one and the same way."""
+    if next(iter(axis.values())).extent != loop.extent:
+        return False
+    loops = {**axis, nest: loop}
+    for buffer in dict.fromkeys(access.buffer for access in nest.accesses):
+        users = [(each, a) for each in loops for a in each.accesses if a.buffer is buffer]
+        is_shared = any(user is not nest for user, _ in users)
+        if is_shared and any(access.is_store for _, access in users):
+            lanes = [_lanes(access, user, loops[user]) for user, access in users]
+            if not set.intersection(*lanes):
+                return False
+    return True
+
+
+def _lanes(access: Access, nest: Nest, loop: Loop) -> set[_Lane]:
+    """Find the subscripts that take a different value in each iteration of this loop alone."""
+    found: set[_Lane] = set()
+    for place, index in enumerate(access.indices):
+        if index is loop.counter:
+            found.add((place, 1, ZERO))
+        elif index.args and loop in access.strides and Ranges.knows(index):
+            used = postorder([index])
+            if [each for each in nest.loops if each.counter in used] == [loop]:
+                line = Ranges({}).line(index, loop.counter)
+                if line is not None and isinstance(line.slope, int) and line.slope:
+                    found.add((place, *line))
+    return found

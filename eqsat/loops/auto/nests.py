@@ -1,0 +1,208 @@
+"""What the automatic schedule needs to know of a nest: its loops, its accesses and their strides.
+
+Strides are measured, with a guess for each symbolic size. They only ever steer a choice between
+schedules that are all correct.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from eqsat.ir import DType, Expr, Size, make, postorder
+from eqsat.ir.statements import For, Function, Let, Store
+from eqsat.loops.costs import index_value, nominal, nominal_count, operator_cost
+from eqsat.loops.indices import as_size
+
+# What a stride that is only known at run time is taken to exceed a packed one by.
+_GAP = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """A loop is `reduced` if it combines into one element, and `ordered` if that is a scan."""
+
+    counter: Expr
+    extent: Size
+    count: int
+    reduced: bool
+    ordered: bool
+
+    @property
+    def name(self) -> str:
+        return self.counter.name
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.counter.bounds[1] is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """A load or a store. `strides` has the loops that move it; None is no constant step."""
+
+    buffer: Expr
+    indices: tuple[Expr, ...]
+    strides: Mapping[Loop, int | None]
+    is_store: bool
+    combines: bool
+
+    @property
+    def item_bytes(self) -> int:
+        return self.buffer.dtype.bits // 8
+
+    @cached_property
+    def buffer_bytes(self) -> int:
+        return nominal_count(self.buffer.shape) * self.item_bytes
+
+    def distance(self, loop: Loop) -> float:
+        """How many elements one iteration of a loop moves this access by."""
+        stride = self.strides.get(loop, 0)
+        return math.inf if stride is None else abs(stride)
+
+
+class Nest:
+    """A nest as lowering writes it: kept loops, then reduced ones, around one run of statements."""
+
+    def __init__(self, function: Function, sizes: set[Expr], outermost: For) -> None:
+        chain = [outermost]
+        while isinstance(last := chain[-1].body.stmts[-1], For):
+            chain.append(last)
+        body = chain[-1].body.stmts
+        stores = [stmt for stmt in body if isinstance(stmt, Store)]
+        values = [stmt.value for stmt in body if isinstance(stmt, Let | Store)]
+        moved_by = [(store, set(postorder(store.indices))) for store in stores]
+        self.loops = [_loop(loop, moved_by) for loop in chain]
+        nodes = postorder(values, stop=lambda node: node.op == "load")
+        operations = [node for node in nodes if node.args and node.op != "load"]
+        self.operator_cost = sum(map(operator_cost, operations))
+        places = [(make("load", [s.buffer, *s.indices]), True, bool(s.combine)) for s in stores]
+        places += [(node, False, False) for node in postorder(values) if node.op == "load"]
+        self.accesses = [
+            Access(at.args[0], at.args[1:], _strides(function, sizes, at, self.loops), *flags)
+            for at, *flags in places
+        ]
+        dtypes = {node.dtype for node in operations if node.dtype is not DType.INDEX}
+        dtypes.update(access.buffer.dtype for access in self.accesses)
+        self.item_bytes = max(max(dtype.bits // 8, 4 * dtype.is_float) for dtype in dtypes)
+        self.sums_floats = any(s.combine == "add" and s.value.dtype.is_float for s in stores)
+
+    @property
+    def name(self) -> str:
+        return self.loops[0].name
+
+    @cached_property
+    def kept(self) -> list[Loop]:
+        return [loop for loop in self.loops if not loop.reduced]
+
+    @cached_property
+    def reduced(self) -> list[Loop]:
+        return [loop for loop in self.loops if loop.reduced]
+
+    @cached_property
+    def iterations(self) -> int:
+        return count_of(self.loops)
+
+    @property
+    def is_scan(self) -> bool:
+        return any(loop.ordered for loop in self.loops)
+
+    @cached_property
+    def memory_order(self) -> list[Loop]:
+        """The loops from the largest strides to the smallest, by a vote weighted by buffer size."""
+        order: list[Loop] = []
+        for loop in self.loops:
+            place = len(order)
+            for earlier in reversed(range(len(order))):
+                vote = self._vote(loop, order[earlier])
+                is_tied = loop.ordered and order[earlier].ordered
+                if vote < 0 or is_tied or self.depends(loop, order[earlier]):
+                    break
+                place = earlier if vote > 0 else place
+            order.insert(place, loop)
+        return order
+
+    def _vote(self, loop: Loop, other: Loop) -> int:
+        """Positive if a loop should be outside another."""
+        vote = 0
+        for access in self.accesses:
+            ours, theirs = access.distance(loop), access.distance(other)
+            if ours and theirs and ours != theirs:
+                weight = access.buffer_bytes * (2 if access.is_store else 1)
+                vote += weight if ours > theirs else -weight
+        return vote
+
+    @cached_property
+    def runs(self) -> list[list[Loop]]:
+        """The loops in memory order, with those together that every access takes as one."""
+        runs: list[list[Loop]] = []
+        for loop in self.memory_order:
+            if runs and self._continues(runs[-1][-1], loop):
+                runs[-1].append(loop)
+            else:
+                runs.append([loop])
+        return runs
+
+    def _continues(self, outer: Loop, inner: Loop) -> bool:
+        if outer.reduced != inner.reduced or self.depends(inner, outer):
+            return False
+        steps = [(each.strides.get(outer, 0), each.strides.get(inner, 0)) for each in self.accesses]
+        return all(small is not None and large == small * inner.count for large, small in steps)
+
+    @staticmethod
+    def depends(loop: Loop, other: Loop) -> bool:
+        """Whether the extent of one loop varies with another."""
+        return isinstance(loop.extent, Expr) and other.counter in postorder([loop.extent])
+
+
+def count_of(loops: list[Loop]) -> int:
+    return math.prod(loop.count for loop in loops)
+
+
+def _loop(loop: For, moved_by: list[tuple[Store, set[Expr]]]) -> Loop:
+    fixed = [store for store, counters in moved_by if loop.var not in counters]
+    extent, last = as_size(loop.stop), loop.var.bounds[1]
+    count = nominal(extent) if last is None else last + 1
+    return Loop(loop.var, extent, count, bool(fixed), any(not store.combine for store in fixed))
+
+
+def _strides(
+    function: Function, sizes: set[Expr], place: Expr, loops: list[Loop]
+) -> dict[Loop, int | None]:
+    buffer, *indices = place.args
+    order, dense = function.layout(buffer)
+    axis_strides, stride = {}, 1
+    for depth, axis in enumerate(reversed(order)):
+        stride *= 1 if depth < dense else _GAP
+        axis_strides[axis] = stride
+        stride *= nominal(buffer.shape[axis])
+    nodes = postorder(indices)
+
+    def offset(counter: Expr, position: int) -> int:
+        values: dict[Expr, int] = {}
+        for node in nodes:
+            values[node] = position if node is counter else _sample(node, values, sizes)
+        return sum(values[index] * axis_strides[axis] for axis, index in enumerate(indices))
+
+    strides: dict[Loop, int | None] = {}
+    is_plain = all(not index.args for index in indices)
+    for loop in loops:
+        if loop.counter not in nodes:
+            continue
+        if is_plain:
+            strides[loop] = sum(axis_strides[k] for k, i in enumerate(indices) if i is loop.counter)
+            continue
+        origin = offset(loop.counter, 0)
+        step, far = offset(loop.counter, 1) - origin, loop.count - 1
+        strides[loop] = step if offset(loop.counter, far) - origin == step * far else None
+    return strides
+
+
+def _sample(node: Expr, values: dict[Expr, int], sizes: set[Expr]) -> int:
+    """Evaluate an operator with the counters at 0. What depends on data moves without pattern."""
+    operands = [values[arg] for arg in node.args]
+    if node.op == "var":
+        return nominal(node) if node in sizes else 0
+    if node.dtype is DType.INDEX and (value := index_value(node, operands)) is not None:
+        return value
+    return (sum(operands) + 2) ** 3 % 10007

@@ -1,0 +1,62 @@
+"""Steps that add nests, and so come before tiling: transposed copies and partial reductions."""
+
+from eqsat.loops import transforms
+from eqsat.loops.auto.nests import Loop, Nest, count_of
+from eqsat.loops.auto.recorder import Recorder, names_of
+from eqsat.loops.auto.vector_axis import VectorAxis, choose_vector_axis
+from eqsat.loops.auto.vector_nest import arranged, streams_rows
+
+# A reduction with fewer results than this cannot keep the threads busy by its results alone.
+ENOUGH_RESULTS = 16
+# The size of one partial reduction: in elements when it runs along memory, and in rows when it runs
+# across. Neither depends on the number of threads, and so neither does the rounding.
+ELEMENTS_PER_PART = 1 << 14
+ROWS_PER_PART = 512
+
+
+def prepare(recorder: Recorder, nest: Nest) -> str | None:
+    """Return the name of the nest that merges this one's partial reductions, if it gets any."""
+    axis = choose_vector_axis(nest, recorder.vector_bytes, may_copy=True)
+    for buffer, moved in {a.buffer: a.indices.index(axis.loops[-1].counter) for a in axis.transposed}.items():
+        order = [each for each in recorder.function.layout(buffer).order if each != moved]
+        name = recorder.fresh(f"{buffer.name}_t")
+        recorder.apply(transforms.cache_read, buffer.name, nest.name, (*order, moved), name=name)
+    if axis.transposed:
+        nest = recorder.nest(nest.name)
+        axis = choose_vector_axis(nest, recorder.vector_bytes, may_copy=False)
+    part = _part_size(nest, axis)
+    return _reduce_in_parts(recorder, nest, part) if part else None
+
+
+def _part_size(nest: Nest, axis: VectorAxis) -> int | None:
+    """Return how many of its terms each partial reduction should take, if there should be any."""
+    if not nest.reduced or nest.is_scan:
+        return None
+    terms, results = count_of(nest.reduced), count_of(nest.kept)
+    if axis.loops and not axis.loops[-1].reduced:
+        width = count_of(axis.loops)
+        has_few = results // min(width, 256) < ENOUGH_RESULTS
+        is_split = has_few or streams_rows(nest, axis.loops)
+        rows = max(ROWS_PER_PART, ELEMENTS_PER_PART // width // ROWS_PER_PART * ROWS_PER_PART)
+        return rows if is_split and terms > 2 * rows else None
+    has_few = results < ENOUGH_RESULTS
+    return ELEMENTS_PER_PART if has_few and terms > 2 * ELEMENTS_PER_PART else None
+
+
+def _reduce_in_parts(recorder: Recorder, nest: Nest, terms: int) -> str:
+    nest = arranged(recorder, nest)
+    kept, reduced = names_of(nest.kept), nest.reduced
+    # The parts are cut from the outermost loops that leave enough terms inside.
+    depth = next(k for k in range(len(reduced)) if _fits(reduced[k + 1 :], terms))
+    factor = max(terms // count_of(reduced[depth + 1 :]), 1)
+    outer = names_of(reduced[: depth + 1])
+    if factor > 1:
+        outer[-1], _ = recorder.split(outer[-1], factor)
+    parts = recorder.flatten(outer)
+    merging = [recorder.fresh(f"{name}_merge") for name in [*kept, parts]]
+    recorder.apply(transforms.rfactor, parts, names=tuple(merging))
+    return merging[0]
+
+
+def _fits(inner: list[Loop], terms: int) -> bool:
+    return count_of(inner) <= terms or not all(loop.is_bounded for loop in inner)

@@ -1,0 +1,95 @@
+"""Runs a group of nests tile by tile, on threads, with their temporaries shrunk to one tile."""
+
+from collections.abc import Collection
+
+from eqsat.ir import Expr, Size, make
+from eqsat.ir.sizes import product, size_expr
+from eqsat.loops import transforms
+from eqsat.loops.auto.groups import Axis, Group
+from eqsat.loops.auto.nests import Nest
+from eqsat.loops.auto.recorder import Recorder, names_of
+from eqsat.loops.indices import ONE
+
+# Iterations of its heaviest nest in one tile. Temporaries should stay in the first-level cache;
+# otherwise a tile only has to be long enough to hide the cost of starting it.
+FUSED_TILE = 1 << 12
+PLAIN_TILE = 1 << 14
+WIDEST_VECTOR = 64
+# With this many tiles along the first axis, the threads need no others.
+ENOUGH_TILES = 32
+
+
+def tile_target(group: Group) -> int:
+    leader = group.heaviest
+    is_fused = sum(8 * nest.iterations > leader.iterations for nest in group.nests) > 1
+    return FUSED_TILE if is_fused or leader.operator_cost > 30 else PLAIN_TILE
+
+
+def is_worth_tiling(group: Group) -> bool:
+    return bool(group.axes) and group.heaviest.iterations > 2 * tile_target(group)
+
+
+def tile(recorder: Recorder, group: Group, private: Collection[Expr]) -> dict[Nest, str | None]:
+    """Return the outermost loop that each nest has left inside a tile."""
+    factors = _factors(group)
+    tiled = [(axis, n) for axis, n in zip(group.axes, factors, strict=False) if n is not None]
+    leaders: dict[Nest, str | None] = {}
+    outer: list[list[str]] = []
+    for nest in group.nests:
+        order, tile_loops = names_of(nest.kept), []
+        for axis, factor in tiled:
+            name = axis[nest].name
+            halves = (name,) if factor == 1 else recorder.split(name, factor)
+            order[order.index(name) : order.index(name) + 1] = halves
+            tile_loops.append(halves[0])
+        inner = [name for name in order if name not in tile_loops]
+        recorder.reorder(order, tile_loops + inner)
+        leaders[nest] = next(iter(inner + names_of(nest.reduced)), None)
+        outer.append(tile_loops)
+    if not tiled:
+        return leaders
+    for loops in zip(*outer, strict=True) if len(outer) > 1 else ():
+        recorder.apply(transforms.fuse, *loops)
+    for buffer in private:
+        recorder.apply(transforms.compress, buffer.name)
+    first_axis, first_factor = tiled[0]
+    first = first_axis[group.heaviest]
+    is_enough = first.is_bounded and first_factor == 1 and first.count >= ENOUGH_TILES
+    shared = recorder.flatten(outer[0][:1] if is_enough else outer[0], keep_names=True)
+    recorder.apply(transforms.parallel, shared)
+    return leaders
+
+
+def _factors(group: Group) -> list[Size | None]:
+    """Return how many iterations of each leading axis a tile takes; None is all of them."""
+    leader, target = group.heaviest, tile_target(group)
+    inside = list(leader.loops)
+    factors: list[Size | None] = []
+    for axis in group.axes:
+        inside.remove(axis[leader])
+        below = product(_longest(loop.extent, loop.count, loop.is_bounded) for loop in inside)
+        factors.append(_factor(group, axis, target, below))
+        is_last = below <= target if isinstance(below, int) else len(factors) > 1 and factors[-2] != 1
+        if is_last:
+            break
+    return factors
+
+
+def _longest(extent: Size, count: int, is_bounded: bool) -> Size:
+    return count if is_bounded else extent
+
+
+def _factor(group: Group, axis: Axis, target: int, below: Size) -> Size | None:
+    loop, least = axis[group.heaviest], group.least_tile(axis)
+    if isinstance(below, Expr):
+        share = size_expr(target) // make("max", [below, ONE])
+        return make("max", [share, size_expr(least)])
+    factor = max(target // max(below, 1), least, 1)
+    if not isinstance(loop.extent, int):
+        return factor if factor < WIDEST_VECTOR else factor // WIDEST_VECTOR * WIDEST_VECTOR
+    if factor >= loop.count:
+        return None
+    # A factor that divides the extent leaves no short last tile to compile.
+    unit = WIDEST_VECTOR if factor >= 4 * WIDEST_VECTOR else 8 if factor >= 16 else 1
+    choices = range(factor // unit * unit, max(factor // 2, least - 1, 0), -unit)
+    return next((each for each in choices if loop.count % each == 0), factor // unit * unit)

@@ -1,0 +1,60 @@
+"""Rough costs, which are all that lowering and scheduling need to choose between loop nests."""
+
+import math
+from collections.abc import Iterable
+
+from eqsat.ir import DType, Expr, Size, postorder
+from eqsat.ir.scalars import ON_INDEX
+
+# A size becomes symbolic because it varies, and only the large calls take long enough to matter.
+NOMINAL_SIZE = 1 << 16
+
+VIEWS = frozenset(["slice", "transpose", "reshape", "broadcast_to"])
+
+_ON_SIZES = frozenset(["add", "sub", "neg", "mul", "min", "max"])
+_FREE = VIEWS | {"const", "var", "diagonal"}
+_COSTS = {
+    **dict.fromkeys(_FREE, 0),
+    **dict.fromkeys(["truediv", "sqrt", "rsqrt", "concatenate", "update_slice"], 6),
+    **dict.fromkeys(["floordiv", "mod", "trunc_div", "trunc_mod", "ldexp"], 12),
+    **dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "hypot"], 20),
+    **dict.fromkeys(["sin", "cos", "tan", "sinh", "cosh", "tanh", "sigmoid", "cbrt"], 30),
+    **dict.fromkeys(["arcsin", "arccos", "arctan", "arctan2", "erf", "erfc"], 40),
+    **dict.fromkeys(["arcsinh", "arccosh", "arctanh", "logaddexp", "logaddexp2"], 40),
+    **dict.fromkeys(["pow", "lgamma", "gcd", "lcm"], 60),
+}
+
+
+def operator_cost(node: Expr) -> int:
+    """The cost of one element of a node, its operands aside, in additions."""
+    if node.op == "pow" and node.args[1].op == "const" and node.args[1].value in range(17):
+        return int(node.args[1].value).bit_length()
+    return _COSTS.get(node.op, 1)
+
+
+def nominal(size: Size) -> int:
+    """The value of a size, or a guess at it. A size that varies is taken at its largest."""
+    if isinstance(size, int):
+        return size
+    if size.op == "const":
+        return int(size.value)
+    guesses: dict[Expr, int] = {}
+    for node in postorder([size]):
+        value = index_value(node, [guesses[arg] for arg in node.args])
+        limit = node.bounds[1] if node.op == "var" else None
+        guesses[node] = min(NOMINAL_SIZE, limit or NOMINAL_SIZE) if value is None else value
+    return max(guesses[size], 1)
+
+
+def nominal_count(shape: Iterable[Size]) -> int:
+    return math.prod(map(nominal, shape))
+
+
+def index_value(node: Expr, operands: list[int]) -> int | None:
+    """Apply an operator of sizes and subscripts to numbers. Any other gives None."""
+    if node.dtype is not DType.INDEX:
+        return None
+    if node.op == "const":
+        return int(node.value)
+    is_defined = node.op in _ON_SIZES or (node.op in ("floordiv", "mod") and operands[1] != 0)
+    return int(ON_INDEX[node.op](*operands)) if is_defined else None

@@ -1,0 +1,110 @@
+"""Lowers tensor expressions to plain loop nests: serial, in the order of their axes, untiled.
+
+Lowering decides only what has a buffer and what shares a nest. The schedule does the rest.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from eqsat.ir import Expr, make, var, variables
+from eqsat.ir.statements import Allocate, Block, ExternalCall, Function, Layout, Return, Stmt
+from eqsat.loops.indices import Ranges
+from eqsat.loops.lowering.checks import size_checks
+from eqsat.loops.lowering.nests import (
+    Nest,
+    add_write,
+    call_nest,
+    in_fusion_order,
+    statements,
+    without_dead_writes,
+)
+from eqsat.loops.lowering.pieces import Formulas, TangledError
+from eqsat.loops.lowering.primitives import to_primitives
+from eqsat.loops.lowering.spaces import Spaces
+from eqsat.loops.lowering.storage import StoragePlan, viewed, with_viewed
+from eqsat.loops.lowering.updates import with_safe_updates
+from eqsat.loops.names import Names
+
+__all__ = ["lower"]
+
+
+def lower(
+    params: Sequence[Expr],
+    results: Sequence[Expr],
+    *,
+    updates: Mapping[Expr, Expr] | None = None,
+    layouts: Mapping[Expr, Layout] | None = None,
+    assume: Sequence[Expr] = (),
+    name: str = "kernel",
+) -> Function:
+    """Return a function of `params` that returns `results`, each tensor in a buffer of its own.
+
+    A parameter in `updates` holds that term when the function returns, and must overlap no other
+    argument. All terms read the arguments as they were at the call. The caller vouches for
+    `assume`, which are conditions on sizes.
+    """
+    updates = updates or {}
+    terms, forced = to_primitives([*results, *updates.values()])
+    results, updates = terms[: len(results)], dict(zip(updates, terms[len(results) :], strict=True))
+    while True:
+        names = Names(variables(params))
+        spaces = Spaces(assume, names)
+        plan = StoragePlan(results, updates, set(forced), spaces, names)
+        try:
+            nests = _nests(plan, spaces, updates)
+            break
+        except TangledError as error:
+            forced.append(error.node)
+    nests = without_dead_writes(nests, [*plan.returned, *updates])
+    nests = in_fusion_order(with_safe_updates(nests, updates, names))
+    values = [buffer if buffer.shape else make("load", [buffer]) for buffer in plan.returned]
+    body = [
+        *size_checks(terms, Ranges({}, assume)),
+        *_body(nests, plan, params, names),
+        Return(tuple(values)),
+    ]
+    return Function(name, tuple(params), Block(tuple(body)), dict(layouts or {}))
+
+
+def _nests(plan: StoragePlan, spaces: Spaces, updates: Mapping[Expr, Expr]) -> list[Nest]:
+    formulas = Formulas(plan.buffers, spaces)
+    nests: list[Nest] = []
+    called: set[tuple[Expr, ...]] = set()
+    for job in plan.jobs:
+        if not isinstance(job, ExternalCall):
+            for write in formulas.writes(job):
+                add_write(nests, write, updates)
+        elif job.outputs not in called:
+            called.add(job.outputs)
+            args = tuple(_argument(arg, plan.buffers) for arg in job.args)
+            nests.append(call_nest(replace(job, args=args)))
+    return nests
+
+
+def _argument(arg: Expr, buffers: Mapping[Expr, Expr]) -> Expr:
+    buffer = buffers.get(viewed(arg))
+    if buffer is None:
+        return arg
+    return with_viewed(arg, buffer if buffer.shape else make("load", [buffer]))
+
+
+def _body(nests: list[Nest], plan: StoragePlan, params: Sequence[Expr], names: Names) -> list[Stmt]:
+    """Allocate every buffer, and then run the nests."""
+    buffers = dict.fromkeys(plan.returned)
+    carries: dict[Expr, Expr] = {}
+    read = {buffer for nest in nests for buffer in nest.read}
+    # An empty buffer has no nest to write it, yet a call or a failing gather may name it.
+    buffers.update(dict.fromkeys(buffer for buffer in plan.buffers.values() if buffer in read))
+    for nest in nests:
+        buffers.update(dict.fromkeys(nest.call.outputs if nest.call else ()))
+        for job in (write.job for write in nest.writes):
+            buffers[job.target] = None
+            if job.running and job.target not in carries:
+                shape = [n for axis, n in enumerate(job.target.shape) if axis not in job.axes]
+                carries[job.target] = var(names.fresh("carry"), job.target.dtype, shape)
+    body: list[Stmt] = [Allocate(each) for each in [*buffers, *carries.values()] if each not in params]
+    looped = [nest for nest in nests if nest.writes and nest.space.extents]
+    suffixes = {nest: str(number) for number, nest in enumerate(looped) if len(looped) > 1}
+    for nest in nests:
+        body += statements(nest, suffixes.get(nest, ""), carries, names)
+    return body

@@ -1,0 +1,186 @@
+"""What one element of each tensor operator reads of its operands, and how it combines that."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, Size, cast, const, identity, make
+from eqsat.ir.sizes import product, size_expr
+from eqsat.loops.indices import ZERO, Ranges
+
+Indices = tuple[Expr, ...]
+
+# A reduction this short is written out, so that the loop around it can be the vector loop.
+MAX_UNROLLED_REDUCTION = 4
+
+
+class Element(NamedTuple):
+    node: Expr
+    indices: Indices
+
+
+class Region(NamedTuple):
+    """Where every one of `tests` is at least zero, a node's element is `source`."""
+
+    tests: tuple[Expr, ...]
+    source: Element
+
+
+def needs_loop(node: Expr) -> bool:
+    """Whether a node's elements take a loop of their own, rather than a formula."""
+    if node.op != "reduce":
+        return node.op in ("scan", "external")
+    counts = [node.args[0].shape[axis] for axis in node.attrs[1]]
+    known = [count for count in counts if isinstance(count, int)]
+    return len(known) < len(counts) or math.prod(known) > MAX_UNROLLED_REDUCTION
+
+
+def has_regions(node: Expr) -> bool:
+    return node.op in ("concatenate", "update_slice")
+
+
+def regions(element: Element, ranges: Ranges) -> list[Region]:
+    """List the operands of a concatenate or an update_slice. The first that applies is meant."""
+    node, indices = element
+    if node.op == "update_slice":
+        return [_window(element, ranges), Region((), Element(node.args[0], indices))]
+    (axis,) = node.attrs
+    found: list[Region] = []
+    place = indices[axis]
+    for part in node.args:
+        inside = (*indices[:axis], place, *indices[axis + 1 :])
+        place = ranges.simplify(place - part.shape[axis])
+        found.append(Region((ranges.simplify(-1 - place),), _element(part, inside)))
+    return [*found[:-1], Region((), found[-1].source)]
+
+
+def _window(element: Element, ranges: Ranges) -> Region:
+    node, indices = element
+    values = node.args[1]
+    tests: list[Expr] = []
+    inside: list[Expr] = []
+    for index, start, step, count in zip(indices, *node.attrs, values.shape, strict=True):
+        offset = index - start if step > 0 else start - index
+        tests += [offset, (count - 1) * abs(step) - offset]
+        if abs(step) > 1 and count != 1:
+            tests.append(-(offset % abs(step)))
+            offset = offset // abs(step)
+        inside.append(ranges.simplify(offset))
+    return Region(tuple(map(ranges.simplify, tests)), _element(values, inside))
+
+
+def _element(node: Expr, indices: Sequence[Expr]) -> Element:
+    """Pair a node with the indices of a shape that it broadcasts to."""
+    if 1 not in node.shape:
+        return Element(node, tuple(indices[len(indices) - len(node.shape) :]))
+    pairs = zip(node.shape, indices[len(indices) - len(node.shape) :], strict=True)
+    return Element(node, tuple([ZERO if size == 1 else index for size, index in pairs]))
+
+
+def operands(element: Element, ranges: Ranges) -> list[Element]:
+    """List the elements that an element is computed from. For a load, those are its subscripts."""
+    node, indices = element
+    if node.op in ELEMENTWISE or node.op in ("broadcast_to", "ramp"):
+        return [_element(arg, indices) for arg in node.args]
+    if node.op == "load":
+        return [_element(arg, indices) for arg in node.args[1:]]
+    (source,) = node.args
+    if node.op == "reduce":
+        return [Element(source, each) for each in _reduced_indices(node, indices)]
+    return [_element(source, _viewed_indices(node, indices, ranges))]
+
+
+def _reduced_indices(node: Expr, indices: Indices) -> list[Indices]:
+    kept = iter(indices)
+    choices = [
+        [const(place) for place in range(size)]
+        if axis in node.attrs[1] and isinstance(size, int)
+        else [next(kept)]
+        for axis, size in enumerate(node.args[0].shape)
+    ]
+    return list(itertools.product(*choices))
+
+
+def window_indices(indices: Indices, starts: Shape, steps: Shape, ranges: Ranges) -> Indices:
+    return tuple(
+        index if (start, step) == (0, 1) else ranges.simplify(index * step + start)
+        for index, start, step in zip(indices, starts, steps, strict=True)
+    )
+
+
+def _viewed_indices(node: Expr, indices: Indices, ranges: Ranges) -> Sequence[Expr]:
+    match node.op:
+        case "transpose":
+            return [indices[node.attrs[0].index(axis)] for axis in range(node.ndim)]
+        case "diagonal":
+            return [*indices, indices[-1]]
+        case "slice":
+            return window_indices(indices, node.attrs[0], node.attrs[1], ranges)
+    return _reshaped_indices(indices, node.shape, node.args[0].shape, ranges)
+
+
+def _reshaped_indices(indices: Indices, shape: Shape, source: Shape, ranges: Ranges) -> list[Expr]:
+    """Map each run of axes on its own, so that axes which a reshape keeps keep their indices."""
+    result = [ZERO] * len(source)
+    if 0 in shape:
+        return result
+    ours = [axis for axis, size in enumerate(shape) if size != 1]
+    theirs = [axis for axis, size in enumerate(source) if size != 1]
+    while theirs:
+        our_count, their_count = _equal_runs([shape[a] for a in ours], [source[a] for a in theirs])
+        flat = indices[ours[0]] if ours else ZERO
+        for axis in ours[1:our_count]:
+            flat = flat * shape[axis] + indices[axis]
+        for axis in reversed(theirs[1:their_count]):
+            result[axis] = ranges.simplify(flat % source[axis])
+            flat = flat // source[axis]
+        result[theirs[0]] = ranges.simplify(flat)
+        ours, theirs = ours[our_count:], theirs[their_count:]
+    return result
+
+
+def _equal_runs(ours: list[Size], theirs: list[Size]) -> tuple[int, int]:
+    """Return the lengths of the shortest two leading runs that hold equally many elements."""
+    if ours[:1] == theirs[:1]:
+        return 1, 1
+    their_totals = [product(theirs[: count + 1]) for count in range(len(theirs))]
+    for count in range(1, len(ours)):
+        if (total := product(ours[:count])) in their_totals:
+            return count, their_totals.index(total) + 1
+    return len(ours), len(theirs)
+
+
+def combine(element: Element, values: list[Expr]) -> Expr:
+    """Return an element's formula, given those of its `operands`."""
+    node, indices = element
+    if node.op == "cast" and node.dtype is DType.INDEX and _is_widened_index(values[0]):
+        return values[0].args[0]
+    if node.op in ELEMENTWISE:
+        return make(node.op, values, node.attrs)
+    if node.op == "ramp":
+        base, stride = values
+        place = cast(indices[0], node.dtype)
+        if not node.dtype.is_float and (base, stride) == (0, 1):
+            return place
+        return make("add", [base, make("mul", [stride, place])])
+    if node.op == "reduce":
+        combiner = node.attrs[0]
+        # NumPy's sums start from 0.0, so even a sum of negative zeros is positive.
+        start = [identity("add", node.dtype)] if combiner == "add" and node.dtype.is_float else []
+        return reduce(lambda total, value: make(combiner, [total, value]), start + values)
+    return values[0]
+
+
+def _is_widened_index(value: Expr) -> bool:
+    return value.op == "cast" and value.dtype is DType.INT64 and value.args[0].dtype is DType.INDEX
+
+
+def checked_subscript(subscript: Expr, size: Size, ranges: Ranges) -> Expr:
+    """Wrap a negative subscript and check its range, unless the loops' ranges show it needless."""
+    if ranges.knows(subscript):
+        plain = ranges.simplify(subscript)
+        if ranges.nonnegative(plain) and ranges.nonnegative(size - 1 - plain):
+            return plain
+    return make("wrap_index", [subscript, size_expr(size)])

@@ -1,0 +1,228 @@
+"""Turns an assignment into formulas for its elements, cutting up its loops where that pays.
+
+A loop is cut in two where a concatenate or an update_slice changes operand, so no element tests
+which one it is in. A loop whose counter is divided by a constant becomes two nested loops, so that
+a reshape costs no division.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from eqsat.ir import Expr, Size, const, make, postorder, substitute
+from eqsat.ir.sizes import exact_quotient, size_expr
+from eqsat.loops.indices import ZERO, as_size
+from eqsat.loops.lowering.elements import (
+    Element,
+    Indices,
+    checked_subscript,
+    combine,
+    has_regions,
+    operands,
+    regions,
+    window_indices,
+)
+from eqsat.loops.lowering.spaces import Space, Spaces
+from eqsat.loops.lowering.storage import Assignment
+
+MAX_PIECES = 32
+
+
+@dataclass(frozen=True)
+class Write:
+    """One store in the innermost loop of a space.
+
+    `reduced` marks the loops that it combines over, and `starts` says that no earlier write has
+    begun the combination.
+    """
+
+    space: Space
+    reduced: tuple[bool, ...]
+    job: Assignment
+    indices: Indices
+    value: Expr
+    starts: bool
+
+
+class TangledError(Exception):
+    """The regions of `node` do not fall on the loops that read it, so it needs a buffer."""
+
+    def __init__(self, node: Expr) -> None:
+        self.node = node
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A part of an assignment: its loops, and the element of the source that they reach."""
+
+    space: Space
+    reduced: tuple[bool, ...]
+    position: Indices
+    starts: bool = True
+    # Tests whose answer follows from the cuts, though symbolic extents may hide that.
+    decided: Mapping[Expr, bool] = field(default_factory=dict)
+
+
+class _Cut(Exception):
+    def __init__(self, pieces: list[_Piece], cause: Expr) -> None:
+        self.pieces, self.cause = pieces, cause
+
+
+class Formulas:
+    """Builds the scalar formulas of elements, reading stored nodes from their buffers."""
+
+    def __init__(self, buffers: Mapping[Expr, Expr], spaces: Spaces) -> None:
+        self._buffers, self._spaces = buffers, spaces
+        self._known: dict[Space, dict[Element, Expr]] = {}
+
+    def writes(self, job: Assignment) -> list[Write]:
+        """Return the stores that together do an assignment."""
+        shape = job.source.shape
+        space, position = self._spaces.covering(shape)
+        reduced = tuple(axis in job.axes for axis, size in enumerate(shape) if size != 1)
+        pending, done = [_Piece(space, reduced, position)], list[Write]()
+        while pending:
+            piece = pending.pop()
+            if piece.space.ranges.is_empty and (not any(piece.reduced) or not piece.starts):
+                continue
+            try:
+                value = self._formula(piece, job)
+            except _Cut as cut:
+                pending += reversed(cut.pieces)
+                if len(pending) + len(done) > MAX_PIECES and len(cut.pieces) > 1:
+                    raise TangledError(cut.cause) from None
+                continue
+            indices = piece.position
+            if job.window:
+                indices = window_indices(indices, *job.window, piece.space.ranges)
+            done.append(Write(piece.space, piece.reduced, job, indices, value, piece.starts))
+        return done
+
+    def _formula(self, piece: _Piece, job: Assignment) -> Expr:
+        known = {} if piece.decided else self._known.setdefault(piece.space, {})
+        root = Element(job.source, piece.position)
+        is_computed = self._buffers.get(job.source) is job.target
+        pending = [root]
+        while pending:
+            element = pending[-1]
+            node = element.node
+            if element is root and is_computed:
+                value = self._compute(element, piece, known, pending)
+                if value is not None:
+                    return value
+                continue
+            if element in known:
+                value = known[element]
+            elif node in self._buffers or not node.args:
+                value = _read(self._buffers.get(node, node), element.indices, node in self._buffers)
+            else:
+                value = self._compute(element, piece, known, pending)
+            if value is not None:
+                known[pending.pop()] = value
+        return known[root]
+
+    def _compute(
+        self, element: Element, piece: _Piece, known: dict[Element, Expr], pending: list[Element]
+    ) -> Expr | None:
+        """Return an element's formula, or add what it lacks to `pending` and return None."""
+        node, ranges = element.node, piece.space.ranges
+        needs = [self._region(element, piece)] if has_regions(node) else operands(element, ranges)
+        if node.op == "reshape":
+            self._cut_divisions(needs[0].indices, piece, node)
+        checks: list[Expr] = []
+        if node.op == "load" and all(need in known for need in needs):
+            pairs = zip(needs, node.args[0].shape, strict=True)
+            subscripts = tuple(checked_subscript(known[need], n, ranges) for need, n in pairs)
+            checks = [subscript for subscript in subscripts if subscript.op == "wrap_index"]
+            if 0 in node.args[0].shape:
+                return _with_checks(const(0, node.dtype), checks)
+            needs = [Element(node.args[0], subscripts)]
+        if missing := [need for need in needs if need not in known]:
+            pending += missing
+            return None
+        return _with_checks(combine(element, [known[need] for need in needs]), checks)
+
+    def _region(self, element: Element, piece: _Piece) -> Element:
+        ranges = piece.space.ranges
+        for tests, source in regions(element, ranges):
+            answers = [
+                piece.decided[test] if test in piece.decided else ranges.decide(test)
+                for test in tests
+            ]
+            if False in answers:
+                continue
+            if None not in answers:
+                return source
+            test = tests[answers.index(None)]
+            self._cut_divisions((test,), piece, element.node)
+            raise _Cut(self._halves(piece, test, element.node), element.node)
+        raise AssertionError("the last region has no tests")
+
+    def _halves(self, piece: _Piece, test: Expr, cause: Expr) -> list[_Piece]:
+        """Cut the one loop that a test depends on, where the test changes its answer."""
+        space = piece.space
+        used = [each for each in postorder([test]) if each in space.counters]
+        line = space.ranges.line(test, used[0]) if len(used) == 1 and space.ranges.knows(test) else None
+        if line is None or not isinstance(line.slope, int):
+            raise TangledError(cause)
+        loop, slope, rest = space.counters.index(used[0]), line.slope, line.rest
+        extent = space.extents[loop]
+        turn = (slope - 1 - rest) // slope if slope > 0 else rest // -slope + 1
+        cut = as_size(space.ranges.clamped(turn, extent))
+        remainder = as_size(space.ranges.simplify(size_expr(extent) - cut))
+        low = replace(piece, decided={**piece.decided, test: slope < 0})
+        high = replace(piece, decided={**piece.decided, test: slope > 0})
+        low = self._moved(low, loop, [cut], lambda new: new[0])
+        high = self._moved(high, loop, [remainder], lambda new: new[0] + cut)
+        return [low, replace(high, starts=piece.starts and (cut == 0 or not piece.reduced[loop]))]
+
+    def _cut_divisions(self, indices: Indices, piece: _Piece, cause: Expr) -> None:
+        space = piece.space
+        for node in postorder(indices, stop=lambda node: node.op == "wrap_index"):
+            if node.op not in ("floordiv", "mod"):
+                continue
+            for loop, (counter, extent) in enumerate(
+                zip(space.counters, space.extents, strict=True)
+            ):
+                line = space.ranges.line(node.args[0], counter)
+                if line is None or line.slope == 0:
+                    continue
+                inner = exact_quotient(as_size(node.args[1]), line.slope)
+                inner = abs(inner) if isinstance(inner, int) else inner
+                outer = exact_quotient(extent, inner) if inner not in (None, 1) else None
+                if inner is not None and outer is not None and outer != 1:
+                    raise _Cut([self._nested(piece, loop, outer, inner)], cause)
+
+    def _nested(self, piece: _Piece, loop: int, outer: Size, inner: Size) -> _Piece:
+        return self._moved(piece, loop, [outer, inner], lambda new: new[0] * inner + new[1])
+
+    def _moved(
+        self, piece: _Piece, loop: int, extents: list[Size], old_counter: Callable[[Indices], Expr]
+    ) -> _Piece:
+        """Replace one loop by others, from whose counters `old_counter` gives the old one."""
+        old, count = piece.space, len(extents)
+        shape = (*old.extents[:loop], *extents, *old.extents[loop + 1 :])
+        flags = (*piece.reduced[:loop], *[piece.reduced[loop]] * count, *piece.reduced[loop + 1 :])
+        space, new = self._spaces.covering(shape)
+        values = (*new[:loop], old_counter(new[loop : loop + count]), *new[loop + count :])
+        renamed = dict(zip(old.counters, values, strict=True))
+
+        def moved(exprs: list[Expr]) -> Indices:
+            return tuple(map(space.ranges.simplify, substitute(exprs, renamed)))
+
+        tests = zip(moved(list(piece.decided)), piece.decided.values(), strict=True)
+        decided = {test: answer for test, answer in tests if space.ranges.decide(test) is None}
+        reduced = tuple(flag for flag, size in zip(flags, shape, strict=True) if size != 1)
+        return _Piece(space, reduced, moved(list(piece.position)), piece.starts, decided)
+
+
+def _read(leaf: Expr, indices: Indices, is_buffer: bool) -> Expr:
+    return make("load", [leaf, *indices]) if is_buffer or leaf.shape else leaf
+
+
+def _with_checks(value: Expr, checks: list[Expr]) -> Expr:
+    """Keep a subscript's check even where the value does not depend on that subscript."""
+    used = set(postorder([value], stop=checks.__contains__)) if checks else ()
+    for check in checks:
+        if check not in used:
+            value = make("where", [make("ge", [check, ZERO]), value, const(0, value.dtype)])
+    return value

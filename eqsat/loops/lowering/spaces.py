@@ -1,0 +1,39 @@
+"""Iteration spaces. Equal ones share their loop counters, and so the formulas built on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from eqsat.ir import Expr, Shape
+from eqsat.loops.indices import ZERO, Ranges, counter
+from eqsat.loops.names import Names
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Loops from 0 to each of `extents`, outermost first. No extent is 1."""
+
+    extents: Shape
+    counters: tuple[Expr, ...]
+    ranges: Ranges
+
+
+class Spaces:
+    """Holds the one `Space` of each shape."""
+
+    def __init__(self, assume: Sequence[Expr], names: Names) -> None:
+        self._assume, self._names = assume, names
+        self._counter_names: list[str] = []
+        self._known: dict[Shape, Space] = {}
+
+    def covering(self, shape: Shape) -> tuple[Space, tuple[Expr, ...]]:
+        """Return the space that visits a shape, and the index that it gives each axis."""
+        extents = tuple([size for size in shape if size != 1])
+        if extents not in self._known:
+            while len(self._counter_names) < len(extents):
+                self._counter_names.append(self._names.fresh("axis"))
+            counters = tuple(map(counter, self._counter_names, extents))
+            ranges = Ranges(dict(zip(counters, extents, strict=True)), self._assume)
+            self._known[extents] = Space(extents, counters, ranges)
+        space = self._known[extents]
+        remaining = iter(space.counters)
+        return space, tuple([ZERO if size == 1 else next(remaining) for size in shape])

@@ -1,0 +1,313 @@
+"""Decides which tensors get a buffer. Every other one is computed where it is read.
+
+Nodes are visited from the results back, so that each knows all its readers when its turn comes.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from eqsat.ir import DType, Expr, Shape, can_fail, make, postorder, var
+from eqsat.ir.sizes import canonical
+from eqsat.ir.statements import ExternalCall
+from eqsat.loops.costs import VIEWS, nominal_count, operator_cost
+from eqsat.loops.lowering.elements import (
+    Element,
+    Indices,
+    has_regions,
+    needs_loop,
+    operands,
+    regions,
+)
+from eqsat.loops.lowering.spaces import Space, Spaces
+from eqsat.loops.names import Names
+
+# What storing one element costs, in additions: in cache, and in a temporary that has to be
+# allocated, written to memory and read back. A buffer's own loop nest costs too.
+CACHED_ELEMENT_COST = 3
+MEMORY_ELEMENT_COST = 120
+NEST_COST = 64
+CACHED_ELEMENTS = 1 << 15
+# Limits on the size of the code: operators that recomputation may copy, and regions that one
+# read may pass through.
+MAX_COPIED_OPERATORS = 200
+MAX_NESTED_REGIONS = 6
+MAX_JOINED_PARTS = 16
+
+_STEMS = {"add": "total", "mul": "product", "and": "every", "or": "some"}
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Writes every element of `source` to `target`, or to a window of it.
+
+    With a combiner, the elements along `axes` are combined; `running` keeps each partial result.
+    `disjoint` says that no other assignment writes the same elements.
+    """
+
+    target: Expr
+    source: Expr
+    window: tuple[Shape, Shape] | None = None
+    combiner: str | None = None
+    axes: tuple[int, ...] = ()
+    running: bool = False
+    disjoint: bool = False
+
+
+Job = Assignment | ExternalCall
+
+
+class _Read(NamedTuple):
+    """A place in a nest that reads a node. Nests of one space and depth will become one nest."""
+
+    space: Space
+    depth: int
+    indices: Indices
+
+
+class _Demand(NamedTuple):
+    """How often a read happens, inside how many regions, and which axis of its nest leads."""
+
+    count: float
+    regions: int
+    row: Expr | None
+
+
+class StoragePlan:
+    """The buffer of each stored node, and the jobs that fill the buffers, in a valid order."""
+
+    def __init__(
+        self,
+        results: Sequence[Expr],
+        updates: Mapping[Expr, Expr],
+        forced: Collection[Expr],
+        spaces: Spaces,
+        names: Names,
+    ) -> None:
+        self._spaces, self._names, self._forced = spaces, names, forced
+        self._reads: dict[Expr, dict[_Read, _Demand]] = defaultdict(dict)
+        self._passed_out: set[Expr] = set()
+        self._called: dict[tuple[object, ...], tuple[Expr, ...]] = {}
+        self._opaque = var(names.fresh("subscript"))
+        self.buffers: dict[Expr, Expr] = {}
+        nodes = postorder([*results, *updates.values()])
+        self._depths = _reduction_depths(nodes)
+        self._lazy = _lazy_nodes(nodes)
+
+        self.returned = [self._new_buffer("out", result.dtype, result.shape) for result in results]
+        last: list[Job] = []
+        for result, buffer in zip(results, self.returned, strict=True):
+            if result.args and result.op != "external" and result not in self.buffers:
+                self.buffers[result] = buffer
+            else:
+                last.append(Assignment(buffer, result))
+        last += [job for param, term in updates.items() for job in self._update(param, term)]
+        self._request(last)
+        jobs_of = {node: self._visit(node) for node in reversed(nodes) if node.args}
+        self.jobs = [job for node in nodes for job in jobs_of.get(node, ())] + last
+
+    def _new_buffer(self, stem: str, dtype: DType, shape: Shape) -> Expr:
+        return var(self._names.fresh(stem), dtype, shape)
+
+    def _update(self, param: Expr, term: Expr) -> list[Job]:
+        layers: list[Job] = []
+        base = term
+        while base.op == "update_slice":
+            layers.append(Assignment(param, base.args[1], base.attrs))
+            base = base.args[0]
+        return layers[::-1] if base is param else [Assignment(param, term)]
+
+    def _visit(self, node: Expr) -> list[Job]:
+        reads = self._reads.pop(node, {})
+        if node not in self.buffers:
+            if not reads and node not in self._passed_out:
+                return []
+            if not self._should_store(node, reads):
+                self._pass_on(node, reads)
+                return []
+            if node.op == "external":
+                return self._external(node)
+            self.buffers[node] = self._new_buffer(_stem(node), node.dtype, node.shape)
+        jobs = self._assignments(node, self.buffers[node])
+        self._request(jobs)
+        self._pass_on(node, self._reads.pop(node, {}))
+        return jobs
+
+    def _external(self, node: Expr) -> list[Job]:
+        """Plan the call once for all its results; the first job of it to come up makes it."""
+        external, number = node.attrs
+        key = (external, node.args)
+        if key not in self._called:
+            stem = external.name if external.name.isidentifier() else "result"
+            self._called[key] = tuple(self._new_buffer(stem, *each) for each in external.results)
+        self.buffers[node] = self._called[key][number]
+        self._passed_out.update(viewed(arg) for arg in node.args)
+        return [ExternalCall(external, node.args, self._called[key])]
+
+    def _assignments(self, node: Expr, buffer: Expr) -> list[Job]:
+        if node.op == "scan":
+            combiner, axis = node.attrs
+            return [Assignment(buffer, node.args[0], None, combiner, (axis,), running=True)]
+        if needs_loop(node):
+            return [Assignment(buffer, node.args[0], None, *node.attrs)]
+        if node.op == "concatenate":
+            return _joined_parts(node, buffer)
+        if node.op == "update_slice":
+            layers = self._layers(node, buffer)
+            if node in self._forced or len(layers) > MAX_NESTED_REGIONS:
+                return layers
+        return [Assignment(buffer, node)]
+
+    def _layers(self, node: Expr, buffer: Expr) -> list[Job]:
+        """Write the base of a run of updates, and then each window over it."""
+        layers: list[Job] = []
+        room = nominal_count(node.shape)
+        base = node
+        while base.op == "update_slice" and (base is node or base not in self.buffers):
+            room -= nominal_count(base.args[1].shape)
+            if layers and room < 0:
+                break
+            layers.append(Assignment(buffer, base.args[1], base.attrs))
+            base = base.args[0]
+        return [Assignment(buffer, base), *reversed(layers)]
+
+    def _request(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            assert isinstance(job, Assignment)
+            shape = job.source.shape
+            space, indices = self._spaces.covering(shape)
+            kept = [index for axis, index in enumerate(indices) if axis not in job.axes]
+            leads = space.counters and space.counters[0] in kept
+            demand = _Demand(nominal_count(shape), 0, space.counters[0] if leads else None)
+            self._add(job.source, _Read(space, self._depths[job.source], indices), demand)
+
+    def _add(self, node: Expr, read: _Read, demand: _Demand) -> None:
+        if node.args:
+            known = self._reads[node].get(read)
+            if known is None or known.count < demand.count:
+                self._reads[node][read] = demand
+
+    def _pass_on(self, node: Expr, reads: Mapping[_Read, _Demand]) -> None:
+        for (space, depth, indices), demand in reads.items():
+            element = Element(node, indices)
+            if has_regions(node):
+                for _, (part, inside) in regions(element, space.ranges):
+                    share = nominal_count(part.shape) / max(nominal_count(node.shape), 1)
+                    inner = _Demand(demand.count * share, demand.regions + 1, demand.row)
+                    self._add(part, _Read(space, depth, inside), inner)
+                continue
+            for operand, inside in operands(element, space.ranges):
+                self._add(operand, _Read(space, depth, inside), demand)
+            if node.op == "load":
+                anywhere = (self._opaque,) * node.args[0].ndim
+                self._add(node.args[0], _Read(space, depth, anywhere), demand)
+
+    def _should_store(self, node: Expr, reads: Mapping[_Read, _Demand]) -> bool:
+        if needs_loop(node) or node in self._forced or node in self._passed_out:
+            return True
+        if node.op in VIEWS or node.op == "diagonal" or node in self._lazy:
+            return False
+        if has_regions(node):
+            nested = max(demand.regions for demand in reads.values())
+            limit = MAX_NESTED_REGIONS if len(reads) <= 2 else 2
+            if nested >= limit or len(node.args) > MAX_JOINED_PARTS:
+                return True
+        size = nominal_count(node.shape)
+        repeats = sum(demand.count for demand in reads.values()) - size
+        if repeats <= 0 and len(reads) == 1:
+            return False
+        cost, operators = _formula_cost(node)
+        if operators * (len(reads) - 1) > MAX_COPIED_OPERATORS:
+            return True
+        is_cached = size <= CACHED_ELEMENTS or repeats > 16 * size or _is_read_by_rows(reads)
+        price = CACHED_ELEMENT_COST if is_cached else MEMORY_ELEMENT_COST
+        return cost * repeats > price * size + NEST_COST
+
+
+def viewed(node: Expr) -> Expr:
+    """Return the node of which this one is a view."""
+    while node.op in VIEWS:
+        node = node.args[0]
+    return node
+
+
+def with_viewed(node: Expr, base: Expr) -> Expr:
+    """Return the same view of another node."""
+    views = []
+    while node.op in VIEWS:
+        views.append(node)
+        node = node.args[0]
+    for view in reversed(views):
+        base = make(view.op, [base], view.attrs)
+    return base
+
+
+def _stem(node: Expr) -> str:
+    if node.op == "reduce":
+        return _STEMS.get(node.attrs[0]) or f"{node.attrs[0]}imum"
+    return "running" if node.op == "scan" else "tmp"
+
+
+def _joined_parts(node: Expr, buffer: Expr) -> list[Job]:
+    (axis,) = node.attrs
+    starts: Shape = (0,) * node.ndim
+    jobs: list[Job] = []
+    for part in node.args:
+        jobs.append(Assignment(buffer, part, (starts, (1,) * node.ndim), disjoint=True))
+        starts = (*starts[:axis], canonical(starts[axis] + part.shape[axis]), *starts[axis + 1 :])
+    return jobs
+
+
+def _is_read_by_rows(reads: Mapping[_Read, _Demand]) -> bool:
+    """Whether every nest reads row i only in its own row i: fusion then needs one row of it."""
+    return all(
+        next((index for index in read.indices if index.op != "const"), None) is demand.row
+        for read, demand in reads.items()
+    )
+
+
+def _formula_cost(node: Expr) -> tuple[float, int]:
+    """Return the cost of an element and its operator count, back to what surely has a buffer."""
+    size = max(nominal_count(node.shape), 1)
+    seen, pending = {node}, [node]
+    cost = 0.0
+    operators = 0
+    while pending and operators <= MAX_COPIED_OPERATORS:
+        part = pending.pop()
+        if not part.args or needs_loop(part):
+            cost += 0.5 * bool(part.shape)
+            continue
+        share = min(nominal_count(part.shape) / size, 1)
+        cost += operator_cost(part) * share
+        operators += part.op not in VIEWS
+        pending += [arg for arg in part.args if arg not in seen]
+        seen.update(part.args)
+    return cost, operators
+
+
+def _reduction_depths(nodes: Sequence[Expr]) -> dict[Expr, int]:
+    depths: dict[Expr, int] = {}
+    for node in nodes:
+        depths[node] = max([depths[arg] for arg in node.args], default=0) + needs_loop(node)
+    return depths
+
+
+def _lazy_nodes(nodes: Sequence[Expr]) -> set[Expr]:
+    """Find the scalars that may fail and that only a branch of where, and or or evaluates."""
+    fallible: set[Expr] = set()
+    for node in nodes:
+        if node.args and (may_fail(node) or not fallible.isdisjoint(node.args)):
+            fallible.add(node)
+    guarded: set[Expr] = set()
+    for node in reversed(nodes if fallible else []):
+        if node in guarded:
+            guarded.update(node.args)
+        elif node.op in ("where", "and", "or") and not node.shape:
+            guarded.update(node.args[1:])
+    return {node for node in guarded & fallible if not node.shape}
+
+
+def may_fail(node: Expr) -> bool:
+    """Whether an operator may raise in compiled code, where an index can also overflow."""
+    return can_fail(node) or (node.dtype is DType.INDEX and node.op != "cast" and bool(node.args))

@@ -1,0 +1,143 @@
+"""Finding loops and buffers by name, and rebuilding the statements around them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from eqsat.errors import ScheduleError
+from eqsat.ir import DType, Expr, const, identity, make, postorder
+from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, walk
+from eqsat.loops.indices import minus
+
+# The statements from a function's body down to one inside it, blocks included.
+Path = tuple[Stmt, ...]
+
+
+def loads_in(exprs: Iterable[Expr]) -> list[Expr]:
+    return [node for node in postorder(exprs) if node.op == "load"]
+
+
+def stores_in(stmt: Stmt) -> list[Store]:
+    return [each for each in walk(stmt) if isinstance(each, Store)]
+
+
+def extent_of(loop: For) -> Expr:
+    return minus(loop.stop, loop.start)
+
+
+def neutral(combiner: str, dtype: DType) -> Expr:
+    """Return what a combiner leaves every value unchanged with. Adding 0.0 would change -0.0."""
+    return const(-0.0, dtype) if combiner == "add" and dtype.is_float else identity(combiner, dtype)
+
+
+def paths_to(root: Stmt, wanted: Callable[[Stmt], bool]) -> list[Path]:
+    """Return the path to each wanted statement, in the order of the text."""
+    found: list[Path] = []
+
+    def visit(path: Path) -> None:
+        for child in path[-1].children:
+            if wanted(child):
+                found.append((*path, child))
+            if child.BODIES or isinstance(child, Block):
+                visit((*path, child))
+
+    visit((root,))
+    return found
+
+
+def path_to_loop(function: Function, name: str) -> Path:
+    """Find a loop by its counter's name, or as `buffer.counter` by a buffer that it writes too."""
+    buffer, _, counter = name.rpartition(".")
+    found = paths_to(function.body, lambda s: isinstance(s, For) and s.var.name == counter)
+    if buffer:
+        found = [p for p in found if any(s.buffer.name == buffer for s in stores_in(p[-1]))]
+    if len(found) > 1:
+        hint = "" if buffer else f'; add a buffer that it writes, as in "buffer.{name}"'
+        raise ScheduleError(f"{len(found)} loops are named {name}{hint}")
+    if not found:
+        names = dict.fromkeys(s.var.name for s in walk(function.body) if isinstance(s, For))
+        raise ScheduleError(f"there is no loop {name}; the loops are {', '.join(names) or 'none'}")
+    return found[0]
+
+
+def loop_at(path: Path) -> For:
+    loop = path[-1]
+    assert isinstance(loop, For)
+    return loop
+
+
+def find_loop(function: Function, name: str) -> For:
+    return loop_at(path_to_loop(function, name))
+
+
+def find_buffer(function: Function, name: str) -> Expr:
+    allocated = [stmt.buffer for stmt in walk(function.body) if isinstance(stmt, Allocate)]
+    buffers = [*(param for param in function.params if param.shape), *allocated]
+    found = list(dict.fromkeys(buffer for buffer in buffers if buffer.name == name))
+    if len(found) != 1:
+        names = ", ".join(buffer.name for buffer in buffers) or "none"
+        count = "several buffers are" if found else "no buffer is"
+        raise ScheduleError(f"{count} named {name}; the buffers are {names}")
+    return found[0]
+
+
+def with_replaced(function: Function, path: Path, *new: Stmt) -> Function:
+    """Put statements in the place of the one at the end of a path."""
+    old, current = path[-1], block(*new)
+    for parent in reversed(path[:-1]):
+        children = [current if child is old else child for child in parent.children]
+        old, current = parent, block(parent.with_children(children))
+    return replace(function, body=current)
+
+
+def replaced(exprs: Sequence[Expr], replacements: Mapping[Expr, Expr]) -> list[Expr]:
+    """Substitute in scalar formulas. Unlike `ir.substitute`, it leaves shapes alone."""
+    return list(map(Rewriter(replacements), exprs))
+
+
+class Rewriter:
+    """Replaces subterms and subscripts, rebuilding each changed node once however often it occurs.
+
+    `reload` gets each load, with its subscripts already rewritten, and returns what stands for it.
+    """
+
+    def __init__(
+        self, replacements: Mapping[Expr, Expr], reload: Callable[[Expr], Expr] | None = None
+    ) -> None:
+        self._new, self._reload = dict(replacements), reload
+
+    def __call__(self, root: Expr) -> Expr:
+        new = self._new
+        if root.args and root not in new:
+            for node in postorder([root], stop=new.__contains__):
+                if node.args and node not in new:
+                    args = tuple([new.get(arg, arg) for arg in node.args])
+                    rebuilt = node if args == node.args else make(node.op, args, node.attrs)
+                    is_load = node.op == "load"
+                    new[node] = self._reload(rebuilt) if self._reload and is_load else rebuilt
+        return new.get(root, root)
+
+    def within(self, stmt: Stmt) -> Stmt:
+        """Rewrite what a statement and those under it read and store to."""
+        if isinstance(stmt, Store):
+            place = self(make("load", [stmt.buffer, *stmt.indices]))
+            return Store(place.args[0], place.args[1:], self(stmt.value), stmt.combine, stmt.atomic)
+        if isinstance(stmt, For):
+            ends = self(stmt.start), self(stmt.stop)
+            return For(stmt.var, *ends, block(self.within(stmt.body)), stmt.kind, stmt.lanes)
+        return stmt.with_exprs(self).with_children(map(self.within, stmt.children))
+
+
+def replaced_in(stmt: Stmt, replacements: Mapping[Expr, Expr]) -> Block:
+    return block(Rewriter(replacements).within(stmt))
+
+
+def redirected(stmt: Stmt, buffer: Expr, place: Callable[[tuple[Expr, ...]], Expr]) -> Block:
+    """Send every load and store of a buffer to the element that `place` gives for its indices."""
+    rewriter = Rewriter({}, lambda load: place(load.args[1:]) if load.args[0] is buffer else load)
+    return block(rewriter.within(stmt))
+
+
+def used_by(stmt: Stmt) -> set[Expr]:
+    """Return the variables that a statement, or one under it, reads or writes."""
+    roots = [expr for each in walk(stmt) for expr in each.reads + each.buffers]
+    return {node for node in postorder(roots) if node.op == "var"}

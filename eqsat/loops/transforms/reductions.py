@@ -1,0 +1,119 @@
+"""Steps that regroup a reduction. They change the order in which its terms are combined."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from eqsat.errors import ScheduleError
+from eqsat.ir import Expr, make, postorder, var
+from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, transform, walk
+from eqsat.loops.indices import as_size, minus
+from eqsat.loops.names import Names
+from eqsat.loops.rewriting import (
+    extent_of,
+    loop_at,
+    neutral,
+    path_to_loop,
+    replaced_in,
+    stores_in,
+    with_replaced,
+)
+
+# What a combining store updates, and how: its buffer, indices and combiner.
+_Total = tuple[Expr, tuple[Expr, ...], str]
+
+
+def _totals(loop: For) -> list[_Total]:
+    """List the elements that a loop combines into, and that are the same in all its iterations."""
+    inner = {bound for stmt in walk(loop) for bound in stmt.binds}
+    found = [
+        (store.buffer, store.indices, store.combine)
+        for store in stores_in(loop)
+        if store.combine and inner.isdisjoint(postorder([store.buffer, *store.indices]))
+    ]
+    if not found:
+        raise ScheduleError(f"{loop.var.name} combines into no fixed element")
+    return list(dict.fromkeys(found))
+
+
+def _sent_to(stmt: Stmt, places: dict[_Total, Expr]) -> Block:
+    def moved(each: Stmt) -> Stmt | None:
+        if not isinstance(each, Store) or not each.combine:
+            return None
+        place = places.get((each.buffer, each.indices, each.combine))
+        return None if place is None else Store(place.args[0], place.args[1:], each.value, each.combine)
+
+    return transform(stmt, moved)
+
+
+def _starts(places: dict[_Total, Expr]) -> list[Store]:
+    return [
+        Store(place.args[0], place.args[1:], neutral(combiner, place.dtype))
+        for (_, _, combiner), place in places.items()
+    ]
+
+
+def _merges(places: dict[_Total, Expr]) -> list[Store]:
+    return [Store(buffer, at, place, combiner) for (buffer, at, combiner), place in places.items()]
+
+
+def accumulate(function: Function, loop: str) -> Function:
+    """Combine a loop's terms in a register, and that into the total once, after the loop.
+
+    Nested, this also adds a long sum in a tree, whose rounding error grows only with its depth.
+    """
+    path = path_to_loop(function, loop)
+    old, fresh = loop_at(path), Names.of(function).fresh
+    places = {total: make("load", [var(fresh("acc"), total[0].dtype)]) for total in _totals(old)}
+    allocations = [Allocate(place.args[0]) for place in places.values()]
+    body = _sent_to(old, places)
+    return with_replaced(function, path, *allocations, *_starts(places), body, *_merges(places))
+
+
+def rfactor(function: Function, loop: str, *, names: Sequence[str] | None = None) -> Function:
+    """Give each iteration of a reduction loop a total of its own, so that they are independent.
+
+    A second nest, whose loops have `names`, then starts the real totals and combines those. The
+    loops around `loop` must each hold only the next, and stores that start the totals.
+    """
+    path = path_to_loop(function, loop)
+    old, fresh = loop_at(path), Names.of(function).fresh
+    totals = _totals(old)
+    top = len(path) - 1
+    while top >= 2 and isinstance(path[top - 2], For) and _only_starts(path[top - 1], path[top], totals):
+        top -= 2
+    loops = [stmt for stmt in path[top:] if isinstance(stmt, For)]
+    if any(outer.var in postorder([extent_of(old)]) for outer in loops):
+        raise ScheduleError(f"cannot rfactor {loop}: its range depends on a loop around it")
+    count, place = as_size(extent_of(old)), minus(old.var, old.start)
+    places = {
+        (buffer, indices, combiner): make(
+            "load",
+            [var(fresh(f"{buffer.name}_parts"), buffer.dtype, (count, *buffer.shape)), place, *indices],
+        )
+        for buffer, indices, combiner in totals
+    }
+    first = replace(old, body=block(*_starts(places), _sent_to(old.body, places)))
+    second = replace(old, body=block(*_merges(places)))
+    for outer in reversed(loops[:-1]):
+        first = replace(outer, body=block(first))
+        second = replace(outer, body=block(*outer.body.stmts[:-1], second))
+    names = names or [fresh(each.var.name) for each in loops]
+    copies = {
+        each.var: var(name, bounds=each.var.bounds) for each, name in zip(loops, names, strict=True)
+    }
+    merging = transform(
+        replaced_in(second, copies),
+        lambda stmt: replace(stmt, var=copies[stmt.var]) if isinstance(stmt, For) else None,
+    )
+    allocations = [Allocate(place.args[0]) for place in places.values()]
+    return with_replaced(function, path[: top + 1], *allocations, first, merging)
+
+
+def _only_starts(body: Stmt, inner: Stmt, totals: list[_Total]) -> bool:
+    """Whether a block is constants stored to the totals, and then one loop."""
+    *starts, last = body.children
+    elements = [total[:2] for total in totals]
+    return last is inner and all(
+        isinstance(stmt, Store) and stmt.value.op == "const" and (stmt.buffer, stmt.indices) in elements
+        for stmt in starts
+    )

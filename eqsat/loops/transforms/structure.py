@@ -1,0 +1,188 @@
+"""Steps that change the shape of a loop nest, or how one loop runs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from eqsat.errors import ScheduleError
+from eqsat.ir import Expr, Size, make, parse, postorder, var, variables
+from eqsat.ir.sizes import size_expr
+from eqsat.ir.statements import Allocate, Block, For, Function, Let, LoopKind, Stmt, block
+from eqsat.loops.indices import ZERO, Ranges, ceiling_quotient, counter, minus, plus, times
+from eqsat.loops.names import Names
+from eqsat.loops.rewriting import (
+    extent_of,
+    loop_at,
+    path_to_loop,
+    replaced_in,
+    used_by,
+    with_replaced,
+)
+
+
+def _loop(name: str, extent: Expr, body: Stmt) -> For:
+    return For(counter(name, extent), ZERO, extent, block(body))
+
+
+def split(
+    function: Function, loop: str, factor: Size | str, *, names: Sequence[str] | None = None
+) -> Function:
+    """Make one loop two: the inner runs `factor` times, or fewer in the last round of the outer.
+
+    `factor` is positive, and may be an expression of the function's sizes, or the text of one.
+    """
+    if isinstance(factor, str):
+        factor = parse(factor, vars=variables(function.params))
+    step = size_expr(factor)
+    if not Ranges({}).nonnegative(factor - 1):
+        raise ScheduleError(f"cannot split {loop} by {factor}: a factor must be positive")
+    if step.args:
+        function, step = _with_named_factor(function, step)
+    path = path_to_loop(function, loop)
+    old = loop_at(path)
+    extent = extent_of(old)
+    if names is None:
+        fresh = Names.of(function).fresh
+        names = fresh(f"{old.var.name}o"), fresh(f"{old.var.name}i")
+    outer = _loop(names[0], ceiling_quotient(extent, step), Block())
+    first = times(outer.var, step)
+    is_even = extent.op == step.op == "const" and extent.value % step.value == 0
+    inner = _loop(names[1], step if is_even else make("min", [step, minus(extent, first)]), Block())
+    body = replaced_in(old.body, {old.var: plus(plus(first, inner.var), old.start)})
+    return with_replaced(function, path, replace(outer, body=block(replace(inner, body=body))))
+
+
+def _with_named_factor(function: Function, factor: Expr) -> tuple[Function, Expr]:
+    """Name a computed factor at the start of the function, once for all the loops it splits."""
+    for stmt in function.body.stmts:
+        if isinstance(stmt, Let) and stmt.value is factor:
+            return function, stmt.var
+    name = var(Names.of(function).fresh("tile"), bounds=(1, None))
+    return replace(function, body=block(Let(name, factor), function.body)), name
+
+
+def _chain(function: Function, loops: Sequence[str]) -> tuple[tuple[Stmt, ...], list[For]]:
+    """Return the path to the outermost of some loops, and every loop from it to the innermost."""
+    paths = sorted((path_to_loop(function, name) for name in loops), key=len)
+    top, bottom = len(paths[0]) - 1, paths[-1]
+    is_nested = all(path[-1] is bottom[len(path) - 1] for path in paths)
+    if not is_nested or len(set(map(len, paths))) < len(paths):
+        raise ScheduleError(f"the loops {', '.join(loops)} are not inside one another")
+    chain = [stmt for stmt in bottom[top:] if isinstance(stmt, For)]
+    for outer, inner in zip(chain, chain[1:], strict=False):
+        if len(outer.body.stmts) > 1 or outer.body.stmts[0] is not inner:
+            raise ScheduleError(
+                f"{outer.var.name} holds more than the loop {inner.var.name}; distribute it first"
+            )
+    return paths[0], chain
+
+
+def reorder(function: Function, *loops: str) -> Function:
+    """Put perfectly nested loops in this order, outermost first. Others keep their places."""
+    if len(loops) < 2:
+        return function
+    path, chain = _chain(function, loops)
+    by_name = {loop.var.name: loop for loop in chain}
+    named = [name.rpartition(".")[2] for name in loops]
+    moving = iter(named)
+    order = [by_name[next(moving)] if loop.var.name in named else loop for loop in chain]
+    body = chain[-1].body
+    for place, loop in reversed(list(enumerate(order))):
+        _require_independent(loop, order[place + 1 :])
+        body = block(replace(loop, body=body))
+    return with_replaced(function, path, body)
+
+
+def _require_independent(loop: For, others: Sequence[For]) -> None:
+    used = postorder([loop.start, loop.stop])
+    for other in others:
+        if other.var in used:
+            raise ScheduleError(f"the range of {loop.var.name} depends on {other.var.name}")
+
+
+def flatten(
+    function: Function, *loops: str, name: str | None = None, keep_names: bool = False
+) -> Function:
+    """Make one loop of several that are directly inside one another, given outermost first.
+
+    With `keep_names` the old counters stay, as values that are computed from the new one.
+    """
+    path, chain = _chain(function, loops)
+    if [loop.var.name for loop in chain] != [each.rpartition(".")[2] for each in loops]:
+        raise ScheduleError(f"the loops {', '.join(loops)} do not follow one another")
+    total = extent_of(chain[0])
+    for place, loop in enumerate(chain[1:], 1):
+        _require_independent(loop, chain[:place])
+        total = times(total, extent_of(loop))
+    name = name or Names.of(function).fresh("_".join(loop.var.name for loop in chain))
+    flat = _loop(name, total, Block())
+    rest, values = flat.var, dict[Expr, Expr]()
+    for loop in reversed(chain[1:]):
+        values[loop.var] = plus(make("mod", [rest, extent_of(loop)]), loop.start)
+        rest = make("floordiv", [rest, extent_of(loop)])
+    values[chain[0].var] = plus(rest, chain[0].start)
+    if keep_names:
+        body = block(*(Let(loop.var, values[loop.var]) for loop in chain), chain[-1].body)
+    else:
+        body = replaced_in(chain[-1].body, values)
+    return with_replaced(function, path, replace(flat, body=body))
+
+
+def fuse(function: Function, *loops: str) -> Function:
+    """Join neighbouring loops over the same range into the first of them."""
+    paths = [path_to_loop(function, name) for name in loops]
+    first, parent = loop_at(paths[0]), paths[0][-2]
+    if any(path[-2] is not parent for path in paths):
+        raise ScheduleError(f"the loops {', '.join(loops)} are not in one block")
+    position = {id(stmt): place for place, stmt in enumerate(parent.children)}
+    start, stop = position[id(first)], position[id(paths[-1][-1])] + 1
+    run = parent.children[start:stop]
+    joined = [stmt for stmt in run if not isinstance(stmt, Allocate)]
+    if list(map(id, joined)) != [id(path[-1]) for path in paths]:
+        raise ScheduleError(f"the loops {', '.join(loops)} do not follow one another")
+    bodies = [first.body]
+    for loop in map(loop_at, paths[1:]):
+        if loop.start is not first.start or loop.stop is not first.stop:
+            raise ScheduleError(f"{first.var.name} and {loop.var.name} differ in range")
+        bodies.append(replaced_in(loop.body, {loop.var: first.var}))
+    allocations = [stmt for stmt in run if isinstance(stmt, Allocate)]
+    before, after = parent.children[:start], parent.children[stop:]
+    fused = replace(first, body=block(*bodies))
+    return with_replaced(function, paths[0][:-1], *before, *allocations, fused, *after)
+
+
+def distribute(function: Function, loop: str, at: int = -1, *, name: str | None = None) -> Function:
+    """Move the statements before number `at` of a loop's body to a loop `name` of their own."""
+    path = path_to_loop(function, loop)
+    old = loop_at(path)
+    head, tail = Block(old.body.stmts[:at]), Block(old.body.stmts[at:])
+    if not head.stmts or not tail.stmts:
+        raise ScheduleError(f"cannot cut {loop} at statement {at}: one side would be empty")
+    needed = used_by(tail)
+    for bound in (each for stmt in head.stmts for each in stmt.binds if not isinstance(stmt, For)):
+        if bound in needed:
+            raise ScheduleError(f"cannot cut {loop} at statement {at}: {bound.name} spans the cut")
+    copy = var(name or Names.of(function).fresh(old.var.name), bounds=old.var.bounds)
+    first = replace(old, var=copy, body=replaced_in(head, {old.var: copy}))
+    return with_replaced(function, path, first, replace(old, body=tail))
+
+
+def _with_kind(function: Function, loop: str, kind: LoopKind, lanes: int = 0) -> Function:
+    path = path_to_loop(function, loop)
+    return with_replaced(function, path, replace(loop_at(path), kind=kind, lanes=lanes))
+
+
+def vectorize(function: Function, loop: str, lanes: int = 0) -> Function:
+    """Run `lanes` iterations at once; 0 leaves the number to the back end."""
+    return _with_kind(function, loop, LoopKind.VECTOR, lanes)
+
+
+def parallel(function: Function, loop: str) -> Function:
+    """Share the iterations among threads."""
+    return _with_kind(function, loop, LoopKind.PARALLEL)
+
+
+def unroll(function: Function, loop: str) -> Function:
+    """Write out every iteration of a loop whose count is a constant."""
+    if extent_of(loop_at(path_to_loop(function, loop))).op != "const":
+        raise ScheduleError(f"cannot unroll {loop}: its count is not a constant")
+    return _with_kind(function, loop, LoopKind.UNROLLED)
