@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.errors import ArgumentError, DomainError, OutOfRangeError
+from eqsat.errors import ArgumentError, DomainError, EvaluationError, OutOfRangeError
 from eqsat.ir.binding import bind
 from eqsat.ir.expr import Expr
 from eqsat.ir.interpreter import as_value, evaluate_bound
+from eqsat.ir.objects import is_object
+from eqsat.ir.primitive_meanings import ON_VALUES, numpy_view
 from eqsat.ir.scalars import ON_ARRAYS
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import (
@@ -22,8 +24,10 @@ from eqsat.ir.statements import (
     Free,
     Function,
     If,
+    IndirectCall,
     Let,
     Module,
+    Primitive,
     Raise,
     Return,
     Stmt,
@@ -37,8 +41,8 @@ from eqsat.ir.walk import variables
 def execute(program: Module | Function, *arguments: Any) -> Any:
     """Run a function, or a module's first. Returns None, its one result, or a tuple of them."""
     module = program if isinstance(program, Module) else Module((program,))
-    results = _Frame(module, module.functions[0], arguments).run()
-    return tuple(results) if len(results) > 1 else next(iter(results), None)
+    entry = module.functions[0]
+    return entry.packed(_Frame(module, entry, arguments).run())
 
 
 def _uninitialised(shape: Sequence[int], dtype: DType) -> Any:
@@ -59,7 +63,9 @@ class _Frame:
             )
         self.module, self.function = module, function
         given = dict(zip(function.params, arguments, strict=True))
-        self.values = bind(variables(function.params), given)
+        objects = {param: value for param, value in given.items() if is_object(param)}
+        numbers = variables(param for param in function.params if param not in objects)
+        self.values = bind(numbers, given) | objects
         self.results: list[Any] = []
 
     def run(self) -> list[Any]:
@@ -68,7 +74,12 @@ class _Frame:
         return self.results
 
     def _evaluate(self, *exprs: Expr) -> list[Any]:
-        return evaluate_bound(exprs, self.values, wrap_subscripts=False)
+        numbers = [expr for expr in exprs if not is_object(expr)]
+        values = iter(evaluate_bound(numbers, self.values, wrap_subscripts=False))
+        return [self._object(expr) if is_object(expr) else next(values) for expr in exprs]
+
+    def _object(self, expr: Expr) -> Any:
+        return self.values[expr.args[0]][0] if expr.op == "load" else self.values[expr]
 
     def _block(self, body: Block) -> Stmt | None:
         """Run statements; return the Break, Continue or Return that cut them short."""
@@ -109,18 +120,26 @@ class _Frame:
             case Let(variable, value):
                 (result,) = self._evaluate(value)
                 self.values[variable] = result.copy() if value.shape else result
+            case Store(buffer, _, value) if is_object(buffer):
+                self.values[buffer][0] = self._object(value)
             case Store():
                 self._store(stmt)
+            case Allocate(buffer) if is_object(buffer):
+                self.values[buffer] = [None]
             case Allocate(buffer):
                 shape = self._evaluate(*map(size_expr, buffer.shape))
                 self.values[buffer] = _uninitialised(shape, buffer.dtype)
             case Free(buffer):
                 del self.values[buffer]
-            case Raise(exception, message):
-                raise exception(message)
-            case Call(callee, args, results):
-                returned = _Frame(self.module, self.module[callee], self._evaluate(*args)).run()
-                self.values.update(zip(results, returned, strict=False))
+            case Raise(exception, message, values):
+                text = message.format(*self._evaluate(*values)) if values else message
+                raise exception(text) if text else exception()
+            case Call(callee):
+                self._call(callee, stmt)
+            case IndirectCall(selector, callees):
+                self._call(dict(callees)[self._evaluate(selector)[0]], stmt)
+            case Primitive():
+                self._primitive(stmt)
             case ExternalCall(external, args, outputs):
                 arrays = external.function(*self._evaluate(*args))
                 for output, array in zip(
@@ -129,6 +148,23 @@ class _Frame:
                     self.values[output][...] = array
             case _:
                 raise TypeError(f"cannot run {type(stmt).__name__}")
+
+    def _call(self, callee: str, call: Call | IndirectCall) -> None:
+        returned = _Frame(self.module, self.module[callee], self._evaluate(*call.args)).run()
+        self.values.update(zip(call.results, returned, strict=False))
+
+    def _primitive(self, stmt: Primitive) -> None:
+        if stmt.name not in ON_VALUES:
+            raise EvaluationError(f"{stmt.name} works on addresses, so only native code runs it")
+        args = [
+            numpy_view(arg, self._evaluate) if arg.shape else self._evaluate(arg)[0]
+            for arg in stmt.args
+        ]
+        if stmt.name == "same_dtype":
+            args = [arg.dtype for arg in stmt.args]
+        outcome = ON_VALUES[stmt.name](*args)
+        results = outcome if stmt.name == "array_open" else [outcome]
+        self.values.update(zip(stmt.results, results, strict=False))
 
     def _store(self, store: Store) -> None:
         buffer = self.values[store.buffer]

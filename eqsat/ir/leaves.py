@@ -12,6 +12,7 @@ import numpy as np
 from eqsat import ir
 from eqsat.errors import TypeCheckError
 from eqsat.ir.expr import Bounds, Expr, Size, find, intern
+from eqsat.ir.objects import ObjectType
 from eqsat.ir.types import DType, as_dtype
 
 FLOAT_LITERALS = {"inf": math.inf, "nan": math.nan}
@@ -30,7 +31,7 @@ def var(
     A size in `shape` is an int, an index expression, or the name of a symbolic size. `bounds` are
     inclusive, None is unbounded, and only integer types have them.
     """
-    name, dtype = _checked_name(name), as_dtype(dtype)
+    name, dtype = _checked_name(name), dtype if isinstance(dtype, ObjectType) else as_dtype(dtype)
     attrs = (
         name,
         dtype,

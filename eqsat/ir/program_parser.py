@@ -1,17 +1,17 @@
 """Reads the text form of modules."""
 
 import ast
-import builtins
 from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
-from eqsat import errors
 from eqsat.errors import ParseError, Place, TypeCheckError
 from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import const, var
+from eqsat.ir.objects import ArrayType, ListType, TupleType, Type
 from eqsat.ir.operators import COMBINERS, External
 from eqsat.ir.parser import Reader, read_declaration
+from eqsat.ir.program_printer import standard_exception
 from eqsat.ir.promotion import convert
 from eqsat.ir.source import Source
 from eqsat.ir.statements import (
@@ -25,10 +25,12 @@ from eqsat.ir.statements import (
     Free,
     Function,
     If,
+    IndirectCall,
     Layout,
     Let,
     LoopKind,
     Module,
+    Primitive,
     Raise,
     Return,
     Stmt,
@@ -36,7 +38,7 @@ from eqsat.ir.statements import (
     While,
 )
 from eqsat.ir.tensors import as_int
-from eqsat.ir.types import DType
+from eqsat.ir.types import DType, as_dtype
 from eqsat.ir.verifier import VerifyError, verify
 from eqsat.ir.walk import variables
 
@@ -81,31 +83,61 @@ class _FunctionReader:
         return self.scope[name]
 
     def _declare(self, name: str, annotation: ast.expr, reader: Reader | None = None) -> Expr:
-        self.scope[name] = read_declaration(name, annotation, reader or self.reader)
+        self.scope[name] = self._variable(name, annotation, reader)
         return self.scope[name]
+
+    def _variable(self, name: str, annotation: ast.expr, reader: Reader | None = None) -> Expr:
+        match annotation:
+            case ast.Subscript(ast.Name("tuple" | "list" | "array" | "strided")):
+                with self.source.blame(annotation):
+                    return var(name, self._type(annotation))
+        return read_declaration(name, annotation, reader or self.reader)
+
+    def _type(self, tree: ast.expr) -> Type:
+        match tree:
+            case ast.Name(name):
+                return as_dtype(name)
+            case ast.Subscript(ast.Name("list"), item):
+                return ListType(self._type(item))
+            case ast.Subscript(ast.Name("tuple"), items):
+                listed = items.elts if isinstance(items, ast.Tuple) else [items]
+                return TupleType(tuple(map(self._type, listed)))
+            case ast.Subscript(
+                ast.Name("array" | "strided" as kind), ast.Tuple([ast.Name(dtype), ndim])
+            ):
+                return ArrayType(as_dtype(dtype), self._integer(ndim), dense=kind == "array")
+        raise self.source.error(tree, "expected a type such as list[index] or array[float32, 2]")
 
     def function(self, tree: ast.stmt) -> Function:
         match tree:
             case ast.FunctionDef(name, ast.arguments([], args, None, [], [], None, [])):
-                private = self._decorators(tree.decorator_list)
+                options = self._decorators(tree.decorator_list)
                 params, layouts = self._parameters(args)
-                function = Function(name, params, self._block(tree.body), layouts, private)
+                function = Function(name, params, self._block(tree.body), layouts, **options)
                 self.places[id(function)] = self.source.place(tree)
                 return function
         raise self.source.error(tree, "expected `def name(parameter: type, ...):`")
 
-    def _decorators(self, decorators: list[ast.expr]) -> bool:
-        private = False
+    def _decorators(self, decorators: list[ast.expr]) -> dict[str, Any]:
+        options: dict[str, Any] = {}
         for decorator in decorators:
             match decorator:
                 case ast.Name("private"):
-                    private = True
+                    options["private"] = True
+                case ast.Call(ast.Name("returns"), [packing], []):
+                    options["packing"] = self._packing(packing)
                 case ast.Call(ast.Name("sizes"), [], keywords):
                     for keyword in keywords:
                         self._declare(str(keyword.arg), keyword.value)
                 case _:
-                    raise self.source.error(decorator, "expected @private or @sizes(n=index(1, 9))")
-        return private
+                    expected = "@private, @returns((0, [1, 2])) or @sizes(n=index(1, 9))"
+                    raise self.source.error(decorator, f"expected {expected}")
+        return options
+
+    def _packing(self, tree: ast.expr) -> Any:
+        if isinstance(tree, ast.Tuple | ast.List):
+            return (tuple if isinstance(tree, ast.Tuple) else list)(map(self._packing, tree.elts))
+        return self._integer(tree)
 
     def _parameters(self, args: list[ast.arg]) -> tuple[tuple[Expr, ...], dict[Expr, Layout]]:
         sizes = Reader(
@@ -183,7 +215,7 @@ class _FunctionReader:
     def _simple(self, tree: ast.stmt) -> Stmt | None:
         match tree:
             case ast.AnnAssign(ast.Name(name), annotation, ast.expr() as value):
-                variable = read_declaration(name, annotation, self.reader)
+                variable = self._variable(name, annotation)
                 let = Let(variable, self._value(value, variable.dtype))
                 self.scope[name] = variable
                 return let
@@ -196,8 +228,8 @@ class _FunctionReader:
                 return self._store(target, value)
             case ast.Expr(ast.Call() as call):
                 return self._directive(call)
-            case ast.Raise(ast.Call(ast.Name(name), [ast.Constant(str(message))], []), None):
-                return Raise(_exception(name), message)
+            case ast.Raise(ast.Call(exception, [ast.Constant(str(message)), *values], []), None):
+                return Raise(_exception(exception), message, self._exprs(values))
             case ast.Return(ast.Tuple(values)):
                 return Return(self._exprs(values))
             case ast.Return(result):
@@ -224,11 +256,8 @@ class _FunctionReader:
                 return Free(self._lookup(name))
             case ast.Call(ast.Name(name), [target, value], []) if name in _UPDATES:
                 return self._store(target, value, *_UPDATES[name])
-            case ast.Call(ast.Name("call"), [ast.Call(ast.Name(callee), args, [])], keywords):
-                arguments = self._exprs(args)
-                return Call(
-                    callee, arguments, tuple(self._declare(str(k.arg), k.value) for k in keywords)
-                )
+            case ast.Call(ast.Name("call" | "op" as form), [ast.Call(callee, args, [])], keywords):
+                return self._invocation(form, callee, self._exprs(args), keywords)
             case ast.Call(
                 ast.Name("external"),
                 [ast.Constant(str(name)), ast.List(args)],
@@ -239,9 +268,28 @@ class _FunctionReader:
                 return ExternalCall(self.externals[name], self._exprs(args), self._exprs(outputs))
         raise self.source.error(call, "unsupported statement")
 
+    def _invocation(
+        self, form: str, callee: ast.expr, args: tuple[Expr, ...], keywords: list[ast.keyword]
+    ) -> Stmt:
+        results = tuple(self._declare(str(k.arg), k.value) for k in keywords)
+        match callee:
+            case ast.Name(name):
+                return (Call if form == "call" else Primitive)(name, args, results)
+            case ast.Subscript(ast.Dict(numbers, names), selector) if form == "call":
+                table = tuple(
+                    (self._integer(number or name), ast.unparse(name))
+                    for number, name in zip(numbers, names, strict=True)
+                )
+                return IndirectCall(self.reader.read(selector), table, args, results)
+        raise self.source.error(callee, "expected a name, or a table such as {0: f, 1: g}[k]")
 
-def _exception(name: str) -> type[Exception]:
-    found = getattr(builtins, name, None) or getattr(errors, name, None)
-    if not (isinstance(found, type) and issubclass(found, Exception)):
-        raise TypeCheckError(f"{name} is not an exception of Python's or eqsat's")
-    return found
+
+def _exception(tree: ast.expr) -> type[Exception]:
+    match tree:
+        case ast.Call(ast.Name("subclass"), [ast.Constant(str(name)), base], []) if (
+            name.isidentifier()
+        ):
+            return type(name, (_exception(base),), {})
+        case ast.Name(name) if found := standard_exception(name):
+            return found
+    raise TypeCheckError(f"{ast.unparse(tree)} is not an exception of Python's or eqsat's")

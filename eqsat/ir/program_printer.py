@@ -1,7 +1,9 @@
 """Writes statements and functions as text that reads like Python."""
 
+import builtins
 from collections.abc import Iterable
 
+from eqsat import errors
 from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import const
 from eqsat.ir.printer import show_lines, show_type
@@ -16,9 +18,11 @@ from eqsat.ir.statements import (
     Free,
     Function,
     If,
+    IndirectCall,
     Layout,
     Let,
     LoopKind,
+    Primitive,
     Raise,
     Return,
     Stmt,
@@ -39,6 +43,8 @@ def show_function(function: Function) -> str:
     header = ["@private"] if function.private else []
     if sizes := [size for size in _implied_sizes(function) if size.bounds != (0, None)]:
         header.append(f"@sizes({', '.join(f'{s.name}={show_type(s)}' for s in sizes)})")
+    if function.packing is not None:
+        header.append(f"@returns({function.packing})")
     params = ", ".join(_parameter(function, param) for param in function.params)
     header.append(f"def {function.name}({params}):")
     printer = _Printer(function.body, variables(function.params))
@@ -54,6 +60,18 @@ def _parameter(function: Function, param: Expr) -> str:
     if layout == Layout.c_order(param.ndim):
         return text
     return f"{text} @ layout({layout.order}, dense={layout.dense})"
+
+
+def standard_exception(name: str) -> type[Exception] | None:
+    """Return the exception of Python's or eqsat's that has this name."""
+    found = getattr(builtins, name, None) or getattr(errors, name, None)
+    return found if isinstance(found, type) and issubclass(found, Exception) else None
+
+
+def _exception_name(exception: type[Exception]) -> str:
+    base = next(each for each in exception.__mro__ if standard_exception(each.__name__) is each)
+    name = exception.__name__
+    return name if base is exception else f"subclass({name!r}, {base.__name__})"
 
 
 class _Printer:
@@ -108,17 +126,28 @@ class _Printer:
                 return f"{buffer.name} = allocate({show_type(buffer)})"
             case Free(buffer):
                 return f"free({buffer.name})"
-            case Raise(exception, message):
-                return f"raise {exception.__name__}({message!r})"
-            case Call(callee, args, results):
-                named = "".join(f", {each.name}={show_type(each)}" for each in results)
-                return f"call({callee}({self.exprs(args)}){named})"
+            case Raise(exception, message, values):
+                arguments = ", ".join([repr(message), *map(self.expr, values)])
+                return f"raise {_exception_name(exception)}({arguments})"
+            case Call(callee, args, results) | Primitive(callee, args, results):
+                form = "call" if isinstance(stmt, Call) else "op"
+                return self._invocation(form, callee, args, results)
+            case IndirectCall(selector, callees, args, results):
+                table = ", ".join(f"{number}: {name}" for number, name in callees)
+                chosen = f"{{{table}}}[{self.expr(selector)}]"
+                return self._invocation("call", chosen, args, results)
             case ExternalCall(external, args, outputs):
                 operands = f"[{self.exprs(args)}], out=[{self.exprs(outputs)}]"
                 return f"external({external.name!r}, {operands})"
             case Return(values):
                 return f"return {self.exprs(values)}".rstrip()
         raise TypeError(f"no text form for {type(stmt).__name__}")
+
+    def _invocation(
+        self, form: str, callee: str, args: Iterable[Expr], results: Iterable[Expr]
+    ) -> str:
+        named = "".join(f", {each.name}={show_type(each)}" for each in results)
+        return f"{form}({callee}({self.exprs(args)}){named})"
 
     def _store(self, store: Store) -> str:
         target = f"{store.buffer.name}[{self.exprs(store.indices) or '()'}]"

@@ -5,7 +5,7 @@ written with `Store`, and one of shape () is a mutable scalar. Subscripts here a
 0..n-1; whoever builds a nest wraps them in `wrap_index` where they might not.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple, Self
@@ -172,8 +172,12 @@ class Free(Stmt):
 
 @dataclass(frozen=True)
 class Raise(Stmt):
+    """With `values`, the message is a template for `str.format`."""
+
+    READS = ("values",)
     exception: type[Exception]
     message: str = ""
+    values: tuple[Expr, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -182,6 +186,27 @@ class Call(Stmt):
 
     READS, BINDS = ("args",), ("results",)
     callee: str
+    args: tuple[Expr, ...]
+    results: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
+class IndirectCall(Stmt):
+    """Calls through a function value: an index, which is one of the numbers in `callees`."""
+
+    READS, BINDS = ("selector", "args"), ("results",)
+    selector: Expr
+    callees: tuple[tuple[int, str], ...]
+    args: tuple[Expr, ...]
+    results: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
+class Primitive(Stmt):
+    """An operation on lists, tuples or whole arrays. `primitives.py` has the table."""
+
+    READS, BINDS = ("args",), ("results",)
+    name: str
     args: tuple[Expr, ...]
     results: tuple[Expr, ...] = ()
 
@@ -228,6 +253,8 @@ class Function:
     """A scalar parameter is a value and a tensor parameter a buffer, by default in C order.
 
     A symbolic size that is not itself a parameter is read from the arguments' shapes.
+    `packing`, if any, is what a caller from outside gets: nested tuples and lists in which each
+    number stands for that value of the `Return`.
     """
 
     name: str
@@ -235,6 +262,17 @@ class Function:
     body: Block
     layouts: Mapping[Expr, Layout] = field(default_factory=dict, hash=False)
     private: bool = False
+    packing: Any = field(default=None, hash=False)
+
+    def packed(self, values: Sequence[Any]) -> Any:
+        """Return what a caller from outside gets when the function returns these values."""
+
+        def filled(part: Any) -> Any:
+            return values[part] if isinstance(part, int) else type(part)(map(filled, part))
+
+        if self.packing is not None:
+            return filled(self.packing)
+        return tuple(values) if len(values) > 1 else next(iter(values), None)
 
     def layout(self, buffer: Expr) -> Layout:
         return self.layouts.get(buffer) or Layout.c_order(buffer.ndim)
@@ -256,6 +294,12 @@ class Module:
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.functions))
+
+    def stats(self) -> dict[str, int]:
+        """Count "ifs", "loops", "calls", "list_ops", "tuple_ops", "bounds_checks" and more."""
+        from eqsat.ir.statistics import statistics
+
+        return statistics(self)
 
 
 def walk(root: Stmt) -> Iterator[Stmt]:

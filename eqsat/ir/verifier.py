@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from eqsat.errors import TypeCheckError
 from eqsat.ir.build import make
 from eqsat.ir.expr import Expr
+from eqsat.ir.objects import is_object
+from eqsat.ir.primitives import check_primitive
 from eqsat.ir.shapes import broadcast_shapes, check_combiner
 from eqsat.ir.statements import (
     Allocate,
@@ -19,14 +21,19 @@ from eqsat.ir.statements import (
     Free,
     Function,
     If,
+    IndirectCall,
     Let,
     LoopKind,
     Module,
+    Primitive,
+    Return,
     Stmt,
     Store,
     While,
+    walk,
 )
 from eqsat.ir.types import DType
+from eqsat.ir.views import base_of
 from eqsat.ir.walk import variables
 
 
@@ -133,19 +140,51 @@ class _Verifier:
                 _require(loop, "this is not inside a loop")
                 serial = not isinstance(loop, For) or loop.kind is LoopKind.SERIAL
                 _require(serial or isinstance(stmt, Continue), "only a serial loop can break")
-            case Call(callee, args, results):
-                _require(callee in self.functions, f"there is no function {callee}")
-                _check_arguments(self.functions[callee], args)
-                self.buffers.update(result for result in results if result.shape)
+            case Call(callee):
+                self._call(callee, stmt)
+            case IndirectCall(selector, callees):
+                _require_scalar(selector, DType.INDEX, "a function value")
+                _require(callees, "a call needs a callee")
+                for _, callee in callees:
+                    self._call(callee, stmt)
+            case Primitive(name, args, results):
+                check_primitive(name, args, results)
+                if name in ("assign", "array_ref", "array_step"):
+                    _require(base_of(args[0]) in self.buffers, f"{args[0]} is not in a buffer")
+                self.buffers.update(each for each in results if each.shape or name == "view")
+            case Return(values):
+                _check_packing(self.function, len(values))
+
+    def _call(self, callee: str, call: Call | IndirectCall) -> None:
+        _require(callee in self.functions, f"there is no function {callee}")
+        _check_arguments(self.functions[callee], call.args)
+        _check_results(self.functions[callee], call.results)
+        self.buffers.update(result for result in call.results if result.shape)
+
+
+def _check_packing(function: Function, count: int) -> None:
+    try:
+        function.packed(range(count))
+    except IndexError:
+        raise TypeCheckError("@returns names a value that is not returned here") from None
+
+
+def _check_results(callee: Function, results: Sequence[Expr]) -> None:
+    named = [(result.dtype, result.ndim) for result in results]
+    for stmt in walk(callee.body):
+        if isinstance(stmt, Return):
+            given = [(value.dtype, value.ndim) for value in stmt.values]
+            _require(given[: len(named)] == named, f"`{stmt}` in {callee.name} does not suit it")
 
 
 def _check_store(store: Store) -> None:
     element = make("load", [store.buffer, *store.indices])
     value, name = store.value, store.buffer.name
-    _require(value.dtype is element.dtype, f"{name} holds {element.dtype}, not {value.dtype}")
+    _require(value.dtype == element.dtype, f"{name} holds {element.dtype}, not {value.dtype}")
     if store.combine is None:
         _require(not store.atomic, "an atomic store needs a combiner")
     else:
+        _require(not is_object(value), f"{value.dtype} cannot be combined")
         check_combiner(store.combine, value.dtype)
     fits = broadcast_shapes([element.shape, value.shape]) == element.shape
     _require(fits, f"a value of shape {value.shape} needs as many elements of {name}")
