@@ -23,13 +23,14 @@ CALLEE_STACK_BYTES = 1 << 10
 _ZEROED_BYTES = 512
 
 
-def allocate(frame: Frame, variable: Expr, *, escapes: bool) -> Buffer:
+def allocate(frame: Frame, variable: Expr) -> Buffer:
     lanes = frame.vector.lanes if frame.vector else 1
     sizes = tuple(
         _checked_size(frame, variable, size) for size in evaluate_sizes(frame, variable.shape)
     )
     size = _byte_count(frame, variable, [number(lanes * variable.dtype.bits // 8), *sizes])
     owner = None
+    escapes = variable in frame.returned
     if not escapes and size.constant is not None and _fits_on_stack(frame, size.constant):
         data = _on_stack(frame, variable.dtype, size.constant)
     else:
@@ -37,7 +38,7 @@ def allocate(frame: Frame, variable: Expr, *, escapes: bool) -> Buffer:
         data = _on_heap(frame, variable, size, owner)
     strides = packed_strides(frame.arithmetic, sizes)
     return Buffer(
-        variable.dtype, data, frame.writer.depth, sizes, strides, frame.new_region(),
+        variable.dtype, data, frame.writer.depth, sizes, strides, frame.region_of(variable),
         lanes=lanes, mask=frame.mask, owner=owner,
     )  # fmt: skip
 

@@ -13,8 +13,9 @@ from dataclasses import dataclass, replace
 from eqsat.ir import DType
 from eqsat.ir.operators import COMPARISONS
 from eqsat.llvm.elementwise import Result, Value, emit
+from eqsat.llvm.elementwise.instructions import resize
 from eqsat.llvm.ranges import ANY, NARROW, Range, result_range
-from eqsat.llvm.vectors import lane_numbers, resize
+from eqsat.llvm.vectors import lane_numbers
 from eqsat.llvm.writer import Placed, Writer
 
 RING_OPERATORS = frozenset(["add", "sub", "mul", "neg"])
@@ -88,7 +89,7 @@ class Arithmetic:
 
     def apply(
         self, op: str, operands: Sequence[Term], dtypes: Sequence[DType], dtype: DType
-    ) -> tuple[Term, Placed | None]:
+    ) -> tuple[Term, Result | None]:
         """The result, and what carries its failures if it can have any."""
         range, safe = self._range(op, operands, dtypes, dtype)
         if dtype is DType.INDEX and safe and range.low == range.high:
@@ -97,10 +98,9 @@ class Arithmetic:
         if linear is not None and safe:
             return linear, None
         placed = self._emit(op, operands, dtypes, dtype, range, safe)
-        fallible = placed if placed.failures else None
         if linear is not None and (linear.lanes > 1 or op == "wrap_index"):
-            return linear, fallible
-        return term_of(placed), fallible
+            return linear, placed.fallible
+        return term_of(placed), placed.fallible
 
     def wrapping(self, op: str, *operands: Term) -> Term:
         """Address arithmetic: only the final value has to fit, so nothing is checked."""
@@ -253,7 +253,7 @@ class Arithmetic:
         if value.dtype is dtype:
             return placed
         if value.constant is not None:
-            return Placed(resize(value, dtype), 0, placed.range)
+            return Placed(self.writer.constant(value.constant, dtype, value.lanes), 0, placed.range)
         key = ("resize", value.ref, dtype)
         return self.writer.once(key, placed.depth, lambda: resize(value, dtype), placed.range)
 

@@ -12,7 +12,7 @@ from eqsat.ir import DType, Expr
 from eqsat.ir.statements import Call, Function, Return, walk
 from eqsat.llvm.allocation import disown, new_owner
 from eqsat.llvm.arithmetic import term_of
-from eqsat.llvm.buffers import Buffer, Region, packed_strides, read, word_address, write
+from eqsat.llvm.buffers import Buffer, packed_strides, read, word_address, write
 from eqsat.llvm.elementwise import Value, llvm_type
 from eqsat.llvm.expressions import evaluate, evaluate_sizes
 from eqsat.llvm.frame import Frame
@@ -38,6 +38,7 @@ def write_call(frame: Frame, call: Call) -> None:
     unsuited = program.statuses.of(ArgumentError, f"the arguments do not suit {call.callee}")
     writer.leave_if(status.eq(MISMATCH), unsuited)
     writer.leave_on_failure(status.ref)
+    frame.shared.version += 1
     for arg in call.args:
         if arg.shape:
             frame.buffer(arg).region.version += 1
@@ -46,7 +47,7 @@ def write_call(frame: Frame, call: Call) -> None:
 
 def start_callee(frame: Frame, function: Function, symbol: str) -> str:
     """Write the start of a called function, and give its header."""
-    writer, region = frame.writer, Region()
+    writer = frame.writer
     declared = [_CONTEXT, "ptr %results"]
 
     def parameter(dtype: DType) -> Value:
@@ -57,7 +58,7 @@ def start_callee(frame: Frame, function: Function, symbol: str) -> str:
         data = f"%argument{len(declared)}"
         declared.append(f"ptr {data}")
         words = [parameter(DType.INDEX) for _ in range(2 * rank)]
-        return View(data, words[::2], words[1::2], region)
+        return View(data, words[::2], words[1::2], frame.shared)
 
     given = [view(each.ndim) if each.shape else parameter(each.dtype) for each in function.params]
     if any(isinstance(stmt, Call) for stmt in walk(function.body)):
@@ -129,7 +130,7 @@ def _receive_results(frame: Frame, call: Call, record: str) -> None:
             writer.leave_if(actual.ne(frame.scalar(size)), wrong)
         strides = packed_strides(frame.arithmetic, sizes)
         frame.names[result] = Buffer(
-            result.dtype, data, writer.depth, sizes, strides, frame.new_region(), owner=owner
+            result.dtype, data, writer.depth, sizes, strides, frame.region_of(result), owner=owner
         )
 
 

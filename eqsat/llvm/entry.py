@@ -4,8 +4,18 @@ from itertools import combinations
 
 from eqsat.errors import TypeCheckError
 from eqsat.ir import DType, Expr
-from eqsat.ir.statements import Call, For, Function, Layout, LoopKind, Module, Return, walk
-from eqsat.llvm.buffers import Buffer, Region, read, word_address
+from eqsat.ir.statements import (
+    Call,
+    For,
+    Function,
+    Layout,
+    LoopKind,
+    Module,
+    Primitive,
+    Return,
+    walk,
+)
+from eqsat.llvm.buffers import Buffer, read, word_address
 from eqsat.llvm.elementwise import Value
 from eqsat.llvm.expressions import evaluate
 from eqsat.llvm.frame import Frame
@@ -27,6 +37,12 @@ ENTRY = "kernel"
 HEADER = f"i32 @{ENTRY}(ptr %call, ptr %arguments, i64 %count)"
 
 
+def located_buffers(function: Function) -> list[Expr]:
+    """The buffers whose address is taken, so that a view may be one of them."""
+    primitives = (stmt for stmt in walk(function.body) if isinstance(stmt, Primitive))
+    return [stmt.args[0] for stmt in primitives if stmt.name == "locate"]
+
+
 def written_parameters(module: Module) -> set[Expr]:
     """The entry's parameters that it, or a function that it calls, may write."""
     stmts = {function.name: list(walk(function.body)) for function in module.functions}
@@ -42,7 +58,17 @@ def written_parameters(module: Module) -> set[Expr]:
     ]:
         for caller, arg in passed:
             written[caller].add(arg)
-    return written[module.functions[0].name] & set(module.functions[0].params)
+    entry = module.functions[0]
+    # Any store through a view may be to any located buffer of its dtype.
+    viewed = {
+        view.dtype
+        for name, body in stmts.items()
+        for stmt in body
+        if isinstance(stmt, Primitive) and stmt.name == "view"
+        for view in written[name].intersection(stmt.results)
+    }
+    exposed = {buffer for buffer in located_buffers(entry) if buffer.dtype in viewed}
+    return (written[entry.name] | exposed) & set(entry.params)
 
 
 def start_entry(frame: Frame, function: Function, *, disjoint: bool) -> None:
@@ -64,8 +90,9 @@ def start_entry(frame: Frame, function: Function, *, disjoint: bool) -> None:
             [f"ptr {objects[p]}" for p in pair] for pair in pairs if written.intersection(pair)
         ]
         require(frame, [~writer.test("eqsat_overlap", pair) for pair in risky])
-    shared = None if disjoint else frame.new_region()
-    given = [_given(frame, function, p, objects[p], records[p], shared) for p in objects]
+    else:
+        frame.aliased.update(objects)
+    given = [_given(frame, function, p, objects[p], records[p]) for p in objects]
     bind_parameters(frame, function, given)
     _release_gil_if_long(frame, function)
 
@@ -114,7 +141,7 @@ def _read(
 
 
 def _given(
-    frame: Frame, function: Function, param: Expr, argument: str, record: str, region: Region | None
+    frame: Frame, function: Function, param: Expr, argument: str, record: str
 ) -> Value | View:
     writer = frame.writer
     if not param.shape:
@@ -126,7 +153,7 @@ def _given(
 
     data = writer.assign(f"load ptr, ptr {record}")
     strides = None if _in_c_order(function, param) else words(2)
-    return View(data, words(1), strides, region or frame.new_region(), argument)
+    return View(data, words(1), strides, frame.region_of(param), argument)
 
 
 def _release_gil_if_long(frame: Frame, function: Function) -> None:

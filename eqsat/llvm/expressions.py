@@ -17,7 +17,7 @@ from eqsat.llvm.frame import Frame
 from eqsat.llvm.loads import load
 from eqsat.llvm.ranges import ANY, Range
 from eqsat.llvm.stores import flush
-from eqsat.llvm.vectors import fold_lanes, select
+from eqsat.llvm.vectors import blend, fold_lanes
 from eqsat.llvm.writer import Placed
 
 _LAZY = ("where", "and", "or")
@@ -92,7 +92,7 @@ class _Evaluation:
         if id(node) not in self.needed:
             for failure, lanes in fallible.failures if fallible else ():
                 code = self._status(self.frame.program.statuses.of_operator(failure))
-                status = self._earlier(status, select(lanes, code, self._status(0)))
+                status = self._earlier(status, blend(lanes, code, self._status(0)))
             if status is not None:
                 self.statuses[id(node)] = status
             return term
@@ -102,7 +102,7 @@ class _Evaluation:
             self._check(fallible)
         return term
 
-    def _compute(self, node: Expr) -> tuple[Term, Placed | None]:
+    def _compute(self, node: Expr) -> tuple[Term, Result | None]:
         frame, arithmetic = self.frame, self.frame.arithmetic
         if node.op == "load":
             buffer = frame.names.get(node.args[0])
@@ -119,7 +119,7 @@ class _Evaluation:
             return arithmetic.wrapping(node.op, *operands), None
         return arithmetic.apply(node.op, operands, [arg.dtype for arg in node.args], node.dtype)
 
-    def _vector_operation(self, node: Expr, operands: list[Term]) -> tuple[Term, Placed | None]:
+    def _vector_operation(self, node: Expr, operands: list[Term]) -> tuple[Term, Result | None]:
         frame, arithmetic, dtype = self.frame, self.frame.arithmetic, node.dtype
         if node.op == "broadcast_to":
             return operands[0], None
@@ -151,18 +151,16 @@ class _Evaluation:
         flush(self.frame, buffer)
         return term_of(load(self.frame, buffer, indices, speculative=speculative))
 
-    def _check(self, fallible: Placed) -> None:
+    def _check(self, fallible: Result) -> None:
         """Test an operator's failures, unless they have been tested on the way here."""
         writer, mask = self.frame.writer, self.frame.mask
         key = ("checked", fallible.failures[0][1].ref, fallible.value.ref, mask is None or mask.ref)
-        writer.once(
-            key, writer.depth, lambda: self.frame.checked(Result(fallible.value, fallible.failures))
-        )
+        writer.once(key, writer.depth, lambda: self.frame.checked(fallible))
 
     def _check_status(self, status: Value) -> None:
         mask = self.frame.mask
         if status.lanes > 1:
-            status = status if mask is None else select(mask, status, self._status(0))
+            status = status if mask is None else blend(mask, status, self._status(0))
             greatest = f"llvm.vector.reduce.umax.v{status.lanes}i32"
             status = Value(
                 status.builder, status.builder.call("i32", greatest, [str(status)]), DType.INT32, 1
@@ -178,14 +176,14 @@ class _Evaluation:
             sides = [self._status(0) if each is None else each for each in statuses[1:]]
             if node.op != "where":
                 sides.insert(node.op == "and", self._status(0))
-            statuses = [statuses[0], select(condition, *sides)]
+            statuses = [statuses[0], blend(condition, *sides)]
         status = None
         for each in statuses:
             status = status if each is None or each is status else self._earlier(status, each)
         return status
 
     def _earlier(self, first: Value | None, second: Value) -> Value:
-        return second if first is None else select(first.ne(0), first, second)
+        return second if first is None else blend(first.ne(0), first, second)
 
     def _status(self, code: int) -> Value:
         return self.frame.writer.constant(code, DType.INT32)

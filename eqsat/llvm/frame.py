@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +12,8 @@ from eqsat.ir.statements import Module
 from eqsat.llvm.arithmetic import Arithmetic, Linear, Term
 from eqsat.llvm.buffers import Buffer, Region
 from eqsat.llvm.elementwise import ModuleText, Result, Value
+from eqsat.llvm.elementwise.instructions import any_lane
 from eqsat.llvm.status import Statuses
-from eqsat.llvm.vectors import any_lane
 from eqsat.llvm.writer import Writer
 
 if TYPE_CHECKING:
@@ -80,6 +80,10 @@ class Frame:
         self.owners: list[str] = []
         self.returned: set[Expr] = set()
         self.stack_bytes = 0
+        self.countdown: str | None = None
+        # The one region of all the buffers that may overlap: views, and those in `aliased`.
+        self.shared = self._new_region()
+        self.aliased: set[Expr] = set()
         # For each open loop, where `Break` and `Continue` go.
         self.jumps: list[tuple[str, str]] = []
 
@@ -103,7 +107,10 @@ class Frame:
         assert isinstance(buffer, Buffer)
         return buffer
 
-    def new_region(self) -> Region:
+    def region_of(self, buffer: Expr) -> Region:
+        return self.shared if buffer in self.aliased else self._new_region()
+
+    def _new_region(self) -> Region:
         # A callee may be inlined twice, with one copy's buffer as the other's argument.
         return Region() if self.is_callee else self.program.distinct_region()
 
@@ -117,8 +124,10 @@ class Frame:
         self.writer.leave_if(any_lane(lanes), status)
 
     def checked(self, result: Result) -> Value:
-        for failure, lanes in result.failures:
-            self.fail_if(lanes, self.program.statuses.of_operator(failure))
+        suspect = result.suspect
+        with nullcontext() if suspect is None else self.writer.when(any_lane(suspect), rarely=True):
+            for failure, lanes in result.failures:
+                self.fail_if(lanes, self.program.statuses.of_operator(failure))
         return result.value
 
     def define(self, header: str) -> None:

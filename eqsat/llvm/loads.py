@@ -14,7 +14,7 @@ from eqsat.llvm.elementwise import Value
 from eqsat.llvm.frame import Frame
 from eqsat.llvm.host import host_masks_memory
 from eqsat.llvm.ranges import ANY, Range
-from eqsat.llvm.vectors import extract, gather_scalars, select, shuffle
+from eqsat.llvm.vectors import blend, extract, gather_scalars, shuffle
 from eqsat.llvm.writer import RARELY, Placed
 
 # Up to this stride, reading everything and shuffling beats reading lane by lane.
@@ -170,4 +170,4 @@ def _confined(frame: Frame, buffer: Buffer, offsets: Value) -> tuple[str, Placed
     if not available.constant:
         writer.module.define("nothing", "@nothing = internal constant i64 0")
         data = writer.assign(f"select {available.eq(0)}, ptr @nothing, ptr {data}")
-    return data, Placed(select(inside, offsets, offsets.like(0)), writer.depth)
+    return data, Placed(blend(inside, offsets, offsets.like(0)), writer.depth)

@@ -4,9 +4,6 @@ An object refers to everything outside itself by name, so it can be loaded into 
 the same kind of machine.
 """
 
-import itertools
-import os
-import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,18 +12,10 @@ from functools import cache
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
-from eqsat.llvm.host import host_triple
+from eqsat.llvm.host import host_is_x86, host_triple
+from eqsat.locks import process_lock
 
-# Held across a fork, so that the child never inherits LLVM in the middle of a call.
-LLVM_LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=LLVM_LOCK.acquire,
-        after_in_parent=LLVM_LOCK.release,
-        after_in_child=LLVM_LOCK.release,
-    )
-
-_library_numbers = itertools.count()
+LLVM_LOCK = process_lock()
 
 
 class Library:
@@ -39,9 +28,12 @@ class Library:
         for name in exports:
             builder.export_symbol(name)
         with LLVM_LOCK:
-            self._tracker = builder.link(_linker(), f"eqsat{next(_library_numbers)}")
+            _target_machine()
+            # A linker never forgets a library that it has loaded, so each gets its own.
+            linker = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+            self._tracker = builder.link(linker, "eqsat")
         # At exit other threads may still be running this code.
-        weakref.finalize(self, _unload, self._tracker).atexit = False
+        weakref.finalize(self, _unload, linker, self._tracker).atexit = False
 
     def __getitem__(self, name: str) -> int:
         return int(self._tracker[name])
@@ -74,7 +66,24 @@ def _prepared(text: str, optimize: bool) -> Iterator[llvm.ModuleRef]:
         module.data_layout = _data_layout()
         module.verify()
         _run_passes(module, optimize)
-        yield module
+        with _keeping_selects():
+            yield module
+
+
+@contextmanager
+def _keeping_selects() -> Iterator[None]:
+    """Stop x86 from turning the min and max of a recurrence into branches, which mispredict.
+
+    The option belongs to the whole process, and Numba shares it, so it is put back afterwards.
+    """
+    if not host_is_x86():
+        yield
+        return
+    llvm.set_option("", "-x86-cmov-converter=false")
+    try:
+        yield
+    finally:
+        llvm.set_option("", "-x86-cmov-converter=true")
 
 
 def _run_passes(module: llvm.ModuleRef, optimize: bool) -> None:
@@ -115,12 +124,7 @@ def _data_layout() -> str:
     return str(_target_machine().target_data)
 
 
-@cache
-def _linker() -> llvm.LLJIT:
-    _target_machine()
-    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
-
-
-def _unload(tracker: llvm.ResourceTracker) -> None:
+def _unload(linker: llvm.LLJIT, tracker: llvm.ResourceTracker) -> None:
     with LLVM_LOCK:
         tracker.close()
+        linker.close()

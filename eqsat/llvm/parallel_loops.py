@@ -36,7 +36,7 @@ def write_parallel_loop(
 ) -> None:
     writer, symbol = frame.writer, frame.program.symbol("parallel")
     task = Frame(frame.program, is_callee=frame.is_callee)
-    task.is_task = True
+    task.is_task, task.aliased, task.shared = True, frame.aliased, Region(frame.shared.tag)
     closure = _Closure(frame, task)
     for variable in _variables_of(loop):
         if variable in frame.names:
@@ -76,7 +76,7 @@ class _Closure:
 
     def __init__(self, outer: Frame, task: Frame) -> None:
         self.outer, self.task = outer, task
-        self.regions: dict[Region, Region] = {}
+        self.regions = {outer.shared: task.shared}
         self._buffers: dict[Buffer, Buffer] = {}
         self._fields: dict[str, tuple[str, int, str]] = {}
         self._bytes = 0

@@ -14,6 +14,7 @@ from eqsat.ir.statements import (
     If,
     Let,
     LoopKind,
+    Primitive,
     Raise,
     Return,
     Stmt,
@@ -26,14 +27,15 @@ from eqsat.llvm.allocation import allocate, free
 from eqsat.llvm.arithmetic import Linear, number
 from eqsat.llvm.calls import end_callee, return_to_caller, start_callee, write_call
 from eqsat.llvm.elementwise import Value
+from eqsat.llvm.elementwise.instructions import any_lane
 from eqsat.llvm.expressions import evaluate, evaluate_sizes, with_bounds
 from eqsat.llvm.externals import write_external_call
 from eqsat.llvm.frame import Frame, Program
-from eqsat.llvm.iteration import counter_range, iterate, repeated
+from eqsat.llvm.iteration import counter_range, iterate, poll_signals, repeated
 from eqsat.llvm.parallel_loops import can_share, write_parallel_loop
+from eqsat.llvm.primitives import write_primitive
 from eqsat.llvm.stores import flush, store
 from eqsat.llvm.vector_loops import can_vectorize, write_vector_loop
-from eqsat.llvm.vectors import any_lane
 from eqsat.llvm.work import is_long
 
 # A loop that would unroll to more statements than this stays a loop.
@@ -64,6 +66,7 @@ def _new_frame(program: Program, function: Function, *, is_callee: bool) -> Fram
     frame = Frame(program, is_callee=is_callee)
     returns = (stmt for stmt in walk(function.body) if isinstance(stmt, Return))
     frame.returned = {value for stmt in returns for value in stmt.values}
+    frame.aliased = set(entry.located_buffers(function))
     return frame
 
 
@@ -85,7 +88,7 @@ def _write_statement(frame: Frame, stmt: Stmt) -> None:
             term, *subscripts = evaluate(frame, [value], indices)
             store(frame, stmt, subscripts, term)
         case Allocate(buffer):
-            frame.names[buffer] = allocate(frame, buffer, escapes=buffer in frame.returned)
+            frame.names[buffer] = allocate(frame, buffer)
         case For():
             _write_for(frame, stmt)
             frame.names.pop(stmt.var, None)
@@ -106,6 +109,7 @@ def _write_control(frame: Frame, stmt: Stmt) -> None:
             done = writer.label("done")
             with writer.loop() as top, repeated(frame, stmt):
                 _write_iteration(frame, body, done)
+                poll_signals(frame)
                 writer.line(f"br label %{top}")
                 writer.start(done)
         case Break() | Continue():
@@ -116,6 +120,8 @@ def _write_control(frame: Frame, stmt: Stmt) -> None:
             write_call(frame, stmt)
         case ExternalCall():
             write_external_call(frame, stmt)
+        case Primitive():
+            write_primitive(frame, stmt)
         case Return():
             (return_to_caller if frame.is_callee else entry.return_to_python)(frame, stmt)
         case _:

@@ -19,7 +19,7 @@ from eqsat.llvm.elementwise import Value
 from eqsat.llvm.frame import Frame
 from eqsat.llvm.host import host_masks_memory
 from eqsat.llvm.loads import lane_offsets, scalar_offsets
-from eqsat.llvm.vectors import extract, fold_lanes, interleave, reverse, select
+from eqsat.llvm.vectors import blend, extract, fold_lanes, interleave, reverse
 
 WIDEST_INTERLEAVED_STRIDE = 8
 
@@ -178,7 +178,7 @@ def _store_private(
     if combine or mask is not None:
         old = buffer.read(frame.writer, address, buffer.lanes)
         value = _combined(frame, combine, old, value) if combine else value
-        value = value if mask is None else select(mask, value, old)
+        value = value if mask is None else blend(mask, value, old)
     buffer.write(address, value)
 
 
@@ -210,7 +210,7 @@ def _reduce(
     writer, loop, place = frame.writer, frame.vector, frame.arithmetic.place(offset, 1)
     neutral = writer.constant(_neutral(combine, value.dtype), value.dtype, value.lanes)
     if frame.mask is not None:
-        value = select(frame.mask, value, neutral)
+        value = blend(frame.mask, value, neutral)
     if loop is None or place.depth >= loop.body_depth or buffer.region in loop.loaded:
         _update(frame, buffer, place.value, _fold(frame, value, combine), combine, atomic)
         return

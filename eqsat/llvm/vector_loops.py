@@ -6,12 +6,13 @@ from eqsat.ir import DType, Expr, postorder
 from eqsat.ir.statements import Allocate, Block, For, Free, If, Let, Raise, Stmt, Store, walk
 from eqsat.llvm.arithmetic import Linear, across, number
 from eqsat.llvm.buffers import Buffer, Region
+from eqsat.llvm.elementwise.instructions import resize
 from eqsat.llvm.frame import Frame, VectorLoop
 from eqsat.llvm.host import host_vector_bytes
 from eqsat.llvm.iteration import counter_range, iterate
 from eqsat.llvm.ranges import Range
 from eqsat.llvm.stores import finish_reductions
-from eqsat.llvm.vectors import lane_numbers, resize
+from eqsat.llvm.vectors import lane_numbers
 from eqsat.llvm.work import operation_count
 
 MOST_LANES = 256

@@ -68,25 +68,8 @@ def fold_lanes(vector: Value, combine: Callable[[Value, Value], Value]) -> Value
     return vector
 
 
-def any_lane(mask: Value) -> Value:
-    if mask.lanes == 1:
-        return mask
-    ref = mask.builder.call("i1", f"llvm.vector.reduce.or.v{mask.lanes}i1", [str(mask)])
-    return Value(mask.builder, ref, DType.BOOL, 1)
-
-
-def select(condition: Value, then: Value, otherwise: Value) -> Value:
+def blend(condition: Value, then: Value, otherwise: Value) -> Value:
     """A choice, in which any operand may be a scalar."""
     lanes = max(condition.lanes, then.lanes, otherwise.lanes)
     then = then.splat(lanes)
     return then.derive(f"select {condition}, {then}, {otherwise.splat(lanes)}")
-
-
-def resize(integer: Value, dtype: DType) -> Value:
-    """A signed integer at another width."""
-    if integer.dtype.bits == dtype.bits:
-        return integer
-    if integer.constant is not None:
-        return integer.builder.constant(integer.constant, dtype, integer.lanes)
-    opcode = "sext" if dtype.bits > integer.dtype.bits else "trunc"
-    return integer.derive(f"{opcode} {integer} to {llvm_type(dtype, integer.lanes)}", dtype)

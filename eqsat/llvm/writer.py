@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from eqsat.ir import DType
-from eqsat.llvm.elementwise import Builder, Failure, ModuleText, Result, Value
+from eqsat.llvm.elementwise import Builder, ModuleText, Result, Value
 from eqsat.llvm.ranges import ANY, Range
 
 RARELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
@@ -23,7 +23,7 @@ class Placed(NamedTuple):
     value: Value
     depth: int = 0
     range: Range = ANY
-    failures: tuple[tuple[Failure, Value], ...] = ()
+    fallible: Result | None = None
 
 
 @dataclass
@@ -87,8 +87,9 @@ class Writer(Builder):
                 depth += 1
             with self.at(depth):
                 built = build()
-            value, failures = built if isinstance(built, Result) else (built, ())
-            placed = self._numbered[key] = Placed(value, depth, range, failures)
+            result = built if isinstance(built, Result) else Result(built)
+            fallible = result if result.failures else None
+            placed = self._numbered[key] = Placed(result.value, depth, range, fallible)
             self.scopes[depth].keys.append(key)
         return placed
 

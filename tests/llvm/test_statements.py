@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 from support.native import assert_agrees, kernel_of, whole_numbers
@@ -209,3 +211,38 @@ def test_external_calls(function):
 def test_external_failures(function, error):
     with pytest.raises(error):
         external_kernel(function)(np.ones((3, 3)))
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timer signals")
+@both_pipelines
+def test_a_signal_ends_an_endless_loop(optimize):
+    kernel = kernel_of("def f():\n    while True:\n        pass", optimize=optimize)
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+            kernel()
+    finally:
+        signal.signal(signal.SIGVTALRM, previous)
+
+
+@both_pipelines
+def test_views_alias_what_was_located(optimize):
+    text = """
+        def f(x: int64[n]):
+            primitive(locate(x), address=index, stride=index)
+            primitive(reallocate(0, 8 * n), block=index)
+            for i in range(n):
+                primitive(view(address + 8 * i), element=int64)
+                primitive(view(block, stride), copy=int64[n])
+                element[()] = x[0] + 1
+                copy[i] = x[0] + x[i]
+            primitive(view(block + 8 * (n - 1)), last=int64)
+            result: int64 = last[()]
+            primitive(release(block))
+            return result
+    """
+    kernel, x = kernel_of(text, optimize=optimize), np.zeros(3, "i8")
+    assert kernel(x) == 3
+    assert x.tolist() == [1, 2, 2]
+    assert kernel.entry(np.broadcast_to(x, 3)) is NotImplemented

@@ -7,6 +7,7 @@ from eqsat.llvm.elementwise.failures import Failure, Result
 from eqsat.llvm.elementwise.half_precision import HALVES
 from eqsat.llvm.elementwise.instructions import (
     convert,
+    fabs,
     is_nan,
     reinterpret,
     resize,
@@ -25,7 +26,8 @@ def cast(x: Value, dtype: DType) -> Result:
     if dtype != DType.INDEX or not x.dtype.is_float:
         return Result(value)
     outside = (x < -(2.0**63)) | (x >= 2.0**63)
-    return Result(value, ((Failure.NOT_FINITE, is_nan(x)), (Failure.OVERFLOW, outside)))
+    failures = (Failure.NOT_FINITE, is_nan(x)), (Failure.OVERFLOW, outside)
+    return Result(value, failures, suspect=~(fabs(x) < 2.0**63))
 
 
 def bitcast(x: Value, dtype: DType) -> Result:

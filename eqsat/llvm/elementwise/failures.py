@@ -31,3 +31,5 @@ class Result(NamedTuple):
 
     value: Value
     failures: tuple[tuple[Failure, Value], ...] = ()
+    # If there is one, a mask that covers all the failures and is quicker to compute.
+    suspect: Value | None = None

@@ -30,6 +30,7 @@ declare i8 @PyArray_EquivTypes(ptr, ptr)
 declare double @PyFloat_AsDouble(ptr)
 declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
 declare ptr @PyLong_AsVoidPtr(ptr)
+declare i32 @PyErr_CheckSignals()
 declare ptr @PyErr_Occurred()
 declare ptr @PyObject_CallObject(ptr, ptr)
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
@@ -99,6 +100,21 @@ take:
   br label %done
 done:
   ret i1 %released
+}
+
+; Runs Python's signal handlers, and says whether one raised. A parallel loop has no `call`.
+define i1 @eqsat_is_interrupted(ptr %call) {
+entry:
+  %in_parallel_loop = icmp eq ptr %call, null
+  br i1 %in_parallel_loop, label %skip, label %check
+skip:
+  ret i1 false
+check:
+  call i1 @eqsat_take_gil(ptr %call)
+  %outcome = call i32 @PyErr_CheckSignals()
+  call void @eqsat_release_gil(ptr %call)
+  %raised = icmp ne i32 %outcome, 0
+  ret i1 %raised
 }
 
 define void @eqsat_set_result(ptr %call, ptr %result) {
