@@ -230,16 +230,16 @@ def test_a_signal_ends_an_endless_loop(optimize):
 def test_views_alias_what_was_located(optimize):
     text = """
         def f(x: int64[n]):
-            primitive(locate(x), address=index, stride=index)
-            primitive(reallocate(0, 8 * n), block=index)
+            op(locate(x), address=index, stride=index)
+            op(reallocate(0, 8 * n), block=index)
             for i in range(n):
-                primitive(view(address + 8 * i), element=int64)
-                primitive(view(block, stride), copy=int64[n])
+                op(view(address + 8 * i), element=int64)
+                op(view(block, stride), copy=int64[n])
                 element[()] = x[0] + 1
                 copy[i] = x[0] + x[i]
-            primitive(view(block + 8 * (n - 1)), last=int64)
+            op(view(block + 8 * (n - 1)), last=int64)
             result: int64 = last[()]
-            primitive(release(block))
+            op(release(block))
             return result
     """
     kernel, x = kernel_of(text, optimize=optimize), np.zeros(3, "i8")
