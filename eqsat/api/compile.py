@@ -1,20 +1,24 @@
 """`compile`: from expressions to native kernels, by way of the simplifier and the schedule."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Unpack
 
 import numpy as np
 
+from eqsat.api.simplify import Options, Source, _Request
+from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.errors import ArgumentError
-from eqsat.ir import Expr
+from eqsat.ir import Expr, declare, make, postorder, variables
+from eqsat.ir.binding import bind
 from eqsat.ir.leaves import normal_name
-from eqsat.ir.statements import Function, Layout
+from eqsat.ir.statements import Function, If, Layout, Raise, block
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
 
 
 class Kernel:
-    """Native code for some expressions. Call it with their variables, by name or in order.
+    """Native code for some expressions, which takes its arguments by position.
 
     `str(kernel)` is its loop nest. `plain` is that before scheduling, and `steps` lead from there
     to `function`. `entry` is the bare machine code, which takes arguments by position and returns
@@ -27,7 +31,6 @@ class Kernel:
         self.plain = plain
         self.function, self.steps = auto_schedule(plain, host_vector_bytes())
         self._native = compile_module(self.function, fastmath=fastmath)
-        self._names = tuple(param.name for param in plain.params)
         self.entry = self._native.entry
 
     @property
@@ -38,11 +41,80 @@ class Kernel:
     def assembly(self) -> str:
         return self._native.assembly
 
-    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+    def __call__(self, /, *arguments: Any) -> Any:
         return self._native(*arguments)
 
     def __str__(self) -> str:
         return str(self.function)
+
+
+class ExpressionKernel(Kernel):
+    """What `compile` returns. It takes the variables by name, or in the order of `parameters`."""
+
+    def __init__(
+        self, plain: Function, declared: Mapping[str, Expr], *, is_list: bool, fastmath: bool
+    ) -> None:
+        super().__init__(plain, fastmath=fastmath)
+        self.parameters = tuple(param.name for param in plain.params)
+        self._declared, self._is_list = declared, is_list
+        self._count = len(plain.body.stmts[-1].reads)
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        if named or len(arguments) != len(self.parameters):
+            is_plain = not arguments and tuple(named) == self.parameters
+            arguments = tuple(named.values()) if is_plain else self._bound(arguments, named)
+        results = self._native(*arguments)
+        if not self._is_list or self._count > 1:
+            return results
+        return (results,) * self._count
+
+    def _bound(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        takes = f"the kernel takes {', '.join(self.parameters) or 'no arguments'}"
+        if len(arguments) > len(self.parameters):
+            raise ArgumentError(f"{len(arguments)} arguments are too many: {takes}")
+        given = dict(zip(self.parameters, arguments, strict=False))
+        for name, value in named.items():
+            if (name := normal_name(name)) in given:
+                raise ArgumentError(f"{name} is given twice")
+            if name not in self._declared:
+                raise ArgumentError(f"there is no variable {name}: {takes}")
+            given[name] = value
+        if missing := [name for name in self.parameters if name not in given]:
+            raise ArgumentError(f"no value for {', '.join(missing)}: {takes}")
+        sizes = variables(self.plain.params)
+        if any(name in sizes and name not in self.parameters for name in given):
+            bind(sizes, given)  # a size need not be given, but must then match the shapes
+        return tuple(given[name] for name in self.parameters)
+
+
+def compile(expr: Source | Sequence[Source], **options: Unpack[Options]) -> ExpressionKernel:
+    """Simplify an expression as `simplify` does, with the same options, and compile the result.
+
+    The kernel takes the expression's variables; symbolic sizes come from the arrays' shapes. It
+    returns a new array or a scalar, and a tuple of them if `expr` is a list. Each call checks the
+    dtypes, shapes and bounds of its arguments, and what `assume` says of them.
+    """
+    request = _Request(expr, **options)
+    assume = request._assume
+    used = variables([*request.terms, *assume])
+    declared = declare(options.get("vars")) | used
+    from_shapes = {size for variable in used.values() for size in variable.shape}
+    params = [each for name, each in declared.items() if name in used and each not in from_shapes]
+    results = request.run(is_detailed=False).results
+    plain = lower(params, results, assume=assume)
+    plain = replace(plain, body=block(*map(_check_of, assume), plain.body))
+    is_list = isinstance(expr, list | tuple)
+    return ExpressionKernel(
+        plain, declared, is_list=is_list, fastmath=bool(options.get("fastmath"))
+    )
+
+
+def _check_of(assumption: Expr) -> If:
+    """Subscripts lose their checks on the strength of an assumption, so it cannot go unchecked."""
+    if any(node.shape for node in postorder([assumption])):
+        raise ArgumentError(f"a kernel assumes only of scalars and sizes, unlike `{assumption}`")
+    error = Raise(ArgumentError, f"the arguments break the assumption `{assumption}`")
+    return If(make("not", [assumption]), block(error))
 
 
 def layout_of(array: np.ndarray[Any, Any]) -> Layout:
@@ -50,7 +122,9 @@ def layout_of(array: np.ndarray[Any, Any]) -> Layout:
     if array.flags.c_contiguous:
         return Layout.c_order(array.ndim)
     # An axis that is never stepped along, or that repeats one element, counts as outermost.
-    steps = [abs(step) * (n > 1) or np.inf for n, step in zip(array.shape, array.strides, strict=True)]
+    steps = [
+        abs(step) * (n > 1) or np.inf for n, step in zip(array.shape, array.strides, strict=True)
+    ]
     order = sorted(range(array.ndim), key=lambda axis: -steps[axis])
     dense, packed = 0, array.itemsize
     for axis in reversed(order):
@@ -71,5 +145,9 @@ def compile_terms(
     name: str = "kernel",
 ) -> Kernel:
     """Simplify, lower, schedule and compile. `lower` says what the arguments mean."""
+    updates = updates or {}
+    terms = [*results, *updates.values()]
+    terms = simplify_terms(terms, assume=assume, fastmath=fastmath, budget=LIGHT_BUDGET).results
+    results, updates = terms[: len(results)], dict(zip(updates, terms[len(results) :], strict=True))
     plain = lower(params, results, updates=updates, layouts=layouts, assume=assume, name=name)
     return Kernel(plain, fastmath=fastmath)

@@ -117,7 +117,9 @@ class Ranges:
 
     def _at_least_zero(self, value: Polynomial) -> bool:
         try:
-            return self._facts.analysis.holds(self._facts.ring.compare("le", poly.scaled(value, -1)))
+            return self._facts.analysis.holds(
+                self._facts.ring.compare("le", poly.scaled(value, -1))
+            )
         except Contradiction:  # the loops never run
             return True
 

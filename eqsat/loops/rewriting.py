@@ -20,6 +20,12 @@ def stores_in(stmt: Stmt) -> list[Store]:
     return [each for each in walk(stmt) if isinstance(each, Store)]
 
 
+def accesses_in(stmt: Stmt) -> list[Expr]:
+    """Return a load of each element that a statement, or one under it, reads or writes."""
+    stored = [make("load", [store.buffer, *store.indices]) for store in stores_in(stmt)]
+    return loads_in([*stored, *(expr for each in walk(stmt) for expr in each.reads)])
+
+
 def extent_of(loop: For) -> Expr:
     return minus(loop.stop, loop.start)
 

@@ -82,7 +82,7 @@ class Nest:
             Access(at.args[0], at.args[1:], _strides(function, sizes, at, self.loops), *flags)
             for at, *flags in places
         ]
-        dtypes = {node.dtype for node in operations if node.dtype is not DType.INDEX}
+        dtypes: set[DType] = {node.dtype for node in operations if node.dtype is not DType.INDEX}
         dtypes.update(access.buffer.dtype for access in self.accesses)
         self.item_bytes = max(max(dtype.bits // 8, 4 * dtype.is_float) for dtype in dtypes)
         self.sums_floats = any(s.combine == "add" and s.value.dtype.is_float for s in stores)

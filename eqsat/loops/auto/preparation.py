@@ -17,7 +17,9 @@ ROWS_PER_PART = 512
 def prepare(recorder: Recorder, nest: Nest) -> str | None:
     """Return the name of the nest that merges this one's partial reductions, if it gets any."""
     axis = choose_vector_axis(nest, recorder.vector_bytes, may_copy=True)
-    for buffer, moved in {a.buffer: a.indices.index(axis.loops[-1].counter) for a in axis.transposed}.items():
+    for buffer, moved in {
+        a.buffer: a.indices.index(axis.loops[-1].counter) for a in axis.transposed
+    }.items():
         order = [each for each in recorder.function.layout(buffer).order if each != moved]
         name = recorder.fresh(f"{buffer.name}_t")
         recorder.apply(transforms.cache_read, buffer.name, nest.name, (*order, moved), name=name)

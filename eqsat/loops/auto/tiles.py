@@ -69,7 +69,9 @@ def _factors(group: Group) -> list[Size | None]:
         inside.remove(axis[leader])
         below = product(_longest(loop.extent, loop.count, loop.is_bounded) for loop in inside)
         factors.append(_factor(group, axis, target, below))
-        is_last = below <= target if isinstance(below, int) else len(factors) > 1 and factors[-2] != 1
+        is_last = (
+            below <= target if isinstance(below, int) else len(factors) > 1 and factors[-2] != 1
+        )
         if is_last:
             break
     return factors

@@ -88,7 +88,7 @@ def _crossing(nest: Nest, loops: list[Loop], vector: Loop) -> tuple[Loop, int] |
 def _around_vector(
     recorder: Recorder, nest: Nest, loops: list[Loop], vector: Loop
 ) -> tuple[list[tuple[str, int | None]], list[tuple[str, int | None]]]:
-    """Order some loops around the vector loop. Return the outer and the inner, with their counts."""
+    """Order loops around the vector loop. Return the outer and the inner, with their counts."""
     others = [loop for loop in loops if loop is not vector]
     within = _inside(nest, others, vector)
     outer = [(loop.name, _most(loop)) for loop in others if loop not in within]

@@ -22,6 +22,7 @@ from eqsat.loops.lowering.pieces import Formulas, TangledError
 from eqsat.loops.lowering.primitives import to_primitives
 from eqsat.loops.lowering.spaces import Spaces
 from eqsat.loops.lowering.storage import StoragePlan, viewed, with_viewed
+from eqsat.loops.lowering.subscripts import with_simple_subscripts
 from eqsat.loops.lowering.updates import with_safe_updates
 from eqsat.loops.names import Names
 
@@ -63,7 +64,8 @@ def lower(
         *_body(nests, plan, params, names),
         Return(tuple(values)),
     ]
-    return Function(name, tuple(params), Block(tuple(body)), dict(layouts or {}))
+    function = Function(name, tuple(params), Block(tuple(body)), dict(layouts or {}))
+    return with_simple_subscripts(function, assume)
 
 
 def _nests(plan: StoragePlan, spaces: Spaces, updates: Mapping[Expr, Expr]) -> list[Nest]:
@@ -102,7 +104,9 @@ def _body(nests: list[Nest], plan: StoragePlan, params: Sequence[Expr], names: N
             if job.running and job.target not in carries:
                 shape = [n for axis, n in enumerate(job.target.shape) if axis not in job.axes]
                 carries[job.target] = var(names.fresh("carry"), job.target.dtype, shape)
-    body: list[Stmt] = [Allocate(each) for each in [*buffers, *carries.values()] if each not in params]
+    body: list[Stmt] = [
+        Allocate(each) for each in [*buffers, *carries.values()] if each not in params
+    ]
     looped = [nest for nest in nests if nest.writes and nest.space.extents]
     suffixes = {nest: str(number) for number, nest in enumerate(looped) if len(looped) > 1}
     for nest in nests:

@@ -161,7 +161,11 @@ class Formulas:
         """Cut the one loop that a test depends on, where the test changes its answer."""
         space = piece.space
         used = [each for each in postorder([test]) if each in space.counters]
-        line = space.ranges.line(test, used[0]) if len(used) == 1 and space.ranges.knows(test) else None
+        line = (
+            space.ranges.line(test, used[0])
+            if len(used) == 1 and space.ranges.knows(test)
+            else None
+        )
         if line is None or not isinstance(line.slope, int):
             raise TangledError(cause)
         loop, slope, rest = space.counters.index(used[0]), line.slope, line.rest

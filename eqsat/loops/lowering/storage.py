@@ -69,7 +69,7 @@ class _Read(NamedTuple):
 class _Demand(NamedTuple):
     """How often a read happens, inside how many regions, and which axis of its nest leads."""
 
-    count: float
+    times: float
     regions: int
     row: Expr | None
 
@@ -185,7 +185,7 @@ class StoragePlan:
     def _add(self, node: Expr, read: _Read, demand: _Demand) -> None:
         if node.args:
             known = self._reads[node].get(read)
-            if known is None or known.count < demand.count:
+            if known is None or known.times < demand.times:
                 self._reads[node][read] = demand
 
     def _pass_on(self, node: Expr, reads: Mapping[_Read, _Demand]) -> None:
@@ -194,7 +194,7 @@ class StoragePlan:
             if has_regions(node):
                 for _, (part, inside) in regions(element, space.ranges):
                     share = nominal_count(part.shape) / max(nominal_count(node.shape), 1)
-                    inner = _Demand(demand.count * share, demand.regions + 1, demand.row)
+                    inner = _Demand(demand.times * share, demand.regions + 1, demand.row)
                     self._add(part, _Read(space, depth, inside), inner)
                 continue
             for operand, inside in operands(element, space.ranges):
@@ -214,7 +214,7 @@ class StoragePlan:
             if nested >= limit or len(node.args) > MAX_JOINED_PARTS:
                 return True
         size = nominal_count(node.shape)
-        repeats = sum(demand.count for demand in reads.values()) - size
+        repeats = sum(demand.times for demand in reads.values()) - size
         if repeats <= 0 and len(reads) == 1:
             return False
         cost, operators = _formula_cost(node)

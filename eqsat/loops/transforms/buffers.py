@@ -6,14 +6,25 @@ from dataclasses import replace
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, Size, make, postorder, var
 from eqsat.ir.sizes import size_expr
-from eqsat.ir.statements import Allocate, Block, For, Free, Function, Stmt, Store, block, transform, walk
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    For,
+    Free,
+    Function,
+    Stmt,
+    Store,
+    block,
+    transform,
+    walk,
+)
 from eqsat.loops.indices import ZERO, Ranges, as_size, counter
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
     Path,
+    accesses_in,
     extent_of,
     find_buffer,
-    loads_in,
     loop_at,
     path_to_loop,
     redirected,
@@ -69,7 +80,7 @@ def compress(function: Function, buffer: str) -> Function:
     inner = {stmt.var: stmt for stmt in walk(loop.body) if isinstance(stmt, For)}
     outer = [stmt.var for stmt in path if isinstance(stmt, For)]
     local = {bound for stmt in walk(loop.body) for bound in stmt.binds}
-    places = [load.args[1:] for load in _accesses(loop, old)]
+    places = [load.args[1:] for load in accesses_in(loop) if load.args[0] is old]
     ranges = Ranges({})
     windows = [
         _window([place[axis] for place in places], outer, inner, local, ranges) or (ZERO, size)
@@ -93,12 +104,6 @@ def _without_lifetime(body: Stmt, buffer: Expr) -> Block:
     return transform(
         body, lambda s: block() if isinstance(s, Allocate | Free) and s.buffer is buffer else None
     )
-
-
-def _accesses(stmt: Stmt, buffer: Expr) -> list[Expr]:
-    stored = [make("load", [store.buffer, *store.indices]) for store in stores_in(stmt)]
-    loads = loads_in([*stored, *(expr for each in walk(stmt) for expr in each.reads)])
-    return [load for load in loads if load.args[0] is buffer]
 
 
 def _innermost_loop_using(function: Function, buffer: Expr) -> Path:
@@ -127,7 +132,9 @@ def _window(
     if any(shift.op != "const" for shift in shifts):
         return None
     least = min(shift.value for shift in shifts)
-    ends = [reach + (shift.value - least + 1) for (_, reach), shift in zip(known, shifts, strict=True)]
+    ends = [
+        reach + (shift.value - least + 1) for (_, reach), shift in zip(known, shifts, strict=True)
+    ]
     count = ends[0]
     for end in ends[1:]:
         count = make("max", [count, end])

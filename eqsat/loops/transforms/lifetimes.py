@@ -4,7 +4,17 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr
-from eqsat.ir.statements import Allocate, Block, Free, Function, Return, Stmt, block, substitute_in, transform
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    Free,
+    Function,
+    Return,
+    Stmt,
+    block,
+    substitute_in,
+    transform,
+)
 from eqsat.loops.rewriting import find_buffer, used_by
 
 

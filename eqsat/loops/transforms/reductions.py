@@ -40,7 +40,11 @@ def _sent_to(stmt: Stmt, places: dict[_Total, Expr]) -> Block:
         if not isinstance(each, Store) or not each.combine:
             return None
         place = places.get((each.buffer, each.indices, each.combine))
-        return None if place is None else Store(place.args[0], place.args[1:], each.value, each.combine)
+        return (
+            None
+            if place is None
+            else Store(place.args[0], place.args[1:], each.value, each.combine)
+        )
 
     return transform(stmt, moved)
 
@@ -79,7 +83,11 @@ def rfactor(function: Function, loop: str, *, names: Sequence[str] | None = None
     old, fresh = loop_at(path), Names.of(function).fresh
     totals = _totals(old)
     top = len(path) - 1
-    while top >= 2 and isinstance(path[top - 2], For) and _only_starts(path[top - 1], path[top], totals):
+    while (
+        top >= 2
+        and isinstance(path[top - 2], For)
+        and _only_starts(path[top - 1], path[top], totals)
+    ):
         top -= 2
     loops = [stmt for stmt in path[top:] if isinstance(stmt, For)]
     if any(outer.var in postorder([extent_of(old)]) for outer in loops):
@@ -88,7 +96,11 @@ def rfactor(function: Function, loop: str, *, names: Sequence[str] | None = None
     places = {
         (buffer, indices, combiner): make(
             "load",
-            [var(fresh(f"{buffer.name}_parts"), buffer.dtype, (count, *buffer.shape)), place, *indices],
+            [
+                var(fresh(f"{buffer.name}_parts"), buffer.dtype, (count, *buffer.shape)),
+                place,
+                *indices,
+            ],
         )
         for buffer, indices, combiner in totals
     }
@@ -114,6 +126,8 @@ def _only_starts(body: Stmt, inner: Stmt, totals: list[_Total]) -> bool:
     *starts, last = body.children
     elements = [total[:2] for total in totals]
     return last is inner and all(
-        isinstance(stmt, Store) and stmt.value.op == "const" and (stmt.buffer, stmt.indices) in elements
+        isinstance(stmt, Store)
+        and stmt.value.op == "const"
+        and (stmt.buffer, stmt.indices) in elements
         for stmt in starts
     )

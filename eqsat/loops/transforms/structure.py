@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, Size, make, parse, postorder, var, variables
@@ -68,7 +69,7 @@ def _chain(function: Function, loops: Sequence[str]) -> tuple[tuple[Stmt, ...], 
     if not is_nested or len(set(map(len, paths))) < len(paths):
         raise ScheduleError(f"the loops {', '.join(loops)} are not inside one another")
     chain = [stmt for stmt in bottom[top:] if isinstance(stmt, For)]
-    for outer, inner in zip(chain, chain[1:], strict=False):
+    for outer, inner in pairwise(chain):
         if len(outer.body.stmts) > 1 or outer.body.stmts[0] is not inner:
             raise ScheduleError(
                 f"{outer.var.name} holds more than the loop {inner.var.name}; distribute it first"

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+
+import eqsat
+from eqsat.api.compile import layout_of
+from eqsat.errors import ArgumentError
+from eqsat.ir.statements import Layout
+
+VECTORS = {"x": "float32[n]", "y": "float32[n]"}
+X, Y = np.linspace(0, 1, 37, dtype="f4"), np.linspace(2, 5, 37, dtype="f4")
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    return eqsat.compile("x * y + x", vars=VECTORS)
+
+
+def test_arguments_go_by_name_or_in_the_declared_order(kernel):
+    assert kernel.parameters == ("x", "y")
+    for result in (kernel(x=X, y=Y), kernel(y=Y, x=X), kernel(X, y=Y), kernel(X, Y, n=37)):
+        np.testing.assert_array_equal(result, X * Y + X, strict=True)
+
+
+def test_any_layout_is_taken(kernel):
+    frozen = np.broadcast_to(np.float32(3), 19)
+    np.testing.assert_array_equal(kernel(X[::-2], frozen), X[::-2] * 3 + X[::-2])
+    assert kernel(X[:0], Y[:0]).shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named", "message"),
+    [
+        ((X,), {}, "no value for y"),
+        ((X, Y, Y), {}, "too many"),
+        ((X, Y), {"x": X}, "x is given twice"),
+        ((X, Y), {"z": X}, "no variable z"),
+        ((X, Y), {"n": 5}, "shape"),
+        ((X, Y[1:]), {}, "shape"),
+        ((X, Y.astype("f8")), {}, "dtype"),
+    ],
+)
+def test_wrong_arguments_are_refused(kernel, arguments, named, message):
+    with pytest.raises(ArgumentError, match=message):
+        kernel(*arguments, **named)
+
+
+def test_the_kernel_shows_its_code(kernel):
+    assert "in vector(" in str(kernel)
+    assert " x float>" in kernel.llvm_ir
+    assert "mul" in kernel.assembly
+
+
+def test_the_expression_is_simplified_first():
+    kernel = eqsat.compile("i // j * j + i % j")
+    assert "//" not in str(kernel)
+    assert kernel(i=-7, j=2) == -7
+
+
+def test_an_index_raises_only_where_python_would():
+    kernel = eqsat.compile("where(j != 0, (i // j) * (i // j), 0) + i // k")
+    assert kernel(i=7, j=0, k=1) == 7
+    with pytest.raises(ZeroDivisionError):
+        kernel(i=7, j=1, k=0)
+
+
+def test_a_list_gives_a_tuple_of_fresh_arrays():
+    first, second, total = eqsat.compile(["x", "x", "sum(y)"], vars=VECTORS)(X, Y)
+    assert not np.shares_memory(first, X)
+    assert not np.shares_memory(first, second)
+    assert total == pytest.approx(Y.sum())
+    assert len(eqsat.compile(["x"], vars=VECTORS)(x=X, y=Y)) == 1
+
+
+def test_assumptions_are_checked_at_each_call():
+    kernel = eqsat.compile("x[i]", vars=VECTORS, assume=["0 <= i", "i < n"])
+    assert kernel(x=X, i=36) == X[36]
+    with pytest.raises(ArgumentError, match="i < n"):
+        kernel(x=X, i=37)
+
+
+@pytest.mark.parametrize(
+    ("view", "layout"),
+    [
+        (lambda a: a, Layout((0, 1, 2), 3)),
+        (lambda a: a.T, Layout((2, 1, 0), 3)),
+        (lambda a: a[::2], Layout((0, 1, 2), 2)),
+        (lambda a: a[:, :, 1:], Layout((0, 1, 2), 1)),
+        (lambda a: a[:, :, ::-1], Layout((0, 1, 2), 0)),
+        (lambda a: np.broadcast_to(a[:, :1], a.shape), Layout((1, 0, 2), 1)),
+    ],
+)
+def test_layout_of(view, layout):
+    assert layout_of(view(np.zeros((4, 5, 6)))) == layout
