@@ -7,6 +7,7 @@ allows: most processors cannot multiply, divide or convert 64-bit lanes.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -45,6 +46,11 @@ class Linear:
     def stride(self) -> int | None:
         """The step, if it is known now."""
         return 0 if self.step is None else self.step.constant
+
+    @property
+    def multiple_of(self) -> int:
+        """A divisor of the value in lane 0."""
+        return math.gcd(self.base.multiple_of if self.base else 0, self.shift)
 
     @property
     def first(self) -> Linear:
@@ -97,7 +103,15 @@ class Arithmetic:
         linear = self._linear(op, operands, range) if dtype is DType.INDEX else None
         if linear is not None and safe:
             return linear, None
+        if op == "truediv" and self._divides_by_scalar(operands, dtype):
+            one = Placed(self.writer.constant(1, dtype))
+            op, operands = (
+                "mul",
+                [operands[0], self.apply(op, [one, operands[1]], dtypes, dtype)[0]],
+            )
         placed = self._emit(op, operands, dtypes, dtype, range, safe)
+        if dtype is DType.INDEX:
+            placed = placed._replace(multiple_of=_multiple_of(op, operands))
         if linear is not None and (linear.lanes > 1 or op == "wrap_index"):
             return linear, placed.fallible
         return term_of(placed), placed.fallible
@@ -136,6 +150,13 @@ class Arithmetic:
         else:
             placed = term
         return self._splat(placed, lanes)
+
+    def _divides_by_scalar(self, operands: Sequence[Term], dtype: DType) -> bool:
+        """Whether one reciprocal may stand in for a division in every lane."""
+        dividend, divisor = operands
+        if not (self.fastmath and isinstance(divisor, Placed) and divisor.value.dtype is dtype):
+            return False
+        return dtype.bits >= 32 and lanes_of(divisor) == 1 < lanes_of(dividend)
 
     def _range(
         self, op: str, operands: Sequence[Term], dtypes: Sequence[DType], dtype: DType
@@ -195,6 +216,8 @@ class Arithmetic:
             case "mul" if a.step is None or b.step is None:
                 swap = a.constant is not None or b.step is not None
                 return self._scaled(*((b, a) if swap else (a, b)), range)
+            case "mod" if a.step is None and b.constant and a.multiple_of % b.constant == 0:
+                return number(0)
             case "wrap_index" if a.range.low >= 0:
                 return replace(a, range=a.range.clipped(*range))
         return None
@@ -239,14 +262,19 @@ class Arithmetic:
                     "mul", offsets, self.place(term.step, term.lanes, dtype)
                 )
             first = self._instruction("add", self._splat(first, term.lanes), offsets)
-        return Placed(first.value, first.depth, term.range)
+        return Placed(first.value, first.depth, term.range, None, term.multiple_of)
 
     def _constant(self, value: int) -> Placed:
-        return Placed(self.writer.constant(value, DType.INDEX))
+        return Placed(self.writer.constant(value, DType.INDEX), multiple_of=value)
 
     def _instruction(self, opcode: str, a: Placed, b: Placed) -> Placed:
         key = (opcode, a.value.type, a.value.ref, b.value.ref)
-        return self.writer.once(key, max(a.depth, b.depth), lambda: a.value.binary(opcode, b.value))
+        placed = self.writer.once(
+            key, max(a.depth, b.depth), lambda: a.value.binary(opcode, b.value)
+        )
+        divisors = a.multiple_of, b.multiple_of
+        multiple_of = abs(math.prod(divisors)) if opcode == "mul" else math.gcd(*divisors)
+        return placed._replace(multiple_of=multiple_of if multiple_of < 1 << 32 else 1)
 
     def _resize(self, placed: Placed, dtype: DType) -> Placed:
         value = placed.value
@@ -265,6 +293,15 @@ class Arithmetic:
             return Placed(value.splat(lanes), 0, placed.range)
         key = ("splat", value.ref, value.dtype, lanes)
         return self.writer.once(key, placed.depth, lambda: value.splat(lanes), placed.range)
+
+
+def _multiple_of(op: str, operands: Sequence[Term]) -> int:
+    """A divisor of a scalar index that was not kept in linear form."""
+    divisors = [
+        each.multiple_of if isinstance(each, Linear) and each.step is None else 1
+        for each in operands
+    ]
+    return math.gcd(*divisors) if op in ("add", "sub", "min", "max", "mod") else 1
 
 
 def _normal(

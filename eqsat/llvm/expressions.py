@@ -6,6 +6,7 @@ there and then, so it carries a status for each lane, and the `where` keeps the 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from eqsat.errors import IndexOverflowError, TypeCheckError
 from eqsat.ir import ELEMENTWISE, DType, Expr, Size, postorder
@@ -14,7 +15,7 @@ from eqsat.llvm.arithmetic import RING_OPERATORS, Linear, Term, across, number, 
 from eqsat.llvm.buffers import Buffer
 from eqsat.llvm.elementwise import Failure, Result, Value
 from eqsat.llvm.frame import Frame
-from eqsat.llvm.loads import load
+from eqsat.llvm.loads import is_inside, load
 from eqsat.llvm.ranges import ANY, Range
 from eqsat.llvm.stores import flush
 from eqsat.llvm.vectors import blend, fold_lanes
@@ -109,7 +110,9 @@ class _Evaluation:
             if not isinstance(buffer, Buffer):
                 raise TypeCheckError(f"only a buffer can be subscripted, and {node.args[0]} is not")
             indices = [self._term(index) for index in node.args[1:]]
-            return self._load(buffer, indices, speculative=id(node) not in self.needed), None
+            return self._load(
+                buffer, indices, speculative=not self._is_safe(node, buffer, indices)
+            ), None
         operands = [self._term(arg) for arg in node.args]
         if node.op not in ELEMENTWISE:
             return self._vector_operation(node, operands)
@@ -146,6 +149,21 @@ class _Evaluation:
                 f"{node.attrs[0].name} has no definition, so it cannot be compiled"
             )
         raise TypeCheckError(f"`{node.op}` must be lowered to loops")
+
+    def _is_safe(self, node: Expr, buffer: Buffer, indices: Sequence[Term]) -> bool:
+        """Whether a load stays inside its buffer in all active lanes, whichever way `where`s go."""
+        if id(node) in self.needed:
+            return True
+        if any(id(index) in self.statuses for index in node.args):
+            return False
+        return (buffer.packed and _place(node) in self.places_read) or is_inside(
+            self.frame, buffer, indices
+        )
+
+    @cached_property
+    def places_read(self) -> set[tuple[object, ...]]:
+        loads = (node for node in self.nodes if node.op == "load" and id(node) in self.needed)
+        return {_place(node) for node in loads}
 
     def _load(self, buffer: Buffer, indices: Sequence[Term], *, speculative: bool) -> Term:
         flush(self.frame, buffer)
@@ -187,6 +205,10 @@ class _Evaluation:
 
     def _status(self, code: int) -> Value:
         return self.frame.writer.constant(code, DType.INT32)
+
+
+def _place(load: Expr) -> tuple[object, ...]:
+    return load.args[0].shape, load.args[1:]
 
 
 def _lane_numbers(lanes: Size) -> Linear:

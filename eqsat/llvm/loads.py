@@ -23,10 +23,7 @@ WIDEST_SHUFFLED_STRIDE = 4
 
 def load(frame: Frame, buffer: Buffer, indices: Sequence[Term], *, speculative: bool) -> Placed:
     offset = buffer.offset(frame.arithmetic, indices)
-    uniform = lanes_of(offset) == 1
-    risky = speculative or (frame.mask is not None and not uniform)
-    if risky and isinstance(offset, Linear) and offset.constant is not None and buffer.packed:
-        risky = not 0 <= offset.constant < math.prod(size.constant or 0 for size in buffer.sizes)
+    risky = speculative or (frame.mask is not None and lanes_of(offset) > 1)
     if buffer.lanes > 1:
         offset = lane_offsets(frame, buffer, offset)
     if lanes_of(offset) == 1 or not _is_run(offset):
@@ -37,13 +34,20 @@ def load(frame: Frame, buffer: Buffer, indices: Sequence[Term], *, speculative: 
         frame.note_unmaskable()
     if risky and maskable and not speculative:
         return _load_masked(frame, buffer, offset)
-    lead, count = _run_around(buffer, indices, offset)
+    lead, count = _run_around(buffer, offset)
     start = frame.arithmetic.scalar("sub", offset.first, number(lead))
     run = _load_run(frame, buffer, start, count, risky)
     if offset.stride == 1:
         return run
     picks = tuple(lead + lane * offset.stride for lane in range(offset.lanes))
     return frame.writer.once((run.value.ref, picks), run.depth, lambda: shuffle(run.value, picks))
+
+
+def is_inside(frame: Frame, buffer: Buffer, indices: Sequence[Term]) -> bool:
+    """Whether the ranges of these subscripts keep them inside a buffer."""
+    count = math.prod(max(size.range.low, 0) for size in buffer.sizes)
+    offset = buffer.offset(frame.arithmetic, indices)
+    return (buffer.packed or not indices) and offset.range.within(Range(0, count - 1))
 
 
 def lane_offsets(frame: Frame, buffer: Buffer, offset: Term) -> Term:
@@ -68,16 +72,14 @@ def _is_run(offset: Term) -> bool:
     return stride is not None and abs(stride) <= WIDEST_SHUFFLED_STRIDE
 
 
-def _run_around(buffer: Buffer, indices: Sequence[Term], offset: Linear) -> tuple[int, int]:
+def _run_around(buffer: Buffer, offset: Linear) -> tuple[int, int]:
     """How many elements to read before lane 0's, and how many in all."""
     stride, lanes = offset.stride or 0, offset.lanes
     if stride > 1 and buffer.packed and buffer.lanes == 1:
-        # Whole rows, so that x[i, 0], x[i, 1] and x[i, 2] share one load.
-        for index, size, step in zip(indices, buffer.sizes, buffer.strides, strict=True):
-            column = index.constant if isinstance(index, Linear) else None
-            is_row = step.constant == 1 and size.constant == stride
-            if is_row and column is not None and 0 <= column < stride:
-                return column, lanes * stride
+        # Whole rows if there are such, so that x[i, 0], x[i, 1] and x[i, 2] share one load.
+        start = offset.base.multiple_of if offset.base else 0
+        if start % stride == math.prod(size.multiple_of for size in buffer.sizes) % stride == 0:
+            return offset.shift % stride, lanes * stride
     reach = (lanes - 1) * abs(stride)
     return reach if stride < 0 else 0, reach + 1
 

@@ -119,7 +119,8 @@ class _Closure:
         ref = value.ref
         if ref.startswith("%"):
             ref = self._field(value.type, ref, 8 * value.lanes)
-        return Placed(Value(writer, ref, value.dtype, value.lanes, value.constant), 0, placed.range)
+        value = Value(writer, ref, value.dtype, value.lanes, value.constant)
+        return placed._replace(value=value, depth=0, fallible=None)
 
     def _field(self, type: str, ref: str, size: int) -> str:
         if ref not in self._fields:

@@ -58,7 +58,7 @@ def write_vector_loop(
     if left_over.constant == 0:
         return
     end, register = scalar("add", whole, left_over), min(register, lanes)
-    if left_over.constant is not None and left_over.constant % register == 0:
+    if left_over.multiple_of % register == 0:
         _write_lanes(frame, loop, whole, end, register, bounds, body)
     elif main is None or main.resists_masks or left_over.range.high == 1:
         _write_lanes(frame, loop, whole, end, 1, bounds, body)

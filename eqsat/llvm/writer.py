@@ -24,6 +24,7 @@ class Placed(NamedTuple):
     depth: int = 0
     range: Range = ANY
     fallible: Result | None = None
+    multiple_of: int = 1
 
 
 @dataclass
