@@ -112,7 +112,9 @@ class Analysis:
         elif atom.op in ("mod", "trunc_mod"):
             (dividend, divisor), residue = atom.args, -value.polynomial.get((), 0)
             if divisor.value:
-                self.congruences.assume(dividend, (abs(divisor.value), residue % abs(divisor.value)))
+                self.congruences.assume(
+                    dividend, (abs(divisor.value), residue % abs(divisor.value))
+                )
             if multiple := poly.shifted(dividend.polynomial, -residue):
                 self.congruences.multiples.append((multiple, divisor.polynomial))
 

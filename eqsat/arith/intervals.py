@@ -63,7 +63,7 @@ def multiply(left: Interval, right: Interval) -> Interval:
     else:
         corners = (a * c, a * d, b * c, b * d)
         low, high = min(corners), max(corners)
-    if -_WIDEST < low and high < _WIDEST:
+    if low > -_WIDEST and high < _WIDEST:
         return low, high
     # Repeated squaring would otherwise fill the memory with the digits of a bound.
     return (

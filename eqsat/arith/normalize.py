@@ -146,7 +146,9 @@ class Normalizer:
             # A leaf outlives this scope, so its bounds are part of its identity.
             low, high = self._bounds(node.args[0])
             if least <= low and high <= most:
-                return int(low) if low is not NEG_INF else low, int(high) if high is not INF else high
+                return int(low) if low is not NEG_INF else low, int(
+                    high
+                ) if high is not INF else high
         if node.op == "load" and node.args[0].op == "var":
             return self._leaf_bounds(node.args[0])
         return least, most

@@ -6,14 +6,15 @@ No coefficient is zero, and the constant stands under the empty product.
 from __future__ import annotations
 
 import math
+from functools import reduce
 from operator import attrgetter
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
     from eqsat.arith.terms import Term
 
-Monomial: TypeAlias = "tuple[Term, ...]"
-Polynomial: TypeAlias = "dict[Monomial, int]"
+Monomial: TypeAlias = tuple["Term", ...]
+Polynomial: TypeAlias = dict[Monomial, int]
 
 by_age = attrgetter("number")
 
@@ -122,3 +123,22 @@ def divide(dividend: Polynomial, divisor: Polynomial) -> tuple[Polynomial, Polyn
 def exact_quotient(dividend: Polynomial, divisor: Polynomial) -> Polynomial | None:
     quotient, remainder = divide(dividend, divisor)
     return None if remainder else quotient
+
+
+def atoms_of(polynomial: Polynomial) -> list[Term]:
+    return list({atom: None for monomial in polynomial for atom in monomial})
+
+
+def common_product(left: Monomial, right: Monomial) -> Monomial:
+    common = []
+    for atom in left:
+        if (rest := cancel(right, (atom,))) is not None:
+            common.append(atom)
+            right = rest
+    return tuple(common)
+
+
+def factored(polynomial: Polynomial) -> tuple[int, Monomial, Polynomial]:
+    """Split a polynomial that is not zero into a positive number, a product and what remains."""
+    number, product = math.gcd(*polynomial.values()), reduce(common_product, polynomial)
+    return number, product, divide(polynomial, {product: number})[0]

@@ -1,0 +1,163 @@
+"""`simplify` and `explain`."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypedDict, Unpack, overload
+
+from eqsat.egraph import DEFAULT_BUDGET, DEFAULT_COSTS, Budget, Costs, Outcome, simplify_terms
+from eqsat.egraph.progress import Round, Snapshot, StopReason
+from eqsat.errors import ArgumentError
+from eqsat.ir import Expr, as_condition, as_expr, declare, variables
+from eqsat.ir.parser import lookup_in, read_text
+from eqsat.rulefile import RuleSet, load_rules
+
+Source: TypeAlias = Expr | str | int | float
+Rules: TypeAlias = RuleSet | str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of `simplify`, which `explain` takes too."""
+
+    vars: Mapping[str, Any] | None
+    assume: Iterable[Expr | str] | Expr | str
+    rules: Iterable[Rules] | Rules
+    builtin_rules: bool
+    fastmath: bool
+    costs: Mapping[str, float] | None
+    max_nodes: int
+    max_iterations: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a simplification did. `input` and `result` are lists if a list was given.
+
+    `rules_fired` counts the new equalities that each rule found. If a limit ended the search,
+    `explosive` names the rules that were adding most of the nodes.
+    """
+
+    input: Any
+    result: Any
+    cost_before: float
+    cost_after: float
+    stop_reason: StopReason
+    rules_fired: dict[str, int]
+    explosive: tuple[str, ...]
+    rounds: tuple[Round, ...] = field(repr=False)
+    graph: Snapshot = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        from eqsat.api.report_html import render_fragment
+
+        return render_fragment(self)
+
+
+@overload
+def simplify(expr: Source, **options: Unpack[Options]) -> Expr: ...
+@overload
+def simplify(expr: list[Any] | tuple[Source, ...], **options: Unpack[Options]) -> list[Expr]: ...
+def simplify(expr: Any, **options: Unpack[Options]) -> Any:
+    """Return the cheapest expression found that equals `expr` wherever that has a value.
+
+    `expr` is an expression or its text. A list of them gives a list that is cheapest as a whole.
+
+    vars: bounds or a type for the names in text, as in `{"i": (0, 63), "x": "float32[n]"}`.
+    assume: conditions that are known to hold.
+    rules: rule files of your own, loaded or as paths; `builtin_rules=False` uses these alone.
+    fastmath: treat floats as real numbers.
+    costs: prices that replace the default ones, as in `{"mul": 3, "//": 20}`.
+    max_nodes, max_iterations: the budget of each e-graph.
+    """
+    return _as_given(expr, _Request(expr, **options).run(is_detailed=False).results)
+
+
+def explain(expr: Source | Sequence[Source], **options: Unpack[Options]) -> Report:
+    """Simplify as `simplify` does, and report the costs, the rounds and the rules that fired."""
+    request = _Request(expr, **options)
+    outcome = request.run(is_detailed=True)
+    trace, cost = outcome.trace, request.costs.of(outcome.results)
+    rounds = [step for step in trace.rounds if step.cost >= cost]
+    if not rounds or rounds[-1].terms != tuple(outcome.results):
+        rounds.append(Round(tuple(outcome.results), cost, rounds[-1].nodes if rounds else 0))
+    return Report(
+        input=_as_given(expr, request.terms),
+        result=_as_given(expr, outcome.results),
+        cost_before=request.costs.of(request.terms),
+        cost_after=cost,
+        stop_reason=trace.stop_reason,
+        rules_fired=dict(trace.fired.most_common()),
+        explosive=tuple(trace.explosive),
+        rounds=tuple(rounds),
+        graph=trace.graph,
+    )
+
+
+def _as_given(given: object, terms: list[Expr]) -> Any:
+    return terms if isinstance(given, list | tuple) else terms[0]
+
+
+def _listed(value: Any) -> list[Any]:
+    """Take one item, or several."""
+    is_one = isinstance(value, Expr | str | RuleSet | os.PathLike) or not isinstance(
+        value, Iterable
+    )
+    return [] if value is None else [value] if is_one else list(value)
+
+
+def _rule_set(rules: Any) -> RuleSet:
+    return rules if isinstance(rules, RuleSet) else load_rules(rules)
+
+
+class _Request:
+    """The arguments of a call, read and checked."""
+
+    def __init__(
+        self,
+        expr: Any,
+        vars: Mapping[str, Any] | None = None,
+        assume: Any = (),
+        rules: Any = (),
+        builtin_rules: bool = True,
+        fastmath: bool = False,
+        costs: Mapping[str, float] | None = None,
+        max_nodes: int = DEFAULT_BUDGET.nodes,
+        max_iterations: int = DEFAULT_BUDGET.iterations,
+        **unknown: Any,
+    ) -> None:
+        if unknown:
+            known = ", ".join(Options.__annotations__)
+            raise ArgumentError(f"unknown option {next(iter(unknown))}; the options are {known}")
+        self._rules = [_rule_set(item) for item in _listed(rules)]
+        self._builtin_rules, self._fastmath = bool(builtin_rules), bool(fastmath)
+        self._budget = Budget(max_nodes, max_iterations)
+        self._functions = {n: f for rules in self._rules for n, f in rules.functions.items()}
+        self.costs = DEFAULT_COSTS if costs is None else Costs(costs, self._functions)
+        sources, facts = list(expr) if isinstance(expr, list | tuple) else [expr], _listed(assume)
+        built = [item for item in (*sources, *facts) if isinstance(item, Expr)]
+        self._lookup = lookup_in(variables([*built, *declare(vars).values()]))
+        self.terms = [as_expr(self._read(source, "<expression>")) for source in sources]
+        self._assume = [self._assumption(fact) for fact in facts]
+
+    def _read(self, source: Any, name: str) -> Any:
+        if isinstance(source, str):
+            return read_text(source, self._lookup, self._functions, name)
+        return source
+
+    def _assumption(self, fact: Any) -> Expr:
+        condition = as_condition(self._read(fact, "<assumption>"), "an assumption")
+        if condition.shape:
+            raise ArgumentError(f"an assumption must be a scalar, and `{condition}` is a tensor")
+        return condition
+
+    def run(self, is_detailed: bool) -> Outcome:
+        return simplify_terms(
+            self.terms,
+            assume=self._assume,
+            fastmath=self._fastmath,
+            rules=self._rules,
+            builtin_rules=self._builtin_rules,
+            costs=self.costs,
+            budget=self._budget,
+            is_detailed=is_detailed,
+        )

@@ -1,0 +1,210 @@
+"""The egglog side of an e-graph: it stores nodes, keeps them congruent and finds a pattern's matches.
+
+Every node is a row of one table, with a code for its operator, so that one egglog program serves all
+dtypes and no user's name ever reaches it. Rows go in as packed integers, which a rule unpacks: that
+is ten times faster than a command for each row, and no term is nested, so none can be too deep.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import count
+from typing import Any, TypeAlias
+
+# A hole's number, or an operator and its operands.
+Pattern: TypeAlias = "int | tuple[Any, ...]"
+
+_FIELD = 21
+MAX_NAME = (1 << _FIELD) - 1
+_WIDTH = 4  # operands in a row; a node with more keeps the rest in a further node
+_OVERFLOW = "more operands"
+_ROWS_A_VECTOR = 64  # egglog checks the types in a vector in quadratic time
+_STEPS_A_LIFE = 2000  # egglog frees nothing, so an engine is replaced now and then
+
+
+def _unpacked(word: str, position: int) -> str:
+    return f"(& (>> {word} {position * _FIELD}) {MAX_NAME})"
+
+
+_ROW = "(Rows rows) (Slot k) (= p (vec-get rows k)) (= q (vec-get rows (+ k 1)))"
+_RESULT, _FIRST, *_OTHERS = [
+    f"(Class {_unpacked(word, position)})" for word, position in zip("ppqqq", (1, 2, 0, 1, 2), strict=True)
+]  # fmt: skip
+_PRELUDE = [
+    "(sort Term) (sort Words (Vec i64)) (ruleset load) (ruleset clear)",
+    "(constructor Class (i64) Term) (constructor Node (i64 Term Term Term Term) Term)",
+    "(relation Rows (Words)) (relation Slot (i64))",
+    f"""(rule ({_ROW} (= code {_unpacked("p", 0)}) (> code 0))
+              ((union {_RESULT} (Node code {_FIRST} {" ".join(_OTHERS)}))) :ruleset load)""",
+    f"(rule ({_ROW} (= 0 {_unpacked('p', 0)})) ((union {_RESULT} {_FIRST})) :ruleset load)",
+    "(rule ((Rows rows)) ((delete (Rows rows))) :ruleset load)",
+    "(rule ((Class name)) ((delete (Class name))) :ruleset clear)",
+    "(rule ((Node code a b c d)) ((delete (Node code a b c d))) :ruleset clear)",
+    *[f"(Slot {2 * row})" for row in range(_ROWS_A_VECTOR)],
+]
+
+
+class Query:
+    """Patterns that must all have a match, with the same class in the same hole."""
+
+    __slots__ = ("holes", "operators", "patterns")
+
+    def __init__(self, patterns: Sequence[Pattern]) -> None:
+        self.patterns = tuple(patterns)
+        parts = [part for pattern in patterns for part in _subpatterns(pattern)]
+        self.operators = frozenset(part[0] for part in parts if isinstance(part, tuple))
+        self.holes = len({part for part in parts if isinstance(part, int)})
+
+
+def _subpatterns(pattern: Pattern) -> Iterator[Pattern]:
+    yield pattern
+    if isinstance(pattern, tuple):
+        for operand in pattern[1:]:
+            yield from _subpatterns(operand)
+
+
+class _Idle(threading.local):
+    """egglog's objects may be used only by the thread that made them."""
+
+    def __init__(self) -> None:
+        self.engines: list[Engine] = []
+
+
+_idle = _Idle()
+
+
+class Engine:
+    """One egglog e-graph, whose classes are known by numbers. Loading rules is slow, so it is reused."""
+
+    @staticmethod
+    def acquire() -> Engine:
+        return _idle.engines.pop() if _idle.engines else Engine()
+
+    def __init__(self) -> None:
+        from egglog.bindings import EGraph
+
+        self._graph = EGraph()
+        self._codes: dict[Hashable, int] = {}
+        self._queries: list[Query] = []
+        self._numbers: dict[Query, int] = {}
+        self._searches: dict[tuple[Query, ...], list[Any]] = {}
+        self._match_tables: dict[int, str] = {}
+        self._words: list[int] = []
+        self._names = count(1)  # 0 fills the unused operands of a row
+        self._steps = 0
+        for command in _PRELUDE:
+            self._run(command)
+        self._load = self._graph.parse_program("(run load 1)")
+        self._clear = self._graph.parse_program("(run clear 1)")
+
+    def release(self) -> None:
+        """Empty the e-graph, and keep the engine for this thread's next use."""
+        if self._steps < _STEPS_A_LIFE and next(self._names) < 20_000:
+            self._words.clear()
+            self._names = count(1)
+            self._graph.run_program(*self._clear)
+            _idle.engines.append(self)
+
+    def _run(self, program: str) -> None:
+        self._graph.run_program(*self._graph.parse_program(program))
+
+    def _code(self, operator: Hashable) -> int:
+        return self._codes.get(operator) or self._codes.setdefault(operator, len(self._codes) + 1)
+
+    def new_name(self) -> int:
+        return next(self._names)
+
+    def add(self, result: int, operator: Hashable, operands: list[int]) -> None:
+        """Put a node in the class `result`, at the next step."""
+        while len(operands) > _WIDTH:
+            rest = self.new_name()
+            self.add(rest, _OVERFLOW, operands[-_WIDTH:])
+            operands = [*operands[:-_WIDTH], rest]
+        a, b, c, d = operands + [0] * (_WIDTH - len(operands))
+        head = self._code(operator) | result << _FIELD | a << 2 * _FIELD
+        self._words += head, b | c << _FIELD | d << 2 * _FIELD
+
+    def union(self, left: int, right: int) -> None:
+        self._words += left << _FIELD | right << 2 * _FIELD, 0
+
+    def step(
+        self, queries: tuple[Query, ...]
+    ) -> tuple[list[tuple[int, int]], list[tuple[Query, list[int]]]]:
+        """Load what was added and restore congruence, then search.
+
+        Returns the pairs of names that are one class, and each new match as its root and holes.
+        """
+        self._steps += 1
+        search = self._searches.get(queries) or self._new_search(queries)
+        size = 2 * _ROWS_A_VECTOR
+        chunks = [self._words[start : start + size] for start in range(0, len(self._words), size)]
+        self._words = []
+        for chunk in chunks:
+            self._run(f"(Rows (vec-of {' '.join(map(str, chunk))}))")
+        self._graph.run_program(*self._load, *search)
+        return self._read()
+
+    def _read(self) -> tuple[list[tuple[int, int]], list[tuple[Query, list[int]]]]:
+        tables, number = self._graph.freeze().functions, self._graph.value_to_i64
+        names: dict[Any, int] = {}
+        equal = []
+        for row in tables["Class"].rows:
+            name = number(row.inputs[0])
+            if (other := names.setdefault(row.output, name)) != name:
+                equal.append((other, name))
+        matches = []
+        for table in self._match_tables.values():
+            for row in tables[table].rows:
+                query, *classes = row.inputs
+                matches.append((self._queries[number(query)], [names[value] for value in classes]))
+        return equal, matches
+
+    def _new_search(self, queries: tuple[Query, ...]) -> list[Any]:
+        name = f"search{len(self._searches)}"
+        rulesets = " ".join(f"query{self._number(query)}" for query in queries)
+        self._run(
+            f"(unstable-combined-ruleset {name} {rulesets})" if queries else f"(ruleset {name})"
+        )
+        search = self._searches[queries] = self._graph.parse_program(f"(run {name} 1)")
+        return search
+
+    def _number(self, query: Query) -> int:
+        """Return a query's number, compiling it to an egglog rule when it is first needed."""
+        if query not in self._numbers:
+            number = self._numbers[query] = len(self._queries)
+            self._queries.append(query)
+            root, *others = [
+                self._spelled(pattern, count(0), k) for k, pattern in enumerate(query.patterns)
+            ]
+            holes = _variables(range(query.holes))
+            self._run(
+                f"""(ruleset query{number})
+                    (rule ((= root {root}) {" ".join(others)})
+                          (({self._match_table(query.holes)} {number} root {holes}))
+                          :ruleset query{number})"""
+            )
+        return self._numbers[query]
+
+    def _spelled(self, pattern: Pattern, unused: Iterator[int], which: int) -> str:
+        if isinstance(pattern, int):
+            return _variables([pattern])
+        operator, *operands = pattern
+        while len(operands) > _WIDTH:
+            operands = [*operands[:-_WIDTH], (_OVERFLOW, *operands[-_WIDTH:])]
+        parts = [self._spelled(operand, unused, which) for operand in operands]
+        parts += [f"unused{which}x{next(unused)}" for _ in range(_WIDTH - len(operands))]
+        return f"(Node {self._code(operator)} {' '.join(parts)})"
+
+    def _match_table(self, holes: int) -> str:
+        if holes not in self._match_tables:
+            name = self._match_tables[holes] = f"Match{holes}"
+            row = f"({name} query root {_variables(range(holes))})"
+            self._run(f"(relation {name} (i64 Term{' Term' * holes}))")
+            for ruleset in ("load", "clear"):
+                self._run(f"(rule ({row}) ((delete {row})) :ruleset {ruleset})")
+        return self._match_tables[holes]
+
+
+def _variables(holes: Iterable[int]) -> str:
+    return " ".join(f"hole{hole}" for hole in holes)

@@ -1,0 +1,138 @@
+"""Picks one node for each class so that the whole result, with its sharing, is cheap.
+
+The exact problem is NP-hard. This starts from the cheapest trees, and from the input, and then
+changes one class at a time for as long as that saves.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from eqsat.ir import Expr
+
+_HUGE = 1e300  # a tree can be exponentially larger than its graph
+_MAX_SWEEPS = 4
+_CYCLE_CHECK_WORK = 2_000_000
+
+
+class Option(NamedTuple):
+    """A node of a class. Classes are numbers here."""
+
+    node: Expr
+    price: float
+    children: tuple[int, ...]
+
+
+Choice = dict[int, Option]
+
+
+def extract(
+    options: dict[int, list[Option]], roots: Sequence[int], is_original: Callable[[Expr], bool]
+) -> Choice:
+    """Return the chosen node of each class that the roots need, operands first."""
+    by_price = _Climb(options, _cheapest_trees(options, lambda option: option.price), roots)
+    familiar = _cheapest_trees(options, lambda o: 0 if is_original(o.node) else o.price)
+    climbs = [_Climb(options, familiar, roots), by_price]
+    for climb in climbs:
+        climb.run()
+    return min(climbs, key=lambda climb: climb.cost).needed()
+
+
+def _cheapest_trees(options: dict[int, list[Option]], price: Callable[[Option], float]) -> Choice:
+    """Knuth's extension of Dijkstra's algorithm. A class is settled after its children: no cycles."""
+    flat = [(eclass, option) for eclass, group in options.items() for option in group]
+    waiting = [len(set(option.children)) for _, option in flat]
+    users: dict[int, list[int]] = {}
+    for number, (_, option) in enumerate(flat):
+        for child in set(option.children):
+            users.setdefault(child, []).append(number)
+    ready = [
+        (price(option), number) for number, (_, option) in enumerate(flat) if not option.children
+    ]
+    heapq.heapify(ready)
+    costs: dict[int, float] = {}
+    choice: Choice = {}
+    while ready:
+        cost, number = heapq.heappop(ready)
+        eclass, option = flat[number]
+        if eclass in choice:
+            continue
+        choice[eclass], costs[eclass] = option, cost
+        for user in users.get(eclass, ()):
+            waiting[user] -= 1
+            if not waiting[user] and flat[user][0] not in choice:
+                parent = flat[user][1]
+                total = price(parent) + sum([costs[child] for child in set(parent.children)])
+                heapq.heappush(ready, (min(total, _HUGE), user))
+    return choice
+
+
+class _Climb:
+    """A choice, with a count of each class's users, so that a change is priced where it acts."""
+
+    def __init__(self, options: dict[int, list[Option]], choice: Choice, roots: Sequence[int]):
+        self._options, self._choice, self._roots = options, choice, roots
+        self._users: Counter[int] = Counter()
+        self._work = _CYCLE_CHECK_WORK
+        self.cost = self._count(roots, 1)
+
+    def _count(self, classes: Sequence[int], change: int) -> float:
+        """Add or remove a user of each class, and return the price of what that starts or ends."""
+        total: float = 0
+        pending, users, edge = list(classes), self._users, int(change > 0)
+        while pending:
+            eclass = pending.pop()
+            users[eclass] += change
+            self._work -= 1
+            if users[eclass] == edge:
+                option = self._choice[eclass]
+                total += option.price
+                pending += option.children
+        return total
+
+    def run(self) -> None:
+        for _ in range(_MAX_SWEEPS):
+            before = self.cost
+            for eclass in self.needed():
+                for option in self._options[eclass]:
+                    if (
+                        self._users[eclass]
+                        and option is not self._choice[eclass]
+                        and self._work > 0
+                    ):
+                        self._try(eclass, option)
+            if self.cost == before:
+                return
+
+    def _try(self, eclass: int, option: Option) -> None:
+        current = self._choice[eclass]
+        added = option.price + self._count(option.children, 1)
+        saved = current.price + self._count(current.children, -1)
+        if added < saved and not self._reaches(option.children, eclass):
+            self._choice[eclass] = option
+            self.cost += added - saved
+        else:
+            self._count(current.children, 1)
+            self._count(option.children, -1)
+
+    def _reaches(self, starts: Sequence[int], target: int) -> bool:
+        seen, pending = set(starts), list(starts)
+        while pending and target not in seen:
+            fresh = set(self._choice[pending.pop()].children) - seen
+            seen |= fresh
+            pending += fresh
+        self._work -= len(seen)
+        return target in seen
+
+    def needed(self) -> Choice:
+        order: Choice = {}
+        pending = [(root, False) for root in reversed(self._roots)]
+        while pending:
+            eclass, is_ready = pending.pop()
+            if is_ready:
+                order[eclass] = self._choice[eclass]
+            elif eclass not in order:
+                pending.append((eclass, True))
+                pending += [(child, False) for child in self._choice[eclass].children]
+        return order

@@ -1,0 +1,1 @@
+"""Saturation of integer expressions and conditions, in normal form."""

@@ -1,0 +1,136 @@
+"""Picks the cheapest terms in a saturated e-graph, counting each shared subterm once.
+
+The leaders are the lightest terms, which is nearly the same. From them, a hill climb tries the
+equations of the e-graph one at a time, throughout the whole result, and keeps those that save.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from eqsat.arith import polynomial as poly
+from eqsat.arith.polynomial import Polynomial
+from eqsat.arith.terms import Ring, Term
+from eqsat.egraph.cost import Costs
+from eqsat.egraph.graph import EGraph
+from eqsat.egraph.index.circuit import Circuit
+from eqsat.egraph.index.spelling import Spelling
+
+MAX_TRIALS = 24
+_TRIAL_WORK = 1500  # in subterms: the larger the result, the fewer the trials
+
+
+class Move(NamedTuple):
+    """`multiple * atom` equals `replacement`."""
+
+    atom: Term
+    multiple: int
+    replacement: Term
+
+
+class Extraction:
+    def __init__(self, graph: EGraph[Term], circuit: Circuit, ring: Ring, costs: Costs) -> None:
+        self._graph, self._circuit, self._ring, self._costs = graph, circuit, ring, costs
+        self._inside: dict[Term, frozenset[Term]] = {}
+        self._equations: dict[Term, list[tuple[Term, Term]]] = {}
+        for eclass in {id(eclass): eclass for eclass in graph.classes.values()}.values():
+            if len(eclass.members) > 1 and eclass.leader.value is None:
+                for member in eclass.members:
+                    for atom in member.args if member.op == "sum" else [member]:
+                        pairs = [(member, other) for other in eclass.members if other is not member]
+                        self._equations.setdefault(atom, []).extend(pairs[:8])
+
+    def cheapest(self, roots: list[Term]) -> tuple[list[Term], Spelling]:
+        spelling = self._spelled(roots)
+        tried: set[Move] = set()
+        present = subterms(roots)
+        trials = min(MAX_TRIALS, _TRIAL_WORK // len(present))
+        while trials:
+            for move in self._promising(present):
+                if move in tried:
+                    continue
+                tried.add(move)
+                moved = self._applied(move, roots)
+                if moved == roots:
+                    continue
+                trials -= 1
+                other = self._spelled(moved)
+                if other.cost < spelling.cost:
+                    roots, spelling, present = moved, other, subterms(moved)
+                    break
+                if not trials:
+                    break
+            else:
+                break
+        return roots, spelling
+
+    def _spelled(self, roots: Sequence[Term]) -> Spelling:
+        return Spelling(roots, self._circuit, self._ring, self._costs)
+
+    def _promising(self, present: dict[Term, None]) -> list[Move]:
+        """Return the moves that bring in no dearer atoms than they may take away, the best first."""
+        rated = []
+        for atom in present:
+            for move in self._moves(atom):
+                before, after = self._atoms_in(atom), self._atoms_in(move.replacement)
+                if atom not in after:
+                    added = sum([self._price(new) for new in after if new not in present])
+                    saved = sum([self._price(old) for old in before - after])
+                    if added <= saved:
+                        rated.append((added - saved, move.replacement.weight, len(rated), move))
+        return [move for *_, move in sorted(rated)]
+
+    def _moves(self, atom: Term) -> Iterator[Move]:
+        for member, other in self._equations.get(atom, ()):
+            if member is atom:
+                yield Move(atom, 1, other)
+            elif atom.args or member.height == other.height == 0:
+                zero = poly.add(member.polynomial, other.polynomial, -1)
+                if multiple := zero.pop((atom,), 0):
+                    sign = 1 if multiple > 0 else -1
+                    yield Move(atom, abs(multiple), self._ring.sum(poly.scaled(zero, -sign)))
+
+    def _atoms_in(self, term: Term) -> frozenset[Term]:
+        found = self._inside.get(term)
+        if found is None:
+            own = [] if term.op in ("sum", "const") else [term]
+            found = self._inside[term] = frozenset(own).union(*map(self._atoms_in, term.args))
+        return found
+
+    def _price(self, atom: Term) -> float:
+        if not atom.args:
+            return 0
+        return self._costs.price(atom.op, atom.attrs, atom.args[-1].value is not None)
+
+    def _applied(self, move: Move, roots: list[Term]) -> list[Term]:
+        ring = self._ring
+        done: dict[Term, Term] = {move.atom: move.replacement} if move.multiple == 1 else {}
+
+        def moved(term: Term) -> Term:
+            if term.height < move.atom.height or not term.support & move.atom.support:
+                return term
+            if term not in done:
+                args = tuple([moved(arg) for arg in term.args])
+                new = term if args == term.args else ring.with_args(term, args)
+                if move.multiple > 1 and new.op == "sum" and move.atom in new.args:
+                    new = ring.sum(_exchanged(new.polynomial, move))
+                done[term] = new
+            return done[term]
+
+        return [moved(root) for root in roots]
+
+
+def _exchanged(polynomial: Polynomial, move: Move) -> Polynomial:
+    quotient, rest = poly.divide(polynomial, {(move.atom,): move.multiple})
+    return poly.add_into(rest, poly.multiply(quotient, move.replacement.polynomial))
+
+
+def subterms(roots: Sequence[Term]) -> dict[Term, None]:
+    """Return each term under `roots` once, in a fixed order."""
+    found = dict.fromkeys(roots)
+    pending = list(found)
+    while pending:
+        for arg in pending.pop().args:
+            if arg not in found:
+                found[arg] = None
+                pending.append(arg)
+    return found

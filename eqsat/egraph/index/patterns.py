@@ -1,0 +1,175 @@
+"""Compiles rules into queries on normal forms.
+
+A sum in a pattern becomes one node, whose operator is the sum's `Shape` and whose operands are its
+atoms. `shapes.py` finds the ways in which a subject has that shape, so no rule needs to reorder or
+regroup, and none does.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from eqsat.arith.terms import CHAINS, ZERO_TESTS, Ring, Term
+from eqsat.egraph.engine import Pattern, Query
+from eqsat.egraph.index.shapes import ANY, LITERAL, Shape
+from eqsat.egraph.templates import Template, compile_condition, compile_template
+from eqsat.ir import DType, Expr, postorder
+from eqsat.ir.operators import CONVERSIONS
+from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_variable
+
+Place = tuple[str, int]  # an operator, and the position of one of its operands
+
+
+class IndexRule(NamedTuple):
+    """What is left to check and to build once a query has matched."""
+
+    name: str
+    literals: tuple[int, ...]  # the holes that must hold a literal
+    numbers: tuple[tuple[int, int], ...]  # those that must hold one particular literal
+    conditions: tuple[Template, ...]
+    right: Template
+
+
+class IndexRules:
+    """Rules, grouped by their queries, and the shapes that those queries look for."""
+
+    def __init__(self, rewrites: Iterable[Rewrite]) -> None:
+        self.by_query: dict[Query, list[IndexRule]] = {}
+        self.operand_shapes: dict[Place, list[Shape]] = {}
+        self.root_shapes: list[Shape] = []
+        self._queries: dict[tuple[Pattern, ...], Query] = {}
+        self._shapes: dict[Shape, Shape] = {}
+        for rewrite in rewrites:
+            self._add(rewrite)
+        self.queries = list(self.by_query)
+        self.operators = frozenset().union(*[query.operators for query in self.queries])
+
+    def _add(self, rewrite: Rewrite) -> None:
+        parts = [rewrite.left, rewrite.right, *rewrite.present, *rewrite.conditions]
+        if not all(map(is_integer_logic, parts)):
+            return
+        ring = Ring()
+        left, right, *present = (
+            _normal_form(part, ring) for part in parts[: 2 + len(rewrite.present)]
+        )
+        if left is right or not all(term.args for term in (left, *present)):
+            return  # the normal form knows this already
+        reader = _PatternReader(self)
+        patterns = (reader.root(left), *map(reader.root, present))
+        if any(
+            name not in reader.slots
+            for part in (rewrite.right, *rewrite.conditions)
+            for name in part.vars
+        ):
+            return  # a variable cancels out of the left side
+        rule = IndexRule(
+            rewrite.name,
+            tuple(reader.literals),
+            tuple(reader.numbers),
+            tuple(compile_condition(condition, reader.slots) for condition in rewrite.conditions),
+            compile_template(rewrite.right, reader.slots),
+        )
+        query = self._queries.setdefault(patterns, Query(patterns))
+        self.by_query.setdefault(query, []).append(rule)
+
+    def register(self, shape: Shape, place: Place | None) -> Shape:
+        shape = self._shapes.setdefault(shape, shape)
+        shapes = self.operand_shapes.setdefault(place, []) if place else self.root_shapes
+        if shape not in shapes:
+            shapes.append(shape)
+        return shape
+
+
+def is_integer_logic(expr: Expr) -> bool:
+    """Whether a part of a rule has only indices and conditions in it."""
+    return all(
+        node.dtype in (DType.INDEX, DType.BOOL) and node.op not in CONVERSIONS and not node.shape
+        for node in postorder([expr])
+    )
+
+
+def _normal_form(pattern: Expr, ring: Ring) -> Term:
+    terms: dict[Expr, Term] = {}
+    for node in postorder([pattern]):
+        if node.op == "const":
+            terms[node] = (ring.truth if node.dtype is DType.BOOL else ring.constant)(node.value)
+        elif node.op == "var" or bound_kind(node) or is_defined_test(node):
+            terms[node] = ring.leaf(node)
+        else:
+            terms[node] = ring.apply(node.op, [terms[arg] for arg in node.args], node.attrs)
+    return terms[pattern]
+
+
+def operator_of(atom: Term) -> object:
+    """Return an atom's operator in the e-graph, where a choice of conditions is another one."""
+    if atom.op == "where":
+        return "where", atom.is_bool
+    return (atom.op, atom.attrs) if atom.attrs else atom.op
+
+
+@dataclass
+class _PatternReader:
+    rules: IndexRules
+
+    def __post_init__(self) -> None:
+        self.slots: dict[str, int] = {}
+        self.literals: list[int] = []
+        self.numbers: list[tuple[int, int]] = []
+
+    def root(self, term: Term) -> Pattern:
+        return self._sum(term, None, None) if term.op == "sum" else self._pattern(term)
+
+    def _pattern(self, term: Term) -> Pattern:
+        fresh = len(self.slots) + len(self.numbers)
+        if term.value is not None:
+            self.numbers.append((fresh, term.value))
+            return fresh
+        if term.op == "leaf":
+            variable = term.attrs[0]
+            if variable.name not in self.slots and is_literal_variable(variable):
+                self.literals.append(fresh)
+            return self.slots.setdefault(variable.name, fresh)
+        return self._atom(term, term.args)
+
+    def _atom(self, atom: Term, args: tuple[Term, ...]) -> Pattern:
+        if atom.op in CHAINS and len(args) > 2:
+            return (atom.op, self._atom(atom, args[:-1]), self._operand(atom, args[-1], 1, None))
+        siblings = args[::-1] if len(args) == 2 else [None] * len(args)
+        operands = zip(args, range(len(args)), siblings, strict=True)
+        return (operator_of(atom), *[self._operand(atom, *operand) for operand in operands])
+
+    def _operand(self, parent: Term, arg: Term, position: int, sibling: Term | None) -> Pattern:
+        if arg.op != "sum":
+            return self._pattern(arg)
+        return self._sum(arg, (parent.op, 0 if parent.op in CHAINS else position), sibling)
+
+    def _sum(self, term: Term, place: Place | None, sibling: Term | None) -> Pattern:
+        atoms = term.args
+        shape = Shape(
+            kinds=tuple(map(_kind, atoms)),
+            monomials=tuple(
+                (coefficient, tuple(map(atoms.index, monomial)))
+                for monomial, coefficient in term.polynomial.items()
+            ),
+            ties=tuple(
+                (atoms.index(arg), anchor, position)
+                for anchor, atom in enumerate(atoms)
+                for position, arg in enumerate(atom.args)
+                if arg in atoms and atom.op not in CHAINS
+            ),
+            sibling=atoms.index(sibling) if sibling in atoms else None,
+            is_root=place is None,
+            is_compared=place is not None and place[0] in ZERO_TESTS,
+            are_related=_share_a_term([atom for atom in atoms if atom.args]),
+        )
+        return (self.rules.register(shape, place), *map(self._pattern, atoms))
+
+
+def _kind(atom: Term) -> str:
+    if atom.op != "leaf":
+        return atom.op
+    return LITERAL if is_literal_variable(atom.attrs[0]) else ANY
+
+
+def _share_a_term(anchors: list[Term]) -> bool:
+    return len(anchors) > 1 and all(anchor.support & anchors[0].support for anchor in anchors)

@@ -1,0 +1,298 @@
+"""Finds the ways in which a polynomial can be written in the shape of a sum in a pattern.
+
+`12*i + 4*j + k` has the shape `x * y + z` in endless ways. Those that can matter are few: `y` is
+what some terms have in common with each other, or with the divisor beside them.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import islice
+from typing import NamedTuple
+
+from eqsat.arith import polynomial as poly
+from eqsat.arith.analysis import Analysis
+from eqsat.arith.intervals import is_finite
+from eqsat.arith.polynomial import Polynomial
+from eqsat.arith.terms import Term
+
+ANY, LITERAL = "any term", "a literal"
+MAX_FACTORS = 6
+MAX_PAIRED_BLINDLY = 8
+
+Part = tuple[int, tuple[int, ...]]  # a coefficient, and the holes that it multiplies
+Holes = dict[int, Term]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A sum of products of holes. A hole's kind is ANY, LITERAL, or the operator of an anchor.
+
+    Each of `ties` says that a hole is also an operand of an anchor: (hole, anchor, position).
+    `sibling` is the hole that is also the other operand of the sum's parent. At the root of a
+    pattern, a shape may match a multiple of some of a sum's terms.
+    """
+
+    kinds: tuple[str, ...]
+    monomials: tuple[Part, ...]
+    ties: tuple[tuple[int, int, int], ...]
+    sibling: int | None
+    is_root: bool
+    is_compared: bool
+    are_related: bool  # the anchors have a variable in common
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.kinds, self.monomials))
+
+    @cached_property
+    def anchors(self) -> frozenset[str]:
+        return frozenset(self.kinds) - {ANY, LITERAL}
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        """The monomials in the order of matching: those that leave the least choice come first."""
+
+        def freedom(part: Part) -> tuple[int, int]:
+            kinds = [self.kinds[hole] for hole in part[1]]
+            if self.anchors.intersection(kinds):
+                return 0, len(kinds)
+            if ANY not in kinds:
+                return 1, 0
+            return 2, -len(kinds) - (abs(part[0]) != 1)
+
+        return tuple(sorted(self.monomials, key=freedom))
+
+    @cached_property
+    def takes_all(self) -> bool:
+        """Whether the shape has to match a whole sum, or has a hole that can take what is left."""
+        tied = {hole for hole, _, _ in self.ties}
+        return not self.is_root or any(
+            len(holes) == 1 and self.kinds[holes[0]] == ANY and holes[0] not in tied and abs(c) == 1
+            for c, holes in self.monomials
+        )
+
+    def filled(self, holes: Holes) -> Polynomial:
+        total: Polynomial = {}
+        for coefficient, factors in self.monomials:
+            product = reduce(poly.multiply, [holes[hole].polynomial for hole in factors], _ONE)
+            poly.add_into(total, product, coefficient)
+        return total
+
+
+class View(NamedTuple):
+    """The subject is `scale` times the shape on `holes`, plus `rest`."""
+
+    holes: Holes
+    scale: Polynomial
+    rest: Polynomial
+
+
+_ONE: Polynomial = {(): 1}
+
+
+class ShapeSearch:
+    """The views of one subject. `sibling` is the other operand of its parent, if it has one."""
+
+    def __init__(self, subject: Term, sibling: Term | None, analysis: Analysis) -> None:
+        self._subject, self._sibling, self._analysis = subject, sibling, analysis
+        self._ring = analysis.ring
+        self._atoms: dict[str, list[Term]] = {}
+        for atom in subject.args if subject.op == "sum" else [subject]:
+            self._atoms.setdefault(atom.op, []).append(atom)
+        self._by_stem: dict[tuple[str, Term], list[Term]] = {}
+
+    def views(self, shape: Shape) -> list[View]:
+        if not shape.anchors <= self._atoms.keys():
+            return []
+        self._shape = shape
+        holes: Holes = {}
+        if shape.sibling is not None and not self._bind(holes, shape.sibling, self._sibling):
+            return []
+        scale = _ONE if shape.takes_all else None
+        found = self._match(0, self._subject.polynomial, holes, scale)
+        return list(islice(found, 12 + 2 * len(self._subject.polynomial)))
+
+    def _bind(self, holes: Holes, hole: int, term: Term | None) -> bool:
+        if term is None or (self._shape.kinds[hole] == LITERAL and term.value is None):
+            return False
+        holes.setdefault(hole, term)
+        return True
+
+    def _match(
+        self, position: int, left: Polynomial, holes: Holes, scale: Polynomial | None
+    ) -> Iterator[View]:
+        """Match the parts from `position` on against what is `left` of the subject."""
+        shape = self._shape
+        if position == len(shape.parts):
+            if not left or not shape.takes_all:
+                yield View(holes, scale or _ONE, left)
+            return
+        coefficient, factors = shape.parts[position]
+        open_holes = [hole for hole in factors if hole not in holes]
+        for hole in open_holes:
+            if shape.kinds[hole] in shape.anchors:
+                for bound in self._anchorings(hole, holes):
+                    yield from self._match(position, left, bound, scale)
+                return
+        known = poly.scaled(scale or _ONE, coefficient)
+        for hole in factors:
+            if hole in holes:
+                known = poly.multiply(known, holes[hole].polynomial)
+        if len(open_holes) > 1:
+            hole = min(open_holes[::-1], key=lambda hole: shape.kinds[hole] != LITERAL)
+            for factor in self._factors(left, shape.kinds[hole] == LITERAL):
+                yield from self._match(position, left, {**holes, hole: factor}, scale)
+        elif not known:
+            return
+        elif open_holes:
+            for value, rest in self._fillings(position, open_holes[0], known, left):
+                bound = {**holes, open_holes[0]: self._ring.sum(value)}
+                yield from self._match(position + 1, rest, bound, scale or _ONE)
+        elif scale is None:
+            multiple, rest = poly.divide(left, known)
+            if multiple:
+                yield from self._match(position + 1, rest, holes, multiple)
+        elif shape.takes_all or all(left.get(m) == c for m, c in known.items()):
+            yield from self._match(position + 1, poly.add(left, known, -1), holes, scale)
+
+    def _anchorings(self, hole: int, holes: Holes) -> Iterator[Holes]:
+        shape = self._shape
+        taken = [term for other, term in holes.items() if shape.kinds[other] in shape.anchors]
+        atoms = self._atoms[shape.kinds[hole]]
+        if taken and shape.are_related:
+            atoms = self._relatives(atoms, taken[0])
+        for atom in atoms:
+            bound = {**holes, hole: atom}
+            ties = [(tied, atom.args[k]) for tied, anchor, k in shape.ties if anchor == hole]
+            if atom not in taken and all(self._bind(bound, *tie) for tie in ties):
+                yield bound
+
+    def _relatives(self, atoms: list[Term], other: Term) -> list[Term]:
+        """Return the atoms that may have a term in common with `other`, without trying all pairs."""
+        if len(atoms) <= MAX_PAIRED_BLINDLY:
+            return [atom for atom in atoms if atom.support & other.support]
+        op = atoms[0].op
+        if (op, _stem(atoms[0])) not in self._by_stem:
+            for atom in atoms:
+                self._by_stem.setdefault((op, _stem(atom)), []).append(atom)
+        return self._by_stem.get((op, _stem(other)), [])
+
+    def _fillings(
+        self, position: int, hole: int, known: Polynomial, left: Polynomial
+    ) -> Iterator[tuple[Polynomial, Polynomial]]:
+        """Yield values for the one open hole of a part, each with what it leaves of the subject."""
+        shape = self._shape
+        is_last = position == len(shape.parts) - 1
+        is_bare = len(shape.parts[position][1]) == 1 and known in (_ONE, {(): -1})
+        if shape.kinds[hole] == LITERAL:
+            number = poly.divide(left, known)[0].get(())
+            if number or (is_bare and not shape.is_root):
+                value: Polynomial = {(): number} if number else {}
+                yield value, poly.add(left, poly.multiply(value, known), -1)
+        elif not is_bare:
+            yield from self._quotients(known, left, is_last)
+        elif is_last:
+            if left or not shape.is_root:
+                yield poly.scaled(left, known[()]), {}
+        else:
+            for share in self._shares(left, known[()]):
+                yield poly.scaled(share, known[()]), poly.add(left, share, -1)
+
+    def _shares(self, left: Polynomial, sign: int) -> Iterator[Polynomial]:
+        """Yield what one of two bare holes might take."""
+        if self._shape.is_compared:
+            share = {m: c for m, c in left.items() if m and (c > 0) == (sign > 0)}
+            yield share
+            if () in left:
+                yield {**share, (): left[()]}
+        elif self._sibling is not None and self._sibling.op != "const":
+            theirs = self._sibling.polynomial
+            own = {m: c for m, c in left.items() if theirs.get(m) != c}
+            if len(own) < len(left):
+                yield own
+                yield poly.add(left, own, -1)
+        elif len(left) > 1:
+            for monomial, coefficient in islice(left.items(), MAX_FACTORS):
+                yield {monomial: coefficient}
+
+    def _quotients(
+        self, divisor: Polynomial, left: Polynomial, is_last: bool
+    ) -> Iterator[tuple[Polynomial, Polynomial]]:
+        quotient, rest = poly.divide(left, divisor)
+        step = divisor.get((), 0) if len(divisor) == 1 else 0
+        is_sibling = self._sibling is not None and self._sibling.polynomial == divisor
+        if step > 1 and not is_last and not self._shape.is_root:
+            quotient, rest = self._carried(quotient, rest, step, by_bounds=not is_sibling)
+        if quotient:
+            yield quotient, rest
+        if step > 1 and is_sibling:
+            # 42*i + j is also 43*i + (j - i), whose second part may lie within one step.
+            for bias in dict.fromkeys([0, step // 2]):
+                rounded = {m: q for m, c in rest.items() if m and (q := (c + bias) // step)}
+                if rounded and (bias or min(rest.values()) > 0 or len(rest) <= 3):
+                    remainder = poly.add(rest, rounded, -step)
+                    yield poly.add(quotient, rounded), remainder
+
+    def _carried(
+        self, quotient: Polynomial, rest: Polynomial, step: int, by_bounds: bool
+    ) -> tuple[Polynomial, Polynomial]:
+        """Move whole steps out of the remainder, so that its least value lies within the first."""
+        least = rest.get((), 0)
+        if by_bounds and is_finite(low := self._analysis.bounds(self._ring.sum(rest))[0]):
+            least = low
+        carry = least // step
+        if not carry:
+            return quotient, rest
+        return poly.shifted(quotient, carry), poly.shifted(rest, -carry * step)
+
+    def _factors(self, left: Polynomial, only_literals: bool) -> list[Term]:
+        """Return what several terms of a sum have in common, and with its sibling if it has one."""
+        sibling = self._sibling
+        if sibling is not None and sibling.value == 0:
+            return []
+        if sibling is not None and sibling.value is None and not only_literals:
+            found = _common_factors(left, sibling.polynomial)
+        else:
+            modulus = poly.content(sibling.polynomial) or sibling.value if sibling else 0
+            found = [{(): number} for number in _common_numbers(left, modulus or 0)]
+            if sibling is None and not only_literals and not self._shape.is_compared:
+                atoms = {atom: None for monomial in left if len(monomial) > 1 for atom in monomial}
+                found += [atom.polynomial for atom in atoms]
+        factors = dict.fromkeys(self._ring.sum(factor) for factor in found[:MAX_FACTORS])
+        return [factor for factor in factors if factor is not sibling]
+
+
+def _stem(atom: Term) -> Term:
+    while atom.args and atom.op != "sum":
+        atom = atom.args[0]
+    return atom
+
+
+def _common_numbers(polynomial: Polynomial, modulus: int) -> list[int]:
+    """Return the numbers that divide `modulus` and the largest few coefficients."""
+    sizes = {math.gcd(c, modulus) for monomial, c in polynomial.items() if monomial}
+    found, running = [], modulus
+    for size in sorted(sizes, reverse=True):
+        running = math.gcd(running, size)
+        found += running, size
+    return [number for number in dict.fromkeys(found) if number > 1]
+
+
+def _common_factors(polynomial: Polynomial, divisor: Polynomial) -> list[Polynomial]:
+    """Return the factors of a symbolic divisor that multiply some atom of the polynomial."""
+    number, product, core = poly.factored(divisor)
+    strides = [poly.cofactor(polynomial, atom) for atom in poly.atoms_of(polynomial)]
+    found: list[Polynomial] = []
+    for stride in (polynomial, *strides):
+        theirs = poly.factored(stride)
+        common = {poly.common_product(product, theirs[1]): math.gcd(number, theirs[0])}
+        if len(core) > 1 and poly.exact_quotient(theirs[2], core) is not None:
+            common = poly.multiply(common, core)
+        if common != _ONE and common not in found:
+            found.append(common)
+    return found

@@ -1,0 +1,100 @@
+"""The rules in force for a simplification, compiled once and kept."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from eqsat.egraph import tensor
+from eqsat.egraph.engine import Query
+from eqsat.egraph.general import lanes
+from eqsat.egraph.general.patterns import NodeRule, NodeRules
+from eqsat.egraph.general.regroup import ChainPattern, chain_patterns
+from eqsat.egraph.index.patterns import IndexRules, is_integer_logic
+from eqsat.egraph.tensor.rule import PythonRule
+from eqsat.ir import DType, Expr
+from eqsat.rulefile import RuleSet, builtin_rules
+
+_LOGIC = (DType.INDEX, DType.BOOL)
+
+PYTHON_RULES = (*tensor.RULES, *lanes.RULES)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rules for an e-graph of expressions of certain dtypes."""
+
+    by_query: dict[Query, list[NodeRule]]
+    python: dict[str, list[PythonRule]]
+    chains: dict[DType, dict[ChainPattern, Expr]]
+    fastmath: bool
+    has_user_rules: bool
+
+    @cached_property
+    def queries(self) -> list[Query]:
+        return list(self.by_query)
+
+    @cached_property
+    def operators(self) -> frozenset[Hashable]:
+        return frozenset().union(*[query.operators for query in self.by_query])
+
+
+class Library:
+    """A user's rule sets, with or without the built-in rules. Get one from `library_of`."""
+
+    def __init__(self, user: Sequence[RuleSet], with_builtin: bool, fastmath: bool) -> None:
+        self.user, self._fastmath = tuple(user), fastmath
+        self._builtin = (builtin_rules(),) if with_builtin else ()
+        self._node_rules: dict[tuple[DType, bool], NodeRules] = {}
+        self._selections: dict[tuple[frozenset[DType], bool], Selection] = {}
+
+    @property
+    def index(self) -> IndexRules:
+        return _index_rules((*self.user, *self._builtin))
+
+    def select(self, dtypes: frozenset[DType], has_tensors: bool) -> Selection:
+        if (dtypes, has_tensors) not in self._selections:
+            self._selections[dtypes, has_tensors] = self._new_selection(dtypes, has_tensors)
+        return self._selections[dtypes, has_tensors]
+
+    def _new_selection(self, dtypes: frozenset[DType], has_tensors: bool) -> Selection:
+        by_query: dict[Query, list[NodeRule]] = {}
+        chains: dict[DType, dict[ChainPattern, Expr]] = {}
+        for dtype in sorted(dtypes):
+            for is_tensor in (False, True)[: 1 + has_tensors]:
+                rules = self._rules_for(dtype, is_tensor)
+                by_query |= rules.by_query
+                if not is_tensor and (self._fastmath or not dtype.is_float):
+                    for rule in rules:
+                        for pattern, chain in chain_patterns(rule.rewrite.left).items():
+                            chains.setdefault(chain.dtype, {}).setdefault(pattern, chain)
+        python: dict[str, list[PythonRule]] = {}
+        for python_rule in (
+            PYTHON_RULES if self._builtin and (has_tensors or self._fastmath) else ()
+        ):
+            for op in python_rule.ops:
+                python.setdefault(op, []).append(python_rule)
+        return Selection(by_query, python, chains, self._fastmath, bool(self.user))
+
+    def _rules_for(self, dtype: DType, is_tensor: bool) -> NodeRules:
+        """The built-in rules on indices and conditions alone are left to the normal forms."""
+        if (dtype, is_tensor) not in self._node_rules:
+            self._node_rules[dtype, is_tensor] = NodeRules.of(
+                NodeRule(rewrite, direction)
+                for rules in (*self.user, *self._builtin)
+                for rule in rules
+                if dtype in rule.domain.dtypes and rule.domain.tensor == is_tensor
+                if self._fastmath or not rule.domain.fastmath
+                for direction, rewrite in enumerate(rule.rewrites(dtype))
+                if rules in self.user or dtype not in _LOGIC or not is_integer_logic(rewrite.left)
+            )
+        return self._node_rules[dtype, is_tensor]
+
+
+@lru_cache(maxsize=16)
+def library_of(user: tuple[RuleSet, ...], with_builtin: bool, fastmath: bool) -> Library:
+    return Library(user, with_builtin, fastmath)
+
+
+@lru_cache(maxsize=16)
+def _index_rules(rule_sets: tuple[RuleSet, ...]) -> IndexRules:
+    return IndexRules(r for rules in rule_sets for dtype in _LOGIC for r in rules.rewrites(dtype))

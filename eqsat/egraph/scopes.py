@@ -1,0 +1,121 @@
+"""Branches. What `where`, `and` and `or` may skip is simplified apart, knowing its condition."""
+
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+
+from eqsat.arith import ContradictionError, Facts
+from eqsat.arith.normalize import WHOLE_DTYPES
+from eqsat.arith.terms import LAZY
+from eqsat.ir import DType, Expr, const, make
+
+_BLIND_TO_FACTS = frozenset(["add", "sub", "mul", "neg", "var", "const"])
+
+
+def walk(
+    roots: Iterable[Expr], operands: Callable[[Expr], Sequence[Expr]], known: Container[Expr] = ()
+) -> list[Expr]:
+    """Like `postorder`, but it follows only the given operands, and leaves out what is `known`."""
+    order: list[Expr] = []
+    seen: set[Expr] = set()
+    stack: list[tuple[Expr | None, Iterator[Expr]]] = [(None, iter(list(roots)))]
+    while stack:
+        for node in stack[-1][1]:
+            if node not in seen and node not in known:
+                seen.add(node)
+                stack.append((node, iter(operands(node) if node.args else ())))
+                break
+        else:
+            if (done := stack.pop()[0]) is not None:
+                order.append(done)
+    return order
+
+
+def evaluated_operands(node: Expr, facts: Facts) -> Sequence[Expr]:
+    """Return the operands that have a value wherever the node has one."""
+    if node.op not in LAZY:
+        return node.args
+    return [node.args[0], *[arg for arg in node.args[1:] if not facts.can_fail(arg)]]
+
+
+def evaluated_nodes(roots: Iterable[Expr], facts: Facts, known: Container[Expr] = ()) -> list[Expr]:
+    return walk(roots, lambda node: evaluated_operands(node, facts), known)
+
+
+class Branches:
+    """The branches of some expressions that need a scope of their own.
+
+    One that may have no value must not meet the rest in an e-graph. One that shares a variable with
+    its condition may gain from knowing it.
+    """
+
+    def __init__(self, nodes: list[Expr], facts: Facts) -> None:
+        self._facts = facts
+        self._support: dict[Expr, int] = {}
+        self._may_gain: set[Expr] = set()
+        for node in nodes:
+            self._note(node)
+
+    def _note(self, node: Expr) -> None:
+        support = 0
+        for arg in node.args:
+            support |= self._support[arg]
+        is_whole = node.dtype in WHOLE_DTYPES
+        is_test = node.dtype is DType.BOOL
+        if is_whole and (node.op in ("var", "load") or (is_test and not support)):
+            support |= self._facts.term(node).support
+        self._support[node] = support
+        is_reasoned = is_whole and (node.op not in _BLIND_TO_FACTS or is_test)
+        if is_reasoned or not self._may_gain.isdisjoint(node.args):
+            self._may_gain.add(node)
+
+    def _needs_scope(self, node: Expr, position: int) -> bool:
+        condition, branch = node.args[0], node.args[position]
+        if self._facts.can_fail(branch):
+            return True
+        ours, theirs = self._support[branch], self._support[condition]
+        related = self._facts.analysis.related_support
+        is_relevant = bool(ours & theirs or (ours & related and theirs & related))
+        return is_relevant and (branch in self._may_gain or condition.op in ("eq", "ne"))
+
+    def _inline_operands(self, node: Expr) -> Sequence[Expr]:
+        if node.op not in LAZY:
+            return node.args
+        return [arg for k, arg in enumerate(node.args) if not k or not self._needs_scope(node, k)]
+
+    def simplified(
+        self, roots: Sequence[Expr], simplify: Callable[[Expr, Expr], Expr]
+    ) -> list[Expr]:
+        """Rebuild the roots with `simplify(branch, condition)` in the place of each such branch."""
+        new: dict[Expr, Expr] = {}
+        for node in walk(roots, self._inline_operands):
+            if node.op in LAZY:
+                new[node] = self._lazy_node(node, new, simplify)
+            else:
+                new[node] = node.with_args([new[arg] for arg in node.args])
+        return [new[root] for root in roots]
+
+    def _lazy_node(
+        self, node: Expr, new: dict[Expr, Expr], simplify: Callable[[Expr, Expr], Expr]
+    ) -> Expr:
+        args = [new[node.args[0]]]
+        for position, branch in enumerate(node.args[1:], 1):
+            if not self._needs_scope(node, position):
+                args.append(new[branch])
+                continue
+            is_taken_if = position == 1 and node.op != "or"
+            condition = node.args[0] if is_taken_if else make("not", node.args[:1])
+            try:
+                args.append(simplify(branch, const(True) if condition.shape else condition))
+            except ContradictionError:
+                args[0] = const(not is_taken_if)
+                args.append(branch)
+        if args[0].op == "const":
+            is_decided = node.op != "where" and args[0].value == (node.op == "or")
+            taken = args[0] if is_decided else args[1 if args[0].value else -1]
+            return (
+                taken if taken.shape == node.shape else make("broadcast_to", [taken], (node.shape,))
+            )
+        return node.with_args(args)
+
+
+def has_branches(nodes: list[Expr]) -> bool:
+    return any(node.op in LAZY for node in nodes)

@@ -1,0 +1,14 @@
+"""What stays the same throughout one simplification."""
+
+from typing import NamedTuple
+
+from eqsat.egraph.cost import Costs
+from eqsat.egraph.library import Library
+from eqsat.egraph.progress import Budget, Trace
+
+
+class Settings(NamedTuple):
+    library: Library
+    costs: Costs
+    budget: Budget
+    trace: Trace

@@ -1,0 +1,153 @@
+"""Simplifies expressions of any dtype and shape: branches first, then integers, then all the rest."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from eqsat.arith import Facts
+from eqsat.arith.congruence import Contradiction
+from eqsat.egraph.cost import DEFAULT_COSTS, Costs
+from eqsat.egraph.general.saturation import Saturation
+from eqsat.egraph.graph import ConstantsMerged
+from eqsat.egraph.islands import Islands
+from eqsat.egraph.library import library_of
+from eqsat.egraph.progress import DEFAULT_BUDGET, Budget, Round, Trace
+from eqsat.egraph.scopes import Branches, has_branches
+from eqsat.egraph.settings import Settings
+from eqsat.egraph.snapshot import snapshot_of_nodes
+from eqsat.errors import RuleError
+from eqsat.ir import DType, Expr, postorder
+from eqsat.rulefile import RuleSet
+
+MAX_SCOPES = 256
+MAX_SCOPE_DEPTH = 12
+MAX_SCOPE_WORK = 20_000  # nodes in all branches, which may share theirs
+MAX_PASSES = 3
+
+_LOGIC = frozenset([DType.INDEX, DType.BOOL])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The cheapest terms found, which together cost no more than the input, and how it went."""
+
+    results: list[Expr]
+    trace: Trace
+
+
+def simplify_terms(
+    terms: Sequence[Expr],
+    *,
+    assume: Iterable[Expr] | Facts = (),
+    fastmath: bool = False,
+    rules: Sequence[RuleSet] = (),
+    builtin_rules: bool = True,
+    costs: Costs = DEFAULT_COSTS,
+    budget: Budget = DEFAULT_BUDGET,
+    is_detailed: bool = False,
+) -> Outcome:
+    """Simplify terms together. With `is_detailed`, the trace has each round and the e-graph.
+
+    Raises `ContradictionError` if the assumptions cannot hold, and `RuleError` if the rules do not.
+    """
+    facts = Facts(outer=assume) if isinstance(assume, Facts) else Facts(assume)
+    library = library_of(tuple(rules), builtin_rules, fastmath)
+    settings = Settings(library, costs, budget, Trace(is_detailed))
+    return Outcome(_Simplifier(settings).simplified(list(terms), facts, 0), settings.trace)
+
+
+class _Simplifier:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._costs = settings, settings.costs
+        self._scopes_left, self._work_left = MAX_SCOPES, MAX_SCOPE_WORK
+
+    def simplified(self, roots: list[Expr], facts: Facts, depth: int) -> list[Expr]:
+        try:
+            return self._in_scope(roots, facts, depth)
+        except ConstantsMerged as merged:
+            self._blame_rules(merged)
+        except Contradiction:
+            pass
+        # The facts cannot hold or the input has no value, so no answer is wrong.
+        return roots
+
+    def _blame_rules(self, merged: ConstantsMerged) -> None:
+        """The built-in rules are proved; if one of the user's has fired, that one is not."""
+        fired = self._settings.trace.fired
+        suspects = [
+            rule for rules in self._settings.library.user for rule in rules if rule.name in fired
+        ]
+        if suspects:
+            left, right = merged.args
+            others = [name for name in fired if all(rule.name != name for rule in suspects)]
+            raise RuleError(
+                f"the rules make {left} equal to {right}, so one of them is false; these fired: "
+                + ", ".join([*(rule.name for rule in suspects), *others])
+                + ". `eqsat check` looks for a counterexample",
+                suspects[0].place if len(suspects) == 1 else None,
+            )
+
+    def _in_scope(self, roots: list[Expr], facts: Facts, depth: int) -> list[Expr]:
+        nodes = postorder(roots)
+        self._work_left -= len(nodes) * bool(depth)
+        if not has_branches(nodes):
+            return self._passes(roots, nodes, facts, depth)
+
+        def in_branch(branch: Expr, condition: Expr) -> Expr:
+            if depth == MAX_SCOPE_DEPTH or self._scopes_left <= 0 or self._work_left <= 0:
+                return branch
+            self._scopes_left -= 1
+            return self.simplified([branch], facts.assuming(condition), depth + 1)[0]
+
+        informed = Branches(nodes, facts).simplified(roots, in_branch)
+        candidates = [roots, self._passes(informed, postorder(informed), facts, depth)]
+        # Simplifying two branches apart may have cost them what they shared.
+        if not depth and informed != roots and self._costs.of(informed) >= self._costs.of(roots):
+            candidates.append(self._passes(roots, nodes, facts, depth))
+        return min(candidates, key=self._costs.of)
+
+    def _passes(self, roots: list[Expr], nodes: list[Expr], facts: Facts, depth: int) -> list[Expr]:
+        """Alternate between the two kinds of e-graph, since each can give the other more to do."""
+        on_round = self._note_round if self._settings.trace.is_detailed and not depth else None
+        is_logic = all(node.dtype in _LOGIC and not node.shape for node in nodes)
+        for number in range(MAX_PASSES):
+            reduced = Islands(roots, facts, self._settings).simplified(on_round)
+            if (is_logic and not self._settings.library.user) or (number and reduced == roots):
+                return reduced
+            roots = self._saturated(reduced, roots, facts, on_round)
+            if roots == reduced:
+                break
+        return roots
+
+    def _saturated(
+        self,
+        roots: list[Expr],
+        earlier: list[Expr],
+        facts: Facts,
+        on_round: Callable[[list[Expr], int], None] | None,
+    ) -> list[Expr]:
+        settings = self._settings
+        # A user's rule is written for the terms that the user wrote, so those take part too.
+        equal_roots = earlier if settings.library.user else []
+        nodes = postorder([*roots, *equal_roots])
+        dtypes, has_tensors = frozenset(n.dtype for n in nodes), any(n.shape for n in nodes)
+        rules = settings.library.select(dtypes, has_tensors)
+        saturation = Saturation(rules, facts, settings.costs, settings.trace)
+        graph = saturation.graph
+        report = (lambda terms: on_round(terms, len(graph.classes))) if on_round else None
+        results = saturation.run(roots, equal_roots, settings.budget, report)
+        if on_round:
+            numbers = [graph.classes[root].age for root in roots]
+            settings.trace.offer(snapshot_of_nodes(saturation.options, numbers, saturation.choice))
+        if len(roots) > 1:
+            pairs = zip(roots, results, strict=True)
+            results = [
+                old if facts.can_fail(new) > facts.can_fail(old) else new for old, new in pairs
+            ]
+        return min([roots, results], key=self._costs.of)
+
+    def _note_round(self, terms: list[Expr], nodes: int) -> None:
+        rounds = self._settings.trace.rounds
+        this = Round(tuple(terms), self._costs.of(terms), nodes)
+        rounds.append(
+            this if not rounds or this.cost <= rounds[-1].cost else rounds[-1]._replace(nodes=nodes)
+        )

@@ -1,0 +1,131 @@
+"""Compiles the integer parts of a rule, its guard and its right side, into functions of a match.
+
+A value is a Python int or bool while it is a literal, and a `Term` otherwise.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from eqsat.arith import polynomial as poly
+from eqsat.arith.analysis import Analysis
+from eqsat.arith.intervals import is_finite
+from eqsat.arith.terms import Ring, Term
+from eqsat.errors import Error
+from eqsat.ir import Expr
+from eqsat.ir.scalars import ON_INDEX
+from eqsat.rulefile import bound_kind, is_defined_test
+
+Value: TypeAlias = Any
+Template: TypeAlias = Callable[[Sequence[Value], Analysis], Value]
+
+_GUARD_STEPS = 16
+_ON_LITERALS: dict[str, Callable[..., Any]] = {
+    **ON_INDEX,
+    "and": lambda left, right: left and right,
+    "or": lambda left, right: left or right,
+    "not": lambda operand: not operand,
+    "where": lambda condition, chosen, other: chosen if condition else other,
+}
+# Each ordering as `sign * (left - right) >= least`.
+_ORDERINGS = {"ge": (1, 0), "gt": (1, 1), "le": (-1, 0), "lt": (-1, 1)}
+
+
+class Inapplicable(Exception):
+    """The rule asks for a bound that is not finite, or its arithmetic on literals has no value."""
+
+
+def as_value(term: Term) -> Value:
+    return term if term.value is None else term.value
+
+
+def as_term(value: Value, ring: Ring) -> Term:
+    if type(value) is Term:
+        return value
+    return ring.truth(value) if type(value) is bool else ring.constant(value)
+
+
+def compile_template(expr: Expr, slots: Mapping[str, int]) -> Template:
+    """Return the function that instantiates `expr`; `slots` places each variable in a match."""
+    if expr.op == "var":
+        slot = slots[expr.name]
+        return lambda values, analysis: values[slot]
+    if expr.op == "const":
+        literal = expr.value
+        return lambda values, analysis: literal
+    if expr.op == "cast":  # to index, within lo or hi; a match holds the exact value already
+        return compile_template(expr.args[0], slots)
+    operands = [compile_template(arg, slots) for arg in expr.args]
+    if kind := bound_kind(expr):
+        return _bound(operands[0], is_upper=kind == "hi")
+    if is_defined_test(expr):
+        (operand,) = operands
+        return lambda values, analysis: not getattr(operand(values, analysis), "is_guarded", False)
+    return _operation(expr, operands)
+
+
+def _bound(operand: Template, is_upper: bool) -> Template:
+    def evaluate(values: Sequence[Value], analysis: Analysis) -> Value:
+        value = operand(values, analysis)
+        end = analysis.bounds(value)[is_upper] if type(value) is Term else value
+        if not is_finite(end):
+            raise Inapplicable
+        return end
+
+    return evaluate
+
+
+def _operation(expr: Expr, operands: list[Template]) -> Template:
+    op, attrs, on_literals = expr.op, expr.attrs, _ON_LITERALS.get(expr.op)
+
+    def evaluate(values: Sequence[Value], analysis: Analysis) -> Value:
+        args = [operand(values, analysis) for operand in operands]
+        if on_literals and Term not in map(type, args):
+            try:
+                return on_literals(*args)
+            except Error:
+                raise Inapplicable from None
+        ring = analysis.ring
+        terms = [as_term(arg, ring) for arg in args]
+        if op in ("floordiv", "mod") and terms[1].polynomial:
+            quotient = poly.exact_quotient(terms[0].polynomial, terms[1].polynomial)
+            if quotient is not None:
+                return as_value(ring.sum(quotient)) if op == "floordiv" else 0
+        return as_value(ring.apply(op, terms, attrs))
+
+    return evaluate
+
+
+def compile_condition(expr: Expr, slots: Mapping[str, int]) -> Template:
+    """Return the function that says whether a guard is seen to hold."""
+    if expr.op == "and":
+        first, second = (compile_condition(arg, slots) for arg in expr.args)
+        return lambda values, analysis: first(values, analysis) and second(values, analysis)
+    if expr.op in _ORDERINGS:
+        left, right = (compile_template(arg, slots) for arg in expr.args)
+        return _ordering(left, right, *_ORDERINGS[expr.op])
+    condition = compile_template(expr, slots)
+
+    def holds(values: Sequence[Value], analysis: Analysis) -> bool:
+        value = condition(values, analysis)
+        return analysis.holds(value) if type(value) is Term else bool(value)
+
+    return holds
+
+
+def _ordering(left: Template, right: Template, sign: int, least: int) -> Template:
+    """Most guards are orderings, and most of those are settled by bounds that are known already."""
+    large, small = (left, right) if sign > 0 else (right, left)
+
+    def holds(values: Sequence[Value], analysis: Analysis) -> bool:
+        above, below = large(values, analysis), small(values, analysis)
+        low = analysis.bounds(above)[0] if type(above) is Term else above
+        high = analysis.bounds(below)[1] if type(below) is Term else below
+        if low >= high + least:
+            return True
+        if type(above) is not Term or type(below) is not Term:
+            return False
+        difference = poly.add(above.polynomial, below.polynomial, -1)
+        has_cases = above.op in ("min", "max") or below.op in ("min", "max")
+        return analysis.is_at_least(difference, least, _GUARD_STEPS * (4 if has_cases else 1))
+
+    return holds
