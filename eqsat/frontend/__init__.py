@@ -1,0 +1,1 @@
+"""Front ends that turn Python functions into the IR."""

@@ -1,0 +1,22 @@
+"""Traces plain NumPy code into tensor expressions."""
+
+from eqsat.frontend.tracing import dispatch, lowerings
+from eqsat.frontend.tracing.errors import TraceError
+from eqsat.frontend.tracing.history import History
+from eqsat.frontend.tracing.launcher import MISS, Launch
+from eqsat.frontend.tracing.program import Program, trace_call
+from eqsat.frontend.tracing.trace import is_tracing
+from eqsat.frontend.tracing.watcher import Inlined
+
+__all__ = [
+    "MISS",
+    "History",
+    "Inlined",
+    "Launch",
+    "Program",
+    "TraceError",
+    "dispatch",
+    "is_tracing",
+    "lowerings",
+    "trace_call",
+]

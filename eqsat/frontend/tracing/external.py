@@ -1,0 +1,266 @@
+"""Calls that NumPy makes between fused loops, for functions that have no lowering.
+
+The dtypes and shapes of such a call's results are found by trying it on made-up operands.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from eqsat.frontend.tracing.array import Kind, Traced
+from eqsat.frontend.tracing.numbers import Number, as_dims, as_sizes
+from eqsat.frontend.tracing.operands import as_array, broadcast_dims, element_type, is_real_array
+from eqsat.frontend.tracing.trace import Role, current_trace, refuse
+from eqsat.frontend.tracing.tracer import (
+    Arguments,
+    Function,
+    Options,
+    Tracer,
+    map_leaves,
+    name_of,
+)
+from eqsat.frontend.tracing.views import Storage
+from eqsat.ir import DType, Expr, External, Shape, Size, make, variables
+from eqsat.ir.interpreter import evaluate_bound
+from eqsat.ir.sizes import canonical, product
+
+_counter = itertools.count()
+
+
+@dataclass(frozen=True)
+class _Operand:
+    """A value that the kernel computes for a call, and the type in which NumPy gets it."""
+
+    expr: Expr
+    kind: Kind
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """In a recipe's step, one of the kernel's operands or the result of an earlier step."""
+
+    number: int
+    kind: Kind = Kind.ARRAY
+
+    def fill(self, values: list[Any]) -> Any:
+        value = values[self.number]
+        if self.kind is Kind.ARRAY:
+            return value
+        return np.asarray(value)[()] if self.kind is Kind.NUMPY_SCALAR else np.asarray(value).item()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The Python function behind an external node: NumPy calls, one after another."""
+
+    key: Hashable
+    steps: tuple[tuple[Function, Arguments, Options], ...] = field(compare=False)
+
+    def __call__(self, *operands: Any) -> Any:
+        values = list(operands)
+
+        def fill(leaf: Any) -> Any:
+            return leaf.fill(values) if isinstance(leaf, _Slot) else leaf
+
+        for function, args, options in self.steps:
+            values.append(function(*map_leaves(fill, args), **map_leaves(fill, options)))
+        results = tuple(np.asarray(leaf, order="C") for leaf in _leaves(values[-1]))
+        return results[0] if len(results) == 1 else results
+
+
+class Call:
+    """A NumPy call, whose operands are expressions, literals and the results of other calls.
+
+    With `follows_sizes`, each size of its result is a simple function of one size of an operand,
+    so sizes may stay symbolic. With `like`, it is not tried: its result is known to be like that.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        args: Arguments,
+        options: Options,
+        follows_sizes: bool = False,
+        like: Expr | None = None,
+    ) -> None:
+        self.number, self.function = next(_counter), function
+        self.args, self.options = map_leaves(_as_leaf, (args, options))
+        leaves = _leaves((self.args, self.options))
+        self.operands = [leaf for leaf in leaves if isinstance(leaf, _Operand)]
+        self.calls = [leaf for leaf in leaves if isinstance(leaf, Call)]
+        if like is None:
+            self.sample = self._try(resized=False)
+            self.shapes = self._symbolic_shapes(follows_sizes) or self._static_shapes()
+        else:
+            self.sample, self.shapes = np.empty(0, like.dtype.numpy), [like.shape]
+
+    def _try(self, resized: bool) -> Any:
+        def fill(leaf: Any) -> Any:
+            if isinstance(leaf, Call):
+                return leaf.resized_sample if resized else leaf.sample
+            if isinstance(leaf, _Operand):
+                return _Slot(0, leaf.kind).fill([_made_up(leaf.expr, resized)])
+            return leaf
+
+        args, options = map_leaves(fill, (self.args, self.options))
+        with warnings.catch_warnings(action="ignore"):
+            return self.function(*args, **options)
+
+    @cached_property
+    def resized_sample(self) -> Any:
+        return self._try(resized=True)
+
+    def _sizes(self) -> list[Expr]:
+        """The symbolic sizes that the shapes of the results might follow."""
+        shapes = [each.expr.shape for each in self.operands]
+        shapes += [shape for each in self.calls for shape in each.shapes]
+        integers = [each.expr for each in self.operands if each.expr.dtype is DType.INDEX]
+        sizes = [*integers, *itertools.chain(*shapes), *map(product, shapes)]
+        return [size for size in sizes if isinstance(size, Expr)]
+
+    def _symbolic_shapes(self, follows_sizes: bool) -> list[Shape] | None:
+        sizes = self._sizes()
+        if not sizes or not follows_sizes:
+            return None
+        try:
+            resized = [np.shape(leaf) for leaf in _leaves(self.resized_sample)]
+        except (ValueError, IndexError):
+            return None
+        candidates = [each for size in sizes for each in (size, size // 2 + 1, 2 * size - 2)]
+        known = {(_size_value(x, False), _size_value(x, True)): x for x in candidates[::-1]}
+        shapes = []
+        for leaf, other in zip(_leaves(self.sample), resized, strict=True):
+            pairs = list(zip(np.shape(leaf), other, strict=True))
+            if any(pair[0] != pair[1] and pair not in known for pair in pairs):
+                return None
+            shapes.append(tuple(a if a == b else canonical(known[a, b]) for a, b in pairs))
+        return shapes
+
+    def _static_shapes(self) -> list[Shape]:
+        trace = current_trace()
+        for variable in variables(self._sizes()).values():
+            trace.pin(trace.inputs[variable])
+        return [np.shape(leaf) for leaf in _leaves(self.sample)]
+
+    def results(self, name: str) -> Any:
+        """Put the call in the kernel, and return stand-ins for what it returns."""
+        leaves = _leaves(self.sample)
+        dtypes = [element_type(np.asarray(leaf).dtype) for leaf in leaves]
+        recipe, operands = self._recipe()
+        external = External(name, recipe, tuple(zip(dtypes, self.shapes, strict=True)))
+        numbers = itertools.count()
+
+        def stand_in(leaf: Any) -> Traced:
+            value = make("external", operands, (external, next(numbers)))
+            scalar = Kind.NUMPY_SCALAR if isinstance(leaf, np.generic) else Kind.PYTHON_SCALAR
+            return Traced(Storage(value), Kind.ARRAY if is_real_array(leaf) else scalar)
+
+        return map_leaves(stand_in, self.sample)
+
+    def _recipe(self) -> tuple[Recipe, list[Expr]]:
+        found, pending = {self}, [self]
+        while pending:
+            earlier = set(pending.pop().calls) - found
+            found |= earlier
+            pending += earlier
+        calls = sorted(found, key=lambda each: each.number)
+        exprs = list(dict.fromkeys(operand.expr for each in calls for operand in each.operands))
+        places = {each: place for place, each in enumerate([*exprs, *calls])}
+
+        def slot(leaf: Any) -> Any:
+            if isinstance(leaf, _Operand):
+                return _Slot(places[leaf.expr], leaf.kind)
+            return _Slot(places[leaf]) if isinstance(leaf, Call) else leaf
+
+        steps = tuple(
+            (each.function, *map_leaves(slot, (each.args, each.options))) for each in calls
+        )
+        key = tuple((repr(step[1:]), *map(_identity, _leaves(step))) for step in steps)
+        return Recipe(key, steps), exprs
+
+
+def _as_leaf(value: Any) -> Any:
+    if type(value) is Number and value.is_int:
+        size = value.as_size() if value.is_size else value.pin()
+        return _Operand(size, Kind.PYTHON_SCALAR) if isinstance(size, Expr) else size
+    if type(value) is Number:
+        return _Operand(as_array(value).expr, Kind.PYTHON_SCALAR)
+    if is_real_array(value) and value.dtype.kind in "biuf":
+        value = as_array(value)
+    if type(value) is Traced:
+        return _Operand(value.expr, value.kind)
+    if isinstance(value, Tracer):
+        raise refuse("NumPy cannot be called on this selection", "Use np.where to keep the shape")
+    return value.copy() if is_real_array(value) else value
+
+
+def _leaves(value: Any) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(found.append, value)
+    return found
+
+
+def _identity(leaf: Any) -> Hashable:
+    """What tells one literal from another, where its repr may not."""
+    return leaf.tobytes() if is_real_array(leaf) else leaf if callable(leaf) else None
+
+
+def _size_value(size: Size, resized: bool) -> int:
+    """A size in this call, or in one where every symbolic size has grown by its own odd amount."""
+    if isinstance(size, int):
+        return size
+    inputs = current_trace().inputs
+    growths: Iterator[int] = itertools.count(3, 4) if resized else itertools.repeat(0)
+    values = {x: inputs[x].value + next(growths) for x in inputs if x.dtype is DType.INDEX}
+    return int(evaluate_bound([size], values)[0])
+
+
+def _made_up(expr: Expr, resized: bool) -> Any:
+    """A value that suits most functions: sorted, invertible, and in range as an index."""
+    trace = current_trace()
+    if expr.dtype is DType.INDEX:
+        return _size_value(expr, resized)
+    if trace.roles_in(expr) <= {Role.CONSTANT}:
+        return np.array(trace.value_of(expr), expr.dtype.numpy)
+    shape = tuple(_size_value(size, resized) for size in expr.shape)
+    if not expr.dtype.is_float and (len(shape) < 2 or expr.dtype is DType.BOOL):
+        return np.full(shape, expr.dtype is DType.BOOL, expr.dtype.numpy)
+    if len(shape) < 2:
+        return np.linspace(0.25, 0.75, math.prod(shape), dtype=expr.dtype.numpy).reshape(shape)
+    is_matrix = expr.dtype.is_float or shape[-1] == shape[-2] > 1
+    return np.broadcast_to(np.eye(*shape[-2:]) * is_matrix, shape).astype(expr.dtype.numpy)
+
+
+def call_external(function: Function, args: Arguments, options: Options, name: str) -> Any:
+    return Call(function, args, options, follows_sizes=True).results(name)
+
+
+def call_elementwise(
+    ufunc: np.ufunc, operands: Sequence[Expr], dtypes: Sequence[DType]
+) -> tuple[Expr, ...]:
+    """Have NumPy apply a ufunc that the IR has no operator for."""
+    shape = as_sizes(broadcast_dims([as_dims(each.shape) for each in operands]))
+    slots = tuple(map(_Slot, range(len(operands))))
+    recipe = Recipe(ufunc, ((ufunc, slots, {}),))
+    external = External(ufunc.__name__, recipe, tuple((dtype, shape) for dtype in dtypes))
+    return tuple(make("external", operands, (external, k)) for k in range(len(dtypes)))
+
+
+def on_copy(function: Function, target: Any, *args: Any, **options: Any) -> Any:
+    result = target.copy()
+    function(result, *args, **options)
+    return result
+
+
+def call_mutating(function: Function, target: Traced, *args: Any, **options: Any) -> None:
+    """Have NumPy run a function that changes its first argument, such as a scatter."""
+    planned = Call(on_copy, (function, target, *args), options, like=target.expr)
+    target.write(planned.results(name_of(function)).expr)

@@ -1,0 +1,85 @@
+"""Makes the stand-ins for the arrays and numbers that a traced function is given."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from eqsat.frontend.tracing.array import Kind, Traced
+from eqsat.frontend.tracing.history import History
+from eqsat.frontend.tracing.launcher import Source
+from eqsat.frontend.tracing.numbers import Number
+from eqsat.frontend.tracing.operands import element_type
+from eqsat.frontend.tracing.trace import Input, Role, Trace
+from eqsat.frontend.tracing.views import Storage
+from eqsat.ir import DType, Expr, Size
+
+
+class Inputs:
+    """The kernel's parameters."""
+
+    def __init__(self, trace: Trace, history: History) -> None:
+        self._trace, self._history = trace, history
+        self._sizes: dict[Hashable, Expr] = {}
+        self.arrays: dict[Source, Traced] = {}
+        self.symbolic: set[Hashable] = set()
+        """The places for which the function got a Number."""
+
+    def array(self, value: Any, source: Source, name: str, role: Role) -> Traced:
+        """Stand in for an array or a NumPy scalar. The kernel checks its dtype and shape."""
+        if source in self.arrays:
+            return self.arrays[source]
+        dtype, launcher = element_type(value.dtype), self._trace.launcher
+        is_array = isinstance(value, np.ndarray)
+        launcher.require("type({}) is {}", source, type(value))
+        if not value.shape:
+            launcher.require("{0}.shape == () and {0}.dtype == {1}", source, value.dtype)
+        passed = source
+        if not value.dtype.isnative or not value.flags.aligned:
+            launcher.require("{}.dtype == {}", source, value.dtype)
+            passed = launcher.derive("{}.astype({})", source, dtype.numpy)
+            value = value.astype(dtype.numpy)
+        varying = self._history.varying_axes(source.path, value.shape)
+        shape = tuple(self._size(value, source, axis, varying) for axis in range(value.ndim))
+        entry = Input(role if is_array else Role.CAPTURED, passed, value)
+        variable = self._trace.add_input(name, dtype, shape, entry)
+        strides = tuple(stride // value.itemsize for stride in value.strides)
+        kind = Kind.ARRAY if is_array else Kind.NUMPY_SCALAR
+        self.arrays[source] = Traced(Storage(variable, source), kind, strides=strides)
+        return self.arrays[source]
+
+    def _size(self, value: Any, source: Source, axis: int, varying: dict[int, Hashable]) -> Size:
+        size: int = value.shape[axis]
+        path = (source.path, axis)
+        if axis not in varying or path in self._history.pinned:
+            return size
+        self.symbolic.add(path)
+        inputs = self._trace.inputs
+        if varying[axis] in self._sizes:
+            variable = self._sizes[varying[axis]]
+            inputs[variable] = inputs[variable]._replace(origins=inputs[variable].origins | {path})
+            return variable
+        read = self._trace.launcher.derive(f"{{}}.shape[{axis}]", source)
+        entry = Input(Role.SIZE, read, size, frozenset([path]))
+        variable = self._sizes[varying[axis]] = self._trace.add_input("n", DType.INDEX, (), entry)
+        return variable
+
+    def number(self, value: Any, source: Source, name: str, role: Role) -> Any:
+        """Stand in for a Python or NumPy number, unless it is better compiled in.
+
+        A float that is passed as an argument is expected to change. Any other number is taken for a
+        constant until it does.
+        """
+        is_python = type(value) in (int, float)
+        varies = self._history.number_varies(source.path, value)
+        expected = role is Role.ARGUMENT and not isinstance(value, int | np.integer)
+        if not (expected or varies) or source.path in self._history.pinned:
+            self._trace.require_same(source, value)
+            return value
+        if not is_python:
+            return self.array(value, source, name, role)
+        self._trace.launcher.require("type({}) is {}", source, type(value))
+        self.symbolic.add(source.path)
+        # A float stays a parameter even where Python needs its value, so the kernel is reused.
+        origins = frozenset([source.path] if type(value) is int else [])
+        return Number(Input(Role.NUMBER, source, value, origins), name)

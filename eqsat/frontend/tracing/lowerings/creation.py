@@ -1,0 +1,189 @@
+"""Functions that make arrays: from other values, filled, counted, or triangular."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eqsat.frontend.tracing.array import Kind, Traced, is_weak, new_array
+from eqsat.frontend.tracing.lowerings.elementwise import order_of
+from eqsat.frontend.tracing.numbers import Dim, as_integer, as_size, compute, value_now, values_now
+from eqsat.frontend.tracing.operands import (
+    as_array,
+    assignable,
+    convert,
+    element_type,
+    read_shape,
+)
+from eqsat.frontend.tracing.tracer import LOWERINGS, NoLowering, lowers, tracers_in
+from eqsat.frontend.tracing.views import is_dense
+from eqsat.ir import DType, tensors
+
+
+@lowers(np.array)
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: Any = 0
+) -> Any:
+    if not any(True for _ in tracers_in(object)):
+        raise NoLowering
+    source = as_array(object)
+    if source.kind is not Kind.ARRAY:
+        source = new_array(source.expr)
+    wanted = source.dtype if dtype is None else dtype
+    laid_out = source.T if order == "F" else source
+    scattered = order in ("C", "F") and not is_dense(
+        values_now(laid_out.shape), laid_out.element_strides
+    )
+    result = source.astype(wanted, order, copy=bool(copy) or scattered)
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+
+
+@lowers(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    return array(a, dtype, copy=copy, order=order)
+
+
+def _sizes(shape: Any) -> tuple[Dim, ...]:
+    sizes = read_shape(shape)
+    if any(size < 0 for size in sizes):
+        raise ValueError("negative dimensions are not allowed")
+    return sizes
+
+
+@lowers(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Traced:
+    element = element_type(as_array(fill_value).dtype if dtype is None else dtype)
+    value = assignable(fill_value, element, _sizes(shape))
+    return new_array(value, range(value.ndim)[::-1] if order == "F" else None)
+
+
+@lowers(np.full_like)
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+) -> Traced:
+    like = as_array(a)
+    sizes = like.shape if shape is None else shape
+    value = full(sizes, fill_value, like.dtype if dtype is None else dtype).expr
+    return new_array(value, order_of(like, order) if value.ndim == like.ndim else None)
+
+
+def _uniform(fill: int, shape: Any, dtype: Any = None, order: str = "C") -> Traced:
+    return full(shape, fill, np.dtype(dtype), order)
+
+
+def _uniform_like(fill: int, a: Any, *args: Any, **options: Any) -> Traced:
+    return full_like(a, fill, *args, **options)
+
+
+def _count_up(count: Dim, dtype: DType = DType.INT64) -> Traced:
+    return new_array(convert(tensors.ramp(0, 1, as_size(count)), dtype))
+
+
+@lowers(np.arange)
+def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+    start, stop = (0, start) if stop is None else (start, stop)
+    bounds = [start, stop, 1 if step is None else step]
+    if not all(is_weak(each) and type(each) is not Traced for each in bounds):
+        raise NoLowering
+    start, stop, step = bounds
+    if all(type(value_now(each)) is int for each in bounds):
+        count = (stop - start + step + (-1 if step > 0 else 1)) // step
+        counted = _count_up(max(count, 0))
+        counted = counted if type(step) is int and step == 1 else counted * step
+        counted = counted if type(start) is int and start == 0 else counted + start
+        return counted if dtype is None else counted.astype(dtype)
+    if dtype is not None and np.dtype(dtype) != np.float64:
+        raise NoLowering
+    count = compute(math.ceil, (stop - start) / step)
+    # NumPy steps by the distance between its first two elements.
+    return start + _count_up(max(count, 0), DType.FLOAT64) * ((start + step) - start)
+
+
+@lowers(np.linspace)
+def linspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dtype: Any = None
+) -> Any:
+    count = as_integer(num)
+    is_plain = np.ndim(start) == np.ndim(stop) == 0 and np.dtype(dtype).kind == "f"
+    if not is_plain or count < 2 or not any(True for _ in tracers_in((start, stop, num))):
+        raise NoLowering
+    working = np.result_type(start, stop, 1.0)
+    first, last = (as_array(end).astype(working) for end in (start, stop))
+    positions = _count_up(count)
+    points = positions.astype(working) * ((last - first) / (count - endpoint)) + first
+    if endpoint:
+        points = np.where(positions == count - 1, last, points)
+    return points if dtype is None else points.astype(dtype)
+
+
+def _grid(N: Any, M: Any, k: Any) -> tuple[Any, Any]:
+    """The row numbers, shifted by `k`, and the column numbers of a matrix."""
+    rows, columns = _sizes([N, N if M is None else M])
+    return _count_up(rows)[:, None] + k, _count_up(columns)
+
+
+@lowers(np.eye)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    return np.equal(*_grid(N, M, k)).astype(dtype)
+
+
+@lowers(np.tri)
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    return np.greater_equal(*_grid(N, M, k)).astype(dtype)
+
+
+def _triangle(keeps: np.ufunc, m: Any, k: Any = 0) -> Any:
+    matrix = as_array(m)
+    if matrix.ndim < 2:
+        raise NoLowering
+    return np.where(keeps(*_grid(*matrix.shape[-2:], k)), matrix, matrix.dtype.type(0))
+
+
+@lowers(np.diag)
+def diag(v: Any, k: Any = 0) -> Any:
+    values = as_array(v)
+    if values.ndim == 2:
+        return values.diagonal(k)
+    if values.ndim != 1:
+        raise ValueError("Input must be 1- or 2-d.")
+    columns = np.pad(values, (max(k, 0), max(-k, 0)))
+    return np.where(eye(columns.size, None, k, bool), columns, values.dtype.type(0))
+
+
+@lowers(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    if a.ndim != 2 or np.shape(val) not in ((), (min(a.shape),)):
+        raise NoLowering
+    values = as_array(val)
+    columns = np.pad(values, (0, a.shape[1] - values.size)) if values.ndim else val
+    np.copyto(a, columns, "unsafe", eye(*a.shape, dtype=bool))
+
+
+@lowers(np.indices)
+def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    lines = [_count_up(size).astype(dtype) for size in _sizes(dimensions)]
+    grids = np.meshgrid(*lines, sparse=sparse, indexing="ij")
+    return grids if sparse else np.stack(grids)
+
+
+LOWERINGS.update(
+    {
+        np.ascontiguousarray: lambda a, dtype=None: array(a, dtype, copy=None, order="C", ndmin=1),
+        np.asfortranarray: lambda a, dtype=None: array(a, dtype, copy=None, order="F", ndmin=1),
+        np.zeros: partial(_uniform, 0),
+        np.empty: partial(_uniform, 0),
+        np.ones: partial(_uniform, 1),
+        np.zeros_like: partial(_uniform_like, 0),
+        np.empty_like: partial(_uniform_like, 0),
+        np.ones_like: partial(_uniform_like, 1),
+        np.identity: lambda n, dtype=None: eye(n, dtype=dtype),
+        np.tril: partial(_triangle, np.greater_equal),
+        np.triu: partial(_triangle, np.less_equal),
+    }
+)

@@ -1,0 +1,249 @@
+"""Elementwise functions that are not ufuncs, conversions, and questions about an array's type."""
+
+from typing import Any
+
+import numpy as np
+
+from eqsat.frontend.tracing import methods
+from eqsat.frontend.tracing.array import Kind, Traced, is_weak, new_array, new_result
+from eqsat.frontend.tracing.lowerings.ufuncs import store_into
+from eqsat.frontend.tracing.numbers import value_now
+from eqsat.frontend.tracing.operands import (
+    align,
+    as_array,
+    assignable,
+    common_dtype,
+    convert,
+    element_type,
+    expr_of,
+    layout_like,
+    operand,
+)
+from eqsat.frontend.tracing.trace import refuse
+from eqsat.frontend.tracing.tracer import LOWERINGS, Function, NoLowering, call, lowers
+from eqsat.frontend.tracing.views import Step, axis_order
+from eqsat.ir import DType, Expr, make
+
+
+def order_of(array: Traced, order: str | None) -> tuple[int, ...]:
+    """The order of axes that NumPy's `order` argument asks for in a copy of `array`."""
+    own, forward = axis_order(array.element_strides), tuple(range(array.ndim))
+    if order in ("K", None) or (order == "A" and own == forward[::-1]):
+        return own
+    return forward[::-1] if order == "F" else forward
+
+
+@lowers(np.where)
+def where(condition: Any, *branches: Any) -> Traced:
+    if not branches:
+        raise NoLowering
+    if len(branches) != 2:
+        raise ValueError("either both or neither of x and y should be given")
+    test, values = as_array(condition), [operand(each) for each in branches]
+    dtype = element_type(common_dtype(*values))
+    # Unlike a ufunc, np.where wraps a Python int that does not fit.
+    exprs = [convert(as_array(each).expr, dtype) for each in values]
+    result = make("where", align([convert(test.expr, DType.BOOL), *exprs]))
+    return new_array(result, layout_like([test, *values], result.ndim))
+
+
+@lowers(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    if len(condlist) != len(choicelist):
+        raise ValueError("list of cases must be same length as list of conditions")
+    choices = [operand(each) for each in (*choicelist, default)]
+    dtype = element_type(common_dtype(*choices))
+    *cases, result = (new_array(convert(as_array(each).expr, dtype)) for each in choices)
+    for condition, case in zip(list(condlist)[::-1], cases[::-1], strict=True):
+        if as_array(condition).dtype != np.bool_:
+            raise TypeError("invalid entry in condlist: should be boolean ndarray")
+        result = where(condition, case, result)
+    return result
+
+
+@lowers(np.clip)
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    result = array = as_array(a)
+    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    if array.expr.dtype.is_integer:
+        # NumPy drops a Python int bound that the dtype cannot reach.
+        least, greatest = array.expr.dtype.limits
+        low = None if type(value_now(low)) is int and low <= least else low
+        high = None if type(value_now(high)) is int and high >= greatest else high
+    bounds = [operand(bound) for bound in (low, high) if bound is not None]
+    result = array.astype(common_dtype(array, *bounds))
+    for ufunc, bound in ((np.maximum, low), (np.minimum, high)):
+        result = result if bound is None else call(ufunc, result, bound)
+    return result if out is None else deliver(result, out)
+
+
+def deliver(result: Traced, out: Any, casting: Any = "same_kind") -> Traced:
+    """Copy a function's result to its `out` argument."""
+    _require_castable(result.dtype, getattr(out, "dtype", result.dtype), casting)
+    return store_into(out, result.expr)
+
+
+def _require_castable(source: np.dtype[Any], target: np.dtype[Any], casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(
+            f"Cannot cast array data from {source!r} to {target!r} "
+            f"according to the rule {casting!r}"
+        )
+
+
+@lowers(np.round, np.around)
+def round_(a: Any, decimals: Any = 0) -> Any:
+    array, digits = as_array(a), int(decimals)
+    if array.expr.dtype.is_integer and digits >= 0:
+        return new_result(array.expr)
+    scale = 10.0 ** abs(digits)
+    if digits >= 0:
+        return np.rint(array * scale) / scale if digits else np.rint(array)
+    return (np.rint(array / scale) * scale).astype(array.dtype)
+
+
+@lowers(np.nan_to_num)
+def nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    result = array = as_array(x)
+    if array.expr.dtype.is_float:
+        largest = np.nextafter(array.dtype.type(np.inf), array.dtype.type(0))
+        for test, replacement in (
+            (np.isnan(array), nan),
+            (array == np.inf, largest if posinf is None else posinf),
+            (array == -np.inf, -largest if neginf is None else neginf),
+        ):
+            result = where(test, new_array(expr_of(replacement, array.expr.dtype)), result)
+    return new_result(result.expr) if copy else store_into(array, result.expr)
+
+
+@lowers(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    x, y = operand(a), operand(b) * 1.0
+    close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | np.equal(x, y)
+    return close | np.isnan(x) & np.isnan(y) if equal_nan else close
+
+
+@lowers(np.allclose)
+def allclose(*args: Any, **options: Any) -> Any:
+    return isclose(*args, **options).all().item()
+
+
+@lowers(np.array_equal)
+def array_equal(a1: Any, a2: Any) -> Any:
+    left, right = as_array(a1), as_array(a2)
+    return left.shape == right.shape and (left == right).all().item()
+
+
+@lowers(np.sinc)
+def sinc(x: Any) -> Any:
+    angle = np.pi * as_array(x)
+    return where(angle == 0, 1, np.sin(angle) / angle)[()]
+
+
+@lowers(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    points, coefficients = as_array(x), as_array(p)
+    total = np.zeros_like(points)
+    for coefficient in coefficients:
+        total = total * points + coefficient
+    return total
+
+
+@lowers(methods.astype)
+def astype(
+    array: Any,
+    dtype: Any,
+    order: str = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Traced:
+    source, target = as_array(array), element_type(dtype)
+    _require_castable(source.dtype, target.numpy, casting)
+    layout = order_of(source, order)
+    if not copy and target is source.expr.dtype and layout == order_of(source, "K"):
+        return source
+    wrap = new_array if source.kind is Kind.ARRAY else new_result
+    return wrap(convert(source.expr, target), layout)
+
+
+@lowers("astype")
+def astype_function(x: Any, dtype: Any, *, copy: bool = True) -> Traced:
+    return astype(x, dtype, copy=copy)
+
+
+@lowers(methods.view_as)
+def view_as(array: Traced, dtype: Any = None) -> Any:
+    target = array.expr.dtype if dtype is None else element_type(dtype)
+    if target.bits != array.expr.dtype.bits:
+        raise refuse("a view that changes the item size cannot be traced", "Use astype and shifts")
+
+    def reinterpret(value: Expr, wanted: DType) -> Expr:
+        if DType.BOOL in (value.dtype, wanted) or value.dtype is wanted:
+            return convert(value, wanted)
+        return make("bitcast", [value], (wanted,))
+
+    step = Step(lambda x: reinterpret(x, target), lambda x, part: reinterpret(part, x.dtype))
+    view = array.viewed(step, array.element_strides)
+    return view if array.kind is Kind.ARRAY else view[()]
+
+
+@lowers(np.copy)
+def copy(a: Any, order: str = "K", subok: bool = False) -> Traced:
+    array = as_array(a)
+    return new_array(array.expr, order_of(array, order))
+
+
+@lowers(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    source = operand(src)
+    dtype = common_dtype(dst, source) if is_weak(source) else source.dtype
+    _require_castable(dtype, dst.dtype, casting)
+    store_into(dst, assignable(source, element_type(dst.dtype), dst.shape), where)
+
+
+@lowers(np.putmask)
+def putmask(a: Any, mask: Any, values: Any) -> None:
+    repeated = call(np.resize, values, a.shape) if np.shape(values) not in ((), a.shape) else values
+    copyto(a, repeated, "unsafe", as_array(mask).astype(np.bool_).reshape(a.shape))
+
+
+def _about_types(function: Function) -> Function:
+    """Answer a question that depends only on dtypes, by asking NumPy about small real arrays."""
+
+    def sample(value: Any) -> Any:
+        if is_weak(value):
+            return value.__class__(0)
+        return np.zeros((), value.dtype) if type(value) is Traced else value
+
+    return lambda *args, **options: function(*map(sample, args), **options)
+
+
+LOWERINGS.update(
+    {
+        np.real: as_array,
+        np.imag: lambda val: new_result(np.zeros_like(as_array(val)).expr),
+        np.fix: lambda x: call(np.trunc, x),
+        np.isposinf: lambda x: as_array(x) == np.inf,
+        np.isneginf: lambda x: as_array(x) == -np.inf,
+        np.ndim: lambda a: 0 if is_weak(a) else as_array(a).ndim,
+        np.shape: lambda a: () if is_weak(a) else as_array(a).shape,
+        np.size: lambda a, axis=None: as_array(a).size if axis is None else np.shape(a)[axis],
+        np.isscalar: lambda element: isinstance(element, int | float | np.generic),
+        np.iterable: lambda y: isinstance(y, list | tuple) or np.ndim(y) > 0,
+        **{
+            function: _about_types(function)
+            for function in (np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj)
+        },
+    }
+)

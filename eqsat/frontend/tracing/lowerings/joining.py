@@ -1,0 +1,184 @@
+"""Functions that lay copies of arrays side by side: concatenate, tile, roll, pad and the like."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from eqsat.frontend.tracing.array import Traced, new_array
+from eqsat.frontend.tracing.lowerings.shaping import along, broadcast_to, expand_dims
+from eqsat.frontend.tracing.numbers import Dim, as_integer, as_sizes
+from eqsat.frontend.tracing.operands import (
+    as_array,
+    broadcast_dims,
+    common_dtype,
+    element_type,
+    expr_of,
+    read_axis,
+    read_shape,
+    stretched,
+)
+from eqsat.frontend.tracing.tracer import LOWERINGS, NoLowering, call, lowers, tracers_in
+from eqsat.frontend.tracing.views import resized
+from eqsat.ir import make
+
+
+@lowers(np.concatenate)
+def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Traced:
+    parts = [as_array(each).ravel() if axis is None else as_array(each) for each in arrays]
+    if not parts:
+        raise ValueError("need at least one array to concatenate")
+    if parts[0].ndim == 0:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    if any(part.ndim != parts[0].ndim for part in parts):
+        raise ValueError("all the input arrays must have same number of dimensions")
+    axis = read_axis(axis or 0, parts[0].ndim)
+    others = [(*part.shape[:axis], 1, *part.shape[axis + 1 :]) for part in parts]
+    if any(each != others[0] for each in others):
+        raise ValueError(
+            "all the input array dimensions except for the concatenation axis must match exactly"
+        )
+    dtype = common_dtype(*parts) if dtype is None else dtype
+    shared = as_sizes(broadcast_dims(others))
+    values = [part.astype(dtype, casting="same_kind").expr for part in parts]
+    values = [resized(x, (*shared[:axis], x.shape[axis], *shared[axis + 1 :])) for x in values]
+    filled = [value for value in values if value.shape[axis] != 0] or values[:1]
+    return new_array(make("concatenate", filled, (axis,)) if len(filled) > 1 else filled[0])
+
+
+@lowers(np.stack)
+def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Traced:
+    parts = [as_array(each) for each in arrays]
+    if any(part.shape != parts[0].shape for part in parts):
+        raise ValueError("all input arrays must have the same shape")
+    return concatenate([expand_dims(part, axis) for part in parts], axis, dtype=dtype)
+
+
+@lowers(np.hstack)
+def hstack(tup: Any, *, dtype: Any = None) -> Traced:
+    parts = [call(np.atleast_1d, as_array(each)) for each in tup]
+    return concatenate(parts, 0 if parts and parts[0].ndim == 1 else 1, dtype=dtype)
+
+
+@lowers(np.vstack)
+def vstack(tup: Any, *, dtype: Any = None) -> Traced:
+    return concatenate([call(np.atleast_2d, as_array(each)) for each in tup], dtype=dtype)
+
+
+@lowers(np.column_stack)
+def column_stack(tup: Any) -> Traced:
+    parts = map(as_array, tup)
+    return concatenate([part.reshape(-1, 1) if part.ndim < 2 else part for part in parts], 1)
+
+
+@lowers(np.tile)
+def tile(A: Any, reps: Any) -> Any:
+    array, counts = as_array(A), read_shape(reps)
+    ndim = max(array.ndim, len(counts))
+    shape, counts = ((1,) * (ndim - len(each)) + each for each in (array.shape, counts))
+    pairs = list(zip(counts, shape, strict=True))
+    spread = array.reshape([n for size in shape for n in (1, size)])
+    copies = broadcast_to(spread, [n for pair in pairs for n in pair]).copy()
+    return copies.reshape([count * size for count, size in pairs])
+
+
+@lowers(np.repeat)
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    array = as_array(a).ravel() if axis is None else as_array(a)
+    axis = read_axis(axis or 0, array.ndim)
+    before, size, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
+    if call(np.ndim, repeats):
+        return np.take(array, np.repeat(np.arange(int(size)), as_array(repeats).concrete()), axis)
+    count = as_integer(repeats)
+    copies = broadcast_to(expand_dims(array, axis + 1), (*before, size, count, *after)).copy()
+    return copies.reshape((*before, size * count, *after))
+
+
+@lowers(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    array = as_array(a)
+    if axis is None:
+        return roll(array.ravel(), shift, 0).reshape(array.shape)
+    if any(not each.is_known for each in tracers_in(shift) if type(each) is Traced):
+        raise NoLowering
+    shifts, axes = read_shape(shift), read_shape(axis)
+    (count,) = broadcast_dims([(len(shifts),), (len(axes),)])
+    for step in range(count):
+        each = read_axis(axes[step % len(axes)], array.ndim)
+        size, offset = array.shape[each], shifts[step % len(shifts)]
+        cut = -offset if -size <= offset <= size else -offset % max(size, 1)
+        array = concatenate([along(array, each, cut, None), along(array, each, None, cut)], each)
+    return array.copy()
+
+
+@lowers(np.pad)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
+    result = as_array(array)
+    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap") or type(pad_width) is dict:
+        raise NoLowering
+    fills = _per_side(constant_values, result.ndim)
+    for axis, sides in enumerate(_per_side(pad_width, result.ndim)):
+        widths = [as_integer(width) for width in sides]
+        if any(width < 0 for width in widths):
+            raise ValueError("index can't contain negative values")
+        if mode == "constant":
+            before, after = (_filled(result, axis, widths[k], fills[axis][k]) for k in (0, 1))
+        else:
+            before, after = _borders(result, axis, mode, *widths)
+        result = concatenate([before, result, after], axis)
+    return result.copy()
+
+
+def _per_side(given: Any, ndim: int) -> list[list[Any]]:
+    """Spread one value, one pair, or one of those per axis, to a pair for every axis."""
+
+    def spread(items: Any, count: int) -> list[Any]:
+        items = list(items) if call(np.iterable, items) else [items]
+        if len(items) not in (1, count):
+            raise ValueError(f"could not broadcast {len(items)} padding values to {count}")
+        return items * (count // len(items))  # type: ignore[no-any-return]
+
+    is_nested = call(np.iterable, given) and call(np.iterable, given[0])
+    return [spread(pair, 2) for pair in (spread(given, ndim) if is_nested else [given] * ndim)]
+
+
+def _resized_axis(array: Traced, axis: int, size: Dim) -> tuple[Dim, ...]:
+    return (*array.shape[:axis], size, *array.shape[axis + 1 :])
+
+
+def _filled(array: Traced, axis: int, width: Dim, fill: Any) -> Traced:
+    value = expr_of(fill, element_type(array.dtype))
+    return new_array(stretched(value, _resized_axis(array, axis, width)))
+
+
+def _borders(array: Traced, axis: int, mode: str, before: Dim, after: Dim) -> tuple[Any, Any]:
+    size, skip = array.shape[axis], int(mode == "reflect")
+    if size == 0 or (mode != "edge" and any(width > size - skip for width in (before, after))):
+        raise NoLowering
+    if mode == "edge":
+        first, last = along(array, axis, 0, 1), along(array, axis, -1, None)
+        return (
+            broadcast_to(first, _resized_axis(array, axis, before)),
+            broadcast_to(last, _resized_axis(array, axis, after)),
+        )
+    if mode == "wrap":
+        return along(array, axis, size - before, None), along(array, axis, None, after)
+    head = along(array, axis, skip, skip + before)
+    tail = along(array, axis, size - skip - after, size - skip)
+    return np.flip(head, axis), np.flip(tail, axis)
+
+
+@lowers(np.delete)
+def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    array = as_array(arr).ravel() if axis is None else as_array(arr)
+    axis = read_axis(axis or 0, array.ndim)
+    removed = obj if isinstance(obj, slice) else as_array(obj).concrete()
+    return np.take(array, np.delete(np.arange(operator.index(array.shape[axis])), removed), axis)
+
+
+LOWERINGS.update(
+    {
+        np.dstack: lambda tup: concatenate([np.atleast_3d(as_array(each)) for each in tup], 2),
+        np.append: lambda arr, values, axis=None: concatenate([arr, values], axis),
+    }
+)

@@ -1,0 +1,281 @@
+"""Matrix products and contractions, as the matmul, diagonal and reduce that rules know."""
+
+import functools
+import itertools
+import math
+import operator
+import string
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqsat.frontend.tracing.array import Traced, new_result
+from eqsat.frontend.tracing.lowerings.reductions import working_dtype
+from eqsat.frontend.tracing.numbers import Dim, as_sizes, values_now
+from eqsat.frontend.tracing.operands import (
+    aligned,
+    as_array,
+    broadcast_dims,
+    common_dtype,
+    convert,
+    element_type,
+    read_axes,
+    show_shape,
+)
+from eqsat.frontend.tracing.tracer import LOWERINGS, NoLowering, call, lowers
+from eqsat.frontend.tracing.views import resized
+from eqsat.ir import DType, make
+
+# A filter up to this long is summed as shifted slices. NumPy's own loop suits longer ones.
+_MAX_UNROLLED_FILTER = 32
+
+
+@lowers(np.matmul, np.linalg.matmul)
+def matmul(x1: Any, x2: Any, /, *, dtype: Any = None) -> Traced:
+    left, right = as_array(x1), as_array(x2)
+    if not left.ndim or not right.ndim:
+        raise ValueError("matmul: an input operand does not have enough dimensions")
+    inner = left.shape[-1], right.shape[-min(2, right.ndim)]
+    if inner[0] != inner[1]:
+        shapes = f"{show_shape(left.shape)} and {show_shape(right.shape)}"
+        raise ValueError(f"matmul: shapes {shapes} not aligned: {inner[0]!r} != {inner[1]!r}")
+    (depth,) = broadcast_dims([(size,) for size in inner])
+    batch = broadcast_dims([left.shape[:-2], right.shape[:-2]])
+    cores = (*left.shape[-2:-1], depth), (depth, *right.shape[1:][-1:])
+    if dtype is None:
+        dtype = np.matmul.resolve_dtypes((left.dtype, right.dtype, None))[-1]
+    result = element_type(dtype)
+    working = DType.INT64 if result is DType.BOOL else working_dtype(result)
+    factors = []
+    for factor, core in zip((left, right), cores, strict=True):
+        value = resized(factor.expr, (*factor.expr.shape[:-2], *as_sizes(core)))
+        factors.append(convert(convert(aligned(value, (*batch, *core)), result), working))
+    return new_result(convert(make("matmul", factors), result))
+
+
+@lowers(np.dot)
+def dot(a: Any, b: Any) -> Any:
+    left, right = as_array(a), as_array(b)
+    if not left.ndim or not right.ndim:
+        return left * right
+    if left.ndim == 1 or right.ndim <= 2:
+        return matmul(left, right)
+    return tensordot(left, right, (-1, -2))
+
+
+@lowers(np.inner)
+def inner(a: Any, b: Any, /) -> Any:
+    left, right = as_array(a), as_array(b)
+    return tensordot(left, right, (-1, -1))[()] if left.ndim and right.ndim else left * right
+
+
+@lowers(np.tensordot, np.linalg.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    left, right = as_array(a), as_array(b)
+    pair = axes if isinstance(axes, tuple | list) else (range(-axes, 0), range(axes))
+    own, other = read_axes(pair[0], left.ndim), read_axes(pair[1], right.ndim)
+    if [left.shape[k] for k in own] != [right.shape[k] for k in other]:
+        raise ValueError("shape-mismatch for sum")
+    first = string.ascii_letters[: left.ndim]
+    second = list(string.ascii_letters[left.ndim : left.ndim + right.ndim])
+    for mine, theirs in zip(own, other, strict=True):
+        second[theirs] = first[mine]
+    free = [label for label in (*first, *second) if (label in first) != (label in second)]
+    return einsum(f"{first},{''.join(second)}->{''.join(free)}", left, right)[...]
+
+
+class _Labelled(NamedTuple):
+    """An operand of einsum, with a distinct label for each axis."""
+
+    array: Any
+    labels: str
+
+    def arranged(self, labels: str) -> Any:
+        """The array with its axes in the order of `labels`, and a unit axis for those it lacks."""
+        order = [self.labels.index(label) for label in labels if label in self.labels]
+        key = tuple(slice(None) if label in self.labels else None for label in labels)
+        return self.array.transpose(order)[(*key, ...)]
+
+    def keeping(self, wanted: str) -> "_Labelled":
+        """Sum over the axes that nothing else needs."""
+        axes = tuple(axis for axis, label in enumerate(self.labels) if label not in wanted)
+        total = self.array.sum(axes, self.array.dtype) if axes else self.array
+        return _Labelled(total, _among(self.labels, wanted))
+
+    def sizes(self, labels: str) -> list[Dim]:
+        return [self.array.shape[self.labels.index(label)] for label in labels]
+
+
+def _among(labels: str, wanted: str) -> str:
+    return "".join(label for label in labels if label in wanted)
+
+
+def _apart_from(labels: str, unwanted: str) -> str:
+    return "".join(label for label in labels if label not in unwanted)
+
+
+@lowers(np.einsum)
+def einsum(subscripts: Any, *operands: Any, dtype: Any = None, optimize: Any = False) -> Any:
+    if not isinstance(subscripts, str):
+        raise NoLowering
+    arrays = [as_array(each) for each in operands]
+    inputs, output = _read_subscripts(subscripts, [array.ndim for array in arrays])
+    if len(arrays) == 1 and dtype is None and set(inputs[0]) == set(output):
+        return _diagonals(arrays[0], inputs[0]).arranged(output)[()]
+    dtype = common_dtype(*arrays) if dtype is None else dtype
+    terms = [_diagonals(x.astype(dtype), labels) for x, labels in zip(arrays, inputs, strict=True)]
+    while len(terms) > 1:
+        first, second = _cheapest_pair(terms) if optimize else (0, 1)
+        right, left = terms.pop(second), terms.pop(first)
+        terms.insert(first, _contract(left, right, output + "".join(t.labels for t in terms)))
+    return new_result(terms[0].keeping(output).arranged(output).expr)
+
+
+def _read_subscripts(subscripts: str, ranks: list[int]) -> tuple[list[str], str]:
+    """The labels of each operand and of the result, with `...` spelled out."""
+    given, arrow, output = subscripts.replace(" ", "").partition("->")
+    inputs = given.split(",")
+    if len(inputs) != len(ranks) or set(given + output) - set(string.ascii_letters + ".,"):
+        raise NoLowering
+    hidden = [rank - len(text.replace("...", "")) for text, rank in zip(inputs, ranks, strict=True)]
+    batch = "".join(chr(ord("Ā") + axis) for axis in range(max(hidden)))
+    if not arrow:
+        once = [label for label, count in Counter(given).items() if count == 1 and label != ","]
+        output = "..." + "".join(sorted(once))
+    inputs = [
+        t.replace("...", batch[len(batch) - n :]) for t, n in zip(inputs, hidden, strict=True)
+    ]
+    output = output.replace("...", batch)
+    is_valid = len(set(output)) == len(output) and set(batch) <= set(output) <= set("".join(inputs))
+    if not is_valid or list(map(len, inputs)) != ranks or "." in "".join(inputs):
+        raise NoLowering
+    return inputs, output
+
+
+def _diagonals(array: Any, labels: str) -> _Labelled:
+    for label in dict.fromkeys(labels):
+        while labels.count(label) > 1:
+            first, second = labels.index(label), labels.rindex(label)
+            if array.shape[first] != array.shape[second]:
+                raise ValueError(f"dimensions for collapsing index '{label}' don't match")
+            array = array.diagonal(0, first, second)
+            labels = labels[:first] + labels[first + 1 : second] + labels[second + 1 :] + label
+    return _Labelled(array, labels)
+
+
+def _cheapest_pair(terms: list[_Labelled]) -> tuple[int, int]:
+    def cost(pair: tuple[int, int]) -> int:
+        sizes = {}
+        for term in (terms[pair[0]], terms[pair[1]]):
+            sizes.update(zip(term.labels, values_now(term.array.shape), strict=True))
+        return math.prod(sizes.values())
+
+    return min(itertools.combinations(range(len(terms)), 2), key=cost)
+
+
+def _contract(left: _Labelled, right: _Labelled, wanted: str) -> _Labelled:
+    left, right = left.keeping(wanted + right.labels), right.keeping(wanted + left.labels)
+    shared = _among(left.labels, right.labels)
+    batch, summed = _among(shared, wanted), _apart_from(shared, wanted)
+    rows, columns = _apart_from(left.labels, shared), _apart_from(right.labels, shared)
+    labels = batch + rows + columns
+    if not summed or not (rows or columns) or left.sizes(summed) != right.sizes(summed):
+        product = left.arranged(labels + summed) * right.arranged(labels + summed)
+        return _Labelled(product, labels + summed).keeping(labels)
+    depth = math.prod(left.sizes(summed))
+    height, width = (math.prod(sizes) for sizes in (left.sizes(rows), right.sizes(columns)))
+    heights, widths = [height] * bool(rows or batch), [width] * bool(columns or batch)
+    product = matmul(
+        left.arranged(batch + rows + summed).reshape([*left.sizes(batch), *heights, depth]),
+        right.arranged(batch + summed + columns).reshape([*right.sizes(batch), depth, *widths]),
+    )
+    shape = [*product.shape[: len(batch)], *left.sizes(rows), *right.sizes(columns)]
+    return _Labelled(product.reshape(shape), labels)
+
+
+@lowers(np.trace)
+def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
+    return as_array(a).diagonal(offset, axis1, axis2).sum(-1, dtype)
+
+
+@lowers(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
+    left, right = (np.moveaxis(as_array(each), axis, -1) for each in (x1, x2))
+    if left.shape[-1] != right.shape[-1]:
+        raise NoLowering
+    return einsum("...i,...i->...", left, right)
+
+
+@lowers(np.cross)
+def cross(a: Any, b: Any, *, axis: Any = -1) -> Any:
+    left, right = (np.moveaxis(as_array(each), axis, 0) for each in (a, b))
+    if left.shape[0] != 3 or right.shape[0] != 3:
+        raise NoLowering
+    pairs = ((1, 2), (2, 0), (0, 1))
+    return np.stack([left[i] * right[j] - left[j] * right[i] for i, j in pairs], axis)
+
+
+@lowers(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    ndim = max(np.ndim(a), np.ndim(b))
+    left, right = (call(np.array, as_array(each), ndmin=ndim) for each in (a, b))
+    product = left[(slice(None), None) * ndim] * right[(None, slice(None)) * ndim]
+    return product.reshape([m * n for m, n in zip(left.shape, right.shape, strict=True)])
+
+
+@lowers(np.linalg.matrix_power)
+def matrix_power(a: Any, n: Any) -> Any:
+    matrix, exponent = as_array(a), operator.index(n)
+    if exponent < 1 or matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
+        raise NoLowering
+    if exponent == 1:
+        return matrix
+    half = matrix_power(matrix, exponent // 2)
+    return half @ half @ matrix if exponent % 2 else half @ half
+
+
+@lowers(np.convolve)
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    signal, weights = np.atleast_1d(as_array(a), as_array(v))
+    if signal.ndim != 1 or weights.ndim != 1 or mode not in ("full", "same", "valid"):
+        raise NoLowering
+    if weights.size > signal.size:
+        signal, weights = weights, signal
+    if not 0 < weights.size <= _MAX_UNROLLED_FILTER:
+        raise NoLowering
+    taps = operator.index(weights.size)
+    margins = {"full": (taps - 1, taps - 1), "same": (taps // 2, (taps - 1) // 2), "valid": (0, 0)}
+    padded = np.pad(signal, margins[mode])
+    count = padded.size - taps + 1
+    terms = [padded[tap : tap + count] * weights[taps - 1 - tap] for tap in range(taps)]
+    return functools.reduce(operator.add, terms)
+
+
+@lowers(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    signal, weights = as_array(a), as_array(v)
+    if signal.ndim != 1 or weights.ndim != 1 or weights.size > signal.size:
+        raise NoLowering
+    return convolve(signal, weights[::-1], mode)
+
+
+def outer_of(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
+    """`ufunc.outer`."""
+    left, right = as_array(a), as_array(b)
+    return call(ufunc, left[(..., *[None] * right.ndim)], right, **options)
+
+
+@lowers(np.outer)
+def outer(a: Any, b: Any) -> Any:
+    return outer_of(np.multiply, as_array(a).ravel(), as_array(b).ravel())
+
+
+lowers("matvec")(lambda x1, x2: einsum("...ij,...j->...i", x1, x2))
+lowers("vecmat")(lambda x1, x2: einsum("...i,...ij->...j", x1, x2))
+LOWERINGS.update(
+    {
+        np.vdot: lambda a, b: matmul(as_array(a).ravel(), as_array(b).ravel()),
+        np.linalg.trace: lambda x, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype),
+    }
+)

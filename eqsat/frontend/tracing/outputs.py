@@ -1,0 +1,120 @@
+"""Turns what a traced function returned into kernel results, and the source that packs them."""
+
+import copy
+from typing import Any
+
+from eqsat.frontend.tracing.array import Kind, Traced
+from eqsat.frontend.tracing.effects import Store
+from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
+from eqsat.frontend.tracing.numbers import Number
+from eqsat.frontend.tracing.operands import is_real_array
+from eqsat.frontend.tracing.selection import Selection
+from eqsat.frontend.tracing.spectra import Spectrum, from_pairs
+from eqsat.frontend.tracing.trace import current_trace, refuse
+from eqsat.frontend.tracing.tracer import rebuild_sequence
+from eqsat.frontend.tracing.values import is_immutable, is_plain_object
+from eqsat.ir import Expr
+
+_UNPACKING = {Kind.ARRAY: "", Kind.NUMPY_SCALAR: "[()]", Kind.PYTHON_SCALAR: ".item()"}
+
+
+class Outputs:
+    """The kernel's results `r0`, `r1`, ..., and `lines` that build Python values from them."""
+
+    def __init__(
+        self, launcher: LauncherBuilder, outside: dict[int, tuple[Any, Source]], package: str
+    ) -> None:
+        self._launcher, self._package = launcher, package
+        self._spelled = {key: (value, source.name) for key, (value, source) in outside.items()}
+        self.results: list[Expr] = []
+        self.lines: list[str] = []
+
+    def add_store(self, store: Store) -> None:
+        arguments = ", ".join(map(self.spell, store.arguments))
+        self.lines.append(
+            self._launcher.spell("{}({}, ", store.function, store.target) + arguments + ")"
+        )
+
+    def spell(self, value: Any) -> str:
+        """A name for the real value. One object stays one object wherever it occurs."""
+        if id(value) not in self._spelled:
+            text = self._build(value)
+            if not text.isidentifier():
+                name = f"t{len(self.lines)}"
+                self.lines.append(f"{name} = {text}")
+                text = name
+            self._spelled[id(value)] = value, text
+        return self._spelled[id(value)][1]
+
+    def _build(self, value: Any) -> str:
+        kind = type(value)
+        if kind is Traced:
+            return self._array(value)
+        if kind is Number:
+            current_trace(value.trace)
+            return str(value.entry.source.name)
+        if kind is Selection:
+            return f"{self.spell(value.values)}[{self.spell(value.mask)}]"
+        if kind is Spectrum:
+            return self._call(from_pairs, value.as_pairs(), value.dtype)
+        if is_immutable(value) or isinstance(value, type):
+            return self._launcher.constant(value).name
+        if is_real_array(value):
+            return self._launcher.spell("{}.copy()", value.copy())
+        return self._structure(value)
+
+    def _array(self, array: Traced) -> str:
+        value = array.expr
+        if array.storage.source is not None and not array.steps:
+            return array.storage.source.name
+        self.results.append(value)
+        return f"r{len(self.results) - 1}{_UNPACKING[array.kind]}"
+
+    def _structure(self, value: Any) -> str:
+        if isinstance(value, tuple | list):
+            items = "".join(f"{self.spell(item)}, " for item in value)
+            if type(value) in (tuple, list):
+                return f"({items})" if type(value) is tuple else f"[{items}]"
+            return (
+                self._launcher.spell("{}({}, ", rebuild_sequence, _emptied(value)) + f"[{items}])"
+            )
+        if isinstance(value, dict):
+            pairs = ", ".join(f"{self.spell(k)}: {self.spell(v)}" for k, v in value.items())
+            if type(value) is dict:
+                return f"{{{pairs}}}"
+            return self._launcher.spell("{}({}, ", _refilled, _emptied(value)) + f"{{{pairs}}})"
+        if isinstance(value, set):
+            return self._call(set, list(value))
+        if is_plain_object(value, self._package):
+            state = value.__getstate__()
+            parts = state if isinstance(state, tuple) else (state, None)
+            return self._call(_instance, type(value), {**(parts[0] or {}), **(parts[1] or {})})
+        raise refuse(
+            f"a {type(value).__name__} cannot leave a jitted function",
+            "Return arrays and numbers, or tuples, lists, dicts or plain objects of them",
+        )
+
+    def _call(self, function: Any, *arguments: Any) -> str:
+        return f"{self._launcher.constant(function).name}({', '.join(map(self.spell, arguments))})"
+
+
+def _emptied(container: Any) -> Any:
+    """A container of the same kind that holds no stand-ins."""
+    if isinstance(container, tuple | list):
+        return rebuild_sequence(container, [None] * len(container))
+    empty = copy.copy(container)
+    empty.clear()
+    return empty
+
+
+def _refilled(empty: Any, items: dict[Any, Any]) -> Any:
+    result = copy.copy(empty)
+    result.update(items)
+    return result
+
+
+def _instance(kind: Any, attributes: dict[str, Any]) -> Any:
+    result = kind.__new__(kind)
+    for name, value in attributes.items():
+        object.__setattr__(result, name, value)
+    return result

@@ -1,0 +1,187 @@
+"""What a traced function sees in place of NumPy, `math` and some of Python's built-ins.
+
+NumPy's protocols hand us only the calls that have a stand-in among their arguments, and not all of
+those: `np.zeros(n)`, `np.asarray(x)` and `len(x)` never reach one. So the function runs with names
+that lead here instead. Nothing global is patched, and other threads see nothing.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from eqsat.frontend.tracing.array import Traced, is_weak, new_result
+from eqsat.frontend.tracing.methods import ArrayMethods
+from eqsat.frontend.tracing.numbers import Number, compute
+from eqsat.frontend.tracing.operands import as_array
+from eqsat.frontend.tracing.trace import current_trace
+from eqsat.frontend.tracing.tracer import Function, call, tracers_in
+from eqsat.frontend.tracing.usage import is_being_called
+from eqsat.ir import make
+
+_READING_FILES = {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap"}
+_MATH_NAMES = {"pow": "power", "fabs": "absolute"}
+_MATH_OPERATORS = {"erf", "erfc", "lgamma"}
+
+
+class NumpyFunction:
+    """A function or ufunc of NumPy's, all of whose calls are traced."""
+
+    def __init__(self, function: Function) -> None:
+        self.__wrapped__ = function
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return call(self.__wrapped__, *args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.__wrapped__, name)
+        return NumpyFunction(value) if callable(value) else value
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.__wrapped__)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.__wrapped__ == getattr(other, "__wrapped__", other))
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+
+class LibraryModule:
+    """NumPy, one of its submodules, or `math`."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self.__wrapped__ = module
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.__wrapped__, name)
+        if name in _READING_FILES or self.__wrapped__.__name__.startswith("numpy.random"):
+            current_trace().mark_volatile(f"it uses {self.__wrapped__.__name__}.{name}")
+            return value
+        if value is np.r_ or value is np.c_:
+            return _Joiner(value)
+        return stand_in(value, is_being_called(sys._getframe(1)))
+
+
+class _Joiner:
+    """`np.r_` or `np.c_`."""
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def __getitem__(self, key: Any) -> Any:
+        parts = key if isinstance(key, tuple) else (key,)
+        is_plain = not any(isinstance(part, str | slice) for part in parts)
+        if not is_plain or not any(True for _ in tracers_in(parts)):
+            return as_array(self._real[key])
+        dtype = call(np.result_type, *(x if is_weak(x) else as_array(x) for x in parts))
+        join = np.hstack if self._real is np.r_ else np.column_stack
+        return call(join, [as_array(part).astype(dtype) for part in parts])
+
+
+def is_library_module(value: object) -> bool:
+    name = value.__name__ if type(value) is ModuleType else ""
+    return name.partition(".")[0] in ("numpy", "math")
+
+
+def is_library_function(value: Any) -> bool:
+    """Whether this is a ufunc, or a pure function of NumPy's or `math`'s."""
+    module = getattr(value, "__module__", None) or ""
+    is_ours = module.partition(".")[0] in ("numpy", "math") and "random" not in module
+    is_bound = not isinstance(getattr(value, "__self__", None), ModuleType | None)
+    name = getattr(value, "__name__", None)
+    is_plain = callable(value) and name is not None and name not in _READING_FILES
+    return isinstance(value, np.ufunc) or (is_ours and is_plain and not is_bound)
+
+
+def stand_in(value: Any, is_called: bool) -> Any:
+    """What traced code gets for a value of a library's. A type is replaced only in a call."""
+    if is_library_module(value):
+        return LibraryModule(value)
+    if isinstance(value, type):
+        if is_called and issubclass(value, np.generic):
+            return functools.partial(_numpy_scalar, value)
+        return _CONVERSIONS.get(value, value) if is_called else value
+    if is_library_function(value):
+        is_math = getattr(value, "__module__", None) == "math"
+        return functools.partial(_math, value) if is_math else NumpyFunction(value)
+    return _BUILTINS.get(id(value), value)
+
+
+def _numpy_scalar(kind: type, *args: Any) -> Any:
+    if not any(True for _ in tracers_in(args)):
+        return kind(*args)
+    return call(np.array, *args, kind)[()]
+
+
+def _math(function: Function, *args: Any, **options: Any) -> Any:
+    tracers = list(tracers_in(args))
+    if options or not tracers or not all(is_weak(x) or isinstance(x, np.generic) for x in args):
+        return function(*args, **options)
+    if all(type(each) is Number for each in tracers):
+        return compute(function, *args)
+    name = function.__name__
+    reals = [_to_python(float, each) for each in args]
+    if name in _MATH_OPERATORS:
+        return new_result(make(name, [as_array(*reals).expr])).item()
+    ufunc = getattr(np, _MATH_NAMES.get(name, name), None)
+    if not isinstance(ufunc, np.ufunc) or (ufunc.nin, ufunc.nout) != (len(args), 1):
+        return function(*args)
+    if name in ("gcd", "lcm", "ldexp", "remainder"):  # NumPy's differ in type or in meaning.
+        return function(*args)
+    result = call(ufunc, *reals)
+    return _to_python(int, result) if name in ("floor", "ceil", "trunc") else result.item()
+
+
+def _to_python(kind: type, *args: Any, **options: Any) -> Any:
+    """`float` or `int`, which Python allows to return only the real thing."""
+    if len(args) == 1 and not options:
+        if type(args[0]) is Number:
+            return args[0] if args[0].__class__ is kind else compute(kind, args[0])
+        if type(args[0]) is Traced and args[0].size == 1:
+            return args[0].astype(kind).item()
+    return kind(*args, **options)
+
+
+def _bool(*args: Any) -> Any:
+    is_unknown = len(args) == 1 and type(args[0]) is Traced and not args[0].is_known
+    return _to_python(bool, *args) if is_unknown else bool(*args)
+
+
+def _type(*args: Any, **options: Any) -> Any:
+    return args[0].__class__ if len(args) == 1 else type(*args, **options)
+
+
+def _len(value: Any) -> Any:
+    return value.length() if isinstance(value, ArrayMethods) else len(value)
+
+
+def _extreme(real: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """`min` or `max`, as a selection where Python would branch."""
+    if options or not args:
+        return real(*args, **options)
+    items = args if len(args) > 1 else list(args[0])
+    is_scalar = all(is_weak(x) or isinstance(x, np.generic) for x in items)
+    if not is_scalar or all(type(x) is not Traced or x.is_known for x in items):
+        return real(items)
+    best = items[0]
+    for item in items[1:]:
+        best = np.where(item < best if real is min else item > best, item, best)[()]
+    return best.item() if all(map(is_weak, items)) else best
+
+
+_CONVERSIONS: dict[type, Function] = {
+    float: functools.partial(_to_python, float),
+    int: functools.partial(_to_python, int),
+    bool: _bool,
+    type: _type,
+}
+_BUILTINS: dict[int, Function] = {
+    id(len): _len,
+    id(min): functools.partial(_extreme, min),
+    id(max): functools.partial(_extreme, max),
+}

@@ -1,0 +1,67 @@
+"""Sorts the Python values that a traced function can reach by how they might change."""
+
+import argparse
+import datetime
+import decimal
+import enum
+import fractions
+import pathlib
+import re
+import sys
+from types import EllipsisType, NoneType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from eqsat.frontend.tracing.errors import is_installed, is_standard_library
+
+_IMMUTABLE = (
+    bool, int, float, complex, str, bytes, range, frozenset, NoneType, EllipsisType,
+    np.generic, np.dtype, np.finfo, np.iinfo, enum.Enum, fractions.Fraction, decimal.Decimal,
+    pathlib.PurePath, datetime.date, datetime.timedelta, re.Pattern,
+)  # fmt: skip
+# What the functions and classes of these packages do depends on their arguments alone.
+_PURE_PACKAGES = frozenset([
+    "abc", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses",
+    "decimal", "enum", "fractions", "functools", "heapq", "itertools", "math", "ml_dtypes",
+    "numbers", "numpy", "operator", "scipy", "statistics", "string", "types", "typing", "warnings",
+])  # fmt: skip
+_IMPURE_BUILTINS = frozenset(["open", "input", "eval", "exec", "globals", "id"])
+
+
+def is_immutable(value: object) -> bool:
+    if type(value) is tuple:
+        return all(map(is_immutable, value))
+    return issubclass(type(value), _IMMUTABLE)
+
+
+def package_of(module_name: str | None) -> str:
+    return (module_name or "").partition(".")[0]
+
+
+def is_pure(module_name: str | None, name: str = "") -> bool:
+    """Whether what a library module, or one name in it, gives depends on no state."""
+    package = package_of(module_name).lstrip("_")
+    if package == "builtins":
+        return name not in _IMPURE_BUILTINS
+    return package in _PURE_PACKAGES and not re.search(r"random|stats|\.io", module_name or "")
+
+
+def is_users(module_name: str | None, own_package: str) -> bool:
+    """Whether a module is the user's: not installed, or of the same package as the traced code."""
+    package = package_of(module_name)
+    if package in ("numpy", "eqsat") or package in sys.builtin_module_names:
+        return False
+    if package == own_package or module_name not in sys.modules:
+        return True
+    filename = getattr(sys.modules[module_name], "__file__", None) or ""
+    return not is_installed(filename) and not is_standard_library(filename)
+
+
+def is_plain_object(value: Any, own_package: str) -> bool:
+    """Whether all of an object's state is in its attributes, and its class is the user's."""
+    kind = type(value)
+    if kind in (SimpleNamespace, argparse.Namespace):
+        return True
+    bases = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
+    return bool(bases) and all(is_users(base.__module__, own_package) for base in bases)

@@ -1,0 +1,87 @@
+"""Every row of the table of NumPy functions, against NumPy itself."""
+
+import itertools
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support import numpy_cases
+from support.numpy_cases import function_of, operands
+from support.tracing import Interpreted, assert_matches
+
+import eqsat
+from eqsat.ir import postorder
+
+ELEMENTWISE_UFUNCS = sorted(
+    {value for value in vars(np).values() if isinstance(value, np.ufunc) and not value.signature}
+    - {np.isnat},
+    key=lambda ufunc: ufunc.__name__,
+)
+SAMPLES = [
+    np.array([True, False, True, False]),
+    np.array([0, 1, 7, 255], np.uint8),
+    np.array([3, 0, 2, 100], np.int32),
+    np.array([2**63 + 1, 0, 5, 64], np.uint64),
+    np.array([0.5, -0.0, np.inf, 3], np.float16),
+    np.array([-2.5, np.nan, 0.25, 1], np.float32),
+    np.array([1.5, -7, 0.0, -np.inf], np.float64),
+    np.array([1.5, -3, 0.0, 0.5], ml_dtypes.bfloat16),
+]
+
+
+def externals(traced):
+    terms = [x for p in traced.programs for x in (*p.results, *p.updates.values())]
+    return [node for node in postorder(terms) if node.op == "external"]
+
+
+def check_at_growing_sizes(case):
+    """The first size is compiled in, the second makes it symbolic, and the third reuses that."""
+    function, names = function_of(case)
+    traced = Interpreted(function)
+    for size in (6, 8, 11):
+        given = operands(size)
+        assert_matches(traced, function, *(given[name] for name in names), ulps=64)
+    return traced
+
+
+@pytest.mark.parametrize("case", numpy_cases.LOWERED + numpy_cases.MUTATING)
+def test_lowered_without_calling_numpy(case):
+    assert not externals(check_at_growing_sizes(case))
+
+
+@pytest.mark.parametrize("case", numpy_cases.EXTERNAL)
+def test_left_to_numpy(case):
+    assert externals(check_at_growing_sizes(case))
+
+
+@pytest.mark.parametrize("case", numpy_cases.FAILING)
+def test_fails_as_numpy_does(case):
+    function, names = function_of(case)
+    with pytest.raises(Exception) as expected:
+        function(*(operands()[name] for name in names))
+    kind = next(base for base in expected.type.__mro__ if not base.__name__.startswith(("_", "U")))
+    with pytest.raises(kind):
+        Interpreted(function)(*(operands()[name] for name in names))
+
+
+def test_an_error_of_numpys_is_ours_too_and_names_the_line():
+    def mismatched(a, b):
+        return a + b
+
+    with pytest.raises(eqsat.Error, match=r"test_lowerings.py:\d+.*\(2,\) \(3,\)\n.*return a \+ b"):
+        Interpreted(mismatched)(np.ones(2), np.ones(3))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("ufunc", ELEMENTWISE_UFUNCS, ids=lambda ufunc: ufunc.__name__)
+def test_ufunc_has_numpys_dtypes_and_values(ufunc):
+    others = [*SAMPLES[1::2], 2, 1.5, True]
+    for args in itertools.product(SAMPLES, *[others] * (ufunc.nin - 1)):
+        traced = Interpreted(lambda *xs: ufunc(*xs))
+        try:
+            ufunc(*args)
+        except TypeError:
+            with pytest.raises(TypeError):
+                traced(*args)
+        else:
+            assert_matches(traced, ufunc, *args, ulps=2)
