@@ -9,8 +9,8 @@ from eqsat.errors import ArgumentError
 _RANGE = re.compile(r"(?:(\w+)\s*:)?\s*([-+]?\d+)?\s*\.\.\s*([-+]?\d+)?")
 
 
-def add_context_options(parser: argparse.ArgumentParser) -> None:
-    """Add the options that say what is known about an expression, and which rules apply."""
+def add_variable_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say what an expression means and what is known about it."""
     parser.add_argument(
         "--var",
         action="append",
@@ -21,11 +21,16 @@ def add_context_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--assume", action="append", default=[], metavar="CONDITION", help='a fact, as in "i < n"'
     )
+    parser.add_argument("--fastmath", action="store_true", help="treat floats as real numbers")
+
+
+def add_context_options(parser: argparse.ArgumentParser) -> None:
+    """Add the variable options, and those that say which rules apply."""
+    add_variable_options(parser)
     parser.add_argument(
         "--rules", action="append", default=[], metavar="FILE", help="also use this rule file"
     )
     parser.add_argument("--no-builtin-rules", action="store_true", help="use only --rules")
-    parser.add_argument("--fastmath", action="store_true", help="treat floats as real numbers")
 
 
 def context_arguments(args: argparse.Namespace) -> dict[str, Any]:
