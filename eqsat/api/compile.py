@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from eqsat.api.simplify import Options, Source, _Request
+from eqsat.api.simplify import Options, Source, Request
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.errors import ArgumentError
 from eqsat.ir import Expr, declare, make, postorder, variables
@@ -94,8 +94,8 @@ def compile(expr: Source | Sequence[Source], **options: Unpack[Options]) -> Expr
     returns a new array or a scalar, and a tuple of them if `expr` is a list. Each call checks the
     dtypes, shapes and bounds of its arguments, and what `assume` says of them.
     """
-    request = _Request(expr, **options)
-    assume = request._assume
+    request = Request(expr, **options)
+    assume = request.assume
     used = variables([*request.terms, *assume])
     declared = declare(options.get("vars")) | used
     from_shapes = {size for variable in used.values() for size in variable.shape}

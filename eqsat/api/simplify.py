@@ -69,12 +69,12 @@ def simplify(expr: Any, **options: Unpack[Options]) -> Any:
     costs: prices that replace the default ones, as in `{"mul": 3, "//": 20}`.
     max_nodes, max_iterations: the budget of each e-graph.
     """
-    return _as_given(expr, _Request(expr, **options).run(is_detailed=False).results)
+    return _as_given(expr, Request(expr, **options).run(is_detailed=False).results)
 
 
 def explain(expr: Source | Sequence[Source], **options: Unpack[Options]) -> Report:
     """Simplify as `simplify` does, and report the costs, the rounds and the rules that fired."""
-    request = _Request(expr, **options)
+    request = Request(expr, **options)
     outcome = request.run(is_detailed=True)
     trace, cost = outcome.trace, request.costs.of(outcome.results)
     rounds = [step for step in trace.rounds if step.cost >= cost]
@@ -109,7 +109,7 @@ def _rule_set(rules: Any) -> RuleSet:
     return rules if isinstance(rules, RuleSet) else load_rules(rules)
 
 
-class _Request:
+class Request:
     """The arguments of a call, read and checked."""
 
     def __init__(
@@ -137,7 +137,7 @@ class _Request:
         built = [item for item in (*sources, *facts) if isinstance(item, Expr)]
         self._lookup = lookup_in(variables([*built, *declare(vars).values()]))
         self.terms = [as_expr(self._read(source, "<expression>")) for source in sources]
-        self._assume = [self._assumption(fact) for fact in facts]
+        self.assume = [self._assumption(fact) for fact in facts]
 
     def _read(self, source: Any, name: str) -> Any:
         if isinstance(source, str):
@@ -153,7 +153,7 @@ class _Request:
     def run(self, is_detailed: bool) -> Outcome:
         return simplify_terms(
             self.terms,
-            assume=self._assume,
+            assume=self.assume,
             fastmath=self._fastmath,
             rules=self._rules,
             builtin_rules=self._builtin_rules,
