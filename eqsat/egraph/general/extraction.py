@@ -1,7 +1,7 @@
 """Picks one node for each class so that the whole result, with its sharing, is cheap.
 
-The exact problem is NP-hard. This starts from the cheapest trees, and from the input, and then
-changes one class at a time for as long as that saves.
+The exact problem is NP-hard. This starts from the input, from the cheapest trees, and from the trees
+that are cheapest if all that could be shared is. It then changes one class at a time while that saves.
 """
 
 import heapq
@@ -33,10 +33,22 @@ def extract(
     """Return the chosen node of each class that the roots need, operands first."""
     by_price = _Climb(options, _cheapest_trees(options, lambda option: option.price), roots)
     familiar = _cheapest_trees(options, lambda o: 0 if is_original(o.node) else o.price)
-    climbs = [_Climb(options, familiar, roots), by_price]
+    hopeful = _cheapest_trees(options, _shared_price(options, familiar, roots))
+    climbs = [_Climb(options, familiar, roots), by_price, _Climb(options, hopeful, roots)]
     for climb in climbs:
         climb.run()
     return min(climbs, key=lambda climb: climb.cost).needed()
+
+
+def _shared_price(
+    options: dict[int, list[Option]], current: Choice, roots: Sequence[int]
+) -> Callable[[Option], float]:
+    """Split a node's price among the classes in use that could read it, as with a reciprocal."""
+    readers: Counter[int] = Counter()
+    for eclass in _Climb(options, current, roots).needed():
+        readers.update({child for option in options[eclass] for child in option.children})
+    shares = {o.node: readers[eclass] or 1 for eclass, group in options.items() for o in group}
+    return lambda option: option.price / shares[option.node]
 
 
 def _cheapest_trees(options: dict[int, list[Option]], price: Callable[[Option], float]) -> Choice:

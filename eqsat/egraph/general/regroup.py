@@ -85,7 +85,9 @@ def _kind(operand: Expr, uses: Counter[Expr]) -> str:
 def regroupings(chain: Expr, patterns: dict[ChainPattern, Expr]) -> Iterator[Expr]:
     """Yield the chain regrouped as each pattern would have it."""
     operands, family = _operands(chain), _FAMILIES[chain.op]
-    if len(operands) < 3:
+    # Brought together, two float literals could overflow; `collect_terms` merges those that do not.
+    literals = sum(operand.op == "const" for _, operand in operands)
+    if len(operands) < 3 or (chain.dtype.is_float and literals > 1):
         return
     parts = [_near(operand) for _, operand in operands]
     for pattern, skeleton in patterns.items():

@@ -69,6 +69,8 @@ class _Form:
                 return self._power(left, 2)
             case "mul", (left, right):
                 return self._multiply(left, right)
+            case "fma", (left, right, addend):
+                return self.read(left * right + addend)
             case "truediv", (left, right) if left.dtype.is_float:
                 return self._scale(left, self.read(left), self._power(right, -1))
             case "pow", (base, exponent) if _is_small_integer(exponent):
@@ -175,7 +177,7 @@ def _multiplied(factors: list[Expr]) -> Expr:
 
 
 @rule(
-    ("add", "sub", "mul", "truediv", "neg", "pow"),
+    ("add", "sub", "mul", "truediv", "neg", "pow", "fma"),
     "(5 * v ** 5 - 3 * v ** 3 + v) / 16",
     "2 * A / 3 * v * s / u[:, None] ** 2",
     "(A + v) * (A - v) - A * A + v * v",
