@@ -21,6 +21,7 @@ CALLEE_STACK_BYTES = 1 << 10
 # LLVM's passes may assume anything about memory that they can see was never written, so under
 # them a stack buffer starts as zeros. Past this size the heap is quicker than that.
 _ZEROED_BYTES = 512
+_STREAMED_BYTES = 32 << 20
 
 
 def allocate(frame: Frame, variable: Expr) -> Buffer:
@@ -40,6 +41,7 @@ def allocate(frame: Frame, variable: Expr) -> Buffer:
     return Buffer(
         variable.dtype, data, frame.writer.depth, sizes, strides, frame.region_of(variable),
         lanes=lanes, mask=frame.mask, owner=owner,
+        streams=size.range.low >= _STREAMED_BYTES and variable in frame.only_returned,
     )  # fmt: skip
 
 

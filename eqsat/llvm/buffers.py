@@ -11,6 +11,8 @@ from eqsat.llvm.arithmetic import Arithmetic, Linear, Term, number
 from eqsat.llvm.elementwise import Value, llvm_type
 from eqsat.llvm.writer import Writer
 
+_CACHE_LINE = 64
+
 
 @dataclass(eq=False)
 class Region:
@@ -43,6 +45,8 @@ class Buffer:
     # The slot that owns its heap block, or the argument that it came from.
     owner: str | None = None
     argument: str | None = None
+    # A page-aligned result that is never read here, and is too large to stay in the cache.
+    streams: bool = False
 
     @property
     def element_bytes(self) -> int:
@@ -79,6 +83,15 @@ class Buffer:
 
     def write(self, address: str, value: Value) -> None:
         write(address, value, self.region.tag)
+
+    def write_run(self, start: Linear, address: str, value: Value) -> None:
+        """Write consecutive elements, past the cache if they are whole lines of a stream."""
+        line = _CACHE_LINE // self.element_bytes
+        if self.streams and value.lanes % line == start.multiple_of % line == 0:
+            options = f"align {_CACHE_LINE}, !nontemporal !{{i32 1}}{self.region.tag}"
+            value.builder.line(f"store {to_stored(value)}, ptr {address}, {options}")
+        else:
+            self.write(address, value)
 
     def read_masked(self, writer: Writer, address: str, mask: Value) -> Value:
         type = stored_type(self.dtype, mask.lanes)

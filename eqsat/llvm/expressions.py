@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from eqsat.errors import IndexOverflowError, TypeCheckError
+from eqsat.errors import TypeCheckError
 from eqsat.ir import ELEMENTWISE, DType, Expr, Size, postorder
 from eqsat.ir.sizes import size_expr
 from eqsat.llvm.arithmetic import RING_OPERATORS, Linear, Term, across, number, term_of
@@ -60,7 +60,7 @@ class _Evaluation:
 
     def run(self) -> list[Term]:
         for node in self.nodes:
-            if node.args:
+            if node.args or _is_too_large(node):
                 self.terms[id(node)] = self._operation(node)
         return [self._term(root) for root in self.roots]
 
@@ -79,11 +79,7 @@ class _Evaluation:
     def _constant(self, node: Expr) -> Term:
         if node.dtype is not DType.INDEX:
             return Placed(self.frame.writer.constant(node.value, node.dtype))
-        if not ANY.low <= node.value <= ANY.high:
-            raise IndexOverflowError(
-                f"a constant of {node.value.bit_length()} bits: {Failure.OVERFLOW.message}"
-            )
-        return number(node.value)
+        return number(DType.INT64.wrap(node.value))
 
     def _operation(self, node: Expr) -> Term:
         if node.ndim > 1 or not all(isinstance(size, int) and size > 0 for size in node.shape):
@@ -105,6 +101,9 @@ class _Evaluation:
 
     def _compute(self, node: Expr) -> tuple[Term, Result | None]:
         frame, arithmetic = self.frame, self.frame.arithmetic
+        if node.op == "const":
+            always = frame.writer.constant(True, DType.BOOL)
+            return self._constant(node), Result(always, ((Failure.OVERFLOW, always),))
         if node.op == "load":
             buffer = frame.names.get(node.args[0])
             if not isinstance(buffer, Buffer):
@@ -205,6 +204,11 @@ class _Evaluation:
 
     def _status(self, code: int) -> Value:
         return self.frame.writer.constant(code, DType.INT32)
+
+
+def _is_too_large(node: Expr) -> bool:
+    is_index = node.op == "const" and node.dtype is DType.INDEX
+    return is_index and not ANY.low <= node.value <= ANY.high
 
 
 def _place(load: Expr) -> tuple[object, ...]:

@@ -79,6 +79,7 @@ class Frame:
         self.strided_stores: list[StridedStore] = []
         self.owners: list[str] = []
         self.returned: set[Expr] = set()
+        self.only_returned: set[Expr] = set()
         self.stack_bytes = 0
         self.countdown: str | None = None
         # The one region of all the buffers that may overlap: views, and those in `aliased`.

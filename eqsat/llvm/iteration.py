@@ -1,5 +1,6 @@
 """What every kind of loop shares: its guard, its counter, and what it makes stale."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -38,7 +39,8 @@ def iterate(
     first, last = frame.scalar(start), frame.scalar(stop)
     with nullcontext() if start.range.high < stop.range.low else writer.when(first < last):
         with writer.counting(first, last, step) as position, repeated(frame, loop):
-            iteration(scalar_index(Placed(position, writer.depth, bounds)))
+            multiple_of = math.gcd(start.multiple_of, step)
+            iteration(scalar_index(Placed(position, writer.depth, bounds, None, multiple_of)))
         afterwards()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.errors import ArgumentError
+from eqsat.errors import ArgumentError, IndexOverflowError
 from eqsat.ir import DType, Expr, const, variables
 from eqsat.ir.binding import bind
 from eqsat.ir.statements import Function, Module
@@ -16,6 +16,7 @@ from eqsat.llvm.frame import Program
 from eqsat.llvm.host import host_features, host_triple
 from eqsat.llvm.machine import Library, emit_assembly, emit_object
 from eqsat.llvm.prepare import prepare
+from eqsat.llvm.ranges import ANY
 from eqsat.llvm.runtime import configure_threads, make_builtin, symbols_for
 from eqsat.llvm.statements import write_program
 
@@ -97,8 +98,11 @@ class NativeKernel:
         """The same value as a plain scalar, or as an array with the declared layout."""
         if not param.shape:
             scalar = const(value, param.dtype).value
-            scalar_type = np.int64 if param.dtype is DType.INDEX else param.dtype.numpy.type
-            return int(scalar_type(scalar)) if param.dtype is DType.INDEX else scalar_type(scalar)
+            if param.dtype is not DType.INDEX:
+                return param.dtype.numpy.type(scalar)
+            if not ANY.low <= scalar <= ANY.high:
+                raise IndexOverflowError(f"{param.name} does not fit in 64 bits")
+            return scalar
         order = self.function.layout(param).order
         packed = np.require(np.asarray(value).transpose(order), param.dtype.numpy, ["C", "A", "E"])
         return packed.transpose(np.argsort(order))

@@ -17,6 +17,8 @@ from eqsat.locks import process_lock
 
 LLVM_LOCK = process_lock()
 
+_dropped: list[tuple[llvm.ResourceTracker | llvm.LLJIT, ...]] = []
+
 
 class Library:
     """Loaded code, which is unmapped when this object dies. `library[name]` is an address."""
@@ -33,7 +35,7 @@ class Library:
             linker = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
             self._tracker = builder.link(linker, "eqsat")
         # At exit other threads may still be running this code.
-        weakref.finalize(self, _unload, linker, self._tracker).atexit = False
+        weakref.finalize(self, _unload, self._tracker, linker).atexit = False
 
     def __getitem__(self, name: str) -> int:
         return int(self._tracker[name])
@@ -124,7 +126,13 @@ def _data_layout() -> str:
     return str(_target_machine().target_data)
 
 
-def _unload(linker: llvm.LLJIT, tracker: llvm.ResourceTracker) -> None:
-    with LLVM_LOCK:
-        tracker.close()
-        linker.close()
+def _unload(*handles: llvm.ResourceTracker | llvm.LLJIT) -> None:
+    """The garbage collector calls this whatever locks are held, so it must not wait for one."""
+    _dropped.append(handles)
+    if LLVM_LOCK.acquire(blocking=False):
+        try:
+            while _dropped:
+                for handle in _dropped.pop():
+                    handle.close()
+        finally:
+            LLVM_LOCK.release()

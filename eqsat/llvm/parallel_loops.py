@@ -95,6 +95,7 @@ class _Closure:
                 tuple(map(self._linear, named.strides)),
                 self.regions.setdefault(named.region, Region(named.region.tag)),
                 named.packed,
+                streams=named.streams,
             )
         return self._buffers[named]
 

@@ -1,6 +1,6 @@
 """Writes a module's functions, statement by statement."""
 
-from eqsat.ir import Expr
+from eqsat.ir import Expr, postorder
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -64,8 +64,11 @@ def write_program(program: Program, *, disjoint: bool) -> None:
 
 def _new_frame(program: Program, function: Function, *, is_callee: bool) -> Frame:
     frame = Frame(program, is_callee=is_callee)
-    returns = (stmt for stmt in walk(function.body) if isinstance(stmt, Return))
-    frame.returned = {value for stmt in returns for value in stmt.values}
+    stmts = list(walk(function.body))
+    frame.returned = {each for stmt in stmts if isinstance(stmt, Return) for each in stmt.values}
+    read = [each for stmt in stmts if not isinstance(stmt, Return) for each in stmt.reads]
+    updated = [stmt.buffer for stmt in stmts if isinstance(stmt, Store) and stmt.combine]
+    frame.only_returned = frame.returned.difference(postorder(read), updated)
     frame.aliased = set(entry.located_buffers(function))
     return frame
 

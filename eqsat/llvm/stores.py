@@ -105,8 +105,8 @@ def _defer(frame: Frame, buffer: Buffer, offset: Term, value: Value) -> bool:
     if len(group) + 1 == stride:
         group = sorted([*group, newcomer], key=lambda each: each.offset.shift)
         frame.strided_stores = [s for s in frame.strided_stores if s.buffer is not buffer]
-        address = buffer.address(frame.scalar(group[0].offset.first))
-        buffer.write(address, interleave([each.value for each in group]))
+        start, value = group[0].offset.first, interleave([each.value for each in group])
+        buffer.write_run(start, buffer.address(frame.scalar(start)), value)
         buffer.region.version += 1
     return True
 
@@ -195,7 +195,7 @@ def _store_run(
     if mask is None:
         if combine:
             value = _combined(frame, combine, buffer.read(writer, address, value.lanes), value)
-        buffer.write(address, value)
+        buffer.write_run(start, address, value)
         return
     with frame.masked(mask):
         if combine:

@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 from support.native import assert_agrees, kernel_of, whole_numbers
 
-from eqsat.errors import ArgumentError, DomainError, LimitError, ShapeError, TypeCheckError
+from eqsat.errors import (
+    ArgumentError,
+    DomainError,
+    IndexOverflowError,
+    LimitError,
+    ShapeError,
+    TypeCheckError,
+)
 from eqsat.ir import DType, External, var
 
 both_pipelines = pytest.mark.parametrize("optimize", [False, True])
@@ -246,3 +253,11 @@ def test_views_alias_what_was_located(optimize):
     assert kernel(x) == 3
     assert x.tolist() == [1, 2, 2]
     assert kernel.entry(np.broadcast_to(x, 3)) is NotImplemented
+
+
+def test_an_index_past_64_bits_fails_only_where_it_is_reached():
+    kernel = kernel_of(f"def f(a: index):\n    return where(a > 0, a % {10**30}, 7)")
+    assert kernel(0) == 7
+    for argument in (1, -(2**70)):
+        with pytest.raises(IndexOverflowError):
+            kernel(argument)

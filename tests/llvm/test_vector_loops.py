@@ -229,3 +229,18 @@ def test_explicit_vectors():
                 reduce_max(out[1], sum(v))
     """
     assert_agrees(text, (whole_numbers(24, "f4"), np.zeros(24, "f4")))
+
+
+@pytest.mark.parametrize(("width", "streams"), [(4096, True), (4099, False)])
+def test_only_aligned_rows_of_a_huge_result_pass_the_cache(width, streams):
+    kernel = kernel_of(f"""
+        def f(x: float32[{width}]):
+            out = allocate(float32[2048, {width}])
+            for i in parallel(2048):
+                for j in vector({width}, lanes=32):
+                    out[i, j] = x[j]
+            return out
+    """)
+    x = whole_numbers(width, "f4")
+    assert (kernel(x) == x).all()
+    assert ("nontemporal" in kernel.llvm_ir) == streams

@@ -6,6 +6,7 @@ It is written in LLVM's own text, in the files beside this one, and compiled onc
 import ctypes
 import os
 import re
+import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -101,13 +102,15 @@ def _runtime() -> Library:
 
 @cache
 def _source() -> str:
-    parts = ("memory.ll", "threads.ll", "objects.ll")
+    placement = "placement.ll" if sys.platform == "linux" else "no_placement.ll"
+    parts = ("memory.ll", "threads.ll", placement, "objects.ll")
     text = "\n".join(files(__name__).joinpath(part).read_text(encoding="utf-8") for part in parts)
     x86 = host_is_x86()
     return Template(text).substitute(
         most_threads=MOST_THREADS,
         pause="call void @llvm.x86.sse2.pause()" if x86 else "call void @llvm.aarch64.isb(i32 15)",
         spins=4000,  # About 100 microseconds.
+        affinity_words=16,
         large_block=1 << 17,
         largest_block=LARGEST_BLOCK,
         kept_blocks=8,

@@ -4,7 +4,7 @@
 ; loop) runs on its own thread. The owner works too, and waits only for workers that have joined,
 ; so a worker that is slow to wake costs nothing.
 
-%Worker = type { ptr, i64, [48 x i8] }              ; its lock, and whether it sleeps on it
+%Worker = type { ptr, i64, [48 x i8] }              ; its lock, whether it sleeps on it, its placement
 %Job = type { ptr, ptr, i64, i64, i64, i64 }        ; body, context, start, count, least chunk, shares
 
 @eqsat_threads = global i64 1                       ; how many to use, the caller included
@@ -50,8 +50,7 @@ prepare_owner:
 start:
   %worker = getelementptr %Worker, ptr @workers, i64 %started
   %lock = call ptr @new_held_lock()
-  %asleep = getelementptr %Worker, ptr %worker, i64 0, i32 1
-  store i64 0, ptr %asleep
+  call void @llvm.memset.p0.i64(ptr %worker, i8 0, i64 64, i1 false)
   store ptr %lock, ptr %worker
   %thread = call i64 @PyThread_start_new_thread(ptr @work, ptr %worker)
   %thread.low = trunc i64 %thread to i32
@@ -109,6 +108,7 @@ share:
   %job = insertvalue %Job %job.4, i64 %shares, 5
   store %Job %job, ptr @job
   store i64 0, ptr @claimed
+  call void @note_owner_processor()
   store i64 -1, ptr @failure
   atomicrmw add ptr @state, i64 u0x180000000 seq_cst
   call void @wake(i64 %helpers)
@@ -249,6 +249,7 @@ define internal i64 @await_job(ptr %worker, i64 %seen) {
 entry:
   %lock = load ptr, ptr %worker
   %asleep = getelementptr %Worker, ptr %worker, i64 0, i32 1
+  %placement = getelementptr %Worker, ptr %worker, i64 0, i32 2
   br label %look
 look:
   %spins = phi i64 [0, %entry], [%spins.next, %spin], [0, %sleep], [0, %retract]
@@ -272,8 +273,10 @@ retract:
   br i1 %unnoticed, label %look, label %sleep
 sleep:
   call i32 @PyThread_acquire_lock(ptr %lock, i32 1)
+  call void @avoid_owner(ptr %placement)
   br label %look
 done:
+  call void @avoid_owner(ptr %placement)
   ret i64 %state
 }
 
