@@ -157,7 +157,10 @@ class Engine:
         for table in self._match_tables.values():
             for row in tables[table].rows:
                 query, *classes = row.inputs
-                matches.append((self._queries[number(query)], [names[value] for value in classes]))
+                found = [names.get(value, 0) for value in classes]
+                # egglog 13 lets a pattern with a repeated variable match rows that were deleted.
+                if all(found):
+                    matches.append((self._queries[number(query)], found))
         return equal, matches
 
     def _new_search(self, queries: tuple[Query, ...]) -> list[Any]:
