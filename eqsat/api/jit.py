@@ -137,6 +137,26 @@ class Jitted(Inlined):
             known = (each for each in self._variants if each.describes(args, kwargs))
             return (next(known, None) or self._add_variant(args, kwargs)).kernel
 
+    def specialize(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Kernel, Callable[[Kernel], Callable[..., Any]]]:
+        """Return the kernel for just these shapes, and a way to call another in its place."""
+        program = trace_call(self.__wrapped__, args, kwargs, History())
+        if program.volatile_because:
+            raise ArgumentError(f"{self!r} has no one kernel, as {program.volatile_because}")
+        launch = program.launch
+
+        def call(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
+            result = launch(args, kwargs, kernel.entry, self.__wrapped__)
+            if result is MISS:
+                raise ArgumentError(
+                    f"the arguments of {self!r}, or the values that it reads, are not of the "
+                    "dtypes, shapes and layouts for which this kernel was made"
+                )
+            return result
+
+        return _compile(self._terms(program)), lambda kernel: functools.partial(call, kernel)
+
     def info(self) -> JitInfo:
         """Return how often the function has been traced and compiled."""
         return self._info

@@ -13,7 +13,7 @@ from types import FrameType
 import numpy as np
 
 import eqsat
-from eqsat.errors import Error, LocatedError, Place
+from eqsat.errors import Error, LimitError, LocatedError, Place
 
 
 class TraceError(LocatedError, TypeError):
@@ -56,7 +56,7 @@ _LOCATED: dict[type[Exception], type[LocatedError]] = {
 
 def located(error: Exception) -> Exception:
     """The error as one of ours at the user's line. `except ValueError` and the like still work."""
-    if isinstance(error, LocatedError):
+    if isinstance(error, LocatedError | LimitError):
         return error
     for kind, ours in _LOCATED.items():
         if isinstance(error, kind):

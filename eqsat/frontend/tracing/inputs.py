@@ -48,6 +48,11 @@ class Inputs:
         self.arrays[source] = Traced(Storage(variable, source), kind, strides=strides)
         return self.arrays[source]
 
+    def changed(self) -> dict[Source, Storage]:
+        """The arrays from outside that the function has written to."""
+        storages = {source: array.storage for source, array in self.arrays.items()}
+        return {source: x for source, x in storages.items() if x.value is not x.initial}
+
     def _size(self, value: Any, source: Source, axis: int, varying: dict[int, Hashable]) -> Size:
         size: int = value.shape[axis]
         path = (source.path, axis)

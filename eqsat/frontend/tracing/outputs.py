@@ -3,6 +3,8 @@
 import copy
 from typing import Any
 
+import numpy as np
+
 from eqsat.frontend.tracing.array import Kind, Traced
 from eqsat.frontend.tracing.effects import Store
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
@@ -14,8 +16,6 @@ from eqsat.frontend.tracing.trace import current_trace, refuse
 from eqsat.frontend.tracing.tracer import rebuild_sequence
 from eqsat.frontend.tracing.values import is_immutable, is_plain_object
 from eqsat.ir import Expr
-
-_UNPACKING = {Kind.ARRAY: "", Kind.NUMPY_SCALAR: "[()]", Kind.PYTHON_SCALAR: ".item()"}
 
 
 class Outputs:
@@ -68,7 +68,13 @@ class Outputs:
         if array.storage.source is not None and not array.steps:
             return array.storage.source.name
         self.results.append(value)
-        return f"r{len(self.results) - 1}{_UNPACKING[array.kind]}"
+        name = f"r{len(self.results) - 1}"
+        if value.shape:
+            return name
+        # A kernel gives a scalar, of NumPy's or of Python's, for a result with no axes.
+        if array.kind is Kind.ARRAY:
+            return self._launcher.spell(f"{{}}({name}, {{}})", np.array, array.dtype)
+        return self._launcher.spell(f"{{}}({name})", array.__class__)
 
     def _structure(self, value: Any) -> str:
         if isinstance(value, tuple | list):

@@ -2,13 +2,14 @@
 
 import inspect
 import itertools
+import operator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Traced
-from eqsat.frontend.tracing.effects import NotATally
+from eqsat.frontend.tracing.array import new_result
+from eqsat.frontend.tracing.effects import NotATally, Store
 from eqsat.frontend.tracing.history import History
 from eqsat.frontend.tracing.inputs import Inputs
 from eqsat.frontend.tracing.launcher import ARGS, KWARGS, Launch, Source
@@ -16,6 +17,7 @@ from eqsat.frontend.tracing.outputs import Outputs
 from eqsat.frontend.tracing.trace import Role, Trace
 from eqsat.frontend.tracing.tracer import Arguments, Function, Options
 from eqsat.frontend.tracing.values import package_of
+from eqsat.frontend.tracing.views import Storage
 from eqsat.frontend.tracing.watcher import Watcher
 from eqsat.ir import Expr, variables
 
@@ -78,7 +80,7 @@ class _Tracing:
             returned = self._call(args, options)
             outputs = Outputs(self._launcher, self._watcher.sources, self._package)
             result = outputs.spell(returned)
-            for store in self._watcher.effects.stores():
+            for store in (*self._stores_to_0d_arrays(), *self._watcher.effects.stores()):
                 outputs.add_store(store)
         self._watcher.effects.settle_tallies()
         self._history.pinned |= self._trace.pinned
@@ -104,10 +106,18 @@ class _Tracing:
             if self._trace.refusal is not None:
                 raise self._trace.refusal
 
+    def _stores_to_0d_arrays(self) -> list[Store]:
+        """A kernel takes an array with no axes by value, so the launcher writes to it."""
+        return [
+            Store(operator.setitem, source, (..., new_result(storage.value)))
+            for source, storage in self.inputs.changed().items()
+            if not storage.value.shape
+        ]
+
     def _program(self, outputs: Outputs, result: str) -> Program:
         inputs, arrays = self._trace.inputs, self.inputs.arrays
-        changed = {s: x for s, x in arrays.items() if x.storage.value is not x.storage.initial}
-        updates = {x.storage.initial: x.storage.value for x in changed.values()}
+        changed = self.inputs.changed()
+        updates = {x.initial: x.value for x in changed.values() if x.value.shape}
         given = [array.storage.initial for array in arrays.values()]
         used = set(variables([*given, *outputs.results, *updates.values()]).values())
         params = [x for x in inputs if x in used and inputs[x].role is not Role.SIZE]
@@ -130,10 +140,15 @@ class _Tracing:
             self._launcher.build(body),
         )
 
-    def _plain_numpy_if_unsafe(self, changed: dict[Source, Traced]) -> list[str]:
+    def _plain_numpy_if_unsafe(self, changed: dict[Source, Storage]) -> list[str]:
         """The terms take it that a changed array is writable and shares memory with no other."""
         spell, arrays = self._launcher.spell, self.inputs.arrays
-        tests = [spell("not {}.flags.writeable", source) for source in changed]
+        tests = [
+            spell("not {}.flags.writeable", source)
+            if self._trace.inputs[storage.initial].source == source
+            else "True"  # The kernel gets a converted copy.
+            for source, storage in changed.items()
+        ]
         for first, second in itertools.combinations(arrays, 2):
             if first in changed or second in changed:
                 tests.append(spell("{}({}, {})", np.may_share_memory, first, second))

@@ -114,8 +114,8 @@ class Trace:
         self._operations += 1
         if self._operations > MAX_OPERATIONS:
             raise LimitError(
-                f"the function makes over {MAX_OPERATIONS:,} NumPy calls, since tracing unrolls "
-                "Python's loops. Use eqsat.script, or jit the body of the loop"
+                f"{user_place()}: the function makes over {MAX_OPERATIONS:,} NumPy calls, since "
+                "tracing unrolls Python's loops. Use eqsat.script, or jit the body of the loop"
             )
 
     @contextmanager

@@ -8,7 +8,7 @@ import fractions
 import pathlib
 import re
 import sys
-from types import EllipsisType, NoneType, SimpleNamespace
+from types import EllipsisType, FunctionType, NoneType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ _PURE_PACKAGES = frozenset([
     "decimal", "enum", "fractions", "functools", "heapq", "itertools", "math", "ml_dtypes",
     "numbers", "numpy", "operator", "scipy", "statistics", "string", "types", "typing", "warnings",
 ])  # fmt: skip
+_SUBCLASSABLE = 1 << 10  # Py_TPFLAGS_BASETYPE
 _IMPURE_BUILTINS = frozenset(["open", "input", "eval", "exec", "globals", "id"])
 
 
@@ -64,4 +65,9 @@ def is_plain_object(value: Any, own_package: str) -> bool:
     if kind in (SimpleNamespace, argparse.Namespace):
         return True
     bases = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
-    return bool(bases) and all(is_users(base.__module__, own_package) for base in bases)
+    is_python_class = kind.__flags__ & _SUBCLASSABLE and (
+        kind.__new__ is object.__new__ or isinstance(kind.__new__, FunctionType)
+    )
+    return bool(bases and is_python_class) and all(
+        is_users(base.__module__, own_package) for base in bases
+    )

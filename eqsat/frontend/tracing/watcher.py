@@ -236,6 +236,7 @@ class Watcher:
         self, real: dict[str, Any], cache: dict[str, Any], name: str, frame: FrameType
     ) -> Any:
         if name not in real:
+            self._launcher.require("{} not in {}", name, real)
             value = vars(builtins)[name]
             if not is_pure("builtins", name):
                 self._trace.mark_volatile(f"it uses {name}")

@@ -1,0 +1,235 @@
+import concurrent.futures
+import gc
+import inspect
+import json
+import pickle
+import runpy
+import threading
+import weakref
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support import numpy_cases
+from support.tracing import assert_matches, assert_same
+
+import eqsat
+
+HERE = Path(__file__).parent
+WORKLOADS = runpy.run_path(str(HERE.parents[1] / "benchmarks/kernels/workloads.py"))["WORKLOADS"]
+TRAPS = list(map(json.loads, (HERE / "numpy_traps.jsonl").read_text("utf-8").splitlines()))
+X = np.linspace(-1, 2, 13)
+
+
+@eqsat.jit
+def scaled(x, factor=2.0):
+    """Multiply."""
+    return x * factor
+
+
+class Layer:
+    def __init__(self, weight):
+        self.weight = weight
+
+    @eqsat.jit
+    def forward(self, x):
+        return scaled(x) + self.weight
+
+
+class SmallDraws:
+    """A random generator that shortens every long axis, to a size that is no multiple of four."""
+
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def __getattr__(self, name):
+        def draw(*args, **options):
+            shape = [37 if size > 48 else size for size in np.atleast_1d(args[-1])]
+            return getattr(self.rng, name)(*args[:-1], shape, **options)
+
+        return draw
+
+
+@pytest.mark.parametrize("fastmath", [False, True])
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_workload_matches_numpy(name, fastmath):
+    workload = WORKLOADS[name]
+    inputs = workload.make_inputs(SmallDraws())
+    results = eqsat.jit(workload.function, fastmath=fastmath)(*inputs), workload.function(*inputs)
+    for actual, expected in zip(*(r if type(r) is tuple else (r,) for r in results), strict=True):
+        assert type(actual) is type(expected)
+        np.testing.assert_allclose(actual, expected, workload.rtol, workload.atol, strict=True)
+
+
+@pytest.mark.parametrize("trap", TRAPS, ids=lambda trap: trap["id"])
+def test_what_other_compilers_got_wrong(trap):
+    function = eval(trap["function"])
+    ours, theirs = ([eval(text) for text in trap["inputs"]] for _ in range(2))
+    with np.errstate(all="ignore"):
+        actual, expected = eqsat.jit(function)(*ours), function(*theirs)
+    assert_same((actual, ours), (expected, theirs), ulps=8 if "sum" in trap["function"] else 0)
+    numbers = ~np.isnan(expected)
+    assert np.array_equal(np.signbit(actual)[numbers], np.signbit(expected)[numbers])
+
+
+@pytest.mark.parametrize(
+    "case", numpy_cases.LOWERED + numpy_cases.MUTATING + numpy_cases.EXTERNAL, ids=lambda x: x[:40]
+)
+def test_table_compiles(case):
+    function, names = numpy_cases.function_of(case)
+    given = numpy_cases.operands()
+    assert_matches(eqsat.jit(function), function, *(given[name] for name in names), ulps=64)
+
+
+def test_two_hundred_lengths_compile_twice():
+    def standardise(x):
+        return (x - x.mean()) / (len(x) + x.std())
+
+    jitted = eqsat.jit(standardise)
+    kernels = set()
+    for length in range(1, 201):
+        assert_matches(jitted, standardise, np.arange(length) ** 0.5, ulps=64)
+        kernels.add(jitted.lower(np.ones(length)))
+    assert jitted.info() == (2, 2, None)
+    assert len(kernels) == 2
+
+
+def test_a_changing_float_does_not_compile_again():
+    def labelled(x, factor):
+        return x * factor, f"{factor}"
+
+    jitted = eqsat.jit(labelled)
+    for factor in (0.5, 0.25, 0.125):
+        assert_matches(jitted, labelled, X, factor)
+    assert jitted.info().kernels == 1
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        X[::-2],
+        X[:12].reshape(3, 4).T,
+        np.broadcast_to(X, (2, 13)),
+        X[:0],
+        np.array(2.5),
+        np.float32(2.5),
+        X.astype(">f8"),
+        np.frombuffer(b"\0" + X.tobytes(), offset=1),
+        X.astype(np.float16),
+        X.astype(ml_dtypes.bfloat16),
+        X > 0,
+        2.5,
+    ],
+    ids=repr,
+)
+def test_one_function_takes_arguments_of_every_kind(x):
+    scaled(X)
+    result = scaled(x)
+    assert_same(result, x * 2.0, ulps=0)
+    assert not isinstance(result, np.ndarray) or result.flags.writeable
+
+
+def test_results_are_one_object_only_where_numpys_are():
+    def function(x):
+        y = x + 1
+        return x, y, y, x + 1, x.copy(), np.add(x, 0, out=x)
+
+    x = X.copy()
+    same, first, second, equal, copied, out = eqsat.jit(function)(x)
+    assert same is x and out is x and first is second
+    assert not np.shares_memory(first, equal) and not np.shares_memory(copied, x)
+
+
+@pytest.mark.parametrize(
+    "views", ["a[:6], a[6:]", "a[:6], a[:6]", "a[1:7], a[:6]", "a[::2], a[1::2]", "a, a[::-1]"]
+)
+def test_arguments_that_share_memory(views):
+    def function(x, y):
+        x += y
+        x[0] = 5
+        return y * 2
+
+    jitted = eqsat.jit(function)
+    jitted(np.ones(6), np.ones(6))
+    ours, theirs = np.arange(12.0), np.arange(12.0)
+    assert_same(jitted(*eval(views, {"a": ours})), function(*eval(views, {"a": theirs})))
+    assert_same(ours, theirs)
+
+
+def test_a_read_only_argument_is_not_written():
+    @eqsat.jit
+    def clear(x):
+        x[...] = 0
+
+    x = X.copy()
+    clear(x.copy())
+    x.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        clear(x)
+    assert_same(x, X)
+
+
+def test_a_gather_out_of_range_raises():
+    with pytest.raises(IndexError):
+        eqsat.jit(lambda x, at: x[at])(X, np.array([0, 13]))
+
+
+def test_lower_shows_external_calls_and_runs_nothing():
+    def function(x):
+        x += 1
+        return np.sort(x) * 2
+
+    x = X.copy()
+    kernel = eqsat.jit(function).lower(x)
+    assert "sort" in str(kernel) and "define" in kernel.llvm_ir
+    assert_same(x, X)
+
+
+def test_it_looks_like_the_function():
+    assert (scaled.__name__, scaled.__doc__) == ("scaled", "Multiply.")
+    assert list(inspect.signature(scaled).parameters) == ["x", "factor"]
+    assert repr(eqsat.jit(fastmath=True)(scaled)) == "eqsat.jit(scaled, fastmath=True)"
+
+
+def test_a_method_follows_its_object_and_inlines_jitted_functions():
+    for layer in (Layer(X), Layer(X * 2)):
+        layer.weight = layer.weight + 1
+        assert_same(layer.forward(X), X * 2 + layer.weight)
+    assert Layer.forward.info().traces == 1
+    assert "for " in str(layer.forward.lower(X))
+
+
+def test_pickling():
+    assert pickle.loads(pickle.dumps(scaled)) is scaled
+    copy = pickle.loads(pickle.dumps(eqsat.jit(np.tanh, fastmath=True)))
+    assert copy.fastmath
+    assert_same(copy(X), np.tanh(X), ulps=10**4)
+
+
+def test_eight_threads_make_one_first_call():
+    jitted, barrier = eqsat.jit(lambda x: np.exp(x) * 7), threading.Barrier(8)
+
+    def call(offset):
+        barrier.wait()
+        assert_same(jitted(X + offset), np.exp(X + offset) * 7)
+
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        list(pool.map(call, range(8)))
+    assert jitted.info().traces == 1
+
+
+def test_arguments_are_not_kept_alive():
+    jitted, x = eqsat.jit(lambda x: np.sort(x + 11)), X.copy()
+    jitted(x)
+    reference = weakref.ref(x)
+    del x
+    gc.collect()
+    assert reference() is None
+
+
+def test_fresh_random_numbers_reuse_the_kernel():
+    rng = np.random.default_rng(0)
+    jitted = eqsat.jit(lambda x: x + rng.normal(size=x.shape))
+    assert not np.array_equal(jitted(X), jitted(X))
+    assert jitted.info() == (2, 1, "it uses rng, of type Generator")

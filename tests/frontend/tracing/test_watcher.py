@@ -1,0 +1,214 @@
+"""What a function reads from outside may change between calls, and the answer has to follow."""
+
+import collections
+import dataclasses
+import functools
+import math
+import random
+import types
+
+import numpy as np
+import pytest
+from support.tracing import Interpreted, assert_matches, assert_same
+
+from eqsat.frontend.tracing import TraceError
+
+X = np.array([1.0, -2.0, 3.0])
+
+# Each case is a module with a function f, and statements that change what f gives.
+CHANGES = {
+    "number": ("K = 2\ndef f(x): return x * K", ["K = 3", "K = 4", "K = 0.5", "K = np.int8(2)"]),
+    "zero": ("K = 0.0\ndef f(x): return 1 / (x * K)", ["K = -0.0", "K = 0.0"]),
+    "array": (
+        "W = np.ones(3)\ndef f(x): return x * np.exp(W)",
+        ["W[0] = 5", "W = np.zeros(3)", "W = np.ones((2, 1), np.float32)"],
+    ),
+    "branch": ("W = np.ones(3)\ndef f(x): return x if W[0] > 0 else -x", ["W[0] = -1"]),
+    "shape": ("W = np.array([1, 2])\ndef f(x): return x[: W[0]]", ["W[0] = 2"]),
+    "table": ("T = np.arange(4.0)\ndef f(x): return T[(x > 0) * 2]", ["T[2] = 9"]),
+    "helper": (
+        "K = 1\ndef g(x): return x + K\ndef f(x): return g(x)",
+        ["K = 2", "def g(x): return x - K", "g = np.sin", "g = abs"],
+    ),
+    "default": ("W = [1]\ndef f(x, w=W, *, k=W): return x * w[0] + k[-1]", ["W[0] = 2"]),
+    "closure": (
+        "def make():\n k = 1\n def f(x): return x * k\n def put(v):\n  nonlocal k\n  k = v\n"
+        " return f, put\nf, put = make()",
+        ["put(2)", "put(np.arange(3))"],
+    ),
+    "dict": (
+        "P = {'a': [1, np.ones(3)]}\ndef f(x): return x * sum(P['a']) + P.get('b', 0)",
+        ["P['a'][0] = 2", "P['a'][1] += 1", "P['b'] = 1", "P['a'].append(4)"],
+    ),
+    "long list": ("L = [1] * 40\ndef f(x): return x * sum(L)", ["L[30] = 2", "L.pop()"]),
+    "set": ("S = {1}\ndef f(x): return x * len(S)", ["S.add(2)"]),
+    "attribute": (
+        "C = types.SimpleNamespace(k=1, on=True)\n"
+        "def f(x): return x * C.k + C.on + getattr(C, 'more', 0)",
+        ["C.k = 2", "C.on = False", "C.more = 1", "C = types.SimpleNamespace(k=7, on=1)"],
+    ),
+    "module": ("M = types.ModuleType('m')\nM.k = 1\ndef f(x): return x * M.k", ["M.k = 2"]),
+    "class": ("class C: k = 1\ndef f(x): return x * C.k", ["C.k = 2", "C.k = np.ones(3)"]),
+    "method": (
+        "K = 1\nclass C:\n w = np.ones(3)\n @property\n def p(self): return self.w + K\n"
+        " def __call__(self, x): return x * self.p\nc = C()\ndef f(x): return c(x)",
+        ["K = 2", "C.w[0] = 3", "c.w = 5"],
+    ),
+    "made inside": (
+        "K = 1\nclass C:\n def g(self, x): return x * K\ndef f(x): return C().g(x)",
+        ["K = 2"],
+    ),
+    "super": (
+        "K = 1\nclass B:\n def g(self, x): return x * K\n"
+        "class C(B):\n def g(self, x): return super().g(x)\nf = C().g",
+        ["K = 2"],
+    ),
+    "partial": (
+        "K = 1\nW = np.ones(3)\nf = functools.partial(lambda w, x: x * w * K, W)",
+        ["K = 2", "W[1] = 0"],
+    ),
+    "function attribute": ("def f(x): return x * f.k\nf.k = 1", ["f.k = 2"]),
+    "library object": ("D = collections.deque([1])\ndef f(x): return x * D[0]", ["D[0] = 2"]),
+    "shadowed built-in": ("def f(x): return abs(x)", ["abs = np.square"]),
+    "comprehension": ("K = 1\ndef f(x): return [x * K for _ in range(2)]", ["K = 2"]),
+    "import": ("def f(x):\n from math import pi\n import numpy\n return numpy.ones(3) * pi", []),
+}
+
+
+def run(source):
+    scope = {"np": np, "types": types, "functools": functools, "collections": collections}
+    scope["__name__"] = "example"
+    exec(source, scope)
+    return scope
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_change_between_calls_is_seen(name):
+    source, changes = CHANGES[name]
+    scope = run(source)
+    traced = Interpreted(scope["f"])
+    for change in ["", *changes]:
+        exec(change, scope)
+        assert_same(traced(X), scope["f"](X))
+
+
+def test_a_changed_array_or_a_number_that_keeps_changing_needs_no_new_trace():
+    scope = run("W = np.ones(3)\nK = 0.5\ndef f(x): return x * W * K")
+    traced = Interpreted(scope["f"])
+    for step in range(10):
+        scope["W"], scope["K"] = np.full(3, float(step)), step / 2
+        assert_same(traced(X), scope["f"](X))
+    assert len(traced.programs) == 2
+
+
+@pytest.mark.parametrize(
+    "draw",
+    ["np.random.rand(3)", "rng.normal(size=3)", "normal(size=3)", "random.random()", "next(it)"],
+)
+def test_random_numbers_are_drawn_on_every_call(draw):
+    def results(wrap):
+        np.random.seed(0), random.seed(0)
+        scope = run(
+            "import random\nrng = np.random.default_rng(0)\nnormal = rng.normal\n"
+            f"it = iter(range(9))\ndef f(x): return x + {draw}"
+        )
+        function = wrap(scope["f"])
+        return [function(X) for _ in range(3)]
+
+    assert_same(results(Interpreted), results(lambda function: function))
+
+
+STATEFUL = {
+    "counter": "N = 0\ndef f(x):\n global N\n N += 1\n return x * N",
+    "counter in a helper": "N = [0]\ndef g(): N[0] += 1\ndef f(x):\n g()\n return x * N[0]",
+    "array": "S = np.zeros(3)\ndef f(x):\n S[:] = 0.5 * S + x\n return S * 2",
+    "rebound array": "S = np.zeros(3)\ndef f(x):\n global S\n S = S + x\n return S",
+    "history": "S = []\ndef f(x): S.append(x.sum())",
+    "dict": "S = {'m': np.zeros(3)}\ndef f(x):\n S['m'] = S['m'] + x\n S['last'] = x * 2",
+    "object": "class C:\n def f(self, x):\n  self.t += 1\n  self.m = self.m + x / self.t\n"
+    "  return self.m\nc = C()\nc.t, c.m = 0, np.zeros(3)\nf, S = c.f, vars(c)",
+    "closure": "def make():\n s = 0.0\n def f(x):\n  nonlocal s\n  s += x.sum()\n  return s\n"
+    " return f\nf = make()",
+}
+
+
+@pytest.mark.parametrize("name", STATEFUL)
+def test_state_that_the_function_keeps_advances_on_every_call(name):
+    ours, theirs = run(STATEFUL[name]), run(STATEFUL[name])
+    traced = Interpreted(ours["f"])
+    for step in range(4):
+        assert_same(traced(X + step), theirs["f"](X + step))
+        assert_same([ours.get(key) for key in "SN"], [theirs.get(key) for key in "SN"])
+
+
+def test_a_tally_counts_traces():
+    shapes, count = [], 0
+
+    def double(x):
+        nonlocal count
+        count += 1
+        shapes.append(x.shape)
+        return x * 2
+
+    traced = Interpreted(double)
+    for size in (3, 3, 4, 5, 3):
+        traced(np.ones(size))
+    assert (count, shapes) == (2, [(3,), (4,)])
+
+
+Pair = collections.namedtuple("Pair", "low high")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    scale: float
+    offset: np.ndarray
+
+
+def test_structures_go_in_and_come_out():
+    def function(pair, table, settings, *rest, flag=False, **more):
+        total = pair.low + table["a"][1] * settings.scale + settings.offset + rest[0] + more["k"]
+        return {"pair": Pair(total, -total), "list": [total.sum(), None, "text"], "flag": flag}
+
+    traced = Interpreted(function)
+    for scale in (1.0, 2.0, 3.0):
+        args = Pair(X, 1), {"a": [0, X * scale]}, Settings(scale, X), X
+        assert_same(traced(*args, flag=True, k=X), function(*args, flag=True, k=X))
+    assert len(traced.programs) == 1
+
+
+def test_an_object_can_be_returned():
+    traced = Interpreted(lambda x: Settings(2.0, x + 1))
+    for x in (X, X * 2):
+        assert_same(dataclasses.astuple(traced(x)), (2.0, x + 1))
+    assert len(traced.programs) == 1
+
+
+def test_a_container_that_is_passed_in_is_updated():
+    def step(params, state):
+        state["t"] += 1
+        state["m"] = 0.9 * state["m"] + params[0] / state["t"]
+        params[0] -= state["m"]
+        params.append(params.pop() * 2)
+
+    traced = Interpreted(step)
+    for t in range(4):
+        assert_matches(traced, step, [X.copy(), X * 2], {"t": t, "m": X * t})
+    assert len(traced.programs) == 2
+
+
+def test_types_and_builtins_are_seen_as_with_real_arrays():
+    def function(x, k):
+        facts = isinstance(x, np.ndarray), type(x) is np.ndarray, isinstance(k, float)
+        facts += x.dtype.type is np.float64, x.dtype == float, isinstance(x.sum(), np.floating)
+        return facts, x.astype(int) * math.sqrt(k) / len(x), math.exp(x[0]) + math.floor(x[1])
+
+    assert_matches(Interpreted(function), function, X, 2.0)
+
+
+def test_a_stand_in_that_escapes_is_an_error():
+    escaped = collections.deque()
+    Interpreted(lambda x: escaped.append(x))(X)
+    with pytest.raises(TraceError, match="no meaning outside"):
+        escaped[0] + 1
