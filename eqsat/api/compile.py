@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from eqsat.api.simplify import Options, Source, Request
+from eqsat.api.simplify import Options, Request, Source
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.errors import ArgumentError
 from eqsat.ir import Expr, declare, make, postorder, variables

@@ -9,6 +9,9 @@ from eqsat.ir.scalars import ON_INDEX
 # A size becomes symbolic because it varies, and only the large calls take long enough to matter.
 NOMINAL_SIZE = 1 << 16
 
+# Neighbouring tiles of a stencil both compute the rows between them: at most this many.
+MAX_HALO = 8
+
 VIEWS = frozenset(["slice", "transpose", "reshape", "broadcast_to"])
 
 _ON_SIZES = frozenset(["add", "sub", "neg", "mul", "min", "max"])

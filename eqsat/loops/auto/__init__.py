@@ -29,7 +29,7 @@ from eqsat.loops.transforms.lifetimes import lifetimes
 __all__ = ["auto_schedule"]
 
 # A nest with this many times less work than the heaviest is not worth the time to vectorise it.
-NEGLIGIBLE = 256
+NEGLIGIBLE = 512
 # Smaller buffers cost nothing to allocate.
 LEAST_REUSED_ELEMENTS = 1 << 12
 

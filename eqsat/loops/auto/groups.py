@@ -45,6 +45,7 @@ class Group:
                 widest = max(nest.accesses, key=lambda access: access.buffer_bytes)
                 step = max(widest.distance(loop), 1) * widest.item_bytes
                 least = max(least, int(LEAST_RUN_BYTES // step))
+            least = max(least, nest.crossing_rows(loop, nest.memory_order[-1]))
         return least
 
     def joined(self, nest: Nest) -> "Group | None":

@@ -14,6 +14,8 @@ from eqsat.ir.statements import For, Function, Let, Store
 from eqsat.loops.costs import index_value, nominal, nominal_count, operator_cost
 from eqsat.loops.indices import as_size
 
+CACHE_LINE_BYTES = 64
+CACHE_BYTES = 1 << 18
 # What a stride that is only known at run time is taken to exceed a packed one by.
 _GAP = 7
 
@@ -148,6 +150,19 @@ class Nest:
             return False
         steps = [(each.strides.get(outer, 0), each.strides.get(inner, 0)) for each in self.accesses]
         return all(small is not None and large == small * inner.count for large, small in steps)
+
+    def crossing_rows(self, loop: Loop, across: Loop) -> int:
+        """How many iterations of a loop to take together where `across` cuts its cache lines.
+
+        That is what happens in a transpose. Lines a power of two apart evict each other, and are
+        best used up at once.
+        """
+        for access in self.accesses:
+            gap = access.distance(across) * access.item_bytes
+            is_cut = CACHE_LINE_BYTES <= gap < math.inf and access.distance(loop) == 1
+            if is_cut and access.buffer_bytes > CACHE_BYTES and not self.depends(across, loop):
+                return 32 if gap % 1024 == 0 else max(32 // access.item_bytes, 4)
+        return 1
 
     @staticmethod
     def depends(loop: Loop, other: Loop) -> bool:

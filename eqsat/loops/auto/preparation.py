@@ -1,7 +1,8 @@
 """Steps that add nests, and so come before tiling: transposed copies and partial reductions."""
 
+from eqsat.ir.statements import For, walk
 from eqsat.loops import transforms
-from eqsat.loops.auto.nests import Loop, Nest, count_of
+from eqsat.loops.auto.nests import Access, Loop, Nest, count_of
 from eqsat.loops.auto.recorder import Recorder, names_of
 from eqsat.loops.auto.vector_axis import VectorAxis, choose_vector_axis
 from eqsat.loops.auto.vector_nest import arranged, streams_rows
@@ -17,17 +18,34 @@ ROWS_PER_PART = 512
 def prepare(recorder: Recorder, nest: Nest) -> str | None:
     """Return the name of the nest that merges this one's partial reductions, if it gets any."""
     axis = choose_vector_axis(nest, recorder.vector_bytes, may_copy=True)
-    for buffer, moved in {
-        a.buffer: a.indices.index(axis.loops[-1].counter) for a in axis.transposed
-    }.items():
-        order = [each for each in recorder.function.layout(buffer).order if each != moved]
-        name = recorder.fresh(f"{buffer.name}_t")
-        recorder.apply(transforms.cache_read, buffer.name, nest.name, (*order, moved), name=name)
+    for access in {access.buffer: access for access in axis.transposed}.values():
+        _transpose(recorder, nest, access, axis.loops[-1])
     if axis.transposed:
         nest = recorder.nest(nest.name)
         axis = choose_vector_axis(nest, recorder.vector_bytes, may_copy=False)
     part = _part_size(nest, axis)
     return _reduce_in_parts(recorder, nest, part) if part else None
+
+
+def _transpose(recorder: Recorder, nest: Nest, access: Access, vector: Loop) -> None:
+    """Read from a copy in which the lanes are neighbours."""
+    buffer, moved = access.buffer, access.indices.index(vector.counter)
+    order = [axis for axis in recorder.function.layout(buffer).order if axis != moved]
+    name = recorder.fresh(f"{buffer.name}_t")
+    recorder.apply(transforms.cache_read, buffer.name, nest.name, (*order, moved), name=name)
+    if nest.loops[0] in access.strides:
+        return
+    # Every row needs the whole copy, so it must not stand between nests that could share tiles.
+    stmts = recorder.function.body.stmts
+    loops = [stmt for stmt in stmts if isinstance(stmt, For)]
+    copy = loops[[loop.var.name for loop in loops].index(nest.name) - 1]
+    first = copy
+    for stmt in reversed(stmts[: stmts.index(copy)]):
+        if any(buffer in each.buffers for each in walk(stmt)):
+            break
+        first = stmt if isinstance(stmt, For) else first
+    if first is not copy:
+        recorder.apply(transforms.move, copy.var.name, first.var.name)
 
 
 def _part_size(nest: Nest, axis: VectorAxis) -> int | None:

@@ -36,6 +36,9 @@ class Recorder:
         self.apply(transforms.split, loop, factor, names=names)
         return names
 
+    def vectorize(self, loop: str, lanes: int = 0) -> None:
+        self.apply(transforms.vectorize, loop, *([lanes] if lanes else []))
+
     def reorder(self, old: Sequence[str], new: Sequence[str]) -> None:
         if list(old) != list(new):
             self.apply(transforms.reorder, *new)

@@ -84,6 +84,8 @@ def _longest(extent: Size, count: int, is_bounded: bool) -> Size:
 def _factor(group: Group, axis: Axis, target: int, below: Size) -> Size | None:
     loop, least = axis[group.heaviest], group.least_tile(axis)
     if isinstance(below, Expr):
+        if loop.count < ENOUGH_TILES and least == 1 and axis is not group.axes[-1]:
+            return 1
         share = size_expr(target) // make("max", [below, ONE])
         return make("max", [share, size_expr(least)])
     factor = max(target // max(below, 1), least, 1)
@@ -93,5 +95,6 @@ def _factor(group: Group, axis: Axis, target: int, below: Size) -> Size | None:
         return None
     # A factor that divides the extent leaves no short last tile to compile.
     unit = WIDEST_VECTOR if factor >= 4 * WIDEST_VECTOR else 8 if factor >= 16 else 1
+    unit = max(unit, min(1 << least.bit_length() - 1, WIDEST_VECTOR))
     choices = range(factor // unit * unit, max(factor // 2, least - 1, 0), -unit)
     return next((each for each in choices if loop.count % each == 0), factor // unit * unit)

@@ -1,13 +1,13 @@
 """Schedules one nest on one thread: loop order, the vector loop, and the blocks of long sums."""
 
+from typing import NamedTuple
+
 from eqsat.loops import transforms
-from eqsat.loops.auto.nests import Loop, Nest, count_of
+from eqsat.loops.auto.nests import CACHE_BYTES, CACHE_LINE_BYTES, Loop, Nest, count_of
 from eqsat.loops.auto.recorder import Recorder, names_of
 from eqsat.loops.auto.vector_axis import WIDEST_SHUFFLED_STRIDE, choose_vector_axis
 from eqsat.loops.rewriting import find_loop
 
-CACHE_LINE_BYTES = 64
-CACHE_BYTES = 1 << 18
 # The most terms that a float sum adds one after another. With these runs nested, its error stays
 # within that of NumPy's pairwise sum, which adds 16 in a row and then the halves.
 SERIAL_TERMS = 32
@@ -15,6 +15,9 @@ SERIAL_TERMS = 32
 ROWS_AT_ONCE = 8
 # The back end gives the total of a light loop this many registers, and a heavy one at least one.
 LIGHT_COST = 40
+
+# A loop's name, and the most iterations that it has, if that is known.
+_Counted = tuple[str, int | None]
 
 
 def arranged(recorder: Recorder, nest: Nest) -> Nest:
@@ -29,13 +32,13 @@ def arranged(recorder: Recorder, nest: Nest) -> Nest:
 
 def streams_rows(nest: Nest, run: list[Loop]) -> bool:
     """Whether a reduction across long rows should pass along them, and not down each column."""
-    return any(
-        access.distance(run[-1]) * access.item_bytes * count_of(run) > 4 * CACHE_LINE_BYTES
-        and access.distance(loop) > access.distance(run[-1])
-        and access.buffer_bytes > CACHE_BYTES
-        for access in nest.accesses
-        for loop in nest.reduced
-    )
+    for access in nest.accesses:
+        step = access.distance(run[-1])
+        rows = count_of([loop for loop in nest.reduced if access.distance(loop) > step])
+        is_long = step * access.item_bytes * count_of(run) > 4 * CACHE_LINE_BYTES
+        if is_long and rows > ROWS_AT_ONCE and access.buffer_bytes > CACHE_BYTES:
+            return True
+    return False
 
 
 def schedule_nest(recorder: Recorder, nest: Nest, *, may_stream: bool = True) -> None:
@@ -50,15 +53,15 @@ def schedule_nest(recorder: Recorder, nest: Nest, *, may_stream: bool = True) ->
 
 
 def schedule_scalar_nest(recorder: Recorder, nest: Nest) -> None:
-    _keep_in_registers(recorder, nest, [(loop.name, _most(loop)) for loop in nest.reduced])
+    _keep_in_registers(recorder, nest, _counted(nest.reduced))
 
 
-def _most(loop: Loop) -> int | None:
-    return loop.count if loop.is_bounded else None
+def _counted(loops: list[Loop]) -> list[_Counted]:
+    return [(loop.name, loop.count if loop.is_bounded else None) for loop in loops]
 
 
-def _is_short(loop: Loop) -> bool:
-    return isinstance(loop.extent, int) and loop.count <= WIDEST_SHUFFLED_STRIDE
+def _rounds(most: int | None, factor: int) -> int | None:
+    return None if most is None else -(-most // factor)
 
 
 def _inside(nest: Nest, loops: list[Loop], vector: Loop) -> list[Loop]:
@@ -73,88 +76,87 @@ def _inside(nest: Nest, loops: list[Loop], vector: Loop) -> list[Loop]:
     return inner if count_of(inner) <= 16 else []
 
 
-def _crossing(nest: Nest, loops: list[Loop], vector: Loop) -> tuple[Loop, int] | None:
-    """Find a loop that runs along the cache lines which the lanes cut across, as in a transpose."""
-    for access in nest.accesses:
-        is_far = CACHE_LINE_BYTES <= access.distance(vector) * access.item_bytes < 1 << 40
-        if is_far and access.buffer_bytes > CACHE_BYTES:
-            line = CACHE_LINE_BYTES // access.item_bytes
-            for loop in loops:
-                if access.distance(loop) == 1 and not Nest.depends(vector, loop):
-                    return loop, min(line, 16)
-    return None
+class _Order(NamedTuple):
+    """The loops outside the vector loop and inside it. 0 lanes leaves the width to the back end."""
+
+    outer: list[_Counted]
+    inner: list[_Counted]
+    lanes: int = 0
 
 
-def _around_vector(
-    recorder: Recorder, nest: Nest, loops: list[Loop], vector: Loop
-) -> tuple[list[tuple[str, int | None]], list[tuple[str, int | None]]]:
-    """Order loops around the vector loop. Return the outer and the inner, with their counts."""
+def _around_vector(recorder: Recorder, nest: Nest, loops: list[Loop], vector: Loop) -> _Order:
     others = [loop for loop in loops if loop is not vector]
     within = _inside(nest, others, vector)
-    outer = [(loop.name, _most(loop)) for loop in others if loop not in within]
-    inner = [(loop.name, _most(loop)) for loop in within]
-    order = names_of(loops)
-    if not within and (crossing := _crossing(nest, others, vector)):
-        loop, line = crossing
-        place, most = others.index(loop), _most(loop)
-        if most is not None and most <= line:
-            inner = [outer.pop(place)]
+    current = names_of(loops)
+    order = _Order(_counted([loop for loop in others if loop not in within]), _counted(within))
+    crossing = [loop for loop in others if nest.crossing_rows(loop, vector) > 1]
+    if crossing and not within:
+        # Each lane reads a line of its own, and the loop inside then uses those lines up.
+        loop, rows = crossing[0], nest.crossing_rows(crossing[0], vector)
+        ((name, most),), place = _counted([loop]), others.index(loop)
+        if most is not None and most <= rows:
+            inner = order.outer.pop(place)
         else:
-            halves = recorder.split(loop.name, line)
-            order[order.index(loop.name) : order.index(loop.name) + 1] = halves
-            outer[place], inner = (halves[0], most and -(-most // line)), [(halves[1], line)]
-    recorder.reorder(order, [*(n for n, _ in outer), vector.name, *(n for n, _ in inner)])
-    for loop in filter(_is_short, within):
-        recorder.apply(transforms.unroll, loop.name)
-    return outer, inner
+            halves = recorder.split(name, rows)
+            current[current.index(name) : current.index(name) + 1] = halves
+            order.outer[place], inner = (halves[0], _rounds(most, rows)), (halves[1], rows)
+        order = _Order(order.outer, [inner], recorder.vector_bytes // nest.item_bytes)
+    recorder.reorder(current, [name for name, _ in (*order.outer, (vector.name, 0), *order.inner)])
+    _unroll_short(recorder, within)
+    return order
+
+
+def _unroll_short(recorder: Recorder, loops: list[Loop]) -> None:
+    """Written out, the accesses to neighbouring elements share wide loads and stores."""
+    for loop in loops:
+        if loop.count <= WIDEST_SHUFFLED_STRIDE:
+            recorder.apply(transforms.unroll, loop.name)
 
 
 def _along_reduction(recorder: Recorder, nest: Nest, vector: Loop) -> None:
     """Each lane takes its share of one total."""
-    outer, inner = _around_vector(recorder, nest, nest.reduced, vector)
-    name, most = vector.name, _most(vector)
+    outer, inner, lanes = _around_vector(recorder, nest, nest.reduced, vector)
+    ((name, most),) = _counted([vector])
     if nest.sums_floats:
-        registers = 4 if nest.operator_cost <= LIGHT_COST else 1
+        registers = 4 if nest.operator_cost <= LIGHT_COST and not lanes else 1
         block = SERIAL_TERMS * registers * recorder.vector_bytes // nest.item_bytes
         if inner:
             recorder.apply(transforms.accumulate, inner[0][0])
         if most is None or most > block:
             blocks, name = recorder.split(name, block)
-            outer.append((blocks, most and -(-most // block)))
+            outer.append((blocks, _rounds(most, block)))
     _keep_in_registers(recorder, nest, outer)
-    recorder.apply(transforms.vectorize, name)
+    recorder.vectorize(name, lanes)
 
 
 def _along_results(recorder: Recorder, nest: Nest, vector: Loop, may_stream: bool) -> None:
     """Each lane computes results of its own."""
-    _, inner = _around_vector(recorder, nest, nest.kept, vector)
+    _, inner, lanes = _around_vector(recorder, nest, nest.kept, vector)
     if not inner and may_stream and streams_rows(nest, [vector]):
         _stream_rows(recorder, nest, vector)
     else:
+        _unroll_short(recorder, _inside(nest, nest.reduced, vector))
         schedule_scalar_nest(recorder, nest)
-    recorder.apply(transforms.vectorize, vector.name)
+    recorder.vectorize(vector.name, lanes)
 
 
 def _stream_rows(recorder: Recorder, nest: Nest, vector: Loop) -> None:
     """Move the reduced loops outside the vector loop, but for a few rows at a time."""
     rows = recorder.flatten(names_of(nest.reduced))
-    count = count_of(nest.reduced)
-    if count <= ROWS_AT_ONCE and not nest.is_scan:
-        recorder.apply(transforms.accumulate, rows)
-        return
     if len(find_loop(recorder.function, vector.name).body.stmts) > 1:
         start = recorder.fresh(f"{vector.name}_start")
         recorder.apply(transforms.distribute, vector.name, name=start)
-        recorder.apply(transforms.vectorize, start)
-    if not nest.is_scan:
-        is_long_sum = nest.sums_floats and count > ROWS_AT_ONCE * SERIAL_TERMS
-        rows, few = recorder.split(rows, ROWS_AT_ONCE * (2 if is_long_sum else 1))
-    recorder.apply(transforms.reorder, rows, vector.name)
-    if not nest.is_scan:
-        recorder.apply(transforms.accumulate, few)
+        recorder.vectorize(start)
+    if nest.is_scan:
+        recorder.apply(transforms.reorder, rows, vector.name)
+        return
+    is_long_sum = nest.sums_floats and count_of(nest.reduced) > ROWS_AT_ONCE * SERIAL_TERMS
+    blocks, few = recorder.split(rows, ROWS_AT_ONCE * (2 if is_long_sum else 1))
+    recorder.apply(transforms.reorder, blocks, vector.name)
+    recorder.apply(transforms.accumulate, few)
 
 
-def _keep_in_registers(recorder: Recorder, nest: Nest, loops: list[tuple[str, int | None]]) -> None:
+def _keep_in_registers(recorder: Recorder, nest: Nest, loops: list[_Counted]) -> None:
     """Give reduced loops, outermost first, totals of their own: enough that no sum runs long."""
     if nest.is_scan or not loops:
         return
@@ -168,6 +170,6 @@ def _keep_in_registers(recorder: Recorder, nest: Nest, loops: list[tuple[str, in
             if most is None or most > SERIAL_TERMS * 3 // 2:
                 name, block = recorder.split(name, SERIAL_TERMS)
                 recorder.apply(transforms.accumulate, block)
-                most = most and -(-most // SERIAL_TERMS)
+                most = _rounds(most, SERIAL_TERMS)
         terms, inside = terms * (most or SERIAL_TERMS), name
     recorder.apply(transforms.accumulate, inside or loops[0][0])

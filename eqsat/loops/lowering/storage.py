@@ -8,10 +8,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from eqsat.ir import DType, Expr, Shape, can_fail, make, postorder, var
+from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, can_fail, make, postorder, var
 from eqsat.ir.sizes import canonical
 from eqsat.ir.statements import ExternalCall
-from eqsat.loops.costs import VIEWS, nominal_count, operator_cost
+from eqsat.loops.costs import MAX_HALO, VIEWS, nominal_count, operator_cost
 from eqsat.loops.lowering.elements import (
     Element,
     Indices,
@@ -23,9 +23,10 @@ from eqsat.loops.lowering.elements import (
 from eqsat.loops.lowering.spaces import Space, Spaces
 from eqsat.loops.names import Names
 
-# What storing one element costs, in additions: in cache, and in a temporary that has to be
-# allocated, written to memory and read back. A buffer's own loop nest costs too.
+# What storing one element costs, in additions: in the first cache, in a larger one, and in a
+# temporary that has to be allocated as well. A buffer's own loop nest costs too.
 CACHED_ELEMENT_COST = 3
+NEARBY_ELEMENT_COST = 10
 MEMORY_ELEMENT_COST = 120
 NEST_COST = 64
 CACHED_ELEMENTS = 1 << 15
@@ -98,12 +99,15 @@ class StoragePlan:
         self.returned = [self._new_buffer("out", result.dtype, result.shape) for result in results]
         last: list[Job] = []
         for result, buffer in zip(results, self.returned, strict=True):
-            if result.args and result.op != "external" and result not in self.buffers:
+            if result.args and result not in self.buffers:
                 self.buffers[result] = buffer
             else:
                 last.append(Assignment(buffer, result))
         last += [job for param, term in updates.items() for job in self._update(param, term)]
         self._request(last)
+        # The only result is written after everything else, so till then its buffer is spare.
+        is_spare = len(results) == 1 and not last and results[0].op in ELEMENTWISE
+        self._spare = self.returned[0] if is_spare else None
         jobs_of = {node: self._visit(node) for node in reversed(nodes) if node.args}
         self.jobs = [job for node in nodes for job in jobs_of.get(node, ())] + last
 
@@ -123,12 +127,16 @@ class StoragePlan:
         if node not in self.buffers:
             if not reads and node not in self._passed_out:
                 return []
-            if not self._should_store(node, reads):
+            spare = self._spare if self._fits_spare(node, reads) else None
+            if not self._should_store(node, reads, has_room=spare is not None):
                 self._pass_on(node, reads)
                 return []
-            if node.op == "external":
-                return self._external(node)
-            self.buffers[node] = self._new_buffer(_stem(node), node.dtype, node.shape)
+            if spare is not None:
+                self.buffers[node], self._spare = spare, None
+            elif node.op != "external":
+                self.buffers[node] = self._new_buffer(_stem(node), node.dtype, node.shape)
+        if node.op == "external":
+            return self._external(node)
         jobs = self._assignments(node, self.buffers[node])
         self._request(jobs)
         self._pass_on(node, self._reads.pop(node, {}))
@@ -136,12 +144,15 @@ class StoragePlan:
 
     def _external(self, node: Expr) -> list[Job]:
         """Plan the call once for all its results; the first job of it to come up makes it."""
-        external, number = node.attrs
+        external = node.attrs[0]
         key = (external, node.args)
         if key not in self._called:
             stem = external.name if external.name.isidentifier() else "result"
-            self._called[key] = tuple(self._new_buffer(stem, *each) for each in external.results)
-        self.buffers[node] = self._called[key][number]
+            parts = [make(node.op, node.args, (external, k)) for k in range(len(external.results))]
+            for part in parts:
+                if part not in self.buffers:
+                    self.buffers[part] = self._new_buffer(stem, part.dtype, part.shape)
+            self._called[key] = tuple(self.buffers[part] for part in parts)
         self._passed_out.update(viewed(arg) for arg in node.args)
         return [ExternalCall(external, node.args, self._called[key])]
 
@@ -203,10 +214,22 @@ class StoragePlan:
                 anywhere = (self._opaque,) * node.args[0].ndim
                 self._add(node.args[0], _Read(space, depth, anywhere), demand)
 
-    def _should_store(self, node: Expr, reads: Mapping[_Read, _Demand]) -> bool:
+    def _fits_spare(self, node: Expr, reads: Mapping[_Read, _Demand]) -> bool:
+        """Whether a large node could wait in the result's buffer, to be overwritten in place."""
+        spare = self._spare
+        if spare is None or (node.dtype, node.shape) != (spare.dtype, spare.shape):
+            return False
+        if node.op == "external":
+            is_large = len(node.attrs[0].results) == 1
+        else:
+            is_large = node.op in ELEMENTWISE and not _is_cached(node, reads)
+        own = self._spaces.covering(node.shape)
+        return is_large and all((read.space, read.indices) == own for read in reads)
+
+    def _should_store(self, node: Expr, reads: Mapping[_Read, _Demand], *, has_room: bool) -> bool:
         if needs_loop(node) or node in self._forced or node in self._passed_out:
             return True
-        if node.op in VIEWS or node.op == "diagonal" or node in self._lazy:
+        if node.op in VIEWS or node.op == "diagonal" or node in self._lazy or _is_subscript(node):
             return False
         if has_regions(node):
             nested = max(demand.regions for demand in reads.values())
@@ -220,13 +243,19 @@ class StoragePlan:
         cost, operators = _formula_cost(node)
         if operators * (len(reads) - 1) > MAX_COPIED_OPERATORS:
             return True
-        is_cached = size <= CACHED_ELEMENTS or repeats > 16 * size or _is_read_by_rows(reads)
-        price = CACHED_ELEMENT_COST if is_cached else MEMORY_ELEMENT_COST
+        if _is_cached(node, reads) or repeats > 16 * size:
+            price = CACHED_ELEMENT_COST
+        elif has_room or _is_read_by_rows(reads, halo=MAX_HALO):
+            price = NEARBY_ELEMENT_COST
+        else:
+            price = MEMORY_ELEMENT_COST
         return cost * repeats > price * size + NEST_COST
 
 
 def viewed(node: Expr) -> Expr:
-    """Return the node of which this one is a view."""
+    """Return the node of which this one is a view. A scalar is passed by value, and is no view."""
+    if not node.shape:
+        return node
     while node.op in VIEWS:
         node = node.args[0]
     return node
@@ -234,8 +263,8 @@ def viewed(node: Expr) -> Expr:
 
 def with_viewed(node: Expr, base: Expr) -> Expr:
     """Return the same view of another node."""
-    views = []
-    while node.op in VIEWS:
+    views, source = [], viewed(node)
+    while node is not source:
         views.append(node)
         node = node.args[0]
     for view in reversed(views):
@@ -259,12 +288,27 @@ def _joined_parts(node: Expr, buffer: Expr) -> list[Job]:
     return jobs
 
 
-def _is_read_by_rows(reads: Mapping[_Read, _Demand]) -> bool:
-    """Whether every nest reads row i only in its own row i: fusion then needs one row of it."""
-    return all(
-        next((index for index in read.indices if index.op != "const"), None) is demand.row
-        for read, demand in reads.items()
-    )
+def _is_subscript(node: Expr) -> bool:
+    """Whether a node is a subscript or a count. In a buffer, it would turn a run into a gather."""
+    is_count = node.op == "ramp" or (node.op == "cast" and node.args[0].op == "ramp")
+    return bool(node.shape) and (node.dtype is DType.INDEX or is_count) and not node.dtype.is_float
+
+
+def _is_cached(node: Expr, reads: Mapping[_Read, _Demand]) -> bool:
+    return nominal_count(node.shape) <= CACHED_ELEMENTS or _is_read_by_rows(reads)
+
+
+def _is_read_by_rows(reads: Mapping[_Read, _Demand], halo: int = 0) -> bool:
+    """Whether row i of every nest reads only rows i to i + halo, so that a few rows will do."""
+    for read, demand in reads.items():
+        row = next((index for index in read.indices if index.op != "const"), None)
+        if row is None or demand.row is None:
+            return False
+        if row is not demand.row:
+            line = read.space.ranges.line(row, demand.row) if halo else None
+            if line is None or line.slope != 1 or line.rest not in range(halo + 1):
+                return False
+    return True
 
 
 def _formula_cost(node: Expr) -> tuple[float, int]:
@@ -276,10 +320,9 @@ def _formula_cost(node: Expr) -> tuple[float, int]:
     while pending and operators <= MAX_COPIED_OPERATORS:
         part = pending.pop()
         if not part.args or needs_loop(part):
-            cost += 0.5 * bool(part.shape)
             continue
-        share = min(nominal_count(part.shape) / size, 1)
-        cost += operator_cost(part) * share
+        loads = sum(bool(arg.shape) and (not arg.args or needs_loop(arg)) for arg in part.args)
+        cost += (operator_cost(part) + loads / 2) * min(nominal_count(part.shape) / size, 1)
         operators += part.op not in VIEWS
         pending += [arg for arg in part.args if arg not in seen]
         seen.update(part.args)

@@ -151,6 +151,24 @@ def fuse(function: Function, *loops: str) -> Function:
     return with_replaced(function, paths[0][:-1], *before, *allocations, fused, *after)
 
 
+def move(function: Function, loop: str, before: str) -> Function:
+    """Run a loop just before an earlier one of the same block, with the buffers that it needs."""
+    path, anchor = path_to_loop(function, loop), path_to_loop(function, before)
+    stmts = path[-2].children
+    position = {id(stmt): place for place, stmt in enumerate(stmts)}
+    start, stop = position.get(id(anchor[-1])), position[id(path[-1])]
+    if start is None or start >= stop:
+        raise ScheduleError(f"{before} is not an earlier loop in the block of {loop}")
+    needed = used_by(path[-1])
+    passed = stmts[start:stop]
+    carried = [s for s in passed if not isinstance(s, For) and not needed.isdisjoint(s.binds)]
+    if not all(isinstance(stmt, Allocate) for stmt in carried):
+        raise ScheduleError(f"cannot move {loop} before {before}: it uses a value named after that")
+    rest = [stmt for stmt in passed if stmt not in carried]
+    order = [*stmts[:start], *carried, path[-1], *rest, *stmts[stop + 1 :]]
+    return with_replaced(function, path[:-1], *order)
+
+
 def distribute(function: Function, loop: str, at: int = -1, *, name: str | None = None) -> Function:
     """Move the statements before number `at` of a loop's body to a loop `name` of their own."""
     path = path_to_loop(function, loop)
