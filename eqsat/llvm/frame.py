@@ -17,6 +17,7 @@ from eqsat.llvm.status import Statuses
 from eqsat.llvm.writer import Writer
 
 if TYPE_CHECKING:
+    from eqsat.llvm.divergence import Survivors
     from eqsat.llvm.stores import Accumulator, StridedStore
 
 # `hooks` begins with the address of the entry and the function that raises a failure.
@@ -61,6 +62,7 @@ class VectorLoop:
     loaded: frozenset[Region]
     mask: Value | None = None
     accumulators: dict[tuple[Any, ...], Accumulator] = field(default_factory=dict)
+    survivors: list[Survivors] = field(default_factory=list)
     # Whether some access would be slow or bulky under a mask.
     resists_masks: bool = False
 

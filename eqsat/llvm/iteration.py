@@ -4,13 +4,15 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
-from eqsat.ir.statements import Call, For, Primitive, Stmt, walk
+from eqsat.ir.statements import Block, Call, For, Primitive, Stmt, walk
 from eqsat.llvm.arithmetic import Linear, scalar_index
 from eqsat.llvm.buffers import Buffer, Region
 from eqsat.llvm.frame import Frame
 from eqsat.llvm.ranges import Range
 from eqsat.llvm.status import PYTHON_ERROR
 from eqsat.llvm.writer import Placed
+
+WriteBody = Callable[[Frame, Block], None]
 
 _POLL = "eqsat_is_interrupted"
 _POLLING_PERIOD = 1 << 24
@@ -42,6 +44,15 @@ def iterate(
             multiple_of = math.gcd(start.multiple_of, step)
             iteration(scalar_index(Placed(position, writer.depth, bounds, None, multiple_of)))
         afterwards()
+
+
+def write_scalar_iteration(frame: Frame, body: Block, write: WriteBody, done: str) -> None:
+    """Run a loop's body once. `done` is where a `Break` goes."""
+    following = frame.writer.label("next")
+    frame.jumps.append((done, following))
+    write(frame, body)
+    frame.jumps.pop()
+    frame.writer.goto(following)
 
 
 def poll_signals(frame: Frame) -> None:

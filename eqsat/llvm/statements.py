@@ -24,14 +24,25 @@ from eqsat.ir.statements import (
 )
 from eqsat.llvm import entry
 from eqsat.llvm.allocation import allocate, free
-from eqsat.llvm.arithmetic import Linear, number
+from eqsat.llvm.arithmetic import Linear, lanes_of, number
 from eqsat.llvm.calls import end_callee, return_to_caller, start_callee, write_call
-from eqsat.llvm.elementwise import Value
-from eqsat.llvm.elementwise.instructions import any_lane
-from eqsat.llvm.expressions import evaluate, evaluate_sizes, with_bounds
+from eqsat.llvm.divergence import (
+    jumps_out,
+    write_after_jump,
+    write_divergent_loop,
+    write_jump,
+    write_masked,
+)
+from eqsat.llvm.expressions import evaluate, with_bounds
 from eqsat.llvm.externals import write_external_call
 from eqsat.llvm.frame import Frame, Program
-from eqsat.llvm.iteration import counter_range, iterate, poll_signals, repeated
+from eqsat.llvm.iteration import (
+    counter_range,
+    iterate,
+    poll_signals,
+    repeated,
+    write_scalar_iteration,
+)
 from eqsat.llvm.parallel_loops import can_share, write_parallel_loop
 from eqsat.llvm.primitives import write_primitive
 from eqsat.llvm.stores import flush, store
@@ -81,8 +92,7 @@ def write_block(frame: Frame, body: Block) -> None:
 def _write_statement(frame: Frame, stmt: Stmt) -> None:
     match stmt:
         case Block(stmts):
-            for each in stmts:
-                _write_statement(frame, each)
+            _write_in_order(frame, stmts)
             for variable in (variable for each in stmts for variable in each.binds):
                 frame.names.pop(variable, None)
         case Let(variable, value):
@@ -100,6 +110,14 @@ def _write_statement(frame: Frame, stmt: Stmt) -> None:
             _write_control(frame, stmt)
 
 
+def _write_in_order(frame: Frame, stmts: tuple[Stmt, ...]) -> None:
+    for position, stmt in enumerate(stmts, 1):
+        _write_statement(frame, stmt)
+        if frame.vector and jumps_out(stmt):
+            write_after_jump(frame, Block(stmts[position:]), write_block)
+            return
+
+
 def _write_control(frame: Frame, stmt: Stmt) -> None:
     writer = frame.writer
     match stmt:
@@ -108,10 +126,14 @@ def _write_control(frame: Frame, stmt: Stmt) -> None:
                 free(frame, owner)
         case If(condition, then, otherwise):
             _write_if(frame, condition, then, otherwise)
+        case While() if frame.vector:
+            write_divergent_loop(frame, stmt, [], write_block)
+        case Break() | Continue() if frame.vector:
+            write_jump(frame, stmt)
         case While(body):
             done = writer.label("done")
             with writer.loop() as top, repeated(frame, stmt):
-                _write_iteration(frame, body, done)
+                write_scalar_iteration(frame, body, write_block, done)
                 poll_signals(frame)
                 writer.line(f"br label %{top}")
                 writer.start(done)
@@ -134,24 +156,22 @@ def _write_control(frame: Frame, stmt: Stmt) -> None:
 def _write_if(frame: Frame, condition: Expr, then: Block, otherwise: Block) -> None:
     holds = frame.arithmetic.value(evaluate(frame, [condition])[0])
     if holds.lanes > 1:
-        _write_masked(frame, holds, then)
-        _write_masked(frame, ~holds, otherwise)
+        write_masked(frame, holds, then, write_block)
+        write_masked(frame, ~holds, otherwise, write_block)
     else:
         frame.writer.either(
             holds, lambda: write_block(frame, then), lambda: write_block(frame, otherwise)
         )
 
 
-def _write_masked(frame: Frame, lanes: Value, body: Block) -> None:
-    if body.stmts:
-        mask = lanes if frame.mask is None else lanes & frame.mask
-        with frame.writer.when(any_lane(mask)), frame.masked(mask):
-            write_block(frame, body)
-
-
 def _write_for(frame: Frame, loop: For) -> None:
     """A loop that cannot run as its kind asks runs serially, which means the same."""
-    start, stop = evaluate_sizes(frame, [loop.start, loop.stop])
+    start, stop = ends = evaluate(frame, [loop.start, loop.stop])
+    if frame.vector and (max(map(lanes_of, ends)) > 1 or jumps_out(loop.body)):
+        flush(frame)
+        write_divergent_loop(frame, loop, ends, write_block)
+        return
+    assert isinstance(start, Linear) and isinstance(stop, Linear)
     if loop.kind is LoopKind.UNROLLED and (counts := _unrolled_counts(loop, start, stop)):
         for count in counts:
             frame.names[loop.var] = number(count)
@@ -174,8 +194,7 @@ def _unrolled_counts(loop: For, start: Linear, stop: Linear) -> range | None:
     if start.constant is None or stop.constant is None:
         return None
     fits = (stop.constant - start.constant) * _unrolled_size(loop.body) <= MOST_UNROLLED
-    jumps = any(isinstance(stmt, Break | Continue) for stmt in walk(loop.body))
-    return range(start.constant, stop.constant) if fits and not jumps else None
+    return range(start.constant, stop.constant) if fits and not jumps_out(loop.body) else None
 
 
 def _unrolled_size(stmt: Stmt) -> int:
@@ -191,15 +210,7 @@ def _write_serial_loop(frame: Frame, loop: For, start: Linear, stop: Linear) -> 
 
     def iteration(position: Linear) -> None:
         frame.names[loop.var] = position
-        _write_iteration(frame, loop.body, done)
+        write_scalar_iteration(frame, loop.body, write_block, done)
 
     iterate(frame, loop, start, stop, counter_range(loop, start, stop), iteration)
     frame.writer.goto(done)
-
-
-def _write_iteration(frame: Frame, body: Block, done: str) -> None:
-    following = frame.writer.label("next")
-    frame.jumps.append((done, following))
-    write_block(frame, body)
-    frame.jumps.pop()
-    frame.writer.goto(following)

@@ -1,15 +1,30 @@
 """Runs the iterations of a loop side by side, one to a lane."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from eqsat.ir import DType, Expr, postorder
-from eqsat.ir.statements import Allocate, Block, For, Free, If, Let, Raise, Stmt, Store, walk
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    Break,
+    Continue,
+    For,
+    Free,
+    If,
+    Let,
+    Raise,
+    Stmt,
+    Store,
+    While,
+    walk,
+)
 from eqsat.llvm.arithmetic import Linear, across, number
 from eqsat.llvm.buffers import Buffer, Region
+from eqsat.llvm.divergence import write_vector_iteration
 from eqsat.llvm.elementwise.instructions import resize
 from eqsat.llvm.frame import Frame, VectorLoop
 from eqsat.llvm.host import host_vector_bytes
-from eqsat.llvm.iteration import counter_range, iterate
+from eqsat.llvm.iteration import WriteBody, counter_range, iterate, write_scalar_iteration
 from eqsat.llvm.ranges import Range
 from eqsat.llvm.stores import finish_reductions
 from eqsat.llvm.vectors import lane_numbers
@@ -20,25 +35,25 @@ MOST_LANES = 256
 # than this has enough independent work of its own.
 _MOST_OPERATIONS = {4: 80, 2: 600}
 
-WriteBody = Callable[[Frame, Block], None]
+_VECTORIZABLE = (Block, Let, Store, For, While, Break, Continue, If, Allocate, Free, Raise)
 
 
 def can_vectorize(loop: For) -> bool:
-    """Whether all lanes take the same path through the body, masked `If`s aside."""
+    """Whether the body calls nothing, stays in its function, and has sizes that all lanes share."""
     varying = {loop.var}
 
     def varies(exprs: list[Expr]) -> bool:
         return any(node.op == "var" and node in varying for node in postorder(exprs))
 
     for stmt in walk(loop.body):
-        if not isinstance(stmt, Block | Let | Store | For | If | Allocate | Free | Raise):
+        if not isinstance(stmt, _VECTORIZABLE):
             return False
         if any(node.args and node.shape for node in postorder(stmt.reads)):
             return False
         sizes = [size for each in stmt.binds for size in each.shape if isinstance(size, Expr)]
-        if varies(stmt.reads if isinstance(stmt, For) else sizes):
+        if varies(sizes):
             return False
-        if isinstance(stmt, Allocate) or (isinstance(stmt, Let) and varies(stmt.reads)):
+        if isinstance(stmt, Allocate) or (isinstance(stmt, Let | For) and varies(stmt.reads)):
             varying.update(stmt.binds)
     return True
 
@@ -87,7 +102,10 @@ def _write_lanes(
         if written and masked:
             remaining = resize(frame.scalar(stop) - frame.scalar(position), DType.INT32)
             written.mask = lane_numbers(frame.writer, DType.INT32, lanes) < remaining.splat(lanes)
-        body(frame, loop.body)
+        if written:
+            write_vector_iteration(frame, loop.body, body)
+        else:
+            write_scalar_iteration(frame, loop.body, body, "")
         frame.vector = None
 
     def afterwards() -> None:
@@ -109,16 +127,19 @@ def _loaded(frame: Frame, loop: For) -> frozenset[Region]:
     return frozenset(each.region for each in named if isinstance(each, Buffer))
 
 
-def _dtypes(stmt: Stmt) -> Iterator[DType]:
-    """The types that a statement holds in vectors. Indices mostly stay scalar, or narrow."""
+def _dtypes(stmt: Stmt, counter: Expr) -> Iterator[DType]:
+    """The types that a statement holds in vectors. An index stays scalar unless data gives it."""
     for node in postorder([*stmt.reads, *stmt.buffers]):
         in_memory = node.op == "load" or node in stmt.buffers
-        if in_memory or (node.args and node.dtype is not DType.INDEX):
+        from_data = (
+            node.op == "cast" and node.dtype is DType.INDEX and counter in postorder(node.args)
+        )
+        if in_memory or from_data or (node.args and node.dtype is not DType.INDEX):
             yield node.dtype
 
 
 def _register_lanes(loop: For) -> int:
-    dtypes = {dtype for stmt in walk(loop.body) for dtype in _dtypes(stmt)}
+    dtypes = {dtype for stmt in walk(loop.body) for dtype in _dtypes(stmt, loop.var)}
     # The 16-bit floats are computed in float32.
     widths = [max(dtype.bits, 32 * dtype.is_float) // 8 for dtype in dtypes]
     return host_vector_bytes() // max(widths, default=8)

@@ -58,9 +58,18 @@ class Nest:
             head = f"{pad}if {self.condition()}:"
             return [head, *self.block(depth + 1), f"{pad}else:", *self.block(depth + 1)]
         else:
-            header = self.random.choice(["range(k)", "range(2)", "unrolled(3)"])
+            header = self.random.choice(
+                ["range(k)", "range(2)", "unrolled(3)", "range(i % 2, i % 5)"]
+            )
             self.indices.append(name)
             lines = [f"{pad}for {name} in {header}:", *self.block(depth + 1)]
+            if self.random.random() < 0.4:
+                jump = "break" if header.startswith("range") and self.names % 2 else "continue"
+                lines += [
+                    f"{pad}    if {self.condition()}:",
+                    f"{pad}        {jump}",
+                    *self.block(depth + 1),
+                ]
             self.indices.remove(name)
             return lines
         return [pad + line]

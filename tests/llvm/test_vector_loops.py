@@ -207,14 +207,36 @@ def test_flattened_subscripts_are_contiguous():
     assert re.search(r"load <\d+ x float>", kernel.llvm_ir)
 
 
-def test_a_loop_whose_lanes_part_ways_still_runs():
+def test_lanes_that_part_ways():
     text = """
-        def f(x: int64[n]):
+        def f(x: int64[n], total: int64[1]):
             for i in vector(n):
                 if x[i] == 3:
                     continue
-                for j in range(i):
-                    x[i] = x[i] + int64(j)
+                for j in range(index(x[i]), i):
+                    if j % 3 == 0:
+                        continue
+                    reduce_add(total[0], int64(j))
+                    if j == 17:
+                        break
+                while True:
+                    if x[i] < 2:
+                        break
+                    x[i] = where(x[i] % 2 == 0, x[i] // 2, 3 * x[i] + 1)
+                    reduce_add(total[0], 1)
+                x[i] = x[i] + int64(i)
+    """
+    kernel = assert_agrees(text, *[(whole_numbers(n, "i8"), np.zeros(1, "i8")) for n in (3, 39)])
+    assert re.search(r"load <\d+ x i64>", kernel.llvm_ir)
+
+
+def test_a_loop_that_cannot_be_vectorised_still_runs():
+    text = """
+        def f(x: int64[n]):
+            for i in vector(n):
+                scratch = allocate(int64[i + 1])
+                scratch[i] = x[i]
+                x[i] = scratch[i] + 1
     """
     assert_agrees(text, (whole_numbers(19, "i8"),))
 
