@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from eqsat.api.jit import jit as jit
     from eqsat.api.simplify import explain as explain
     from eqsat.api.simplify import simplify as simplify
+    from eqsat.interop import from_sympy as from_sympy
+    from eqsat.interop import to_c as to_c
+    from eqsat.interop import to_sympy as to_sympy
     from eqsat.ir import Expr as Expr
     from eqsat.ir import evaluate as evaluate
     from eqsat.ir import parse as parse
@@ -27,10 +30,13 @@ _EXPORTS = {
     "equivalent": "eqsat.api.equivalence",
     "evaluate": "eqsat.ir",
     "explain": "eqsat.api.simplify",
+    "from_sympy": "eqsat.interop",
     "jit": "eqsat.api.jit",
     "load_rules": "eqsat.rulefile",
     "parse": "eqsat.ir",
     "simplify": "eqsat.api.simplify",
+    "to_c": "eqsat.interop",
+    "to_sympy": "eqsat.interop",
     "var": "eqsat.ir",
 }
 _SUBMODULES = ("ops", "testing")

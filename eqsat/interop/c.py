@@ -1,0 +1,135 @@
+"""Prints index expressions as C, where `/` and `%` truncate."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from eqsat.arith import Facts
+from eqsat.errors import ArgumentError, LimitError
+from eqsat.ir import DType, Expr, as_condition, postorder
+from eqsat.ir.parser import lookup_in, read_text
+
+MAX_LENGTH = 1_000_000
+
+_CONDITIONAL, _OR, _AND, _BITS, _COMPARE, _SUM, _PRODUCT, _UNARY = range(8)
+_INFIX = {
+    "add": ("+", _SUM), "sub": ("-", _SUM), "mul": ("*", _PRODUCT),
+    "trunc_div": ("/", _PRODUCT), "trunc_mod": ("%", _PRODUCT),
+    "lt": ("<", _COMPARE), "le": ("<=", _COMPARE), "gt": (">", _COMPARE), "ge": (">=", _COMPARE),
+    "eq": ("==", _COMPARE), "ne": ("!=", _COMPARE), "and": ("&&", _AND), "or": ("||", _OR),
+    "bit_and": ("&", _BITS), "bit_or": ("|", _BITS), "bit_xor": ("^", _BITS),
+    "rshift": (">>", _BITS),
+}  # fmt: skip
+_PREFIX = {"neg": "-", "invert": "~", "not": "!"}
+_RESERVED = """alignas alignof asm auto bool case char const constexpr default do double enum extern
+    false float goto inline int int64_t long nullptr register restrict short signed sizeof static
+    static_assert struct switch thread_local true typedef typeof union unsigned void volatile"""
+
+
+class _C(NamedTuple):
+    """C text. It `is_wide` if C computes it in 64 bits, unlike a small literal or a comparison."""
+
+    text: str
+    precedence: int
+    is_wide: bool
+
+    def above(self, precedence: int) -> str:
+        return self.text if self.precedence > precedence else f"({self.text})"
+
+    def widened(self) -> "_C":
+        return self if self.is_wide else _C(f"(int64_t){self.above(_PRODUCT)}", _UNARY, True)
+
+
+def to_c(expr: Expr, assume: Iterable[Expr | str] = ()) -> str:
+    """Return an index or bool expression as a C expression over `int64_t` variables.
+
+    `//` and `%` become C's own operators where bounds or `assume` show that the operands' signs
+    agree, and get a correction elsewhere. Every intermediate value must fit in 64 bits.
+    """
+    if not isinstance(expr, Expr):
+        raise ArgumentError(f"to_c takes an expression, not {type(expr).__name__}")
+    lookup = lookup_in(expr.vars)
+    stated = [read_text(fact, lookup, {}) if isinstance(fact, str) else fact for fact in assume]
+    facts = Facts([as_condition(fact, "an assumption") for fact in stated])
+    texts: dict[Expr, _C] = {}
+    for node in postorder([expr]):
+        if node.shape or node.dtype not in (DType.INDEX, DType.BOOL):
+            raise ArgumentError(f"to_c prints scalar indices and conditions, unlike `{node}`")
+        texts[node] = _print(node, [texts[arg] for arg in node.args], facts)
+        if len(texts[node].text) > MAX_LENGTH:
+            raise LimitError(f"the C expression would have over {MAX_LENGTH:,} characters")
+    return texts[expr].text
+
+
+def _print(node: Expr, operands: list[_C], facts: Facts) -> _C:
+    match node.op, operands:
+        case "var", _:
+            if node.name in _RESERVED.split():
+                raise ArgumentError(f"{node.name} is a reserved word in C")
+            return _C(node.name, _UNARY, node.dtype is DType.INDEX)
+        case "const", _:
+            return _literal(int(node.value))
+        case op, [operand] if op in _PREFIX:
+            return _prefix(op, operand)
+        case op, [left, right] if op in _INFIX:
+            return _infix(op, left, right)
+        case "floordiv" | "mod", [left, right]:
+            return _floored(node, left, right, facts)
+        case "min" | "max", [left, right]:
+            return _choice(_infix("lt" if node.op == "min" else "gt", left, right), left, right)
+        case "abs", [operand]:
+            return _choice(_infix("lt", operand, _ZERO), _prefix("neg", operand), operand)
+        case "lshift", [left, right]:  # C leaves the left shift of a negative value undefined
+            return _infix("mul", left, _C(f"(int64_t)1 << {right.above(_PRODUCT)}", _BITS, True))
+        case "where", _:
+            return _choice(*operands)
+        case "cast", [operand]:
+            return operand if node.args[0].dtype is DType.BOOL else _infix("ne", operand, _ZERO)
+    raise ArgumentError(f"C has no operator for {node.op}, in `{node}`")
+
+
+def _literal(value: int) -> _C:
+    if abs(value) > DType.INDEX.limits[1]:
+        raise ArgumentError("a constant does not fit in C's int64_t")
+    return _C(str(value), _UNARY, abs(value) >= 2**31)
+
+
+_ZERO = _literal(0)
+
+
+def _prefix(op: str, operand: _C) -> _C:
+    text = operand.above(_PRODUCT)
+    text = f"({text})" if text.startswith("-") else text  # or it would read as `--`
+    return _C(_PREFIX[op] + text, _UNARY, operand.is_wide and op != "not")
+
+
+def _infix(op: str, left: _C, right: _C) -> _C:
+    symbol, level = _INFIX[op]
+    if op == "rshift" or (op in ("add", "sub", "mul") and not right.is_wide):
+        left = left.widened()
+    # Compilers warn of bit operators beside sums, and of && inside ||, without parentheses.
+    floor = {_BITS: _PRODUCT, _OR: _AND}.get(level, level)
+    chains = left.precedence == level and level not in (_BITS, _COMPARE)
+    text = f"{left.text if chains else left.above(floor)} {symbol} {right.above(floor)}"
+    return _C(text, level, level not in (_OR, _AND, _COMPARE) and (left.is_wide or right.is_wide))
+
+
+def _choice(condition: _C, then: _C, otherwise: _C) -> _C:
+    test, first, second = (part.above(_CONDITIONAL) for part in (condition, then, otherwise))
+    return _C(f"{test} ? {first} : {second}", _CONDITIONAL, then.is_wide or otherwise.is_wide)
+
+
+def _floored(node: Expr, left: _C, right: _C, facts: Facts) -> _C:
+    """Truncation misses the floor exactly when the remainder's sign is not the divisor's."""
+    dividend, divisor = node.args
+    quotient, remainder = _infix("trunc_div", left, right), _infix("trunc_mod", left, right)
+    truncated = remainder if node.op == "mod" else quotient
+    if facts.holds(divisor >= 0):
+        if facts.holds(dividend >= 0):
+            return truncated
+        falls_short = _infix("lt", remainder, _ZERO)
+    else:
+        signs_differ = _infix("lt", _infix("bit_xor", left, right), _ZERO)
+        falls_short = _infix("and", _infix("ne", remainder, _ZERO), signs_differ)
+    if node.op == "mod":
+        return _infix("add", remainder, _choice(falls_short, right, _ZERO))
+    return _infix("sub", quotient, falls_short)

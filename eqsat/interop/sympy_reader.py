@@ -1,0 +1,178 @@
+"""Reads SymPy's expressions, Inductor's integer functions included."""
+
+import math
+from collections.abc import Mapping
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import sympy
+
+from eqsat.arith import Facts
+from eqsat.errors import ArgumentError
+from eqsat.ir import DType, Expr, apply, cast, const, declare, var
+
+_OPERATORS = {
+    "StrictLessThan": "lt", "LessThan": "le", "StrictGreaterThan": "gt", "GreaterThan": "ge",
+    "Equality": "eq", "Unequality": "ne", "And": "and", "Or": "or", "Not": "not", "Xor": "ne",
+    "Min": "min", "Max": "max", "Abs": "abs", "sign": "sign", "Mod": "mod", "PythonMod": "mod",
+    "FloorDiv": "floordiv", "CleanDiv": "floordiv", "Add": "add", "Mul": "mul", "Pow": "pow",
+    "PowByNatural": "pow", "floor": "floor", "ceiling": "ceil", "ITE": "where", "Where": "where",
+    "asin": "arcsin", "acos": "arccos", "atan": "arctan",
+    **{name: name for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf")},
+}  # fmt: skip
+_ONE = const(1)
+
+
+class _Ratio(NamedTuple):
+    """An exact quotient of indices, as SymPy's `x / 2` is. Any other value is over 1."""
+
+    top: Expr
+    bottom: Expr = _ONE
+
+    def value(self) -> Expr:
+        return self.top if self.bottom is _ONE else self.top / self.bottom
+
+
+def read(expr: Any, vars: Mapping[str, Any] | None) -> Expr:
+    if not isinstance(expr, sympy.Basic | int | float):
+        raise ArgumentError(f"from_sympy takes a SymPy expression, not {type(expr).__name__}")
+    root, declared = sympy.sympify(expr, strict=True), declare(vars)
+    values: dict[Any, _Ratio] = {}
+    pending = [root]
+    while pending:
+        node = pending[-1]
+        operands = _operands(node)
+        if missing := [operand for operand in operands if operand not in values]:
+            pending += missing
+        elif pending.pop().is_Symbol:
+            values[node] = _Ratio(_variable(node, declared))
+        else:
+            values[node] = _convert(node, [values[operand] for operand in operands])
+    top, bottom = values[root]
+    return top // bottom if bottom is not _ONE and root.is_integer else values[root].value()
+
+
+def _operands(node: Any) -> list[Any]:
+    if node.is_Piecewise:
+        return [part for piece in node.args for part in piece.args]
+    return list(node.args)
+
+
+def _variable(symbol: Any, declared: Mapping[str, Expr]) -> Expr:
+    name = str(symbol)  # a Dummy prints with a leading underscore
+    if name in declared:
+        return declared[name]
+    if symbol.is_real and not symbol.is_integer:
+        return var(name, DType.FLOAT64)
+    low = 1 if symbol.is_positive else 0 if symbol.is_nonnegative else None
+    high = -1 if symbol.is_negative else 0 if symbol.is_nonpositive else None
+    return var(name, bounds=(low, high))
+
+
+def _convert(node: Any, parts: list[_Ratio]) -> _Ratio:
+    name = type(node).__name__
+    if not parts:
+        return _number(node)
+    if name == "Identity":
+        return parts[0]
+    if name == "ModularIndexing":
+        return _Ratio(parts[0].value() // parts[1].value() % parts[2].value())
+    if node.is_Piecewise:
+        return _piecewise(node, parts)
+    if name not in _OPERATORS:
+        raise ArgumentError(f"eqsat has no counterpart of SymPy's {name}, in {node}")
+    op = _OPERATORS[name]
+    if op in ("not", "where", "floor", "ceil") or len(parts) == 1:
+        return _apply(op, *parts)
+    return reduce(partial(_apply, op), parts)
+
+
+def _number(node: Any) -> _Ratio:
+    if node in (sympy.true, sympy.false):
+        return _Ratio(const(bool(node)))
+    if node.is_Rational:
+        return _Ratio(const(int(node.p)), const(int(node.q)))
+    if node.is_extended_real or node is sympy.nan:
+        return _Ratio(const(float(node)))
+    raise ArgumentError(f"eqsat has no counterpart of SymPy's {node}")
+
+
+def _piecewise(node: Any, parts: list[_Ratio]) -> _Ratio:
+    *guarded, result, last_condition = parts
+    if last_condition.top is not const(True):
+        raise ArgumentError(f"a Piecewise must end with the condition True, unlike {node}")
+    for value, condition in reversed(list(zip(guarded[::2], guarded[1::2], strict=True))):
+        result = _apply("where", condition, value, result)
+    return result
+
+
+def _times(left: Expr, right: Expr) -> Expr:
+    if left.op == right.op == "const":
+        return const(left.value * right.value)
+    return left if right is _ONE else right if left is _ONE else left * right
+
+
+def _apply(op: str, *parts: _Ratio) -> _Ratio:
+    if any(part.top.dtype is not DType.INDEX for part in parts[op == "where" :]):
+        result = apply(op, *(part.value() for part in parts))
+        return _Ratio(cast(result, DType.INDEX) if op in ("floor", "ceil") else result)
+    first, last = parts[0], parts[-1]
+    match op:
+        case "mul":
+            return _Ratio(_times(first.top, last.top), _times(first.bottom, last.bottom))
+        case "pow":
+            return _power(first, last)
+        case "floor" | "ceil" if first.bottom is not _ONE:
+            return _Ratio(
+                first.top // first.bottom if op == "floor" else -(-first.top // first.bottom)
+            )
+        case "where":
+            tops = apply(op, first.top, parts[1].top, last.top)
+            same = parts[1].bottom is last.bottom and last.bottom.op == "const"
+            return _Ratio(
+                tops, last.bottom if same else apply(op, first.top, parts[1].bottom, last.bottom)
+            )
+    if op in (
+        "add",
+        "mod",
+        "min",
+        "max",
+        "abs",
+        "sign",
+        "floordiv",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "eq",
+        "ne",
+    ):
+        tops_only, bottom = _over_common_denominator(parts)
+        keeps_scale = op in ("add", "mod", "min", "max", "abs")
+        return _Ratio(apply(op, *tops_only), bottom if keeps_scale else _ONE)
+    return _Ratio(apply(op, *(part.value() for part in parts)))
+
+
+def _over_common_denominator(parts: tuple[_Ratio, ...]) -> tuple[list[Expr], Expr]:
+    """Return the numerators over one denominator, which is positive."""
+    if all(part.bottom.op == "const" for part in parts):
+        common = math.lcm(*(part.bottom.value for part in parts))
+        return [_times(top, const(common // bottom.value)) for top, bottom in parts], const(common)
+    bottoms = list(dict.fromkeys(part.bottom for part in parts))
+    product = reduce(_times, bottoms)
+    tops = [reduce(_times, [b for b in bottoms if b is not bottom], top) for top, bottom in parts]
+    if all(map(Facts().holds, (bottom > 0 for bottom in bottoms))):
+        return tops, product
+    return [top * product for top in tops], product * product
+
+
+def _power(base: _Ratio, exponent: _Ratio) -> _Ratio:
+    if exponent.bottom is not _ONE:
+        return _Ratio(base.value() ** exponent.value())
+    if exponent.top.op != "const":
+        return _Ratio(
+            base.top**exponent.top, _ONE if base.bottom is _ONE else base.bottom**exponent.top
+        )
+    count = exponent.top.value
+    top, bottom = (part if part is _ONE or abs(count) == 1 else part ** abs(count) for part in base)
+    return _Ratio(top, bottom) if count >= 0 else _Ratio(bottom, top)

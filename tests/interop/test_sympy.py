@@ -1,0 +1,92 @@
+import itertools
+
+import pytest
+import sympy
+from hypothesis import given, settings
+from support import oracle
+from sympy import Abs, Eq, Max, Min, Mod, Piecewise, Rational, ceiling, floor
+
+import eqsat
+
+x, y = sympy.symbols("x y", integer=True)
+n = sympy.Symbol("n", integer=True, positive=True)
+
+
+@pytest.mark.parametrize(
+    "expr",
+    [
+        8 * floor(x / 8) + Mod(x, 8),
+        floor(x / 2 + y / 3),
+        ceiling(x / n) - ceiling((x + 1) / y),
+        floor(x / y + 1 / n),
+        floor(3 * Mod(x / 2, Rational(5, 3))),
+        floor(Max(x / y, Rational(1, 2), n) * Abs(x / y)),
+        Min(x, y, n) ** 2,
+        Piecewise((x, x / y < Rational(1, 2)), (y, Eq(x, 2) | ~(y > 0)), (floor(n / 2), True)),
+        floor(Piecewise((x / 2, x > 0), (y / n, True))),
+        floor((x / y) ** -2 + 2**n),
+    ],
+    ids=str,
+)
+def test_from_sympy_is_exact(expr):
+    converted = eqsat.from_sympy(expr)
+    assert converted.dtype == "index"
+    for values in itertools.product([-7, 2, 10**20 + 1], [-3, 5], [1, 4]):
+        point = dict(zip((x, y, n), map(sympy.Integer, values), strict=True))
+        assert eqsat.evaluate(converted, dict(zip("xyn", values, strict=True))) == expr.xreplace(
+            point
+        )
+
+
+def test_sign_assumptions_become_bounds_and_come_back():
+    k = sympy.Symbol("k", integer=True, nonpositive=True)
+    converted = eqsat.from_sympy(Mod(x, n) + k + sympy.Symbol("r", real=True))
+    assert converted.vars["n"].bounds == (1, None)
+    assert converted.vars["k"].bounds == (None, 0)
+    assert converted.vars["r"].dtype == "float64"
+    assert eqsat.to_sympy(eqsat.from_sympy(Mod(x, n) + k)) == Mod(x, n) + k
+
+
+def test_a_callers_own_symbols_come_back():
+    plain = sympy.Symbol("i")
+    converted = eqsat.from_sympy(Mod(plain, 8), vars={"i": (0, 7)})
+    assert eqsat.to_sympy(eqsat.simplify(converted), symbols=[plain]) is plain
+
+
+def test_inductors_functions_are_known_by_name():
+    floor_div, modular = sympy.Function("FloorDiv"), sympy.Function("ModularIndexing")
+    expr = 7 * modular(x, 7, 9) + x - 7 * floor_div(x, 7)
+    assert str(eqsat.simplify(eqsat.from_sympy(expr))) == "x % 63"
+
+
+@settings(max_examples=40)
+@given(oracle.texts("index").filter(lambda text: not {"&", "|", "^"} & set(text)))
+def test_to_sympy_and_back_agree_with_python(text):
+    cases = [(p, oracle.expected(text, "index", p)) for p in oracle.points("index", 4, 0)]
+    expr = eqsat.parse(text)
+    for point, wanted in cases:
+        if wanted is not None:
+            converted = eqsat.to_sympy(expr)
+            numbers = {s: sympy.Integer(point[s.name]) for s in converted.free_symbols}
+            assert converted.xreplace(numbers) == wanted
+            assert eqsat.evaluate(eqsat.from_sympy(converted), point) == wanted
+
+
+def test_where_is_piecewise():
+    assert eqsat.to_sympy(eqsat.parse("where(x < y, x, 0)")) == Piecewise((x, x < y), (0, True))
+
+
+@pytest.mark.parametrize(
+    ("convert", "cause"),
+    [
+        (lambda: eqsat.from_sympy(sympy.gamma(x)), "gamma"),
+        (lambda: eqsat.from_sympy("x + 1"), "not str"),
+        (lambda: eqsat.from_sympy(Piecewise((x, x > 0))), "condition True"),
+        (lambda: eqsat.from_sympy(sympy.I * x), "I"),
+        (lambda: eqsat.to_sympy(eqsat.parse("x & 3")), "bit_and"),
+        (lambda: eqsat.to_sympy(eqsat.var("x", "int8")), "wrapping"),
+    ],
+)
+def test_what_has_no_counterpart_is_refused(convert, cause):
+    with pytest.raises(eqsat.Error, match=cause):
+        convert()
