@@ -17,7 +17,8 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports
 
 prove: $(VENV)/.test
-	$(BIN)/eqsat check
+	$(BIN)/eqsat check --json | $(BIN)/python tools/count_proofs.py
+	$(BIN)/python tools/mutate_rules.py
 
 clean:
 	rm -rf $(VENV) dist

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from eqsat.egraph import tensor
+from eqsat.egraph.library import PYTHON_RULES
 from eqsat.errors import ArgumentError
 from eqsat.prove.rules import AnyRule, RuleVerdict, check_rule
 from eqsat.rulefile import Rule, RuleSet, builtin_rules, load_rules
@@ -35,7 +35,7 @@ def check(*sources: RuleSource, effort: float = 1) -> CheckReport:
 
 def collect_rules(sources: Sequence[RuleSource]) -> list[AnyRule]:
     if not sources:
-        return [*builtin_rules(), *tensor.RULES]
+        return [*builtin_rules(), *PYTHON_RULES]
     rules: list[AnyRule] = []
     for source in sources:
         if isinstance(source, Rule):

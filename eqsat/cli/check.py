@@ -30,7 +30,7 @@ def add_parser(commands: Any) -> None:
         epilog="example: eqsat check my.rules",
     )
     parser.add_argument("files", nargs="*", metavar="FILE", help="default: the built-in rules")
-    parser.add_argument("--json", action="store_true", help="print a JSON object for each rule")
+    parser.add_argument("--json", action="store_true", help="print a JSON list, an object a rule")
     parser.add_argument("--strict", action="store_true", help="exit with status 1 on a warning too")
     parser.add_argument(
         "--effort", type=float, default=1, metavar="N", help="let z3 try N times as long"
@@ -52,10 +52,11 @@ def run(args: argparse.Namespace) -> int:
     with _progress_bar(len(rules)) as advance:
         for verdict in check_each(rules, args.effort, jobs):
             verdicts.append(verdict)
-            print(
-                json.dumps(_as_json(verdict)) if args.json else _as_line(verdict, width), flush=True
-            )
+            if not args.json:
+                print(_as_line(verdict, width), flush=True)
             advance()
+    if args.json:
+        print(json.dumps([_as_json(verdict) for verdict in verdicts], indent=2))
     print(_totals(verdicts), file=sys.stderr)
     return int(not all(verdicts) or (args.strict and any(v.warnings for v in verdicts)))
 

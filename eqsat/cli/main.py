@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from eqsat.errors import Error
 
-COMMANDS = ("simplify", "check")
+COMMANDS = ("simplify", "explain", "equiv", "check")
 
 BAD_INPUT = 2
 INTERRUPTED = 130

@@ -1,8 +1,11 @@
 """Turns "these scalar terms agree" into premises and a goal, all of them ordinary conditions."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+
+import ml_dtypes
 
 from eqsat.ir import DType, Expr, apply, cast, postorder, var, variables
 from eqsat.prove.definedness import TRUE, all_of, always_evaluated, any_of, has_value, implies
@@ -23,6 +26,12 @@ class Tolerance:
 
 
 EXACT = Tolerance()
+
+
+def rounding_allowance(dtypes: Iterable[DType]) -> float:
+    """How far rounding may move a result, relatively: half the digits of the coarsest float."""
+    epsilons = [float(ml_dtypes.finfo(dtype.numpy).eps) for dtype in set(dtypes) if dtype.is_float]
+    return math.sqrt(max(epsilons, default=0))
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from eqsat.errors import EvaluationError
+from eqsat.errors import EvaluationError, LimitError
 from eqsat.ir import Expr, postorder
 from eqsat.ir.interpreter import evaluate_bound
-from eqsat.prove.claims import EXACT, EXTREMES, Tolerance
+from eqsat.prove.claims import EXACT, EXTREMES, Tolerance, rounding_allowance
 from eqsat.prove.definedness import always_evaluated
 from eqsat.prove.verdicts import Undefined
-
-_ROUNDINGS_ALLOWED = 32  # units in the last place of the largest intermediate value
 
 
 def is_float_array(array: np.ndarray[Any, Any]) -> bool:
@@ -66,25 +63,32 @@ class Comparison:
         ops = {node.op for node in self._float_nodes}
         return not (self.rounds_freely or ops & {"reduce", "scan", *EXTREMES})
 
+    @property
+    def type_difference(self) -> str:
+        ours, theirs = self.left.dtype, self.right.dtype
+        return "" if ours is theirs else f"the dtypes differ, {ours} and {theirs}"
+
     def values(self, inputs: Mapping[Expr, Any]) -> tuple[Any, Any]:
         """What each side gives. Under fastmath, one that meets infinity or NaN is undefined."""
-        return self._value(self.left, inputs), self._value(self.right, inputs)
+        return self.value(self.left, inputs), self.value(self.right, inputs)
 
     def matches(self, inputs: Mapping[Expr, Any], left: Any, right: Any) -> bool:
         """Whether the values that the sides gave for `inputs`, both defined, count as equal."""
+        if self.type_difference:
+            return False
         if agree(left, right, self.tolerance, self._keeps_signed_zeros):
             return True
         if not self.rounds_freely or self.tolerance or not self._float_nodes:
             return False
         parts = [p for side in (self.left, self.right) for p in self._float_parts(side, inputs)]
         largest = max((np.abs(part[np.isfinite(part)]).max(initial=0) for part in parts), default=0)
-        epsilon = max(float(ml_dtypes.finfo(n.dtype.numpy).eps) for n in self._float_nodes)
-        return agree(left, right, Tolerance(absolute=_ROUNDINGS_ALLOWED * epsilon * largest))
+        allowance = rounding_allowance(node.dtype for node in self._float_nodes)
+        return agree(left, right, Tolerance(absolute=allowance * largest))
 
-    def _value(self, term: Expr, inputs: Mapping[Expr, Any]) -> Any:
+    def value(self, term: Expr, inputs: Mapping[Expr, Any]) -> Any:
         try:
             (value,) = evaluate_bound([term], inputs)
-        except EvaluationError as error:
+        except (EvaluationError, LimitError) as error:
             return Undefined(str(error))
         if self.fastmath and not all(np.isfinite(p).all() for p in self._float_parts(term, inputs)):
             return Undefined("not a real number")

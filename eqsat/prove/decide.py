@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from eqsat.ir import DType, make, postorder, var
 from eqsat.prove import search
-from eqsat.prove.claims import EXACT, Claim, Tolerance
+from eqsat.prove.claims import EXACT, Claim, Tolerance, rounding_allowance
 from eqsat.prove.smt.solver import Answer, solve
 from eqsat.prove.verdicts import Status, Verdict
 
@@ -12,7 +12,6 @@ _FIRST_SAMPLES = 600
 _MANY_SAMPLES = 30_000
 _SMALL_DOMAIN = 1 << 17  # quicker to exhaust than to encode
 _LARGE_DOMAIN = 1 << 24  # three 8-bit variables
-_ROUNDING = Tolerance(relative=1e-7, absolute=1e-7)  # between float64 and the real numbers
 _BITWISE = frozenset(["var", "bit_and", "bit_or", "bit_xor", "invert"])
 
 
@@ -43,8 +42,8 @@ def first_look(claim: Claim) -> Verdict | None:
 
 def satisfying_input(claim: Claim) -> Answer:
     """Find an input that meets the premises, or show that there is none."""
-    if (inputs := search.witness(claim, _FIRST_SAMPLES)) is not None:
-        return Answer(model=inputs, exact=True)
+    if found := search.witnesses(claim, _FIRST_SAMPLES):
+        return Answer(model=found[0], exact=True)
     return solve(claim.premises, claim.variables, claim.real)
 
 
@@ -87,5 +86,7 @@ def _decide_over_reals(claim: Claim, effort: float) -> Verdict:
     solved = _by_solver(claim, effort)
     if solved:
         return solved
-    sampled = _by_sampling(replace(claim, tolerance=claim.tolerance or _ROUNDING), _MANY_SAMPLES)
+    rounding = 4 * rounding_allowance(node.dtype for node in postorder([claim.left, claim.right]))
+    approximate = replace(claim, tolerance=claim.tolerance or Tolerance(rounding, rounding))
+    sampled = _by_sampling(approximate, _MANY_SAMPLES)
     return sampled if solved is None or not sampled else solved

@@ -15,7 +15,7 @@ def growth_warning(rewrites: Sequence[Rewrite], example: Mapping[Expr, Any]) -> 
     """Say why a rule explodes, if it does. `example` has values that satisfy its guard."""
     for rewrite in rewrites:
         if rewrite.left.op == "var" and not rewrite.conditions and _adds_terms(rewrite):
-            return "it matches every term, its own results too, so it grows the e-graph without end"
+            return "it matches every term, its own results too, so terms grow without end"
         if _regroups(rewrite):
             return (
                 "unrestricted associativity grows the e-graph without end once a term has a cycle"

@@ -14,8 +14,6 @@ from eqsat.rulefile import Rewrite, Rule, bound_kind, is_defined_test
 
 AnyRule = Rule | tensors.ProgrammedRule
 
-_NEVER_APPLIES = "no case was found to which it applies"
-
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class RuleVerdict(Verdict):
@@ -36,16 +34,15 @@ def check_rule(rule: AnyRule, effort: float = 1) -> RuleVerdict:
     if not isinstance(rule, Rule):
         verdict = tensors.check_programmed(rule)
         domain = "tensor fastmath" if rule.fastmath else "tensor"
-        warnings = () if verdict.cases or not verdict else (_NEVER_APPLIES,)
-        return RuleVerdict(**vars(verdict), name=rule.name, domain=domain, warnings=warnings)
+        return RuleVerdict(
+            **vars(verdict), name=rule.name, domain=domain, warnings=_untried(verdict)
+        )
     typed = _typed(rule)
     by_dtype: dict[DType, Verdict] = {}
-    notes = _warnings(rule, list(typed.values()))
     if opaque := _uninterpreted(next(iter(typed.values()))):
         verdict = Verdict(Status.ASSUMED, f"{opaque} is uninterpreted")
     elif rule.domain.tensor:
         verdict = tensors.check_written(rule)
-        notes += [] if verdict.cases or not verdict else [_NEVER_APPLIES]
     else:
         by_dtype = _decide_each(typed, effort)
         verdict = _summary(by_dtype, name_dtypes=len(typed) > 1)
@@ -55,7 +52,7 @@ def check_rule(rule: AnyRule, effort: float = 1) -> RuleVerdict:
         domain=rule.domain.name,
         place=rule.place,
         dtypes={dtype: each.status for dtype, each in by_dtype.items()},
-        warnings=tuple(notes),
+        warnings=tuple(_warnings(rule, list(typed.values()))) or _untried(verdict),
     )
 
 
@@ -126,3 +123,8 @@ def _warnings(rule: Rule, typed: Sequence[Sequence[Rewrite]]) -> list[str]:
             growth = growth_warning(rewrites, answer.model or {})
             return [growth] if growth else []
     return ["its guard can never hold" if rule.syntax.guard else "its left side never has a value"]
+
+
+def _untried(verdict: Verdict) -> tuple[str, ...]:
+    is_empty = verdict.status is Status.TESTED and not verdict.cases
+    return ("no case was found to which it applies",) if is_empty else ()

@@ -38,22 +38,25 @@ class Outcome:
 
 def sample(claim: Claim, count: int) -> Outcome:
     """Try `count` inputs, the same ones on every run."""
-    try:
-        return _test(claim, _random_table(claim, count))
-    except Error:  # some index grew past what the interpreter will compute
-        return Outcome()
+    for small_only in (False, True):
+        try:
+            return _test(claim, _random_table(claim, count, small_only))
+        except Error:  # some index grew past what the interpreter will compute
+            continue
+    return Outcome()
 
 
-def witness(claim: Claim, count: int) -> Inputs | None:
-    """The simplest of `count` random inputs that meets the premises."""
+def witnesses(claim: Claim, count: int) -> list[Inputs]:
+    """Some of `count` random inputs that meet the premises, simplest first."""
     try:
         table = _random_table(claim, count)
     except Error:
-        return None
-    return next(iter(_simplest_first(claim, table, range(_rows(table)))), None)
+        return []
+    rows = _rows(table)
+    return _simplest_first(claim, table, range(0, rows, 1 + rows // _RANKED_ROWS))
 
 
-def _random_table(claim: Claim, count: int) -> Table:
+def _random_table(claim: Claim, count: int, small_only: bool = False) -> Table:
     rng = np.random.default_rng(count)
     terms = [*claim.premises, claim.left, claim.right]
     hints = values.literals_in(terms)
@@ -63,6 +66,8 @@ def _random_table(claim: Claim, count: int) -> Table:
         else values.random_values(variable, rng, count, hints)
         for variable in claim.variables
     }
+    if small_only:
+        table = {variable: rows[: count // 2] for variable, rows in table.items()}
     for premise in (*_affordable(terms), *claim.premises, *_finite(claim)):
         table = _where(premise, table)
     return table

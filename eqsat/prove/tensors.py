@@ -21,7 +21,6 @@ _SHAPE_TRIALS = 400
 _ENOUGH_INSTANCES = 60
 _EXAMPLE_ROUNDS = 12
 _INPUTS_EACH = 4
-_SPECIAL_FLOATS = (math.inf, -math.inf, math.nan, -0.0)
 
 
 class ProgrammedRule(Protocol):
@@ -98,12 +97,7 @@ def _test(instances: Iterator[_Instance], rng: np.random.Generator, show_terms: 
             if isinstance(left, Undefined) or not _hold(instance.conditions, named):
                 continue
             cases += 1
-            retyped = comparison.left.dtype is not comparison.right.dtype
-            if (
-                retyped
-                or isinstance(right, Undefined)
-                or not comparison.matches(inputs, left, right)
-            ):
+            if isinstance(right, Undefined) or not comparison.matches(inputs, left, right):
                 return refuted(named, left, right, note)
     return Verdict(Status.TESTED, f"{cases:,} cases of random shapes and data", cases=cases)
 
@@ -134,7 +128,4 @@ def _random_elements(
     if not variable.dtype.is_float or (edges and not comparison.rounds_freely):
         small, mixed = np.split(values.random_values(variable, rng, 2 * count), 2)
         return mixed if edges else small
-    elements = values.moderate_floats(variable.dtype, rng, count)
-    if edges and count and not comparison.fastmath:
-        elements[rng.integers(count)] = rng.choice(_SPECIAL_FLOATS)
-    return elements
+    return values.moderate_floats(variable.dtype, rng, count, edges and not comparison.fastmath)

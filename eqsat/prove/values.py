@@ -9,11 +9,13 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from eqsat.ir import DType, Expr, postorder, variables
+from eqsat.ir import ELEMENTWISE, DType, Expr, postorder, variables
 from eqsat.ir.interpreter import evaluate_bound
 
 Column = NDArray[Any]
 
+SPECIAL_FLOATS = (-0.0, math.inf, -math.inf, math.nan)
+_MODERATE = np.concatenate([np.arange(-32, 33) / 8, np.repeat(np.arange(-4, 5), 7)])
 _SMALL_RANGES = (2, 5, 12, 40)
 
 
@@ -40,6 +42,19 @@ def literals_in(terms: Iterable[Expr]) -> list[Any]:
     """The numbers that terms mention, and their neighbours: a mistake often hides beside one."""
     nodes = [node for node in postorder(terms) if node.op == "const" and node.dtype != DType.BOOL]
     return [*dict.fromkeys(node.value + step for node in nodes for step in (0, -1, 1))]
+
+
+def notable_values(dtype: DType, hints: Sequence[Any]) -> list[Any]:
+    return [*edge_values(dtype), *(hint for hint in hints if _suits(hint, dtype))]
+
+
+def is_scalar(term: Expr) -> bool:
+    """Whether a term is elementwise operators on scalars throughout."""
+    return is_elementwise(term) and not any(node.shape for node in postorder([term]))
+
+
+def is_elementwise(term: Expr) -> bool:
+    return all(not node.args or node.op in ELEMENTWISE for node in postorder([term]))
 
 
 def value_range(variable: Expr) -> tuple[int | None, int | None]:
@@ -87,10 +102,9 @@ def random_values(
     reach = np.resize(_SMALL_RANGES, count)
     small = rng.integers(-reach, reach + 1)
     small = np.where(rng.random(count) < 0.4, np.abs(small), small)  # guards favour positives
-    pool = [*edge_values(dtype), *(hint for hint in hints if _suits(hint, dtype))]
     sources = [
         small.astype(object if dtype is DType.INDEX else dtype.numpy),
-        rng.choice(as_column(pool, dtype), count),
+        rng.choice(as_column(notable_values(dtype, hints), dtype), count),
         _arbitrary(dtype, rng, count),
     ]
     choice = rng.choice(3, count, p=(0.3, 0.4, 0.3)) * (np.arange(count) >= count // 2)
@@ -100,10 +114,17 @@ def random_values(
     return as_column((into_bounds(int(value), variable) for value in column), dtype)
 
 
-def moderate_floats(dtype: DType, rng: np.random.Generator, count: int) -> Column:
-    """Multiples of 1/8 up to 4, on which sums and short products neither round nor overflow."""
-    steps = rng.choice([1, 8], count)
-    return (rng.integers(-4 * steps, 4 * steps + 1) / steps).astype(dtype.numpy)
+def moderate_floats(
+    dtype: DType, rng: np.random.Generator, count: int, special: bool = False
+) -> Column:
+    """Multiples of 1/8 up to 4, on which sums and short products neither round nor overflow.
+
+    With `special`, one of them is infinite, NaN or -0.0. More would turn every sum into NaN.
+    """
+    floats: Column = rng.choice(_MODERATE.astype(dtype.numpy), count)
+    if special and count:
+        floats[rng.integers(count)] = rng.choice(SPECIAL_FLOATS)
+    return floats
 
 
 def into_bounds(value: int, variable: Expr) -> int:

@@ -14,7 +14,7 @@ Link = tuple[ast.AST | DType, ...]  # trees of one kind; BOOL and INDEX stand fo
 
 def infer_kinds(left: ast.expr, right: ast.expr, guard: Sequence[ast.expr]) -> dict[str, DType]:
     """Map names to BOOL or INDEX (any number). A name that could be either is left out."""
-    links: list[Link] = [(left, right), *((part, DType.BOOL) for part in guard)]
+    links: list[Link] = [(left, right)]
     for tree in (left, right, *guard):
         links += (link for node in ast.walk(tree) for link in _links(node))
     groups = [{_key(item) for item in link} for link in links]

@@ -1,4 +1,4 @@
-"""The pytest plugin. Every pytest run on the machine imports this, so it imports next to nothing."""
+"""The pytest plugin. Every project's test run imports this, so it imports next to nothing."""
 
 from __future__ import annotations
 

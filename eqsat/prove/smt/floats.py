@@ -102,6 +102,7 @@ class Floats:
             return self._with_sign(first, self._signbit(args[1]))
         if op == "sign":
             zero, one = (self.constant(value, node.dtype) for value in (0.0, 1.0))
+            zero = first if node.dtype is DType.BFLOAT16 else zero  # ml_dtypes keeps -0.0
             unit = self._with_sign(one, z3.fpIsNegative(first, context))
             return z3.If(self._is_nan(first), first, z3.If(z3.fpIsZero(first, context), zero, unit))
         return None

@@ -82,6 +82,8 @@ class Integers:
             return both if op == "bit_and" else first + last - (1 if op == "bit_or" else 2) * both
         if op == "pow" and (exponent := small_exponent(node)) is not None:
             return power(first, exponent)
+        if op in ("pow", "gcd") and node.dtype is DType.INDEX:
+            return self._power(first, last) if op == "pow" else self._gcd(first, last)
         return -first - 1 if op == "invert" else None
 
     def _divide(
@@ -109,15 +111,36 @@ class Integers:
             return like(term, 1 << count.value)
         if count.dtype is not DType.INDEX:
             return None
-        scale = self._unknowns.opaque("power of two", [term], self._sort)
-        facts = self._unknowns.facts
-        facts += [scale > 0, scale > term, *(z3.Implies(term == n, scale == 2**n) for n in (0, 1))]
-        known = self._unknowns.applications["power of two"][-_MAX_RELATED_POWERS:]
-        for ((a,), power_a), ((b,), power_b) in combinations_with_replacement(known, 2):
-            for (c,), power_c in known:
+        scale = self._power(like(term, 2), term)
+        self._unknowns.facts += [scale > 0, scale > term]
+        return scale
+
+    def _power(self, base: z3.ArithRef, exponent: z3.ArithRef) -> z3.ArithRef:
+        """A power with any exponent, known by its first two values and the law of exponents."""
+        result, facts = (
+            self._unknowns.opaque("pow", [base, exponent], self._sort),
+            self._unknowns.facts,
+        )
+        facts += [z3.Implies(exponent == 0, result == 1), z3.Implies(exponent == 1, result == base)]
+        powers = self._unknowns.applications["pow"][-_MAX_RELATED_POWERS:]
+        known = [(args[1], value) for args, value in powers if args[0].eq(base)]
+        for (a, power_a), (b, power_b) in combinations_with_replacement(known, 2):
+            for c, power_c in known:
                 sums = z3.And(a >= 0, b >= 0, a + b == c)
                 facts.append(z3.Implies(sums, power_a * power_b == power_c))
-        return scale
+        return result
+
+    def _gcd(self, first: z3.ArithRef, second: z3.ArithRef) -> z3.ArithRef:
+        a, b = z3.Abs(first), z3.Abs(second)
+        common = self._unknowns.opaque(
+            "gcd", [ARITHMETIC[op](a, b) for op in ("min", "max")], self._sort
+        )
+        for one, other in ((a, b), (b, a)):
+            self._unknowns.facts += [
+                z3.Implies(one > 0, z3.And(common > 0, common <= one)),
+                z3.Implies(z3.Or(other == 0, other == one), common == one),
+            ]
+        return common
 
     def _bit_and(self, first: z3.ArithRef, second: z3.ArithRef) -> z3.ArithRef:
         for value, mask in ((first, second), (second, first)):

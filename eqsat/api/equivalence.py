@@ -1,0 +1,250 @@
+"""`eqsat.equivalent`: whether two terms, or functions, agree wherever both are defined."""
+
+import math
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from eqsat.egraph import simplify_terms
+from eqsat.errors import ArgumentError
+from eqsat.ir import (
+    DType,
+    Expr,
+    as_condition,
+    as_expr,
+    const,
+    declare,
+    parse,
+    postorder,
+    substitute,
+    var,
+    variables,
+)
+from eqsat.ir.binding import bind
+from eqsat.ir.interpreter import as_value
+from eqsat.ir.leaves import normal_name
+from eqsat.ir.promotion import result_dtype, unify
+from eqsat.prove import values
+from eqsat.prove.claims import Claim, Tolerance, equivalence_claim, inline_calls
+from eqsat.prove.comparison import Comparison
+from eqsat.prove.decide import decide, first_look
+from eqsat.prove.functions import FunctionSide, results_agree
+from eqsat.prove.search import Inputs
+from eqsat.prove.strategies import (
+    LARGER_SIZES,
+    MAX_ELEMENTS,
+    SMALL_SIZES,
+    Floats,
+    inputs_for,
+    satisfies,
+)
+from eqsat.prove.trials import Trial
+from eqsat.prove.verdicts import Status, Verdict
+
+_EXAMPLES = 100
+_FEWEST_EXAMPLES = 8
+_ELEMENTS = 1_000_000
+
+
+def equivalent(
+    a: Any,
+    b: Any,
+    *,
+    vars: Mapping[str, Any] | None = None,
+    assume: Iterable[Expr | str] = (),
+    rtol: float = 0.0,
+    atol: float = 0.0,
+    fastmath: bool = False,
+) -> Verdict:
+    """Prove, test or refute that two sides agree wherever both are defined.
+
+    A side is an expression, its text, or a Python function of the variables in `vars`. Floats
+    must have the same bits, unless `rtol` or `atol` is given or `fastmath` makes them real numbers.
+    The verdict has a `status` and a `counterexample`, and is falsy when refuted.
+    """
+    return Question.read(a, b, vars, assume, rtol, atol, fastmath).answer()
+
+
+Side = Expr | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Question:
+    """The arguments of `equivalent`, parsed and checked."""
+
+    left: Side
+    right: Side
+    arguments: tuple[Expr, ...]  # what a function is called with
+    assumptions: tuple[Expr, ...]
+    tolerance: Tolerance
+    fastmath: bool
+
+    @classmethod
+    def read(
+        cls,
+        a: Any,
+        b: Any,
+        vars: Mapping[str, Any] | None,
+        assume: Iterable[Expr | str],
+        rtol: float,
+        atol: float,
+        fastmath: bool,
+    ) -> "Question":
+        for name, value in (("rtol", rtol), ("atol", atol)):
+            if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+                raise ArgumentError(f"{name} must be a number that is at least 0, not {value!r}")
+        declared, (left, right), facts = read_terms([a, b], vars, assume)
+        tolerance = Tolerance(float(rtol), float(atol))
+        if isinstance(left, Expr) and isinstance(right, Expr):
+            left, right = _in_one_dtype(left, right, always=bool(tolerance))
+        terms = [side for side in (left, right) if isinstance(side, Expr)]
+        named = [declared[normal_name(name)] for name in vars or {}]
+        used = [node for node in postorder(terms) if node.op == "var"]
+        arguments = tuple(dict.fromkeys([*named, *used]))
+        return cls(left, right, arguments, facts, tolerance, fastmath)
+
+    @cached_property
+    def terms(self) -> list[Expr]:
+        """The sides that are expressions, and the variables that functions will be given."""
+        terms = [side for side in (self.left, self.right) if isinstance(side, Expr)]
+        return terms if len(terms) == 2 else [*terms, *self.arguments]
+
+    def answer(self) -> Verdict:
+        verdict = self._by_reasoning()
+        if verdict is not None and verdict.status is not Status.TESTED:
+            return verdict
+        floats = Floats.ANY
+        if self._rounds_freely:
+            floats = Floats.MODERATE if self.fastmath else Floats.MODERATE_OR_SPECIAL
+        trial = self._trial()
+        # Short arrays come first: Hypothesis shrinks their elements well, and their sizes badly.
+        for lengths in (SMALL_SIZES, LARGER_SIZES):
+            inputs = inputs_for(self.terms, self.assumptions, floats, lengths)
+            if (refutation := trial.search(inputs, self._examples)) is not None:
+                return refutation
+            if verdict is not None and verdict.cases:  # most of the testing has been done in bulk
+                return verdict
+        return trial.summary()
+
+    def answer_at(self, given: Mapping[str, Any]) -> Verdict:
+        """Compare the sides on one input."""
+        inputs = bind(variables([*self.terms, *self.assumptions]), given)
+        trial = self._trial()
+        refutation = trial.at(inputs) if satisfies(inputs, self.assumptions) else None
+        return trial.summary() if refutation is None else refutation
+
+    def _by_reasoning(self) -> Verdict | None:
+        left, right = self.left, self.right
+        if not (isinstance(left, Expr) and isinstance(right, Expr)):
+            return None
+        if (left.dtype, left.shape) != (right.dtype, right.shape):
+            return None
+        if left is right:
+            return Verdict(Status.PROVED, "they are the same term")
+        claim = self._claim_about_elements(left, right)
+        # A quick look comes first, so that a fault in the simplifier cannot vouch for itself.
+        verdict = first_look(claim) if claim and not self.fastmath else None
+        if verdict is None or verdict:
+            if self._meet_in_egraph(left, right):
+                return Verdict(Status.PROVED, "e-graph")
+            verdict = decide(claim) if claim else None
+        if verdict is None or verdict or all(map(values.is_scalar, self.terms)):
+            return verdict
+        return self._spread_over_tensors(verdict)
+
+    def _claim_about_elements(self, left: Expr, right: Expr) -> Claim | None:
+        """Elementwise terms agree if they agree on scalars."""
+        if not all(map(values.is_elementwise, self.terms)):
+            return None
+        scalars = {v: var(v.name, v.dtype, bounds=v.bounds) for v in variables(self.terms).values()}
+        facts = [fact for fact in self.assumptions if values.is_scalar(fact)]
+        if len(facts) < len(self.assumptions):
+            return None
+        left, right = substitute([left, right], scalars)
+        return equivalence_claim(left, right, facts, self.fastmath, self.tolerance)
+
+    def _spread_over_tensors(self, refutation: Verdict) -> Verdict | None:
+        """Fill each tensor with the scalar that refutes the claim about its elements."""
+        found = refutation.counterexample or {}
+        everything = variables([*self.terms, *self.assumptions]).values()
+        inputs = {v: found.get(v.name, values.into_bounds(1, v)) for v in everything if not v.shape}
+        for tensor in (variable for variable in everything if variable.shape):
+            shape = values.concrete_shape(tensor, inputs)
+            if math.prod(shape) > MAX_ELEMENTS:
+                return None
+            inputs[tensor] = as_value(np.full(shape, found[tensor.name]), tensor.dtype)
+        return self._trial().at(inputs)
+
+    def _meet_in_egraph(self, left: Expr, right: Expr) -> bool:
+        terms = [left, right]
+        if left.dtype is DType.INDEX and not left.shape:
+            terms += [left - right, const(0)]
+        results = simplify_terms(terms, assume=self.assumptions, fastmath=self.fastmath).results
+        return any(one is other for one, other in zip(results[::2], results[1::2], strict=True))
+
+    @cached_property
+    def _examples(self) -> int:
+        """How many inputs to try in each round: fewer, if they are large."""
+        shapes = [
+            [size for size in node.shape if isinstance(size, int)] for node in postorder(self.terms)
+        ]
+        return max(
+            _FEWEST_EXAMPLES, min(_EXAMPLES, _ELEMENTS // max(1, sum(map(math.prod, shapes))))
+        )
+
+    @cached_property
+    def _rounds_freely(self) -> bool:
+        return self.fastmath or any(Comparison(term, term).rounds_freely for term in self.terms)
+
+    def _trial(self) -> Trial:
+        left, right = self.left, self.right
+        if isinstance(left, Expr) and isinstance(right, Expr):
+            comparison = Comparison(left, right, self.fastmath, self.tolerance)
+            return Trial(comparison.values, comparison.matches, comparison.type_difference)
+        sides = [self._runner(side) for side in (left, right)]
+        return Trial(
+            lambda inputs: (sides[0](inputs), sides[1](inputs)),
+            lambda _, a, b: results_agree(a, b, self.tolerance, self._rounds_freely),
+        )
+
+    def _runner(self, side: Side) -> Callable[[Inputs], Any]:
+        if isinstance(side, Expr):
+            return partial(Comparison(side, side, self.fastmath).value, side)
+        return FunctionSide(side, self.arguments, values.size_variables(self.terms))
+
+
+def read_terms(
+    sides: Sequence[Any], vars: Mapping[str, Any] | None, assume: Iterable[Expr | str]
+) -> tuple[dict[str, Expr], list[Side], tuple[Expr, ...]]:
+    """Return the declared variables, sides and assumptions. Text may use the others' variables."""
+    facts = [assume] if isinstance(assume, str | Expr | bool) else list(assume)
+    built = [item for item in (*sides, *facts) if isinstance(item, Expr)]
+    declared = variables([*declare(vars).values(), *built])
+
+    def read(item: Any) -> Expr:
+        term = inline_calls(parse(item, declared) if isinstance(item, str) else as_expr(item))
+        for node in postorder([term]):
+            if node.op == "call":
+                raise ArgumentError(f"{node.attrs[0].name} is uninterpreted, so it has no value")
+        return term
+
+    checked = [read(f) if isinstance(f, str | Expr) else f for f in facts]
+    assumptions = tuple(as_condition(fact, "an assumption") for fact in checked)
+    if any(fact.shape for fact in assumptions):
+        raise ArgumentError("an assumption is one truth value; for a tensor, write all(...)")
+    return declared, [side if callable(side) else read(side) for side in sides], assumptions
+
+
+def _in_one_dtype(left: Expr, right: Expr, always: bool) -> Sequence[Expr]:
+    """A bare number takes the other side's type. With a tolerance, so does a narrower float."""
+    if always and left.dtype.is_float and right.dtype.is_float:
+        return unify([left, right])
+    for number, other in ((left, right), (right, left)):
+        is_number = number.op == "const" and number.weak and number.dtype is not DType.BOOL
+        if is_number and result_dtype([left, right]) is other.dtype:
+            return unify([left, right])
+    return left, right

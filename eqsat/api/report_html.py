@@ -1,0 +1,90 @@
+"""The report of `eqsat.explain` as HTML. It has no scripts, and loads nothing from elsewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import TYPE_CHECKING
+
+from eqsat.api.report_html_graph import MAX_CLASSES, draw
+
+if TYPE_CHECKING:
+    from eqsat.api.simplify import Report
+
+_TERM_LENGTH = 2000
+
+# Every selector starts with .eqsat, so that a notebook around the report is left as it is.
+_STYLE = """
+.eqsat { font: 14px/1.5 system-ui, sans-serif; color: #1f2328; background: #fff; padding: 8px 16px }
+.eqsat h2 { font-size: 16px; margin: 22px 0 6px }
+.eqsat table { border-collapse: collapse }
+.eqsat th, .eqsat td { text-align: left; vertical-align: top; padding: 3px 20px 3px 0 }
+.eqsat tr { border-bottom: 1px solid #e4e7eb }
+.eqsat td { font-family: ui-monospace, monospace; white-space: pre-wrap; overflow-wrap: anywhere }
+.eqsat td:not(:last-child) { overflow-wrap: normal }
+.eqsat figure { margin: 0; overflow-x: auto }
+.eqsat text { font: 12px ui-monospace, monospace; fill: #1f2328 }
+.eqsat .class { fill: #f3f5f7; stroke: #8c959f; stroke-dasharray: 4 3 }
+.eqsat .box { fill: #fff; stroke: #8c959f }
+.eqsat path { fill: none; stroke: #8c959f; stroke-opacity: .55 }
+.eqsat .chosen .box { fill: #ffe9a8; stroke: #b35900; stroke-width: 2 }
+.eqsat .chosen path { stroke: #b35900; stroke-width: 2; stroke-opacity: 1 }
+.eqsat .node:hover :is(.box, path) { stroke: #0969da; stroke-width: 2; stroke-opacity: 1 }
+"""
+
+
+def render_page(report: Report) -> str:
+    """Return a whole page."""
+    return (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width">'
+        f"<title>eqsat: {escape(str(report.input)[:80])}</title></head>\n"
+        f"<body>{render_fragment(report)}</body></html>\n"
+    )
+
+
+def render_fragment(report: Report) -> str:
+    """Return an element that can stand in another page, such as a notebook."""
+    summary: list[Sequence[object]] = [
+        ("before", f"{report.cost_before:g}", report.input),
+        ("after", f"{report.cost_after:g}", report.result),
+    ]
+    rounds = [(n, f"{r.cost:g}", r.nodes, r.term) for n, r in enumerate(report.rounds, start=1)]
+    parts = [
+        f"<style>{_STYLE}</style>",
+        _table("Result", ("", "cost", "term"), summary),
+        _why_it_stopped(report),
+        _table("Rounds", ("round", "cost", "nodes", "best term"), rounds),
+        _table("Rules that fired", ("rule", "times"), list(report.rules_fired.items())),
+        _picture(report),
+    ]
+    return '<div class="eqsat">{}</div>'.format("\n".join(parts))
+
+
+def _why_it_stopped(report: Report) -> str:
+    culprits = f" The budget went to: {', '.join(report.explosive)}." if report.explosive else ""
+    return f"<p>Stopped: <b>{escape(report.stop_reason)}</b>.{escape(culprits)}</p>"
+
+
+def _table(title: str, headings: Sequence[str], rows: Sequence[Iterable[object]]) -> str:
+    if not rows:
+        return f"<h2>{title}</h2><p>None.</p>"
+    head = "".join(f"<th>{heading}</th>" for heading in headings)
+    body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in rows)
+    return f"<h2>{title}</h2><table><tr>{head}</tr>{body}</table>"
+
+
+def _cell(value: object) -> str:
+    text = str(value)
+    return f"<td>{escape(text[:_TERM_LENGTH])}{'&hellip;' * (len(text) > _TERM_LENGTH)}</td>"
+
+
+def _picture(report: Report) -> str:
+    if not report.graph.roots:
+        return ""
+    svg, is_partial = draw(report.graph)
+    limit = f" Only the {MAX_CLASSES} classes nearest to it are drawn." if is_partial else ""
+    return (
+        "<h2>E-graph</h2><p>A dashed box holds terms that are equal, and an arrow leads to an "
+        f"operand. The extracted term is highlighted.{limit}</p><figure>{svg}</figure>"
+    )

@@ -1,0 +1,49 @@
+"""`eqsat explain`: how an expression was simplified."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from eqsat.cli.options import add_context_options, context_arguments
+
+if TYPE_CHECKING:
+    from eqsat.api.simplify import Report
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "explain",
+        help="show how an expression is simplified",
+        description="Show the costs, the rounds, the rules that fired, and why the search stopped.",
+        epilog='example: eqsat explain "t // 7 % 9 * 7 + t % 7" --html report.html',
+    )
+    parser.add_argument("expression", metavar="EXPR")
+    add_context_options(parser)
+    parser.add_argument("--html", metavar="FILE", help="also write a page that shows the e-graph")
+
+
+def run(args: argparse.Namespace) -> int:
+    from eqsat.api.report_html import render_page
+    from eqsat.api.simplify import explain
+
+    report = explain(args.expression, **context_arguments(args))
+    if args.html is not None:
+        Path(args.html).write_text(render_page(report), encoding="utf-8")
+    print("\n".join(_lines(report)))
+    return 0
+
+
+def _lines(report: Report) -> Iterator[str]:
+    yield f"before   cost {report.cost_before:<5g} {report.input}"
+    for number, step in enumerate(report.rounds, start=1):
+        yield f"round {number:<2} cost {step.cost:<5g} {step.term}"
+    yield f"after    cost {report.cost_after:<5g} {report.result}"
+    yield f"stopped: {report.stop_reason}"
+    if report.explosive:
+        yield f"the budget went to: {', '.join(report.explosive)}"
+    yield "rules that fired:" if report.rules_fired else "no rule fired"
+    for name, times in report.rules_fired.items():
+        yield f"{times:6}  {name}"

@@ -1,0 +1,88 @@
+"""Lets Hypothesis search for, and shrink, an input on which two sides differ."""
+
+import random
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis import strategies as st
+from hypothesis.errors import NoSuchExample, Unsatisfiable
+
+from eqsat.errors import ArgumentError
+from eqsat.prove.search import Inputs
+from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
+
+
+class Trial:
+    """Runs both sides on an input. Where either is undefined, there is nothing to compare."""
+
+    def __init__(
+        self,
+        run: Callable[[Inputs], tuple[Any, Any]],
+        matches: Callable[[Inputs, Any, Any], bool],
+        note: str = "",
+    ) -> None:
+        self._run, self._matches, self._note = run, matches, note
+        self._cases = 0
+        self._last_failure: Undefined | None = None
+
+    def at(self, inputs: Inputs) -> Verdict | None:
+        """The refutation that one input gives, if it gives one."""
+        left, right = self._run(inputs)
+        for value in (left, right):
+            if isinstance(value, Undefined):
+                self._last_failure = value
+                return None
+        self._cases += 1
+        if self._matches(inputs, left, right):
+            return None
+        named = {variable.name: value for variable, value in inputs.items()}
+        return refuted(named, left, right, self._note or _difference_in_type(left, right))
+
+    def search(self, inputs: st.SearchStrategy[Inputs], examples: int) -> Verdict | None:
+        """The refutation that the smallest failing input gives, if one is found."""
+        if hypothesis.currently_in_test_context():
+            # Hypothesis will not nest, and its notion of the running test is one for each thread.
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(self.search, inputs, examples).result()
+        found: list[Verdict] = []
+
+        def differs(example: Inputs) -> bool:
+            verdict = self.at(example)
+            if verdict is not None:
+                found[:] = [verdict]  # Hypothesis runs the smallest example last
+            return verdict is not None
+
+        try:
+            hypothesis.find(inputs, differs, settings=_settings(examples), random=random.Random(0))
+        except (NoSuchExample, Unsatisfiable):
+            return None
+        return found[0]
+
+    def summary(self) -> Verdict:
+        """The verdict when no input has told the sides apart."""
+        if not self._cases:
+            cause = self._last_failure.cause if self._last_failure else "the assumptions never held"
+            raise ArgumentError(f"no input was found on which both sides are defined: {cause}")
+        return Verdict(Status.TESTED, f"{self._cases:,} cases", cases=self._cases)
+
+
+def _settings(examples: int) -> hypothesis.settings:
+    return hypothesis.settings(
+        max_examples=examples,
+        database=None,
+        deadline=None,
+        phases=(Phase.generate, Phase.shrink),
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+    )
+
+
+def _difference_in_type(left: Any, right: Any) -> str:
+    for name in ("shape", "dtype"):
+        ours, theirs = getattr(left, name, None), getattr(right, name, None)
+        if ours is not None and theirs is not None and ours != theirs:
+            return f"the {name}s differ, {ours} and {theirs}"
+    return ""

@@ -1,0 +1,87 @@
+"""`assert_equivalent`, whose failure message is itself a test."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from eqsat.api.equivalence import Question, Side
+from eqsat.ir import DType, Expr, variables
+from eqsat.ir.printer import show_type
+from eqsat.prove.functions import name_of
+from eqsat.prove.verdicts import Verdict
+
+_MAX_PASTED_ELEMENTS = 200
+
+
+def assert_equivalent(
+    a: Any,
+    b: Any,
+    *,
+    vars: Mapping[str, Any] | None = None,
+    assume: Iterable[Expr | str] = (),
+    rtol: float = 0.0,
+    atol: float = 0.0,
+    fastmath: bool = False,
+    at: Mapping[str, Any] | None = None,
+) -> None:
+    """Raise AssertionError if `eqsat.equivalent` refutes the sides. `at` is one input to try."""
+    __tracebackhide__ = True
+    question = Question.read(a, b, vars, assume, rtol, atol, fastmath)
+    verdict = question.answer() if at is None else question.answer_at(at)
+    if not verdict:
+        raise AssertionError(f"{verdict}\n\n{_as_test(question, verdict)}")
+
+
+def _as_test(question: Question, verdict: Verdict) -> str:
+    used = variables([*question.terms, *question.assumptions])
+    has_function = callable(question.left) or callable(question.right)
+    order = question.arguments if has_function else ()
+    declared = {
+        v.name: show_type(v) for v in (*order, *used.values()) if _needs_declaring(v, order)
+    }
+    options = {
+        "vars": declared,
+        "assume": [str(fact) for fact in question.assumptions],
+        "rtol": question.tolerance.relative,
+        "atol": question.tolerance.absolute,
+        "fastmath": question.fastmath,
+    }
+    arguments = [_side(question.left, "left"), _side(question.right, "right")]
+    arguments += [f"{name}={value!r}" for name, value in options.items() if value]
+    inputs = verdict.counterexample or {}
+    # A list cannot say the shape of an empty array. Without `at`, the same search runs again.
+    if all(0 < np.size(value) <= _MAX_PASTED_ELEMENTS for value in inputs.values()):
+        pairs = ", ".join(f"{name!r}: {_literal(value)}" for name, value in inputs.items())
+        arguments.append(f"at={{{pairs}}}")
+    lines = ["def test_counterexample():", "    from eqsat.testing import assert_equivalent", ""]
+    lines += [
+        "    assert_equivalent(",
+        *(f"        {argument}," for argument in arguments),
+        "    )",
+    ]
+    return "\n".join(lines)
+
+
+def _needs_declaring(variable: Expr, arguments: tuple[Expr, ...]) -> bool:
+    if arguments:  # whatever is declared may be passed to a function, so sizes stay implicit
+        return variable in arguments
+    return show_type(variable) != DType.INDEX
+
+
+def _side(side: Side, placeholder: str) -> str:
+    if isinstance(side, Expr):
+        return repr(str(side))
+    return name_of(side) if name_of(side).isidentifier() else placeholder
+
+
+def _literal(value: Any) -> str:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    return (
+        f"float('{value}')"
+        if isinstance(value, float) and not math.isfinite(value)
+        else repr(value)
+    )

@@ -1,0 +1,74 @@
+"""What a rule author sees when a checked file meets the simplifier."""
+
+import pytest
+
+import eqsat
+from eqsat.rulefile import parse_rules
+
+FLOATS = dict.fromkeys("abc", "float32")
+
+
+def test_extraction_targets_a_declared_function_if_it_is_cheaper():
+    text = "def mad(x, y, z) cost {} = x * y + z\n[index, float]\nfuse: x * y + z => mad(x, y, z)"
+    cheap, dear = parse_rules(text.format(1)), parse_rules(text.format(99))
+    assert [verdict.status for verdict in eqsat.check(cheap)] == ["proved"]
+    fused = eqsat.simplify("c + a * b", vars=FLOATS, rules=[cheap])
+    assert str(fused) in ("mad(a, b, c)", "mad(b, a, c)")
+    assert eqsat.evaluate(fused, {"a": 2, "b": 3, "c": 4}) == 10
+    assert "mad" in str(eqsat.simplify("a * b + c", rules=[cheap]))
+    assert "mad" not in str(eqsat.simplify("a * b + c", rules=[dear]))
+
+
+def test_a_declaration_may_take_a_built_in_name():
+    rules = parse_rules("def fma(x, y, z) cost 1 = x * y + z\n[int]\nf: x * y + z => fma(x, y, z)")
+    result = eqsat.simplify("a * b + c", vars=dict.fromkeys("abc", "int32"), rules=[rules])
+    assert str(result).startswith("fma(")
+
+
+def test_an_assumed_rule_fires():
+    rules = parse_rules("def table(x) cost 5\n[index]\nonce: table(table(x)) => table(x)")
+    assert str(eqsat.simplify("table(table(i + 0))", rules=[rules])) == "table(i)"
+
+
+@pytest.mark.parametrize(
+    ("heading", "rule", "term"),
+    [
+        ("index", "x + y + z <=> x + (y + z)", "a + b + c + d + e + f + g + h + a * b"),
+        ("index", "x // y => (x + y) // y - 1", "a // b"),
+        ("float", "x + y => (x + 1) + (y - 1)", "a + b"),
+        (
+            "fastmath",
+            "x + y + z <=> x + (y + z)",
+            "a + b + c + a * b + b * c + a * c + a / b + b / c + c / a",
+        ),
+    ],
+)
+def test_an_explosive_rule_ends_within_the_budget_and_is_named(heading, rule, term):
+    rules = parse_rules(f"[{heading}]\nexplode: {rule}")
+    declared = {} if heading == "index" else FLOATS
+    report = eqsat.explain(term, vars=declared, rules=[rules], fastmath=heading == "fastmath")
+    assert report.cost_after <= report.cost_before
+    assert report.stop_reason in ("node_limit", "iteration_limit")
+    assert "explode" in report.explosive
+    assert eqsat.check(rules)[0].warnings
+
+
+def test_a_rule_that_pads_every_term_does_no_harm_and_is_named():
+    report = eqsat.explain("a // b + c", rules=[parse_rules("[index]\npad: x => x + 0")])
+    assert report.cost_after == report.cost_before
+    assert "pad" in report.rules_fired
+
+
+@pytest.mark.parametrize(
+    ("heading", "rule", "term", "declared"),
+    [
+        ("index", "x // x => 0", "a // a + b", {"a": (1, 9)}),
+        ("index", "x - x => 1", "a - a", {}),
+        ("int", "x - x => 1", "a - a", {"a": "int32"}),
+        ("bool", "x < x + 1 => False", "a < a + 1", {}),
+    ],
+)
+def test_a_rule_that_equates_two_constants_is_named_in_an_error(heading, rule, term, declared):
+    rules = parse_rules(f"[{heading}]\nunsound: {rule}")
+    with pytest.raises(eqsat.RuleError, match="unsound"):
+        eqsat.simplify(term, vars=declared, rules=[rules])

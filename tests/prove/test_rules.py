@@ -1,0 +1,179 @@
+import numpy as np
+import pytest
+
+import eqsat
+from eqsat.ir import var
+from eqsat.prove.rules import check_rule
+from eqsat.prove.smt import solver
+from eqsat.prove.verdicts import Undefined
+from eqsat.rulefile import parse_rules
+
+DECLARATIONS = "def mad(x, y, z) cost 2 = x * y + z\ndef lookup(x)\ndef twice(x) = lookup(x) * 2\n"
+
+
+def verdict_on(heading, rule, **options):
+    (verdict,) = eqsat.check(parse_rules(f"{DECLARATIONS}[{heading}]\nrule: {rule}"), **options)
+    return verdict
+
+
+@pytest.mark.parametrize(
+    ("heading", "rule"),
+    [
+        ("index", "x // y * y + x % y => x"),
+        ("index", "x // y % z * y + x % y => x % (y * z) if z > 0"),
+        ("index", "(x % c0 * c1 + y) % c2 => (x * c1 + y) % c2 if c2 > 0 and c0 * c1 % c2 == 0"),
+        ("index", "(x + y + 1) % (y + 1) => x % (y + 1)"),
+        ("index", "trunc_mod(trunc_mod(x, y), y) => trunc_mod(x, y)"),
+        ("index", "x % c0 => x - lo(x) // c0 * c0 if c0 > 0 and lo(x) // c0 == hi(x) // c0"),
+        ("index", "x % y => x if lo(x) >= 0 and hi(x - y) < 0"),
+        ("index", "x & (y | z) => x & y | x & z"),
+        ("index", "x & 7 => x % 8"),
+        ("index", "x << c0 => x * (1 << c0)"),
+        ("index", "where(c, x, x) => x"),
+        ("index", "x * y + z <=> mad(x, y, z)"),
+        ("bool", "not (a and b) => not a or not b"),
+        ("bool", "a and b => b and a if defined(b)"),
+        ("int", "x * y + x * z => x * (y + z)"),
+        ("int8, uint64", "x // 1 => x"),
+        ("int8, int32", "abs(x) => x if lo(x) >= 0"),
+        ("uint8", "x % c0 => x & (c0 - 1) if c0 > 0 and c0 & (c0 - 1) == 0"),
+        ("float", "x - 0.0 => x"),
+        ("float", "min(x, y) => min(y, x)"),
+        ("float", "-x / y => -(x / y)"),
+        ("float16", "cos(-x) => cos(x)"),
+        ("fastmath", "x / y / z => x / (y * z)"),
+        ("fastmath", "x / y * y == x => True"),
+        ("fastmath", "x * 0.1 => x / 10"),
+        ("fastmath", "exp(x) * exp(y) => exp(x + y)"),
+        ("fastmath", "log(x) + log(y) => log(x * y)"),
+        ("fastmath", "sqrt(x) * sqrt(y) => sqrt(x * y)"),
+    ],
+)
+def test_true_rules_are_proved(heading, rule):
+    verdict = verdict_on(heading, rule)
+    assert (verdict.status, verdict.warnings) == ("proved", ())
+
+
+@pytest.mark.parametrize(
+    ("heading", "rule", "detail"),
+    [
+        ("int", "x * 2 // 2 => x", "for int8: x = 64: left is -64, right is 64"),
+        ("float", "x + 0.0 => x", "for float16: x = -0.0: left is 0.0, right is -0.0"),
+        ("index", "x // y // z => x // (y * z)", "x = 1, y = 2, z = -1: left is 0, right is -1"),
+        (
+            "index",
+            "x // c0 => trunc_div(x, c0) if c0 > 0",
+            "x = -1, c0 = 2: left is -1, right is 0",
+        ),
+        ("index", "x * 0 => 0 // x", "x = 0: left is 0, right is undefined (division by zero)"),
+        ("bool", "a and b => b and a", "a = False, b = undefined: left is False, right is undef"),
+        ("index", "where(c, x, 0) => x * where(c, 1, 0)", "c = False, x = undefined"),
+        ("index", "x => lo(x) if lo(x) >= 0", "x = 1, lo(x) = 0: left is 1, right is 0"),
+        ("index", "x * 7919 == 979_675_328 => False", "x = 123712: left is True"),
+        ("index", "x // y * y + x % y <=> x + y * 0", "from right to left: x = 0, y = 0"),
+        ("index", "x * y + z => mad(x, z, y)", "left is"),
+        ("int", "x >> 8 => x >> 7 >> 2", "for int16: x = 256"),
+        ("int8", "x + c0 > x => True if c0 > 0", "left is False"),
+        ("int", "x // y * y + x % y => x", "y = 0"),
+        ("float", "x - x => 0", "left is nan, right is 0.0"),
+        ("float", "x * y + z => fma(x, y, z)", "for float16"),
+        ("float64", "x * 3 == 370370.25 => False", "x = 123456.75"),
+        ("fastmath", "sqrt(x * x) => x", "x = -1.0"),
+        ("fastmath", "log(x * y) => log(x) + log(y)", "right is undefined"),
+        ("fastmath", "exp(x) + exp(y) => exp(x + y)", "left is 2.0, right is 1.0"),
+        ("fastmath", "x + 1e-12 => x", "left is 1e-12"),
+        ("tensor", "A @ B => B @ A", "A = [["),
+        ("tensor", "A @ B @ C => A @ (B @ C)", "nan"),
+        ("tensor fastmath", "(A @ B).T => A.T @ B.T", "A = [["),
+    ],
+)
+def test_false_rules_are_refuted_with_a_small_counterexample(heading, rule, detail):
+    verdict = verdict_on(heading, rule)
+    assert verdict.status == "refuted"
+    assert not verdict
+    assert detail in verdict.detail
+
+
+def test_a_counterexample_is_data():
+    verdict = verdict_on("int", "x * 2 // 2 => x")
+    x = verdict.counterexample["x"]
+    with np.errstate(over="ignore"):
+        assert verdict.values == (x * 2 // 2, x)
+    assert verdict_on("bool", "a or b => b or a").counterexample["b"] == Undefined()
+
+
+@pytest.mark.parametrize(
+    ("heading", "rule", "detail"),
+    [
+        ("float", "cos(-x) => cos(x)", "all values of float16, bfloat16; 30,000 samples"),
+        ("fastmath", "2 * sin(x) * cos(x) => sin(2 * x)", "samples"),
+        ("tensor", "A.T.T => A", "random shapes"),
+        ("tensor fastmath", "trace(A @ B) => sum(A * B.T)", "random shapes"),
+    ],
+)
+def test_what_cannot_be_proved_says_what_was_tried(heading, rule, detail):
+    verdict = verdict_on(heading, rule)
+    assert verdict.status == "tested"
+    assert detail in verdict.detail
+
+
+def test_running_out_of_steps_is_not_a_proof(monkeypatch):
+    monkeypatch.setattr(solver, "_STEPS", 100)
+    assert verdict_on("index", "x % (y * z) % y => x % y").status == "tested"
+    wrapping = verdict_on("int8, int32", "(x | y) + (x & y) => x + y")
+    assert (wrapping.status, wrapping.dtypes) == ("tested", {"int8": "proved", "int32": "tested"})
+
+
+@pytest.mark.parametrize("rule", ["lookup(lookup(x)) => lookup(x)", "twice(x) => x"])
+def test_a_rule_about_an_uninterpreted_function_is_assumed(rule):
+    assert str(verdict_on("index", rule)) == "rule assumed: lookup is uninterpreted"
+
+
+@pytest.mark.parametrize(
+    ("heading", "rule", "warning"),
+    [
+        ("index", "x % c0 => 0 if c0 > 1 and c0 < 1", "guard can never hold"),
+        ("index", "x % y => x if lo(x) > hi(x)", "guard can never hold"),
+        ("index", "x % 2 => x if 1 > 2", "guard can never hold"),
+        ("uint8", "abs(x) => -x if x < 0", "guard can never hold"),
+        ("index", "x // 0 => x", "never has a value"),
+        ("index", "x => x + 0", "without end"),
+        ("index", "x + 0 <=> x", "without end"),
+        ("index", "x + y => (x + 1) + (y - 1)", "without end"),
+        ("index", "x * c0 => x * (c0 + 1) - x if c0 > 0", "without end"),
+        ("index", "lookup(x) => lookup(x + 1) - 1", "without end"),
+        ("index", "x + y + z => x + (y + z)", "associativity"),
+    ],
+)
+def test_a_useless_or_explosive_rule_gets_a_warning(heading, rule, warning):
+    (found,) = verdict_on(heading, rule).warnings
+    assert warning in found
+
+
+@pytest.mark.parametrize(
+    ("heading", "rule"),
+    [
+        ("index", "x + y => y + x"),
+        ("index", "x * c0 => x * (c0 - 1) + x if c0 > 1"),
+        ("index", "(x + c0) % c1 => (x + c0 % c1) % c1"),
+        ("int8, int16", "abs(x) => x if x > 200"),
+    ],
+)
+def test_a_rule_that_comes_to_rest_gets_no_warning(heading, rule):
+    assert verdict_on(heading, rule).warnings == ()
+
+
+class DropTranspose:
+    name, fastmath = "drop_transpose", False
+
+    def examples(self, rng):
+        size = int(rng.integers(1, 4))
+        return [var("A", "float32", (size, size)).T]
+
+    def apply(self, term):
+        return term.args
+
+
+def test_a_rule_written_in_python_is_refuted_too():
+    verdict = check_rule(DropTranspose())
+    assert verdict.detail.startswith("A.T => A: A = [[")

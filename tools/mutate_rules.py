@@ -1,0 +1,211 @@
+"""Measures how well `eqsat check` catches mistakes, by making some in the built-in rules.
+
+Each mutant has a comparison flipped, a part of its guard dropped, or a constant moved by one. Many
+are still true, so each one that is not refuted is tried by Python and NumPy alone, with `eval`.
+If they find it false, the checker has missed it, and the exit status is 1.
+
+    python tools/mutate_rules.py [--sample N] [FILE.rules ...]
+"""
+
+import argparse
+import ast
+import copy
+import math
+import random
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+import ml_dtypes
+import numpy as np
+
+from eqsat import RuleError, check, load_rules
+from eqsat.rulefile import builtin_rules, parse_rules
+
+FLIPS = {
+    ast.Lt: (ast.LtE, ast.Gt), ast.LtE: (ast.Lt, ast.GtE), ast.Gt: (ast.GtE, ast.Lt),
+    ast.GtE: (ast.Gt, ast.LtE), ast.Eq: (ast.NotEq,), ast.NotEq: (ast.Eq,),
+}  # fmt: skip
+POINTS = 3000
+EFFORT = 0.25  # a mutant that z3 does not settle is tried by the oracle anyway
+
+
+def mutants(rule):
+    """Yield the text of a rule file for each small change to a rule."""
+    syntax = rule.syntax
+    trees = [phrase.tree for phrase in (syntax.left, syntax.right, *syntax.guard)]
+    changed = [trees[:k] + trees[k + 1 :] for k in range(2, len(trees))]
+    for k, tree in enumerate(trees):
+        changed += [[*trees[:k], variant, *trees[k + 1 :]] for variant in variants(tree)]
+    for left, right, *guard in ([f"({ast.unparse(tree)})" for tree in parts] for parts in changed):
+        arrow, condition = "<=>" if rule.both_ways else "=>", " and ".join(guard)
+        tail = f" if {condition}" if guard else ""
+        yield f"[{rule.domain.name}]\n{rule.name}: {left} {arrow} {right}{tail}"
+
+
+def variants(tree):
+    for position, node in enumerate(ast.walk(tree)):
+        if isinstance(node, ast.Compare):
+            changes = [{"ops": [flip(), *node.ops[1:]]} for flip in FLIPS[type(node.ops[0])]]
+        elif isinstance(node, ast.Constant) and isinstance(node.value, bool):
+            changes = [{"value": not node.value}]
+        elif isinstance(node, ast.Constant) and isinstance(node.value, int | float):
+            changes = [{"value": node.value + step} for step in (-1, 1)]
+        else:
+            changes = []
+        for change in changes:
+            variant = copy.deepcopy(tree)
+            vars(list(ast.walk(variant))[position]).update(change)
+            yield variant
+
+
+def trunc_div(a, b):
+    if isinstance(a + b, int):
+        return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+    return (a - np.fmod(a, b)) // b
+
+
+def trunc_mod(a, b):
+    return a - b * trunc_div(a, b) if isinstance(a + b, int) else np.fmod(a, b)
+
+
+def extreme(of_ints, of_numpy):
+    def choose(a, b):
+        if isinstance(a + b, int):
+            return of_ints(a, b)
+        if a == 0 == b and math.copysign(1, a) != math.copysign(1, b):
+            raise ArithmeticError("either zero will do")
+        return of_numpy(a, b)
+
+    return choose
+
+
+FUNCTIONS = {
+    **{name: value for name, value in vars(np).items() if isinstance(value, np.ufunc)},
+    "inf": math.inf,
+    "nan": math.nan,
+    "abs": abs,
+    "gcd": math.gcd,
+    "round": np.rint,
+    "min": extreme(min, np.minimum),
+    "max": extreme(max, np.maximum),
+    "fmin": extreme(min, np.fmin),
+    "fmax": extreme(max, np.fmax),
+    "trunc_div": trunc_div,
+    "trunc_mod": trunc_mod,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "fma": lambda x, y, z: x * y + z,  # the built-in rules use it under fastmath only
+}
+
+
+class AsPython(ast.NodeTransformer):
+    """Makes `where` lazy, and grants what only an e-graph could answer."""
+
+    def visit_Call(self, node):
+        self.generic_visit(node)
+        if node.func.id in ("has", "defined"):
+            return ast.Constant(True)
+        return ast.IfExp(*node.args) if node.func.id == "where" else node
+
+
+def as_python(phrase):
+    return compile(ast.unparse(AsPython().visit(copy.deepcopy(phrase.tree))), "<rule>", "eval")
+
+
+def draw(rule, name, dtype, rng):
+    kind = rule.syntax.kinds.get(name)
+    if kind == "bool" or (dtype == "bool" and kind is None):
+        return rng.random() < 0.5
+    small = rng.choice([rng.randint(-3, 4), rng.randint(0, 12), rng.randint(-70, 70)])
+    if dtype in ("index", "bool"):
+        return small
+    if rule.domain.fastmath:
+        return np.float64(rng.randint(-24, 24) / 8)
+    if dtype.is_integer:
+        bits = rng.choice([small, small, rng.getrandbits(64), 2 ** (dtype.bits - 1) + small % 2])
+        return dtype.numpy.type(dtype.wrap(bits))
+    info = ml_dtypes.finfo(dtype.numpy)
+    size = rng.choice([small / 4, rng.random(), 0, math.inf, math.nan, info.max, info.tiny])
+    return dtype.numpy.type(rng.choice([-1.0, 1.0]) * float(size) if size == size else size)
+
+
+def same(rule, left, right):
+    if not isinstance(left, float | np.floating | ml_dtypes.bfloat16):
+        return left == right
+    left, right = float(left), float(right)
+    if rule.domain.fastmath:
+        return not math.isfinite(left) or math.isclose(left, right, rel_tol=1e-6, abs_tol=1e-6)
+    return left.hex() == right.hex()
+
+
+def disagrees_at(rule, code, point, rng):
+    left, right, *guard = code
+    below, above = rng.choice([0, 0, 1, 5]), rng.choice([0, 0, 1, 5])
+    scope = {**FUNCTIONS, "lo": lambda x: int(x) - below, "hi": lambda x: int(x) + above}
+    unbounded = {name: int(v) if isinstance(v, np.integer) else v for name, v in point.items()}
+    try:
+        if not all(eval(part, scope, unbounded) for part in guard):
+            return False
+        expected = eval(left, scope, point)
+    except (ArithmeticError, ValueError):
+        return False
+    try:
+        return not same(rule, expected, eval(right, scope, point))
+    except (ZeroDivisionError, ValueError):
+        return True
+    except ArithmeticError:
+        return False
+
+
+def python_counterexample(rule):
+    """An input on which Python and NumPy find a rule false, or None."""
+    phrases = (rule.syntax.left, rule.syntax.right, *rule.syntax.guard)
+    code = [as_python(phrase) for phrase in phrases]
+    names = sorted({name for phrase in phrases for name in phrase.variables})
+    rng = random.Random(0)
+    with np.errstate(all="ignore"):
+        for _ in range(POINTS):
+            dtype = rng.choice(rule.domain.dtypes)
+            point = {name: draw(rule, name, dtype, rng) for name in names}
+            if disagrees_at(rule, code, point, rng):
+                return point
+    return None
+
+
+def judge(text):
+    """Return the checker's status for a mutant, "malformed", or "missed"."""
+    try:
+        (rule,) = parse_rules(text)
+    except RuleError:
+        return "malformed"
+    (verdict,) = check(rule, effort=EFFORT)
+    return "missed" if verdict and python_counterexample(rule) else str(verdict.status)
+
+
+def all_mutants(rules):
+    return list(dict.fromkeys(m for r in rules if not r.domain.tensor for m in mutants(r)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("files", nargs="*", help="default: the built-in rules")
+    parser.add_argument("--sample", type=int, help="try only this many mutants")
+    args = parser.parse_args()
+    texts = all_mutants([r for path in args.files for r in load_rules(path)] or builtin_rules())
+    if args.sample:
+        texts = random.Random(0).sample(texts, min(args.sample, len(texts)))
+    with ProcessPoolExecutor() as pool:
+        outcomes = list(pool.map(judge, texts, chunksize=8))
+    for text, outcome in zip(texts, outcomes, strict=True):
+        if outcome in ("missed", "tested"):
+            print(f"{outcome}: {' '.join(text.split())}", file=sys.stderr)
+    counts = Counter(outcomes)
+    columns = ("refuted", "proved", "tested", "malformed", "missed")
+    print(f"| mutants | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
+    print(f"| {len(texts)} | {' | '.join(str(counts[column]) for column in columns)} |")
+    return int(counts["missed"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
