@@ -11,6 +11,13 @@ def host_triple() -> str:
 
 
 @cache
+def host_cpu() -> str:
+    import llvmlite.binding as llvm
+
+    return str(llvm.get_host_cpu_name())
+
+
+@cache
 def host_features() -> frozenset[str]:
     """LLVM's names for the instruction set extensions present, such as "avx2" and "fma"."""
     import llvmlite.binding as llvm

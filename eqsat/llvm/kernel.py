@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from eqsat.errors import ArgumentError, IndexOverflowError
 from eqsat.ir import DType, Expr, const, variables
 from eqsat.ir.binding import bind
 from eqsat.ir.statements import Function, Module
+from eqsat.llvm.cache import fingerprint
 from eqsat.llvm.elementwise import ModuleText, Target
 from eqsat.llvm.entry import ENTRY, written_parameters
 from eqsat.llvm.frame import Program
@@ -19,6 +20,7 @@ from eqsat.llvm.prepare import prepare
 from eqsat.llvm.ranges import ANY
 from eqsat.llvm.runtime import configure_threads, make_builtin, symbols_for
 from eqsat.llvm.statements import write_program
+from eqsat.llvm.status import Statuses
 
 
 def compile_module(
@@ -33,11 +35,37 @@ def compile_module(
     `optimize` runs LLVM's own passes, which scalar loops need and scheduled nests do not.
     `disjoint` assumes, and checks at each call, that no written argument overlaps another.
     """
-    source = prepare(module if isinstance(module, Module) else Module((module,)))
+    source = module if isinstance(module, Module) else Module((module,))
+    return NativeKernel(_build(_Request(source, fastmath, optimize, disjoint)))
+
+
+class _Request(NamedTuple):
+    module: Module
+    fastmath: bool
+    optimize: bool
+    disjoint: bool
+
+
+class _Build(NamedTuple):
+    """A compiled module, in a form that any process with the same `fingerprint` can load."""
+
+    request: _Request
+    llvm_ir: str
+    image: bytes
+    statuses: Statuses
+    hooks: tuple[Callable[..., Any], ...]
+
+
+def _build(request: _Request) -> _Build:
     text = ModuleText(Target(host_features(), host_triple()))
-    program = Program(source, text, fastmath, optimize)
-    write_program(program, disjoint=disjoint)
-    return NativeKernel(program)
+    program = Program(prepare(request.module), text, request.fastmath, request.optimize)
+    write_program(program, disjoint=request.disjoint)
+    image = emit_object(str(text), optimize=request.optimize)
+    return _Build(request, str(text), image, program.statuses, tuple(program.hooks))
+
+
+def _restore(build: _Build, built_by: str) -> "NativeKernel":
+    return NativeKernel(build if built_by == fingerprint() else _build(build.request))
 
 
 class NativeKernel:
@@ -47,20 +75,27 @@ class NativeKernel:
     what it was compiled for, where calling the kernel converts them or says what is wrong.
     """
 
-    def __init__(self, program: Program) -> None:
-        self.function = program.source.functions[0]
-        self.written = written_parameters(program.source)
-        self.llvm_ir = str(program.text)
-        self._optimize = program.optimize
+    def __init__(self, build: _Build) -> None:
+        self._build = build
+        self.function = build.request.module.functions[0]
+        self.llvm_ir = build.llvm_ir
         configure_threads()
-        image = emit_object(self.llvm_ir, optimize=program.optimize)
-        library = Library(image, [ENTRY], symbols_for(self.llvm_ir))
-        builtin = make_builtin((library[ENTRY], program.statuses.throw, *program.hooks, library))
+        library = Library(build.image, [ENTRY], symbols_for(build.llvm_ir))
+        builtin = make_builtin((library[ENTRY], build.statuses.throw, *build.hooks, library))
         self.entry = _guard_bounds(builtin, self.function.params)
 
     @cached_property
+    def written(self) -> set[Expr]:
+        """The parameters that the kernel may write."""
+        return written_parameters(self._build.request.module)
+
+    @cached_property
     def assembly(self) -> str:
-        return emit_assembly(self.llvm_ir, optimize=self._optimize)
+        return emit_assembly(self.llvm_ir, optimize=self._build.request.optimize)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The machine code goes along, and is compiled again if it does not suit where it lands."""
+        return _restore, (self._build, fingerprint())
 
     def __call__(self, *arguments: Any) -> Any:
         result = self.entry(*arguments)

@@ -12,7 +12,7 @@ from functools import cache
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
-from eqsat.llvm.host import host_is_x86, host_triple
+from eqsat.llvm.host import host_cpu, host_is_x86, host_triple
 from eqsat.locks import process_lock
 
 LLVM_LOCK = process_lock()
@@ -117,7 +117,7 @@ def _target_machine() -> llvm.TargetMachine:
     except RuntimeError:
         features = ""
     return llvm.Target.from_triple(host_triple()).create_target_machine(
-        cpu=llvm.get_host_cpu_name(), features=features, reloc="pic", codemodel="small", jit=True
+        cpu=host_cpu(), features=features, reloc="pic", codemodel="small", jit=True
     )
 
 

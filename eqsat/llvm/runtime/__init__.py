@@ -18,9 +18,10 @@ import numpy as np
 
 from eqsat.errors import Error
 from eqsat.ir import DType
+from eqsat.llvm.cache import cached
 from eqsat.llvm.elementwise import c_library_symbols
 from eqsat.llvm.host import host_is_x86
-from eqsat.llvm.machine import LLVM_LOCK, Library, load_ir
+from eqsat.llvm.machine import LLVM_LOCK, Library, emit_object
 from eqsat.llvm.status import MISMATCH, PYTHON_ERROR
 
 # NumPy's array flags.
@@ -88,7 +89,8 @@ def _runtime_symbols() -> dict[str, int]:
 @cache
 def _runtime() -> Library:
     text = _source()
-    library = load_ir(text, _EXPORT.findall(text), _resolve(text, _process_symbols()))
+    image = cached(text, lambda: emit_object(text))
+    library = Library(image, _EXPORT.findall(text), _resolve(text, _process_symbols()))
     new_capsule = _python_api("PyCapsule_New", ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
     capsule = new_capsule(library["eqsat_handler"], _HANDLER_CAPSULE_NAME, None)
     ctypes.c_void_p.from_address(library["eqsat_handler_capsule"]).value = capsule
