@@ -1,6 +1,6 @@
 """`compile`: from expressions to native kernels, by way of the simplifier and the schedule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -31,7 +31,10 @@ class Kernel:
         self.plain = plain
         self.function, self.steps = auto_schedule(plain, host_vector_bytes())
         self._native = compile_module(self.function, fastmath=fastmath)
-        self.entry = self._native.entry
+
+    @property
+    def entry(self) -> Callable[..., Any]:
+        return self._native.entry
 
     @property
     def llvm_ir(self) -> str:
@@ -94,19 +97,22 @@ def compile(expr: Source | Sequence[Source], **options: Unpack[Options]) -> Expr
     returns a new array or a scalar, and a tuple of them if `expr` is a list. Each call checks the
     dtypes, shapes and bounds of its arguments, and what `assume` says of them.
     """
+    from eqsat.llvm import cached
+
     request = Request(expr, **options)
     assume = request.assume
     used = variables([*request.terms, *assume])
     declared = declare(options.get("vars")) | used
     from_shapes = {size for variable in used.values() for size in variable.shape}
     params = [each for name, each in declared.items() if name in used and each not in from_shapes]
-    results = request.run(is_detailed=False).results
-    plain = lower(params, results, assume=assume)
-    plain = replace(plain, body=block(*map(_check_of, assume), plain.body))
-    is_list = isinstance(expr, list | tuple)
-    return ExpressionKernel(
-        plain, declared, is_list=is_list, fastmath=bool(options.get("fastmath"))
-    )
+    is_list, fastmath = isinstance(expr, list | tuple), bool(options.get("fastmath"))
+
+    def build() -> ExpressionKernel:
+        plain = lower(params, request.run(is_detailed=False).results, assume=assume)
+        plain = replace(plain, body=block(*map(_check_of, assume), plain.body))
+        return ExpressionKernel(plain, declared, is_list=is_list, fastmath=fastmath)
+
+    return cached(("compile", request.key(), declared, is_list), build)
 
 
 def _check_of(assumption: Expr) -> If:
@@ -145,9 +151,14 @@ def compile_terms(
     name: str = "kernel",
 ) -> Kernel:
     """Simplify, lower, schedule and compile. `lower` says what the arguments mean."""
-    updates = updates or {}
-    terms = [*results, *updates.values()]
-    terms = simplify_terms(terms, assume=assume, fastmath=fastmath, budget=LIGHT_BUDGET).results
-    results, updates = terms[: len(results)], dict(zip(updates, terms[len(results) :], strict=True))
-    plain = lower(params, results, updates=updates, layouts=layouts, assume=assume, name=name)
-    return Kernel(plain, fastmath=fastmath)
+    from eqsat.llvm import cached
+
+    def build() -> Kernel:
+        terms = [*results, *(updates or {}).values()]
+        terms = simplify_terms(terms, assume=assume, fastmath=fastmath, budget=LIGHT_BUDGET).results
+        values, new = terms[: len(results)], terms[len(results) :]
+        written = dict(zip(updates or {}, new, strict=True))
+        plain = lower(params, values, updates=written, layouts=layouts, assume=assume, name=name)
+        return Kernel(plain, fastmath=fastmath)
+
+    return cached(("terms", params, results, layouts, assume, updates, fastmath, name), build)

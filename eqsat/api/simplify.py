@@ -132,6 +132,7 @@ class Request:
         self._builtin_rules, self._fastmath = bool(builtin_rules), bool(fastmath)
         self._budget = Budget(max_nodes, max_iterations)
         self._functions = {n: f for rules in self._rules for n, f in rules.functions.items()}
+        self._prices = costs
         self.costs = DEFAULT_COSTS if costs is None else Costs(costs, self._functions)
         sources, facts = list(expr) if isinstance(expr, list | tuple) else [expr], _listed(assume)
         built = [item for item in (*sources, *facts) if isinstance(item, Expr)]
@@ -149,6 +150,12 @@ class Request:
         if condition.shape:
             raise ArgumentError(f"an assumption must be a scalar, and `{condition}` is a tensor")
         return condition
+
+    def key(self) -> tuple[Any, ...]:
+        """Plain values that between them decide the outcome."""
+        rules = [(rule.domain.name, rule.text) for rules in self._rules for rule in rules]
+        options = self._builtin_rules, self._fastmath, self._prices, self._budget
+        return self.terms, self.assume, rules, self._functions, options
 
     def run(self, is_detailed: bool) -> Outcome:
         return simplify_terms(
