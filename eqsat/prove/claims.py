@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import ml_dtypes
-
 from eqsat.ir import DType, Expr, apply, cast, postorder, var, variables
 from eqsat.prove.definedness import TRUE, all_of, always_evaluated, any_of, has_value, implies
+from eqsat.prove.values import float_info
 from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_variable
 
 EXTREMES = frozenset(["min", "max", "fmin", "fmax"])
@@ -30,7 +29,7 @@ EXACT = Tolerance()
 
 def rounding_allowance(dtypes: Iterable[DType]) -> float:
     """How far rounding may move a result, relatively: half the digits of the coarsest float."""
-    epsilons = [float(ml_dtypes.finfo(dtype.numpy).eps) for dtype in set(dtypes) if dtype.is_float]
+    epsilons = [float(float_info(dtype).eps) for dtype in set(dtypes) if dtype.is_float]
     return math.sqrt(max(epsilons, default=0))
 
 

@@ -235,6 +235,7 @@ def _simpler(variable: Expr, value: Any, is_flag: bool) -> list[Any]:
     dtype = variable.dtype
     if dtype is DType.BOOL:
         return [is_flag] if value != is_flag else []
+    options: list[Any]
     if dtype.is_float:
         options = [*values.edge_values(dtype)[:12], *(float(f"{value:.{n}g}") for n in (1, 2, 3))]
     else:

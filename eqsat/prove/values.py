@@ -1,5 +1,7 @@
 """The values on which terms are tried: small ones, those at the edges, and arbitrary bits."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -19,13 +21,18 @@ _MODERATE = np.concatenate([np.arange(-32, 33) / 8, np.repeat(np.arange(-4, 5), 
 _SMALL_RANGES = (2, 5, 12, 40)
 
 
+def float_info(dtype: DType) -> np.finfo[Any]:
+    """Like `numpy.finfo`, which does not know bfloat16."""
+    return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
+
+
 @cache
 def edge_values(dtype: DType) -> tuple[Any, ...]:
     """The values at which operators change their behaviour, simplest first."""
     if dtype is DType.BOOL:
         return (False, True)
     if dtype.is_float:
-        info = ml_dtypes.finfo(dtype.numpy)
+        info = float_info(dtype)
         eps, tiny, least, most = map(
             float, (info.eps, info.tiny, info.smallest_subnormal, info.max)
         )

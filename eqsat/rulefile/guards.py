@@ -56,7 +56,11 @@ IN_PATTERNS: dict[str, Callable[..., Expr]] = {
     "has": _misplaced(f"has(...) {_JOINED_BY_AND}"),
     "defined": _misplaced(f"defined(...) {_JOINED_BY_AND}"),
 }
-IN_RESULTS = {**IN_PATTERNS, "lo": partial(_bound, _LO), "hi": partial(_bound, _HI)}
+IN_RESULTS: dict[str, Callable[..., Expr]] = {
+    **IN_PATTERNS,
+    "lo": partial(_bound, _LO),
+    "hi": partial(_bound, _HI),
+}
 RESERVED_NAMES = frozenset(IN_PATTERNS)
 
 

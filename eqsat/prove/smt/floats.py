@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
-import ml_dtypes
 import numpy as np
 import z3
 
 from eqsat.ir import DType, Expr
 from eqsat.prove.claims import EXTREMES
 from eqsat.prove.smt.unknowns import Unknowns
+from eqsat.prove.values import float_info
 
 _ROUNDED = {
     "add": z3.fpAdd, "sub": z3.fpSub, "mul": z3.fpMul, "truediv": z3.fpDiv,
@@ -34,7 +34,7 @@ class Floats:
         self._nearest = z3.RNE(self._context)
 
     def _sort(self, dtype: DType) -> z3.FPSortRef:
-        info = ml_dtypes.finfo(dtype.numpy)
+        info = float_info(dtype)
         return z3.FPSort(int(info.nexp), int(info.nmant) + 1, self._context)
 
     def variable(self, variable: Expr) -> z3.FPRef:
