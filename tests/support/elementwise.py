@@ -15,7 +15,7 @@ from eqsat.llvm.elementwise import (
     llvm_type,
 )
 from eqsat.llvm.host import host_features, host_triple
-from eqsat.llvm.machine import load_ir
+from eqsat.llvm.machine import Library, emit_object
 
 HOST = Target(host_features(), host_triple())
 # Selects the code written for processors without FMA or float16 conversions.
@@ -28,7 +28,7 @@ class Operator:
     def __init__(self, op, operands, dtype, *, lanes=8, target=HOST, **options):
         self.dtype, self.lanes = dtype, lanes
         self.text, self.failures = operator_ir(op, operands, dtype, lanes, target, **options)
-        self._library = load_ir(self.text, ["run"], c_library_symbols())
+        self._library = Library(emit_object(self.text), ["run"], c_library_symbols())
         signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * 5)
         self.run = signature(self._library["run"])
 
