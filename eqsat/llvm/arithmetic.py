@@ -82,6 +82,10 @@ def across(first: Linear, lanes: int, range: Range) -> Linear:
     return Linear(first.base, first.shift, range, number(1) if lanes > 1 else None, lanes)
 
 
+def lane_indices(lanes: int) -> Linear:
+    return across(number(0), lanes, Range(0, lanes - 1))
+
+
 def lanes_of(term: Term) -> int:
     return term.lanes if isinstance(term, Linear) else term.value.lanes
 
@@ -133,9 +137,6 @@ class Arithmetic:
             result, _ = self.apply(op, operands, [DType.INDEX] * len(operands), DType.INDEX)
         assert isinstance(result, Linear)
         return result
-
-    def combine(self, op: str, left: Value, right: Value) -> Result:
-        return emit(op, [left, right], left.dtype, fastmath=self.fastmath)
 
     def value(self, term: Term, lanes: int | None = None) -> Value:
         """A term in a register of its own dtype, in this many lanes."""

@@ -11,14 +11,15 @@ from functools import cached_property
 from eqsat.errors import TypeCheckError
 from eqsat.ir import ELEMENTWISE, DType, Expr, Size, postorder
 from eqsat.ir.sizes import size_expr
-from eqsat.llvm.arithmetic import RING_OPERATORS, Linear, Term, across, number, term_of
+from eqsat.llvm.arithmetic import RING_OPERATORS, Linear, Term, lane_indices, number, term_of
 from eqsat.llvm.buffers import Buffer
 from eqsat.llvm.elementwise import Failure, Result, Value
+from eqsat.llvm.explicit_vectors import explicit_lanes, vector_operation
 from eqsat.llvm.frame import Frame
 from eqsat.llvm.loads import is_inside, load
-from eqsat.llvm.ranges import ANY, Range
+from eqsat.llvm.ranges import ANY
 from eqsat.llvm.stores import flush
-from eqsat.llvm.vectors import blend, fold_lanes
+from eqsat.llvm.vectors import blend
 from eqsat.llvm.writer import Placed
 
 _LAZY = ("where", "and", "or")
@@ -49,6 +50,7 @@ class _Evaluation:
         self.terms: dict[int, Term] = {}
         self.statuses: dict[int, Value] = {}
         # Nodes are told apart by identity, since a constant equals the number that it holds.
+        # `needed` are evaluated whichever way conditions go; `exact` are more than addresses.
         self.needed = {id(root) for root in self.roots} if strict else set()
         self.exact = {id(value) for value in values}
         for node in reversed(self.nodes):
@@ -72,9 +74,8 @@ class _Evaluation:
         bound = self.frame.names[node]
         if not isinstance(bound, Buffer):
             return bound
-        if node.ndim > 1 or not all(isinstance(size, int) for size in node.shape):
-            raise TypeCheckError(f"the buffer {node.name} must be read element by element")
-        return self._load(bound, [_lane_numbers(size) for size in node.shape], speculative=False)
+        indices = [lane_indices(explicit_lanes(node))] if node.shape else []
+        return self._load(bound, indices, speculative=False)
 
     def _constant(self, node: Expr) -> Term:
         if node.dtype is not DType.INDEX:
@@ -82,8 +83,7 @@ class _Evaluation:
         return number(DType.INT64.wrap(node.value))
 
     def _operation(self, node: Expr) -> Term:
-        if node.ndim > 1 or not all(isinstance(size, int) and size > 0 for size in node.shape):
-            raise TypeCheckError(f"`{node.op}` of shape {node.shape} must be lowered to loops")
+        explicit_lanes(node)
         status = self._inherited_status(node)
         term, fallible = self._compute(node)
         if id(node) not in self.needed:
@@ -105,49 +105,24 @@ class _Evaluation:
             always = frame.writer.constant(True, DType.BOOL)
             return self._constant(node), Result(always, ((Failure.OVERFLOW, always),))
         if node.op == "load":
-            buffer = frame.names.get(node.args[0])
-            if not isinstance(buffer, Buffer):
-                raise TypeCheckError(f"only a buffer can be subscripted, and {node.args[0]} is not")
-            indices = [self._term(index) for index in node.args[1:]]
-            return self._load(
-                buffer, indices, speculative=not self._is_safe(node, buffer, indices)
-            ), None
+            return self._subscript(node), None
+        if node.op == "call":
+            raise TypeCheckError(f"{node.attrs[0].name} has no definition to compile")
         operands = [self._term(arg) for arg in node.args]
         if node.op not in ELEMENTWISE:
-            return self._vector_operation(node, operands)
+            return vector_operation(frame, node, operands)
         if node.op in ("cast", "float") and node.args[0].dtype is node.dtype:
             return operands[0], None
         if node.op in RING_OPERATORS and node.dtype is DType.INDEX and id(node) not in self.exact:
             return arithmetic.wrapping(node.op, *operands), None
         return arithmetic.apply(node.op, operands, [arg.dtype for arg in node.args], node.dtype)
 
-    def _vector_operation(self, node: Expr, operands: list[Term]) -> tuple[Term, Result | None]:
-        frame, arithmetic, dtype = self.frame, self.frame.arithmetic, node.dtype
-        if node.op == "broadcast_to":
-            return operands[0], None
-        if node.op == "ramp":
-            steps: Term = _lane_numbers(node.shape[0])
-            if dtype is DType.INDEX:
-                distances, fallible = arithmetic.apply(
-                    "mul", [steps, operands[1]], [dtype] * 2, dtype
-                )
-                if fallible and id(node) in self.needed:
-                    self._check(fallible)
-            else:
-                steps, _ = arithmetic.apply("cast", [steps], [DType.INDEX], dtype)
-                distances, _ = arithmetic.apply("mul", [steps, operands[1]], [dtype] * 2, dtype)
-            return arithmetic.apply("add", [operands[0], distances], [dtype] * 2, dtype)
-        if node.op == "reduce" and not node.shape:
-            vector = arithmetic.value(operands[0], int(node.args[0].shape[0]))  # type: ignore[arg-type]
-            total = fold_lanes(
-                vector, lambda a, b: frame.checked(arithmetic.combine(node.attrs[0], a, b))
-            )
-            return term_of(Placed(total, frame.writer.depth)), None
-        if node.op == "call":
-            raise TypeCheckError(
-                f"{node.attrs[0].name} has no definition, so it cannot be compiled"
-            )
-        raise TypeCheckError(f"`{node.op}` must be lowered to loops")
+    def _subscript(self, node: Expr) -> Term:
+        buffer = self.frame.names.get(node.args[0])
+        if not isinstance(buffer, Buffer):
+            raise TypeCheckError(f"only a buffer can be subscripted, and {node.args[0]} is not")
+        indices = [self._term(index) for index in node.args[1:]]
+        return self._load(buffer, indices, speculative=not self._is_safe(node, buffer, indices))
 
     def _is_safe(self, node: Expr, buffer: Buffer, indices: Sequence[Term]) -> bool:
         """Whether a load stays inside its buffer in all active lanes, whichever way `where`s go."""
@@ -155,9 +130,8 @@ class _Evaluation:
             return True
         if any(id(index) in self.statuses for index in node.args):
             return False
-        return (buffer.packed and _place(node) in self.places_read) or is_inside(
-            self.frame, buffer, indices
-        )
+        is_read_anyway = buffer.packed and _place(node) in self.places_read
+        return is_read_anyway or is_inside(self.frame, buffer, indices)
 
     @cached_property
     def places_read(self) -> set[tuple[object, ...]]:
@@ -178,10 +152,7 @@ class _Evaluation:
         mask = self.frame.mask
         if status.lanes > 1:
             status = status if mask is None else blend(mask, status, self._status(0))
-            greatest = f"llvm.vector.reduce.umax.v{status.lanes}i32"
-            status = Value(
-                status.builder, status.builder.call("i32", greatest, [str(status)]), DType.INT32, 1
-            )
+            status = self.frame.fold(status, "max")
         self.frame.writer.leave_on_failure(status.ref)
 
     def _inherited_status(self, node: Expr) -> Value | None:
@@ -213,11 +184,6 @@ def _is_too_large(node: Expr) -> bool:
 
 def _place(load: Expr) -> tuple[object, ...]:
     return load.args[0].shape, load.args[1:]
-
-
-def _lane_numbers(lanes: Size) -> Linear:
-    assert isinstance(lanes, int)
-    return across(number(0), lanes, Range(0, lanes - 1))
 
 
 def with_bounds(term: Term, variable: Expr) -> Term:

@@ -11,9 +11,10 @@ from eqsat.ir import Expr
 from eqsat.ir.statements import Module
 from eqsat.llvm.arithmetic import Arithmetic, Linear, Term
 from eqsat.llvm.buffers import Buffer, Region
-from eqsat.llvm.elementwise import ModuleText, Result, Value
+from eqsat.llvm.elementwise import ModuleText, Result, Value, emit
 from eqsat.llvm.elementwise.instructions import any_lane
 from eqsat.llvm.status import Statuses
+from eqsat.llvm.vectors import fold_lanes
 from eqsat.llvm.writer import Writer
 
 if TYPE_CHECKING:
@@ -132,6 +133,16 @@ class Frame:
             for failure, lanes in result.failures:
                 self.fail_if(lanes, self.program.statuses.of_operator(failure))
         return result.value
+
+    def combined(self, combiner: str, old: Value, new: Value) -> Value:
+        return self.checked(emit(combiner, [old, new], old.dtype, fastmath=self.program.fastmath))
+
+    def fold(self, vector: Value, combiner: str) -> Value:
+        """Combine all the lanes of a vector, active or not."""
+        loop, self.vector = self.vector, None
+        total = fold_lanes(vector, lambda old, new: self.combined(combiner, old, new))
+        self.vector = loop
+        return total
 
     def define(self, header: str) -> None:
         body = self.writer.finish(self.owners)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 from eqsat.ir import DType
-from eqsat.llvm.arithmetic import Linear, Term, across, lanes_of, number
+from eqsat.llvm.arithmetic import Linear, Term, lane_indices, lanes_of, number
 from eqsat.llvm.buffers import Buffer, stored_type
 from eqsat.llvm.elementwise import Value
 from eqsat.llvm.frame import Frame
@@ -53,8 +53,7 @@ def is_inside(frame: Frame, buffer: Buffer, indices: Sequence[Term]) -> bool:
 def lane_offsets(frame: Frame, buffer: Buffer, offset: Term) -> Term:
     """Where each lane's own copy of an element lies."""
     scaled = frame.arithmetic.wrapping("mul", offset, number(buffer.lanes))
-    lanes = across(number(0), buffer.lanes, Range(0, buffer.lanes - 1))
-    return frame.arithmetic.wrapping("add", scaled, lanes)
+    return frame.arithmetic.wrapping("add", scaled, lane_indices(buffer.lanes))
 
 
 def scalar_offsets(frame: Frame, offset: Term) -> list[Value]:

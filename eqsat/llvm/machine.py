@@ -41,10 +41,6 @@ class Library:
         return int(self._tracker[name])
 
 
-def load_ir(text: str, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> Library:
-    return Library(emit_object(text), exports, imports or {})
-
-
 def emit_object(text: str, *, optimize: bool = False) -> bytes:
     """Compile a module. `optimize` adds the passes that scalar loops need."""
     with _prepared(text, optimize) as module:

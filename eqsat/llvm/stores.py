@@ -19,7 +19,7 @@ from eqsat.llvm.elementwise import Value
 from eqsat.llvm.frame import Frame
 from eqsat.llvm.host import host_masks_memory
 from eqsat.llvm.loads import lane_offsets, scalar_offsets
-from eqsat.llvm.vectors import blend, extract, fold_lanes, interleave, reverse
+from eqsat.llvm.vectors import blend, extract, interleave, reverse
 
 WIDEST_INTERLEAVED_STRIDE = 8
 
@@ -84,7 +84,7 @@ def finish_reductions(frame: Frame, accumulators: Sequence[Accumulator], lanes: 
     for each in accumulators:
         with writer.when(read(writer, each.used, DType.BOOL)):
             partial = read(writer, each.lanes, each.buffer.dtype, lanes)
-            total = _fold(frame, partial, each.combine)
+            total = frame.fold(partial, each.combine)
             _update(frame, each.buffer, each.offset, total, each.combine, each.atomic)
         each.buffer.region.version += 1
 
@@ -121,17 +121,6 @@ def _are_neighbours(a: StridedStore, b: StridedStore) -> bool:
     )
 
 
-def _combined(frame: Frame, combine: str, old: Value, new: Value) -> Value:
-    return frame.checked(frame.arithmetic.combine(combine, old, new))
-
-
-def _fold(frame: Frame, vector: Value, combine: str) -> Value:
-    loop, frame.vector = frame.vector, None  # Every lane counts now.
-    total = fold_lanes(vector, lambda a, b: _combined(frame, combine, a, b))
-    frame.vector = loop
-    return total
-
-
 def _update(
     frame: Frame, buffer: Buffer, offset: Value, value: Value, combine: str | None, atomic: bool
 ) -> None:
@@ -141,7 +130,7 @@ def _update(
         _update_atomically(frame, address, value, combine)
         return
     if combine:
-        value = _combined(frame, combine, buffer.read(frame.writer, address), value)
+        value = frame.combined(combine, buffer.read(frame.writer, address), value)
     buffer.write(address, value)
 
 
@@ -155,7 +144,7 @@ def _update_atomically(frame: Frame, address: str, value: Value, combine: str) -
     seen = writer.assign(f"load atomic {bits}, ptr {address} monotonic, align {dtype.bits // 8}")
     old = Value(writer, "", stored_dtype(dtype), 1)
     old = from_stored(old.derive(f"bitcast {bits} {seen} to {old.type}"), dtype)
-    new = writer.assign(f"bitcast {to_stored(_combined(frame, combine, old, value))} to {bits}")
+    new = writer.assign(f"bitcast {to_stored(frame.combined(combine, old, value))} to {bits}")
     outcome = writer.assign(
         f"cmpxchg weak ptr {address}, {bits} {seen}, {bits} {new} monotonic monotonic"
     )
@@ -177,7 +166,7 @@ def _store_private(
     mask = None if frame.mask is buffer.mask else frame.mask
     if combine or mask is not None:
         old = buffer.read(frame.writer, address, buffer.lanes)
-        value = _combined(frame, combine, old, value) if combine else value
+        value = frame.combined(combine, old, value) if combine else value
         value = value if mask is None else blend(mask, value, old)
     buffer.write(address, value)
 
@@ -194,12 +183,12 @@ def _store_run(
     address = buffer.address(frame.scalar(start))
     if mask is None:
         if combine:
-            value = _combined(frame, combine, buffer.read(writer, address, value.lanes), value)
+            value = frame.combined(combine, buffer.read(writer, address, value.lanes), value)
         buffer.write_run(start, address, value)
         return
     with frame.masked(mask):
         if combine:
-            value = _combined(frame, combine, buffer.read_masked(writer, address, mask), value)
+            value = frame.combined(combine, buffer.read_masked(writer, address, mask), value)
     buffer.write_masked(address, value, mask)
 
 
@@ -212,7 +201,7 @@ def _reduce(
     if frame.mask is not None:
         value = blend(frame.mask, value, neutral)
     if loop is None or place.depth >= loop.body_depth or buffer.region in loop.loaded:
-        _update(frame, buffer, place.value, _fold(frame, value, combine), combine, atomic)
+        _update(frame, buffer, place.value, frame.fold(value, combine), combine, atomic)
         return
     key = (buffer, place.value.ref, combine, atomic)
     if key not in loop.accumulators:
@@ -223,7 +212,7 @@ def _reduce(
             write(slots[1], writer.constant(False, DType.BOOL))
     accumulator = loop.accumulators[key]
     partial = read(writer, accumulator.lanes, value.dtype, value.lanes)
-    write(accumulator.lanes, _combined(frame, combine, partial, value))
+    write(accumulator.lanes, frame.combined(combine, partial, value))
     write(accumulator.used, writer.constant(True, DType.BOOL))
 
 

@@ -27,10 +27,9 @@ from eqsat.llvm.host import host_vector_bytes
 from eqsat.llvm.iteration import WriteBody, counter_range, iterate, write_scalar_iteration
 from eqsat.llvm.ranges import Range
 from eqsat.llvm.stores import finish_reductions
-from eqsat.llvm.vectors import lane_numbers
+from eqsat.llvm.vectors import MOST_LANES, lane_numbers
 from eqsat.llvm.work import operation_count
 
-MOST_LANES = 256
 # Several registers at once hide latency, but multiply the code. A body with more operations
 # than this has enough independent work of its own.
 _MOST_OPERATIONS = {4: 80, 2: 600}
