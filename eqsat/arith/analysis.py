@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+
 from eqsat.arith import intervals
 from eqsat.arith import polynomial as poly
 from eqsat.arith.congruence import Congruences, Contradiction, align
@@ -9,10 +12,13 @@ from eqsat.arith.elimination import Elimination, implied_by
 from eqsat.arith.intervals import EVERYTHING, INF, NEG_INF, ON_INTERVALS, UNDECIDED, Interval
 from eqsat.arith.polynomial import Polynomial
 from eqsat.arith.terms import ZERO_TESTS, Ring, Term
+from eqsat.arith.witnesses import Point, Witnesses
 
 BOUND_STEPS = 12
 PROOF_STEPS = 120
 _MAX_NESTING = 4  # searches within searches, which chains of facts would make arbitrarily deep
+_FAR_BELOW = -20_000  # a sum that is seen to fall so far is taken to have no lower bound
+_HAS_CASES = frozenset(["min", "max", "where", "abs"])
 _TRUE, _FALSE = (1, 1), (0, 0)
 
 
@@ -30,6 +36,7 @@ class Analysis:
         self._declared: dict[Term, Interval] = {}
         self._bounds: dict[Term, Interval] = {}
         self._nesting = 0
+        self._witnesses: Witnesses | None = None
         if outer:
             self.inequalities |= outer.inequalities
             self.equalities += outer.equalities
@@ -43,8 +50,11 @@ class Analysis:
         inner.assume(condition)
         return inner
 
-    def assume(self, condition: Term) -> None:
-        """Add a fact. This, or any later question, may raise `Contradiction`."""
+    def assume(self, condition: Term, is_implied: bool = False) -> None:
+        """Add a fact. This, or any later question, may raise `Contradiction`.
+
+        One that `is_implied` only puts an earlier fact in other words.
+        """
         if condition in self.conditions:
             return
         if condition.value is not None:
@@ -69,6 +79,8 @@ class Analysis:
             self._declare(condition, _TRUE)
             self._declare(self.ring.negation(condition), _FALSE)
         self._bounds.clear()
+        if not is_implied:
+            self._witnesses = None
 
     def _declare(self, atom: Term, bounds: Interval) -> None:
         low, high = self._declared[atom] = intervals.meet(self._declared.get(atom, bounds), bounds)
@@ -128,12 +140,12 @@ class Analysis:
 
     def check_consistent(self) -> None:
         """Raise `Contradiction` if a quick look shows that the facts cannot all hold."""
-        for condition in list(self.conditions):
+        for condition in Point(0, self._declared).violated(self.conditions):
             if condition.op != "le":
                 if self._of_operator(condition)[1] == 0:
                     raise Contradiction
-            elif condition.height <= 2:
-                search = Elimination(self, BOUND_STEPS, opens_divisions=False)
+            else:
+                search = Elimination(self, BOUND_STEPS, opens_divisions=condition.height <= 2)
                 if search.lower(condition.args[0].polynomial, 1) >= 1:
                     raise Contradiction
 
@@ -174,8 +186,8 @@ class Analysis:
             if term in self._declared:
                 found = intervals.meet(found, self._declared[term])
         self._bounds[term] = found  # a fact may lead back to this term
-        if self._nesting < _MAX_NESTING and self._is_entangled(term):
-            found = self._tightened(term.polynomial, found)
+        if self._nesting < _MAX_NESTING and (term.op == "sum" or term in self.inequalities):
+            found = self._tightened(term, found)
         if self.congruences.facts and not term.is_bool:
             found = align(found, self.congruences.of(term))
         if found[0] > found[1]:
@@ -183,29 +195,64 @@ class Analysis:
         self._bounds[term] = found
         return found
 
-    def _is_entangled(self, term: Term) -> bool:
-        """Whether a fact or a common variable ties the parts of a term together."""
-        if term.op != "sum":
-            return term in self.inequalities
-        if len(term.args) > 1 and term.support & self.related_support:
-            return True
-        seen = 0
-        for atom in term.args:
-            if seen & atom.support:
-                return True
-            seen |= atom.support
-        return len(term.polynomial) - (() in term.polynomial) > len(term.args)
-
-    def _tightened(self, polynomial: Polynomial, bounds: Interval) -> Interval:
-        low, high = bounds
+    def _tightened(self, term: Term, bounds: Interval) -> Interval:
+        """Bounds are asked of every term, so only what is likely to pay is tried here."""
+        polynomial = term.polynomial
+        is_entangled = term.op == "sum" and self._is_entangled(term)
+        if not is_entangled and not term.support & self.related_support:
+            return bounds
         self._nesting += 1
         try:
-            below = Elimination(self, BOUND_STEPS, low is NEG_INF).lower(polynomial)
-            negated = poly.scaled(polynomial, -1)
-            above = Elimination(self, BOUND_STEPS, high is INF).lower(negated)
+            low, high = self._by_one_fact(term, bounds)
+            if is_entangled:
+                low = self._searched(polynomial, low)
+                high = -self._searched(poly.scaled(polynomial, -1), -high)
         finally:
             self._nesting -= 1
-        return max(low, below), min(high, -above)
+        return low, high
+
+    def _is_entangled(self, term: Term) -> bool:
+        """Whether some parts of a sum may make up for others, by a common variable or a fact."""
+        rising = falling = 0
+        for monomial, coefficient in term.polynomial.items():
+            for atom in monomial:
+                if coefficient < 0 or atom.op in _HAS_CASES:
+                    falling |= atom.support
+                if coefficient > 0:
+                    rising |= atom.support
+        related = self.related_support
+        is_tied = rising & falling or (rising & related and falling & related)
+        return bool(is_tied) and len(term.polynomial) - (() in term.polynomial) > 1
+
+    def _by_one_fact(self, term: Term, bounds: Interval) -> Interval:
+        """Use each fact that is about this atom, or about several terms of this sum."""
+        low, high = bounds
+        polynomial, atoms = term.polynomial, term.args if term.op == "sum" else (term,)
+        facts = {id(fact): fact for atom in atoms for fact in self.inequalities.get(atom, ())}
+        for fact in facts.values():
+            shared = [monomial for monomial in fact if monomial and monomial in polynomial]
+            if len(shared) < (2 if term.op == "sum" else 1):
+                continue
+            for ours, theirs in {_ratio(polynomial[m], fact[m]): None for m in shared}:
+                rest = poly.add_into(poly.scaled(polynomial, theirs), fact, -ours)
+                if ours > 0:
+                    low = max(low, -(-self.interval(rest)[0] // theirs))
+                else:
+                    high = min(high, self.interval(rest)[1] // theirs)
+        return low, high
+
+    def _searched(self, polynomial: Polynomial, low: intervals.End) -> intervals.End:
+        if self._is_refuted(polynomial, _FAR_BELOW if low is NEG_INF else low + 1):
+            return low
+        return max(low, Elimination(self, BOUND_STEPS, low is NEG_INF).lower(polynomial))
+
+    def _is_refuted(self, polynomial: Polynomial, least: int) -> bool:
+        return self._refute(lambda point: point.of_sum(polynomial) >= least)
+
+    def _refute(self, claim: Callable[[Point], object]) -> bool:
+        if self._witnesses is None:
+            self._witnesses = Witnesses(self.conditions, self._declared)
+        return self._witnesses.refute(claim)
 
     def _of_operator(self, atom: Term) -> Interval:
         op, args = atom.op, atom.args
@@ -265,8 +312,11 @@ class Analysis:
         return equal if is_zero else UNDECIDED
 
     def is_at_least(self, polynomial: Polynomial, least: int, steps: int = PROOF_STEPS) -> bool:
-        if self._nesting >= _MAX_NESTING:
-            return bool(self.interval(polynomial)[0] >= least)
+        low, high = self.interval(polynomial)
+        if low >= least or high < least or self._nesting >= _MAX_NESTING:
+            return bool(low >= least)
+        if self._is_refuted(polynomial, least):
+            return False
         self._nesting += 1
         try:
             search = Elimination(self, steps, opens_divisions=True)
@@ -274,8 +324,17 @@ class Analysis:
         finally:
             self._nesting -= 1
 
+    def is_multiple(self, value: Term, divisor: Term) -> bool:
+        if divisor.value:
+            modulus, residue = self.congruences.of(value)
+            if modulus % divisor.value == residue % divisor.value == 0:
+                return True
+        return divisor.value != 0 and self.congruences.divides(divisor.polynomial, value.polynomial)
+
     def holds(self, condition: Term) -> bool:
         """Whether a condition is seen to be true wherever it has a value."""
+        if self._refute(lambda point: point.of(condition)):
+            return False
         if self.bounds(condition)[0]:
             return True
         op, args = condition.op, condition.args
@@ -295,6 +354,11 @@ class Analysis:
 
 
 _SEEN_THROUGH = frozenset(["floordiv", "trunc_div", "min", "max", "abs"])
+
+
+def _ratio(numerator: int, denominator: int) -> tuple[int, int]:
+    common = math.gcd(numerator, denominator) * (1 if denominator > 0 else -1)
+    return numerator // common, denominator // common
 
 
 def _share_variables(terms: tuple[Term, ...]) -> bool:

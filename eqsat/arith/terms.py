@@ -12,7 +12,7 @@ from typing import Any
 
 from eqsat.arith import polynomial as poly
 from eqsat.arith.intervals import EVERYTHING, UNDECIDED, Interval
-from eqsat.arith.polynomial import Polynomial, by_age
+from eqsat.arith.polynomial import Monomial, Polynomial, by_age
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr
 from eqsat.ir.scalars import MAX_INDEX_BITS, ON_INDEX
@@ -31,7 +31,7 @@ MAX_CHAIN = 64
 # out of a division is progress, even where the cost stays the same until a later step.
 _LEAF_WEIGHT = 256
 _STEP_WEIGHT = 64
-_OWN_WEIGHTS = {"floordiv": 1024, "mod": 1280, "trunc_div": 1536, "trunc_mod": 1792}
+_OWN_WEIGHTS = {"floordiv": 1024, "mod": 1280, "trunc_div": 3072, "trunc_mod": 3328}
 _OWN_WEIGHTS |= dict.fromkeys(["lshift", "rshift", "bit_and", "bit_or", "bit_xor", "pow"], 2048)
 
 
@@ -126,16 +126,9 @@ class Ring:
                 return self.constant(0)
         term = self._known.get(key := frozenset(polynomial.items()))
         if term is None:
-            atoms: dict[Term, None] = {}
-            weight = 0
-            for monomial, coefficient in polynomial.items():
-                if coefficient != 1 or not monomial:
-                    weight += _STEP_WEIGHT if coefficient != -1 or not monomial else 8
-                for atom in monomial:
-                    atoms[atom] = None
-                    weight += atom.weight
-            term = self._new(key, "sum", tuple(atoms))
-            term.polynomial, term.weight = polynomial, weight
+            term = self._new(key, "sum", tuple(poly.atoms_of(polynomial)))
+            term.polynomial = polynomial
+            term.weight = sum(map(weight_of, polynomial, polynomial.values()))
         return term
 
     def add(self, left: Term, right: Term, scale: int = 1) -> Term:
@@ -263,6 +256,28 @@ class Ring:
             if op in DIVISIONS and args[1].value is None:
                 term.weight += 2 * _OWN_WEIGHTS[op]
         return term
+
+
+def subterms(roots: Sequence[Term]) -> dict[Term, None]:
+    """Return each term under `roots` once, in a fixed order."""
+    found = dict.fromkeys(roots)
+    pending = list(found)
+    while pending:
+        for arg in pending.pop().args:
+            if arg not in found:
+                found[arg] = None
+                pending.append(arg)
+    return found
+
+
+def weight_of(monomial: Monomial, coefficient: int) -> int:
+    """Return the weight of one term of a sum."""
+    if not coefficient:
+        return 0
+    weight = _STEP_WEIGHT if not monomial or abs(coefficient) > 1 else 8 * (coefficient < 0)
+    for atom in monomial:
+        weight += atom.weight
+    return weight
 
 
 def _bits(polynomial: Polynomial) -> int:

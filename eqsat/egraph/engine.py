@@ -36,9 +36,9 @@ _PRELUDE = [
     "(constructor Class (i64) Term) (constructor Node (i64 Term Term Term Term) Term)",
     "(relation Rows (Words)) (relation Slot (i64))",
     f"""(rule ({_ROW} (= code {_unpacked("p", 0)}) (> code 0))
-              ((union {_RESULT} (Node code {_FIRST} {" ".join(_OTHERS)}))) :ruleset load)""",
-    f"(rule ({_ROW} (= 0 {_unpacked('p', 0)})) ((union {_RESULT} {_FIRST})) :ruleset load)",
-    "(rule ((Rows rows)) ((delete (Rows rows))) :ruleset load)",
+              ((union {_RESULT} (Node code {_FIRST} {" ".join(_OTHERS)}))) :ruleset load :name "nodes")""",
+    f'(rule ({_ROW} (= 0 {_unpacked("p", 0)})) ((union {_RESULT} {_FIRST})) :ruleset load :name "unions")',
+    "(rule ((Rows rows)) ((delete (Rows rows))) :ruleset clear)",
     "(rule ((Class name)) ((delete (Class name))) :ruleset clear)",
     "(rule ((Node code a b c d)) ((delete (Node code a b c d))) :ruleset clear)",
     *[f"(Slot {2 * row})" for row in range(_ROWS_A_VECTOR)],
@@ -185,7 +185,7 @@ class Engine:
                 f"""(ruleset query{number})
                     (rule ((= root {root}) {" ".join(others)})
                           (({self._match_table(query.holes)} {number} root {holes}))
-                          :ruleset query{number})"""
+                          :ruleset query{number} :name "q{number}")"""
             )
         return self._numbers[query]
 

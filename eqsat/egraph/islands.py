@@ -6,9 +6,9 @@ from eqsat.arith import Facts
 from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.normalize import WHOLE_DTYPES
-from eqsat.arith.terms import Term
+from eqsat.arith.terms import Term, subterms
 from eqsat.egraph.index.circuit import Circuit
-from eqsat.egraph.index.extraction import Extraction, subterms
+from eqsat.egraph.index.extraction import Extraction
 from eqsat.egraph.index.saturation import Saturation
 from eqsat.egraph.index.spelling import Spelling
 from eqsat.egraph.scopes import evaluated_operands

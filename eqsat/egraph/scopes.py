@@ -3,10 +3,13 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 from eqsat.arith import ContradictionError, Facts
+from eqsat.arith.analysis import Analysis
+from eqsat.arith.congruence import Contradiction
 from eqsat.arith.normalize import WHOLE_DTYPES
-from eqsat.arith.terms import LAZY
+from eqsat.arith.terms import DIVISIONS, LAZY, Term, subterms
 from eqsat.ir import DType, Expr, const, make
 
+MAX_LOOKS = 200
 _BLIND_TO_FACTS = frozenset(["add", "sub", "mul", "neg", "var", "const"])
 
 
@@ -51,6 +54,7 @@ class Branches:
         self._facts = facts
         self._support: dict[Expr, int] = {}
         self._may_gain: set[Expr] = set()
+        self._verdicts: dict[tuple[Expr, int], bool] = {}
         for node in nodes:
             self._note(node)
 
@@ -74,7 +78,33 @@ class Branches:
         ours, theirs = self._support[branch], self._support[condition]
         related = self._facts.analysis.related_support
         is_relevant = bool(ours & theirs or (ours & related and theirs & related))
-        return is_relevant and (branch in self._may_gain or condition.op in ("eq", "ne"))
+        if not is_relevant or not (branch in self._may_gain or condition.op in ("eq", "ne")):
+            return False
+        if (node, position) not in self._verdicts:
+            self._verdicts[node, position] = self._is_affected(
+                branch, _condition_of(node, position)
+            )
+        return self._verdicts[node, position]
+
+    def _is_affected(self, branch: Expr, condition: Expr) -> bool:
+        """A quick look for anything in an integer branch that a rule could then treat differently."""
+        if branch.dtype not in (DType.INDEX, DType.BOOL) or len(self._verdicts) > MAX_LOOKS:
+            return True
+        outer, test = self._facts.analysis, self._facts.term(condition)
+        try:
+            inner = outer.assuming(test)
+            if (
+                inner.equalities != outer.equalities
+                or inner.congruences.facts != outer.congruences.facts
+            ):
+                return True
+            return any(
+                _may_change(term, outer, inner)
+                for term in subterms([self._facts.term(branch)])
+                if term.op not in ("sum", "const")
+            )
+        except Contradiction:
+            return True
 
     def _inline_operands(self, node: Expr) -> Sequence[Expr]:
         if node.op not in LAZY:
@@ -101,12 +131,10 @@ class Branches:
             if not self._needs_scope(node, position):
                 args.append(new[branch])
                 continue
-            is_taken_if = position == 1 and node.op != "or"
-            condition = node.args[0] if is_taken_if else make("not", node.args[:1])
             try:
-                args.append(simplify(branch, const(True) if condition.shape else condition))
+                args.append(simplify(branch, _condition_of(node, position)))
             except ContradictionError:
-                args[0] = const(not is_taken_if)
+                args[0] = const(position == 2 or node.op == "or")
                 args.append(branch)
         if args[0].op == "const":
             is_decided = node.op != "where" and args[0].value == (node.op == "or")
@@ -115,6 +143,24 @@ class Branches:
                 taken if taken.shape == node.shape else make("broadcast_to", [taken], (node.shape,))
             )
         return node.with_args(args)
+
+
+def _condition_of(node: Expr, position: int) -> Expr:
+    """Return what is known where an operand is evaluated. A tensor's branches always both are."""
+    if node.shape:
+        return const(True)
+    return node.args[0] if position == 1 and node.op != "or" else make("not", node.args[:1])
+
+
+def _may_change(atom: Term, outer: Analysis, inner: Analysis) -> bool:
+    low, high = inner.bounds(atom)
+    if low == high or (atom.op == "leaf" and atom.attrs[0].args):
+        return True
+    if atom.op in DIVISIONS and atom.args[1].value is not None:
+        dividend = atom.args[0]
+        parts = (dividend, *dividend.args) if dividend.op == "sum" else (dividend,)
+        return any(inner.bounds(part) != outer.bounds(part) for part in parts)
+    return bool(atom.args) and atom.op not in ("le", "and", "or")
 
 
 def has_branches(nodes: list[Expr]) -> bool:

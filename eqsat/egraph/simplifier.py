@@ -89,8 +89,9 @@ class _Simplifier:
     def _in_scope(self, roots: list[Expr], facts: Facts, depth: int) -> list[Expr]:
         nodes = postorder(roots)
         self._work_left -= len(nodes) * bool(depth)
-        if not has_branches(nodes):
-            return self._passes(roots, nodes, facts, depth)
+        plain = self._passes(roots, nodes, facts, depth)
+        if not has_branches(nodes) or not has_branches(nodes := postorder(plain)):
+            return plain
 
         def in_branch(branch: Expr, condition: Expr) -> Expr:
             if depth == MAX_SCOPE_DEPTH or self._scopes_left <= 0 or self._work_left <= 0:
@@ -98,12 +99,13 @@ class _Simplifier:
             self._scopes_left -= 1
             return self.simplified([branch], facts.assuming(condition), depth + 1)[0]
 
-        informed = Branches(nodes, facts).simplified(roots, in_branch)
-        candidates = [roots, self._passes(informed, postorder(informed), facts, depth)]
-        # Simplifying two branches apart may have cost them what they shared.
-        if not depth and informed != roots and self._costs.of(informed) >= self._costs.of(roots):
-            candidates.append(self._passes(roots, nodes, facts, depth))
-        return min(candidates, key=self._costs.of)
+        informed = Branches(nodes, facts).simplified(plain, in_branch)
+        if informed == plain:
+            return plain
+        # Simplifying branches apart may have cost them what they shared.
+        return min(
+            plain, self._passes(informed, postorder(informed), facts, depth), key=self._costs.of
+        )
 
     def _passes(self, roots: list[Expr], nodes: list[Expr], facts: Facts, depth: int) -> list[Expr]:
         """Alternate between the two kinds of e-graph, since each can give the other more to do."""

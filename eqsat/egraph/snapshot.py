@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from eqsat.arith.terms import Term
+from eqsat.arith.terms import Term, subterms
 from eqsat.egraph.general.extraction import Choice, Option
 from eqsat.egraph.graph import EGraph
-from eqsat.egraph.index.extraction import subterms
 from eqsat.egraph.progress import Node, Snapshot
 from eqsat.ir import Expr
 from eqsat.ir.build import SYMBOLS

@@ -11,7 +11,7 @@ from eqsat.arith.analysis import Analysis
 from eqsat.arith.intervals import is_finite
 from eqsat.arith.terms import Ring, Term
 from eqsat.errors import Error
-from eqsat.ir import Expr
+from eqsat.ir import DType, Expr, const
 from eqsat.ir.scalars import ON_INDEX
 from eqsat.rulefile import bound_kind, is_defined_test
 
@@ -103,11 +103,38 @@ def compile_condition(expr: Expr, slots: Mapping[str, int]) -> Template:
     if expr.op in _ORDERINGS:
         left, right = (compile_template(arg, slots) for arg in expr.args)
         return _ordering(left, right, *_ORDERINGS[expr.op])
+    if expr.op == "eq" and expr.args[0].op == "mod" and expr.args[1] is const(0):
+        return _divisibility(*[compile_template(arg, slots) for arg in expr.args[0].args])
+    if expr.op == "eq" and expr.args[0].dtype is DType.INDEX:
+        return _equality(*[compile_template(arg, slots) for arg in expr.args])
     condition = compile_template(expr, slots)
 
     def holds(values: Sequence[Value], analysis: Analysis) -> bool:
         value = condition(values, analysis)
         return analysis.holds(value) if type(value) is Term else bool(value)
+
+    return holds
+
+
+def _equality(first: Template, second: Template) -> Template:
+    def holds(values: Sequence[Value], analysis: Analysis) -> bool:
+        left, right = first(values, analysis), second(values, analysis)
+        if left == right or Term not in (type(left), type(right)):
+            return bool(left == right)
+        sides = [as_term(side, analysis.ring) for side in (left, right)]
+        return bool(analysis.equalities) and analysis.holds(analysis.ring.apply("eq", sides))
+
+    return holds
+
+
+def _divisibility(dividend: Template, divisor: Template) -> Template:
+    def holds(values: Sequence[Value], analysis: Analysis) -> bool:
+        value, factor = dividend(values, analysis), divisor(values, analysis)
+        if type(factor) is not Term and (type(value) is not Term or not factor):
+            return bool(factor and value % factor == 0)
+        ring = analysis.ring
+        value, factor = as_term(value, ring), as_term(factor, ring)
+        return analysis.is_multiple(value, factor)
 
     return holds
 

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from eqsat.arith import polynomial as poly
 from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import Ring, Term
+from eqsat.arith.terms import Ring, Term, subterms
 from eqsat.egraph.cost import Costs
 from eqsat.egraph.graph import EGraph
 from eqsat.egraph.index.circuit import Circuit
 from eqsat.egraph.index.spelling import Spelling
 
+_SLACK = 2  # the estimate of a move's effect leaves out how sums merge
 MAX_TRIALS = 24
-_TRIAL_WORK = 1500  # in subterms: the larger the result, the fewer the trials
+_TRIAL_WORK = 200  # in subterms: the larger the result, the fewer the trials
 
 
 class Move(NamedTuple):
@@ -75,7 +76,7 @@ class Extraction:
                 if atom not in after:
                     added = sum([self._price(new) for new in after if new not in present])
                     saved = sum([self._price(old) for old in before - after])
-                    if added <= saved:
+                    if added <= saved + _SLACK:
                         rated.append((added - saved, move.replacement.weight, len(rated), move))
         return [move for *_, move in sorted(rated)]
 
@@ -92,13 +93,15 @@ class Extraction:
     def _atoms_in(self, term: Term) -> frozenset[Term]:
         found = self._inside.get(term)
         if found is None:
-            own = [] if term.op in ("sum", "const") else [term]
-            found = self._inside[term] = frozenset(own).union(*map(self._atoms_in, term.args))
+            below = [self._atoms_in(arg) for arg in term.args if arg.args]
+            found = self._inside[term] = frozenset([term]).union(*below)
         return found
 
     def _price(self, atom: Term) -> float:
         if not atom.args:
             return 0
+        if atom.op == "sum":
+            return len(atom.polynomial)
         return self._costs.price(atom.op, atom.attrs, atom.args[-1].value is not None)
 
     def _applied(self, move: Move, roots: list[Term]) -> list[Term]:
@@ -122,15 +125,3 @@ class Extraction:
 def _exchanged(polynomial: Polynomial, move: Move) -> Polynomial:
     quotient, rest = poly.divide(polynomial, {(move.atom,): move.multiple})
     return poly.add_into(rest, poly.multiply(quotient, move.replacement.polynomial))
-
-
-def subterms(roots: Sequence[Term]) -> dict[Term, None]:
-    """Return each term under `roots` once, in a fixed order."""
-    found = dict.fromkeys(roots)
-    pending = list(found)
-    while pending:
-        for arg in pending.pop().args:
-            if arg not in found:
-                found[arg] = None
-                pending.append(arg)
-    return found

@@ -35,8 +35,8 @@ class IndexRules:
 
     def __init__(self, rewrites: Iterable[Rewrite]) -> None:
         self.by_query: dict[Query, list[IndexRule]] = {}
-        self.operand_shapes: dict[Place, list[Shape]] = {}
-        self.root_shapes: list[Shape] = []
+        self._by_place: dict[Place | None, list[Shape]] = {}
+        self._suitable: dict[tuple[Place | None, frozenset[str]], list[Shape]] = {}
         self._queries: dict[tuple[Pattern, ...], Query] = {}
         self._shapes: dict[Shape, Shape] = {}
         for rewrite in rewrites:
@@ -72,9 +72,19 @@ class IndexRules:
         query = self._queries.setdefault(patterns, Query(patterns))
         self.by_query.setdefault(query, []).append(rule)
 
+    def shapes_at(self, place: Place | None, term: Term) -> list[Shape]:
+        """Return the shapes that a term might have as an operand or, for None, at a root."""
+        atoms = term.args if term.op == "sum" else [term]
+        operators = frozenset([atom.op for atom in atoms])
+        found = self._suitable.get(key := (place, operators))
+        if found is None:
+            shapes = self._by_place.get(place, ())
+            found = self._suitable[key] = [s for s in shapes if s.anchors <= operators]
+        return found
+
     def register(self, shape: Shape, place: Place | None) -> Shape:
         shape = self._shapes.setdefault(shape, shape)
-        shapes = self.operand_shapes.setdefault(place, []) if place else self.root_shapes
+        shapes = self._by_place.setdefault(place, [])
         if shape not in shapes:
             shapes.append(shape)
         return shape

@@ -13,15 +13,25 @@ from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.normalize import MAX_HEIGHT
 from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import CHAINS, COMMUTATIVE, DIVISIONS, LAZY, ZERO_TESTS, Term
+from eqsat.arith.terms import (
+    CHAINS,
+    COMMUTATIVE,
+    DIVISIONS,
+    LAZY,
+    ZERO_TESTS,
+    Term,
+    weight_of,
+)
 from eqsat.egraph.graph import EClass, EGraph
 from eqsat.egraph.index.patterns import IndexRule, IndexRules, operator_of
 from eqsat.egraph.index.shapes import Shape, ShapeSearch, View
 from eqsat.egraph.progress import Budget, StopReason, Trace
 from eqsat.egraph.templates import Inapplicable, as_term, as_value
 
-PATIENCE = 2  # rounds in a row that may leave the best term as it was
-MAX_DETOUR = 2  # how many times its leader's weight an alternative may have, and still be explored
+MAX_DETOUR = (
+    1.5  # how many times its leader's weight an alternative may have, and still be explored
+)
+MAX_TERMS_FOR_DETOURS = 120
 MAX_LINKS_SPLIT = 6
 MAX_LINK_PAIRS = 40
 _MAX_DEPTH = 3 * MAX_HEIGHT
@@ -43,6 +53,9 @@ class Saturation:
         self._pieces: dict[Term, list[tuple[Term, Polynomial]]] = {}
         self._link_pairs: dict[Term, list[Term]] = {}
         self._growth: Counter[str] = Counter()
+        self._follow_ups: list[Term] = []
+        self._detours: list[Term] = []
+        self._weighed: set[Term] = set()
 
     def run(
         self, roots: Sequence[Term], budget: Budget, on_round: Callable[[list[Term]], None]
@@ -51,34 +64,62 @@ class Saturation:
         with self.graph:
             best = self._refresh(roots)
             limit = 8 * len(self.graph.classes) + budget.nodes
-            reason, idle = StopReason.ITERATION_LIMIT, 0
+            reason: StopReason | None = None
             for _ in range(budget.iterations):
-                if not self._apply_rules(best, limit):
-                    reason = StopReason.SATURATED
+                previous, merges = best, self.graph.merges
+                self._iterate(best, limit)
+                if self.graph.merges > merges:
+                    best = self._refresh(best)
+                    on_round(best)
+                if len(self.graph.classes) > limit:
+                    reason = StopReason.NODE_LIMIT
+                elif best == previous:
+                    reason = self._take_detours()
+                else:
+                    self._detours = []
+                if reason:
                     break
-                previous, best = best, self._refresh(best)
-                idle = idle + 1 if best == previous else 0
-                on_round(best)
-                if len(self.graph.classes) > limit or idle == PATIENCE:
-                    reason = StopReason.NO_PROGRESS if idle == PATIENCE else StopReason.NODE_LIMIT
-                    break
-        self._trace.stopped(reason, self._growth)
+        self._trace.stopped(reason or StopReason.ITERATION_LIMIT, self._growth)
         return best
 
-    def _apply_rules(self, best: list[Term], limit: int) -> bool:
-        """Run one iteration, and return whether it found anything."""
-        merges = self.graph.merges
+    def _take_detours(self) -> StopReason | None:
+        """With no progress left, give one round to terms a little heavier than their leaders."""
+        detours = [
+            member
+            for eclass in sorted(self._live, key=lambda eclass: eclass.age)
+            for member in eclass.members
+            if member.weight <= MAX_DETOUR * eclass.leader.weight
+            if member not in self.outdated and self._has_unseen_atoms(member)
+        ]
+        if not detours:
+            return StopReason.SATURATED
+        if self._detours or len(self.graph.classes) > MAX_TERMS_FOR_DETOURS:
+            return StopReason.NO_PROGRESS
+        self._detours = detours
+        return None
+
+    def _has_unseen_atoms(self, term: Term) -> bool:
+        atoms = term.args if term.op == "sum" else [term]
+        return any(atom.args and atom not in self._shown for atom in atoms)
+
+    def _iterate(self, best: list[Term], limit: int) -> None:
         self._live.clear()
         for root in best:
-            self._explore(root, with_alternatives=True)
+            self._explore(root, 0)
+        for term in (*self._follow_ups, *self._detours):
+            self._live.add(self.graph.class_of(term))
+            self._show(term, 0)
+        self._follow_ups = []
         self._growth = Counter()
+        classes = self.graph.classes
         for query, root, leaders in self.graph.search(self._live):
             values = [as_value(leader) for leader in leaders]
             for rule in self._rules.by_query[query]:
-                self._apply(rule, root, values)
-            if len(self.graph.classes) > limit:
+                # Nothing is simpler than a polynomial in the variables, if that is news.
+                if classes[root].leader.height or not root.height:
+                    self._apply(rule, root, values)
+            if len(classes) > limit:
                 break
-        return self.graph.merges > merges
 
     def _apply(self, rule: IndexRule, root: Term, values: list[object]) -> None:
         for hole in rule.literals:
@@ -102,26 +143,17 @@ class Saturation:
             self._growth[rule.name] += len(self._ring.terms) - known
             self.graph.union(root, right)
 
-    def _explore(self, term: Term, with_alternatives: bool, depth: int = 0) -> None:
-        """Show egglog a class's leader, and all below it. Alternatives do not bring their own."""
+    def _explore(self, term: Term, depth: int) -> None:
+        """Show egglog a class's leader, and all below it."""
         eclass = self.graph.class_of(term)
-        if eclass in self._live or depth > _MAX_DEPTH:
-            return
-        self._live.add(eclass)
-        leader = eclass.leader
-        if leader.value is not None:
-            return
-        self._show(leader, with_alternatives, depth)
-        if with_alternatives and leader.args:
-            for member in eclass.members.copy():
-                is_near = member.weight <= MAX_DETOUR * leader.weight
-                if member is not leader and is_near and member not in self.outdated:
-                    self._show(member, False, depth)
+        if eclass not in self._live and depth <= _MAX_DEPTH and eclass.leader.value is None:
+            self._live.add(eclass)
+            self._show(eclass.leader, depth)
 
-    def _show(self, term: Term, with_alternatives: bool, depth: int) -> None:
+    def _show(self, term: Term, depth: int) -> None:
         for arg in _evaluated(term):
             if arg.args or self._analysis.equalities:
-                self._explore(arg, with_alternatives, depth + 1)
+                self._explore(arg, depth + 1)
         if term not in self._shown:
             self._shown.add(term)
             if term.op == "sum":
@@ -136,8 +168,9 @@ class Saturation:
             self._live.add(self.graph.class_of(pair))
 
     def _add_sum(self, term: Term) -> None:
+        shapes = self._rules.shapes_at(None, term)
         search = ShapeSearch(term, None, self._analysis)
-        for shape in self._rules.root_shapes:
+        for shape in shapes:
             for view in search.views(shape):
                 piece = term
                 if view.rest or view.scale != {(): 1}:
@@ -165,16 +198,16 @@ class Saturation:
 
     def _add_node(self, atom: Term, args: Sequence[Term]) -> None:
         self.graph.add_node(atom, operator_of(atom), args)
-        for position, arg in enumerate(args):
-            shapes = self._rules.operand_shapes.get((atom.op, 0 if atom.op in CHAINS else position))
-            if shapes and arg.value is None and not (atom.op in LAZY and arg.is_guarded):
+        is_chain = atom.op in CHAINS
+        # In a chain, the node with the operands swapped does the second one.
+        for position, arg in enumerate(args[:1] if is_chain else args):
+            if arg.value is None and not arg.is_bool and not (atom.op in LAZY and arg.is_guarded):
                 sibling = args[1 - position] if len(args) == 2 else None
-                if atom.op in CHAINS and position and not atom.is_guarded:
-                    continue  # the node with the operands swapped does this one
-                search = ShapeSearch(arg, sibling, self._analysis)
-                for shape in shapes:
-                    for view in search.views(shape):
-                        self._add_view(arg, shape, view)
+                if shapes := self._rules.shapes_at((atom.op, position), arg):
+                    search = ShapeSearch(arg, sibling, self._analysis)
+                    for shape in shapes:
+                        for view in search.views(shape):
+                            self._add_view(arg, shape, view)
 
     def _add_chain(self, chain: Term) -> None:
         """Show a chain as each link beside the others, and each pair of links as a piece of it."""
@@ -226,64 +259,84 @@ class Saturation:
         return [self.graph.leader(root) for root in best]
 
     def _improved(self, term: Term, depth: int) -> Term:
-        graph = self.graph
+        """Rebuild a class's leader, its new members and those being explored; return the leader."""
+        graph, refreshed, weighed = self.graph, self._refreshed, self._weighed
         while True:
-            eclass = graph.class_of(term)
-            leader = eclass.leader
+            eclass = graph.classes.get(term) or graph.class_of(term)
+            member = leader = eclass.leader
             if leader.value is not None or depth > _MAX_DEPTH:
                 return leader
-            waiting = [leader] if not leader.args else eclass.members
-            for member in waiting:
-                if member not in self._refreshed and member not in self.outdated:
-                    break
-            else:
-                return leader
-            self._refreshed.add(member)
+            if leader in refreshed:
+                for member in eclass.members if leader.args else ():
+                    is_active = member not in weighed or (
+                        member in self._shown and member not in self.outdated
+                    )
+                    if is_active and member not in refreshed:
+                        break
+                else:
+                    return leader
+            refreshed.add(member)
+            weighed.add(member)
             self._rebuild(member, depth)
 
     def _rebuild(self, term: Term, depth: int) -> None:
+        graph, rebuilt = self.graph, term
         evaluated = _evaluated(term)
-        args = (
-            [self._improved(arg, depth + 1) if arg in evaluated else arg for arg in term.args]
-            if term.op in LAZY
-            else [self._improved(arg, depth + 1) for arg in term.args]
+        args = tuple(
+            [
+                self._improved(arg, depth + 1)
+                if evaluated is term.args or arg in evaluated
+                else arg
+                for arg in term.args
+            ]
         )
-        rebuilt = term
-        if tuple(args) != term.args:
+        if args != term.args:
             rebuilt = self._ring.with_args(term, args)
             if rebuilt.height > MAX_HEIGHT + 4:
                 return
-            if self.graph.union(term, rebuilt) and rebuilt.weight < term.weight:
+            graph.union(term, rebuilt)
+            if rebuilt.weight < term.weight:
                 self.outdated.add(term)
+            if term in self._detours:
+                self._detours.append(rebuilt)
         if term in self._pieces:
-            self.graph.union(term, self._with_better_pieces(term, depth))
+            # Its other pieces may fit together too, which simplifying them one by one would hide.
+            joined = self._with_better_pieces(term, depth)
+            if graph.union(term, joined) and joined.op == "sum" and joined.height:
+                self._follow_ups.append(joined)
         elif term in self._link_pairs:
-            self.graph.union(term, self._with_better_links(term, depth))
+            graph.union(term, self._with_better_links(term, depth))
         if rebuilt is term and (term.op != "sum" or self._may_be_constant(term)):
             low, high = self._analysis.bounds(term)
             if low == high:
-                self.graph.union(term, as_term(bool(low) if term.is_bool else low, self._ring))
+                graph.union(term, as_term(bool(low) if term.is_bool else low, self._ring))
 
     def _may_be_constant(self, term: Term) -> bool:
         """Whether bounding a sum, which is slow, could show more than bounding its atoms did."""
         return bool(self._analysis.equalities) or any(atom.op in _HAS_CASES for atom in term.args)
 
     def _with_better_pieces(self, term: Term, depth: int) -> Term:
+        """Exchange each piece of a sum for the form that leaves the sum lightest, all in one go."""
         total = term.polynomial.copy()
         for piece, scale in self._pieces[term]:
-            better = self._improved(piece, depth + 1)
-            if better.weight < piece.weight:
-                taken = poly.multiply(piece.polynomial, scale)
-                if all(total.get(monomial) == c for monomial, c in taken.items()):
-                    poly.add_into(total, taken, -1)
-                    poly.add_into(total, self._ring.product(better.polynomial, scale))
+            self._improved(piece, depth + 1)
+            taken = poly.multiply(piece.polynomial, scale)
+            if all(total.get(monomial) == c for monomial, c in taken.items()):
+                changes = [
+                    poly.add(self._ring.product(form.polynomial, scale), taken, -1)
+                    for form in self.graph.classes[piece].members
+                    if form not in self.outdated
+                ]
+                best = min(changes, key=lambda change: _weight_gained(total, change), default={})
+                if _weight_gained(total, best) < 0:
+                    poly.add_into(total, best)
         return self._ring.sum(total)
 
     def _with_better_links(self, chain: Term, depth: int) -> Term:
         links = list(chain.args)
         for pair in self._link_pairs[chain]:
             better = self._improved(pair, depth + 1)
-            if better.weight < pair.weight and all(link in links for link in pair.args):
+            if better.op != chain.op and all(link in links for link in pair.args):
                 links[links.index(pair.args[0])] = better
                 links.reverse()
                 links.remove(pair.args[1])
@@ -303,8 +356,16 @@ class Saturation:
                     value = (
                         self._ring.with_args(value, leaders) if value.op == "sum" else leaders[0]
                     )
-                    analysis.assume(self._ring.with_args(condition, [value]))
+                    analysis.assume(self._ring.with_args(condition, [value]), is_implied=True)
         return len(analysis.conditions) > count
+
+
+def _weight_gained(total: Polynomial, change: Polynomial) -> int:
+    gained = 0
+    for monomial, coefficient in change.items():
+        before = total.get(monomial, 0)
+        gained += weight_of(monomial, before + coefficient) - weight_of(monomial, before)
+    return gained
 
 
 def _evaluated(term: Term) -> Sequence[Term]:

@@ -107,8 +107,6 @@ class ShapeSearch:
         self._by_stem: dict[tuple[str, Term], list[Term]] = {}
 
     def views(self, shape: Shape) -> list[View]:
-        if not shape.anchors <= self._atoms.keys():
-            return []
         self._shape = shape
         holes: Holes = {}
         if shape.sibling is not None and not self._bind(holes, shape.sibling, self._sibling):
@@ -157,7 +155,7 @@ class ShapeSearch:
             multiple, rest = poly.divide(left, known)
             if multiple:
                 yield from self._match(position + 1, rest, holes, multiple)
-        elif shape.takes_all or all(left.get(m) == c for m, c in known.items()):
+        elif (shape.takes_all and not factors) or all(left.get(m) == c for m, c in known.items()):
             yield from self._match(position + 1, poly.add(left, known, -1), holes, scale)
 
     def _anchorings(self, hole: int, holes: Holes) -> Iterator[Holes]:
