@@ -69,6 +69,12 @@ def trunc_mod(a, b):
     return a - b * trunc_div(a, b) if isinstance(a + b, int) else np.fmod(a, b)
 
 
+def power(base, exponent):
+    if isinstance(base + exponent, int) and exponent < 0:
+        raise ValueError("an index has no negative powers")
+    return base**exponent
+
+
 def extreme(of_ints, of_numpy):
     def choose(a, b):
         if isinstance(a + b, int):
@@ -91,8 +97,10 @@ FUNCTIONS = {
     "max": extreme(max, np.maximum),
     "fmin": extreme(min, np.fmin),
     "fmax": extreme(max, np.fmax),
+    "power": power,
     "trunc_div": trunc_div,
     "trunc_mod": trunc_mod,
+    "wrap_index": lambda index, size: range(size).index(index + size * (index < 0)),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "fma": lambda x, y, z: x * y + z,  # the built-in rules use it under fastmath only
@@ -100,7 +108,12 @@ FUNCTIONS = {
 
 
 class AsPython(ast.NodeTransformer):
-    """Makes `where` lazy, and grants what only an e-graph could answer."""
+    """Gives `**` and `where` their meaning, and grants what only an e-graph could answer."""
+
+    def visit_BinOp(self, node):
+        self.generic_visit(node)
+        is_power = isinstance(node.op, ast.Pow)
+        return ast.Call(ast.Name("power"), [node.left, node.right], []) if is_power else node
 
     def visit_Call(self, node):
         self.generic_visit(node)
@@ -198,8 +211,8 @@ def main():
     with ProcessPoolExecutor() as pool:
         outcomes = list(pool.map(judge, texts, chunksize=8))
     for text, outcome in zip(texts, outcomes, strict=True):
-        if outcome in ("missed", "tested"):
-            print(f"{outcome}: {' '.join(text.split())}", file=sys.stderr)
+        if outcome == "missed":
+            print(f"missed: {' '.join(text.split())}", file=sys.stderr)
     counts = Counter(outcomes)
     columns = ("refuted", "proved", "tested", "malformed", "missed")
     print(f"| mutants | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")

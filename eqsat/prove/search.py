@@ -61,7 +61,7 @@ def _random_table(claim: Claim, count: int, small_only: bool = False) -> Table:
     terms = [*claim.premises, claim.left, claim.right]
     hints = values.literals_in(terms)
     table = {
-        variable: values.moderate_floats(variable.dtype, rng, count)
+        variable: values.real_numbers(variable.dtype, rng, count, hints)
         if claim.real and variable.dtype.is_float
         else values.random_values(variable, rng, count, hints)
         for variable in claim.variables

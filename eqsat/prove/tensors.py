@@ -18,7 +18,8 @@ from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
 from eqsat.rulefile import Rule
 
 _SHAPE_TRIALS = 400
-_ENOUGH_INSTANCES = 60
+_SMALL_TRIALS = 20
+_ENOUGH_INSTANCES = 80
 _EXAMPLE_ROUNDS = 12
 _INPUTS_EACH = 4
 
@@ -54,10 +55,10 @@ def check_programmed(rule: ProgrammedRule) -> Verdict:
 
 
 def _written_instances(rule: Rule, rng: np.random.Generator) -> Iterator[_Instance]:
-    """The rule, typed for shapes that fit it. Small ones come first, for small counterexamples."""
+    """The rule, typed for shapes that fit it."""
     dtypes = [DType.FLOAT64] if rule.domain.fastmath else rule.domain.dtypes
     for trial in range(_SHAPE_TRIALS):
-        shapes = _random_shapes(rule.syntax.left.variables, rng, largest=2 + trial // 40 % 3)
+        shapes = _random_shapes(rule.syntax.left.variables, rng, trial)
         try:
             rewrites = rule.rewrites(dtypes[trial % len(dtypes)], shapes)
         except Error:
@@ -67,15 +68,16 @@ def _written_instances(rule: Rule, rng: np.random.Generator) -> Iterator[_Instan
             yield _Instance(Comparison(*sides, rule.domain.fastmath), rewrite.conditions)
 
 
-def _random_shapes(
-    names: Iterable[str], rng: np.random.Generator, largest: int
-) -> dict[str, Shape]:
+def _random_shapes(names: Iterable[str], rng: np.random.Generator, trial: int) -> dict[str, Shape]:
+    """Early trials are small, for the sake of small counterexamples."""
+    largest, most_axes = (2, 2) if trial < _SMALL_TRIALS else (rng.integers(2, 5), 4)
     smallest = largest if rng.random() < 0.4 else 1  # equal sizes fit any product
     usual_rank = rng.choice([1, 2, 2, 2, 3, 4])
-    ranks = {name: usual_rank if rng.random() < 0.7 else rng.integers(0, 4) for name in names}
-    return {
-        n: tuple(rng.integers(smallest, largest + 1, rank).tolist()) for n, rank in ranks.items()
-    }
+    shapes: dict[str, Shape] = {}
+    for name in names:
+        rank = min(most_axes, usual_rank if rng.random() < 0.7 else rng.integers(0, 4))
+        shapes[name] = tuple(rng.integers(smallest, largest + 1, rank).tolist())
+    return shapes
 
 
 def _programmed_instances(rule: ProgrammedRule, rng: np.random.Generator) -> Iterator[_Instance]:

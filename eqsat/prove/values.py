@@ -134,6 +134,20 @@ def moderate_floats(
     return floats
 
 
+def real_numbers(
+    dtype: DType, rng: np.random.Generator, count: int, hints: Sequence[Any]
+) -> Column:
+    """Floats that can stand in for the reals: moderate ones, and those around the `hints`."""
+    around = [
+        hint * scale
+        for hint in hints
+        if _suits(hint, dtype) and abs(hint) < math.inf
+        for scale in (1, -1, 2)
+    ]
+    unusual = rng.choice(as_column([0, *around], dtype), count)
+    return np.where(rng.random(count) < 0.2, unusual, moderate_floats(dtype, rng, count))
+
+
 def into_bounds(value: int, variable: Expr) -> int:
     """Move an integer inside a variable's bounds. A small one lands near an end."""
     low, high = value_range(variable)

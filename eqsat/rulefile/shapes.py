@@ -11,6 +11,8 @@ def shape_objection(left: Expr, right: Expr) -> str | None:
     """Say why a rule does not apply to the shapes for which these sides were typed."""
     nodes = postorder([left, right])
     for node in nodes:
+        if node.op == "var" and node.name[0].isupper() and not node.shape:
+            return f"{node} has a capital, so it does not match a scalar"
         if node.op in ELEMENTWISE or node.op == "call":
             if any(arg.shape not in ((), node.shape) for arg in node.args):
                 return f"the operands of {node} differ in shape"

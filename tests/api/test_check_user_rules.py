@@ -25,6 +25,18 @@ def test_a_declaration_may_take_a_built_in_name():
     assert str(result).startswith("fma(")
 
 
+def test_a_tensor_rule_fires_only_for_the_shapes_that_were_checked():
+    rules = parse_rules("[tensor fastmath]\ncheap: trace(A @ B) => sum(A * B.T)")
+
+    def fires(shape_of_b):
+        declared = {"A": "float64[8, 8]", "B": f"float64[{shape_of_b}]"}
+        report = eqsat.explain("trace(A @ B)", vars=declared, rules=[rules], fastmath=True)
+        return "cheap" in report.rules_fired
+
+    assert fires("8, 8")
+    assert not fires("8, 1")
+
+
 def test_an_assumed_rule_fires():
     rules = parse_rules("def table(x) cost 5\n[index]\nonce: table(table(x)) => table(x)")
     assert str(eqsat.simplify("table(table(i + 0))", rules=[rules])) == "table(i)"

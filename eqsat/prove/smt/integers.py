@@ -84,6 +84,9 @@ class Integers:
             return power(first, exponent)
         if op in ("pow", "gcd") and node.dtype is DType.INDEX:
             return self._power(first, last) if op == "pow" else self._gcd(first, last)
+        if op == "lcm" and node.dtype is DType.INDEX:
+            part = self._divide(first, self._gcd(first, last)).quotient
+            return z3.Abs(part * last)
         return -first - 1 if op == "invert" else None
 
     def _divide(
@@ -124,7 +127,8 @@ class Integers:
         facts += [z3.Implies(exponent == 0, result == 1), z3.Implies(exponent == 1, result == base)]
         powers = self._unknowns.applications["pow"][-_MAX_RELATED_POWERS:]
         known = [(args[1], value) for args, value in powers if args[0].eq(base)]
-        for (a, power_a), (b, power_b) in combinations_with_replacement(known, 2):
+        factors = [*known, (like(base, 1), base)]
+        for (a, power_a), (b, power_b) in combinations_with_replacement(factors, 2):
             for c, power_c in known:
                 sums = z3.And(a >= 0, b >= 0, a + b == c)
                 facts.append(z3.Implies(sums, power_a * power_b == power_c))
