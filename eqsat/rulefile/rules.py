@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -82,6 +83,8 @@ class Rule:
 
     def _directions_if_matchable(self, dtype: DType) -> tuple[Rewrite, ...]:
         trials = self._trial_shapes()
+        with suppress(RuleError):
+            return self._directions(dtype, trials[0])
         for shapes in trials:
             if self._left_fits(dtype, shapes):
                 return self._directions(dtype, shapes)
@@ -106,23 +109,23 @@ class Rule:
         return True
 
     def _directions(self, dtype: DType, shapes: Shapes) -> tuple[Rewrite, ...]:
-        typing, left, right = _Typing(self, dtype, shapes), self.syntax.left, self.syntax.right
+        left, right = self.syntax.left, self.syntax.right
         pairs = [(left, right), (right, left)] if self.both_ways else [(left, right)]
-        return tuple(typing.rewrite(*pair) for pair in pairs)
+        return tuple(_Typing(self, dtype, shapes).rewrite(*pair) for pair in pairs)
 
 
 class _Typing:
-    """Reads the phrases of a rule with its variables given one dtype."""
+    """Reads one direction of a rule, with its variables given one dtype."""
 
     def __init__(self, rule: Rule, dtype: DType, shapes: Shapes) -> None:
         self.rule, self.dtype, self.shapes = rule, dtype, shapes
+        self._matched: dict[str, Expr] = {}
 
     def rewrite(self, source: Phrase, target: Phrase) -> Rewrite:
         guard = self.rule.syntax.guard
         searched = {part: inner for part in guard if (inner := _operand_of("has", part))}
         tests = [part for part in guard if part not in searched]
         left, present = self.pattern(source), tuple(map(self.pattern, searched.values()))
-        self._require_bound([target, *tests], [source, *searched.values()])
         right = self._result(target, left)
         if self.rule.domain.tensor and (objection := shape_objection(left, right)):
             raise source.error(objection)
@@ -130,29 +133,39 @@ class _Typing:
         return Rewrite(self.rule, self.dtype, left, right, conditions, present)
 
     def pattern(self, phrase: Phrase) -> Expr:
-        return phrase.read(self._variable, {**guards.IN_PATTERNS, **self.rule.functions})
+        return phrase.read(self._bind, {**guards.IN_PATTERNS, **self.rule.functions})
 
-    def _variable(self, name: str) -> Expr:
-        kind = self.rule.syntax.kinds.get(name)
-        is_scalar_logic = self.dtype is DType.BOOL and not self.rule.domain.tensor
-        dtype = kind if kind is DType.BOOL or (kind and is_scalar_logic) else self.dtype
-        return var(name, dtype, () if guards.is_literal_name(name) else self.shapes.get(name, ()))
+    def _bind(self, name: str) -> Expr:
+        if name not in self._matched:
+            shape = () if guards.is_literal_name(name) else self.shapes.get(name, ())
+            self._matched[name] = var(name, self._dtype_of(name), shape)
+        return self._matched[name]
 
-    def _unbounded_variable(self, name: str) -> Expr:
-        variable = self._variable(name)
-        return var(name, shape=variable.shape) if variable.dtype.is_integer else variable
+    def _dtype_of(self, name: str) -> DType:
+        syntax = self.rule.syntax
+        if self.dtype is DType.BOOL and not self.rule.domain.tensor:
+            return syntax.kinds.get(name, DType.BOOL)
+        is_condition = syntax.has_conditions and syntax.kinds.get(name) is DType.BOOL
+        return DType.BOOL if is_condition else self.dtype
 
-    def _require_bound(self, users: list[Phrase], binders: list[Phrase]) -> None:
-        bound = {name for binder in binders for name in binder.variables}
-        side = "left side" if binders[0] is self.rule.syntax.left else "right side (`<=>` needs it)"
-        for user in users:
-            for name, use in user.variables.items():
-                if name not in bound:
-                    raise user.part(use).error(f"{name} is unbound: it is not on the {side}")
+    def _read(self, phrase: Phrase, unbounded: bool = False) -> Expr:
+        """Read a result or a guard, in which every name must have been matched."""
+
+        def lookup(name: str) -> Expr:
+            if name not in self._matched:
+                is_reversed = phrase is self.rule.syntax.left
+                side = "right side (`<=>` needs it)" if is_reversed else "left side"
+                use = phrase.part(phrase.variables[name])
+                raise use.error(f"{name} is unbound: it is not on the {side}")
+            matched = self._matched[name]
+            widens = unbounded and matched.dtype.is_integer
+            return var(name, shape=matched.shape) if widens else matched
+
+        return phrase.read(lookup, {**guards.IN_RESULTS, **self.rule.functions})
 
     def _result(self, phrase: Phrase, left: Expr) -> Expr:
-        right = phrase.read(self._variable, {**guards.IN_RESULTS, **self.rule.functions})
-        if left.dtype is self.dtype or not phrase.variables:
+        right = self._read(phrase)
+        if right.dtype is not left.dtype and (left.dtype is self.dtype or not phrase.variables):
             right = _adapted(right, left.dtype)
         if right.dtype is not left.dtype:
             raise phrase.error(f"the result changes the type from {left.dtype} to {right.dtype}")
@@ -161,10 +174,9 @@ class _Typing:
         return right
 
     def _condition(self, phrase: Phrase) -> Expr:
-        functions = {**guards.IN_RESULTS, **self.rule.functions}
         if operand := _operand_of("defined", phrase):
-            return guards.defined_test(operand.read(self._unbounded_variable, functions))
-        condition = phrase.read(self._unbounded_variable, functions)
+            return guards.defined_test(self._read(operand, unbounded=True))
+        condition = self._read(phrase, unbounded=True)
         if condition.dtype is not DType.BOOL or condition.shape:
             found = "a tensor" if condition.shape else f"of type {condition.dtype}"
             raise phrase.error(f"a guard must be a condition, and this is {found}")

@@ -11,6 +11,7 @@ from eqsat.errors import LimitError, ParseError, Place, RuleError
 
 MAX_ENTRY_LENGTH = 10_000
 
+_ODD_SPACE = re.compile(r"[^\S ]")
 # None of these can continue an expression, so a stray indent before one is harmless.
 _STARTS_ENTRY = re.compile(r"\s*(\w[\w.-]*\s*:|def\s|\[[\w\s,]*\]\s*$)")
 
@@ -67,7 +68,7 @@ def scan(text: str, filename: str) -> Iterator[Span]:
     code = ""
     lines: list[tuple[int, Place]] = []
     for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1):
-        content = re.sub(r"\s", " ", line.partition("#")[0].rstrip())
+        content = _ODD_SPACE.sub(" ", line.partition("#")[0].rstrip())
         if not content:
             continue
         if lines and not _continues(code, content):

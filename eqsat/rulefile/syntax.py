@@ -1,6 +1,7 @@
 """The untyped syntax trees of a rule, each tied to its place in the file."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,8 @@ from eqsat.ir.parser import Functions, Lookup, Reader
 from eqsat.ir.source import Source
 from eqsat.rulefile.inference import infer_kinds
 from eqsat.rulefile.scanner import Span
+
+_LOGIC = re.compile(r"where|if|and|or|not|True|False|[<>=]")
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,11 @@ class Syntax:
             return cls(*sides, ())
         whole = Phrase.parse(guard, owner, "the guard")
         return cls(*sides, tuple(map(whole.part, _conjuncts(whole.tree))))
+
+    @cached_property
+    def has_conditions(self) -> bool:
+        """Whether a variable could be a condition. Most rules are spared working out `kinds`."""
+        return any(_LOGIC.search(side.span.text) for side in (self.left, self.right))
 
     @cached_property
     def kinds(self) -> dict[str, DType]:

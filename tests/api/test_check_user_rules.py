@@ -30,7 +30,9 @@ def test_a_tensor_rule_fires_only_for_the_shapes_that_were_checked():
 
     def fires(shape_of_b):
         declared = {"A": "float64[8, 8]", "B": f"float64[{shape_of_b}]"}
-        report = eqsat.explain("trace(A @ B)", vars=declared, rules=[rules], fastmath=True)
+        report = eqsat.explain(
+            "trace(A @ B)", vars=declared, rules=[rules], builtin_rules=False, fastmath=True
+        )
         return "cheap" in report.rules_fired
 
     assert fires("8, 8")

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -182,3 +184,13 @@ class DropTranspose:
 def test_a_rule_written_in_python_is_refuted_too():
     verdict = check_rule(DropTranspose())
     assert verdict.detail.startswith("A.T => A: A = [[")
+
+
+def test_checks_can_run_in_several_threads_at_once():
+    rules = parse_rules(
+        "[index, int16]\nswap: min(x, y) + max(x, y) => x + y\nodd: x * 13 == 12_337 => False\n"
+        "[float32]\nnegate: -x * y => -(x * y)"
+    )
+    with ThreadPoolExecutor(8) as pool:
+        reports = set(pool.map(lambda _: str(eqsat.check(rules)), range(8)))
+    assert reports == {str(eqsat.check(rules))}
