@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
 
@@ -16,6 +16,7 @@ from eqsat.api.compile import Kernel, compile_terms, layout_of
 from eqsat.errors import ArgumentError
 from eqsat.frontend.tracing import MISS, History, Inlined, Launch, Program, is_tracing, trace_call
 from eqsat.ir import Expr
+from eqsat.ir.statements import Layout
 
 MAX_TRACES = 256
 """How many traces a function keeps. Past that it forgets the oldest."""
@@ -56,7 +57,7 @@ class _Terms(NamedTuple):
     params: tuple[Expr, ...]
     results: tuple[Expr, ...]
     updates: tuple[tuple[Expr, Expr], ...]
-    layouts: tuple[tuple[Expr, Hashable], ...]
+    layouts: tuple[tuple[Expr, Layout], ...]
     facts: tuple[Expr, ...]
     fastmath: bool
     name: str

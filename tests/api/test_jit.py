@@ -1,5 +1,4 @@
 import concurrent.futures
-import gc
 import inspect
 import json
 import pickle
@@ -170,6 +169,22 @@ def test_a_read_only_argument_is_not_written():
     assert_same(x, X)
 
 
+def test_functions_without_arrays_or_results():
+    assert eqsat.jit(lambda: 1)() == 1
+    assert_same(eqsat.jit(lambda a, b: (a + b, np.sqrt(b)))(1, 4.0), (5.0, np.float64(2)))
+    assert eqsat.jit(lambda x: None)(X) is None
+
+
+def test_any_name_may_be_a_parameters():
+    def é(inf, n, é, sum, i0, out, args, entry):
+        return inf * n + é - sum * i0 + out / args + entry
+
+    arrays = [X + k for k in range(8)]
+    jitted = eqsat.jit(é)
+    assert_matches(jitted, é, *arrays)
+    assert_matches(jitted, é, *(array[1:] for array in arrays))
+
+
 def test_a_gather_out_of_range_raises():
     with pytest.raises(IndexError):
         eqsat.jit(lambda x, at: x[at])(X, np.array([0, 13]))
@@ -224,7 +239,6 @@ def test_arguments_are_not_kept_alive():
     jitted(x)
     reference = weakref.ref(x)
     del x
-    gc.collect()
     assert reference() is None
 
 

@@ -44,7 +44,7 @@ def _lines(text):
 
 
 LOWERED = _lines("""
-np.where(x > 0, x, 0), np.where(b, y, 0.5), np.where(i, u, -1), np.where(b, 1, 2.0)
+np.where(x > 0, x, 0), np.where(b, y, 0.5), np.where(i, u, 7), np.where(b, 1, 2.0)
 np.where(v[:, None] > 0, w, x), np.where(z > 0, z, 1), np.where(b, c, y)
 np.select([x > 1, x > 0], [x, y], -1.0), np.select([b], [i])
 np.clip(x, -0.5, 0.5), y.clip(0, None), np.clip(u, -5, 300), np.clip(i, 0.5, 3), np.clip(h, w, 2)
@@ -105,7 +105,8 @@ np.pad(x, 1), np.pad(i, ((1, 0), (2, 3)), constant_values=((7, 8), (5, 6))), np.
 [np.pad(x, (2, 3), mode) for mode in ("edge", "reflect", "symmetric", "wrap")]
 np.roll(v, 1), np.roll(x, -1, 0), np.roll(x, (1, 7), (0, 1)), np.roll(x, 5), np.roll(v, 0)
 np.tile(v, 2), np.tile(x, (2, 1, 3)), np.repeat(v, 3), x.repeat(2, 0), np.repeat(w, [1, 0, 2, 1])
-np.delete(x, 1, 1), np.delete(w, [0, 2])
+np.delete(x, 1, 1), np.delete(w, [0, 2]), np.insert(v, 0, 0), np.insert(x, -1, v, axis=1)
+np.piecewise(x, [x < 0, x > 1], [lambda e: -e, 1, np.sqrt]), w[i[(i >= 0) & (i < 4)]].sum()
 np.zeros_like(x), np.ones_like(i, float), np.full_like(u, 7), np.zeros_like(x, shape=3)
 np.zeros(x.shape), np.ones(len(v), int), np.full((2, len(w)), w), np.full(3, c), np.zeros(())
 np.arange(len(v)), np.arange(2, x.size, 3), np.arange(9, 0, -2, np.int8), np.arange(0, c, 0.1)
@@ -148,6 +149,7 @@ np.copyto(x, y, where=b); np.putmask(i, b, 0); y.fill(2); np.fill_diagonal(s, v)
 z += 1; z[...] *= 2; np.matmul(s, v, out=v)
 y.view(np.int32)[0] &= 0x7FFFFFFF; np.split(x, 2, 1)[1][:] = 0; np.flip(v)[0] = 3; None
 np.asarray(x)[0] = 1; np.array(x)[1] = 2; x.astype(float, copy=False)[2] = 3; x[[0]][0] = 4; None
+s.flat[:: len(s) + 1] += 1; r, p = np.mgrid[:2, :4]; r += i[:2]; (r, np.mean(x, out=None))
 i[0] = 2.7; u[1] = i[1]; b[2] = x[2]; x[:] = np.ones((1, 1, 4)); None
 """)
 
@@ -163,6 +165,7 @@ np.spacing(x), np.frexp(y), np.bitwise_xor.reduce(u), np.pad(v, 2, "mean"), np.r
 np.abs(np.fft.rfft(v)) ** 2, np.fft.fft2(x).real, np.fft.fft(y), np.angle(np.fft.fft(v))[1]
 np.fft.irfft(np.fft.rfft(v) * np.fft.rfft(v**2).conj(), len(v)), np.fft.rfftfreq(len(v))
 r = np.fft.rfft(v); r[2:] = 0; r[:1] *= 2; r *= 1j; np.fft.irfft(r)
+np.unravel_index(x.argmax(), x.shape), np.logaddexp.reduce(x), x.ravel("K")
 x[b].max(), np.median(x[b]), np.percentile(x[b], 30)
 r = np.zeros_like(x); r[np.arange(len(k)), k] = 1; np.add.at(w, k, v); v.sort(); r
 x[k, k] += 1; np.put(v, [0, 1], 5); y[:, [0, 2]] = x[:, :2]; None

@@ -14,8 +14,20 @@ from eqsat.frontend.tracing.methods import ArrayMethods
 from eqsat.frontend.tracing.numbers import Dim, Number, as_dims
 from eqsat.frontend.tracing.trace import Role, current_trace, refuse
 from eqsat.frontend.tracing.tracer import Function, call
-from eqsat.frontend.tracing.views import Step, Storage, Strides, dense_strides, sizes_now
-from eqsat.ir import Expr, variables
+from eqsat.frontend.tracing.views import (
+    Step,
+    Storage,
+    Strides,
+    dense_strides,
+    is_dense,
+    reshaping,
+    sizes_now,
+)
+from eqsat.ir import Expr
+from eqsat.ir.sizes import product
+
+PLACEHOLDER = "<traced "
+"""How the text of a value that is not known yet begins."""
 
 
 class Kind(Enum):
@@ -58,8 +70,8 @@ class Traced(ArrayMethods):
         if len(writers) < len(self.steps):
             raise ValueError("assignment destination is read-only")
         trace = current_trace(self.storage.trace)
-        for variable in variables(self.storage.sharing_depends_on).values():
-            trace.pin(trace.inputs[variable])
+        if self.storage.has_fragile_sharing:
+            trace.pin_layouts()
         wholes = self._values_along(self.steps[:-1])
         for write, whole in zip(writers[::-1], wholes[::-1], strict=False):
             value = write(whole, value)
@@ -76,6 +88,20 @@ class Traced(ArrayMethods):
         view = Traced(storage, Kind.ARRAY, (*self.steps, step), tuple(strides))
         view._read = storage.value, step.read(self.expr)
         return view
+
+    def shared_if_dense(self, result: Traced) -> Traced:
+        """Note that the strides of this array decided whether `result` is a view of it."""
+        if self.steps or not self.is_dense:
+            self.storage.has_fragile_sharing = result.storage.has_fragile_sharing = True
+        return result
+
+    @property
+    def is_dense(self) -> bool:
+        return not self._strides or is_dense(sizes_now(self.expr.shape), self._strides)
+
+    @property
+    def flat(self) -> Traced:
+        return self.viewed(reshaping((product(self.expr.shape),)), [1])
 
     @property
     def element_strides(self) -> Strides:
@@ -198,12 +224,14 @@ class Traced(ArrayMethods):
 
     def __repr__(self) -> str:
         value = self._values_along(self.steps)[-1]
-        return f"<traced {value.dtype}{list(value.shape)}>"
+        return f"{PLACEHOLDER}{value.dtype}{list(value.shape)}>"
 
 
 def new_array(value: Expr, order: Sequence[int] | None = None) -> Traced:
     """An array in memory of its own, whose axes NumPy would lay out in `order`."""
-    strides = None if order is None else dense_strides(sizes_now(value.shape), order)
+    if order is None or len(order) != value.ndim:
+        return Traced(Storage(value))
+    strides = dense_strides(sizes_now(value.shape), order)
     return Traced(Storage(value), strides=strides)
 
 

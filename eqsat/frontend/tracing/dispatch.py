@@ -2,7 +2,9 @@
 
 import inspect
 import operator
+import re
 from functools import partial
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from eqsat.frontend.tracing.lowerings.elementwise import deliver
 from eqsat.frontend.tracing.lowerings.products import outer_of
 from eqsat.frontend.tracing.lowerings.ufuncs import apply_ufunc
 from eqsat.frontend.tracing.numbers import Number
-from eqsat.frontend.tracing.operands import as_array
+from eqsat.frontend.tracing.operands import adopted, as_array
 from eqsat.frontend.tracing.spectra import finish
 from eqsat.frontend.tracing.trace import Role, current_trace, refuse
 from eqsat.frontend.tracing.tracer import (
@@ -31,26 +33,26 @@ from eqsat.frontend.tracing.tracer import (
 )
 
 # The shape, dtype or structure of what these return depends on the values in their operands.
-DATA_DEPENDENT = frozenset([
-    "argwhere", "array_equiv", "bincount", "compress", "extract", "flatnonzero", "insert",
-    "intersect1d", "linalg.eig", "linalg.eigvals", "linalg.lstsq", "min_scalar_type", "nonzero",
-    "poly", "real_if_close", "roots", "setdiff1d", "setxor1d", "trim_zeros", "union1d", "unique",
+_DATA_DEPENDENT = frozenset([
+    "argwhere", "array_equiv", "bincount", "compress", "extract", "flatnonzero", "intersect1d",
+    "linalg.eig", "linalg.eigvals", "linalg.lstsq", "min_scalar_type", "nonzero", "poly",
+    "real_if_close", "roots", "setdiff1d", "setxor1d", "trim_zeros", "union1d", "unique",
     "unique_all", "unique_counts", "unique_inverse", "unique_values", "where",
 ])  # fmt: skip
 # These look at or hand out the memory of an array, or run code that is not traced.
 _UNTRACEABLE = frozenset([
     "apply_along_axis", "apply_over_axes", "array2string", "array_repr", "array_str", "as_strided",
-    "frombuffer", "may_share_memory", "piecewise", "save", "savetxt", "savez", "savez_compressed",
+    "frombuffer", "may_share_memory", "save", "savetxt", "savez", "savez_compressed",
     "shares_memory",
 ])  # fmt: skip
 _MUTATING = frozenset(["put", "place", "put_along_axis", "fill_diagonal"])
 # Each size of what these return follows one size of an operand.
 _FOLLOWING_SIZES = frozenset([
-    "argpartition", "argsort", "bincount", "corrcoef", "cov", "digitize", "histogram", "interp",
-    "isin", "linalg.cholesky", "linalg.det", "linalg.eigh", "linalg.eigvalsh", "linalg.inv",
-    "linalg.norm", "linalg.slogdet", "linalg.solve", "median", "nanargmax", "nanargmin",
-    "nanmedian", "nanpercentile", "nanquantile", "partition", "percentile", "polyfit", "quantile",
-    "searchsorted", "sort", "unwrap",
+    "argpartition", "argsort", "bincount", "choose", "corrcoef", "cov", "digitize", "histogram",
+    "interp", "isin", "lexsort", "linalg.cholesky", "linalg.det", "linalg.eigh", "linalg.eigvalsh",
+    "linalg.inv", "linalg.norm", "linalg.slogdet", "linalg.solve", "median", "nanargmax",
+    "nanargmin", "nanmedian", "nanpercentile", "nanquantile", "partition", "percentile", "polyfit",
+    "quantile", "ravel_multi_index", "searchsorted", "sort", "unravel_index", "unwrap",
 ])  # fmt: skip
 _MAKING_ARRAYS = {np.zeros, np.ones, np.empty, np.full, np.arange, np.eye, np.identity, np.tri}
 
@@ -65,10 +67,10 @@ def _call_on_arrays(function: Function, args: Arguments, options: Options) -> An
         except NoLowering:
             pass
     if not tracers:
-        return _adopted(function(*args, **options))
-    args, options, out = _without_out(function, args, options)
-    if out is not None:
-        return deliver(_call_on_arrays(function, args, options), out)
+        return adopted(function(*args, **options))
+    if parted := _without_out(function, args, options):
+        result, out = _call_on_arrays(function, *parted[:2]), parted[2]
+        return result if out is None else deliver(result, out)
     return _leave_to_numpy(function, args, options, tracers)
 
 
@@ -78,14 +80,15 @@ def _lowering_of(function: Function) -> Function | None:
     if isinstance(function, np.ufunc) and function.signature is None:
         return partial(apply_ufunc, function)
     owner = getattr(function, "__self__", None)
-    is_outer = isinstance(owner, np.ufunc) and function.__name__ == "outer"
-    return partial(outer_of, owner) if is_outer else None
+    if isinstance(owner, np.ufunc) and function.__name__ == "outer":
+        return partial(outer_of, owner)
+    return None
 
 
 def _without_out(
     function: Function, args: Arguments, options: Options
-) -> tuple[Arguments, Options, Any]:
-    """Take the `out` argument from a call, however it was passed."""
+) -> tuple[Arguments, Options, Any] | None:
+    """Take the `out` argument from a call that has one, however it was passed."""
     if isinstance(function, np.ufunc) and len(args) == function.nin + 1:
         return args[:-1], options, args[-1]
     try:
@@ -94,9 +97,14 @@ def _without_out(
         names = []
     if "out" in names[: len(args)]:
         place = names.index("out")
-        args, options = args[:place], {**dict(zip(names[place:], args[place:])), **options}  # noqa: B905
+        args, options = (
+            args[:place],
+            {**dict(zip(names[place:], args[place:], strict=False)), **options},
+        )
+    if "out" not in options:
+        return None
     options = dict(options)
-    out = options.pop("out", None)
+    out = options.pop("out")
     return args, options, out[0] if isinstance(out, tuple) else out
 
 
@@ -106,36 +114,32 @@ def _leave_to_numpy(
     name = name_of(function)
     if name in _MUTATING or name.endswith(".at") or function is operator.setitem:
         return call_mutating(function, as_array(args[0]), *args[1:], **options)
-    if name in _UNTRACEABLE:
-        raise refuse(f"np.{name} cannot be traced", "Call it outside the jitted function")
-    if options.get("overwrite_input"):
-        options = {**options, "overwrite_input": False}
-    follows_sizes = name in _FOLLOWING_SIZES or name.startswith("fft.")
+    if name in _UNTRACEABLE or any(map(_is_python_function, (*args, *options.values()))):
+        raise refuse(f"{name} cannot be traced", "Call it outside the jitted function")
+    # The operands may be the caller's arrays, or be needed again.
+    options = {key: False if key.startswith("overwrite") else x for key, x in options.items()}
+    follows_sizes = name in _FOLLOWING_SIZES or bool(
+        re.search(r"^fft\.|\.(reduce|accumulate)$", name)
+    )
     arrays = [each for each in tracers if type(each) is Traced]
     roles = set().union(*(current_trace().roles_in(each.expr) for each in arrays))
-    has_fixed_shape = name not in DATA_DEPENDENT or (name == "bincount" and "minlength" in options)
+    has_fixed_shape = name not in _DATA_DEPENDENT or (name == "bincount" and "minlength" in options)
     is_made_now = roles <= {Role.CONSTANT} and not (follows_sizes and len(arrays) < len(tracers))
     if is_made_now or (not has_fixed_shape and Role.ARGUMENT not in roles):
-        return _adopted(function(*map_leaves(_concrete, args), **map_leaves(_concrete, options)))
+        return adopted(function(*map_leaves(_concrete, args), **map_leaves(_concrete, options)))
     if not has_fixed_shape:
         raise refuse(
-            f"the shape of what np.{name} returns depends on the values in an array",
+            f"the shape of what {name} returns depends on the values in an array",
             "Call it outside the jitted function, or keep the shape with np.where(mask, a, b)",
         )
     return finish(Call(function, args, options, follows_sizes), name)
+
+
+def _is_python_function(value: Any) -> bool:
+    return type(value) in (FunctionType, MethodType, partial)
 
 
 def _concrete(value: Any) -> Any:
     if type(value) is Traced:
         return value.concrete()
     return value.pin() if type(value) is Number else value
-
-
-def _adopted(result: Any) -> Any:
-    """Trace the arrays that NumPy has just made, so that traced values can index and fill them."""
-
-    def adopt(value: Any) -> Any:
-        is_plain = type(value) is np.ndarray and value.dtype.kind in "biuf" and value.itemsize <= 8
-        return as_array(value) if is_plain else value
-
-    return map_leaves(adopt, result) if isinstance(result, tuple | list) else adopt(result)

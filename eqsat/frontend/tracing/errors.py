@@ -7,13 +7,14 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 from types import FrameType
 
 import numpy as np
 
 import eqsat
 from eqsat.errors import Error, LimitError, LocatedError, Place
+from eqsat.frontend.tracing.proxies import Globals
 
 
 class TraceError(LocatedError, TypeError):
@@ -65,10 +66,15 @@ def located(error: Exception) -> Exception:
 
 
 def user_place() -> Place | None:
-    """The innermost line on the stack that is not in this package, NumPy or Python's library."""
+    """The innermost line of the traced code, or else the line that called the jitted function."""
     frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
     ours = _folders_of([eqsat.__file__, np.__file__])
-    for frame in frames:
+    traced = (
+        frame
+        for frame in frames
+        if isinstance(frame.f_globals, Globals) or not is_installed(frame.f_code.co_filename)
+    )
+    for frame in chain(traced, frames):
         filename = frame.f_code.co_filename
         if not filename.startswith(ours) and not is_standard_library(filename):
             return _place_of(frame)

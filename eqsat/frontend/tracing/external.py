@@ -27,12 +27,14 @@ from eqsat.frontend.tracing.tracer import (
     map_leaves,
     name_of,
 )
-from eqsat.frontend.tracing.views import Storage
+from eqsat.frontend.tracing.views import READ_ONLY, Storage
 from eqsat.ir import DType, Expr, External, Shape, Size, make, variables
 from eqsat.ir.interpreter import evaluate_bound
 from eqsat.ir.sizes import canonical, product
+from eqsat.locks import process_lock
 
 _counter = itertools.count()
+_warnings_lock = process_lock()  # Threads share the filters that catch_warnings swaps.
 
 
 @dataclass(frozen=True)
@@ -107,11 +109,13 @@ class Call:
             if isinstance(leaf, Call):
                 return leaf.resized_sample if resized else leaf.sample
             if isinstance(leaf, _Operand):
-                return _Slot(0, leaf.kind).fill([_made_up(leaf.expr, resized)])
+                # Read-only, so that a function that would write to its operand fails here.
+                made_up = np.asarray(_made_up(leaf.expr, resized))
+                return _Slot(0, leaf.kind).fill([np.broadcast_to(made_up, made_up.shape)])
             return leaf
 
         args, options = map_leaves(fill, (self.args, self.options))
-        with warnings.catch_warnings(action="ignore"):
+        with _warnings_lock, warnings.catch_warnings(action="ignore"):
             return self.function(*args, **options)
 
     @cached_property
@@ -153,6 +157,12 @@ class Call:
     def results(self, name: str) -> Any:
         """Put the call in the kernel, and return stand-ins for what it returns."""
         leaves = _leaves(self.sample)
+        for leaf in leaves:
+            if type(leaf) not in (np.ndarray, bool, int, float) and not isinstance(
+                leaf, np.generic
+            ):
+                cause = f"{name} returns a {type(leaf).__name__}, which cannot be traced"
+                raise refuse(cause, "Call it outside the jitted function")
         dtypes = [element_type(np.asarray(leaf).dtype) for leaf in leaves]
         recipe, operands = self._recipe()
         external = External(name, recipe, tuple(zip(dtypes, self.shapes, strict=True)))
@@ -160,8 +170,13 @@ class Call:
 
         def stand_in(leaf: Any) -> Traced:
             value = make("external", operands, (external, next(numbers)))
-            scalar = Kind.NUMPY_SCALAR if isinstance(leaf, np.generic) else Kind.PYTHON_SCALAR
-            return Traced(Storage(value), Kind.ARRAY if is_real_array(leaf) else scalar)
+            if not is_real_array(leaf):
+                is_numpys = isinstance(leaf, np.generic)
+                return Traced(
+                    Storage(value), Kind.NUMPY_SCALAR if is_numpys else Kind.PYTHON_SCALAR
+                )
+            # A view of an operand reaches us as a copy, so a write to it would be lost.
+            return Traced(Storage(value), steps=() if leaf.flags.writeable else (READ_ONLY,))
 
         return map_leaves(stand_in, self.sample)
 
@@ -181,7 +196,8 @@ class Call:
             return _Slot(places[leaf]) if isinstance(leaf, Call) else leaf
 
         steps = tuple(
-            (each.function, *map_leaves(slot, (each.args, each.options))) for each in calls
+            (each.function, map_leaves(slot, each.args), map_leaves(slot, each.options))
+            for each in calls
         )
         key = tuple((repr(step[1:]), *map(_identity, _leaves(step))) for step in steps)
         return Recipe(key, steps), exprs
@@ -236,7 +252,7 @@ def _made_up(expr: Expr, resized: bool) -> Any:
     if len(shape) < 2:
         return np.linspace(0.25, 0.75, math.prod(shape), dtype=expr.dtype.numpy).reshape(shape)
     is_matrix = expr.dtype.is_float or shape[-1] == shape[-2] > 1
-    return np.broadcast_to(np.eye(*shape[-2:]) * is_matrix, shape).astype(expr.dtype.numpy)
+    return np.broadcast_to(np.eye(shape[-2], shape[-1]) * is_matrix, shape).astype(expr.dtype.numpy)
 
 
 def call_external(function: Function, args: Arguments, options: Options, name: str) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 # A kernel gains most from knowing short axes, so they stay static until they are seen to change.
 _SHORT_AXIS = 16
+_SHAPES_KEPT = 8
 
 
 class History:
@@ -25,7 +26,7 @@ class History:
     def varying_axes(self, path: Hashable, shape: tuple[int, ...]) -> dict[int, Hashable]:
         """The axes to leave symbolic, each with a key that axes of one common size share."""
         seen = self._shapes.setdefault((path, len(shape)), [])
-        if shape not in seen:
+        if shape not in seen and len(seen) < _SHAPES_KEPT:
             seen.append(shape)
         # A third shape means that the second guess was too narrow.
         generalise = len(seen) > 2

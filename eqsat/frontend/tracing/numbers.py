@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from eqsat.frontend.tracing.launcher import Source
-from eqsat.frontend.tracing.trace import Input, Role, current_trace
+from eqsat.frontend.tracing.trace import Input, Role, current_trace, is_tracing
 from eqsat.frontend.tracing.tracer import Tracer
 from eqsat.ir import DType, Expr, Shape, Size, make
 from eqsat.ir.sizes import canonical, is_nonnegative, size_expr
@@ -56,11 +56,11 @@ def _comparison(op: str) -> Callable[..., Any]:
     return compare
 
 
-def _computed(function: Callable[..., Any]) -> Callable[..., Any]:
+def _computed(function: Any) -> Callable[..., Any]:
     return lambda *operands: compute(function, *operands)
 
 
-def _pinned(function: Callable[..., Any]) -> Callable[..., Any]:
+def _pinned(function: Any) -> Callable[..., Any]:
     return lambda number, *rest: function(number.pin(), *rest)
 
 
@@ -150,7 +150,7 @@ class Number(Tracer):
         return self.__class__, (self.pin(),)
 
     def __repr__(self) -> str:
-        return repr(self.entry.value)
+        return repr(self.pin() if is_tracing() else self.entry.value)
 
 
 def value_now(number: Any) -> Any:

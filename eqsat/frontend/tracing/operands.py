@@ -19,7 +19,7 @@ from eqsat.frontend.tracing.numbers import (
     value_now,
 )
 from eqsat.frontend.tracing.trace import current_trace, refuse
-from eqsat.frontend.tracing.tracer import Tracer, call, tracers_in
+from eqsat.frontend.tracing.tracer import Tracer, call, map_leaves, tracers_in
 from eqsat.frontend.tracing.views import Storage, axis_order, reshaped, resized, sizes_now
 from eqsat.ir import DType, Expr, as_dtype, const, make
 
@@ -63,6 +63,16 @@ def as_array(value: Any) -> Traced:
     element_type(array.dtype)
     order = axis_order(array.strides) if array.ndim > 1 else None
     return new_array(current_trace().constant(array), order)
+
+
+def adopted(result: Any) -> Any:
+    """Trace the arrays that NumPy has just made, so that traced values can index and fill them."""
+
+    def adopt(value: Any) -> Any:
+        is_plain = type(value) is np.ndarray and value.dtype.kind in "biuf" and value.itemsize <= 8
+        return as_array(value) if is_plain else value
+
+    return map_leaves(adopt, result) if isinstance(result, tuple | list) else adopt(result)
 
 
 def operand(value: Any) -> Any:
@@ -183,20 +193,26 @@ def assignable(value: Any, dtype: DType, shape: tuple[Dim, ...]) -> Expr:
     """What `target[...] = value` stores in a target of this dtype and shape."""
     source = expr_of(value, dtype)
     extra = source.ndim - len(shape)
-    if extra > 0 and not shape:
-        raise ValueError("setting an array element with a sequence")
     if extra > 0 and all(size == 1 for size in as_dims(source.shape[:extra])):
         source = reshaped(source, source.shape[extra:])
     return stretched(source, shape)
 
 
-def layout_like(operands: Iterable[Any], ndim: int) -> tuple[int, ...] | None:
-    """The order of axes in which NumPy lays out a result: its operands', if they agree."""
-    if ndim < 2:
+def layout_like(operands: Iterable[Any]) -> tuple[int, ...] | None:
+    """The order of axes in which NumPy lays out what it computes from these. None is C's."""
+    arrays = [each for each in operands if type(each) is Traced and each.ndim > 1]
+    if all(each.is_dense for each in arrays):
         return None
-    arrays = [each for each in operands if type(each) is Traced and each.ndim == ndim]
-    orders = {axis_order(each.element_strides) for each in arrays if 1 not in each.expr.shape}
-    return orders.pop() if len(orders) == 1 else None
+    iterator = np.nditer([*map(_miniature, arrays), None], ["zerosize_ok"])
+    return axis_order(iterator.operands[-1].strides)
+
+
+def _miniature(array: Traced) -> np.ndarray[Any, Any]:
+    """A small real array whose axes lie in the same order."""
+    shape, strides = [min(size, 2) for size in sizes_now(array.expr.shape)], array.element_strides
+    order = axis_order(strides)
+    stored = np.empty([shape[axis] if strides[axis] else min(shape[axis], 1) for axis in order])
+    return np.broadcast_to(stored.transpose(np.argsort(order)), shape)
 
 
 def read_shape(shape: Any) -> tuple[Dim, ...]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Kind, Traced
+from eqsat.frontend.tracing.array import PLACEHOLDER, Kind, Traced
 from eqsat.frontend.tracing.effects import Store
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
 from eqsat.frontend.tracing.numbers import Number
@@ -57,6 +57,8 @@ class Outputs:
             return f"{self.spell(value.values)}[{self.spell(value.mask)}]"
         if kind is Spectrum:
             return self._call(from_pairs, value.as_pairs(), value.dtype)
+        if kind is str and PLACEHOLDER in value:
+            raise refuse("this text holds the value of an array", "Return the array instead")
         if is_immutable(value) or isinstance(value, type):
             return self._launcher.constant(value).name
         if is_real_array(value):

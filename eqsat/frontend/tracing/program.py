@@ -84,7 +84,9 @@ class _Tracing:
                 outputs.add_store(store)
         self._watcher.effects.settle_tallies()
         self._history.pinned |= self._trace.pinned
-        return self._program(outputs, result)
+        program = self._program(outputs, result)
+        self._watcher.release()
+        return program
 
     def _call(self, args: Arguments, options: Options) -> Any:
         launcher, admit = self._launcher, self._watcher.admit

@@ -67,12 +67,9 @@ def watched(proxy: Proxy) -> Watched:
     return state
 
 
-def is_proxy(value: object) -> bool:
-    return issubclass(type(value), Proxy)
-
-
 def make_proxy(state: Watched) -> Proxy:
-    proxy: Proxy = object.__new__(_proxy_class(type(state.target)))
+    kind: type = type(state.target)
+    proxy: Proxy = object.__new__(_proxy_class(kind))
     object.__setattr__(proxy, "_watched", state)
     return proxy
 

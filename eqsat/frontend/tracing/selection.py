@@ -75,12 +75,22 @@ def _call_on_selection(function: Function, args: Arguments, options: Options) ->
         return _elementwise(function, args, options, first)
     if function is operator.getitem and first is args[0] and _keeps_rows(args[1]):
         return Selection(first.values[(slice(None),) * (first.mask.ndim - 1) + args[1]], first.mask)
+    if function is operator.getitem and type(args[0]) is Traced and first.ndim == 1:
+        return _gather(args[0], args[1] if isinstance(args[1], tuple) else (args[1],), first.mask)
     if function in _TAKING_WHERE and first is args[0] and "where" not in options:
         return _reduce(function, first, *args[1:], **options)
     if function in _OTHER_REDUCTIONS and first is args[0] and _drops_rows(args, options):
         operands = (function, first.values, first.mask, *args[1:])
         return call_external(_on_selected, operands, options, name_of(function))
     raise refuse(f"{name_of(function)} needs the length of a selection by a mask", _WAY_OUT)
+
+
+def _gather(source: Traced, key: tuple[Any, ...], mask: Traced) -> Selection:
+    """`source[rows[mask], ...]`. The indices that are masked out may well be out of range."""
+    if not all(type(item) is Selection and item.dtype.kind in "iu" for item in key):
+        raise refuse("this subscript needs the length of a selection by a mask", _WAY_OUT)
+    indices = tuple(np.where(mask, item.values_under(mask, 0), 0) for item in key)
+    return Selection(source[indices], mask)
 
 
 def _keeps_rows(key: Any) -> bool:

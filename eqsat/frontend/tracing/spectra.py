@@ -21,6 +21,7 @@ from eqsat.frontend.tracing.tracer import (
     name_of,
     tracers_in,
 )
+from eqsat.frontend.tracing.views import READ_ONLY
 
 _KEEPING_SIZES = {np.real, np.imag, np.angle, np.where, np.copy, np.sum, np.mean, methods.astype}
 
@@ -120,7 +121,7 @@ def _call_on_spectrum(function: Function, args: Arguments, options: Options) -> 
             view = Spectrum(planned)
             view.share()
             return view
-        return np.broadcast_to(result := planned.results(name_of(function)), result.shape)
+        return planned.results(name_of(function)).viewed(READ_ONLY, ())
     return finish(planned, name_of(function))
 
 

@@ -15,20 +15,22 @@ import numpy as np
 
 from eqsat.frontend.tracing.array import Traced, is_weak, new_result
 from eqsat.frontend.tracing.methods import ArrayMethods
-from eqsat.frontend.tracing.numbers import Number, compute
-from eqsat.frontend.tracing.operands import as_array
+from eqsat.frontend.tracing.numbers import Number, compute, value_now
+from eqsat.frontend.tracing.operands import adopted, as_array
 from eqsat.frontend.tracing.trace import current_trace
-from eqsat.frontend.tracing.tracer import Function, call, tracers_in
+from eqsat.frontend.tracing.tracer import Function, call, map_leaves, tracers_in
 from eqsat.frontend.tracing.usage import is_being_called
+from eqsat.frontend.tracing.values import is_pure, package_of
 from eqsat.ir import make
 
+_LIBRARIES = ("numpy", "scipy", "math")
 _READING_FILES = {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap"}
 _MATH_NAMES = {"pow": "power", "fabs": "absolute"}
 _MATH_OPERATORS = {"erf", "erfc", "lgamma"}
 
 
 class NumpyFunction:
-    """A function or ufunc of NumPy's, all of whose calls are traced."""
+    """A function or ufunc of NumPy's or SciPy's, all of whose calls are traced."""
 
     def __init__(self, function: Function) -> None:
         self.__wrapped__ = function
@@ -52,23 +54,26 @@ class NumpyFunction:
 
 
 class LibraryModule:
-    """NumPy, one of its submodules, or `math`."""
+    """NumPy, SciPy, one of their submodules, or `math`."""
 
     def __init__(self, module: ModuleType) -> None:
         self.__wrapped__ = module
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.__wrapped__, name)
-        if name in _READING_FILES or self.__wrapped__.__name__.startswith("numpy.random"):
+        is_module = isinstance(value, ModuleType)
+        if name in _READING_FILES or not is_pure(
+            (value if is_module else self.__wrapped__).__name__
+        ):
             current_trace().mark_volatile(f"it uses {self.__wrapped__.__name__}.{name}")
             return value
-        if value is np.r_ or value is np.c_:
-            return _Joiner(value)
+        if self.__wrapped__ is np and name in ("r_", "c_", "mgrid", "ogrid"):
+            return _Subscripted(value)
         return stand_in(value, is_being_called(sys._getframe(1)))
 
 
-class _Joiner:
-    """`np.r_` or `np.c_`."""
+class _Subscripted:
+    """`np.r_` and the like, which take their arguments in square brackets."""
 
     def __init__(self, real: Any) -> None:
         self._real = real
@@ -77,7 +82,7 @@ class _Joiner:
         parts = key if isinstance(key, tuple) else (key,)
         is_plain = not any(isinstance(part, str | slice) for part in parts)
         if not is_plain or not any(True for _ in tracers_in(parts)):
-            return as_array(self._real[key])
+            return adopted(self._real[key])
         dtype = call(np.result_type, *(x if is_weak(x) else as_array(x) for x in parts))
         join = np.hstack if self._real is np.r_ else np.column_stack
         return call(join, [as_array(part).astype(dtype) for part in parts])
@@ -85,13 +90,13 @@ class _Joiner:
 
 def is_library_module(value: object) -> bool:
     name = value.__name__ if type(value) is ModuleType else ""
-    return name.partition(".")[0] in ("numpy", "math")
+    return package_of(name) in _LIBRARIES and is_pure(name)
 
 
 def is_library_function(value: Any) -> bool:
-    """Whether this is a ufunc, or a pure function of NumPy's or `math`'s."""
+    """Whether this is a ufunc, or a pure function of NumPy's, SciPy's or `math`'s."""
     module = getattr(value, "__module__", None) or ""
-    is_ours = module.partition(".")[0] in ("numpy", "math") and "random" not in module
+    is_ours = package_of(module) in _LIBRARIES and is_pure(module)
     is_bound = not isinstance(getattr(value, "__self__", None), ModuleType | None)
     name = getattr(value, "__name__", None)
     is_plain = callable(value) and name is not None and name not in _READING_FILES
@@ -174,6 +179,11 @@ def _extreme(real: Callable[..., Any], *args: Any, **options: Any) -> Any:
     return best.item() if all(map(is_weak, items)) else best
 
 
+def _print(*args: Any, **options: Any) -> None:
+    """Showing a size is no reason to compile it in."""
+    print(*(map_leaves(value_now, x) if type(x) in (tuple, Number) else x for x in args), **options)
+
+
 _CONVERSIONS: dict[type, Function] = {
     float: functools.partial(_to_python, float),
     int: functools.partial(_to_python, int),
@@ -182,6 +192,7 @@ _CONVERSIONS: dict[type, Function] = {
 }
 _BUILTINS: dict[int, Function] = {
     id(len): _len,
+    id(print): _print,
     id(min): functools.partial(_extreme, min),
     id(max): functools.partial(_extreme, max),
 }

@@ -104,6 +104,14 @@ class Trace:
             is_array = isinstance(entry.value, np.ndarray)
             self.require_same(entry.source, entry.value.copy() if is_array else entry.value)
 
+    def pin_layouts(self) -> None:
+        """Let the trace serve only arrays with the same sizes and strides."""
+        for variable, entry in self.inputs.items():
+            if entry.role is Role.SIZE:
+                self.pin(entry)
+            elif variable.shape and not entry.value.flags.c_contiguous:
+                self.launcher.require("{}.strides == {}", entry.source, entry.value.strides)
+
     def require_same(self, source: Source, value: object) -> None:
         self.launcher.require("{0} is {1} or {2}({0}, {1})", source, value, is_same)
 

@@ -21,7 +21,7 @@ def is_being_called(frame: FrameType) -> bool:
 @functools.lru_cache(maxsize=512)
 def tallies(code: CodeType) -> frozenset[str]:
     """The outside names that `code` only counts in or appends to, and so never depends on."""
-    tallied, read = set(), set()
+    tallied, read = set[str](), set[str]()
     for nested in _with_nested(code):
         for load, *uses in _chains(nested):
             if load.opname in _LOADS:

@@ -8,7 +8,13 @@ import fractions
 import pathlib
 import re
 import sys
-from types import EllipsisType, FunctionType, NoneType, SimpleNamespace
+from types import (
+    EllipsisType,
+    MethodDescriptorType,
+    NoneType,
+    SimpleNamespace,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 import numpy as np
@@ -24,9 +30,11 @@ _IMMUTABLE = (
 _PURE_PACKAGES = frozenset([
     "abc", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses",
     "decimal", "enum", "fractions", "functools", "heapq", "itertools", "math", "ml_dtypes",
-    "numbers", "numpy", "operator", "scipy", "statistics", "string", "types", "typing", "warnings",
+    "numbers", "numpy", "operator", "statistics", "string", "types", "typing", "warnings",
 ])  # fmt: skip
-_SUBCLASSABLE = 1 << 10  # Py_TPFLAGS_BASETYPE
+_PURE_IN_SCIPY = frozenset(
+    ["", "constants", "fft", "integrate", "linalg", "ndimage", "signal", "spatial", "special"]
+)
 _IMPURE_BUILTINS = frozenset(["open", "input", "eval", "exec", "globals", "id"])
 
 
@@ -45,7 +53,10 @@ def is_pure(module_name: str | None, name: str = "") -> bool:
     package = package_of(module_name).lstrip("_")
     if package == "builtins":
         return name not in _IMPURE_BUILTINS
-    return package in _PURE_PACKAGES and not re.search(r"random|stats|\.io", module_name or "")
+    subpackage = f"{module_name}.".split(".")[1]
+    if package == "scipy":
+        return subpackage in _PURE_IN_SCIPY
+    return package in _PURE_PACKAGES and subpackage != "random"
 
 
 def is_users(module_name: str | None, own_package: str) -> bool:
@@ -65,9 +76,11 @@ def is_plain_object(value: Any, own_package: str) -> bool:
     if kind in (SimpleNamespace, argparse.Namespace):
         return True
     bases = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
-    is_python_class = kind.__flags__ & _SUBCLASSABLE and (
-        kind.__new__ is object.__new__ or isinstance(kind.__new__, FunctionType)
+    return bool(bases) and all(
+        is_users(base.__module__, own_package) and not _is_written_in_c(base) for base in bases
     )
-    return bool(bases and is_python_class) and all(
-        is_users(base.__module__, own_package) for base in bases
-    )
+
+
+def _is_written_in_c(kind: type) -> bool:
+    members = vars(kind).values()
+    return any(isinstance(x, WrapperDescriptorType | MethodDescriptorType) for x in members)

@@ -23,8 +23,8 @@ class Storage:
     value: Expr
     source: Source | None = None
     """Where the launcher finds this memory, if it is the caller's."""
-    sharing_depends_on: list[Expr] = field(default_factory=list)
-    """Sizes that decided whether a reshape to or from here was a view or a copy."""
+    has_fragile_sharing: bool = False
+    """Whether strides decided that a reshape to or from here was a view, or was a copy."""
     trace: Trace = field(default_factory=current_trace)
 
     def __post_init__(self) -> None:
@@ -39,6 +39,9 @@ class Step(NamedTuple):
 
     read: Callable[[Expr], Expr]
     write: Callable[[Expr, Expr], Expr] | None = None
+
+
+READ_ONLY = Step(lambda whole: whole)
 
 
 def window(starts: Shape, steps: tuple[int, ...], counts: Shape) -> Step:

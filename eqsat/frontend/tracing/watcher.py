@@ -26,7 +26,7 @@ from eqsat.frontend.tracing.inputs import Inputs
 from eqsat.frontend.tracing.launcher import Source
 from eqsat.frontend.tracing.operands import as_array
 from eqsat.frontend.tracing.proxies import Globals, Proxy, Watched, make_proxy, watched
-from eqsat.frontend.tracing.trace import Input, Role, Trace
+from eqsat.frontend.tracing.trace import Input, Role, Trace, refuse
 from eqsat.frontend.tracing.tracer import rebuild_sequence
 from eqsat.frontend.tracing.usage import is_being_called, tallies
 from eqsat.frontend.tracing.values import is_immutable, is_plain_object, is_pure, is_users
@@ -61,6 +61,8 @@ class Watcher:
         kind = type(value)
         if isinstance(value, np.ndarray):
             return self._array(value, source, name, role)
+        if hasattr(kind, "__dlpack__"):
+            return self._foreign_array(value, source, name, role)
         if kind in (int, float) or (isinstance(value, np.number) and value.dtype.kind in "iuf"):
             return self._inputs.number(value, source, name, role)
         if isinstance(value, tuple) and (kind is tuple or hasattr(kind, "_make")):
@@ -77,18 +79,38 @@ class Watcher:
             return stand_in
         return self._remember(value, self._object(value, source, name, role), source)
 
+    def release(self) -> None:
+        """Let go of the caller's objects now: our cycles of references would keep them longer."""
+        self._admitted.clear()
+        self.sources.clear()
+        self.effects.pending.clear()
+        self._trace.inputs.clear()
+
     def _remember(self, value: Any, stand_in: Any, source: Source) -> Any:
         self._admitted[id(value)] = value, stand_in, source
         self.sources[id(stand_in)] = stand_in, source
         return stand_in
 
     def _array(self, value: Any, source: Source, name: str, role: Role) -> Any:
-        if type(value) not in (np.ndarray, np.memmap):
-            return as_array(value)
-        if role is Role.CAPTURED and value.dtype.kind in "cSUMm":
+        is_plain = type(value) in (np.ndarray, np.memmap)
+        if role is Role.CAPTURED and is_plain and value.dtype.kind in "cSUMm":
             self._trace.pin(Input(role, source, value))
             return np.broadcast_to(value, value.shape)
-        return self._inputs.array(value, source, name, role)
+        if role is Role.CAPTURED and (not is_plain or value.dtype.hasobject):
+            self._trace.mark_volatile(f"it uses {name}, which is not a plain array of numbers")
+            return value
+        return self._inputs.array(value, source, name, role) if is_plain else as_array(value)
+
+    def _foreign_array(self, value: Any, source: Source, name: str, role: Role) -> Any:
+        """A torch or JAX array, seen as the NumPy array that shares its memory."""
+        try:
+            shared = np.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError) as error:
+            way_out = "Pass a detached array on the CPU, with a dtype that NumPy has"
+            raise refuse(f"{name} cannot be read through DLPack ({error})", way_out) from None
+        self._launcher.require("type({}) is {}", source, type(value))
+        place = self._launcher.derive("{}({})", np.from_dlpack, source)
+        return self._inputs.array(shared, place, name, role)
 
     def _object(self, value: Any, source: Source, name: str, role: Role) -> Any:
         kind = type(value)

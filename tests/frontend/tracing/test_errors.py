@@ -28,6 +28,7 @@ REFUSED = [
     (lambda x: x[x > 0] + x[x < 0], "different masks"),
     (lambda x: x.tobytes(), "outside the jitted function"),
     (lambda x: np.vectorize(round)(x), "outside the jitted function"),
+    (lambda x: np.ma.masked_less(x, 0), "returns a MaskedArray"),
     (lambda x: x.astype(str), "bool, integer or float"),
 ]
 

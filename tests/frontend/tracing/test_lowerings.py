@@ -64,6 +64,16 @@ def test_fails_as_numpy_does(case):
         Interpreted(function)(*(operands()[name] for name in names))
 
 
+def test_where_treats_an_int_that_does_not_fit_as_this_numpy_does():
+    def function(u):
+        try:
+            return np.where(u > 1, u, -1)
+        except OverflowError:
+            return None
+
+    assert_matches(Interpreted(function), function, np.arange(3, dtype=np.uint8))
+
+
 def test_an_error_of_numpys_is_ours_too_and_names_the_line():
     def mismatched(a, b):
         return a + b

@@ -23,6 +23,7 @@ def vector(length):
         lambda x, y: x[1:] - y[:-1],
         lambda x, y: x[: len(x) // 2].cumsum(),
         lambda x, y: np.sort(x) @ y,
+        lambda x, y: print(x.shape, len(y)),
     ],
 )
 def test_any_number_of_lengths_takes_at_most_three_traces(function):
@@ -53,6 +54,7 @@ def test_the_first_trace_is_static_and_later_ones_free_only_what_varies():
         lambda x: x * {0: 1.0}.get(x.shape[0], 2.0),
         lambda x: x * np.hanning(len(x)),
         lambda x: (x.shape, x.size * 0.5, f"{len(x)}"),
+        lambda x: str(x.shape),
     ],
 )
 def test_code_that_depends_on_a_size_is_right_for_each(function):

@@ -8,7 +8,7 @@ import numpy as np
 
 from eqsat.frontend.tracing.array import Kind, Traced, is_weak, new_array
 from eqsat.frontend.tracing.lowerings.elementwise import order_of
-from eqsat.frontend.tracing.numbers import Dim, as_integer, as_size, compute, value_now, values_now
+from eqsat.frontend.tracing.numbers import Dim, as_integer, as_size, compute, value_now
 from eqsat.frontend.tracing.operands import (
     as_array,
     assignable,
@@ -17,7 +17,6 @@ from eqsat.frontend.tracing.operands import (
     read_shape,
 )
 from eqsat.frontend.tracing.tracer import LOWERINGS, NoLowering, lowers, tracers_in
-from eqsat.frontend.tracing.views import is_dense
 from eqsat.ir import DType, tensors
 
 
@@ -31,11 +30,9 @@ def array(
     if source.kind is not Kind.ARRAY:
         source = new_array(source.expr)
     wanted = source.dtype if dtype is None else dtype
-    laid_out = source.T if order == "F" else source
-    scattered = order in ("C", "F") and not is_dense(
-        values_now(laid_out.shape), laid_out.element_strides
-    )
-    result = source.astype(wanted, order, copy=bool(copy) or scattered)
+    result = source.astype(wanted, order, copy=bool(copy))
+    if order in ("C", "F") and not copy:
+        source.shared_if_dense(result)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
@@ -70,7 +67,7 @@ def full_like(
     like = as_array(a)
     sizes = like.shape if shape is None else shape
     value = full(sizes, fill_value, like.dtype if dtype is None else dtype).expr
-    return new_array(value, order_of(like, order) if value.ndim == like.ndim else None)
+    return new_array(value, order_of(like, order))
 
 
 def _uniform(fill: int, shape: Any, dtype: Any = None, order: str = "C") -> Traced:
@@ -142,7 +139,9 @@ def _triangle(keeps: np.ufunc, m: Any, k: Any = 0) -> Any:
     matrix = as_array(m)
     if matrix.ndim < 2:
         raise NoLowering
-    return np.where(keeps(*_grid(*matrix.shape[-2:], k)), matrix, matrix.dtype.type(0))
+    return np.where(
+        keeps(*_grid(matrix.shape[-2], matrix.shape[-1], k)), matrix, matrix.dtype.type(0)
+    )
 
 
 @lowers(np.diag)
@@ -162,7 +161,7 @@ def fill_diagonal(a: Any, val: Any) -> None:
         raise NoLowering
     values = as_array(val)
     columns = np.pad(values, (0, a.shape[1] - values.size)) if values.ndim else val
-    np.copyto(a, columns, "unsafe", eye(*a.shape, dtype=bool))
+    np.copyto(a, columns, "unsafe", eye(a.shape[0], a.shape[1], dtype=bool))
 
 
 @lowers(np.indices)

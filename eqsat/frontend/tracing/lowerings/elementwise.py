@@ -1,5 +1,6 @@
 """Elementwise functions that are not ufuncs, conversions, and questions about an array's type."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from eqsat.frontend.tracing.operands import (
     expr_of,
     layout_like,
     operand,
+    read_axes,
 )
 from eqsat.frontend.tracing.trace import refuse
 from eqsat.frontend.tracing.tracer import LOWERINGS, Function, NoLowering, call, lowers
@@ -27,10 +29,10 @@ from eqsat.ir import DType, Expr, make
 
 def order_of(array: Traced, order: str | None) -> tuple[int, ...]:
     """The order of axes that NumPy's `order` argument asks for in a copy of `array`."""
-    own, forward = axis_order(array.element_strides), tuple(range(array.ndim))
-    if order in ("K", None) or (order == "A" and own == forward[::-1]):
-        return own
-    return forward[::-1] if order == "F" else forward
+    forward = tuple(range(array.ndim))
+    if order == "F" or (order != "C" and not array.is_dense and array.T.is_dense):
+        return forward[::-1]
+    return forward if order in ("C", "A") or array.is_dense else axis_order(array.element_strides)
 
 
 @lowers(np.where)
@@ -41,10 +43,17 @@ def where(condition: Any, *branches: Any) -> Traced:
         raise ValueError("either both or neither of x and y should be given")
     test, values = as_array(condition), [operand(each) for each in branches]
     dtype = element_type(common_dtype(*values))
-    # Unlike a ufunc, np.where wraps a Python int that does not fit.
-    exprs = [convert(as_array(each).expr, dtype) for each in values]
+    exprs = [_branch(each, dtype) for each in values]
     result = make("where", align([convert(test.expr, DType.BOOL), *exprs]))
-    return new_array(result, layout_like([test, *values], result.ndim))
+    return new_array(result, layout_like([test, *values]))
+
+
+def _branch(value: Any, dtype: DType) -> Expr:
+    is_int = type(value_now(value)) is int and dtype.is_integer
+    if is_int and not dtype.limits[0] <= value <= dtype.limits[1]:
+        # Some versions of NumPy wrap a Python int that does not fit, and others raise.
+        value = np.where(True, int(value), dtype.numpy.type(0))
+    return expr_of(value, dtype)
 
 
 @lowers(np.select)
@@ -58,6 +67,22 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         if as_array(condition).dtype != np.bool_:
             raise TypeError("invalid entry in condlist: should be boolean ndarray")
         result = where(condition, case, result)
+    return result
+
+
+@lowers(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **options: Any) -> Any:
+    array = as_array(x)
+    masks = [
+        as_array(c) != 0 for c in (condlist if isinstance(condlist, list | tuple) else [condlist])
+    ]
+    if len(funclist) == len(masks) + 1:
+        masks.append(~np.any(np.stack(masks), axis=0))
+    if len(funclist) != len(masks):
+        raise ValueError("piecewise takes a function for each condition, and one more at most")
+    result = np.zeros_like(array)
+    for mask, piece in zip(masks, funclist, strict=True):
+        result[mask] = piece(array[mask], *args, **options) if callable(piece) else piece
     return result
 
 
@@ -170,11 +195,16 @@ def astype(
 ) -> Traced:
     source, target = as_array(array), element_type(dtype)
     _require_castable(source.dtype, target.numpy, casting)
-    layout = order_of(source, order)
-    if not copy and target is source.expr.dtype and layout == order_of(source, "K"):
+    if not copy and target is source.expr.dtype and _lies_in(source, order):
         return source
     wrap = new_array if source.kind is Kind.ARRAY else new_result
-    return wrap(convert(source.expr, target), layout)
+    return wrap(convert(source.expr, target), order_of(source, order))
+
+
+def _lies_in(array: Traced, order: str | None) -> bool:
+    if order in ("K", None):
+        return True
+    return (order != "F" and array.is_dense) or (order != "C" and array.T.is_dense)
 
 
 @lowers("astype")
@@ -218,6 +248,12 @@ def putmask(a: Any, mask: Any, values: Any) -> None:
     copyto(a, repeated, "unsafe", as_array(mask).astype(np.bool_).reshape(a.shape))
 
 
+@lowers(np.size)
+def size(a: Any, axis: Any = None) -> Any:
+    array = as_array(a)
+    return math.prod(array.shape[each] for each in read_axes(axis, array.ndim))
+
+
 def _about_types(function: Function) -> Function:
     """Answer a question that depends only on dtypes, by asking NumPy about small real arrays."""
 
@@ -232,18 +268,17 @@ def _about_types(function: Function) -> Function:
 LOWERINGS.update(
     {
         np.real: as_array,
-        np.imag: lambda val: new_result(np.zeros_like(as_array(val)).expr),
+        np.imag: lambda val: new_result(call(np.zeros_like, as_array(val)).expr),
         np.fix: lambda x: call(np.trunc, x),
         np.isposinf: lambda x: as_array(x) == np.inf,
         np.isneginf: lambda x: as_array(x) == -np.inf,
         np.ndim: lambda a: 0 if is_weak(a) else as_array(a).ndim,
         np.shape: lambda a: () if is_weak(a) else as_array(a).shape,
-        np.size: lambda a, axis=None: as_array(a).size if axis is None else np.shape(a)[axis],
         np.isscalar: lambda element: isinstance(element, int | float | np.generic),
         np.iterable: lambda y: isinstance(y, list | tuple) or np.ndim(y) > 0,
-        **{
-            function: _about_types(function)
-            for function in (np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj)
-        },
+        np.result_type: _about_types(np.result_type),
+        np.can_cast: _about_types(np.can_cast),
+        np.iscomplexobj: _about_types(np.iscomplexobj),
+        np.isrealobj: _about_types(np.isrealobj),
     }
 )

@@ -191,7 +191,7 @@ def getitem(a: Any, key: Any) -> Any:
 
 
 def _with_positions(items: list[Any]) -> list[Any]:
-    spelled = []
+    spelled: list[Any] = []
     for item in items:
         is_mask = _is_index_array(item) and item.dtype == np.bool_
         spelled += item.concrete().nonzero() if is_mask else [item]

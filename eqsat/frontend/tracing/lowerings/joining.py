@@ -14,6 +14,7 @@ from eqsat.frontend.tracing.operands import (
     common_dtype,
     element_type,
     expr_of,
+    layout_like,
     read_axis,
     read_shape,
     stretched,
@@ -43,7 +44,8 @@ def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Traced:
     values = [part.astype(dtype, casting="same_kind").expr for part in parts]
     values = [resized(x, (*shared[:axis], x.shape[axis], *shared[axis + 1 :])) for x in values]
     filled = [value for value in values if value.shape[axis] != 0] or values[:1]
-    return new_array(make("concatenate", filled, (axis,)) if len(filled) > 1 else filled[0])
+    joined = make("concatenate", filled, (axis,)) if len(filled) > 1 else filled[0]
+    return new_array(joined, layout_like(parts[:1]))
 
 
 @lowers(np.stack)
@@ -108,7 +110,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
         size, offset = array.shape[each], shifts[step % len(shifts)]
         cut = -offset if -size <= offset <= size else -offset % max(size, 1)
         array = concatenate([along(array, each, cut, None), along(array, each, None, cut)], each)
-    return array.copy()
+    return array.copy("K")
 
 
 @lowers(np.pad)
@@ -174,6 +176,22 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     axis = read_axis(axis or 0, array.ndim)
     removed = obj if isinstance(obj, slice) else as_array(obj).concrete()
     return np.take(array, np.delete(np.arange(operator.index(array.shape[axis])), removed), axis)
+
+
+@lowers(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    array = as_array(arr).ravel() if axis is None else as_array(arr)
+    axis = read_axis(axis or 0, array.ndim)
+    if isinstance(obj, slice) or call(np.ndim, obj):
+        raise NoLowering
+    place, size = as_integer(obj), array.shape[axis]
+    if not -size <= place <= size:
+        raise IndexError(f"index {place!r} is out of bounds for axis {axis} with size {size!r}")
+    added = np.moveaxis(call(np.array, as_array(values), array.dtype, ndmin=array.ndim), 0, axis)
+    added = broadcast_to(added, _resized_axis(array, axis, added.shape[axis]))
+    return concatenate(
+        [along(array, axis, None, place), added, along(array, axis, place, None)], axis
+    )
 
 
 LOWERINGS.update(

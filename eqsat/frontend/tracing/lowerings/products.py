@@ -12,6 +12,7 @@ import numpy as np
 
 from eqsat.frontend.tracing.array import Traced, new_result
 from eqsat.frontend.tracing.lowerings.reductions import working_dtype
+from eqsat.frontend.tracing.lowerings.shaping import moveaxis
 from eqsat.frontend.tracing.numbers import Dim, as_sizes, values_now
 from eqsat.frontend.tracing.operands import (
     aligned,
@@ -126,7 +127,7 @@ def einsum(subscripts: Any, *operands: Any, dtype: Any = None, optimize: Any = F
     dtype = common_dtype(*arrays) if dtype is None else dtype
     terms = [_diagonals(x.astype(dtype), labels) for x, labels in zip(arrays, inputs, strict=True)]
     while len(terms) > 1:
-        first, second = _cheapest_pair(terms) if optimize else (0, 1)
+        first, second = _cheapest_pair(terms)
         right, left = terms.pop(second), terms.pop(first)
         terms.insert(first, _contract(left, right, output + "".join(t.labels for t in terms)))
     return new_result(terms[0].keeping(output).arranged(output).expr)
@@ -166,7 +167,7 @@ def _diagonals(array: Any, labels: str) -> _Labelled:
 
 def _cheapest_pair(terms: list[_Labelled]) -> tuple[int, int]:
     def cost(pair: tuple[int, int]) -> int:
-        sizes = {}
+        sizes: dict[str, int] = {}
         for term in (terms[pair[0]], terms[pair[1]]):
             sizes.update(zip(term.labels, values_now(term.array.shape), strict=True))
         return math.prod(sizes.values())
@@ -201,7 +202,7 @@ def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = 
 
 @lowers(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
-    left, right = (np.moveaxis(as_array(each), axis, -1) for each in (x1, x2))
+    left, right = (moveaxis(each, axis, -1) for each in (x1, x2))
     if left.shape[-1] != right.shape[-1]:
         raise NoLowering
     return einsum("...i,...i->...", left, right)
@@ -209,7 +210,7 @@ def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
 
 @lowers(np.cross)
 def cross(a: Any, b: Any, *, axis: Any = -1) -> Any:
-    left, right = (np.moveaxis(as_array(each), axis, 0) for each in (a, b))
+    left, right = (moveaxis(each, axis, 0) for each in (a, b))
     if left.shape[0] != 3 or right.shape[0] != 3:
         raise NoLowering
     pairs = ((1, 2), (2, 0), (0, 1))

@@ -12,6 +12,7 @@ from eqsat.frontend.tracing.operands import (
     convert,
     element_type,
     expr_of,
+    layout_like,
     read_axes,
     read_axis,
     stretched,
@@ -20,7 +21,7 @@ from eqsat.frontend.tracing.tracer import LOWERINGS, call, lowers
 from eqsat.frontend.tracing.views import reshaped
 from eqsat.ir import DType, Expr, make, tensors
 
-_COMBINERS = {
+_COMBINERS: dict[np.ufunc, str] = {
     np.add: "add", np.multiply: "mul", np.minimum: "min", np.maximum: "max",
     np.logical_and: "and", np.logical_or: "or",
 }  # fmt: skip
@@ -44,7 +45,11 @@ def _finish(value: Expr, like: Traced, axes: tuple[int, ...], keepdims: Any, out
     if keepdims:
         sizes = enumerate(like.expr.shape)
         value = reshaped(value, tuple(1 if axis in axes else size for axis, size in sizes))
-    result = new_result(value)
+    order = layout_like([like])
+    if order and not keepdims:
+        kept = [axis for axis in range(like.ndim) if axis not in axes]
+        order = tuple(kept.index(axis) for axis in order if axis in kept)
+    result = new_result(value, order)
     return result if out is None else deliver(result, out, "unsafe")
 
 
@@ -150,7 +155,7 @@ LOWERINGS.update(
         np.argmax: partial(_arg_extreme, "argmax"),
         np.cumsum: partial(scan, np.add),
         np.cumprod: partial(scan, np.multiply),
-        **{ufunc.reduce: partial(_ufunc_reduce, ufunc) for ufunc in _COMBINERS},
-        **{ufunc.accumulate: partial(_accumulate, ufunc) for ufunc in _COMBINERS},
     }
 )
+LOWERINGS.update({ufunc.reduce: partial(_ufunc_reduce, ufunc) for ufunc in _COMBINERS})
+LOWERINGS.update({ufunc.accumulate: partial(_accumulate, ufunc) for ufunc in _COMBINERS})

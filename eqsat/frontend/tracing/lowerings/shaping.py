@@ -23,7 +23,6 @@ from eqsat.frontend.tracing.operands import (
 from eqsat.frontend.tracing.tracer import LOWERINGS, NoLowering, call, lowers
 from eqsat.frontend.tracing.views import (
     Step,
-    is_dense,
     permutation,
     reshaped,
     reshaping,
@@ -53,10 +52,7 @@ def reshape(a: Any, /, shape: Any, order: str = "C") -> Any:
         result = new_array(reshaped(array.expr, sizes))
     else:
         result = array.viewed(reshaping(sizes), strides)
-    if array.steps or not is_dense(now, array.element_strides):
-        for storage in (array.storage, result.storage):
-            storage.sharing_depends_on += [n for n in array.expr.shape if isinstance(n, Expr)]
-    return result if target or array.kind is Kind.ARRAY else array
+    return array.shared_if_dense(result) if target or array.kind is Kind.ARRAY else array
 
 
 def _complete(array: Traced, shape: tuple[Dim, ...]) -> tuple[Dim, ...]:
@@ -82,7 +78,7 @@ def ravel(a: Any, order: str = "C") -> Any:
     if order not in ("C", "F"):
         raise NoLowering
     flat = reshape(array, [array.size])
-    return flat if is_dense(values_now(array.shape), array.element_strides) else flat.copy()
+    return flat if array.is_dense else array.shared_if_dense(flat.copy())
 
 
 @lowers(np.transpose, "permute_dims")

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from eqsat.frontend.tracing.array import Traced
+from eqsat.frontend.tracing.lowerings.joining import concatenate
 from eqsat.frontend.tracing.lowerings.reductions import reduce, working_dtype
 from eqsat.frontend.tracing.lowerings.shaping import along
 from eqsat.frontend.tracing.operands import as_array, element_type, operand, read_axes, read_axis
 from eqsat.frontend.tracing.tracer import LOWERINGS, Function, NoLowering, call, lowers
 
 
-def _as_float(array: Traced) -> Traced:
-    return array if array.expr.dtype.is_float else array.astype(np.float64)  # type: ignore[no-any-return]
+def _as_float(array: Traced) -> Any:
+    return array if array.expr.dtype.is_float else array.astype(np.float64)
 
 
 def _count(array: Traced, axis: Any, keepdims: Any, where: Any) -> Any:
@@ -148,7 +149,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
     if n > 0:
         edge = [1 if each == axis else size for each, size in enumerate(array.shape)]
         parts = [as_array(part) for part in (prepend, array, append) if part is not None]
-        array = np.concatenate([p if p.ndim else np.broadcast_to(p, edge) for p in parts], axis)
+        array = concatenate([p if p.ndim else np.broadcast_to(p, edge) for p in parts], axis)
     subtract = np.not_equal if array.dtype == np.bool_ else np.subtract
     for _ in range(n):
         array = subtract(along(array, axis, 1, None), along(array, axis, None, -1))

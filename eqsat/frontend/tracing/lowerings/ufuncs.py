@@ -170,7 +170,7 @@ def apply_ufunc(
         builder = UFUNCS.get(ufunc) or _special_function(ufunc)
         values = builder(*exprs) if builder else call_elementwise(ufunc, exprs, loop[ufunc.nin :])
     results = [
-        new_result(value, layout_like(operands, value.ndim))
+        new_result(value, layout_like(operands))
         if target is None
         else store_into(target, value, where)
         for value, target in zip(_as_tuple(values), targets, strict=True)
