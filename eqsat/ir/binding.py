@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.errors import ArgumentError, TypeCheckError
+from eqsat.errors import ArgumentError
 from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import const, normal_name
 from eqsat.ir.printer import show_type
@@ -44,28 +44,29 @@ def _checked(variable: Expr, value: Any) -> Any:
 
     if np.ndim(value) != variable.ndim:
         raise _mismatch(variable, f"has the shape {np.shape(value)}")
+    if isinstance(value, np.ndarray) and not _holds(value, variable.dtype):
+        raise _mismatch(variable, f"has the dtype {value.dtype}")
     try:
-        if not variable.shape:
-            result = as_value(const(value, variable.dtype).value, variable.dtype)
-        else:
-            result = as_value(_as_array(variable, value), variable.dtype)
-    except (TypeCheckError, TypeError, ValueError, OverflowError) as error:
-        raise (
-            error if isinstance(error, ArgumentError) else _mismatch(variable, str(error))
-        ) from None
+        result = as_value(_converted(variable, value), variable.dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise _mismatch(variable, str(error)) from None
     low, high = variable.bounds
     if (low is not None and np.any(result < low)) or (high is not None and np.any(result > high)):
         raise _mismatch(variable, f"{value} is outside those bounds")
     return result
 
 
-def _as_array(variable: Expr, value: Any) -> Any:
-    if not isinstance(value, np.ndarray):
-        return np.array(value, object if variable.dtype is DType.INDEX else variable.dtype.numpy)
-    is_index = variable.dtype is DType.INDEX and value.dtype.kind in "iuO"
-    if not is_index and value.dtype.name != variable.dtype:
-        raise _mismatch(variable, f"has the dtype {value.dtype}")
-    return value
+def _holds(array: np.ndarray[Any, Any], dtype: DType) -> bool:
+    return array.dtype.kind in "iuO" if dtype is DType.INDEX else array.dtype.name == dtype
+
+
+def _converted(variable: Expr, value: Any) -> Any:
+    """Numbers and lists take the variable's dtype; an array already has it."""
+    if not variable.shape:
+        return const(value, variable.dtype).value
+    if isinstance(value, np.ndarray):
+        return value
+    return np.array(value, object if variable.dtype is DType.INDEX else variable.dtype.numpy)
 
 
 def _check_shape(variable: Expr, value: Any, values: Mapping[Expr, Any]) -> None:
