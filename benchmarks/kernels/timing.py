@@ -109,6 +109,7 @@ class Runner:
 def serve(peer, pipe, cache, clock):
     warnings.simplefilter("ignore")
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["XDG_CACHE_HOME"] = cache
+    os.environ["EQSAT_CACHE_DIR"] = os.path.join(cache, peer)
     os.environ["TMPDIR"] = tempfile.tempdir = cache
     runner = Runner(peer, clock)
     while request := pipe.recv():

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from eqsat.arith import ContradictionError, Facts
 from eqsat.arith import polynomial as poly
+from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Contradiction
+from eqsat.arith.normalize import Normalizer
 from eqsat.arith.polynomial import Polynomial
 from eqsat.arith.terms import Term
 from eqsat.ir import DType, Expr, Size, const, make, postorder, var
@@ -79,6 +81,10 @@ class Ranges:
         self._exprs: dict[Term, Expr] = {}
         self._reduced: dict[Term, Term] = {}
 
+    @property
+    def facts(self) -> Facts:
+        return self._facts
+
     @staticmethod
     def knows(index: Expr) -> bool:
         """Whether an index is arithmetic on counters and sizes, and depends on no data."""
@@ -124,7 +130,10 @@ class Ranges:
             return True
 
     def _term(self, index: Expr) -> Term:
-        return self._reduce(self._facts.term(index))
+        try:
+            return self._reduce(self._facts.term(index))
+        except Contradiction:  # the loops never run, which showed only now
+            return Normalizer(Analysis(self._facts.ring)).term(index)
 
     def _reduce(self, term: Term) -> Term:
         """Normal forms have a bounded height, so this and `_expr` may recurse."""

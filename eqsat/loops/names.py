@@ -1,9 +1,36 @@
 """Fresh names for loops, buffers and values."""
 
-from collections.abc import Iterable
+import weakref
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import TypeVar
 
 from eqsat.ir import variables
-from eqsat.ir.statements import Function, walk
+from eqsat.ir.statements import Function, Stmt, walk
+
+T = TypeVar("T")
+
+
+def remembered(compute: Callable[[Stmt], T]) -> Callable[[Stmt], T]:
+    """Keep a fact about a statement while it lives, so that a step costs only what it changes.
+
+    The key is the statement's identity, since its hash would walk it.
+    """
+    known: dict[int, tuple[weakref.ref[Stmt], T]] = {}
+
+    @wraps(compute)
+    def lookup(stmt: Stmt) -> T:
+        key = id(stmt)
+        if key not in known:
+            known[key] = weakref.ref(stmt, lambda _: known.pop(key, None)), compute(stmt)
+        return known[key][1]
+
+    return lookup
+
+
+@remembered
+def names_bound_in(stmt: Stmt) -> frozenset[str]:
+    return frozenset(variable.name for each in walk(stmt) for variable in each.binds)
 
 
 class Names:
@@ -15,8 +42,7 @@ class Names:
 
     @classmethod
     def of(cls, function: Function) -> "Names":
-        bound = [variable.name for stmt in walk(function.body) for variable in stmt.binds]
-        return cls([*variables(function.params), *bound])
+        return cls(set(variables(function.params)).union(*map(names_bound_in, function.body.stmts)))
 
     def fresh(self, stem: str) -> str:
         """Return `stem` itself if it is free, and otherwise `stem` with a number."""

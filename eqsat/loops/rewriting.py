@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from eqsat.errors import ScheduleError
-from eqsat.ir import DType, Expr, const, identity, make, postorder
+from eqsat.ir import DType, Expr, const, identity, make, postorder, substitute, var
 from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, walk
 from eqsat.loops.indices import minus
+from eqsat.loops.names import names_bound_in, remembered
 
 # The statements from a function's body down to one inside it, blocks included.
 Path = tuple[Stmt, ...]
@@ -53,7 +54,12 @@ def paths_to(root: Stmt, wanted: Callable[[Stmt], bool]) -> list[Path]:
 def path_to_loop(function: Function, name: str) -> Path:
     """Find a loop by its counter's name, or as `buffer.counter` by a buffer that it writes too."""
     buffer, _, counter = name.rpartition(".")
-    found = paths_to(function.body, lambda s: isinstance(s, For) and s.var.name == counter)
+    found = [
+        (function.body, *path[1:])
+        for stmt in function.body.stmts
+        if counter in names_bound_in(stmt)
+        for path in paths_to(Block((stmt,)), lambda s: isinstance(s, For) and s.var.name == counter)
+    ]
     if buffer:
         found = [p for p in found if any(s.buffer.name == buffer for s in stores_in(p[-1]))]
     if len(found) > 1:
@@ -76,11 +82,14 @@ def find_loop(function: Function, name: str) -> For:
 
 
 def find_buffer(function: Function, name: str) -> Expr:
-    allocated = [stmt.buffer for stmt in walk(function.body) if isinstance(stmt, Allocate)]
-    buffers = [*(param for param in function.params if param.shape), *allocated]
-    found = list(dict.fromkeys(buffer for buffer in buffers if buffer.name == name))
+    def buffers_in(stmts: Iterable[Stmt]) -> list[Expr]:
+        allocated = [s.buffer for stmt in stmts for s in walk(stmt) if isinstance(s, Allocate)]
+        return [*(param for param in function.params if param.shape), *allocated]
+
+    likely = buffers_in(stmt for stmt in function.body.stmts if name in names_bound_in(stmt))
+    found = list(dict.fromkeys(buffer for buffer in likely if buffer.name == name))
     if len(found) != 1:
-        names = ", ".join(buffer.name for buffer in buffers) or "none"
+        names = ", ".join(buffer.name for buffer in buffers_in([function.body])) or "none"
         count = "several buffers are" if found else "no buffer is"
         raise ScheduleError(f"{count} named {name}; the buffers are {names}")
     return found[0]
@@ -129,12 +138,40 @@ class Rewriter:
             return Store(place.args[0], place.args[1:], self(stmt.value), stmt.combine, stmt.atomic)
         if isinstance(stmt, For):
             ends = self(stmt.start), self(stmt.stop)
-            return For(stmt.var, *ends, block(self.within(stmt.body)), stmt.kind, stmt.lanes)
-        return stmt.with_exprs(self).with_children(map(self.within, stmt.children))
+            return For(
+                stmt.var, *ends, block(self.within(stmt.body)), stmt.kind, stmt.lanes, stmt.axis
+            )
+        return stmt.with_exprs(self, names=bool(stmt.BUFFERS)).with_children(
+            map(self.within, stmt.children)
+        )
 
 
 def replaced_in(stmt: Stmt, replacements: Mapping[Expr, Expr]) -> Block:
     return block(Rewriter(replacements).within(stmt))
+
+
+def renamed_in(stmt: Stmt, names: Mapping[str, str]) -> Block:
+    """Give other names to variables that a statement, or one under it, introduces."""
+    new: dict[Expr, Expr] = {}
+
+    def visit(old: Stmt) -> Stmt:
+        for each in old.binds:
+            if each.shape or each.name in names:
+                shape = [n if isinstance(n, int) else Rewriter(new)(n) for n in each.shape]
+                new[each] = var(names.get(each.name, each.name), each.dtype, shape, each.bounds)
+        has_shapes = any(node.shape and node.args for node in old.reads)
+        changed = {key: value for key, value in new.items() if key is not value}
+        rewrite = (lambda e: substitute([e], changed)[0]) if has_shapes else Rewriter(changed)
+        children = [visit(child) for child in old.children]
+        return old.with_exprs(rewrite, names=True).with_children(children)
+
+    return block(visit(stmt) if names else stmt)
+
+
+def statements_before(path: Path) -> Sequence[Stmt]:
+    """Return the statements that come before the last one of a path, in its block."""
+    siblings = path[-2].stmts if isinstance(path[-2], Block) else (path[-1],)
+    return siblings[: [each is path[-1] for each in siblings].index(True)]
 
 
 def redirected(stmt: Stmt, buffer: Expr, place: Callable[[tuple[Expr, ...]], Expr]) -> Block:
@@ -143,7 +180,8 @@ def redirected(stmt: Stmt, buffer: Expr, place: Callable[[tuple[Expr, ...]], Exp
     return block(rewriter.within(stmt))
 
 
-def used_by(stmt: Stmt) -> set[Expr]:
+@remembered
+def used_by(stmt: Stmt) -> frozenset[Expr]:
     """Return the variables that a statement, or one under it, reads or writes."""
     roots = [expr for each in walk(stmt) for expr in each.reads + each.buffers]
-    return {node for node in postorder(roots) if node.op == "var"}
+    return frozenset(node for node in postorder(roots) if node.op == "var")

@@ -8,7 +8,6 @@ It takes the nests as lowering writes them, and in four rounds
 """
 
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 
 from eqsat.errors import ScheduleError
@@ -19,6 +18,7 @@ from eqsat.loops.auto.groups import Group
 from eqsat.loops.auto.nests import Nest
 from eqsat.loops.auto.preparation import prepare
 from eqsat.loops.auto.recorder import Recorder
+from eqsat.loops.auto.stencils import stencil_group
 from eqsat.loops.auto.tiles import is_worth_tiling, tile
 from eqsat.loops.auto.vector_nest import arranged, schedule_nest, schedule_scalar_nest
 from eqsat.loops.costs import nominal_count
@@ -31,7 +31,7 @@ __all__ = ["auto_schedule"]
 # A nest with this many times less work than the heaviest is not worth the time to vectorise it.
 NEGLIGIBLE = 512
 # Smaller buffers cost nothing to allocate.
-LEAST_REUSED_ELEMENTS = 1 << 12
+LEAST_REUSED_ELEMENTS = 1 << 15
 
 
 def auto_schedule(function: Function, vector_bytes: int) -> tuple[Function, list[Step]]:
@@ -39,17 +39,24 @@ def auto_schedule(function: Function, vector_bytes: int) -> tuple[Function, list
     recorder = Recorder(function, vector_bytes)
     known = {id(stmt): recorder.nest(stmt) for stmt in function.body.stmts if isinstance(stmt, For)}
     merging = {prepare(recorder, nest) for nest in known.values()}
-    stmts = [stmt for stmt in recorder.function.body.stmts if not isinstance(stmt, Allocate)]
     parts = [
         (known.get(id(stmt)) or recorder.nest(stmt)) if isinstance(stmt, For) else stmt
-        for stmt in stmts
+        for stmt in recorder.function.body.stmts
+        if not isinstance(stmt, Allocate)
     ]
     users = Counter(buffer for part in parts for buffer in _buffers_of(part))
     users.update(function.params)
     most_work = max((_work(part) for part in parts if isinstance(part, Nest)), default=0)
-    for group in _groups(parts):
-        negligible = [nest for nest in group.nests if _is_negligible(nest, most_work)]
-        _schedule_group(recorder, group, users, merging, negligible)
+    for group in _groups(parts, users):
+        for nest, inner in _tiled(recorder, group, users):
+            if _is_negligible(nest, most_work):
+                schedule_scalar_nest(recorder, inner)
+            else:
+                schedule_nest(recorder, inner, may_stream=nest.name not in merging)
+        for carry in _carries(group):
+            # A scan that passes along whole rows, in no loop over them, needs all its carries.
+            with suppress(ScheduleError):
+                recorder.apply(transforms.compress, carry.name)
     _share_memory(recorder)
     return recorder.function, recorder.steps
 
@@ -69,52 +76,49 @@ def _is_negligible(nest: Nest, most_work: int) -> bool:
     return is_static and _work(nest) * NEGLIGIBLE < most_work
 
 
-def _groups(parts: list[Nest | Stmt]) -> Iterator[Group]:
-    group: Group | None = None
-    for part in parts:
-        larger = group.joined(part) if group and isinstance(part, Nest) else None
-        if group and not larger:
-            yield group
-        group = larger or (Group.of(part) if isinstance(part, Nest) else None)
-    if group:
-        yield group
+def _groups(parts: list[Nest | Stmt], users: Counter[Expr]) -> list[Group]:
+    """Stencil chains are found from their last nest back; other nests join the group before."""
+    pending, stencils, kept = list(parts), dict[Nest, Group](), list[Nest | Stmt]()
+    while pending:
+        kept.append(part := pending.pop())
+        if isinstance(part, Nest) and (stencil := stencil_group(part, pending, users)):
+            stencils[part] = stencil
+            del pending[-len(stencil.producers) :]
+    groups: list[Group] = []
+    follows_nest = False
+    for part in reversed(kept):
+        if isinstance(part, Nest):
+            if follows_nest and part not in stencils and (larger := groups[-1].joined(part)):
+                groups[-1] = larger
+            else:
+                groups.append(stencils.get(part) or Group.of(part))
+        follows_nest = isinstance(part, Nest)
+    return groups
 
 
-def _schedule_group(
-    recorder: Recorder,
-    group: Group,
-    users: Counter[Expr],
-    merging: set[str | None],
-    negligible: list[Nest],
-) -> None:
-    merges = [nest.name in merging for nest in group.nests]
-    skips = [nest in negligible for nest in group.nests]
-    if len(group.nests) == 1:
+def _tiled(recorder: Recorder, group: Group, users: Counter[Expr]) -> list[tuple[Nest, Nest]]:
+    """Tile a group if that pays. Pair each nest that has loops inside a tile with those loops."""
+    originals = [*group.nests, *group.producers]
+    if len(originals) == 1:
         group = Group.of(arranged(recorder, group.nests[0]))
+    nests = [*group.nests, *group.producers]
+    if not is_worth_tiling(group):
+        return list(zip(originals, nests, strict=True))
     inside = Counter(buffer for nest in group.nests for buffer in _buffers_of(nest))
-    temporaries = [buffer for buffer, count in inside.items() if count == users[buffer]]
-    carries = [b for nest in group.nests if nest.is_scan for b in _carries(nest)]
-    leaders: dict[Nest, str | None] = {nest: nest.name for nest in group.nests}
-    is_tiled = is_worth_tiling(group)
-    if is_tiled:
-        leaders = tile(recorder, group, [each for each in temporaries if each not in carries])
-    for nest, is_merge, is_skipped in zip(group.nests, merges, skips, strict=True):
-        if (leader := leaders[nest]) is None:
-            continue
-        inner = recorder.nest(leader) if is_tiled else nest
-        if is_skipped:
-            schedule_scalar_nest(recorder, inner)
-        else:
-            schedule_nest(recorder, inner, may_stream=not is_merge)
-    for carry in carries:
-        # A scan that passes along whole rows, and is in no loop over them, needs all its carries.
-        with suppress(ScheduleError):
-            recorder.apply(transforms.compress, carry.name)
+    private = [each for each in inside if inside[each] == users[each]]
+    leaders = tile(recorder, group, [each for each in private if each not in _carries(group)])
+    pairs = zip(originals, map(leaders.get, nests), strict=True)
+    return [(nest, recorder.nest(leader)) for nest, leader in pairs if leader is not None]
 
 
-def _carries(nest: Nest) -> list[Expr]:
-    ordered = [loop for loop in nest.loops if loop.ordered]
-    return [a.buffer for a in nest.accesses if a.is_store and ordered[0] not in a.strides]
+def _carries(group: Group) -> list[Expr]:
+    return [
+        access.buffer
+        for nest in group.nests
+        for access in nest.accesses
+        if access.is_store
+        and any(loop.ordered and loop not in access.strides for loop in nest.loops)
+    ]
 
 
 def _share_memory(recorder: Recorder) -> None:

@@ -1,6 +1,6 @@
 """Finds the neighbouring nests that can run tile by tile together, and the axes to tile them on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from eqsat.ir import Expr, postorder
 from eqsat.loops.auto.nests import Access, Loop, Nest
@@ -21,10 +21,15 @@ _Lane = tuple[int, object, Expr]
 
 @dataclass
 class Group:
-    """Nests in their order, and the axes that they share, outermost first."""
+    """Nests in their order, and the axes that they share, outermost first.
+
+    `producers` are computed anew for each tile, the last first; a tile then has `least_rows`.
+    """
 
     nests: list[Nest]
     axes: list[Axis]
+    producers: list[Nest] = field(default_factory=list)
+    least_rows: int = 1
 
     @classmethod
     def of(cls, nest: Nest) -> "Group":
@@ -37,7 +42,7 @@ class Group:
 
     def least_tile(self, axis: Axis) -> int:
         """The fewest iterations of an axis that a tile should take."""
-        least = 1
+        least = self.least_rows
         for nest, loop in axis.items():
             shared = [each[nest] for each in self.axes]
             outer = nest.memory_order[: nest.memory_order.index(loop)]
@@ -57,7 +62,7 @@ class Group:
             if loop is not None:
                 free.remove(loop)
                 axes.append({**axis, nest: loop})
-        if not axes or len(self.nests) >= MAX_NESTS:
+        if not axes or self.producers or len(self.nests) >= MAX_NESTS:
             return None
         group = Group([*self.nests, nest], axes)
         leader = group.heaviest
@@ -92,13 +97,13 @@ def _can_share(axis: Axis, nest: Nest, loop: Loop) -> bool:
         users = [(each, a) for each in loops for a in each.accesses if a.buffer is buffer]
         is_shared = any(user is not nest for user, _ in users)
         if is_shared and any(access.is_store for _, access in users):
-            lanes = [_lanes(access, user, loops[user]) for user, access in users]
+            lanes = [lanes_of(access, user, loops[user]) for user, access in users]
             if not set.intersection(*lanes):
                 return False
     return True
 
 
-def _lanes(access: Access, nest: Nest, loop: Loop) -> set[_Lane]:
+def lanes_of(access: Access, nest: Nest, loop: Loop) -> set[_Lane]:
     """Find the subscripts that take a different value in each iteration of this loop alone."""
     found: set[_Lane] = set()
     for place, index in enumerate(access.indices):

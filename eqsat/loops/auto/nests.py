@@ -74,7 +74,12 @@ class Nest:
         stores = [stmt for stmt in body if isinstance(stmt, Store)]
         values = [stmt.value for stmt in body if isinstance(stmt, Let | Store)]
         moved_by = [(store, set(postorder(store.indices))) for store in stores]
-        self.loops = [_loop(loop, moved_by) for loop in chain]
+        # No subscript need name a loop that runs once, so its place decides whether it is kept.
+        kept = [k for k, loop in enumerate(chain) if _is_kept(loop, moved_by)]
+        last_kept = max(kept, default=-1)
+        self.loops = [
+            _loop(loop, moved_by if k > last_kept else []) for k, loop in enumerate(chain)
+        ]
         nodes = postorder(values, stop=lambda node: node.op == "load")
         operations = [node for node in nodes if node.args and node.op != "load"]
         self.operator_cost = sum(map(operator_cost, operations))
@@ -172,6 +177,12 @@ class Nest:
 
 def count_of(loops: list[Loop]) -> int:
     return math.prod(loop.count for loop in loops)
+
+
+def _is_kept(loop: For, moved_by: list[tuple[Store, set[Expr]]]) -> bool:
+    *before, last = loop.body.stmts
+    holds_starts = isinstance(last, For) and any(isinstance(stmt, Store) for stmt in before)
+    return holds_starts or all(loop.var in counters for _, counters in moved_by)
 
 
 def _loop(loop: For, moved_by: list[tuple[Store, set[Expr]]]) -> Loop:

@@ -52,6 +52,9 @@ def tile(recorder: Recorder, group: Group, private: Collection[Expr]) -> dict[Ne
         recorder.apply(transforms.fuse, *loops)
     for buffer in private:
         recorder.apply(transforms.compress, buffer.name)
+    for nest in group.producers:
+        recorder.apply(transforms.fuse_into, nest.accesses[0].buffer.name, outer[0][-1])
+        leaders[nest] = nest.name
     first_axis, first_factor = tiled[0]
     first = first_axis[group.heaviest]
     is_enough = first.is_bounded and first_factor == 1 and first.count >= ENOUGH_TILES

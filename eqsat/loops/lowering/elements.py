@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import reduce
+from operator import not_
 from typing import NamedTuple
 
 from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, Size, cast, const, identity, make
@@ -42,9 +43,37 @@ def has_regions(node: Expr) -> bool:
 
 
 def regions(element: Element, ranges: Ranges) -> list[Region]:
-    """List the operands of a concatenate or an update_slice. The first that applies is meant."""
+    """List the operands that a concatenate or an update_slice may take: the first that applies.
+
+    Only the tests that the ranges leave open are kept, so the last region has none.
+    """
+    found: list[Region] = []
+    for tests, source in _all_regions(element, ranges):
+        answers = [ranges.decide(test) for test in tests]
+        if False not in answers:
+            found.append(Region(tuple(itertools.compress(tests, map(not_, answers))), source))
+            if None not in answers:
+                break
+    return found
+
+
+def _misses(update: Expr, indices: Indices) -> bool:
+    """Whether a constant index lies outside an update's window."""
+    for index, start, step, count in zip(indices, *update.attrs, update.args[1].shape, strict=True):
+        is_known = index.op == "const" and isinstance(start, int) and isinstance(count, int)
+        if is_known and index.value not in range(start, start + count * step, step):
+            return True
+    return False
+
+
+def _all_regions(element: Element, ranges: Ranges) -> list[Region]:
     node, indices = element
     if node.op == "update_slice":
+        # A loop that fills an array row by row leaves a long chain, which this passes at once.
+        while node.op == "update_slice" and _misses(node, indices):
+            node = node.args[0]
+        if node is not element.node:
+            return [Region((), Element(node, indices))]
         return [_window(element, ranges), Region((), Element(node.args[0], indices))]
     (axis,) = node.attrs
     found: list[Region] = []

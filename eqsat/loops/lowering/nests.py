@@ -73,7 +73,9 @@ def _nest_of(write: Write) -> Nest:
 
 def _joined(nest: Nest, write: Write, alone: Nest, in_place: Collection[Expr]) -> Write | None:
     """Return the write as it would stand in a nest, or None if it cannot or should not join."""
-    if nest.call or nest.space is not write.space or len(nest.writes) >= MAX_WRITES_PER_NEST:
+    if nest.call or nest.space is not write.space:
+        return None
+    if len(nest.writes) >= MAX_WRITES_PER_NEST and not _builds_on(write, nest.writes[-1]):
         return None
     target = write.job.target
     for other in nest.writes:
@@ -97,6 +99,16 @@ def _joined(nest: Nest, write: Write, alone: Nest, in_place: Collection[Expr]) -
     if any(load.args[0] in fresh and load not in stored for load in loads_in([write.value])):
         return None
     return replace(write, value=replaced([write.value], stored)[0])
+
+
+def _builds_on(write: Write, other: Write) -> bool:
+    """Whether a write would have to repeat the other's work, if they were in different nests."""
+    theirs = {n for n in postorder([other.value], _is_load) if n.args and not _is_load(n)}
+    return not theirs.isdisjoint(postorder([write.value], lambda n: n in theirs or _is_load(n)))
+
+
+def _is_load(node: Expr) -> bool:
+    return node.op == "load"
 
 
 def _may_overlap(write: Write, other: Write) -> bool:

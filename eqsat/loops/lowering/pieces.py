@@ -9,14 +9,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from eqsat.ir import Expr, Size, const, make, postorder, substitute
-from eqsat.ir.sizes import exact_quotient, size_expr
-from eqsat.loops.indices import ZERO, as_size
+from eqsat.ir.sizes import canonical, exact_quotient, size_expr
+from eqsat.loops.indices import ZERO, Ranges, as_size
 from eqsat.loops.lowering.elements import (
     Element,
     Indices,
     checked_subscript,
     combine,
     has_regions,
+    needs_loop,
     operands,
     regions,
     window_indices,
@@ -61,6 +62,13 @@ class _Piece:
     # Tests whose answer follows from the cuts, though symbolic extents may hide that.
     decided: Mapping[Expr, bool] = field(default_factory=dict)
 
+    @property
+    def does_nothing(self) -> bool:
+        """Empty reduced loops are not enough: the reduction must still be started."""
+        if (0, False) in zip(self.space.extents, self.reduced, strict=True):
+            return True
+        return self.space.ranges.is_empty and not (self.starts and any(self.reduced))
+
 
 class _Cut(Exception):
     def __init__(self, pieces: list[_Piece], cause: Expr) -> None:
@@ -82,7 +90,7 @@ class Formulas:
         pending, done = [_Piece(space, reduced, position)], list[Write]()
         while pending:
             piece = pending.pop()
-            if piece.space.ranges.is_empty and (not any(piece.reduced) or not piece.starts):
+            if piece.does_nothing:
                 continue
             try:
                 value = self._formula(piece, job)
@@ -125,6 +133,8 @@ class Formulas:
     ) -> Expr | None:
         """Return an element's formula, or add what it lacks to `pending` and return None."""
         node, ranges = element.node, piece.space.ranges
+        if needs_loop(node):  # in a region that was seen to be out of reach before the cuts
+            raise TangledError(node)
         needs = [self._region(element, piece)] if has_regions(node) else operands(element, ranges)
         if node.op == "reshape":
             self._cut_divisions(needs[0].indices, piece, node)
@@ -142,12 +152,8 @@ class Formulas:
         return _with_checks(combine(element, [known[need] for need in needs]), checks)
 
     def _region(self, element: Element, piece: _Piece) -> Element:
-        ranges = piece.space.ranges
-        for tests, source in regions(element, ranges):
-            answers = [
-                piece.decided[test] if test in piece.decided else ranges.decide(test)
-                for test in tests
-            ]
+        for tests, source in regions(element, piece.space.ranges):
+            answers = [piece.decided.get(test) for test in tests]
             if False in answers:
                 continue
             if None not in answers:
@@ -180,19 +186,11 @@ class Formulas:
         return [low, replace(high, starts=piece.starts and (cut == 0 or not piece.reduced[loop]))]
 
     def _cut_divisions(self, indices: Indices, piece: _Piece, cause: Expr) -> None:
-        space = piece.space
-        for node in postorder(indices, stop=lambda node: node.op == "wrap_index"):
-            if node.op not in ("floordiv", "mod"):
-                continue
-            for loop, (counter, extent) in enumerate(
-                zip(space.counters, space.extents, strict=True)
-            ):
-                line = space.ranges.line(node.args[0], counter)
-                if line is None or line.slope == 0:
-                    continue
-                inner = exact_quotient(as_size(node.args[1]), line.slope)
-                inner = abs(inner) if isinstance(inner, int) else inner
-                outer = exact_quotient(extent, inner) if inner not in (None, 1) else None
+        nodes = postorder(indices, stop=lambda node: node.op == "wrap_index")
+        for division in (node for node in nodes if node.op in ("floordiv", "mod")):
+            for loop, extent in enumerate(piece.space.extents):
+                inner = _period(division, piece.space.counters[loop], piece.space.ranges)
+                outer = None if inner is None or inner == 1 else exact_quotient(extent, inner)
                 if inner is not None and outer is not None and outer != 1:
                     raise _Cut([self._nested(piece, loop, outer, inner)], cause)
 
@@ -217,6 +215,15 @@ class Formulas:
         decided = {test: answer for test, answer in tests if space.ranges.decide(test) is None}
         reduced = tuple(flag for flag, size in zip(flags, shape, strict=True) if size != 1)
         return _Piece(space, reduced, moved(list(piece.position)), piece.starts, decided)
+
+
+def _period(division: Expr, counter: Expr, ranges: Ranges) -> Size | None:
+    """Return in how many steps of a counter a dividend moves by exactly its divisor."""
+    line = ranges.line(division.args[0], counter)
+    steps = None if line is None else exact_quotient(as_size(division.args[1]), line.slope)
+    if steps is None or steps == 0:
+        return None
+    return next((each for each in (steps, canonical(-steps)) if ranges.nonnegative(each)), None)
 
 
 def _read(leaf: Expr, indices: Indices, is_buffer: bool) -> Expr:

@@ -6,7 +6,9 @@ import numpy as np
 
 from eqsat.errors import TypeCheckError
 from eqsat.ir import DType, Expr, External, apply, cast, const, identity, make, postorder, tensors
+from eqsat.ir.sizes import product
 from eqsat.loops.costs import VIEWS, nominal
+from eqsat.loops.indices import largest
 
 # Below these, the call to BLAS and the temporaries around it cost more than its kernel saves.
 BLAS_LEAST_SIDE = 5
@@ -55,8 +57,18 @@ def _in_dtype(values: Expr, dtype: DType) -> Expr:
     return values if values.dtype is dtype else cast(values, dtype)
 
 
+def _counted(values: Expr, axes: tuple[int, ...]) -> Expr:
+    """Add bools and small integers in 32 bits where that is exact: twice the lanes."""
+    source = values.args[0] if values.op == "cast" and values.dtype.bits == 64 else values
+    count = largest(product(values.shape[axis] for axis in axes))
+    if source.dtype.is_float or source.dtype.bits > 16 or source is values or count is None:
+        return values
+    return cast(source, DType.INT32) if count * (source.dtype.limits[1] + 1) < 2**31 else values
+
+
 def _reduce(values: Expr, combiner: str, axes: tuple[int, ...]) -> Expr:
-    total = make("reduce", [_widened(values)], (combiner, axes))
+    terms = _counted(values, axes) if combiner == "add" else values
+    total = make("reduce", [_widened(terms)], (combiner, axes))
     if any(values.shape[axis] == 0 for axis in axes):
         return tensors.broadcast_to(identity(combiner, values.dtype), total.shape)
     return _in_dtype(total, values.dtype)

@@ -4,7 +4,7 @@ Nodes are visited from the results back, so that each knows all its readers when
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ from eqsat.loops.names import Names
 # temporary that has to be allocated as well. A buffer's own loop nest costs too.
 CACHED_ELEMENT_COST = 3
 NEARBY_ELEMENT_COST = 10
-MEMORY_ELEMENT_COST = 120
+MEMORY_ELEMENT_COST = 50
 NEST_COST = 64
 CACHED_ELEMENTS = 1 << 15
 # Limits on the size of the code: operators that recomputation may copy, and regions that one
@@ -60,10 +60,10 @@ Job = Assignment | ExternalCall
 
 
 class _Read(NamedTuple):
-    """A place in a nest that reads a node. Nests of one space and depth will become one nest."""
+    """A place that reads a node. The jobs of one space and batch are likely to share a nest."""
 
     space: Space
-    depth: int
+    batch: Hashable
     indices: Indices
 
 
@@ -125,7 +125,7 @@ class StoragePlan:
     def _visit(self, node: Expr) -> list[Job]:
         reads = self._reads.pop(node, {})
         if node not in self.buffers:
-            if not reads and node not in self._passed_out:
+            if not reads and node not in self._passed_out and node not in self._forced:
                 return []
             spare = self._spare if self._fits_spare(node, reads) else None
             if not self._should_store(node, reads, has_room=spare is not None):
@@ -138,7 +138,10 @@ class StoragePlan:
         if node.op == "external":
             return self._external(node)
         jobs = self._assignments(node, self.buffers[node])
-        self._request(jobs)
+        # What is read at other places than its own must be complete before its readers start.
+        self._request(
+            jobs, is_apart=not needs_loop(node) and not self._is_read_in_step(node, reads)
+        )
         self._pass_on(node, self._reads.pop(node, {}))
         return jobs
 
@@ -183,7 +186,7 @@ class StoragePlan:
             base = base.args[0]
         return [Assignment(buffer, base), *reversed(layers)]
 
-    def _request(self, jobs: list[Job]) -> None:
+    def _request(self, jobs: list[Job], *, is_apart: bool = False) -> None:
         for job in jobs:
             assert isinstance(job, Assignment)
             shape = job.source.shape
@@ -191,7 +194,8 @@ class StoragePlan:
             kept = [index for axis, index in enumerate(indices) if axis not in job.axes]
             leads = space.counters and space.counters[0] in kept
             demand = _Demand(nominal_count(shape), 0, space.counters[0] if leads else None)
-            self._add(job.source, _Read(space, self._depths[job.source], indices), demand)
+            batch = job.target if is_apart else self._depths[job.source]
+            self._add(job.source, _Read(space, batch, indices), demand)
 
     def _add(self, node: Expr, read: _Read, demand: _Demand) -> None:
         if node.args:
@@ -200,19 +204,20 @@ class StoragePlan:
                 self._reads[node][read] = demand
 
     def _pass_on(self, node: Expr, reads: Mapping[_Read, _Demand]) -> None:
-        for (space, depth, indices), demand in reads.items():
+        for (space, batch, indices), demand in reads.items():
             element = Element(node, indices)
             if has_regions(node):
-                for _, (part, inside) in regions(element, space.ranges):
+                found = regions(element, space.ranges)
+                for _, (part, inside) in found:
                     share = nominal_count(part.shape) / max(nominal_count(node.shape), 1)
-                    inner = _Demand(demand.times * share, demand.regions + 1, demand.row)
-                    self._add(part, _Read(space, depth, inside), inner)
+                    cut = _Demand(demand.times * share, demand.regions + 1, demand.row)
+                    self._add(part, _Read(space, batch, inside), cut if found[1:] else demand)
                 continue
             for operand, inside in operands(element, space.ranges):
-                self._add(operand, _Read(space, depth, inside), demand)
+                self._add(operand, _Read(space, batch, inside), demand)
             if node.op == "load":
                 anywhere = (self._opaque,) * node.args[0].ndim
-                self._add(node.args[0], _Read(space, depth, anywhere), demand)
+                self._add(node.args[0], _Read(space, batch, anywhere), demand)
 
     def _fits_spare(self, node: Expr, reads: Mapping[_Read, _Demand]) -> bool:
         """Whether a large node could wait in the result's buffer, to be overwritten in place."""
@@ -223,8 +228,12 @@ class StoragePlan:
             is_large = len(node.attrs[0].results) == 1
         else:
             is_large = node.op in ELEMENTWISE and not _is_cached(node, reads)
+        return is_large and self._is_read_in_step(node, reads)
+
+    def _is_read_in_step(self, node: Expr, reads: Mapping[_Read, _Demand]) -> bool:
+        """Whether every reader runs over the node's own shape, and takes each element in turn."""
         own = self._spaces.covering(node.shape)
-        return is_large and all((read.space, read.indices) == own for read in reads)
+        return all((read.space, read.indices) == own for read in reads)
 
     def _should_store(self, node: Expr, reads: Mapping[_Read, _Demand], *, has_room: bool) -> bool:
         if needs_loop(node) or node in self._forced or node in self._passed_out:
@@ -232,6 +241,9 @@ class StoragePlan:
         if node.op in VIEWS or node.op == "diagonal" or node in self._lazy or _is_subscript(node):
             return False
         if has_regions(node):
+            found = (regions(Element(node, read.indices), read.space.ranges) for read in reads)
+            if all(len(each) == 1 for each in found):
+                return False  # to these readers it is a view of one operand
             nested = max(demand.regions for demand in reads.values())
             limit = MAX_NESTED_REGIONS if len(reads) <= 2 else 2
             if nested >= limit or len(node.args) > MAX_JOINED_PARTS:

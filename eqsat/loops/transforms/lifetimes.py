@@ -12,10 +12,10 @@ from eqsat.ir.statements import (
     Return,
     Stmt,
     block,
-    substitute_in,
     transform,
 )
-from eqsat.loops.rewriting import find_buffer, used_by
+from eqsat.loops.names import names_bound_in
+from eqsat.loops.rewriting import find_buffer, replaced_in, used_by
 
 
 def lifetimes(body: Block) -> dict[Expr, tuple[int, int]]:
@@ -57,4 +57,9 @@ def reuse(function: Function, buffer: str, dead: str) -> Function:
     def merged(stmt: Stmt) -> Stmt | None:
         return block() if stmt in (Allocate(new), Free(old)) else None
 
-    return replace(function, body=substitute_in(transform(function.body, merged), {new: old}))
+    def renamed(stmt: Stmt) -> Stmt:
+        is_touched = new in used_by(stmt) or not names_bound_in(stmt).isdisjoint([buffer, dead])
+        is_touched = is_touched or isinstance(stmt, Free)
+        return replaced_in(transform(stmt, merged), {new: old}) if is_touched else stmt
+
+    return replace(function, body=block(*map(renamed, function.body.stmts)))
