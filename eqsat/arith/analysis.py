@@ -18,7 +18,7 @@ BOUND_STEPS = 12
 PROOF_STEPS = 120
 _MAX_NESTING = 4  # searches within searches, which chains of facts would make arbitrarily deep
 _FAR_BELOW = -20_000  # a sum that is seen to fall so far is taken to have no lower bound
-_HAS_CASES = frozenset(["min", "max", "where", "abs"])
+HAS_CASES = frozenset(["min", "max", "where", "abs"])
 _TRUE, _FALSE = (1, 1), (0, 0)
 
 
@@ -216,7 +216,7 @@ class Analysis:
         rising = falling = 0
         for monomial, coefficient in term.polynomial.items():
             for atom in monomial:
-                if coefficient < 0 or atom.op in _HAS_CASES:
+                if coefficient < 0 or atom.op in HAS_CASES:
                     falling |= atom.support
                 if coefficient > 0:
                     rising |= atom.support
@@ -317,12 +317,30 @@ class Analysis:
             return bool(low >= least)
         if self._is_refuted(polynomial, least):
             return False
+        polynomial, least = self._without_quotient(polynomial, least)
         self._nesting += 1
         try:
             search = Elimination(self, steps, opens_divisions=True)
             return bool(search.lower(polynomial, least) >= least)
         finally:
             self._nesting -= 1
+
+    def _without_quotient(self, polynomial: Polynomial, least: int) -> tuple[Polynomial, int]:
+        """Multiply a claim about a quotient by its divisor: `i // n < m` says that `i < n * m`."""
+        for monomial, sign in polynomial.items():
+            if (
+                len(monomial) == 1
+                and abs(sign) == 1
+                and monomial[0].op in ("floordiv", "trunc_div")
+            ):
+                (quotient,), (dividend, divisor) = monomial, monomial[0].args
+                is_floor = quotient.op == "floordiv" or self.bounds(dividend)[0] >= 0
+                if divisor.value is None and is_floor and self.bounds(divisor)[0] >= 0:
+                    rest = poly.add(polynomial, quotient.polynomial, -sign)
+                    room = poly.multiply(poly.shifted(rest, (sign < 0) - least), divisor.polynomial)
+                    if len(room) <= len(polynomial) + 8:
+                        return poly.add_into(room, dividend.polynomial, sign), int(sign < 0)
+        return polynomial, least
 
     def is_multiple(self, value: Term, divisor: Term) -> bool:
         if divisor.value:

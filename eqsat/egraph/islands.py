@@ -82,7 +82,7 @@ class Islands:
     ) -> Spelling:
         facts, settings = self._facts, self._settings
         analysis = facts.analysis if is_alone else Analysis(facts.ring, facts.analysis)
-        saturation = Saturation(settings.library.index, analysis, settings.trace)
+        saturation = Saturation(settings.library.index, analysis, settings.budget, settings.trace)
 
         def report(terms: list[Term]) -> None:
             if on_round:
@@ -90,7 +90,7 @@ class Islands:
                 placed = self._placed(self._expressions(current, self._spelled(current)))
                 on_round(placed, len(saturation.graph.classes))
 
-        leaders = saturation.run([best[island] for island in group], settings.budget, report)
+        leaders = saturation.run([best[island] for island in group], report)
         extraction = Extraction(saturation.graph, self._circuit, facts.ring, settings.costs)
         cheapest, spelling = extraction.cheapest(leaders)
         if on_round:

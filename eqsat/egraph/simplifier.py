@@ -15,8 +15,8 @@ from eqsat.egraph.scopes import Branches, has_branches
 from eqsat.egraph.settings import Settings
 from eqsat.egraph.snapshot import snapshot_of_nodes
 from eqsat.errors import RuleError
-from eqsat.ir import DType, Expr, postorder
-from eqsat.rulefile import RuleSet
+from eqsat.ir import DType, Expr, make, postorder
+from eqsat.rulefile import Rule, RuleSet
 
 MAX_SCOPES = 256
 MAX_SCOPE_DEPTH = 12
@@ -52,7 +52,41 @@ def simplify_terms(
     facts = Facts(outer=assume) if isinstance(assume, Facts) else Facts(assume)
     library = library_of(tuple(rules), builtin_rules, fastmath)
     settings = Settings(library, costs, budget, Trace(is_detailed))
-    return Outcome(_Simplifier(settings).simplified(list(terms), facts, 0), settings.trace)
+    results = _Simplifier(settings).simplified(list(terms), facts, 0)
+    if _suspects(settings):
+        # A second opinion exposes a false rule that got to a result before the true ones did.
+        trusted = settings._replace(library=library_of((), builtin_rules, fastmath), trace=Trace())
+        expected = _Simplifier(trusted).simplified(list(terms), Facts(outer=facts), 0)
+        for ours, theirs in zip(results, expected, strict=True):
+            if _always_differ(ours, theirs, facts, fastmath):
+                raise _false_rule(settings, ours, theirs)
+        results = min(results, expected, key=costs.of)
+    return Outcome(results, settings.trace)
+
+
+def _suspects(settings: Settings) -> list[Rule]:
+    """Return the user's rules that have fired. Unlike the built-in ones, they may be false."""
+    user = settings.library.user
+    return [rule for rules in user for rule in rules if rule.name in settings.trace.fired]
+
+
+def _always_differ(left: Expr, right: Expr, facts: Facts, fastmath: bool) -> bool:
+    if left.dtype.is_float:
+        are_literals = left.op == right.op == "const" and left is not right
+        return are_literals and not fastmath and left.value != right.value
+    if left is right or facts.can_fail(left) or 0 in left.shape:
+        return False
+    return facts.holds(make("ne", [left, right]))
+
+
+def _false_rule(settings: Settings, left: object, right: object) -> RuleError:
+    suspects = _suspects(settings)
+    names = dict.fromkeys([*(rule.name for rule in suspects), *settings.trace.fired])
+    return RuleError(
+        f"the rules make {str(left)[:80]} equal to {str(right)[:80]}, so one of them is false; "
+        f"these fired: {', '.join(names)}. `eqsat check` looks for a counterexample",
+        suspects[0].place if len(suspects) == 1 else None,
+    )
 
 
 class _Simplifier:
@@ -64,27 +98,12 @@ class _Simplifier:
         try:
             return self._in_scope(roots, facts, depth)
         except ConstantsMerged as merged:
-            self._blame_rules(merged)
+            if _suspects(self._settings):
+                raise _false_rule(self._settings, *merged.args) from None
         except Contradiction:
             pass
         # The facts cannot hold or the input has no value, so no answer is wrong.
         return roots
-
-    def _blame_rules(self, merged: ConstantsMerged) -> None:
-        """The built-in rules are proved; if one of the user's has fired, that one is not."""
-        fired = self._settings.trace.fired
-        suspects = [
-            rule for rules in self._settings.library.user for rule in rules if rule.name in fired
-        ]
-        if suspects:
-            left, right = merged.args
-            others = [name for name in fired if all(rule.name != name for rule in suspects)]
-            raise RuleError(
-                f"the rules make {left} equal to {right}, so one of them is false; these fired: "
-                + ", ".join([*(rule.name for rule in suspects), *others])
-                + ". `eqsat check` looks for a counterexample",
-                suspects[0].place if len(suspects) == 1 else None,
-            )
 
     def _in_scope(self, roots: list[Expr], facts: Facts, depth: int) -> list[Expr]:
         nodes = postorder(roots)

@@ -17,6 +17,7 @@ from eqsat.egraph.index.spelling import Spelling
 
 _SLACK = 2  # the estimate of a move's effect leaves out how sums merge
 MAX_TRIALS = 24
+_MAX_FORMS = 4
 _TRIAL_WORK = 200  # in subterms: the larger the result, the fewer the trials
 
 
@@ -32,13 +33,12 @@ class Extraction:
     def __init__(self, graph: EGraph[Term], circuit: Circuit, ring: Ring, costs: Costs) -> None:
         self._graph, self._circuit, self._ring, self._costs = graph, circuit, ring, costs
         self._inside: dict[Term, frozenset[Term]] = {}
-        self._equations: dict[Term, list[tuple[Term, Term]]] = {}
-        for eclass in {id(eclass): eclass for eclass in graph.classes.values()}.values():
+        self._known_moves: dict[Term, list[Move]] = {}
+        self._holders: dict[Term, list[Term]] = {}  # of each atom, the terms with other forms
+        for term, eclass in graph.classes.items():
             if len(eclass.members) > 1 and eclass.leader.value is None:
-                for member in eclass.members:
-                    for atom in member.args if member.op == "sum" else [member]:
-                        pairs = [(member, other) for other in eclass.members if other is not member]
-                        self._equations.setdefault(atom, []).extend(pairs[:8])
+                for atom in term.args if term.op == "sum" else [term]:
+                    self._holders.setdefault(atom, []).append(term)
 
     def cheapest(self, roots: list[Term]) -> tuple[list[Term], Spelling]:
         spelling = self._spelled(roots)
@@ -70,7 +70,7 @@ class Extraction:
     def _promising(self, present: dict[Term, None]) -> list[Move]:
         """Return the moves that bring in no dearer atoms than they may take away, the best first."""
         rated = []
-        for atom in present:
+        for atom in filter(self._holders.__contains__, present):
             for move in self._moves(atom):
                 before, after = self._atoms_in(atom), self._atoms_in(move.replacement)
                 if atom not in after:
@@ -80,12 +80,21 @@ class Extraction:
                         rated.append((added - saved, move.replacement.weight, len(rated), move))
         return [move for *_, move in sorted(rated)]
 
-    def _moves(self, atom: Term) -> Iterator[Move]:
-        for member, other in self._equations.get(atom, ()):
-            if member is atom:
+    def _moves(self, atom: Term) -> list[Move]:
+        if atom not in self._known_moves:
+            holders = sorted(self._holders.get(atom, ()), key=lambda term: term.weight)
+            moves = [move for holder in holders[:_MAX_FORMS] for move in self._by(holder, atom)]
+            self._known_moves[atom] = list(dict.fromkeys(moves))
+        return self._known_moves[atom]
+
+    def _by(self, holder: Term, atom: Term) -> Iterator[Move]:
+        """Solve each equation between `holder` and another term of its class for the atom."""
+        others = [term for term in self._graph.classes[holder].members if term is not holder]
+        for other in sorted(others, key=lambda term: term.weight)[:_MAX_FORMS]:
+            if holder is atom:
                 yield Move(atom, 1, other)
-            elif atom.args or member.height == other.height == 0:
-                zero = poly.add(member.polynomial, other.polynomial, -1)
+            elif atom.args or holder.height == other.height == 0:
+                zero = poly.add(holder.polynomial, other.polynomial, -1)
                 if multiple := zero.pop((atom,), 0):
                     sign = 1 if multiple > 0 else -1
                     yield Move(atom, abs(multiple), self._ring.sum(poly.scaled(zero, -sign)))

@@ -7,11 +7,13 @@ regroup, and none does.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
-from eqsat.arith.terms import CHAINS, ZERO_TESTS, Ring, Term
+from eqsat.arith.terms import CHAINS, DIVISIONS, ZERO_TESTS, Ring, Term
 from eqsat.egraph.engine import Pattern, Query
-from eqsat.egraph.index.shapes import ANY, LITERAL, Shape
+from eqsat.egraph.index.shapes import ANY, LITERAL, Shape, stem
 from eqsat.egraph.templates import Template, compile_condition, compile_template
 from eqsat.ir import DType, Expr, postorder
 from eqsat.ir.operators import CONVERSIONS
@@ -35,6 +37,9 @@ class IndexRules:
 
     def __init__(self, rewrites: Iterable[Rewrite]) -> None:
         self.by_query: dict[Query, list[IndexRule]] = {}
+        self.on_division: dict[str, list[IndexRule]] = {}  # those that look at just one
+        self.nestings: set[tuple[str, str]] = set()  # a division, and an operand's operator
+        self.searches_widely = False  # whether some `has` looks beyond the same dividend
         self._by_place: dict[Place | None, list[Shape]] = {}
         self._suitable: dict[tuple[Place | None, frozenset[str]], list[Shape]] = {}
         self._queries: dict[tuple[Pattern, ...], Query] = {}
@@ -69,8 +74,16 @@ class IndexRules:
             tuple(compile_condition(condition, reader.slots) for condition in rewrite.conditions),
             compile_template(rewrite.right, reader.slots),
         )
+        if left.op in DIVISIONS and patterns == ((left.op, 0, 1),):
+            self.on_division.setdefault(left.op, []).append(rule)
+            return
         query = self._queries.setdefault(patterns, Query(patterns))
         self.by_query.setdefault(query, []).append(rule)
+        if left.op in DIVISIONS:
+            self.nestings |= {
+                (left.op, arg.op) for arg in left.args if arg.height and arg.op != "sum"
+            }
+            self.searches_widely |= any(other.args[0] is not stem(left) for other in present)
 
     def shapes_at(self, place: Place | None, term: Term) -> list[Shape]:
         """Return the shapes that a term might have as an operand or, for None, at a root."""
@@ -170,7 +183,7 @@ class _PatternReader:
             sibling=atoms.index(sibling) if sibling in atoms else None,
             is_root=place is None,
             is_compared=place is not None and place[0] in ZERO_TESTS,
-            are_related=_share_a_term([atom for atom in atoms if atom.args]),
+            are_related=_are_related(term),
         )
         return (self.rules.register(shape, place), *map(self._pattern, atoms))
 
@@ -181,5 +194,11 @@ def _kind(atom: Term) -> str:
     return LITERAL if is_literal_variable(atom.attrs[0]) else ANY
 
 
-def _share_a_term(anchors: list[Term]) -> bool:
-    return len(anchors) > 1 and all(anchor.support & anchors[0].support for anchor in anchors)
+def _are_related(pattern: Term) -> bool:
+    """Whether a sum has several terms with an anchor, and all have a variable in common."""
+    supports = [
+        reduce(or_, [atom.support for atom in monomial])
+        for monomial in pattern.polynomial
+        if any(atom.args for atom in monomial)
+    ]
+    return len(supports) > 1 and all(support & supports[0] for support in supports)

@@ -19,7 +19,7 @@ from eqsat.arith.terms import Term
 
 ANY, LITERAL = "any term", "a literal"
 MAX_FACTORS = 6
-MAX_PAIRED_BLINDLY = 8
+MAX_TERMS_SEARCHED_WHOLE = 24
 
 Part = tuple[int, tuple[int, ...]]  # a coefficient, and the holes that it multiplies
 Holes = dict[int, Term]
@@ -76,6 +76,14 @@ class Shape:
             for c, holes in self.monomials
         )
 
+    @cached_property
+    def is_local(self) -> bool:
+        """Whether all of the shape's terms are about one variable."""
+        anchored = [
+            any(self.kinds[h] in self.anchors for h in holes) for _, holes in self.monomials
+        ]
+        return all(anchored) and (len(anchored) == 1 or self.are_related)
+
     def filled(self, holes: Holes) -> Polynomial:
         total: Polynomial = {}
         for coefficient, factors in self.monomials:
@@ -98,13 +106,9 @@ _ONE: Polynomial = {(): 1}
 class ShapeSearch:
     """The views of one subject. `sibling` is the other operand of its parent, if it has one."""
 
-    def __init__(self, subject: Term, sibling: Term | None, analysis: Analysis) -> None:
+    def __init__(self, subject: Polynomial, sibling: Term | None, analysis: Analysis) -> None:
         self._subject, self._sibling, self._analysis = subject, sibling, analysis
         self._ring = analysis.ring
-        self._atoms: dict[str, list[Term]] = {}
-        for atom in subject.args if subject.op == "sum" else [subject]:
-            self._atoms.setdefault(atom.op, []).append(atom)
-        self._by_stem: dict[tuple[str, Term], list[Term]] = {}
 
     def views(self, shape: Shape) -> list[View]:
         self._shape = shape
@@ -112,8 +116,8 @@ class ShapeSearch:
         if shape.sibling is not None and not self._bind(holes, shape.sibling, self._sibling):
             return []
         scale = _ONE if shape.takes_all else None
-        found = self._match(0, self._subject.polynomial, holes, scale)
-        return list(islice(found, 12 + 2 * len(self._subject.polynomial)))
+        found = self._match(0, self._subject, holes, scale)
+        return list(islice(found, 12 + min(2 * len(self._subject), 50)))
 
     def _bind(self, holes: Holes, hole: int, term: Term | None) -> bool:
         if term is None or (self._shape.kinds[hole] == LITERAL and term.value is None):
@@ -161,24 +165,17 @@ class ShapeSearch:
     def _anchorings(self, hole: int, holes: Holes) -> Iterator[Holes]:
         shape = self._shape
         taken = [term for other, term in holes.items() if shape.kinds[other] in shape.anchors]
-        atoms = self._atoms[shape.kinds[hole]]
-        if taken and shape.are_related:
-            atoms = self._relatives(atoms, taken[0])
+        op = shape.kinds[hole]
+        atoms = {atom: None for monomial in self._subject for atom in monomial if atom.op == op}
         for atom in atoms:
+            if atom in taken or (
+                taken and shape.are_related and not atom.support & taken[0].support
+            ):
+                continue
             bound = {**holes, hole: atom}
             ties = [(tied, atom.args[k]) for tied, anchor, k in shape.ties if anchor == hole]
-            if atom not in taken and all(self._bind(bound, *tie) for tie in ties):
+            if all(self._bind(bound, *tie) for tie in ties):
                 yield bound
-
-    def _relatives(self, atoms: list[Term], other: Term) -> list[Term]:
-        """Return the atoms that may have a term in common with `other`, without trying all pairs."""
-        if len(atoms) <= MAX_PAIRED_BLINDLY:
-            return [atom for atom in atoms if atom.support & other.support]
-        op = atoms[0].op
-        if (op, _stem(atoms[0])) not in self._by_stem:
-            for atom in atoms:
-                self._by_stem.setdefault((op, _stem(atom)), []).append(atom)
-        return self._by_stem.get((op, _stem(other)), [])
 
     def _fillings(
         self, position: int, hole: int, known: Polynomial, left: Polynomial
@@ -229,12 +226,24 @@ class ShapeSearch:
         if quotient:
             yield quotient, rest
         if step > 1 and is_sibling:
+            # A fact about 42*i + j says more of the remainder if that keeps both terms.
+            if tied := self._tied_to(rest, quotient):
+                yield poly.add(quotient, tied, -1), poly.add(rest, tied, step)
             # 42*i + j is also 43*i + (j - i), whose second part may lie within one step.
             for bias in dict.fromkeys([0, step // 2]):
                 rounded = {m: q for m, c in rest.items() if m and (q := (c + bias) // step)}
                 if rounded and (bias or min(rest.values()) > 0 or len(rest) <= 3):
                     remainder = poly.add(rest, rounded, -step)
                     yield poly.add(quotient, rounded), remainder
+
+    def _tied_to(self, rest: Polynomial, quotient: Polynomial) -> Polynomial:
+        """Return the terms of the quotient that a fact mentions beside a term of the rest."""
+        inequalities = self._analysis.inequalities
+        facts = [
+            fact for monomial in rest if monomial for fact in inequalities.get(monomial[0], ())
+        ]
+        tied = {m: c for m, c in quotient.items() if m and any(m in fact for fact in facts)}
+        return tied if len(tied) < len(quotient) else {}
 
     def _carried(
         self, quotient: Polynomial, rest: Polynomial, step: int, by_bounds: bool
@@ -265,7 +274,25 @@ class ShapeSearch:
         return [factor for factor in factors if factor is not sibling]
 
 
-def _stem(atom: Term) -> Term:
+def neighbourhoods(whole: Polynomial, shapes: list[Shape]) -> list[tuple[Polynomial, list[Shape]]]:
+    """Return the parts of a sum to search, each with its shapes.
+
+    A long sum is split by what its atoms are built on, so that not all pairs have to be tried.
+    """
+    if len(whole) <= MAX_TERMS_SEARCHED_WHOLE:
+        return [(whole, shapes)] if shapes else []
+    local = [shape for shape in shapes if shape.is_local]
+    parts: dict[Term, Polynomial] = {}
+    for monomial, coefficient in whole.items():
+        for atom in monomial:
+            if atom.args:
+                parts.setdefault(stem(atom), {})[monomial] = coefficient
+    others = [shape for shape in shapes if not shape.is_local]
+    return [(whole, others), *[(part, local) for part in parts.values()]]
+
+
+def stem(atom: Term) -> Term:
+    """Return the term at the bottom of a nest of divisions."""
     while atom.args and atom.op != "sum":
         atom = atom.args[0]
     return atom

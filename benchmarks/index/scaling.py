@@ -1,0 +1,74 @@
+"""Shows how the time of `simplify` grows when its input is ten times as large.
+
+python benchmarks/index/scaling.py
+"""
+
+import functools
+import operator
+import time
+from collections.abc import Callable
+
+import eqsat
+from eqsat import Expr, ops
+
+REPEATS = 3
+
+
+def total(terms: list[Expr]) -> Expr:
+    return functools.reduce(operator.add, terms)
+
+
+def long_sum(size: int) -> Expr:
+    return total([eqsat.var(f"x{k % (size * 3 // 4)}") * (k % 7 + 1) for k in range(size)])
+
+
+def round_off_pairs(size: int) -> Expr:
+    """All quotients come first and then all remainders, so that no pair is adjacent."""
+    pairs = [(eqsat.var(f"x{k}"), k % 13 + 2) for k in range(size)]
+    return total([x // c * c for x, c in pairs] + [x % c for x, c in pairs])
+
+
+def deep_chain(size: int) -> Expr:
+    term = x = eqsat.var("x")
+    for k in range(size // 3):
+        term = ops.max(term // (k % 5 + 2), x) + k
+    return term
+
+
+def shared_floats(size: int) -> Expr:
+    """Each step uses the last one twice, so that the tree is exponentially larger."""
+    term = eqsat.var("x", "float32")
+    for _ in range(size // 3):
+        term = ops.sin(term) * 1.0 + term
+    return term
+
+
+FAMILIES: list[tuple[str, Callable[[int], Expr], int]] = [
+    ("terms in a sum", long_sum, 100),
+    ("quotient and remainder pairs in a sum", round_off_pairs, 10),
+    ("operators in a chain of divisions", deep_chain, 1000),
+    ("float operators, each result used twice", shared_floats, 1000),
+]
+
+
+def measured(expr: Expr) -> tuple[float, Expr]:
+    times = []
+    for _ in range(REPEATS):
+        start = time.process_time()
+        result = eqsat.simplify(expr)
+        times.append(time.process_time() - start)
+    return min(times), result
+
+
+def main() -> None:
+    print("| input | sizes | times, ms | growth |\n|---|---|---|---|")
+    for name, build, size in FAMILIES:
+        (small, _), (large, result) = measured(build(size)), measured(build(10 * size))
+        if build is round_off_pairs and ("%" in str(result) or "//" in str(result)):
+            raise SystemExit("the pairs did not all collapse")
+        times = f"{small * 1e3:.1f}, {large * 1e3:.1f}"
+        print(f"| {name} | {size:,}, {10 * size:,} | {times} | {large / small:.1f} |")
+
+
+if __name__ == "__main__":
+    main()
