@@ -125,7 +125,7 @@ np.trace(s), x.trace(1), np.trace(t, 0, 1, 2), u.trace(), x.diagonal(-1), np.dia
 np.cross(x[:, :3], w[1:]), np.linalg.matrix_power(s, 5)
 [np.convolve(v, w[:taps], mode) for mode in ("full", "same", "valid") for taps in (2, 3)]
 np.correlate(v, [1, 2, 4]), np.correlate(v, w[:2], "same"), np.convolve([1, 2], v)
-float(x.sum()) * y, int(i.sum()), x[0, 0].item(), max(x.std(), 1e-8), min(w), sum(w), w.tolist()
+float(x.sum()) * y, int(i.sum()), x.item((0, 1)), max(x.std(), 1e-8), min(w), sum(w), w.tolist()
 np.ndim(x), np.shape(x), np.size(x), x.nbytes, np.result_type(y, 1.0), np.isscalar(x.sum())
 """)
 
@@ -166,6 +166,8 @@ np.abs(np.fft.rfft(v)) ** 2, np.fft.fft2(x).real, np.fft.fft(y), np.angle(np.fft
 np.fft.irfft(np.fft.rfft(v) * np.fft.rfft(v**2).conj(), len(v)), np.fft.rfftfreq(len(v))
 r = np.fft.rfft(v); r[2:] = 0; r[:1] *= 2; r *= 1j; np.fft.irfft(r)
 np.unravel_index(x.argmax(), x.shape), np.logaddexp.reduce(x), x.ravel("K")
+np.linalg.lstsq(x, v), np.linalg.lstsq(x * [1, 1, 0, 0], y)[:3], np.einsum(x, [0, 1], w, [1])
+np.fft.ifft(1j * np.fft.fftfreq(len(v)) * np.fft.fft(v)).real, np.bincount(k % 4, v, 4)
 x[b].max(), np.median(x[b]), np.percentile(x[b], 30)
 r = np.zeros_like(x); r[np.arange(len(k)), k] = 1; np.add.at(w, k, v); v.sort(); r
 x[k, k] += 1; np.put(v, [0, 1], 5); y[:, [0, 2]] = x[:, :2]; None

@@ -154,6 +154,9 @@ class Traced(ArrayMethods):
     def operate(self, ufunc: Function, *operands: Any) -> Any:
         if ufunc is np.power and self.kind is Kind.ARRAY and _is_int_two(operands[1]):
             return call(np.square, self)  # As ndarray does. It keeps bools narrow.
+        has_sequence = any(type(each) in (list, tuple) for each in operands)
+        if ufunc is np.multiply and has_sequence and self.kind is not Kind.ARRAY:
+            return NotImplemented  # A scalar repeats a sequence.
         if not all(map(is_weak, operands)):
             return super().operate(ufunc, *operands)
         if ufunc in (np.add, np.subtract, np.multiply, np.negative, np.invert):
@@ -168,7 +171,8 @@ class Traced(ArrayMethods):
 
     def item(self, *position: Any) -> Traced:
         flat = len(position) == 1 and not isinstance(position[0], tuple)
-        element = self.ravel()[position] if flat else self[position] if position else self
+        key = position[0] if len(position) == 1 else position
+        element = (self.ravel() if flat else self)[key]
         if element.size != 1:
             raise ValueError("can only convert an array of size 1 to a Python scalar")
         dtype = {"b": np.bool_, "i": np.int64, "u": np.int64}.get(self.dtype.kind, np.float64)

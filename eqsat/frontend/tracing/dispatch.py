@@ -2,7 +2,6 @@
 
 import inspect
 import operator
-import re
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -16,7 +15,7 @@ from eqsat.frontend.tracing.lowerings.products import outer_of
 from eqsat.frontend.tracing.lowerings.ufuncs import apply_ufunc
 from eqsat.frontend.tracing.numbers import Number
 from eqsat.frontend.tracing.operands import adopted, as_array
-from eqsat.frontend.tracing.spectra import finish
+from eqsat.frontend.tracing.spectra import finish, is_complex
 from eqsat.frontend.tracing.trace import Role, current_trace, refuse
 from eqsat.frontend.tracing.tracer import (
     LOWERINGS,
@@ -35,7 +34,7 @@ from eqsat.frontend.tracing.tracer import (
 # The shape, dtype or structure of what these return depends on the values in their operands.
 _DATA_DEPENDENT = frozenset([
     "argwhere", "array_equiv", "bincount", "compress", "extract", "flatnonzero", "intersect1d",
-    "linalg.eig", "linalg.eigvals", "linalg.lstsq", "min_scalar_type", "nonzero", "poly",
+    "linalg.eig", "linalg.eigvals", "min_scalar_type", "nonzero", "poly",
     "real_if_close", "roots", "setdiff1d", "setxor1d", "trim_zeros", "union1d", "unique",
     "unique_all", "unique_counts", "unique_inverse", "unique_values", "where",
 ])  # fmt: skip
@@ -61,7 +60,7 @@ _MAKING_ARRAYS = {np.zeros, np.ones, np.empty, np.full, np.arange, np.eye, np.id
 def _call_on_arrays(function: Function, args: Arguments, options: Options) -> Any:
     tracers = list(tracers_in((args, options)))
     lowering = _lowering_of(function)
-    if lowering and (tracers or function in _MAKING_ARRAYS):
+    if lowering and (tracers or function in _MAKING_ARRAYS) and not _is_complex_constant(args):
         try:
             return try_lowering(lowering, args, options)
         except NoLowering:
@@ -72,6 +71,12 @@ def _call_on_arrays(function: Function, args: Arguments, options: Options) -> An
         result, out = _call_on_arrays(function, *parted[:2]), parted[2]
         return result if out is None else deliver(result, out)
     return _leave_to_numpy(function, args, options, tracers)
+
+
+def _is_complex_constant(args: Arguments) -> bool:
+    """Whether this makes complex numbers from no argument's data, as `1j * frequencies` does."""
+    has_complex = any(type(x) is complex or is_complex(x) for x in args)
+    return has_complex and all(type(x) is not Traced or x.is_known for x in tracers_in(args))
 
 
 def _lowering_of(function: Function) -> Function | None:
@@ -92,7 +97,8 @@ def _without_out(
     if isinstance(function, np.ufunc) and len(args) == function.nin + 1:
         return args[:-1], options, args[-1]
     try:
-        names = list(inspect.signature(function).parameters)
+        parameters = inspect.signature(function).parameters.values()
+        names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     except (TypeError, ValueError):
         names = []
     if "out" in names[: len(args)]:
@@ -118,12 +124,12 @@ def _leave_to_numpy(
         raise refuse(f"{name} cannot be traced", "Call it outside the jitted function")
     # The operands may be the caller's arrays, or be needed again.
     options = {key: False if key.startswith("overwrite") else x for key, x in options.items()}
-    follows_sizes = name in _FOLLOWING_SIZES or bool(
-        re.search(r"^fft\.|\.(reduce|accumulate)$", name)
-    )
+    follows_sizes = _follows_sizes(function)
     arrays = [each for each in tracers if type(each) is Traced]
     roles = set().union(*(current_trace().roles_in(each.expr) for each in arrays))
-    has_fixed_shape = name not in _DATA_DEPENDENT or (name == "bincount" and "minlength" in options)
+    has_fixed_shape = name not in _DATA_DEPENDENT or (
+        name == "bincount" and ("minlength" in options or len(args) > 2)
+    )
     is_made_now = roles <= {Role.CONSTANT} and not (follows_sizes and len(arrays) < len(tracers))
     if is_made_now or (not has_fixed_shape and Role.ARGUMENT not in roles):
         return adopted(function(*map_leaves(_concrete, args), **map_leaves(_concrete, options)))
@@ -133,6 +139,12 @@ def _leave_to_numpy(
             "Call it outside the jitted function, or keep the shape with np.where(mask, a, b)",
         )
     return finish(Call(function, args, options, follows_sizes), name)
+
+
+def _follows_sizes(function: Function) -> bool:
+    name = name_of(function)
+    is_family = name.startswith("fft.") or name.endswith((".reduce", ".accumulate"))
+    return is_family or name in _FOLLOWING_SIZES or isinstance(function, np.ufunc)
 
 
 def _is_python_function(value: Any) -> bool:

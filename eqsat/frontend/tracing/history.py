@@ -14,8 +14,10 @@ class History:
         self._first_numbers: dict[Hashable, object] = {}
         self._changed_numbers: set[Hashable] = set()
         self._shapes: dict[Hashable, list[tuple[int, ...]]] = {}
-        self.pinned: set[Hashable] = set()
-        """Places whose value the Python code needs, so that a symbol for it is of no use."""
+        self.insisted: set[Hashable] = set()
+        """Places for which the Python code has refused a stand-in."""
+        self.has_assumed_sizes = False
+        """Whether a trace has relied on a condition on sizes, which later calls may not meet."""
 
     def number_varies(self, path: Hashable, value: object) -> bool:
         first = self._first_numbers.setdefault(path, value)

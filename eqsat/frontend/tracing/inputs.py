@@ -16,10 +16,10 @@ from eqsat.ir import DType, Expr, Size
 
 
 class Inputs:
-    """The kernel's parameters."""
+    """The kernel's parameters. What is at a `pinned` place is compiled in."""
 
-    def __init__(self, trace: Trace, history: History) -> None:
-        self._trace, self._history = trace, history
+    def __init__(self, trace: Trace, history: History, pinned: set[Hashable]) -> None:
+        self._trace, self._history, self._pinned = trace, history, pinned
         self._sizes: dict[Hashable, Expr] = {}
         self.arrays: dict[Source, Traced] = {}
         self.symbolic: set[Hashable] = set()
@@ -56,7 +56,7 @@ class Inputs:
     def _size(self, value: Any, source: Source, axis: int, varying: dict[int, Hashable]) -> Size:
         size: int = value.shape[axis]
         path = (source.path, axis)
-        if axis not in varying or path in self._history.pinned:
+        if axis not in varying or path in self._pinned:
             return size
         self.symbolic.add(path)
         inputs = self._trace.inputs
@@ -78,7 +78,7 @@ class Inputs:
         is_python = type(value) in (int, float)
         varies = self._history.number_varies(source.path, value)
         expected = role is Role.ARGUMENT and not isinstance(value, int | np.integer)
-        if not (expected or varies) or source.path in self._history.pinned:
+        if not (expected or varies) or source.path in self._pinned:
             self._trace.require_same(source, value)
             return value
         if not is_python:

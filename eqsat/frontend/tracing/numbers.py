@@ -16,9 +16,9 @@ import numpy as np
 
 from eqsat.frontend.tracing.launcher import Source
 from eqsat.frontend.tracing.trace import Input, Role, current_trace, is_tracing
-from eqsat.frontend.tracing.tracer import Tracer
+from eqsat.frontend.tracing.tracer import Function, Tracer
 from eqsat.ir import DType, Expr, Shape, Size, make
-from eqsat.ir.sizes import canonical, is_nonnegative, size_expr
+from eqsat.ir.sizes import canonical, is_nonnegative, larger, size_expr, smaller
 
 Dim: TypeAlias = Any
 """The size of an axis as traced code sees it: an int, or a Number that acts as one."""
@@ -165,6 +165,8 @@ def values_now(numbers: Iterable[Any]) -> tuple[Any, ...]:
 def compute(function: Callable[..., Any], *operands: Any) -> Any:
     """Have the launcher apply a pure Python function to numbers."""
     value = function(*values_now(operands))
+    if not any(type(each) is Number for each in operands):
+        return value
     template = "{}(" + ", ".join(["{}"] * len(operands)) + ")"
     return _derived(value, template, (function, *operands), may_change_type=True)
 
@@ -263,6 +265,24 @@ def as_dim(size: Size) -> Dim:
     else:
         number = compute(function, *operands)
     return Number(number.entry, "size", size)
+
+
+def at_least(value: Dim, limit: Dim) -> Dim:
+    """`max`, for a limit that is seldom reached."""
+    return _limited(larger, value, limit, max)
+
+
+def at_most(value: Dim, limit: Dim) -> Dim:
+    """`min`, for a limit that is seldom reached."""
+    return _limited(smaller, value, limit, min)
+
+
+def _limited(symbolic: Function, value: Dim, limit: Dim, checked: Function) -> Dim:
+    # Where this call reaches the limit, others will fall on both sides of it.
+    is_reached = checked(*values_now((value, limit))) != value_now(value)
+    if is_reached or current_trace().avoids_checks:
+        return as_dim(symbolic(as_size(value), as_size(limit)))
+    return checked(value, limit)
 
 
 def as_dims(shape: Shape) -> tuple[Dim, ...]:

@@ -3,11 +3,13 @@
 import inspect
 import itertools
 import operator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from eqsat.errors import LimitError
 from eqsat.frontend.tracing.array import new_result
 from eqsat.frontend.tracing.effects import NotATally, Store
 from eqsat.frontend.tracing.history import History
@@ -38,52 +40,51 @@ class Program:
 
 def trace_call(function: Function, args: Arguments, options: Options, history: History) -> Program:
     """Trace one call. `history` decides what stays symbolic, and learns from this call."""
-    allow_tallies = True
+    pinned, insisted, allow_tallies = set(history.insisted), set[Hashable](), True
     while True:
-        pinned = len(history.pinned)
-        tracing = _Tracing(function, history, allow_tallies)
+        tracing = _Tracing(function, history, pinned, allow_tallies)
         try:
             program = tracing.run(args, options)
         except NotATally:
             allow_tallies = False
             continue
-        except TypeError:
+        except (TypeError, LimitError):
             if not tracing.inputs.symbolic:
                 raise
-            break
-        # A symbol whose value was needed only hinders the compiler.
-        if len(history.pinned) == pinned or program.volatile_because:
+            # Code outside our view may insist on a real int or float, and a symbolic size may
+            # grow too complex. So try again with real numbers.
+            insisted |= tracing.inputs.symbolic
+            pinned |= insisted
+            continue
+        if tracing.trace.pinned <= pinned or program.volatile_because:
+            history.insisted |= insisted
+            history.has_assumed_sizes |= bool(tracing.trace.facts)
             return program
-    # Code outside our view may insist on a real int or float, so try again with those.
-    before = history.pinned
-    history.pinned = before | tracing.inputs.symbolic
-    try:
-        return trace_call(function, args, options, history)
-    except Exception:
-        history.pinned = before
-        raise
+        # A symbol whose value was needed only hinders the compiler.
+        pinned |= tracing.trace.pinned
 
 
 class _Tracing:
     """One run of the function."""
 
-    def __init__(self, function: Function, history: History, allow_tallies: bool) -> None:
-        self._function, self._history = function, history
+    def __init__(
+        self, function: Function, history: History, pinned: set[Hashable], allow_tallies: bool
+    ) -> None:
+        self._function = function
         self._package = package_of(getattr(inspect.unwrap(function), "__module__", None))
-        self._trace = Trace()
-        self._launcher = self._trace.launcher
-        self.inputs = Inputs(self._trace, history)
-        self._watcher = Watcher(self._trace, self.inputs, self._package, allow_tallies)
+        self.trace = Trace(avoids_checks=history.has_assumed_sizes)
+        self._launcher = self.trace.launcher
+        self.inputs = Inputs(self.trace, history, pinned)
+        self._watcher = Watcher(self.trace, self.inputs, self._package, allow_tallies)
 
     def run(self, args: Arguments, options: Options) -> Program:
-        with self._trace.activate():
+        with self.trace.activate():
             returned = self._call(args, options)
             outputs = Outputs(self._launcher, self._watcher.sources, self._package)
             result = outputs.spell(returned)
             for store in (*self._stores_to_0d_arrays(), *self._watcher.effects.stores()):
                 outputs.add_store(store)
         self._watcher.effects.settle_tallies()
-        self._history.pinned |= self._trace.pinned
         program = self._program(outputs, result)
         self._watcher.release()
         return program
@@ -105,8 +106,8 @@ class _Tracing:
         try:
             return function(*stand_ins, **keywords)
         finally:
-            if self._trace.refusal is not None:
-                raise self._trace.refusal
+            if self.trace.refusal is not None:
+                raise self.trace.refusal
 
     def _stores_to_0d_arrays(self) -> list[Store]:
         """A kernel takes an array with no axes by value, so the launcher writes to it."""
@@ -117,7 +118,7 @@ class _Tracing:
         ]
 
     def _program(self, outputs: Outputs, result: str) -> Program:
-        inputs, arrays = self._trace.inputs, self.inputs.arrays
+        inputs, arrays = self.trace.inputs, self.inputs.arrays
         changed = self.inputs.changed()
         updates = {x.initial: x.value for x in changed.values() if x.value.shape}
         given = [array.storage.initial for array in arrays.values()]
@@ -137,8 +138,8 @@ class _Tracing:
             {param: inputs[param].value for param in params},
             outputs.results,
             updates,
-            [fact for fact in self._trace.facts if used.issuperset(fact.vars.values())],
-            self._trace.volatile_because,
+            [fact for fact in self.trace.facts if used.issuperset(fact.vars.values())],
+            self.trace.volatile_because,
             self._launcher.build(body),
         )
 
@@ -147,7 +148,7 @@ class _Tracing:
         spell, arrays = self._launcher.spell, self.inputs.arrays
         tests = [
             spell("not {}.flags.writeable", source)
-            if self._trace.inputs[storage.initial].source == source
+            if self.trace.inputs[storage.initial].source == source
             else "True"  # The kernel gets a converted copy.
             for source, storage in changed.items()
         ]

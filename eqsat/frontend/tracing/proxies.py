@@ -41,8 +41,8 @@ class Proxy:
 
     def __getattribute__(self, name: str) -> Any:
         state = watched(self)
-        if name == "__class__":
-            return type(state.target)
+        if name == "__class__" and name not in sys._getframe(1).f_code.co_names:
+            return type(state.target)  # For isinstance, which reads nothing from the class.
         return state.assigned[name] if name in state.assigned else state.read(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:

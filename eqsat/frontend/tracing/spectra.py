@@ -89,13 +89,13 @@ def _unwrap(value: Any) -> Any:
     return map_leaves(lambda leaf: leaf.producer if type(leaf) is Spectrum else leaf, value)
 
 
-def _is_complex(sample: Any) -> bool:
-    return isinstance(sample, np.ndarray | np.generic) and sample.dtype.kind == "c"
+def is_complex(sample: Any) -> bool:
+    return issubclass(type(sample), np.ndarray | np.generic) and sample.dtype.kind == "c"
 
 
 def finish(planned: Call, name: str) -> Any:
     """Stand-ins for the results of a call, which stays with NumPy while they are complex."""
-    return Spectrum(planned) if _is_complex(planned.sample) else planned.results(name)
+    return Spectrum(planned) if is_complex(planned.sample) else planned.results(name)
 
 
 @handles(Spectrum)
@@ -117,7 +117,7 @@ def _call_on_spectrum(function: Function, args: Arguments, options: Options) -> 
         if function is operator.getitem:
             return Spectrum(planned, (whole, args[1], whole.producer))
         whole.share()
-        if _is_complex(planned.sample):
+        if is_complex(planned.sample):
             view = Spectrum(planned)
             view.share()
             return view

@@ -42,7 +42,9 @@ class Input(NamedTuple):
 class Trace:
     """Everything that the traced function has depended on so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, avoids_checks: bool) -> None:
+        self.avoids_checks = avoids_checks
+        """Whether to compute what holds for every size, where a check would give simpler loops."""
         self.launcher = LauncherBuilder()
         self.inputs: dict[Expr, Input] = {}
         self.facts: dict[Expr, None] = {}

@@ -147,6 +147,8 @@ class Watcher:
     def _container(self, value: Any, source: Source, name: str, role: Role) -> Any:
         self._launcher.require("type({}) is {}", source, type(value))
         self.effects.read.add(id(value))
+        if not isinstance(value, list) and not all(map(_is_constant_key, value)):
+            self._trace.mark_volatile(f"it uses {name}, whose keys are objects")
         working = self._remember(value, copy.copy(value), source)
         if isinstance(value, list):
             working[:] = self._items(value, source, name, role)
@@ -296,6 +298,10 @@ class Watcher:
         return self._attribute(target, source, name, role)
 
 
+def _is_constant_key(key: object) -> bool:
+    return is_immutable(key) or (isinstance(key, type) and is_pure(key.__module__))
+
+
 def _is_pure_library_value(value: Any) -> bool:
     if isinstance(value, ModuleType):
         return is_pure(value.__name__)
@@ -313,4 +319,5 @@ def _is_generated(name: str, member: Any) -> bool:
         filename = function.__code__.co_filename
         is_synthetic = filename == "<string>" and name.startswith("__") and name != "__call__"
         return is_synthetic or is_standard_library(filename)
-    return name.startswith("_") or type(member).__name__ in ("_tuplegetter", "member_descriptor")
+    is_field = type(member).__name__ in ("_tuplegetter", "member_descriptor")
+    return is_field or name.startswith("__") or name in ("_abc_impl", "_field_defaults")

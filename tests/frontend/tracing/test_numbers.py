@@ -1,5 +1,6 @@
 """Symbolic sizes and scalar arguments: few traces, and the right answer for every value."""
 
+import decimal
 import math
 
 import numpy as np
@@ -21,8 +22,10 @@ def vector(length):
         lambda x, y: x[:, None] * y,
         lambda x, y: np.concatenate([x, y])[::2] * np.arange(x.size),
         lambda x, y: x[1:] - y[:-1],
+        lambda x, y: x[:20].sum() + y[-10:].sum() + x[4:-4].sum(),
         lambda x, y: x[: len(x) // 2].cumsum(),
         lambda x, y: np.sort(x) @ y,
+        lambda x, y: np.roll(x, 3) * np.linspace(1, 2, len(y)),
         lambda x, y: print(x.shape, len(y)),
     ],
 )
@@ -31,6 +34,16 @@ def test_any_number_of_lengths_takes_at_most_three_traces(function):
     for length in LENGTHS:
         assert_matches(traced, function, vector(length), vector(length) ** 2, ulps=64)
     assert len(traced.programs) <= 3
+
+
+def test_a_size_that_was_needed_once_is_not_compiled_in_for_ever():
+    def function(x):
+        return np.convolve(x, [1, 2, 1], "same")
+
+    traced = Interpreted(function)
+    for length in range(1, 20):
+        assert_matches(traced, function, vector(length))
+    assert len(traced.programs) == 3
 
 
 def test_the_first_trace_is_static_and_later_ones_free_only_what_varies():
@@ -107,6 +120,15 @@ def test_a_changing_scalar_is_right_for_each_value_and_type(function):
     traced = Interpreted(function)
     for k in (1, 2, 3, -2, 0, 7, np.int64(2), np.int64(3), np.int8(1)):
         assert_matches(traced, function, np.arange(8, dtype=np.float32), k)
+
+
+def test_code_that_insists_on_a_real_number_gets_one():
+    def function(x, rate):
+        return x * float(decimal.Decimal(rate))
+
+    traced = Interpreted(function)
+    for rate in (0.5, 0.25):
+        assert_matches(traced, function, vector(3), rate)
 
 
 def test_python_errors_on_scalars_are_raised_on_later_calls_too():

@@ -49,6 +49,12 @@ CHANGES = {
     ),
     "module": ("M = types.ModuleType('m')\nM.k = 1\ndef f(x): return x * M.k", ["M.k = 2"]),
     "class": ("class C: k = 1\ndef f(x): return x * C.k", ["C.k = 2", "C.k = np.ones(3)"]),
+    "private": ("class C: _w = [1]\ndef f(x): return x * C._w[0]", ["C._w[0] = 2"]),
+    "type": (
+        "class C: k = 1\nc = C()\ndef f(x): return x * type(c).k + c.__class__.k",
+        ["C.k = 2"],
+    ),
+    "key": ("class C: k = 1\nc = C()\nS = {c}\ndef f(x): return [x * e.k for e in S]", ["c.k = 2"]),
     "method": (
         "K = 1\nclass C:\n w = np.ones(3)\n @property\n def p(self): return self.w + K\n"
         " def __call__(self, x): return x * self.p\nc = C()\ndef f(x): return c(x)",

@@ -108,14 +108,15 @@ def linspace(
 ) -> Any:
     count = as_integer(num)
     is_plain = np.ndim(start) == np.ndim(stop) == 0 and np.dtype(dtype).kind == "f"
-    if not is_plain or count < 2 or not any(True for _ in tracers_in((start, stop, num))):
+    if not is_plain or count < 0 or not any(True for _ in tracers_in((start, stop, num))):
         raise NoLowering
     working = np.result_type(start, stop, 1.0)
     first, last = (as_array(end).astype(working) for end in (start, stop))
     positions = _count_up(count)
-    points = positions.astype(working) * ((last - first) / (count - endpoint)) + first
+    steps = compute(max, count - endpoint, 1)
+    points = positions.astype(working) * ((last - first) / steps) + first
     if endpoint:
-        points = np.where(positions == count - 1, last, points)
+        points = np.where(positions == steps, last, points)
     return points if dtype is None else points.astype(dtype)
 
 

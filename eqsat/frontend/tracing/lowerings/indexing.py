@@ -8,7 +8,16 @@ import numpy as np
 from eqsat.frontend.tracing.array import Kind, Traced, new_result
 from eqsat.frontend.tracing.external import call_mutating
 from eqsat.frontend.tracing.lowerings.ufuncs import store_into
-from eqsat.frontend.tracing.numbers import Dim, Number, as_integer, as_size, as_sizes, value_now
+from eqsat.frontend.tracing.numbers import (
+    Dim,
+    Number,
+    as_integer,
+    as_size,
+    as_sizes,
+    at_least,
+    at_most,
+    value_now,
+)
 from eqsat.frontend.tracing.operands import align, as_array, assignable, convert, read_axis
 from eqsat.frontend.tracing.selection import Selection, spread_mask
 from eqsat.frontend.tracing.trace import Role, current_trace, refuse
@@ -141,16 +150,17 @@ def _slice_window(item: slice, size: Dim) -> tuple[Dim, int, Dim]:
         return (0 if step > 0 else size - 1), step, size
     first, last = (0, size) if step > 0 else (-1, size - 1)
 
-    def clamped(bound: Any, default: Dim) -> Dim:
+    def position(bound: Any, default: Dim) -> Dim:
         if bound is None:
             return default
         offset = as_integer(bound)
-        return max(offset + size, first) if offset < 0 else min(offset, last)
+        return at_least(offset + size, first) if offset < 0 else at_most(offset, last)
 
-    start = clamped(item.start, first if step > 0 else last)
-    stop = clamped(item.stop, last if step > 0 else first)
-    span = stop - start if step > 0 else start - stop
-    return (start, step, (span + abs(step) - 1) // abs(step)) if span >= 0 else (0, 1, 0)
+    start = position(item.start, first if step > 0 else last)
+    stop = position(item.stop, last if step > 0 else first)
+    span = at_least(stop - start if step > 0 else start - stop, 0)
+    count = (span + abs(step) - 1) // abs(step)
+    return (0, 1, 0) if type(count) is int and count == 0 else (start, step, count)
 
 
 def _pick(axis: int, index: Expr) -> Step:

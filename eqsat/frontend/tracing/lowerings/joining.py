@@ -7,7 +7,7 @@ import numpy as np
 
 from eqsat.frontend.tracing.array import Traced, new_array
 from eqsat.frontend.tracing.lowerings.shaping import along, broadcast_to, expand_dims
-from eqsat.frontend.tracing.numbers import Dim, as_integer, as_sizes
+from eqsat.frontend.tracing.numbers import Dim, as_integer, as_sizes, compute, value_now
 from eqsat.frontend.tracing.operands import (
     as_array,
     broadcast_dims,
@@ -19,6 +19,7 @@ from eqsat.frontend.tracing.operands import (
     read_shape,
     stretched,
 )
+from eqsat.frontend.tracing.trace import current_trace
 from eqsat.frontend.tracing.tracer import LOWERINGS, NoLowering, call, lowers, tracers_in
 from eqsat.frontend.tracing.views import resized
 from eqsat.ir import make
@@ -108,9 +109,14 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     for step in range(count):
         each = read_axis(axes[step % len(axes)], array.ndim)
         size, offset = array.shape[each], shifts[step % len(shifts)]
-        cut = -offset if -size <= offset <= size else -offset % max(size, 1)
+        is_within = abs(value_now(offset)) <= value_now(size) and not current_trace().avoids_checks
+        cut = -offset if is_within and -size <= offset <= size else compute(_cut, offset, size)
         array = concatenate([along(array, each, cut, None), along(array, each, None, cut)], each)
     return array.copy("K")
+
+
+def _cut(offset: int, size: int) -> int:
+    return -offset % max(size, 1)
 
 
 @lowers(np.pad)

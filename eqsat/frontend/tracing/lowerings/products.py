@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqsat.frontend.tracing.array import Traced, new_result
+from eqsat.frontend.tracing.external import Call
 from eqsat.frontend.tracing.lowerings.reductions import working_dtype
 from eqsat.frontend.tracing.lowerings.shaping import moveaxis
 from eqsat.frontend.tracing.numbers import Dim, as_sizes, values_now
@@ -24,6 +25,7 @@ from eqsat.frontend.tracing.operands import (
     read_axes,
     show_shape,
 )
+from eqsat.frontend.tracing.selection import Selection
 from eqsat.frontend.tracing.tracer import LOWERINGS, NoLowering, call, lowers
 from eqsat.frontend.tracing.views import resized
 from eqsat.ir import DType, make
@@ -259,6 +261,22 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     if signal.ndim != 1 or weights.ndim != 1 or weights.size > signal.size:
         raise NoLowering
     return convolve(signal, weights[::-1], mode)
+
+
+@lowers(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
+    operands = (as_array(a), as_array(b), rcond)
+    fit, residuals, has_residuals, rank, singular = Call(_lstsq, operands, {}).results(
+        "linalg.lstsq"
+    )
+    return fit, Selection(residuals, has_residuals), rank, singular
+
+
+def _lstsq(a: Any, b: Any, rcond: Any) -> tuple[Any, ...]:
+    """NumPy leaves the residuals empty for some matrices. Here they keep their shape."""
+    fit, residuals, rank, singular = np.linalg.lstsq(a, b, rcond)
+    count = math.prod(b.shape[1:])
+    return fit, np.resize(residuals, count), np.full(count, residuals.size > 0), rank, singular
 
 
 def outer_of(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:

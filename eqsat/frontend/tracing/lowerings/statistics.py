@@ -57,7 +57,7 @@ def var(
     deviation = array - mean(array, axis, dtype, keepdims=True, where=where)
     result = deviation.dtype if dtype is None else dtype
     freedom = _count(array, axis, keepdims, where) - (ddof if correction is None else correction)
-    freedom = np.maximum(freedom, 0) if type(freedom) is Traced else max(freedom, 0)
+    freedom = np.maximum(freedom, 0) if type(freedom) is not int else max(freedom, 0)
     squares = deviation * deviation
     return _averaged(squares, freedom, result, axis=axis, keepdims=keepdims, where=where)
 
