@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from eqsat.api.compile import compile as compile
     from eqsat.api.equivalence import equivalent as equivalent
     from eqsat.api.jit import jit as jit
+    from eqsat.api.schedule import schedule as schedule
     from eqsat.api.simplify import explain as explain
     from eqsat.api.simplify import simplify as simplify
     from eqsat.interop import from_sympy as from_sympy
@@ -34,6 +35,7 @@ _EXPORTS = {
     "jit": "eqsat.api.jit",
     "load_rules": "eqsat.rulefile",
     "parse": "eqsat.ir",
+    "schedule": "eqsat.api.schedule",
     "simplify": "eqsat.api.simplify",
     "to_c": "eqsat.interop",
     "to_sympy": "eqsat.interop",

@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.errors import ArgumentError, DomainError, EvaluationError, OutOfRangeError
+from eqsat.errors import (
+    ArgumentError,
+    DomainError,
+    EvaluationError,
+    OutOfRangeError,
+    TypeCheckError,
+)
 from eqsat.ir.binding import bind
 from eqsat.ir.expr import Expr
 from eqsat.ir.interpreter import as_value, evaluate_bound
@@ -15,6 +21,7 @@ from eqsat.ir.scalars import ON_ARRAYS
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import (
     Allocate,
+    AllocatingCall,
     Block,
     Break,
     Call,
@@ -33,6 +40,7 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     While,
+    phases_of,
 )
 from eqsat.ir.types import DType
 from eqsat.ir.walk import variables
@@ -108,12 +116,24 @@ class _Frame:
         counts = (
             range(*self._evaluate(loop.start, loop.stop)) if isinstance(loop, For) else iter(int, 1)
         )
+        if isinstance(loop, For) and len(phases := phases_of(loop)) > 1:
+            self._in_phases(phases, [{loop.var: count} for count in counts])
+            return None
         for count in counts:
             self.values.update(dict.fromkeys(loop.binds, count))
             jump = self._block(loop.body)
             if isinstance(jump, Break | Return):
                 return jump if isinstance(jump, Return) else None
         return None
+
+    def _in_phases(self, phases: list[Block], scopes: list[dict[Expr, Any]]) -> None:
+        """Run each phase for all iterations, which keep what they have named across barriers."""
+        for phase in phases:
+            named = [each for stmt in phase.stmts for each in stmt.binds]
+            for scope in scopes:
+                self.values.update(scope)
+                self._block(phase)
+                scope.update({each: self.values[each] for each in named if each in self.values})
 
     def _effect(self, stmt: Stmt) -> None:
         match stmt:
@@ -146,8 +166,21 @@ class _Frame:
                     outputs, arrays if isinstance(arrays, tuple) else [arrays], strict=True
                 ):
                     self.values[output][...] = array
+            case AllocatingCall():
+                self._allocating_call(stmt)
             case _:
                 raise TypeError(f"cannot run {type(stmt).__name__}")
+
+    def _allocating_call(self, call: AllocatingCall) -> None:
+        made = call.external.function(*self._evaluate(*call.args))
+        arrays = [np.array(each) for each in (made if isinstance(made, tuple) else [made])]
+        self.values.update(zip(call.sizes, call.measure(arrays), strict=True))
+        for result, array in zip(call.results, arrays, strict=True):
+            shape = tuple(self._evaluate(*map(size_expr, result.shape)))
+            if (array.dtype, array.shape) != (result.dtype.numpy, shape):
+                found = f"{array.dtype}{list(array.shape)}"
+                raise TypeCheckError(f"{call.external.name} gave {found} for {result.name}")
+            self.values[result] = array
 
     def _call(self, callee: str, call: Call | IndirectCall) -> None:
         returned = _Frame(self.module, self.module[callee], self._evaluate(*call.args)).run()

@@ -10,6 +10,7 @@ from eqsat.ir.build import make
 from eqsat.ir.expr import Expr
 from eqsat.ir.operators import CONVERSIONS, ELEMENTWISE
 from eqsat.ir.promotion import apply, as_expr, bitcast, cast
+from eqsat.ir.quantization import dequantize, quantize
 from eqsat.ir.types import DType, as_dtype
 
 _ALIASES = {
@@ -83,6 +84,8 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "bitcast": bitcast,
     "float": _float,
     "narrow": _narrow,
+    "quantize": quantize,
+    "dequantize": dequantize,
     "mean": tensors.mean,
     "var": tensors.variance,
     "std": tensors.std,

@@ -13,9 +13,12 @@ from eqsat.ir.operators import COMBINERS, External
 from eqsat.ir.parser import Reader, read_declaration
 from eqsat.ir.program_printer import standard_exception
 from eqsat.ir.promotion import convert
+from eqsat.ir.quantization import Quantization, dequantize
 from eqsat.ir.source import Source
 from eqsat.ir.statements import (
     Allocate,
+    AllocatingCall,
+    Barrier,
     Block,
     Break,
     Call,
@@ -75,7 +78,8 @@ class _FunctionReader:
     ) -> None:
         self.source, self.externals, self.places = source, externals, places
         self.scope: ChainMap[str, Expr] = ChainMap()
-        self.reader = Reader(source, self._lookup, {})
+        self.reader = Reader(source, self._lookup, {"dequantize": self._dequantize})
+        self.quantized: dict[Expr, Quantization] = {}
 
     def _lookup(self, name: str) -> Expr:
         if name not in self.scope:
@@ -83,8 +87,26 @@ class _FunctionReader:
         return self.scope[name]
 
     def _declare(self, name: str, annotation: ast.expr, reader: Reader | None = None) -> Expr:
-        self.scope[name] = self._variable(name, annotation, reader)
+        match annotation:
+            case ast.BinOp(
+                plain, ast.MatMult(), ast.Call(ast.Name("quantized"), [scale, zero], [])
+            ):
+                buffer = self._declare(name, plain, reader)
+                with self.source.blame(annotation):
+                    step, origin = self._exprs([scale, zero])
+                    self.quantized[buffer] = Quantization.of(buffer.dtype, step, origin)
+            case _:
+                self.scope[name] = self._variable(name, annotation, reader)
+                self.quantized.pop(self.scope[name], None)
         return self.scope[name]
+
+    def _dequantize(self, stored: Expr, *scale_and_zero_point: Expr) -> Expr:
+        """An element of a quantised buffer needs no scale of its own."""
+        if scale_and_zero_point:
+            return dequantize(stored, *scale_and_zero_point)
+        if stored.op != "load" or stored.args[0] not in self.quantized:
+            raise TypeCheckError(f"{stored} is not an element of a quantised buffer")
+        return self.quantized[stored.args[0]].decode(stored)
 
     def _variable(self, name: str, annotation: ast.expr, reader: Reader | None = None) -> Expr:
         match annotation:
@@ -140,9 +162,7 @@ class _FunctionReader:
         return self._integer(tree)
 
     def _parameters(self, args: list[ast.arg]) -> tuple[tuple[Expr, ...], dict[Expr, Layout]]:
-        sizes = Reader(
-            self.source, lambda n: self.scope.setdefault(n, var(n, bounds=(0, None))), {}
-        )
+        sizes = self._size_reader()
         params: dict[str, Expr] = {}
         layouts: dict[Expr, Layout] = {}
         # Scalars come first, since a tensor's sizes may name them.
@@ -150,7 +170,7 @@ class _FunctionReader:
             match arg.annotation:
                 case None:
                     raise self.source.error(arg, f"the parameter {arg.arg} needs a type")
-                case ast.BinOp(annotation, ast.MatMult(), layout):
+                case ast.BinOp(annotation, ast.MatMult(), layout) if not _is_quantization(layout):
                     params[arg.arg] = self._declare(arg.arg, annotation, sizes)
                     layouts[params[arg.arg]] = self._layout(layout)
                 case annotation:
@@ -203,14 +223,15 @@ class _FunctionReader:
         if (
             kind not in _LOOP_KINDS
             or len(header.args) not in (1, 2)
-            or options.keys() - {"lanes", "bounds"}
+            or options.keys() - {"lanes", "bounds", "axis"}
         ):
             raise self.source.error(header, f"expected one or two ends in {', '.join(_LOOP_KINDS)}")
         start, stop = (const(0), *self._exprs(header.args))[-2:]
         lanes = self._integer(options["lanes"]) if "lanes" in options else 0
         ends = self.reader.read_value(options["bounds"]) if "bounds" in options else (None, None)
         counter = var(name, bounds=[getattr(end, "value", end) for end in ends])  # type: ignore[arg-type]
-        return For(counter, start, stop, self._block(body, counter), _LOOP_KINDS[kind], lanes)
+        axis = str(self.reader.read_value(options["axis"])) if "axis" in options else ""
+        return For(counter, start, stop, self._block(body, counter), _LOOP_KINDS[kind], lanes, axis)
 
     def _simple(self, tree: ast.stmt) -> Stmt | None:
         match tree:
@@ -247,6 +268,10 @@ class _FunctionReader:
             case ast.Subscript(ast.Name(name), key):
                 buffer = self._lookup(name)
                 indices = self._exprs(key.elts if isinstance(key, ast.Tuple) else [key])
+                if buffer in self.quantized and not combine:
+                    given = self.reader.read(value)
+                    if given.dtype.is_float:
+                        return Store(buffer, indices, self.quantized[buffer].encode(given))
                 return Store(buffer, indices, self._value(value, buffer.dtype), combine, atomic)
         raise self.source.error(target, "expected an element of a buffer, such as A[i]")
 
@@ -263,10 +288,32 @@ class _FunctionReader:
                 [ast.Constant(str(name)), ast.List(args)],
                 [ast.keyword("out", ast.List(outputs))],
             ):
-                if name not in self.externals:
-                    raise self.source.error(call, f"no external function {name!r} was supplied")
-                return ExternalCall(self.externals[name], self._exprs(args), self._exprs(outputs))
+                return ExternalCall(self._external(name), self._exprs(args), self._exprs(outputs))
+            case ast.Call(
+                ast.Name("external_allocate"), [ast.Constant(str(name)), ast.List(args)], keywords
+            ):
+                return self._allocating_call(self._external(name), self._exprs(args), keywords)
+            case ast.Call(ast.Name("barrier"), [], []):
+                return Barrier()
         raise self.source.error(call, "unsupported statement")
+
+    def _external(self, name: str) -> External:
+        if name not in self.externals:
+            raise TypeCheckError(f"no external function {name!r} was supplied")
+        return self.externals[name]
+
+    def _allocating_call(
+        self, external: External, args: tuple[Expr, ...], keywords: list[ast.keyword]
+    ) -> AllocatingCall:
+        """A size that is not defined yet is one that the call finds out."""
+        known, reader = set(self.scope), self._size_reader()
+        results = tuple(self._declare(str(k.arg), k.value, reader) for k in keywords)
+        named = variables(results).items()
+        sizes = tuple(each for name, each in named if name not in known and each not in results)
+        return AllocatingCall(external, args, sizes, results)
+
+    def _size_reader(self) -> Reader:
+        return Reader(self.source, lambda n: self.scope.setdefault(n, var(n, bounds=(0, None))), {})
 
     def _invocation(
         self, form: str, callee: ast.expr, args: tuple[Expr, ...], keywords: list[ast.keyword]
@@ -282,6 +329,10 @@ class _FunctionReader:
                 )
                 return IndirectCall(self.reader.read(selector), table, args, results)
         raise self.source.error(callee, "expected a name, or a table such as {0: f, 1: g}[k]")
+
+
+def _is_quantization(tree: ast.expr) -> bool:
+    return isinstance(tree, ast.Call) and getattr(tree.func, "id", None) == "quantized"
 
 
 def _exception(tree: ast.expr) -> type[Exception]:

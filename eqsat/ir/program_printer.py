@@ -9,6 +9,8 @@ from eqsat.ir.leaves import const
 from eqsat.ir.printer import show_lines, show_type
 from eqsat.ir.statements import (
     Allocate,
+    AllocatingCall,
+    Barrier,
     Block,
     Break,
     Call,
@@ -139,6 +141,11 @@ class _Printer:
             case ExternalCall(external, args, outputs):
                 operands = f"[{self.exprs(args)}], out=[{self.exprs(outputs)}]"
                 return f"external({external.name!r}, {operands})"
+            case AllocatingCall(external, args, _, results):
+                named = "".join(f", {each.name}={show_type(each)}" for each in results)
+                return f"external_allocate({external.name!r}, [{self.exprs(args)}]{named})"
+            case Barrier():
+                return "barrier()"
             case Return(values):
                 return f"return {self.exprs(values)}".rstrip()
         raise TypeError(f"no text form for {type(stmt).__name__}")
@@ -160,6 +167,7 @@ class _Printer:
         ends = self.exprs([loop.stop] if loop.start is const(0) else [loop.start, loop.stop])
         kind = "range" if loop.kind is LoopKind.SERIAL else loop.kind.value
         options = f", lanes={loop.lanes}" if loop.lanes else ""
+        options += f", axis={loop.axis!r}" if loop.axis else ""
         if loop.var.bounds != (None, None):
             options += f", bounds={loop.var.bounds}"
         return f"for {loop.var.name} in {kind}({ends}{options}):"

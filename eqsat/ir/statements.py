@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple, Self
 
+from eqsat.errors import ShapeError, TypeCheckError
 from eqsat.ir.expr import Expr
 from eqsat.ir.operators import External
 from eqsat.ir.walk import substitute
@@ -117,9 +118,15 @@ class LoopKind(StrEnum):
     UNROLLED = "unrolled"
 
 
+GPU_AXES = tuple(f"{level}.{axis}" for level in ("block", "thread") for axis in "xyz")
+
+
 @dataclass(frozen=True)
 class For(Stmt):
-    """Runs `body` for `var` in `range(start, stop)`. `lanes` of 0 leaves the width to the host."""
+    """Runs `body` for `var` in `range(start, stop)`. `lanes` of 0 leaves the width to the host.
+
+    A parallel loop may be bound to one of `GPU_AXES`. It still runs on the CPU's threads.
+    """
 
     READS, BINDS, BODIES = ("start", "stop"), ("var",), ("body",)
     var: Expr
@@ -128,6 +135,23 @@ class For(Stmt):
     body: Block
     kind: LoopKind = LoopKind.SERIAL
     lanes: int = 0
+    axis: str = ""
+
+
+@dataclass(frozen=True)
+class Barrier(Stmt):
+    """Ends a phase of the parallel loop whose body it is in: all iterations get here first."""
+
+
+def phases_of(loop: For) -> list[Block]:
+    """Cut a loop's body at its barriers."""
+    phases: list[list[Stmt]] = [[]]
+    for stmt in loop.body.stmts:
+        if isinstance(stmt, Barrier):
+            phases.append([])
+        else:
+            phases[-1].append(stmt)
+    return [Block(tuple(phase)) for phase in phases]
 
 
 @dataclass(frozen=True)
@@ -226,6 +250,32 @@ class ExternalCall(Stmt):
 
 
 @dataclass(frozen=True)
+class AllocatingCall(Stmt):
+    """Calls a Python function that makes its own results, and names them as new buffers.
+
+    Their shapes may hold `sizes`, which are new too, and are known only once the call returns.
+    The buffers live until `Free` or the block's end. Arguments are those of an `ExternalCall`.
+    """
+
+    READS, BINDS = ("args",), ("sizes", "results")
+    external: External
+    args: tuple[Expr, ...]
+    sizes: tuple[Expr, ...]
+    results: tuple[Expr, ...]
+
+    def measure(self, arrays: Sequence[Any]) -> list[int]:
+        """Return the values of `sizes`, given what the function returned."""
+        name, found = self.external.name, dict[Expr, int]()
+        if len(arrays) != len(self.results):
+            raise TypeCheckError(f"{name} gave {len(arrays)} results, not {len(self.results)}")
+        for result, array in zip(self.results, arrays, strict=True):
+            if array.ndim != result.ndim:
+                raise ShapeError(f"{name} gave the shape {array.shape}, not {result.shape}")
+            found = dict(zip(result.shape, array.shape, strict=True)) | found  # type: ignore[assignment]
+        return [found[size] for size in self.sizes]
+
+
+@dataclass(frozen=True)
 class Return(Stmt):
     """Ends the function with scalars and whole buffers; a buffer becomes a NumPy array."""
 
@@ -309,6 +359,21 @@ def walk(root: Stmt) -> Iterator[Stmt]:
         stmt = pending.pop()
         yield stmt
         pending += reversed(stmt.children)
+
+
+def jumps_in(loop: Stmt) -> list[Stmt]:
+    """List the statements that end an iteration of a loop early: its own jumps, and any return."""
+    found: list[Stmt] = []
+    pending = list(loop.children)
+    while pending:
+        stmt = pending.pop()
+        if isinstance(stmt, For | While):
+            found += [each for each in walk(stmt) if isinstance(each, Return)]
+        elif isinstance(stmt, Break | Continue | Return):
+            found.append(stmt)
+        else:
+            pending += stmt.children
+    return found
 
 
 def transform(root: Stmt, function: Callable[[Stmt], Stmt | None]) -> Block:

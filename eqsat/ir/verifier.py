@@ -12,7 +12,10 @@ from eqsat.ir.objects import is_object
 from eqsat.ir.primitives import check_primitive
 from eqsat.ir.shapes import broadcast_shapes, check_combiner
 from eqsat.ir.statements import (
+    GPU_AXES,
     Allocate,
+    AllocatingCall,
+    Barrier,
     Block,
     Break,
     Call,
@@ -30,6 +33,7 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     While,
+    jumps_in,
     walk,
 )
 from eqsat.ir.types import DType
@@ -134,6 +138,15 @@ class _Verifier:
                 for part in (counter, start, stop):
                     _require_scalar(part, DType.INDEX, "a loop's variable and ends")
                 _require(stmt.lanes >= 0, "lanes cannot be negative")
+                _check_parallelism(stmt)
+            case Barrier():
+                is_direct = isinstance(loop, For) and any(s is stmt for s in loop.body.stmts)
+                _require(is_direct, "a barrier must stand directly in a parallel loop")
+            case AllocatingCall(_, _, sizes, results):
+                for size in sizes:
+                    is_axis = any(n is size for result in results for n in result.shape)
+                    _require(is_axis, f"{size} must be the whole size of an axis")
+                self.buffers.update(results)
             case If(condition):
                 _require_scalar(condition, DType.BOOL, "a condition")
             case Break() | Continue():
@@ -160,6 +173,18 @@ class _Verifier:
         _check_arguments(self.functions[callee], call.args)
         _check_results(self.functions[callee], call.results)
         self.buffers.update(result for result in call.results if result.shape)
+
+
+def _check_parallelism(loop: For) -> None:
+    is_parallel = loop.kind is LoopKind.PARALLEL
+    if loop.axis:
+        _require(loop.axis in GPU_AXES, f"an axis is one of {', '.join(GPU_AXES)}")
+        _require(is_parallel, "only a parallel loop can be bound to an axis")
+        inner = [stmt.axis for stmt in walk(loop.body) if isinstance(stmt, For)]
+        _require(loop.axis not in inner, f"a loop inside this one is bound to {loop.axis} too")
+    if any(isinstance(stmt, Barrier) for stmt in loop.body.stmts):
+        _require(is_parallel, "only a parallel loop can hold a barrier")
+        _require(not jumps_in(loop), "every iteration must reach the barrier")
 
 
 def _check_packing(function: Function, count: int) -> None:

@@ -5,11 +5,17 @@ from dataclasses import replace
 from eqsat.ir import Expr, make, postorder, rewrite
 from eqsat.ir.sizes import is_nonnegative, size_expr
 from eqsat.ir.statements import Function, Layout, Module, Stmt, Store, transform, walk
+from eqsat.llvm.allocating_calls import without_allocating_calls
 from eqsat.loops.indices import ZERO, Ranges, minus, plus, times
+from eqsat.loops.transforms.fission import without_barriers
 
 
 def prepare(module: Module) -> Module:
-    return Module(tuple(map(_prepared, module.functions)))
+    return Module(tuple(_prepared(_spelt_out(each)) for each in module.functions))
+
+
+def _spelt_out(function: Function) -> Function:
+    return without_allocating_calls(without_barriers(function))
 
 
 def _prepared(function: Function) -> Function:

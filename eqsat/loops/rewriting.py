@@ -1,5 +1,6 @@
 """Finding loops and buffers by name, and rebuilding the statements around them."""
 
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -152,20 +153,35 @@ def replaced_in(stmt: Stmt, replacements: Mapping[Expr, Expr]) -> Block:
 
 def renamed_in(stmt: Stmt, names: Mapping[str, str]) -> Block:
     """Give other names to variables that a statement, or one under it, introduces."""
+    return rebound(stmt, lambda old, _: names.get(old.name, old.name))
+
+
+def rebound(root: Stmt, name_of: Callable[[Expr, Stmt], str]) -> Block:
+    """Rename each variable where it is introduced, in the order of the text."""
     new: dict[Expr, Expr] = {}
 
     def visit(old: Stmt) -> Stmt:
         for each in old.binds:
-            if each.shape or each.name in names:
-                shape = [n if isinstance(n, int) else Rewriter(new)(n) for n in each.shape]
-                new[each] = var(names.get(each.name, each.name), each.dtype, shape, each.bounds)
-        has_shapes = any(node.shape and node.args for node in old.reads)
-        changed = {key: value for key, value in new.items() if key is not value}
-        rewrite = (lambda e: substitute([e], changed)[0]) if has_shapes else Rewriter(changed)
+            shape = [n if isinstance(n, int) else Rewriter(new)(n) for n in each.shape]
+            renamed = var(name_of(each, old), each.dtype, shape, each.bounds)
+            new.pop(each, None)
+            new.update({} if renamed is each else {each: renamed})
+        has_views = any(node.shape and node.args for node in old.reads)
+        rewrite = (lambda e: substitute([e], new)[0]) if has_views else Rewriter(new)
+        stmt = old.with_exprs(rewrite, names=True) if new else old
         children = [visit(child) for child in old.children]
-        return old.with_exprs(rewrite, names=True).with_children(children)
+        return (
+            stmt if all(map(operator.is_, children, old.children)) else stmt.with_children(children)
+        )
 
-    return block(visit(stmt) if names else stmt)
+    return block(visit(root))
+
+
+def nested(loops: Sequence[For], body: Block) -> Block:
+    """Put loops directly inside one another, around a body."""
+    for loop in reversed(loops):
+        body = block(replace(loop, body=body))
+    return body
 
 
 def statements_before(path: Path) -> Sequence[Stmt]:

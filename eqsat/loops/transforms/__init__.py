@@ -10,8 +10,9 @@ from typing import Any
 
 from eqsat.ir import Expr
 from eqsat.ir.statements import Function
-from eqsat.loops.transforms.buffers import cache_read, compress
+from eqsat.loops.transforms.buffers import cache_read, cache_write, compress
 from eqsat.loops.transforms.lifetimes import reuse, trim_lifetimes
+from eqsat.loops.transforms.producers import fuse_into
 from eqsat.loops.transforms.reductions import accumulate, rfactor
 from eqsat.loops.transforms.structure import (
     distribute,
@@ -29,10 +30,12 @@ __all__ = [
     "Step",
     "accumulate",
     "cache_read",
+    "cache_write",
     "compress",
     "distribute",
     "flatten",
     "fuse",
+    "fuse_into",
     "move",
     "parallel",
     "reorder",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from eqsat.errors import ScheduleError
-from eqsat.ir import Expr, Size, make, postorder, var
+from eqsat.ir import Expr, make
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import (
     Allocate,
@@ -16,22 +16,12 @@ from eqsat.ir.statements import (
     Store,
     block,
     transform,
-    walk,
 )
-from eqsat.loops.indices import ZERO, Ranges, as_size, counter
+from eqsat.loops.indices import ZERO, counter, plus
 from eqsat.loops.names import Names
-from eqsat.loops.rewriting import (
-    Path,
-    accesses_in,
-    extent_of,
-    find_buffer,
-    loop_at,
-    path_to_loop,
-    redirected,
-    stores_in,
-    used_by,
-    with_replaced,
-)
+from eqsat.loops.rewriting import Path, find_buffer, loop_at, path_to_loop, used_by, with_replaced
+from eqsat.loops.slicing import written_by
+from eqsat.loops.windows import Region, Tile, Window
 
 
 def cache_read(
@@ -42,28 +32,78 @@ def cache_read(
     *,
     name: str | None = None,
 ) -> Function:
-    """Copy a buffer before a loop, with its axes in the order `axes`, and read the copy inside."""
+    """Copy what a loop reads of a buffer, with its axes in the order `axes`, and read the copy."""
     path, source = path_to_loop(function, loop), find_buffer(function, buffer)
-    order = list(range(source.ndim) if axes is None else axes)
-    if sorted(order) != list(range(source.ndim)):
-        raise ScheduleError(f"{tuple(order)} is not an order of the axes of {buffer}")
-    if any(store.buffer is source for store in stores_in(path[-1])):
+    if source in written_by(path[-1]):
         raise ScheduleError(f"cannot cache the reads of {buffer}: {loop} also writes it")
-    fresh = Names.of(function).fresh
-    copy = var(name or fresh(f"{buffer}_copy"), source.dtype, [source.shape[k] for k in order])
+    names = Names.of(function)
+    tile = _tile_for(path, source, name or names.fresh(f"{buffer}_copy"), axes)
+    # An axis that is stored whole is copied whole, which keeps the loops of the copy simple.
+    windows = [
+        Window.whole(n) if window.origin is ZERO and window.size == n else window
+        for window, n in zip(tile.windows, source.shape, strict=True)
+    ]
+    filling = _copy(tile._replace(windows=windows), source, "", names, inward=True)
+    inner = tile.instead_of(source, path[-1])
+    return with_replaced(function, path, Allocate(tile.buffer), filling, inner)
 
-    def place(indices: tuple[Expr, ...]) -> Expr:
-        return make("load", [copy, *(indices[axis] for axis in order)])
 
-    counters = tuple(
-        ZERO if size == 1 else counter(fresh(f"{copy.name}_{axis}"), size)
-        for axis, size in enumerate(source.shape)
-    )
-    nest: Stmt = Store(copy, place(counters).args[1:], make("load", [source, *counters]))
-    for axis in reversed(order):
-        if counters[axis] is not ZERO:
-            nest = For(counters[axis], ZERO, size_expr(source.shape[axis]), block(nest))
-    return with_replaced(function, path, Allocate(copy), nest, redirected(path[-1], source, place))
+def cache_write(
+    function: Function,
+    buffer: str,
+    loop: str,
+    axes: Sequence[int] | None = None,
+    *,
+    name: str | None = None,
+    fill: bool = True,
+) -> Function:
+    """Let a loop work on a copy of its part of a buffer, and store that back afterwards.
+
+    Without `fill` the copy starts empty, so the loop has to write all of it before reading any.
+    """
+    path, target = path_to_loop(function, loop), find_buffer(function, buffer)
+    if target not in written_by(path[-1]):
+        raise ScheduleError(f"cannot cache the writes of {buffer}: {loop} does not write it")
+    names = Names.of(function)
+    tile = _tile_for(path, target, name or names.fresh(f"{buffer}_copy"), axes)
+    before = [_copy(tile, target, "in", names, inward=True)] if fill else []
+    after = _copy(tile, target, "out", names, inward=False)
+    inner = tile.instead_of(target, path[-1])
+    return with_replaced(function, path, Allocate(tile.buffer), *before, inner, after)
+
+
+def _tile_for(path: Path, buffer: Expr, name: str, axes: Sequence[int] | None) -> Tile:
+    if axes is not None and sorted(axes) != list(range(buffer.ndim)):
+        raise ScheduleError(f"{tuple(axes)} is not an order of the axes of {buffer.name}")
+    region, loop = Region(path), loop_at(path).var.name
+    uses = region.uses(buffer)
+    if not uses or any(use.indices is None for use in uses):
+        raise ScheduleError(
+            f"cannot cache {buffer.name}: {loop} does not use it element by element"
+        )
+    return Tile.of(name, buffer, region.windows(buffer, uses), region.ranges, uses, axes)
+
+
+def _copy(tile: Tile, whole: Expr, stem: str, names: Names, *, inward: bool) -> Stmt:
+    """Return the nest that copies a tile from the buffer that it is part of, or else back."""
+    loops: dict[int, For] = {}
+    indices: list[Expr] = []
+    for axis, (window, size) in enumerate(zip(tile.windows, whole.shape, strict=True)):
+        start, count = ZERO, size_expr(size)
+        if window.first is not None and window.last is not None:
+            start = tile.ranges.simplify(make("max", [window.first, ZERO]))
+            count = tile.ranges.simplify(make("min", [window.last + 1, count]) - start)
+        if count != 1:
+            name = names.fresh(f"{tile.buffer.name}_{stem}{axis}")
+            loops[axis] = For(counter(name, count), ZERO, count, Block())
+        indices.append(plus(start, loops[axis].var) if axis in loops else start)
+    places = [tile.element(indices), make("load", [whole, *indices])]
+    target, source = places if inward else reversed(places)
+    nest: Stmt = Store(target.args[0], target.args[1:], source)
+    order = [*(axis for axis in loops if axis not in tile.axes), *tile.axes]
+    for axis in reversed([axis for axis in order if axis in loops]):
+        nest = replace(loops[axis], body=block(nest))
+    return nest
 
 
 def compress(function: Function, buffer: str) -> Function:
@@ -74,98 +114,33 @@ def compress(function: Function, buffer: str) -> Function:
     old = find_buffer(function, buffer)
     if old in function.params:
         raise ScheduleError(f"cannot compress {buffer}: it is an argument")
-    function = replace(function, body=_without_lifetime(function.body, old))
-    path = _innermost_loop_using(function, old)
+    function = without_lifetime(function, old)
+    return localize(function, innermost_loop_using(function, old), old, buffer)
+
+
+def localize(function: Function, path: Path, buffer: Expr, name: str) -> Function:
+    """Give each iteration of a loop a buffer `name` of its own, in the place of another."""
     loop = loop_at(path)
-    inner = {stmt.var: stmt for stmt in walk(loop.body) if isinstance(stmt, For)}
-    outer = [stmt.var for stmt in path if isinstance(stmt, For)]
-    local = {bound for stmt in walk(loop.body) for bound in stmt.binds}
-    places = [load.args[1:] for load in accesses_in(loop) if load.args[0] is old]
-    ranges = Ranges({})
-    windows = [
-        _window([place[axis] for place in places], outer, inner, local, ranges) or (ZERO, size)
-        for axis, size in enumerate(old.shape)
-    ]
-    new = var(buffer, old.dtype, [size for _, size in windows if size != 1])
-
-    def place(indices: tuple[Expr, ...]) -> Expr:
-        moved = (
-            index if first is ZERO else ranges.simplify(index - first)
-            for index, (first, size) in zip(indices, windows, strict=True)
-            if size != 1
-        )
-        return make("load", [new, *moved])
-
-    body = block(Allocate(new), redirected(loop.body, old, place))
+    region = Region((*path, loop.body))
+    uses = region.uses(buffer)
+    tile = Tile.of(name, buffer, region.windows(buffer, uses), region.ranges, uses)
+    body = block(Allocate(tile.buffer), tile.instead_of(buffer, loop.body))
     return with_replaced(function, path, replace(loop, body=body))
 
 
-def _without_lifetime(body: Stmt, buffer: Expr) -> Block:
-    return transform(
-        body, lambda s: block() if isinstance(s, Allocate | Free) and s.buffer is buffer else None
-    )
+def without_lifetime(function: Function, buffer: Expr) -> Function:
+    def kept(stmt: Stmt) -> Stmt | None:
+        return block() if isinstance(stmt, Allocate | Free) and stmt.buffer is buffer else None
+
+    return replace(function, body=transform(function.body, kept))
 
 
-def _innermost_loop_using(function: Function, buffer: Expr) -> Path:
+def innermost_loop_using(function: Function, buffer: Expr) -> Path:
     path: Path = (function.body,)
     while len(users := [each for each in path[-1].children if buffer in used_by(each)]) == 1:
-        if not isinstance(users[0], For):
-            break
-        path += (users[0], users[0].body)
-    if len(path) == 1:
+        path += (users[0],)
+    while path and not isinstance(path[-1], For):
+        path = path[:-1]
+    if not path:
         raise ScheduleError(f"cannot compress {buffer.name}: no one loop holds all its uses")
-    return path[:-1]
-
-
-def _window(
-    indices: list[Expr], outer: list[Expr], inner: dict[Expr, For], local: set[Expr], ranges: Ranges
-) -> tuple[Expr, Size] | None:
-    """Return the first place and the count that some indices reach in one iteration."""
-    indices = list(dict.fromkeys(indices))
-    if set(outer).isdisjoint(postorder(indices)):
-        return None
-    spans = [_span(index, outer, inner, local, ranges) for index in indices]
-    known = [span for span in spans if span is not None]
-    if len(known) < len(spans):
-        return None
-    shifts = [ranges.simplify(first - known[0][0]) for first, _ in known]
-    if any(shift.op != "const" for shift in shifts):
-        return None
-    least = min(shift.value for shift in shifts)
-    ends = [
-        reach + (shift.value - least + 1) for (_, reach), shift in zip(known, shifts, strict=True)
-    ]
-    count = ends[0]
-    for end in ends[1:]:
-        count = make("max", [count, end])
-    return ranges.simplify(known[0][0] + least), as_size(ranges.simplify(count))
-
-
-def _span(
-    index: Expr, outer: list[Expr], inner: dict[Expr, For], local: set[Expr], ranges: Ranges
-) -> tuple[Expr, Expr] | None:
-    """Return an index's least value as the inner loops run, and how far above that it goes."""
-    first, reach = index, ZERO
-    for variable in [node for node in postorder([index]) if node in local]:
-        line = ranges.line(first, variable) if variable in inner else None
-        if line is None or not isinstance(line.slope, int) or line.slope < 0:
-            return None
-        most = _longest(extent_of(inner[variable]), [*outer, *inner], ranges)
-        if most is None or not local.isdisjoint(postorder([inner[variable].start])):
-            return None
-        first = line.rest + inner[variable].start * line.slope
-        reach = reach + (most - 1) * line.slope
-    return first, reach
-
-
-def _longest(extent: Expr, counters: list[Expr], ranges: Ranges) -> Expr | None:
-    """Bound the extent of a loop by sizes alone. The first round of a split is its longest."""
-    if set(counters).isdisjoint(postorder([extent])):
-        return extent
-    if extent.op == "min":
-        sides = [_longest(side, counters, ranges) for side in extent.args]
-        bounds = [side for side in sides if side is not None]
-        return make("min", bounds) if len(bounds) == 2 else next(iter(bounds), None)
-    if extent.op == "sub" and ranges.nonnegative(extent.args[1]):
-        return _longest(extent.args[0], counters, ranges)
-    return None
+    return path

@@ -9,6 +9,7 @@ from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, blo
 from eqsat.loops.indices import as_size, minus
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
+    Path,
     extent_of,
     loop_at,
     neutral,
@@ -73,37 +74,26 @@ def accumulate(function: Function, loop: str) -> Function:
     return with_replaced(function, path, *allocations, *_starts(places), body, *_merges(places))
 
 
-def rfactor(function: Function, loop: str, *, names: Sequence[str] | None = None) -> Function:
+def rfactor(
+    function: Function, loop: str, *, names: Sequence[str] | None = None, alone: bool = False
+) -> Function:
     """Give each iteration of a reduction loop a total of its own, so that they are independent.
 
-    A second nest, whose loops have `names`, then starts the real totals and combines those. The
-    loops around `loop` must each hold only the next, and stores that start the totals.
+    A second nest, whose loops have `names`, then starts the real totals and combines those. It
+    repeats the loops of `factored_loops`, or if `alone` just this one.
     """
     path = path_to_loop(function, loop)
     old, fresh = loop_at(path), Names.of(function).fresh
-    totals = _totals(old)
-    top = len(path) - 1
-    while (
-        top >= 2
-        and isinstance(path[top - 2], For)
-        and _only_starts(path[top - 1], path[top], totals)
-    ):
-        top -= 2
-    loops = [stmt for stmt in path[top:] if isinstance(stmt, For)]
+    loops = [old] if alone else factored_loops(path)
+    top = len(path) + 1 - 2 * len(loops)
     if any(outer.var in postorder([extent_of(old)]) for outer in loops):
         raise ScheduleError(f"cannot rfactor {loop}: its range depends on a loop around it")
     count, place = as_size(extent_of(old)), minus(old.var, old.start)
-    places = {
-        (buffer, indices, combiner): make(
-            "load",
-            [
-                var(fresh(f"{buffer.name}_parts"), buffer.dtype, (count, *buffer.shape)),
-                place,
-                *indices,
-            ],
-        )
-        for buffer, indices, combiner in totals
-    }
+    places = {}
+    for total in _totals(old):
+        shape, indices = ((), ()) if alone else (total[0].shape, total[1])
+        parts = var(fresh(f"{total[0].name}_parts"), total[0].dtype, (count, *shape))
+        places[total] = make("load", [parts, place, *indices])
     first = replace(old, body=block(*_starts(places), _sent_to(old.body, places)))
     second = replace(old, body=block(*_merges(places)))
     for outer in reversed(loops[:-1]):
@@ -119,6 +109,18 @@ def rfactor(function: Function, loop: str, *, names: Sequence[str] | None = None
     )
     allocations = [Allocate(place.args[0]) for place in places.values()]
     return with_replaced(function, path[: top + 1], *allocations, first, merging)
+
+
+def factored_loops(path: Path) -> list[For]:
+    """Return a reduction loop, after those around it that hold only it and its totals' starts."""
+    totals, top = _totals(loop_at(path)), len(path) - 1
+    while (
+        top >= 2
+        and isinstance(path[top - 2], For)
+        and _only_starts(path[top - 1], path[top], totals)
+    ):
+        top -= 2
+    return [stmt for stmt in path[top:] if isinstance(stmt, For)]
 
 
 def _only_starts(body: Stmt, inner: Stmt, totals: list[_Total]) -> bool:

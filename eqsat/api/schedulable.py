@@ -1,0 +1,75 @@
+"""What `schedule` needs of each kind of function: its plain loops, and a way to call new ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from eqsat.api.compile import Kernel
+from eqsat.api.jit import Jitted
+from eqsat.errors import ArgumentError
+from eqsat.ir.program_parser import parse_module
+from eqsat.ir.statements import Function, Module
+
+if TYPE_CHECKING:
+    from eqsat.llvm import NativeKernel
+
+
+class ScheduledKernel:
+    """Native code for a schedule. `str()` is its loop nest."""
+
+    def __init__(self, native: NativeKernel, call: Callable[..., Any], module: Module) -> None:
+        self._native, self._call, self._module = native, call, module
+
+    @property
+    def llvm_ir(self) -> str:
+        return self._native.llvm_ir
+
+    @property
+    def assembly(self) -> str:
+        return self._native.assembly
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __str__(self) -> str:
+        return str(self._module)
+
+
+@dataclass(frozen=True)
+class Schedulable:
+    """`wrap` gives a native kernel the signature of the user's function.
+
+    A module `is_lowered` if it comes from tensor expressions, and not from loops that were written.
+    """
+
+    module: Module
+    fastmath: bool
+    is_lowered: bool
+    wrap: Callable[[Any], Callable[..., Any]] = lambda native: native
+
+    def around(self, entry: Function) -> Module:
+        return Module((entry, *self.module.functions[1:]))
+
+    def compile(self, entry: Function) -> ScheduledKernel:
+        from eqsat.llvm import cached, compile_module
+
+        module, fastmath = self.around(entry), self.fastmath
+        native = cached(
+            ("schedule", module, fastmath), lambda: compile_module(module, fastmath=fastmath)
+        )
+        return ScheduledKernel(native, self.wrap(native), module)
+
+
+def schedulable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Schedulable:
+    if isinstance(function, Jitted):
+        kernel, wrap = function.specialize(args, kwargs)
+        return Schedulable(Module((kernel.plain,)), function.fastmath, True, wrap)
+    fastmath = bool(kwargs.get("fastmath"))
+    if isinstance(function, Kernel):
+        return Schedulable(Module((function.plain,)), fastmath, True)
+    if isinstance(function, str | Module):
+        module = parse_module(function) if isinstance(function, str) else function
+        return Schedulable(module, fastmath, False)
+    raise ArgumentError(f"schedule takes a script or jit function, not {type(function).__name__}")

@@ -1,0 +1,174 @@
+"""Names for the user, and names for the analyses.
+
+A source may call two loops `y`. While a function is being scheduled each variable has a name of its
+own, such as `y·2`, and its label, `y`, is what the user reads and writes.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from eqsat.errors import ScheduleError, TypeCheckError
+from eqsat.ir import Expr, var, variables
+from eqsat.ir.leaves import normal_name
+from eqsat.ir.statements import Allocate, AllocatingCall, For, Function, Stmt, walk
+from eqsat.loops.names import Names
+from eqsat.loops.rewriting import Path, rebound, statements_before
+from eqsat.loops.slicing import written_by
+
+_TAG = re.compile(r"·\d+")
+
+
+def label(text: str) -> str:
+    return _TAG.sub("", text)
+
+
+def labelled(function: Function) -> Function:
+    return replace(function, body=rebound(function.body, lambda old, _: label(old.name)))
+
+
+def uniquely_named(function: Function) -> Function:
+    """Give each variable a name of its own, and a label that hides no other."""
+    taken = set(variables(function.params))
+    labels = Names(map(label, [*taken, *_bound_names(function.body)]))
+    chosen: list[str] = []
+
+    def visit(stmt: Stmt, scope: set[str]) -> None:
+        inner = set(scope) if stmt.children else scope
+        for each in stmt.binds:
+            name = each.name
+            if label(name) in inner:
+                name = labels.fresh(label(name) + "_tile" * isinstance(stmt, For))
+            chosen.append(_tagged(name, taken))
+            taken.add(chosen[-1])
+            inner.add(label(name))
+        for child in stmt.children:
+            visit(child, inner)
+
+    visit(function.body, set(taken))
+    if chosen == _bound_names(function.body):
+        return function
+    names = iter(chosen)
+    return replace(function, body=rebound(function.body, lambda *_: next(names)))
+
+
+def _bound_names(root: Stmt) -> list[str]:
+    return [each.name for stmt in walk(root) for each in stmt.binds]
+
+
+def _tagged(name: str, taken: set[str]) -> str:
+    stem, number = label(name), 0
+    while name in taken:
+        number += 1
+        name = f"{stem}·{number}"
+    return name
+
+
+def namesake(function: Function, name: str) -> str:
+    """Return an unused name with the same label as another."""
+    return _tagged(label(name), {*variables(function.params), *_bound_names(function.body)})
+
+
+def new_names(
+    function: Function, path: Path, wanted: Sequence[str], replacing: Sequence[str] = ()
+) -> list[str]:
+    """Check the labels that a user chose for variables that will surround a statement."""
+    around = [each for depth in range(2, len(path) + 1) for each in _in_scope(path[:depth])]
+    near = {*variables(function.params), *around, *_bound_names(path[-1])}.difference(replacing)
+    taken, names = set(map(label, near)), list[str]()
+    for each in wanted:
+        try:
+            name = var(each).name
+        except TypeCheckError as error:
+            raise ScheduleError(str(error)) from None
+        if name in taken or name != label(name):
+            raise ScheduleError(f"the name {name} is taken")
+        taken.add(name)
+        names.append(namesake(function, name))
+    return names
+
+
+def _in_scope(path: Path) -> list[str]:
+    stmts = [stmt for stmt in statements_before(path) if not isinstance(stmt, For)]
+    return [each.name for stmt in (path[-2], *stmts) for each in stmt.binds]
+
+
+def derived_name(function: Function, name: str, suffix: str) -> str:
+    """Return an unused name, whose label is that of another with a suffix."""
+    taken = map(label, [*variables(function.params), *_bound_names(function.body)])
+    return Names(taken).fresh(label(name) + suffix)
+
+
+def loop_named(function: Function, text: str) -> str:
+    """Find a loop by its label, by `buffer.label`, or by `label#2` for the second of that name."""
+    if not isinstance(text, str):
+        raise ScheduleError(f"a loop is given by its name, not by {text!r}")
+    found = _loops_named(function, text)
+    if len(found) == 1:
+        return found[0].var.name
+    loops = found or [stmt for stmt in walk(function.body) if isinstance(stmt, For)]
+    known = ", ".join(unambiguous_name(function, loop) for loop in loops) or "none"
+    if found:
+        raise ScheduleError(f"the loop name {text} is ambiguous; write one of {known}")
+    raise ScheduleError(f"there is no loop {text}; the loops are {known}")
+
+
+def _loops_named(function: Function, text: str) -> list[For]:
+    name, _, ordinal = normal_name(text).strip().partition("#")
+    buffer, _, counter = name.rpartition(".")
+    loops = [stmt for stmt in walk(function.body) if isinstance(stmt, For)]
+    found = [loop for loop in loops if label(loop.var.name) == counter]
+    if buffer:
+        # A producer's loop that was fused into a namesake has had to take another label.
+        moved = [loop for loop in loops if label(loop.var.name) == f"{counter}_tile"]
+        found = _writing(moved + found, buffer)
+    if ordinal:
+        found = [loop for place, loop in enumerate(found, 1) if str(place) == ordinal]
+    return found
+
+
+def _writing(loops: list[For], buffer: str) -> list[For]:
+    """Keep the loops that write a buffer, or its tile, but none that holds another of them."""
+    for name in (buffer, f"{buffer}_tile"):
+        found = [loop for loop in loops if name in _written_labels(loop)]
+        if found:
+            inner = [set(map(id, walk(loop.body))) for loop in found]
+            ids = set(map(id, found))
+            return [loop for loop, held in zip(found, inner, strict=True) if ids.isdisjoint(held)]
+    return []
+
+
+def _written_labels(loop: For) -> list[str]:
+    ordered = sorted(written_by(loop), key=lambda buffer: (not buffer.shape, buffer.name))
+    return [label(buffer.name) for buffer in ordered]
+
+
+def unambiguous_name(function: Function, loop: For) -> str:
+    """Return the shortest text by which `loop_named` finds a loop."""
+    name = label(loop.var.name)
+    loops = [stmt for stmt in walk(function.body) if isinstance(stmt, For)]
+    namesakes = [each for each in loops if label(each.var.name) == name]
+    if len(namesakes) == 1:
+        return name
+    for text in (f"{buffer}.{name}" for buffer in _written_labels(loop)):
+        if [each.var for each in _loops_named(function, text)] == [loop.var]:
+            return text
+    return f"{name}#{[each.var for each in namesakes].index(loop.var) + 1}"
+
+
+def buffer_named(function: Function, text: str) -> Expr:
+    if not isinstance(text, str):
+        raise ScheduleError(f"a buffer is given by its name, not by {text!r}")
+    name, _, ordinal = normal_name(text).strip().partition("#")
+    made = [s for s in walk(function.body) if isinstance(s, Allocate | AllocatingCall)]
+    buffers = [param for param in function.params if param.shape]
+    buffers += [each for s in made for each in s.binds if each.shape or isinstance(s, Allocate)]
+    found = [each for each in buffers if label(each.name) == name]
+    if ordinal:
+        found = [each for place, each in enumerate(found, 1) if str(place) == ordinal]
+    if len(found) > 1:
+        raise ScheduleError(f'the name {name} is ambiguous; write "{name}#1" for the first buffer')
+    if not found:
+        known = ", ".join(dict.fromkeys(label(each.name) for each in buffers)) or "none"
+        raise ScheduleError(f"there is no buffer {text}; the buffers are {known}")
+    return found[0]

@@ -1,0 +1,132 @@
+"""Steps that regroup a reduction."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from eqsat.errors import ScheduleError
+from eqsat.ir import Expr, make
+from eqsat.ir.sizes import size_expr
+from eqsat.ir.statements import For, Function, Stmt, Store, jumps_in, transform, walk
+from eqsat.loops import transforms
+from eqsat.loops.checked.arguments import as_sequence
+from eqsat.loops.checked.legality import (
+    depth_of,
+    may_reorder,
+    refuse,
+    require_no_barrier,
+    require_no_jumps,
+    unless_commuting,
+)
+from eqsat.loops.checked.naming import loop_named, new_names
+from eqsat.loops.dependence.accesses import Access
+from eqsat.loops.dependence.queries import Dependences
+from eqsat.loops.dependence.updates import as_update
+from eqsat.loops.indices import Ranges
+from eqsat.loops.rewriting import (
+    Path,
+    Rewriter,
+    extent_of,
+    loop_at,
+    path_to_loop,
+    statements_before,
+)
+from eqsat.loops.scopes import chained, mentions, ranges_at
+from eqsat.loops.transforms import ranges
+from eqsat.loops.transforms.reductions import factored_loops
+
+
+def with_combining_stores(
+    function: Function, updates: Collection[Access], *, atomic: bool = False
+) -> Function:
+    """Mark some updates as free to run in any order."""
+    ours = {id(each.stmt) for each in updates}
+
+    def marked(stmt: Stmt) -> Stmt | None:
+        update = as_update(stmt) if isinstance(stmt, Store) and id(stmt) in ours else None
+        return update and replace(update, atomic=atomic or update.atomic)
+
+    return replace(function, body=transform(function.body, marked))
+
+
+def fixed_updates(accesses: Sequence[Access], loop: For) -> list[Access]:
+    """List the updates of elements that are the same in all iterations of a loop."""
+    inner = {each for stmt in walk(loop) for each in stmt.binds}
+    return [each for each in accesses if each.combiner and not mentions(each.element, inner)]
+
+
+def _with_totals(function: Function, name: str, action: str, fastmath: bool) -> Function:
+    """See that the totals of a loop can be updated after it instead, and mark their stores."""
+    path, dependences = path_to_loop(function, name), Dependences(function)
+    loop = loop_at(path)
+    require_no_jumps(loop, action, may_continue=True)
+    require_no_barrier(loop.body.stmts, action)
+    totals = fixed_updates(dependences.inside(loop.body), loop)
+    if not totals:
+        raise ScheduleError(f"cannot {action}: it updates no fixed element")
+    relation = unless_commuting(lambda *_: [], fastmath)
+    conflict = dependences.conflict(totals, dependences.inside(loop.body), depth_of(path), relation)
+    refuse(conflict, action, "the total would be updated only after the loop")
+    for total in totals:
+        if not can_be_updated_after(total, path):
+            raise ScheduleError(f"cannot {action}: {total.element} cannot be updated outside it")
+    return with_combining_stores(function, [each for each in totals if may_reorder(each, fastmath)])
+
+
+def can_be_updated_after(total: Access, path: Path) -> bool:
+    """Whether an element is the same after a loop, and exists even if the loop never used it."""
+    loop, known, indices = loop_at(path), ranges_at(path), total.element.args[1:]
+    earlier = (s for depth in range(2, len(path) + 1) for s in statements_before(path[:depth]))
+    if isinstance(total.stmt, Store) and total.stmt.atomic:
+        return False
+    if not all(Ranges.knows(each.args[0] if each.op == "wrap_index" else each) for each in indices):
+        return False
+    if any(isinstance(s, Store) and (s.buffer, *s.indices) == total.element.args for s in earlier):
+        return True
+    rooms = [size_expr(n) - i - 1 for i, n in zip(indices, total.buffer.shape, strict=True)]
+    if all(Ranges.knows(each) and known.nonnegative(each) for each in (*indices, *rooms)):
+        return True
+    count = extent_of(loop) - 1
+    is_direct = any(stmt is total.stmt for stmt in loop.body.stmts) and not jumps_in(loop)
+    return is_direct and Ranges.knows(count) and known.nonnegative(count)
+
+
+def accumulate(function: Function, loop: str, *, fastmath: bool) -> Function:
+    return accumulated(function, loop_named(function, loop), fastmath=fastmath)
+
+
+def accumulated(function: Function, name: str, *, fastmath: bool) -> Function:
+    return transforms.accumulate(_with_totals(function, name, f"accumulate {name}", fastmath), name)
+
+
+def rfactor(
+    function: Function, loop: str, *, names: Sequence[str] | None = None, fastmath: bool
+) -> Function:
+    name = loop_named(function, loop)
+    function = _with_totals(ranges.clamp(function, name), name, f"rfactor {name}", fastmath)
+    path = path_to_loop(function, name)
+    around = factored_loops(path)
+    alone = not _are_independent(function, path, around)
+    if names is not None:
+        wanted = as_sequence(names, "names", 1 if alone else len(around))
+        names = new_names(function, path, wanted)
+    return transforms.rfactor(function, name, names=names, alone=alone)
+
+
+def with_partial_totals(function: Function, name: str, action: str, fastmath: bool) -> Function:
+    function = _with_totals(ranges.clamp(function, name), name, action, fastmath)
+    return transforms.rfactor(function, name, alone=True)
+
+
+def _are_independent(function: Function, path: Path, nest: Sequence[For]) -> bool:
+    """Whether each iteration of the loops around a reduction has totals that nothing else uses."""
+    dependences, loop = Dependences(function), loop_at(path)
+    counters = [each.var for each in nest[:-1]]
+    if not counters or any(mentions(end, counters) for end in loop.reads):
+        return False
+    totals = fixed_updates(dependences.inside(loop.body), loop)
+    depth = depth_of(path) - len(counters)
+
+    def elsewhere(first: Access, second: Access, other: Rewriter) -> list[Expr]:
+        return [chained("or", [make("ne", [each, other(each)]) for each in counters])]
+
+    return dependences.conflict(totals, dependences.inside(nest[0]), depth, elsewhere) is None

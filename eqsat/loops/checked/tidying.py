@@ -1,0 +1,139 @@
+"""Simplifies subscripts, ranges and conditions under what their loops make known."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from eqsat.egraph import LIGHT_BUDGET, simplify_terms
+from eqsat.ir import DType, Expr, const, make, postorder, var
+from eqsat.ir.statements import Block, For, Function, If, Stmt, Store, block, walk
+from eqsat.loops.indices import Ranges
+from eqsat.loops.rewriting import replaced_in
+from eqsat.loops.scopes import clean, facts_after, facts_inside, mentions, steady
+
+_DIVISIONS = ("floordiv", "mod")
+
+
+def tidied(function: Function, done: Collection[int] = ()) -> Function:
+    """Rebuild the outermost statements, but those whose `id` is in `done`. No loop is removed."""
+    return replace(function, body=_Scope([], set()).block(function.body, done))
+
+
+class _Scope:
+    def __init__(self, facts: list[Expr], counters: set[Expr]) -> None:
+        self._facts, self._counters = facts, counters
+        self._ranges: Ranges | None = None
+        self._indices: dict[Expr, Expr] = {}
+
+    @property
+    def ranges(self) -> Ranges:
+        self._ranges = self._ranges or Ranges({}, self._facts)
+        return self._ranges
+
+    def _given(self, facts: list[Expr], *counters: Expr) -> "_Scope":
+        if not facts and not counters:
+            return self
+        return _Scope(self._facts + facts, self._counters.union(counters))
+
+    def block(self, body: Block, done: Collection[int] = ()) -> Block:
+        stmts, scope = list[Stmt](), self
+        for old in body.stmts:
+            stmts.append(old if id(old) in done else scope._statement(old))
+            if self._counters or not old.binds:
+                scope = scope._given(facts_after(stmts[-1]))
+        return block(*stmts)
+
+    def _statement(self, stmt: Stmt) -> Stmt:
+        match stmt:
+            case Block():
+                return self.block(stmt)
+            case For():
+                return self._loop(stmt)
+            case If():
+                return self._if(stmt)
+            case Store(buffer, indices, value):
+                place = self._expr(make("load", [buffer, *indices]))
+                return replace(stmt, indices=place.args[1:], value=self._expr(value))
+        return replace(stmt).with_exprs(self._expr).with_children(map(self.block, stmt.children))
+
+    def _loop(self, old: For) -> For:
+        """The counter loses its declared bounds, which later steps could make false."""
+        counter = var(old.var.name)
+        body = old.body if counter is old.var else replaced_in(old.body, {old.var: counter})
+        start, stop = (self._index(self._expr(end)) for end in (old.start, old.stop))
+        loop = replace(old, var=counter, start=start, stop=stop)
+        return replace(loop, body=self._given(facts_inside(loop, body), counter).block(body))
+
+    def _if(self, old: If) -> Stmt:
+        stmt = replace(old, condition=self._expr(old.condition))
+        bodies = [self._given(facts_inside(stmt, body)).block(body) for body in stmt.children]
+        if stmt.condition.op == "const":
+            dead = bodies[bool(stmt.condition.value)]
+            if not any(isinstance(each, For) for each in walk(dead)):
+                return bodies[not stmt.condition.value]
+        return stmt.with_children(bodies)
+
+    def _expr(self, root: Expr) -> Expr:
+        """Simplify the largest terms of index arithmetic that are subscripts or hold a counter."""
+        new: dict[Expr, Expr] = {}
+        arithmetic: set[Expr] = set()
+        for node in postorder([root]):
+            if not node.args or (arithmetic.issuperset(node.args) and _is_arithmetic(node)):
+                new[node] = node
+                arithmetic.update([node] if _is_arithmetic(node) else [])
+                continue
+            args = [
+                self._operand(arg, node) if arg in arithmetic else new[arg] for arg in node.args
+            ]
+            new[node] = self._decided(node.with_args(args))
+        return self._operand(root, root) if root in arithmetic else new[root]
+
+    def _operand(self, index: Expr, user: Expr) -> Expr:
+        is_subscript = user.op == "load"
+        return self._index(index) if is_subscript or mentions(index, self._counters) else index
+
+    def _index(self, index: Expr) -> Expr:
+        if not index.args or not Ranges.knows(index):
+            return index
+        if index not in self._indices:
+            forms = [clean(index, self.ranges), index]
+            if _cost(forms[0])[0] > 2 and not self.ranges.is_empty:
+                facts = self.ranges.facts
+                saturated = simplify_terms([index], assume=facts, budget=LIGHT_BUDGET).results[0]
+                is_simpler = Ranges.knows(saturated) and _cost(saturated)[0] < _cost(forms[0])[0]
+                forms += [saturated] * is_simpler
+            self._indices[index] = min(forms, key=_cost)
+        return self._indices[index]
+
+    def _decided(self, node: Expr) -> Expr:
+        op, args = node.op, node.args
+        if op == "wrap_index" and all(map(Ranges.knows, args)):
+            is_inside = all(map(self.ranges.nonnegative, [args[0], args[1] - args[0] - 1]))
+            return args[0] if is_inside else node
+        if op != "not" and steady([node]) and not self.ranges.facts.can_fail(node):
+            verdict = self.ranges.facts.decide(node)
+            return node if verdict is None else const(verdict)
+        if op in ("where", "and", "or", "not") and args[0].op == "const" and not node.shape:
+            return _with_known_test(node)
+        if op in ("and", "or") and args[1] is const(op == "and"):
+            return args[0]
+        return node
+
+
+def _with_known_test(node: Expr) -> Expr:
+    test, *rest = node.args
+    if node.op == "not":
+        return const(not test.value)
+    if node.op == "where":
+        chosen = rest[not test.value]
+        return chosen if chosen.weak == node.weak else node
+    return rest[0] if test.value == (node.op == "and") else test
+
+
+def _is_arithmetic(node: Expr) -> bool:
+    operators = ("var", "const", "add", "sub", "neg", "mul", "min", "max", *_DIVISIONS)
+    return node.dtype is DType.INDEX and not node.shape and node.op in operators
+
+
+def _cost(index: Expr) -> tuple[int, int]:
+    operators = [node for node in postorder([index]) if node.args]
+    return sum(node.op in _DIVISIONS for node in operators), len(operators)

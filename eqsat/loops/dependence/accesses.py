@@ -1,0 +1,261 @@
+"""Lists the loads and stores under a statement, each with the loops and conditions around it.
+
+Subscripts and conditions come out in closed form: named indices are written out, and whatever is
+read from memory that changes is a variable of its own, about which nothing is known.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from eqsat.ir import DType, Expr, make, postorder, var
+from eqsat.ir.objects import is_object
+from eqsat.ir.statements import (
+    Allocate,
+    AllocatingCall,
+    Barrier,
+    Block,
+    Break,
+    Call,
+    Continue,
+    For,
+    If,
+    IndirectCall,
+    Let,
+    Primitive,
+    Raise,
+    Return,
+    Stmt,
+    Store,
+    While,
+    jumps_in,
+    walk,
+)
+from eqsat.ir.views import base_of
+from eqsat.loops.dependence.updates import as_update
+from eqsat.loops.indices import ZERO
+from eqsat.loops.rewriting import Rewriter
+
+# Stands for everything that is reached by address, any part of which may overlap any other.
+ADDRESSED = var("memory", DType.UINT8, (1,))
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """A loop around an access. A `while` loop has a counter too, but no `stop`."""
+
+    loop: Stmt
+    counter: Expr
+    start: Expr
+    stop: Expr | None
+    is_cut_short: bool
+
+
+class Context(NamedTuple):
+    """Where a statement stands. `assumed` is what it takes for the function to get that far."""
+
+    levels: tuple[Level, ...] = ()
+    conditions: tuple[Expr, ...] = ()
+    assumed: tuple[Expr, ...] = ()
+    phases: tuple[int, ...] = ()  # for each level, the barriers that have been passed
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """A read or a write of one element, or of any if `indices` is None.
+
+    `element` is how the program spells it, and `position` its place in the order of the text. A
+    write with a `combiner` also reads the element.
+    """
+
+    buffer: Expr
+    element: Expr
+    indices: tuple[Expr, ...] | None
+    stmt: Stmt
+    context: Context
+    position: int
+    is_write: bool = False
+    combiner: str | None = None
+
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        return self.context.levels
+
+    @property
+    def is_read(self) -> bool:
+        return not self.is_write or self.combiner is not None
+
+
+class Accesses:
+    """The accesses under a statement, of all buffers or of `only` some.
+
+    `depths` counts the loops around the place where each variable gets its value. `either_way`
+    has a write for each element that both branches of an `if` store to.
+    """
+
+    def __init__(self, root: Stmt, only: Collection[Expr] | None = None) -> None:
+        self.all: list[Access] = []
+        self.either_way: list[Access] = []
+        self.depths: dict[Expr, int] = {}
+        stmts = list(walk(root))
+        makers = [s for s in stmts if isinstance(s, Allocate) or _is_view(s)]
+        self._local = {each for stmt in makers for each in stmt.binds}
+        primitives = [stmt for stmt in stmts if _has_effect(stmt)]
+        self.addressed = {
+            each for stmt in primitives for each in self._whole_buffers(stmt.reads + stmt.binds)
+        }
+        self._uses_addresses = bool(primitives)
+        self._changing = {*self.addressed, *(b for stmt in stmts for b in self._written(stmt))}
+        self._only, self._position = only, 0
+        self._values: dict[Expr, Expr] = {}
+        self._statement(root, Context())
+
+    def inside(self, stmt: Stmt, *, with_either_way: bool = False) -> list[Access]:
+        members = set(map(id, walk(stmt)))
+        accesses = self.all + self.either_way * with_either_way
+        return [access for access in accesses if id(access.stmt) in members]
+
+    def _unknown(self, dtype: DType, depth: int) -> Expr:
+        unknown = var(f"unknown··{len(self.depths)}", dtype)
+        self.depths[unknown] = depth
+        return unknown
+
+    def _statement(self, stmt: Stmt, context: Context) -> Context:
+        """Return the context of the statements that follow."""
+        if isinstance(stmt, Block):
+            inner = context
+            for each in stmt.stmts:
+                inner = self._statement(each, inner)
+            return context
+        depth = len(context.levels)
+
+        def reload(load: Expr) -> Expr:
+            is_steady = load.args[0] not in self._changing or load.shape or is_object(load)
+            return load if is_steady else self._unknown(load.dtype, depth)
+
+        closed = Rewriter(self._values, reload)
+        self._record(stmt, context, closed)
+        self.depths.update(dict.fromkeys(stmt.binds, depth + isinstance(stmt, For)))
+        match stmt:
+            case Let(name, value) if name.dtype in (DType.INDEX, DType.BOOL) and not name.shape:
+                self._values[name] = closed(value)
+            case For(counter, start, stop):
+                self._loop(stmt, counter, closed(start), closed(stop), context)
+            case While():
+                self._loop(stmt, self._unknown(DType.INDEX, depth + 1), ZERO, None, context)
+            case If(condition):
+                return self._branches(stmt, closed(condition), context, closed)
+            case Barrier():
+                return context._replace(phases=(*context.phases[:-1], context.phases[-1] + 1))
+        return context
+
+    def _loop(
+        self, loop: Stmt, counter: Expr, start: Expr, stop: Expr | None, context: Context
+    ) -> None:
+        jumps = any(isinstance(each, Break | Continue) for each in jumps_in(loop))
+        level = Level(loop, counter, start, stop, jumps or stop is None)
+        ends = [make("le", [start, counter])]
+        ends += [] if stop is None else [make("lt", [counter, stop])]
+        inner = _given(context, *ends)._replace(
+            levels=(*context.levels, level), phases=(*context.phases, 0)
+        )
+        self._statement(loop.children[0], inner)
+
+    def _branches(self, stmt: If, test: Expr, context: Context, closed: Rewriter) -> Context:
+        following = context
+        opposite = make("not", [test])
+        for body, taken, other in ((stmt.then, test, opposite), (stmt.otherwise, opposite, test)):
+            self._statement(body, _given(context, taken))
+            last = body.stmts[-1] if body.stmts else None
+            if isinstance(last, Raise | Return):
+                following = following._replace(assumed=(*following.assumed, other))
+            elif isinstance(last, Break | Continue):
+                following = _given(following, other)
+        self._position += 1
+        for element in _stored_by(stmt):
+            indices = tuple(map(closed, element.args[1:]))
+            access = Access(element.args[0], element, indices, stmt, context, self._position, True)
+            self.either_way.append(access)
+        return following
+
+    def _record(self, stmt: Stmt, context: Context, closed: Rewriter) -> None:
+        update = as_update(stmt) if isinstance(stmt, Store) else None
+
+        def add(element: Expr, guards: tuple[Expr, ...] = (), *, is_write: bool = False) -> None:
+            buffer, *indices = element.args or [element]
+            if self._only is None or buffer in self._only:
+                is_one = element.op == "load" and not element.shape
+                place = tuple(map(closed, indices)) if is_one else None
+                where = _given(context, *(closed(each) for each in guards if not each.shape))
+                access = Access(buffer, element, place, stmt, where, self._position, is_write)
+                combiner = update.combine if update and is_write else None
+                self.all.append(replace(access, combiner=combiner) if combiner else access)
+
+        self._position += 1
+        for element, guards in self._reads((update or stmt).reads):
+            add(element, guards)
+        self._position += 1
+        if isinstance(stmt, Store):
+            add(make("load", [stmt.buffer, *stmt.indices]), is_write=True)
+            return
+        for buffer in self._written(stmt):
+            add(buffer, is_write=True)
+        if _has_effect(stmt) or (isinstance(stmt, Call | IndirectCall) and self._uses_addresses):
+            add(ADDRESSED, is_write=True)
+
+    def _written(self, stmt: Stmt) -> list[Expr]:
+        if isinstance(stmt, AllocatingCall):
+            return list(stmt.results)
+        is_call = isinstance(stmt, Call | IndirectCall)
+        return self._whole_buffers(stmt.reads) if is_call else stmt.buffers
+
+    def _whole_buffers(self, exprs: list[Expr]) -> list[Expr]:
+        return [node for node in map(base_of, exprs) if self._is_buffer(node)]
+
+    def _is_buffer(self, node: Expr) -> bool:
+        return node.op == "var" and (bool(node.shape) or node in self._local)
+
+    def _reads(self, roots: list[Expr]) -> Iterator[tuple[Expr, tuple[Expr, ...]]]:
+        """Yield each load or whole buffer, with the tests that hold on every way to it."""
+        guards: dict[Expr, tuple[Expr, ...]] = dict.fromkeys(roots, ())
+        for node in reversed(postorder(roots)):
+            if node not in guards:
+                continue
+            if node.op == "load" or self._is_buffer(node):
+                yield node, guards[node]
+            for place, arg in enumerate(node.args):
+                if place or node.op != "load":
+                    tests = guards[node] + _lazy_test(node, place)
+                    guards[arg] = tuple(t for t in guards.get(arg, tests) if t in tests)
+
+
+def _is_view(stmt: Stmt) -> bool:
+    return isinstance(stmt, Primitive) and stmt.name == "view"
+
+
+def _has_effect(stmt: Stmt) -> bool:
+    return isinstance(stmt, Primitive) and stmt.name != "undefined"
+
+
+def _lazy_test(node: Expr, place: int) -> tuple[Expr, ...]:
+    """Return what has to hold for an operand to be evaluated."""
+    if not place or node.op not in ("where", "and", "or"):
+        return ()
+    return (make("not", node.args[:1]) if node.op == "or" or place == 2 else node.args[0],)
+
+
+def _given(context: Context, *tests: Expr) -> Context:
+    return context._replace(conditions=context.conditions + tests) if tests else context
+
+
+def _stored_by(stmt: Stmt) -> list[Expr]:
+    """Return the elements that a statement overwrites whichever way its branches go."""
+    if isinstance(stmt, Store):
+        is_plain = all(node.op != "load" and not node.shape for node in postorder(stmt.indices))
+        return [make("load", [stmt.buffer, *stmt.indices])] * (is_plain and not stmt.combine)
+    if isinstance(stmt, If):
+        others = _stored_by(stmt.otherwise)
+        return [each for each in _stored_by(stmt.then) if each in others] if others else []
+    if not isinstance(stmt, Block) or any(isinstance(s, Break | Continue) for s in walk(stmt)):
+        return []
+    return [element for each in stmt.stmts for element in _stored_by(each)]

@@ -1,0 +1,157 @@
+"""The two questions that legality comes down to.
+
+Can two accesses touch one element in iterations that stand in some relation? And does each read
+find an element that one of some writes has filled?
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from eqsat.ir import Expr, make, postorder, var
+from eqsat.ir.sizes import size_expr
+from eqsat.ir.statements import Block, Function, Stmt
+from eqsat.loops.dependence.accesses import ADDRESSED, Access, Accesses
+from eqsat.loops.dependence.solver import Example, Solver
+from eqsat.loops.indices import ZERO
+from eqsat.loops.rewriting import Rewriter
+
+# Gives the conditions on the counters of a pair, or None to pass the pair over. The function that
+# it gets turns an expression into its value at the second access.
+Relation = Callable[[Access, Access, Rewriter], Sequence[Expr] | None]
+
+_OTHER = "··"
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Two accesses of one element, of which at least one writes, and `first` comes first."""
+
+    first: Access
+    second: Access
+    iterations: tuple[Example, Example]
+
+
+class Dependences:
+    """The accesses of a function in which every variable has a name of its own."""
+
+    def __init__(self, function: Function) -> None:
+        self.accesses = Accesses(function.body)
+        self._twins = {
+            each: var(each.name + _OTHER, each.dtype, each.shape, each.bounds)
+            for each, depth in self.accesses.depths.items()
+            if depth
+        }
+        self._solver = Solver({*self._twins, *self._twins.values()})
+        self._rewriters: dict[int, Rewriter] = {}
+
+    def inside(self, stmt: Stmt, buffer: Expr | None = None) -> list[Access]:
+        return [a for a in self.accesses.inside(stmt) if buffer is None or a.buffer is buffer]
+
+    def conflict(
+        self, firsts: Iterable[Access], seconds: Sequence[Access], shared: int, relation: Relation
+    ) -> Conflict | None:
+        """Find a conflict within one iteration of the outermost `shared` loops."""
+        other, asked = self._other(shared), set[tuple[Expr, ...]]()
+        for first in firsts:
+            for second in seconds:
+                if not (first.is_write or second.is_write) or not self._may_overlap(first, second):
+                    continue
+                if (related := relation(first, second, other)) is None:
+                    continue
+                same = self._same_element(first, second, other)
+                tests = (*related, *_reached(first), *map(other, _reached(second)), *same)
+                if tests not in asked and (example := self._solver.example(tests)) is not None:
+                    iterations = _counters(first, example), _counters(second, example, other)
+                    return Conflict(first, second, iterations)
+                asked.add(tests)
+        return None
+
+    def exposed(
+        self, reads: Iterable[Access], around: Sequence[Stmt], shared: int, *, ordered: bool = True
+    ) -> Access | None:
+        """Find an access whose element may not have been stored to by a statement in `around`.
+
+        The store must be in the same iteration of the outermost `shared` loops, and if `ordered`
+        it must come first, and be no update.
+        """
+        accesses = self.accesses.inside(Block(tuple(around)), with_either_way=True)
+        writes = [each for each in accesses if each.is_write and not (ordered and each.is_read)]
+        for read in reads:
+            ours = [each for each in writes if each.buffer is read.buffer]
+            ways = [way for each in ours for way in self._ways(each, read, shared, ordered)]
+            indices = self._indices_of(read)
+            inside = [
+                test
+                for index, size in zip(indices, read.buffer.shape, strict=True)
+                for test in (make("le", [ZERO, index]), make("lt", [index, size_expr(size)]))
+            ]
+            twins = set(self._twins.values())
+            if self._solver.example([*_reached(read), *inside], ways, twins) is not None:
+                return read
+        return None
+
+    def _indices_of(self, access: Access) -> tuple[Expr, ...]:
+        if access.indices is not None:
+            return access.indices
+        return tuple(var(f"axis{_OTHER}{axis}") for axis in range(access.buffer.ndim))
+
+    def _ways(self, write: Access, read: Access, shared: int, ordered: bool) -> list[list[Expr]]:
+        """List the conditions under which a write surely runs, and fills the element in time."""
+        if write.indices is None:
+            return []
+        common = common_depth(write, read) if ordered else shared
+        ways = []
+        for depth in range(shared, common + 1):
+            other, own = self._other(depth), write.levels[depth:]
+            is_late = ordered and depth == common and write.position > read.position
+            if is_late or any(level.is_cut_short for level in own):
+                continue
+            pairs = zip(write.indices, self._indices_of(read), strict=True)
+            tests = [*map(other, write.context.conditions)]
+            tests += [make("eq", [other(ours), theirs]) for ours, theirs in pairs]
+            tests += [make("lt", [other(own[0].counter), own[0].counter])] if depth < common else []
+            counters = {other(level.counter) for level in own}
+            unknown = set(self._twins.values()) - counters
+            if unknown.isdisjoint(postorder(tests)) and self._solver.is_affine_in(tests, counters):
+                ways.append(tests)
+        return ways
+
+    def _other(self, shared: int) -> Rewriter:
+        """Return what rewrites an expression for another iteration of all but `shared` loops."""
+        if shared not in self._rewriters:
+            depths = self.accesses.depths
+            twins = {old: new for old, new in self._twins.items() if depths[old] > shared}
+            scalars = {old: new for old, new in twins.items() if not old.shape}
+            self._rewriters[shared] = Rewriter(scalars)
+        return self._rewriters[shared]
+
+    def _is_addressed(self, access: Access) -> bool:
+        return access.buffer is ADDRESSED or access.buffer in self.accesses.addressed
+
+    def _may_overlap(self, first: Access, second: Access) -> bool:
+        both_addressed = self._is_addressed(first) and self._is_addressed(second)
+        return first.buffer is second.buffer or both_addressed
+
+    def _same_element(self, first: Access, second: Access, other: Rewriter) -> list[Expr]:
+        depth = self.accesses.depths.get(first.buffer, 0)
+        if first.buffer is not second.buffer or (depth and self._is_addressed(first)):
+            return []
+        # A buffer that is allocated inside a loop is a new one in each iteration.
+        pairs = [(level.counter, level.counter) for level in first.levels[:depth]]
+        if first.indices is not None and second.indices is not None:
+            pairs += zip(first.indices, second.indices, strict=True)
+        return [make("eq", [ours, other(theirs)]) for ours, theirs in pairs]
+
+
+def _reached(access: Access) -> tuple[Expr, ...]:
+    return access.context.conditions + access.context.assumed
+
+
+def common_depth(first: Access, second: Access) -> int:
+    return sum(a is b for a, b in zip(first.levels, second.levels, strict=False))
+
+
+def _counters(access: Access, example: Example, other: Rewriter | None = None) -> Example:
+    counters = [level.counter for level in access.levels if level.stop is not None]
+    keys = {each: other(each) if other else each for each in counters}
+    return {each: example[key] for each, key in keys.items() if key in example}

@@ -1,0 +1,162 @@
+"""Steps that change the range of a loop, and run the same iterations in the same order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from eqsat.errors import ScheduleError
+from eqsat.ir import Expr, const, make, postorder, var
+from eqsat.ir.statements import Block, For, Function, If, block, walk
+from eqsat.loops.dependence.accesses import Level
+from eqsat.loops.indices import Ranges, ceiling_quotient, minus, plus, times
+from eqsat.loops.names import Names
+from eqsat.loops.rewriting import (
+    extent_of,
+    find_loop,
+    loop_at,
+    nested,
+    path_to_loop,
+    renamed_in,
+    replaced_in,
+    with_replaced,
+)
+from eqsat.loops.scopes import (
+    all_of,
+    at_least_zero,
+    chained,
+    clean,
+    conjuncts,
+    from_zero,
+    mentions,
+    ranges_at,
+    steady,
+)
+from eqsat.loops.windows import Region
+
+
+def normalize(function: Function, loop: str) -> Function:
+    """Shift a loop so that it starts at 0."""
+    path = path_to_loop(function, loop)
+    return with_replaced(function, path, from_zero(loop_at(path), ranges_at(path)))
+
+
+def clamp(function: Function, loop: str, at: str | None = None) -> Function:
+    """Let a loop stop no earlier than it starts, so that it has a count outside the loop `at`."""
+    path = path_to_loop(function, loop)
+    old, known = loop_at(path), ranges_at(path_to_loop(function, at) if at else path)
+    if Ranges.knows(extent_of(old)) and known.nonnegative(extent_of(old)):
+        return function
+    return with_replaced(
+        function, path, replace(old, stop=clean(make("max", [old.stop, old.start]), known))
+    )
+
+
+def slice_head(function: Function, loop: str, count: int) -> Function:
+    """Move the first `count` iterations to a loop of their own, whose names end in `_head`."""
+    old = find_loop(function, loop)
+    return slice_at(function, loop, make("min", [plus(old.start, const(count)), old.stop]), "head")
+
+
+def slice_tail(function: Function, loop: str, count: int) -> Function:
+    """Move the last `count` iterations to a loop of their own, whose names end in `_tail`."""
+    old = find_loop(function, loop)
+    return slice_at(function, loop, make("max", [minus(old.stop, const(count)), old.start]), "tail")
+
+
+def slice_at(function: Function, loop: str, middle: Expr, part: str) -> Function:
+    """Cut a range in two. The `part`, "head" or "tail", is the one that gets new names."""
+    path = path_to_loop(function, loop)
+    old, fresh = loop_at(path), Names.of(function).fresh
+    middle = clean(middle, ranges_at(path))
+    halves = {"head": block(replace(old, stop=middle)), "tail": block(replace(old, start=middle))}
+    bound = dict.fromkeys(each.name for stmt in walk(old) for each in stmt.binds)
+    halves[part] = renamed_in(halves[part], {name: fresh(f"{name}_{part}") for name in bound})
+    return with_replaced(function, path, *halves.values())
+
+
+def pad(function: Function, loop: str, multiple: int) -> Function:
+    """Round a loop's count up to a multiple, and mask the iterations that this adds."""
+    old, step = find_loop(function, loop), const(multiple)
+    count = times(ceiling_quotient(extent_of(old), step), step)
+    return masked(function, loop, old.start, plus(old.start, count))
+
+
+def masked(function: Function, loop: str, start: Expr, stop: Expr) -> Function:
+    """Give a loop a wider range, and skip the iterations outside the old one."""
+    path = path_to_loop(function, loop)
+    old = loop_at(path)
+    return with_replaced(function, path, _guarded(*_widened(old, start, stop)))
+
+
+def _widened(loop: For, start: Expr, stop: Expr) -> tuple[For, list[Expr]]:
+    counter = var(loop.var.name)
+    tests = [make("le", [e, counter]) for e in _links(loop.start, "max") if e is not start]
+    tests += [make("lt", [counter, e]) for e in _links(loop.stop, "min") if e is not stop]
+    body = replaced_in(loop.body, {loop.var: counter})
+    return replace(loop, var=counter, start=start, stop=stop, body=body), tests
+
+
+def _links(end: Expr, op: str) -> list[Expr]:
+    found, pending = [], [end]
+    while pending:
+        node = pending.pop()
+        found += [] if node.op == op else [node]
+        pending += node.args[::-1] if node.op == op else []
+    return found
+
+
+def _guarded(loop: For, tests: Sequence[Expr]) -> For:
+    return replace(loop, body=block(If(all_of(tests), loop.body))) if tests else loop
+
+
+def rectangular(function: Function, loops: Sequence[str], order: Sequence[str] | None) -> Function:
+    """Widen perfectly nested loops until they can take a new order, or if None, any order.
+
+    The innermost loop gets a mask, which `tighten` can turn back into ranges.
+    """
+    path = path_to_loop(function, loops[0])
+    nest, region = [find_loop(function, name) for name in loops], Region(path)
+    wider, tests = list[For](), list[Expr]()
+    for place, loop in enumerate(nest):
+        staying = order[: order.index(loops[place])] if order else ()
+        leaving = [each for each in nest[:place] if each.var.name not in staying]
+        levels = [Level(each, each.var, each.start, each.stop, False) for each in leaving]
+        start, stop = (_outermost(region, loop, levels, upward=up) for up in (False, True))
+        wider.append(replace(loop, start=start, stop=stop))
+        if (start, stop) != (loop.start, loop.stop):
+            tests += _widened(loop, start, stop)[1]
+    if not tests:
+        return function
+    return with_replaced(function, path, nested(wider, block(If(all_of(tests), nest[-1].body))))
+
+
+def _outermost(region: Region, loop: For, levels: list[Level], *, upward: bool) -> Expr:
+    end, counters = loop.stop if upward else loop.start, [level.counter for level in levels]
+    bounds = region.bounds(end, levels, upward=upward) if mentions(end, counters) else (end,)
+    if not bounds or any(node.op == "load" for node in postorder(bounds)):
+        raise ScheduleError(f"the range of {loop.var.name} varies, and has no known bounds")
+    numbers = [each for each in bounds if each.op == "const"]
+    return clean(chained("min" if upward else "max", numbers or bounds), region.ranges)
+
+
+def tighten(function: Function, loops: Sequence[str]) -> Function:
+    """Turn what can be of a mask, inside perfectly nested loops, into their ranges."""
+    paths = [path_to_loop(function, name) for name in loops]
+    nest = list(map(loop_at, paths))
+    match nest[-1].body.stmts:
+        case (If(condition, body, Block(())),):
+            left: list[Expr] = []
+        case _:
+            return function
+    for test in conjuncts(condition):
+        places = [k for k, loop in enumerate(nest) if mentions(test, [loop.var])]
+        narrower = None
+        if places and test.op in ("le", "lt") and steady([test]):
+            room = minus(minus(test.args[1], test.args[0]), const(int(test.op == "lt")))
+            room = ranges_at((*paths[-1], loop_at(paths[-1]).body)).simplify(room)
+            narrower = at_least_zero(nest[places[-1]], room, ranges_at(paths[places[-1]]))
+        if narrower:
+            nest[places[-1]] = narrower
+        else:
+            left.append(test)
+    body = block(If(all_of(left), body)) if left else body
+    return with_replaced(function, paths[0], nested(nest, body))
