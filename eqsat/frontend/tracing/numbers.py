@@ -222,6 +222,8 @@ def _decide(op: str, left: Any, right: Any) -> bool:
         if _always_holds(holding, canonical(as_size(left) - as_size(right))):
             return outcome
         trace.facts[make(holding, [size_expr(as_size(left)), size_expr(as_size(right))])] = None
+    else:
+        trace.needs_launcher = True
     template = ("" if outcome else "not ") + f"{{}} {_SYMBOLS[op]} {{}}"
     trace.launcher.require(template, _source_of(left), _source_of(right))
     return outcome

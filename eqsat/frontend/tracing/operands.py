@@ -21,7 +21,7 @@ from eqsat.frontend.tracing.numbers import (
 from eqsat.frontend.tracing.trace import current_trace, refuse
 from eqsat.frontend.tracing.tracer import Tracer, call, map_leaves, tracers_in
 from eqsat.frontend.tracing.views import Storage, axis_order, reshaped, resized, sizes_now
-from eqsat.ir import DType, Expr, as_dtype, const, make
+from eqsat.ir import DType, Expr, as_dtype, const, make, promotion
 
 COMPLEX_WAY_OUT = "Keep the real and imaginary parts in two real arrays"
 
@@ -113,6 +113,8 @@ def expr_of(value: Any, dtype: DType) -> Expr:
 
 
 def _from_number(number: Number, dtype: DType) -> Expr:
+    if number.is_size and not current_trace().has_launcher:
+        return promotion.convert(number.as_size(), dtype)
     if dtype.is_float:
         real = compute(float, number) if number.is_int else number
         return convert(real.as_parameter(DType.FLOAT64), dtype)

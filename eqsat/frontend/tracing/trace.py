@@ -42,7 +42,10 @@ class Input(NamedTuple):
 class Trace:
     """Everything that the traced function has depended on so far."""
 
-    def __init__(self, avoids_checks: bool) -> None:
+    def __init__(self, avoids_checks: bool = False, has_launcher: bool = True) -> None:
+        self.has_launcher = has_launcher
+        self.needs_launcher = False
+        """Whether the terms and `facts` alone fall short of describing the call."""
         self.avoids_checks = avoids_checks
         """Whether to compute what holds for every size, where a check would give simpler loops."""
         self.launcher = LauncherBuilder()
@@ -70,8 +73,14 @@ class Trace:
         self.inputs[variable] = entry
         return variable
 
+    def declare(self, variable: Expr, entry: Input) -> None:
+        """Take an existing variable as an input."""
+        self._names.add(variable.name)
+        self.inputs[variable] = entry
+
     def number(self, name: str, dtype: DType, entry: Input) -> Expr:
         """The scalar parameter through which the launcher passes a Python number."""
+        self.needs_launcher = True
         key = (entry.source.name, dtype)
         if key not in self._numbers:
             self._numbers[key] = self.add_input(name, dtype, (), entry)
@@ -111,10 +120,11 @@ class Trace:
         for variable, entry in self.inputs.items():
             if entry.role is Role.SIZE:
                 self.pin(entry)
-            elif variable.shape and not entry.value.flags.c_contiguous:
+            elif variable.shape and self.has_launcher and not entry.value.flags.c_contiguous:
                 self.launcher.require("{}.strides == {}", entry.source, entry.value.strides)
 
     def require_same(self, source: Source, value: object) -> None:
+        self.needs_launcher = True
         self.launcher.require("{0} is {1} or {2}({0}, {1})", source, value, is_same)
 
     def mark_volatile(self, reason: str) -> None:

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from eqsat.frontend.tracing.array import Kind
+from eqsat.frontend.tracing.terms import NeedsFixedSizes, Term, apply_numpy
+from eqsat.ir import evaluate, var
+
+A, B = var("a", "float32", ["n"]), var("b", "float64", ["m"])
+VALUES = {"a": np.arange(3, dtype=np.float32), "b": np.ones(3)}
+
+
+def test_a_call_on_symbolic_sizes_gives_one_term():
+    applied = apply_numpy(np.mean, (Term(A),), {})
+    assert (applied.value.kind, applied.conditions) == (Kind.NUMPY_SCALAR, [])
+    assert repr(evaluate(applied.value.expr, VALUES)) == repr(np.float32(1))
+
+
+def test_sizes_that_must_agree_become_conditions():
+    applied = apply_numpy(np.dot, (Term(A), Term(B)), {})
+    assert list(map(str, applied.conditions)) == ["n == m"]
+    assert evaluate(applied.value.expr, VALUES) == 3
+
+
+def test_views_writes_and_constants_are_reported():
+    assert apply_numpy(np.flip, (Term(A),), {}).value.view_of is A
+    fixed = var("a", "float32", [3])
+    applied = apply_numpy(np.add, (Term(fixed), [1, 2, 3]), {"out": Term(fixed)})
+    assert evaluate(applied.written[fixed], VALUES | applied.constants).tolist() == [1, 3, 5]
+
+
+def test_a_call_that_needs_the_value_of_a_size_says_so():
+    with pytest.raises(NeedsFixedSizes):
+        apply_numpy(np.delete, (Term(A), 0), {})
+    with pytest.raises(NeedsFixedSizes):
+        apply_numpy(np.add, (Term(A), [1, 2, 3]), {})
