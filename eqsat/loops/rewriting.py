@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import DType, Expr, const, identity, make, postorder, substitute, var
-from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, walk
+from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, transform, walk
 from eqsat.loops.indices import minus
 from eqsat.loops.names import names_bound_in, remembered
 
@@ -154,6 +154,11 @@ def replaced_in(stmt: Stmt, replacements: Mapping[Expr, Expr]) -> Block:
 def renamed_in(stmt: Stmt, names: Mapping[str, str]) -> Block:
     """Give other names to variables that a statement, or one under it, introduces."""
     return rebound(stmt, lambda old, _: names.get(old.name, old.name))
+
+
+def duplicate(stmt: Stmt, names: Mapping[str, str]) -> Block:
+    """Return a renamed copy that shares no statement with the original, as they go by identity."""
+    return transform(renamed_in(stmt, names), replace)
 
 
 def rebound(root: Stmt, name_of: Callable[[Expr, Stmt], str]) -> Block:

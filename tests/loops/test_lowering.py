@@ -7,6 +7,7 @@ from eqsat import ops, parse, var
 from eqsat.api.compile import Kernel
 from eqsat.errors import DomainError, OutOfRangeError
 from eqsat.ir import postorder, tensors
+from eqsat.ir.execution import execute
 from eqsat.ir.statements import Allocate, ExternalCall, For, Return, walk
 from eqsat.loops.lowering import lower
 
@@ -68,6 +69,30 @@ def test_joined_parts_become_loops_and_no_element_is_tested(shape):
     function = lowered("concatenate([x, x * 2], axis=1) + 1", x=f"int32[{shape}]")
     assert temporaries(function) == []
     assert "where" not in operators(function)
+
+
+@pytest.mark.parametrize("count", range(4))
+def test_joined_parts_may_be_empty(count):
+    function = lowered("concatenate([x[:2], x, x[-1:]], axis=0) + 1", x="int32[n]")
+    x = np.arange(count, dtype="i4")
+    np.testing.assert_array_equal(execute(function, x), np.concatenate([x[:2], x, x[-1:]]) + 1)
+
+
+@pytest.mark.parametrize("count", range(5))
+def test_a_cut_that_divides_by_a_size_is_safe_for_empty_arrays(count):
+    turn = "-3 % max(n, 1)"
+    parts = (
+        f"strided_slice(x, ({turn},), (1,), (n - {turn},)), strided_slice(x, (0,), (1,), ({turn},))"
+    )
+    function = lowered(f"concatenate([{parts}], axis=0) - x", x="int32[n]")
+    x = np.arange(count, dtype="i4")
+    np.testing.assert_array_equal(execute(function, x), np.roll(x, 3) - x)
+
+
+def test_a_scan_over_interleaved_parts_keeps_its_order():
+    x = np.arange(6).reshape(6, 1)
+    result = run("cumsum(reshape(concatenate([x, x * x], axis=1), (12,)))", x=x)
+    np.testing.assert_array_equal(result, np.hstack([x, x * x]).cumsum())
 
 
 def test_a_reshape_costs_no_division():

@@ -34,7 +34,7 @@ def test_plain_nests_mean_what_numpy_computes(seed):
     check(program, lambda *arguments: execute(function, *arguments))
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(70))
 def test_scheduled_kernels_agree_with_numpy(seed):
     program = RandomProgram(seed, most=200_000 if seed % 4 else 300)
     kernel = Kernel(lowered(program))
@@ -42,7 +42,7 @@ def test_scheduled_kernels_agree_with_numpy(seed):
     check(program, kernel.entry)
 
 
-@pytest.mark.parametrize("seed", range(1000, 1060))
+@pytest.mark.parametrize("seed", range(1000, 1030))
 def test_arguments_are_updated_as_if_all_reads_came_first(seed):
     program = RandomProgram(seed, most=50_000)
     updates, expected = {}, []

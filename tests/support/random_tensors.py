@@ -38,12 +38,13 @@ class RandomProgram:
     def random_shape(self):
         while True:
             shape = self.random.choices(SIZES, k=self.random.choice([0, 1, 2, 2, 2, 3, 3, 4]))
-            if shape and self.random.random() < 0.02:
-                shape[self.random.randrange(len(shape))] = 0
             if math.prod(shape) <= self.most and (
                 math.prod(shape) * 50 > self.most or self.coin(0.1)
             ):
-                return shape
+                break
+        if shape and self.coin(0.15 if self.symbolic else 0.03):
+            shape[self.random.randrange(len(shape))] = 0
+        return shape
 
     def coin(self, chance=0.5):
         return self.random.random() < chance
@@ -51,7 +52,7 @@ class RandomProgram:
     def size(self, count):
         if count not in self.sizes:
             is_named = self.symbolic and count != 1 and self.coin(0.7)
-            least = self.random.choice([0, min(count, 4)])
+            least = self.random.choice([0, 0, min(count, 4)])
             self.sizes[count] = var(f"n{count}", bounds=(least, None)) if is_named else count
         return self.sizes[count]
 
@@ -177,7 +178,7 @@ def stencil(program, expr, value):
 def updating(program, expr, value):
     window = program.window(value)
     view = expr[window]
-    if view.op != "slice":
+    if view is expr or view.op != "slice":
         raise ValueError("the window is the whole")
     result = value.copy()
     result[window] = np.flip(value[window]) + 1

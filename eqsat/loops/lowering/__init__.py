@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from eqsat.ir import Expr, make, var, variables
 from eqsat.ir.statements import Allocate, Block, ExternalCall, Function, Layout, Return, Stmt
-from eqsat.loops.indices import Ranges
 from eqsat.loops.lowering.checks import size_checks
 from eqsat.loops.lowering.nests import (
     Nest,
@@ -60,7 +59,7 @@ def lower(
     nests = in_fusion_order(with_safe_updates(nests, updates, names))
     values = [buffer if buffer.shape else make("load", [buffer]) for buffer in plan.returned]
     body = [
-        *size_checks(terms, Ranges({}, assume)),
+        *size_checks(terms, spaces.outside),
         *_body(nests, plan, params, names),
         Return(tuple(values)),
     ]

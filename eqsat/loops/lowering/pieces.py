@@ -8,9 +8,9 @@ a reshape costs no division.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from eqsat.ir import Expr, Size, const, make, postorder, substitute
+from eqsat.ir import Expr, Size, const, make, postorder
 from eqsat.ir.sizes import canonical, exact_quotient, size_expr
-from eqsat.loops.indices import ZERO, Ranges, as_size
+from eqsat.loops.indices import ONE, ZERO, Ranges, as_size
 from eqsat.loops.lowering.elements import (
     Element,
     Indices,
@@ -24,6 +24,7 @@ from eqsat.loops.lowering.elements import (
 )
 from eqsat.loops.lowering.spaces import Space, Spaces
 from eqsat.loops.lowering.storage import Assignment
+from eqsat.loops.rewriting import replaced
 
 MAX_PIECES = 32
 
@@ -58,6 +59,7 @@ class _Piece:
     space: Space
     reduced: tuple[bool, ...]
     position: Indices
+    in_order: bool
     starts: bool = True
     # Tests whose answer follows from the cuts, though symbolic extents may hide that.
     decided: Mapping[Expr, bool] = field(default_factory=dict)
@@ -87,7 +89,7 @@ class Formulas:
         shape = job.source.shape
         space, position = self._spaces.covering(shape)
         reduced = tuple(axis in job.axes for axis, size in enumerate(shape) if size != 1)
-        pending, done = [_Piece(space, reduced, position)], list[Write]()
+        pending, done = [_Piece(space, reduced, position, job.running)], list[Write]()
         while pending:
             piece = pending.pop()
             if piece.does_nothing:
@@ -175,10 +177,12 @@ class Formulas:
         if line is None or not isinstance(line.slope, int):
             raise TangledError(cause)
         loop, slope, rest = space.counters.index(used[0]), line.slope, line.rest
-        extent = space.extents[loop]
+        if piece.in_order and piece.reduced[loop] and any(piece.reduced[:loop]):
+            raise TangledError(cause)  # a scan cannot take the halves of an inner loop in turn
+        extent, rest = space.extents[loop], _defined_outside(rest, space.ranges)
         turn = (slope - 1 - rest) // slope if slope > 0 else rest // -slope + 1
-        cut = as_size(space.ranges.clamped(turn, extent))
-        remainder = as_size(space.ranges.simplify(size_expr(extent) - cut))
+        cut = as_size(self._spaces.outside.clamped(turn, extent))
+        remainder = as_size(self._spaces.outside.simplify(size_expr(extent) - cut))
         low = replace(piece, decided={**piece.decided, test: slope < 0})
         high = replace(piece, decided={**piece.decided, test: slope > 0})
         low = self._moved(low, loop, [cut], lambda new: new[0])
@@ -208,13 +212,25 @@ class Formulas:
         values = (*new[:loop], old_counter(new[loop : loop + count]), *new[loop + count :])
         renamed = dict(zip(old.counters, values, strict=True))
 
-        def moved(exprs: list[Expr]) -> Indices:
-            return tuple(map(space.ranges.simplify, substitute(exprs, renamed)))
-
-        tests = zip(moved(list(piece.decided)), piece.decided.values(), strict=True)
+        position = tuple(map(self._spaces.outside.simplify, replaced(piece.position, renamed)))
+        moved = map(space.ranges.simplify, replaced(list(piece.decided), renamed))
+        tests = zip(moved, piece.decided.values(), strict=True)
         decided = {test: answer for test, answer in tests if space.ranges.decide(test) is None}
         reduced = tuple(flag for flag, size in zip(flags, shape, strict=True) if size != 1)
-        return _Piece(space, reduced, moved(list(piece.position)), piece.starts, decided)
+        return _Piece(space, reduced, position, piece.in_order, piece.starts, decided)
+
+
+def _defined_outside(index: Expr, ranges: Ranges) -> Expr:
+    """Keep an index from dividing by zero where it moves out of a loop that may be empty."""
+
+    def guarded(node: Expr) -> Expr | None:
+        if node.op not in ("floordiv", "mod") or node.args[1].op == "const":
+            return None
+        dividend, divisor = node.args
+        is_positive = ranges.nonnegative(divisor - 1)
+        return node.with_args([dividend, make("max", [divisor, ONE])]) if is_positive else None
+
+    return index.rewrite(guarded)
 
 
 def _period(division: Expr, counter: Expr, ranges: Ranges) -> Size | None:

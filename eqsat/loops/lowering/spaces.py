@@ -18,10 +18,14 @@ class Space:
 
 
 class Spaces:
-    """Holds the one `Space` of each shape."""
+    """Holds the one `Space` of each shape.
+
+    Inside a space no extent is 0. What must hold for empty loops too is simplified by `outside`.
+    """
 
     def __init__(self, assume: Sequence[Expr], names: Names) -> None:
         self._assume, self._names = assume, names
+        self.outside = Ranges({}, assume)
         self._counter_names: list[str] = []
         self._known: dict[Shape, Space] = {}
 
