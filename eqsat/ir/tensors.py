@@ -198,7 +198,8 @@ def diagonal(operand: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> E
     values = transpose(values, (*others, *pair))
     *batch, rows, columns = values.shape
     row, column = max(-shift, 0), max(shift, 0)
-    count = larger(smaller(rows - row, columns - column), 0)
+    count = smaller(rows - row, columns - column)
+    count = larger(count, 0) if shift else count
     starts = [0] * len(batch) + [row, column]
     square = strided_slice(values, starts, [1] * values.ndim, (*batch, count, count))
     return make("diagonal", [square])

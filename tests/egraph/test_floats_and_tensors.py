@@ -196,3 +196,10 @@ def test_random_tensor_terms_keep_their_values(dtype):
         if number % 10 == 0:
             assert_same_values(term, eqsat.simplify(term, fastmath=True))
     assert len(fired) >= len(RULES) - 2
+
+
+def test_a_diagonal_of_a_computed_size_is_contracted():
+    term = eqsat.parse("trace(A @ A)", {"A": "float64[n - 1, n - 1]", "n": (0, None)})
+    result = eqsat.simplify(term, fastmath=True)
+    assert "matmul" not in operators(result)
+    assert eqsat.evaluate(result, {"A": np.ones((2, 2)), "n": 3}) == 8
