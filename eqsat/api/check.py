@@ -53,9 +53,9 @@ def check_each(rules: Sequence[AnyRule], effort: float, jobs: int = 1) -> Iterat
     if jobs == 1:
         yield from map(check_one, rules)
         return
-    leave_interrupts_to_parent = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    die_quietly_on_interrupt = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(jobs, context, leave_interrupts_to_parent)
+    pool = ProcessPoolExecutor(jobs, context, die_quietly_on_interrupt)
     try:
         elsewhere = pool.map(check_one, [rule for rule in rules if isinstance(rule, Rule)])
         for rule in rules:  # those written in Python do not pickle

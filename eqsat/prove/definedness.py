@@ -33,8 +33,15 @@ def has_value(term: Expr, flags: Mapping[Expr, Expr], real: bool = False) -> Exp
     A variable in `flags` stands for a term that may fail, and its flag says that it does not.
     With `real`, floats are real numbers, so `1 / 0.0` and `log(-1.0)` have no value either.
     """
+    return has_value_for_each([term], flags, real)[term]
+
+
+def has_value_for_each(
+    terms: Iterable[Expr], flags: Mapping[Expr, Expr], real: bool
+) -> dict[Expr, Expr]:
+    """`has_value` of every subterm."""
     known: dict[Expr, Expr] = {}
-    for node in postorder([term]):
+    for node in postorder(terms):
         parts = [known[arg] for arg in node.args]
         if node.op == "var":
             parts = [flags.get(node, TRUE)]
@@ -43,7 +50,7 @@ def has_value(term: Expr, flags: Mapping[Expr, Expr], real: bool = False) -> Exp
         if node.op in ("where", "or"):
             parts[-1] = implies(make("not", [node.args[0]]), parts[-1])
         known[node] = all_of([*parts, _precondition(node, real)])
-    return known[term]
+    return known
 
 
 def always_evaluated(term: Expr) -> list[Expr]:

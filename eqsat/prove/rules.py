@@ -59,10 +59,8 @@ def check_rule(rule: AnyRule, effort: float = 1) -> RuleVerdict:
 def _typed(rule: Rule) -> dict[DType, Sequence[Rewrite]]:
     """The rewrites for each dtype, narrowest first. The reals need looking at only once."""
     dtypes = sorted(rule.domain.dtypes, key=lambda dtype: dtype.bits)
-    typed = {dtype: rule.rewrites(dtype) for dtype in dtypes}
-    if rule.domain.fastmath:
-        return {DType.FLOAT64: rule.rewrites(DType.FLOAT64)}
-    return {dtype: rewrites for dtype, rewrites in typed.items() if rewrites}
+    typed = [(dtype, rule.rewrites(dtype)) for dtype in dtypes if rule.rewrites(dtype)]
+    return dict(typed[-1:] if rule.domain.fastmath else typed)
 
 
 def _uninterpreted(rewrites: Sequence[Rewrite]) -> str | None:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import DomainError, Error, EvaluationError
-from eqsat.ir import DType, Expr, const, postorder, var
+from eqsat.ir import DType, Expr, cast, const, postorder, var
 from eqsat.ir.interpreter import as_value, evaluate_bound
 from eqsat.prove import values
 from eqsat.prove.claims import Claim
-from eqsat.prove.definedness import has_value, made_total
+from eqsat.prove.definedness import all_of, has_value, has_value_for_each, implies, made_total
 from eqsat.prove.values import Column
 from eqsat.prove.verdicts import Undefined, Verdict, refuted
 
@@ -21,6 +21,9 @@ Inputs = dict[Expr, Any]
 Table = dict[Expr, Column]  # a column for each variable; a row is one input
 
 _BATCH = 1 << 18
+_FEWEST_SAMPLES = 64
+_MOST_OPERATIONS = 3_000_000
+_LARGEST_REAL = 1e6
 _RANKED_ROWS = 200
 _REPLAYED_ROWS = 40
 _SHRINK_STEPS = 400
@@ -37,7 +40,8 @@ class Outcome:
 
 
 def sample(claim: Claim, count: int) -> Outcome:
-    """Try `count` inputs, the same ones on every run."""
+    """Try `count` inputs, or fewer for a very large term. They are the same on every run."""
+    count = max(_FEWEST_SAMPLES, min(count, _MOST_OPERATIONS // len(postorder([claim.goal]))))
     for small_only in (False, True):
         try:
             return _test(claim, _random_table(claim, count, small_only))
@@ -68,7 +72,7 @@ def _random_table(claim: Claim, count: int, small_only: bool = False) -> Table:
     }
     if small_only:
         table = {variable: rows[: count // 2] for variable, rows in table.items()}
-    for premise in (*_affordable(terms), *claim.premises, *_finite(claim)):
+    for premise in (*_affordable(terms), *claim.premises, _within_reach_of_floats(claim)):
         table = _where(premise, table)
     return table
 
@@ -138,11 +142,14 @@ def _affordable(terms: list[Expr]) -> Iterator[Expr]:
             yield node.args[1] <= _LARGEST_COUNT[node.op]
 
 
-def _finite(claim: Claim) -> Iterator[Expr]:
-    """Floats stand in for real numbers only while nothing overflows."""
-    for node in postorder([claim.left, claim.right]) if claim.real else ():
-        if node.dtype.is_float and node.op != "const":
-            yield ~(abs(node) > 1e6) | ~has_value(node, claim.flags, real=True)
+def _within_reach_of_floats(claim: Claim) -> Expr:
+    """Floats stand in for real numbers only while every intermediate value is of modest size."""
+    sides = [claim.left, claim.right] if claim.real else []
+    return all_of(
+        implies(defined, abs(cast(node, DType.FLOAT64)) < _LARGEST_REAL)
+        for node, defined in has_value_for_each(sides, claim.flags, real=True).items()
+        if node.dtype.is_float and node.args
+    )
 
 
 def _holds(condition: Expr, table: Table) -> Column:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,8 @@ def inputs_for(
     hints = values.literals_in(roots)
     fallbacks = _scalars_that_satisfy(assumptions, sizes)
 
+    strategy_for = cache(partial(_values, hints=hints))  # building one costs more than drawing
+
     def complete(draw: st.DrawFn, scalars: Inputs) -> Inputs:
         inputs = dict(scalars)
         for size in sizes:
@@ -61,7 +64,7 @@ def inputs_for(
         for variable in named:
             if variable not in inputs:
                 shape = values.concrete_shape(variable, inputs)
-                inputs[variable] = draw(_values(variable, shape, kind, hints))
+                inputs[variable] = draw(strategy_for(variable, shape, kind))
         return {variable: inputs[variable] for variable in named}
 
     @st.composite

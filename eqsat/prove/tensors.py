@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from eqsat.errors import Error
-from eqsat.ir import DType, Expr, Shape, evaluate, variables
+from eqsat.ir import Expr, Shape, evaluate, variables
 from eqsat.ir.interpreter import as_value
 from eqsat.prove import values
 from eqsat.prove.claims import inline_calls
@@ -56,7 +56,7 @@ def check_programmed(rule: ProgrammedRule) -> Verdict:
 
 def _written_instances(rule: Rule, rng: np.random.Generator) -> Iterator[_Instance]:
     """The rule, typed for shapes that fit it."""
-    dtypes = [DType.FLOAT64] if rule.domain.fastmath else rule.domain.dtypes
+    dtypes = rule.domain.dtypes[-1:] if rule.domain.fastmath else rule.domain.dtypes
     for trial in range(_SHAPE_TRIALS):
         shapes = _random_shapes(rule.syntax.left.variables, rng, trial)
         try:

@@ -76,6 +76,15 @@ def test_inputs_too_large_to_compute_with_are_passed_over():
     assert eqsat.equivalent("(x | 1) ** y % 2", "1").status == "tested"
 
 
+def test_a_polynomial_of_astronomical_degree_is_kept_from_z3():
+    x = tower = eqsat.var("x", "uint64")
+    for _ in range(40):
+        tower = tower * tower + x
+    assert (
+        eqsat.equivalent(tower + (tower | x), (tower ^ x) + (tower & x) + tower).status == "tested"
+    )
+
+
 def test_a_sum_may_add_in_any_order():
     assert eqsat.equivalent("sum(exp(x))", "sum(exp(x)[::-1])", vars=VECTORS)
     assert eqsat.equivalent("trace(A @ B)", "sum(A * B.T)", vars=MATRICES)

@@ -28,6 +28,7 @@ def verdict_on(heading, rule, **options):
         ("index", "trunc_mod(trunc_mod(x, y), y) => trunc_mod(x, y)"),
         ("index", "x % c0 => x - lo(x) // c0 * c0 if c0 > 0 and lo(x) // c0 == hi(x) // c0"),
         ("index", "x % y => x if lo(x) >= 0 and hi(x - y) < 0"),
+        ("index", "x // y % z * w + x // u % w => x // u % (w * z) if u * w == y and w > 0 < z"),
         ("index", "x & (y | z) => x & y | x & z"),
         ("index", "x & 7 => x % 8"),
         ("index", "x << c0 => x * (1 << c0)"),

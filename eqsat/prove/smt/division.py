@@ -3,13 +3,14 @@
 Each division is two unknowns with `dividend == divisor * quotient + remainder`. Solving those
 equations for variables turns every dividend into a polynomial in which the multiples of its divisor
 can be read off. That suggests a value for the quotient, and an instance of `multiple_lemma` lets
-linear reasoning confirm it.
+linear reasoning confirm it. The tests prove both lemmas.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import z3
 
@@ -18,12 +19,13 @@ _MAX_COMPARED_QUOTIENTS = 12  # instances grow with the square of this
 
 @dataclass(frozen=True)
 class Division:
-    """`dividend == divisor * quotient + remainder`, however the quotient is rounded."""
+    """`dividend == divisor * quotient + remainder`. The quotient is floored or truncated."""
 
     dividend: z3.ArithRef
     divisor: z3.ArithRef
     quotient: z3.ArithRef
     remainder: z3.ArithRef
+    truncates: bool
 
 
 def multiple_lemma(divisor: z3.ArithRef, times: z3.ArithRef) -> z3.BoolRef:
@@ -36,6 +38,18 @@ def multiple_lemma(divisor: z3.ArithRef, times: z3.ArithRef) -> z3.BoolRef:
         z3.Implies(z3.And(divisor < 0, times > 0), multiple <= divisor),
         z3.Implies(z3.And(divisor < 0, times < 0), multiple >= -divisor),
     )
+
+
+def nesting_lemma(first: Division, second: Division, whole: Division) -> z3.BoolRef:
+    """Dividing twice is dividing by the product. All three must round the same way."""
+    nested = z3.And(
+        whole.dividend == first.dividend,
+        second.dividend == first.quotient,
+        whole.divisor == first.divisor * second.divisor,
+        first.divisor != 0,
+        second.divisor != 0 if whole.truncates else second.divisor > 0,
+    )
+    return z3.Implies(nested, whole.quotient == second.quotient)
 
 
 def with_lemmas(
@@ -52,7 +66,7 @@ def with_lemmas(
         if len(solved.monomials(division.divisor)) > 1:  # give a sum a name, to divide by
             name = z3.FreshInt(ctx=division.divisor.ctx)
             solved.eliminate(division.divisor - name, among=division.divisor)
-    lemmas: list[z3.BoolRef] = []
+    lemmas = list(_nest_quotients(divisions, solved))
     for division in divisions:
         lemmas += _suggest_quotient(division, divisions, solved)
         rest = division.dividend - division.divisor * division.quotient - division.remainder
@@ -75,6 +89,16 @@ def _equations(facts: Sequence[z3.BoolRef]) -> Iterator[z3.ArithRef]:
             pending += fact.children()
         elif z3.is_eq(fact) and z3.is_int(fact.arg(0)):
             yield fact.arg(0) - fact.arg(1)
+
+
+def _nest_quotients(divisions: Sequence[Division], solved: _Substitution) -> Iterator[z3.BoolRef]:
+    for first, second, whole in permutations(divisions[:_MAX_COMPARED_QUOTIENTS], 3):
+        if first.truncates == second.truncates == whole.truncates and first.dividend.eq(
+            whole.dividend
+        ):
+            excess = solved.expand(whole.divisor - first.divisor * second.divisor)
+            if z3.is_int_value(excess) and excess.as_long() == 0:
+                yield nesting_lemma(first, second, whole)
 
 
 def _suggest_quotient(

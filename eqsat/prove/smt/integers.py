@@ -56,7 +56,7 @@ class Integers:
         low, high = target.limits
         if source.is_integer and low <= source.limits[0] and source.limits[1] <= high:
             return term
-        return self._divide(term - low, like(term, high - low + 1)).remainder + low
+        return self.divide(term - low, like(term, high - low + 1)).remainder + low
 
     def opaque(self, name: str, args: Sequence[z3.ExprRef], dtype: DType) -> z3.ArithRef:
         return self.convert(self._unknowns.opaque(name, args, self._sort), DType.INDEX, dtype)
@@ -72,11 +72,11 @@ class Integers:
         if op in ARITHMETIC:
             return ARITHMETIC[op](*args)
         if op in ("floordiv", "mod", "trunc_div", "trunc_mod"):
-            division = self._divide(first, last, truncate=op.startswith("trunc"))
+            division = self.divide(first, last, truncate=op.startswith("trunc"))
             result = division.quotient if op.endswith("div") else division.remainder
             return result if node.dtype is DType.INDEX else z3.If(last == 0, 0, result)
         if op in ("lshift", "rshift") and (scale := self._scale(node.args[1], last)) is not None:
-            return first * scale if op == "lshift" else self._divide(first, scale).quotient
+            return first * scale if op == "lshift" else self.divide(first, scale).quotient
         if op in ("bit_and", "bit_or", "bit_xor"):
             both = self._bit_and(first, last)
             return both if op == "bit_and" else first + last - (1 if op == "bit_or" else 2) * both
@@ -85,11 +85,11 @@ class Integers:
         if op in ("pow", "gcd") and node.dtype is DType.INDEX:
             return self._power(first, last) if op == "pow" else self._gcd(first, last)
         if op == "lcm" and node.dtype is DType.INDEX:
-            part = self._divide(first, self._gcd(first, last)).quotient
+            part = self.divide(first, self._gcd(first, last)).quotient
             return z3.Abs(part * last)
         return -first - 1 if op == "invert" else None
 
-    def _divide(
+    def divide(
         self, dividend: z3.ArithRef, divisor: z3.ArithRef, truncate: bool = False
     ) -> Division:
         """z3's own division is Euclidean, and hidden from the lemmas, so it is not used."""
@@ -105,7 +105,7 @@ class Integers:
             z3.Implies(z3.And(divisor != 0, leader >= 0), remainder >= 0),
             z3.Implies(z3.And(divisor != 0, leader <= 0), remainder <= 0),
         ]
-        self.divisions[key] = Division(dividend, divisor, quotient, remainder)
+        self.divisions[key] = Division(dividend, divisor, quotient, remainder, truncate)
         return self.divisions[key]
 
     def _scale(self, count: Expr, term: z3.ArithRef) -> z3.ArithRef | None:
@@ -149,7 +149,7 @@ class Integers:
     def _bit_and(self, first: z3.ArithRef, second: z3.ArithRef) -> z3.ArithRef:
         for value, mask in ((first, second), (second, first)):
             if z3.is_int_value(mask) and (size := mask.as_long() + 1) > 0 and size.bit_count() == 1:
-                return self._divide(value, like(value, size)).remainder
+                return self.divide(value, like(value, size)).remainder
         ordered = sorted((first, second), key=lambda term: term.get_id())
         both = self._unknowns.opaque("bit_and", ordered, self._sort)
         for a, b in ((first, second), (second, first)):

@@ -3,6 +3,7 @@
 Effort is counted in z3's own steps, not seconds, so a busy machine gives the same answer.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,14 +11,19 @@ from typing import Any
 import z3
 
 from eqsat.ir import DType, Expr, postorder
+from eqsat.prove.definedness import DIVISIONS
+from eqsat.prove.smt.arithmetic import small_exponent
 from eqsat.prove.smt.division import with_lemmas
 from eqsat.prove.smt.encoder import Encoder
 from eqsat.prove.smt.integers import Integers
 from eqsat.prove.smt.reals import Reals
 from eqsat.prove.smt.unknowns import Unsupported
 
-MAX_NODES = 3000
-_MAX_DIVISIONS_FOR_LEMMAS = 40
+_MAX_NODES = 3000
+_MAX_PRODUCTS = 64
+_MAX_DEGREE = 24
+_MAX_MONOMIALS = 3000
+_MAX_DIVISIONS_FOR_LEMMAS = 24
 _STEPS = 1_000_000  # for each unit of effort: about a third of a second
 _WATCHDOG_MS = 20_000  # for each unit of effort; a few of z3's procedures do not count their steps
 _BIT_OPERATORS = frozenset(["bit_and", "bit_or", "bit_xor", "lshift", "rshift", "bitcast"])
@@ -47,7 +53,7 @@ def solve(
     """Try the encodings that suit the conditions in turn, until one gives an answer."""
     nodes = postorder(conditions)
     best = Answer()
-    for attempt in _attempts(nodes, real) if len(nodes) <= MAX_NODES else ():
+    for attempt in _attempts(nodes, real) if _is_tractable(nodes) else ():
         try:
             answer = _run(attempt, conditions, variables, real, attempt.effort * effort)
         except Unsupported:
@@ -58,6 +64,26 @@ def solve(
         if answer.model and not attempt.signs_only and not _has_bit_operators(nodes):
             break  # the other encodings leave the same functions opaque
     return best
+
+
+def _is_tractable(nodes: list[Expr]) -> bool:
+    """z3 multiplies polynomials out before it counts steps, so large ones are kept from it."""
+    sizes: dict[Expr, tuple[int, int]] = {}  # at most this degree, and this many monomials
+    products = 0
+    for node in nodes:
+        degrees, counts = zip(*([sizes[arg] for arg in node.args] or [(1, 1)]), strict=True)
+        if node.op in ("mul", "fma", *DIVISIONS):
+            products += min(degrees[:2]) > 0
+            degree, count = sum(degrees), math.prod(counts)
+        elif node.op == "pow" and (exponent := abs(small_exponent(node) or 0)):
+            degree, count = degrees[0] * exponent, math.comb(counts[0] + exponent - 1, exponent)
+        else:
+            degree = 0 if node.op == "const" else max(degrees)
+            count = sum(counts) if node.op in ("add", "sub") else max(counts)
+        if degree > _MAX_DEGREE or count > _MAX_MONOMIALS:
+            return False
+        sizes[node] = degree, count
+    return len(nodes) <= _MAX_NODES and products <= _MAX_PRODUCTS
 
 
 def _has_bit_operators(nodes: list[Expr]) -> bool:

@@ -12,7 +12,6 @@ from eqsat.ir.interpreter import as_value, evaluate_bound
 from eqsat.prove.claims import Tolerance
 from eqsat.prove.comparison import agree
 from eqsat.prove.definedness import has_value
-from eqsat.prove.smt.division import multiple_lemma
 from eqsat.prove.smt.encoder import Encoder
 from eqsat.prove.smt.unknowns import Unsupported
 from eqsat.prove.values import edge_values
@@ -103,9 +102,3 @@ def test_every_operator_is_encoded_with_its_true_value(dtype, bits, real):
     for row in range(ROWS):
         inputs = {v: as_value(rng.choice(pool[:6] if row % 2 else pool), dtype) for v in operands}
         check_row(encoder, exact, loose, inputs, real)
-
-
-def test_the_division_lemma_holds_for_all_integers():
-    solver = z3.Solver()
-    solver.add(z3.Not(multiple_lemma(z3.Int("divisor"), z3.Int("times"))))
-    assert solver.check() == z3.unsat
