@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from eqsat.api.equivalence import equivalent as equivalent
     from eqsat.api.jit import jit as jit
     from eqsat.api.schedule import schedule as schedule
+    from eqsat.api.script import script as script
     from eqsat.api.simplify import explain as explain
     from eqsat.api.simplify import simplify as simplify
     from eqsat.interop import from_sympy as from_sympy
@@ -36,6 +37,7 @@ _EXPORTS = {
     "load_rules": "eqsat.rulefile",
     "parse": "eqsat.ir",
     "schedule": "eqsat.api.schedule",
+    "script": "eqsat.api.script",
     "simplify": "eqsat.api.simplify",
     "to_c": "eqsat.interop",
     "to_sympy": "eqsat.interop",

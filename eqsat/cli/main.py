@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from eqsat.errors import Error
 
-COMMANDS = ("simplify", "explain", "equiv", "check")
+COMMANDS = ("simplify", "explain", "equiv", "check", "opt")
 
 BAD_INPUT = 2
 INTERRUPTED = 130

@@ -40,16 +40,16 @@ def postorder(roots: Iterable[Expr], stop: Callable[[Expr], bool] | None = None)
 def symbolic_sizes(node: Expr) -> list[Expr]:
     """Return the index expressions among a node's attributes, such as a variable's sizes."""
     found: list[Expr] = []
-    _map_sizes(node.attrs, lambda size: found.append(size) or size)  # type: ignore[func-returns-value]
+    map_sizes(node.attrs, lambda size: found.append(size) or size)  # type: ignore[func-returns-value]
     return found
 
 
-def _map_sizes(attr: Any, function: Callable[[Expr], Any]) -> Any:
+def map_sizes(attr: Any, function: Callable[[Expr], Any]) -> Any:
     if isinstance(attr, Expr):
         return function(attr)
     if isinstance(attr, External):
-        return replace(attr, results=_map_sizes(attr.results, function))
-    return tuple([_map_sizes(item, function) for item in attr]) if type(attr) is tuple else attr
+        return replace(attr, results=map_sizes(attr.results, function))
+    return tuple([map_sizes(item, function) for item in attr]) if type(attr) is tuple else attr
 
 
 def variables(roots: Iterable[Expr]) -> dict[str, Expr]:
@@ -93,7 +93,7 @@ def substitute(roots: Sequence[Expr], replacements: Mapping[Any, Any]) -> list[E
         if node in replacements:
             new[node] = _stand_in(node, replacements[node])
         elif node.args or node.shape:
-            attrs = _map_sizes(node.attrs, resize) if node.shape else node.attrs
+            attrs = map_sizes(node.attrs, resize) if node.shape else node.attrs
             new[node] = rebuild(node.op, [new[arg] for arg in node.args], attrs)
         else:
             new[node] = node

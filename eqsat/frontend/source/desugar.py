@@ -1,0 +1,165 @@
+"""Rewrites a function's syntax tree into the smaller language that the translator reads."""
+
+import ast
+import itertools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from eqsat.frontend.source.liveness import names_assigned
+
+_Node = TypeVar("_Node", bound=ast.AST)
+_Comprehension = ast.ListComp | ast.GeneratorExp
+
+_REFUSED: dict[type[ast.AST], str] = {
+    ast.Try: "`try`", ast.TryStar: "`try`", ast.With: "`with`", ast.Match: "`match`",
+    ast.Import: "`import` inside a function", ast.ImportFrom: "`import` inside a function",
+    ast.Global: "`global`", ast.Nonlocal: "`nonlocal`", ast.ClassDef: "`class`",
+    ast.Yield: "`yield`", ast.YieldFrom: "`yield from`", ast.Await: "`await`",
+    ast.AsyncFunctionDef: "`async def`", ast.AsyncFor: "`async for`", ast.AsyncWith: "`async with`",
+    ast.Dict: "a dict", ast.DictComp: "a dict", ast.Set: "a set", ast.SetComp: "a set",
+}  # fmt: skip
+
+
+class Steps(ast.expr):
+    """Statements, and then the value of the variable `result`: what a comprehension becomes."""
+
+    _fields = ("body", "result")
+    body: list[ast.stmt]
+    result: ast.Name
+
+
+def _at(origin: ast.AST, node: _Node) -> _Node:
+    return ast.fix_missing_locations(ast.copy_location(node, origin))
+
+
+def _read(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def _set(name: str, value: ast.expr) -> ast.stmt:
+    return ast.Assign([ast.Name(name, ast.Store())], value)
+
+
+def _when(test: ast.expr, *body: ast.stmt, holds: bool = True) -> ast.stmt:
+    return ast.If(test if holds else ast.UnaryOp(ast.Not(), test), list(body), [])
+
+
+class Desugarer:
+    """`is_builtin` says whether a name means Python's own function. `refuse` does not return."""
+
+    def __init__(
+        self, is_builtin: Callable[[str], bool], refuse: Callable[[ast.AST, str], None]
+    ) -> None:
+        self._is_builtin, self._refuse = is_builtin, refuse
+        self._numbers = itertools.count(1)
+
+    def rewrite(self, root: ast.AST) -> None:
+        """Rewrite in place, children first, without recursion."""
+        for parent in reversed(list(ast.walk(root))):
+            for name, child in ast.iter_fields(parent):
+                if isinstance(child, list):
+                    setattr(parent, name, [n for c in child for n in self._rewritten(c, parent)])
+                elif isinstance(child, ast.AST):
+                    setattr(parent, name, self._rewritten(child, parent)[0])
+
+    def check(self, root: ast.AST) -> None:
+        tested = [c.comparators[-1] for c in ast.walk(root) if _is_membership_test(c)]
+        refused = [n for n in ast.walk(root) if type(n) in _REFUSED]
+        refused = [n for n in refused if not (isinstance(n, ast.Set) and n in tested)]
+        if refused:
+            first = min(refused, key=lambda node: getattr(node, "lineno", 0))
+            self._refuse(first, f"{_REFUSED[type(first)]} is not supported in a scripted function")
+
+    def _hidden(self, stem: str) -> str:
+        return f"{stem}__{next(self._numbers)}"
+
+    def _rewritten(self, node: Any, parent: ast.AST) -> list[Any]:
+        match node:
+            case ast.Set(items):
+                return [_at(node, ast.Tuple(items, ast.Load()))]
+            case ast.AnnAssign(target, _, value):
+                return [_at(node, ast.Assign([target], value) if value else ast.Pass())]
+            case ast.Assert(test, message):
+                error = ast.Call(ast.Constant(AssertionError), [message] if message else [], [])  # type: ignore[arg-type]
+                return [_at(node, _when(test, ast.Raise(error), holds=False))]
+            case ast.For() | ast.While():
+                return [_at(node, stmt) for stmt in self._loop(node)]
+            case ast.Call(ast.Name(name), [ast.GeneratorExp() as source], []) if self._fuses(node):
+                return [self._comprehension(source, name)]
+            case ast.GeneratorExp() if self._fuses(parent):
+                return [node]
+            case ast.ListComp() | ast.GeneratorExp():
+                return [self._comprehension(node, "list")]
+        return [node]
+
+    def _fuses(self, node: ast.AST) -> bool:
+        """These take a generator's elements one by one, with no list, and may stop early."""
+        match node:
+            case ast.Call(ast.Name("sum" | "any" | "all" as name), [ast.GeneratorExp()], []):
+                return self._is_builtin(name)
+        return False
+
+    def _loop(self, loop: ast.For | ast.While) -> list[ast.stmt]:
+        before: list[ast.stmt] = []
+        after: list[ast.stmt] = []
+        if loop.orelse:
+            flag = self._hidden("finished")
+            _before_breaks(loop.body, _set(flag, ast.Constant(False)))
+            before, after = [_set(flag, ast.Constant(True))], [_when(_read(flag), *loop.orelse)]
+            loop.orelse = []
+        if isinstance(loop, ast.While):
+            if not (isinstance(loop.test, ast.Constant) and loop.test.value):
+                loop.body.insert(0, _at(loop.test, _when(loop.test, ast.Break(), holds=False)))
+            loop.test = ast.Constant(True)
+        return [*before, loop, *after]
+
+    def _comprehension(self, node: _Comprehension, consumer: str) -> Steps:
+        self._hide_targets(node)
+        result = self._hidden("items" if consumer == "list" else consumer)
+        start, body = _accumulation(consumer, result, node.elt)
+        for depth, generator in enumerate(reversed(node.generators)):
+            if depth and consumer in ("any", "all"):
+                body.append(_when(_read(result), ast.Break(), holds=consumer == "any"))
+            for test in reversed(generator.ifs):
+                body = [_when(test, *body)]
+            body = [ast.For(generator.target, generator.iter, body, [])]
+        steps = Steps()
+        steps.body, steps.result = [_set(result, start), *body], _read(result)
+        return _at(node, steps)
+
+    def _hide_targets(self, node: _Comprehension) -> None:
+        """A comprehension's variables are its own, except in its first iterable."""
+        targets = names_assigned(generator.target for generator in node.generators)
+        renamed = {name: self._hidden(name) for name in targets}
+        outside = set(ast.walk(node.generators[0].iter))
+        for each in ast.walk(node):
+            if isinstance(each, ast.Name) and each not in outside:
+                each.id = renamed.get(each.id, each.id)
+            elif isinstance(each, ast.arg) and each not in outside:
+                each.arg = renamed.get(each.arg, each.arg)
+
+
+def _accumulation(consumer: str, result: str, element: ast.expr) -> tuple[ast.expr, list[ast.stmt]]:
+    """Return the first value of the result, and what to do with each element."""
+    if consumer == "list":
+        append = ast.Attribute(_read(result), "append", ast.Load())
+        return ast.List([], ast.Load()), [ast.Expr(ast.Call(append, [element], []))]
+    if consumer == "sum":
+        return ast.Constant(0), [_set(result, ast.BinOp(_read(result), ast.Add(), element))]
+    decides = consumer == "any"
+    decided = _when(element, _set(result, ast.Constant(decides)), ast.Break(), holds=decides)
+    return ast.Constant(not decides), [decided]
+
+
+def _before_breaks(body: list[ast.stmt], extra: ast.stmt) -> None:
+    """Put a statement in front of each `break` that leaves the loop with this body."""
+    for position, stmt in reversed(list(enumerate(body))):
+        if isinstance(stmt, ast.Break):
+            body.insert(position, extra)
+        elif isinstance(stmt, ast.If):
+            _before_breaks(stmt.body, extra)
+            _before_breaks(stmt.orelse, extra)
+
+
+def _is_membership_test(node: ast.AST) -> Any:
+    return isinstance(node, ast.Compare) and isinstance(node.ops[-1], ast.In | ast.NotIn)

@@ -1,0 +1,43 @@
+"""What goes wrong in a scripted function, at compile time and at run time."""
+
+from eqsat.errors import Error, LocatedError
+
+
+class ScriptError(LocatedError, TypeError):
+    """Python code that cannot be compiled."""
+
+
+class Unsupported(Exception):
+    """Becomes a ScriptError at the line that is being translated."""
+
+
+class NeedsStaticSizes(ScriptError):
+    """Code that compiles only when the sizes of its arrays are constants."""
+
+
+class ScriptTypeError(Error, TypeError):
+    """An operation on a value of the wrong type, where Python would raise a TypeError."""
+
+
+class ScriptAttributeError(Error, AttributeError):
+    """An attribute that the value does not have."""
+
+
+class ScriptUnboundError(Error, UnboundLocalError):
+    """A local variable that is read before it has a value."""
+
+
+class PathEnds(Exception):
+    """Control does not get past this point.
+
+    With an `exception`, Python itself would raise here. That is no reason to refuse the function,
+    since the path may never run, so it compiles to a `raise`.
+    """
+
+    def __init__(self, exception: type[Exception] | None = None, message: str = "") -> None:
+        super().__init__(exception, message)
+        self.exception, self.message = exception, message
+
+
+def wrong_type(message: str) -> PathEnds:
+    return PathEnds(ScriptTypeError, message)

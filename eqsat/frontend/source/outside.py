@@ -1,0 +1,89 @@
+"""What a scripted function reads from outside: globals, closure cells, attributes and defaults.
+
+Each read is a constant in the compiled code, with a guard that says whether it still is.
+"""
+
+import builtins
+import functools
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqsat.frontend.source.errors import Unsupported
+
+_STABLE_PACKAGES = ("numpy", "math", "operator", "functools", "builtins")
+_Memoized: Any = type(functools.cache(abs))
+
+
+class Guard(NamedTuple):
+    """`contents` is a copy of a list as it was, since a list may change and stay the same object."""
+
+    read: Callable[[], Any]
+    value: Any
+    contents: Any = None
+
+    def holds(self) -> bool:
+        try:
+            now = self.read()
+        except (LookupError, AttributeError, ValueError):
+            return False
+        if self.contents is not None:
+            return _is_same(now, self.contents)
+        return now is self.value or _is_same(now, self.value)
+
+
+def guard_of(read: Callable[[], Any]) -> Guard:
+    value = read()
+    return Guard(read, value, _snapshot(value) if _holds_list(value) else None)
+
+
+def _holds_list(value: Any) -> bool:
+    return isinstance(value, list) or (isinstance(value, tuple) and any(map(_holds_list, value)))
+
+
+def _snapshot(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_snapshot, value))
+    return value
+
+
+def _is_same(now: Any, then: Any) -> bool:
+    if type(now) is not type(then):
+        return False
+    if isinstance(now, list | tuple):
+        return len(now) == len(then) and all(map(_is_same, now, then))
+    return now is then or (
+        isinstance(now, int | float | str | np.generic) and repr(now) == repr(then)
+    )
+
+
+def is_stable(owner: Any) -> bool:
+    """Whether an object's attributes need no guard."""
+    name = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
+    is_library_object = isinstance(owner, ModuleType) or name != "builtins"
+    return is_library_object and name.partition(".")[0] in _STABLE_PACKAGES
+
+
+def reader_of(function: FunctionType, name: str) -> Callable[[], Any] | None:
+    """Return what reads a global or a closure cell, or None for one of Python's built-ins."""
+    free = function.__code__.co_freevars
+    if name in free and function.__closure__:
+        cell = function.__closure__[free.index(name)]
+        return lambda: cell.cell_contents
+    if name in function.__globals__:
+        namespace = function.__globals__
+        return lambda: namespace[name]
+    if not hasattr(builtins, name):
+        raise Unsupported(f"the name {name!r} is not defined")
+    return None
+
+
+def python_function(value: Any) -> FunctionType | None:
+    """Return the function whose source is compiled when this object is called, if there is one."""
+    if type(value).__module__.startswith("eqsat.api.") or isinstance(value, _Memoized):
+        value = getattr(value, "__wrapped__", None)
+    if not isinstance(value, FunctionType):
+        return None
+    return None if str(value.__module__).partition(".")[0] in _STABLE_PACKAGES else value

@@ -1,0 +1,276 @@
+"""Tuples, lists and ranges: their elements, their lengths, and walking over them."""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+from eqsat.frontend.source import prelude, subscripts
+from eqsat.frontend.source.arithmetic import plain, to_index
+from eqsat.frontend.source.branching import first_of, for_each_option
+from eqsat.frontend.source.constants import is_constant, python_value
+from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
+from eqsat.frontend.source.frame import Frame
+from eqsat.frontend.source.kinds import (
+    List,
+    Static,
+    Union,
+    VariableTuple,
+    describe,
+    element_kind,
+    join_all,
+)
+from eqsat.frontend.source.ranges import (
+    checked_position,
+    named,
+    range_element,
+    range_length,
+    slice_window,
+)
+from eqsat.frontend.source.storage import copy_elements, element_at, pack_element, tuple_items
+from eqsat.frontend.source.values import NONE_VALUE, Value, literal, number, record, size_value
+from eqsat.ir import DType, Expr
+from eqsat.ir.objects import TupleType
+from eqsat.ir.statements import Primitive
+
+# A longer tuple that is read at a varying position is copied to a list.
+MOST_SELECTED = 16
+
+
+def new_list(frame: Frame, source: Value) -> Value:
+    """Return a new list with the elements of a list or a tuple."""
+    kind = List(frame.program.list_site(frame.site))
+    kind.site.admit(element_kind(source.kind))
+    return Value(kind, (copy_elements(frame, source, kind),))
+
+
+def as_variable_tuple(frame: Frame, source: Value) -> Value:
+    kind = VariableTuple(element_kind(source.kind))
+    return source if source.kind == kind else Value(kind, (copy_elements(frame, source, kind),))
+
+
+def is_list(value: Value) -> bool:
+    return isinstance(value.kind, List)
+
+
+def is_any_tuple(value: Value) -> bool:
+    return value.is_tuple or isinstance(value.kind, VariableTuple)
+
+
+def length(frame: Frame, value: Value) -> Value:
+    if value.is_array:
+        return sizes_of(frame, value)[0]
+    if isinstance(value.kind, List | VariableTuple):
+        return number(frame.primitive("list_len", value.parts, DType.INDEX, "length"))
+    if value.form is range:
+        return range_length(*value.items)
+    if value.is_tuple:
+        return literal(len(value.items))
+    if isinstance(value.kind, Static) and hasattr(value.kind.value, "__len__"):
+        return frame.program.watched(partial(len, value.kind.value))
+    raise wrong_type(f"object of type '{describe(value.kind)}' has no len()")
+
+
+def sizes_of(frame: Frame, source: Value) -> list[Value]:
+    """A symbolic size is a variable already. A fixed one is asked for, until `specialize` runs."""
+    sizes = [size_value(size) for size in source.expr.shape]
+    if all(size.known is None for size in sizes):
+        return sizes
+    shape = frame.primitive("shape_of", source.parts, TupleType((DType.INDEX,) * len(sizes)))
+    pairs = zip(sizes, tuple_items(frame, shape), strict=True)
+    return [size if size.known is None else Value(size.kind, (read,)) for size, read in pairs]
+
+
+def get_item(frame: Frame, whole: Value, key: Value) -> Value:
+    if whole.is_array:
+        return subscripts.read(frame, whole, key)
+    if isinstance(whole.kind, Static) and hasattr(whole.kind.value, "__getitem__"):
+        if not is_constant(key):
+            raise Unsupported(f"a subscript of a {describe(whole.kind)} must be a constant")
+        container, constant = whole.kind.value, python_value(key)
+        return frame.program.watched(lambda: container[constant])
+    if not (subscripts.is_sequence(whole.kind) or whole.form is range):
+        raise wrong_type(f"'{describe(whole.kind)}' object is not subscriptable")
+    if whole.is_tuple and is_constant(key):
+        return _constant_part(whole, key)
+    if key.form is slice:
+        positions = _positions(frame, whole, key)
+        if whole.form is range:
+            start, _, step = whole.items
+            ends = [range_element(start, step, end) for end in positions.items[:2]]
+            return record(range, [*ends, plain("mul", step, positions.items[2])])
+        picked = frame.call(prelude.pick, whole, positions)
+        return picked if is_list(whole) else as_variable_tuple(frame, picked)
+    return item_at(frame, whole, checked_position(frame, key, length(frame, whole).expr))
+
+
+def _constant_part(whole: Value, key: Value) -> Value:
+    try:
+        part = whole.items[python_value(key)]
+    except (IndexError, ValueError) as error:
+        raise PathEnds(type(error), str(error)) from None
+    except TypeError as error:
+        raise wrong_type(str(error)) from None
+    return part if isinstance(part, Value) else record(tuple, part)
+
+
+def _positions(frame: Frame, whole: Value, key: Value) -> Value:
+    start, step, count = slice_window(frame, key, length(frame, whole))
+    return record(range, [start, named(frame, range_element(start, step, count)), step])
+
+
+def item_at(frame: Frame, whole: Value, position: Expr) -> Value:
+    """Return the element at a position that is in range."""
+    if whole.is_array:
+        return subscripts.row(frame, whole, position)
+    if whole.form is range:
+        return range_element(whole.items[0], whole.items[2], number(position))
+    if not whole.is_tuple:
+        return element_at(frame, whole, position)
+    if position.op == "const":
+        return whole.items[position.value]
+    if not 0 < len(whole.items) <= MOST_SELECTED:
+        return element_at(frame, as_variable_tuple(frame, whole), position)
+    tests = [plain("eq", number(position), k) for k in range(len(whole.items))]
+    cases = [partial(whole.items.__getitem__, k) for k in range(len(whole.items))]
+    return first_of(frame, list(zip(tests, cases, strict=True)))  # type: ignore[arg-type]
+
+
+def set_item(frame: Frame, whole: Value, key: Value, value: Value) -> Value:
+    if whole.is_array:
+        subscripts.write(frame, whole, key, value)
+    elif not is_list(whole):
+        raise _immutable(whole, "assignment")
+    elif key.form is slice:
+        frame.call(prelude.replace_slice, whole, _positions(frame, whole, key), value)
+    else:
+        position = checked_position(frame, key, length(frame, whole).expr)
+        change(frame, "list_set", whole, [position], value)
+    return whole
+
+
+def delete_item(frame: Frame, whole: Value, key: Value) -> Value:
+    if not is_list(whole):
+        raise _immutable(whole, "deletion")
+    if key.form is slice:
+        frame.call(prelude.delete_slice, whole, _positions(frame, whole, key))
+    else:
+        change(
+            frame, "list_delete", whole, [checked_position(frame, key, length(frame, whole).expr)]
+        )
+    return whole
+
+
+def _immutable(whole: Value, action: str) -> Exception:
+    if isinstance(whole.kind, Static) and hasattr(whole.kind.value, "__setitem__"):
+        return Unsupported(f"a scripted function cannot change a {describe(whole.kind)}")
+    return wrong_type(f"'{describe(whole.kind)}' object does not support item {action}")
+
+
+def change(frame: Frame, name: str, whole: Value, where: Sequence[Expr], *values: Value) -> None:
+    """Apply a primitive that writes a list."""
+    assert isinstance(whole.kind, List)
+    frame.program.note_write(whole.kind.site, frame.place, resizes=name != "list_set")
+    whole.kind.site.admit(join_all(value.kind for value in values))
+    elements = [pack_element(frame, value, whole.kind.item) for value in values]
+    frame.emit(Primitive(name, (whole.expr, *where, *elements)))
+
+
+class Walk(NamedTuple):
+    """How to visit an iterable by position. `count` can change if one of `lists` is resized."""
+
+    count: Callable[[], Value]  # type: ignore[assignment]
+    item: Callable[[Value], Value]
+    lists: tuple[List, ...] = ()
+
+
+def walk_of(frame: Frame, source: Value) -> Walk:
+    if isinstance(source.kind, Union):
+        return _walk_of_union(frame, source)
+    if source.form is enumerate:
+        inner, first = walk_of(frame, source.items[0]), source.items[1]
+        numbered = partial(range_element, first, literal(1))
+        return inner._replace(item=lambda k: record(tuple, [numbered(k), inner.item(k)]))
+    if source.form is zip:
+        return _zipped([walk_of(frame, item) for item in source.items])
+    if source.form is reversed:
+        return _reversed(frame, walk_of(frame, source.items[0]))
+    if isinstance(source.kind, Static) and isinstance(source.kind.value, str):
+        source = frame.program.constant(tuple(source.kind.value))
+    if not (source.is_array or source.form is range or subscripts.is_sequence(source.kind)):
+        raise wrong_type(f"'{describe(source.kind)}' object is not iterable")
+    if source.is_tuple and len(source.items) > MOST_SELECTED:
+        source = as_variable_tuple(frame, source)
+    lists = (source.kind,) if isinstance(source.kind, List) else ()
+    return Walk(
+        partial(length, frame, source), lambda k: item_at(frame, source, frame.let(k.expr)), lists
+    )
+
+
+def _walk_of_union(frame: Frame, source: Value) -> Walk:
+    assert isinstance(source.kind, Union)
+    return Walk(
+        lambda: for_each_option(frame, lambda each: walk_of(frame, each).count(), source),
+        lambda k: for_each_option(frame, lambda each: walk_of(frame, each).item(k), source),
+        tuple(option for option in source.kind.options if isinstance(option, List)),
+    )
+
+
+def _zipped(walks: list[Walk]) -> Walk:
+    return Walk(
+        lambda: reduce(partial(plain, "min"), [walk.count() for walk in walks] or [literal(0)]),
+        lambda k: record(tuple, [walk.item(k) for walk in walks]),
+        tuple(each for walk in walks for each in walk.lists),
+    )
+
+
+def _reversed(frame: Frame, inner: Walk) -> Walk:
+    total = named(frame, inner.count())
+
+    def item(position: Value) -> Value:
+        return inner.item(plain("sub", plain("sub", total, 1), position))
+
+    def guarded(position: Value) -> Value:
+        gone = plain("ge", plain("sub", plain("sub", total, 1), position), inner.count())
+        frame.raise_if(gone.expr, RuntimeError, "a list shrank while it was walked in reverse")
+        return item(position)
+
+    return Walk(lambda: total, guarded if inner.lists else item)
+
+
+def unpacked(frame: Frame, source: Value, before: int, after: int | None) -> Value:
+    """Return a tuple for `a, b = source`, or with `after` for `a, *rest, z = source`."""
+    walk = walk_of(frame, source)
+    count, least = named(frame, walk.count()), before + (after or 0)
+    too_few = f"not enough values to unpack (expected {'' if after is None else 'at least '}{least}"
+    got = "" if count.known is None else f", got {count.known}"
+    frame.raise_if(_decided(plain("lt", count, least)), ValueError, f"{too_few}{got})")
+    items = []
+    if after is None:
+        too_many = f"too many values to unpack (expected {before})"
+        frame.raise_if(_decided(plain("gt", count, before)), ValueError, too_many)
+    else:
+        middle = record(slice, [literal(before), plain("sub", count, after), literal(1)])
+        items.append(get_item(frame, frame.call(list, source), middle))
+        last = count if count.known is None else literal(count.known)
+        items += [walk.item(plain("sub", last, back)) for back in range(after, 0, -1)]
+    return record(tuple, [*(walk.item(literal(k)) for k in range(before)), *items])
+
+
+def _decided(test: Value) -> Expr:
+    return test.expr if test.known is None else literal(test.known).expr
+
+
+def list_insert(frame: Frame, whole: Value, index: Value, value: Value) -> None:
+    key = record(slice, [to_index(frame, index), NONE_VALUE, NONE_VALUE])
+    change(
+        frame, "list_insert", whole, [slice_window(frame, key, length(frame, whole))[0].expr], value
+    )
+
+
+def list_pop(frame: Frame, whole: Value, index: Value | None = None) -> Value:
+    count = length(frame, whole)
+    frame.raise_if(plain("eq", count, 0).expr, IndexError, "pop from empty list")
+    position = checked_position(frame, index or literal(-1), count.expr)
+    value = element_at(frame, whole, position)
+    change(frame, "list_delete", whole, [position])
+    return value

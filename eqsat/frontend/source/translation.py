@@ -1,0 +1,200 @@
+"""Translates a function, and all that it calls, into a module."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from types import FunctionType
+from typing import Any
+
+from eqsat.errors import LimitError, Place
+from eqsat.frontend.source.arguments import Pattern
+from eqsat.frontend.source.constants import UnforeseenValue
+from eqsat.frontend.source.conversion import Converter
+from eqsat.frontend.source.entry import Feeder, Parameters
+from eqsat.frontend.source.errors import NeedsStaticSizes, PathEnds, ScriptError, Unsupported
+from eqsat.frontend.source.frame import closed
+from eqsat.frontend.source.kinds import NOTHING, Kind, List, join_all, layout, options_of
+from eqsat.frontend.source.library import NotHandled
+from eqsat.frontend.source.outside import Guard
+from eqsat.frontend.source.program import Instance, Program
+from eqsat.frontend.source.statements import RETURNED, FunctionFrame
+from eqsat.frontend.source.storage import pack, unpack
+from eqsat.frontend.source.values import NONE_VALUE, Value
+from eqsat.ir import Expr
+from eqsat.ir.statements import Function, Module, Raise, Return, walk
+from eqsat.passes.calls import without_unreachable
+from eqsat.passes.naming import with_plain_names
+
+MAX_ATTEMPTS = 100
+
+
+@dataclass(frozen=True)
+class Translation:
+    """A module, and what it takes to call its entry in place of the Python function."""
+
+    module: Module
+    guards: tuple[Guard, ...]
+    feeders: tuple[Feeder, ...]
+    captured: tuple[Any, ...]
+    functions: tuple[FunctionType, ...]
+    result: Kind
+
+    def call(self, entry: Callable[..., Any], values: Sequence[Any]) -> Any:
+        """Call the module's entry, compiled or interpreted, with the values of the parameters."""
+        converter = Converter(self.functions)
+        pairs = zip(self.feeders, values, strict=True)
+        parts = [part for feeder, value in pairs for part in feeder(value, converter)]
+        try:
+            returned = entry(*parts, *self.captured)
+        finally:
+            converter.write_back()
+        return self.result_from(returned, converter)
+
+    def result_from(self, returned: Any, converter: Converter) -> Any:
+        return converter.from_parts(self.result, returned if self._has_parts else [returned])
+
+    @cached_property
+    def _has_parts(self) -> bool:
+        return len(layout(self.result)) > 1
+
+
+def translate(
+    function: FunctionType,
+    arguments: Mapping[str, Hashable],
+    defaults: Mapping[str, Any],
+    pattern: Pattern,
+    optimise: Callable[[Module], Module],
+) -> Translation:
+    """Translate for described arguments. `optimise` finds the values that have to be constants."""
+    program = Program(_translate_instance)
+    whole_lists: set[Hashable] = set()
+    for _ in range(MAX_ATTEMPTS):
+        program.start_attempt()
+        try:
+            translation = _attempt(program, function, arguments, defaults, pattern, whole_lists)
+        except RecursionError:
+            raise LimitError(f"the code of {function.__name__} nests too deeply") from None
+        except ScriptError:
+            if program.progress.changed:
+                continue
+            raise
+        if not program.progress.changed and not _learn_constants(program, translation, optimise):
+            program.check_outside_lists()
+            return translation
+    raise LimitError(f"the types in {function.__name__} still change after {MAX_ATTEMPTS} rounds")
+
+
+@contextmanager
+def _frame_of(program: Program, instance: Instance) -> Iterator[FunctionFrame]:
+    frame = FunctionFrame(program, instance.definition, instance.key)
+    program.frames.append(frame)
+    try:
+        yield frame
+    except (Unsupported, NotHandled) as refusal:
+        raise ScriptError(str(refusal), frame.place) from None
+    finally:
+        program.frames.pop()
+
+
+def _attempt(
+    program: Program,
+    function: FunctionType,
+    arguments: Mapping[str, Hashable],
+    defaults: Mapping[str, Any],
+    pattern: Pattern,
+    whole_lists: set[Hashable],
+) -> Translation:
+    definition = program.definition(function)
+    entry = Instance(program.names.fresh(definition.name), definition, (), "entry")
+    with _frame_of(program, entry) as frame:
+        parameters, feeders = Parameters(frame, pattern, whole_lists), []
+        for name, description in arguments.items():
+            frame.variables[name], feeder = parameters.declare(name, description)
+            feeders.append(feeder)
+        frame.captured = [parameters.capture(each) for each in program.captured]
+        frame.variables |= {name: program.constant(value) for name, value in defaults.items()}
+        entry.kinds = tuple(frame.variables[name].kind for name in definition.parameters)
+        _translate_body(frame, entry)
+    for description, kind in parameters.spread.items():
+        if kind.site.root.written or _reaches(entry.result, kind):
+            whole_lists.add(description)
+            program.progress.changed = True
+    main = Function(entry.name, tuple(parameters.params), closed(frame.code), parameters.layouts)
+    others = [each.function for each in program.instances.values() if each.function]
+    module = without_unreachable(Module((main, *others)))
+    return Translation(
+        module if program.progress.changed else with_plain_names(module),
+        tuple(program.guards.values()),
+        tuple(feeders),
+        tuple(program.captured),
+        tuple(program.functions),
+        entry.result,
+    )
+
+
+def _reaches(kind: Kind, sought: List) -> bool:
+    return any(
+        option == sought
+        or any(_reaches(item, sought) for item in getattr(option, "items", ()))
+        or (hasattr(option, "item") and _reaches(option.item, sought))
+        for option in options_of(kind)
+    )
+
+
+def _translate_instance(
+    program: Program, instance: Instance, names: Sequence[str], caller_place: Place | None
+) -> None:
+    params: list[Expr] = []
+
+    def parameter(name: str, kind: Kind) -> Value:
+        parts = [frame.fresh(name, type) for type in layout(kind)]
+        params.extend(parts)
+        return unpack(frame, kind, parts, name)
+
+    outside = [each.kind for each in program.frames[-1].captured]
+    with _frame_of(program, instance) as frame:
+        frame.caller_place = caller_place
+        frame.variables = {n: parameter(n, k) for n, k in zip(names, instance.kinds, strict=True)}
+        frame.captured = [parameter("captured", kind) for kind in outside]
+        assumed = instance.result
+        _translate_body(frame, instance)
+    program.results[instance.key] = instance.result if instance.is_recursive else NOTHING
+    program.progress.changed |= instance.is_recursive and instance.result != assumed
+    instance.function = Function(instance.name, tuple(params), closed(frame.code), private=True)
+
+
+def _translate_body(frame: FunctionFrame, instance: Instance) -> None:
+    frame.program.active.append(instance)
+    try:
+        frame.run(instance.definition.body)
+        frame.leave(NONE_VALUE)
+    except PathEnds as ending:
+        frame.end_path(ending)
+    frame.program.active.pop()
+    values = [exit.variables[RETURNED] for exit in frame.returns]
+    instance.result = join_all([instance.result, *(value.kind for value in values)])
+    for exit, value in zip(frame.returns, values, strict=True):
+        with frame.inside(exit.code):
+            frame.emit(Return(tuple(pack(frame, value, instance.result))))
+
+
+def _learn_constants(
+    program: Program, translation: Translation, optimise: Callable[[Module], Module]
+) -> bool:
+    """Read the passes' answers to the translator's questions. Return whether any is new."""
+    if not program.questions:
+        return False
+    questions = list(program.questions.values())
+    functions = optimise(translation.module).functions
+    stmts = (stmt for function in functions for stmt in walk(function.body))
+    asked = [s for s in stmts if isinstance(s, Raise) and s.exception is UnforeseenValue]
+    learnt = False
+    for stmt in sorted(asked, key=lambda stmt: stmt.values[0].op != "const"):
+        question, value = questions[int(stmt.message.partition(":")[0])], stmt.values[0]
+        if value.op != "const" and not learnt:
+            raise NeedsStaticSizes(" ".join(question.complaint.split()), question.place)
+        if value.op == "const" and value.value not in question.answers:
+            question.answers.append(value.value)
+            learnt = True
+    return learnt

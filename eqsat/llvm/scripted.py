@@ -1,0 +1,110 @@
+"""Compiles a module that may hold lists, tuples and whole-array expressions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from eqsat.ir.objects import is_object, type_of
+from eqsat.ir.statements import Function, Module
+from eqsat.llvm.heap import CallHeap
+from eqsat.llvm.host import host_vector_bytes
+from eqsat.llvm.kernel import NativeKernel, compile_module
+from eqsat.passes.aliasing import writes_of
+from eqsat.passes.lowering.independent import with_independent_loops_marked
+from eqsat.passes.lowering.objects import Lowered, MessageInHeap, needs_words, with_objects_as_words
+from eqsat.passes.lowering.tensors import with_tensors_as_loops
+from eqsat.passes.naming import with_plain_names, with_unique_names
+from eqsat.passes.specialize import with_shapes_answered
+
+
+class ScriptKernel:
+    """Takes and gives what the interpreter would for the module.
+
+    With `disjoint`, it serves only arguments of which none that is written overlaps another.
+    `entry` returns NotImplemented for arguments that it was not compiled for.
+    """
+
+    def __init__(self, module: Module, *, disjoint: bool, fastmath: bool = False) -> None:
+        self._function = module.functions[0]
+        plain = Module(tuple(_in_loops(each, disjoint, fastmath) for each in module.functions))
+        self._lowered: Lowered | None = with_objects_as_words(plain) if needs_words(plain) else None
+        self._writes_lists = any(writes_of(each.body).lists for each in module.functions)
+        self.native: NativeKernel = compile_module(
+            self._lowered.module if self._lowered else plain,
+            fastmath=fastmath,
+            optimize=True,
+            disjoint=disjoint,
+        )
+        raises = self._lowered.raises if self._lowered else []
+        self._message_words = max((len(stmt.values) for stmt in raises), default=0)
+
+    @property
+    def entry(self) -> Callable[..., Any]:
+        if self._lowered:
+            return self._call_with_heap
+        return self.native.entry if self._function.packing is None else self._call_and_pack
+
+    def _call_and_pack(self, *arguments: Any) -> Any:
+        return packed_result(self._function, self.native.entry(*arguments))
+
+    def _call_with_heap(self, *arguments: Any) -> Any:
+        assert self._lowered is not None
+        heap = CallHeap(self._message_words)
+        try:
+            words = [heap.address]
+            for param, value in zip(self._function.params, arguments, strict=True):
+                words += heap.to_words(type_of(param), value) if is_object(param) else [value]
+            heap.arrays += [value for value in arguments if isinstance(value, np.ndarray)]
+            return self._finish(heap, words, self._lowered)
+        finally:
+            heap.free()
+
+    def _finish(self, heap: CallHeap, words: Sequence[Any], lowered: Lowered) -> Any:
+        try:
+            returned = self.native.entry(*words)
+        except MessageInHeap as signal:
+            stmt = lowered.raises[int(signal.args[0])]
+            values = heap.message_values([value.dtype for value in stmt.values])
+            raise stmt.exception(stmt.message.format(*values)) from None
+        finally:
+            if self._writes_lists:
+                heap.write_back()
+        if returned is NotImplemented:
+            return returned
+        rest = iter(_as_values(returned))
+        return self._function.packed(
+            [
+                next(rest) if type is None else heap.from_words(type, rest)
+                for type in lowered.results
+            ]
+        )
+
+
+def _as_values(returned: Any) -> tuple[Any, ...]:
+    return returned if type(returned) is tuple else () if returned is None else (returned,)
+
+
+def packed_result(function: Function, returned: Any) -> Any:
+    """Apply a function's packing to what its native code returned."""
+    return returned if returned is NotImplemented else function.packed(_as_values(returned))
+
+
+def as_plain_loops(module: Module, fastmath: bool) -> Module:
+    """Replace whole-array expressions by loops, and schedule nothing."""
+    lowered = (
+        with_tensors_as_loops(
+            with_unique_names(each), disjoint=True, fastmath=fastmath, vector_bytes=None
+        )
+        for each in module.functions
+    )
+    return with_plain_names(Module(tuple(lowered)))
+
+
+def _in_loops(function: Function, disjoint: bool, fastmath: bool) -> Function:
+    function = with_shapes_answered(with_unique_names(function))
+    disjoint &= not function.private
+    function = with_independent_loops_marked(function, disjoint=disjoint)
+    return with_tensors_as_loops(
+        function, disjoint=disjoint, fastmath=fastmath, vector_bytes=host_vector_bytes()
+    )

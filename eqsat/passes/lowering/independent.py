@@ -1,0 +1,127 @@
+"""Marks the loops of a scripted function whose iterations can run in lanes or on threads.
+
+The test is narrow and quick: each iteration has its own slice of every array that is written.
+"""
+
+from dataclasses import replace
+
+from eqsat.ir import DType, Expr, can_fail, postorder
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    Break,
+    Continue,
+    For,
+    Function,
+    If,
+    Let,
+    LoopKind,
+    Stmt,
+    Store,
+    While,
+    walk,
+)
+from eqsat.loops.rewriting import accesses_in, stores_in
+from eqsat.passes.aliasing import Aliases
+from eqsat.passes.rewriting import Loop, own_jumps, variables_in
+from eqsat.passes.unroll import trip_count
+
+_PLAIN = Allocate | Block | Break | Continue | For | If | Let | Store | While
+_FEWEST_VECTOR_TRIPS = 8
+
+
+def with_independent_loops_marked(function: Function, *, disjoint: bool) -> Function:
+    marker = _Marker(function, Aliases(function, disjoint=disjoint))
+    return replace(function, body=marker.block(function.body, may_thread=True))
+
+
+class _Marker:
+    def __init__(self, function: Function, aliases: Aliases) -> None:
+        self._function, self._aliases = function, aliases
+
+    def block(self, body: Block, *, may_thread: bool) -> Block:
+        return Block(tuple(self._statement(stmt, may_thread) for stmt in body.stmts))
+
+    def _statement(self, stmt: Stmt, may_thread: bool) -> Stmt:
+        is_free = (
+            isinstance(stmt, For) and stmt.kind is LoopKind.SERIAL and self._is_independent(stmt)
+        )
+        inner = may_thread and not is_free
+        new = stmt.with_children(
+            self.block(getattr(stmt, n), may_thread=inner) for n in stmt.BODIES
+        )
+        if not is_free:
+            return new
+        assert isinstance(new, For)
+        has_lanes = any(isinstance(s, For) and s.kind is LoopKind.VECTOR for s in walk(new.body))
+        if not has_lanes and self._suits_lanes(new):
+            return replace(new, kind=LoopKind.VECTOR)
+        has_loops = any(isinstance(each, Loop) for each in walk(new.body))
+        return replace(new, kind=LoopKind.PARALLEL) if may_thread and has_loops else new
+
+    def _is_independent(self, loop: For) -> bool:
+        """A loop that may raise IndexError stays in order, so that what it wrote first is right."""
+        stmts = list(walk(loop.body))
+        if not all(isinstance(stmt, _PLAIN) for stmt in stmts):
+            return False
+        nodes = postorder(read for stmt in stmts for read in stmt.reads)
+        if any(isinstance(j, Break) for j in own_jumps(loop.body)) or any(
+            node.op == "wrap_index" or (node.shape and node.args) for node in nodes
+        ):
+            return False
+        own = {variable for stmt in stmts for variable in stmt.binds}
+        accesses = [load for load in accesses_in(loop) if load.args[0] not in own]
+        written = dict.fromkeys(s.buffer for s in stores_in(loop) if s.buffer not in own)
+        return bool(written) and all(self._owns_slice(loop, own, b, accesses) for b in written)
+
+    def _owns_slice(self, loop: For, own: set[Expr], buffer: Expr, accesses: list[Expr]) -> bool:
+        others = (load.args[0] for load in accesses if load.args[0] is not buffer)
+        if any(self._aliases.may_overlap(buffer.name, other.name) for other in others):
+            return False
+        columns = zip(*(load.args[1:] for load in accesses if load.args[0] is buffer), strict=True)
+        return any(
+            len(set(column)) == 1 and _steps_by_one(column[0], loop.var, own) for column in columns
+        )
+
+    def _suits_lanes(self, loop: For) -> bool:
+        """Lanes gain if they move through memory together."""
+        own = {variable for stmt in walk(loop.body) for variable in stmt.binds}
+        counters = {stmt.var for stmt in walk(loop.body) if isinstance(stmt, For)}
+        varying = (own - counters) | {loop.var}
+        for stmt in walk(loop.body):
+            if isinstance(stmt, For) and not varying.isdisjoint(variables_in(stmt.reads)):
+                return False
+            if isinstance(stmt, Allocate) and stmt.buffer.shape:
+                return False
+            if any(
+                can_fail(n) and n.op != "load" and n.dtype is DType.INDEX
+                for n in postorder(stmt.reads)
+            ):
+                return False
+        trips = trip_count(loop)
+        is_long = trips is None or trips >= _FEWEST_VECTOR_TRIPS
+        return is_long and all(self._is_run(load, loop.var, varying) for load in accesses_in(loop))
+
+    def _is_run(self, load: Expr, counter: Expr, varying: set[Expr]) -> bool:
+        buffer, *indices = load.args
+        moving = [
+            k for k, index in enumerate(indices) if not varying.isdisjoint(variables_in([index]))
+        ]
+        order, dense = self._function.layout(buffer)
+        is_last = dense > 0 and moving == [order[-1]]
+        return not moving or (is_last and _steps_by_one(indices[moving[0]], counter, varying))
+
+
+def _steps_by_one(index: Expr, counter: Expr, varying: set[Expr]) -> bool:
+    """Whether an index is the counter, plus or minus what is the same in every iteration."""
+
+    def is_fixed(expr: Expr) -> bool:
+        nodes = postorder([expr])
+        return not any(node is counter or node in varying or node.op == "load" for node in nodes)
+
+    while index.op in ("add", "sub"):
+        left, right = index.args
+        if not (is_fixed(right) or (index.op == "add" and is_fixed(left))):
+            return False
+        index = left if is_fixed(right) else right
+    return index is counter

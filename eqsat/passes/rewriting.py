@@ -1,0 +1,114 @@
+"""Small tools for reading and rebuilding statements, shared by the passes."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from eqsat.ir import Expr, postorder, rebuild
+from eqsat.ir.sizes import canonical
+from eqsat.ir.statements import (
+    Block,
+    Break,
+    Continue,
+    For,
+    If,
+    Primitive,
+    Raise,
+    Return,
+    Stmt,
+    While,
+    walk,
+)
+from eqsat.ir.walk import map_sizes, symbolic_sizes
+
+Jump = Break | Continue | Return | Raise
+Loop = For | While
+
+
+def rebuilt(
+    root: Expr, values: Mapping[Expr, Expr], improve: Callable[[Expr], Expr] | None = None
+) -> Expr:
+    """Replace variables, in sizes too, and offer each rebuilt operator to `improve`."""
+    if not root.args and (root in values or not root.shape):
+        return values.get(root, root)
+    new: dict[Expr, Expr] = {}
+    for node in postorder([root]):
+        if not node.args and (node in values or not node.shape):
+            new[node] = values.get(node, node)
+            continue
+        args, attrs = tuple([new[arg] for arg in node.args]), node.attrs
+        if node.shape or node.op == "external":
+            attrs = map_sizes(attrs, lambda size: canonical(rebuilt(size, values, improve)))
+        result = (
+            node if args == node.args and attrs == node.attrs else rebuild(node.op, args, attrs)
+        )
+        new[node] = improve(result) if improve and result.args else result
+    return new[root]
+
+
+def variables_in(exprs: Iterable[Expr]) -> list[Expr]:
+    """List the variables of expressions, with those in their sizes."""
+    found: list[Expr] = []
+    pending = list(exprs)
+    while pending:
+        nodes, pending = postorder(pending), []
+        for node in nodes:
+            if node.op == "var":
+                found.append(node)
+            if node.shape:
+                pending += symbolic_sizes(node)
+    return found
+
+
+def variables_used(stmt: Stmt) -> list[Expr]:
+    """List what a statement needs in scope, its bodies aside."""
+    sizes = [size for each in stmt.binds for size in each.shape if isinstance(size, Expr)]
+    return variables_in([*stmt.reads, *stmt.buffers, *sizes])
+
+
+def buffers_read(exprs: Iterable[Expr]) -> set[str]:
+    names = set()
+    for node in postorder(exprs):
+        source = node.args[0] if node.op == "load" else node
+        if source.op == "var" and (source.shape or node.op == "load"):
+            names.add(source.name)
+    return names
+
+
+def with_fields(stmt: Stmt, names: Iterable[str], function: Callable[[Expr], Expr]) -> Stmt:
+    """Map the expressions in some of a statement's fields."""
+    changes: dict[str, Any] = {}
+    for name in names:
+        old = getattr(stmt, name)
+        changes[name] = tuple(map(function, old)) if isinstance(old, tuple) else function(old)
+    return replace(stmt, **changes) if changes else stmt
+
+
+def is_primitive(stmt: Stmt | None, *names: str) -> bool:
+    return isinstance(stmt, Primitive) and stmt.name in names
+
+
+def size_of(stmt: Stmt) -> int:
+    return sum(not isinstance(each, Block) for each in walk(stmt))
+
+
+def never_ends(body: Block) -> bool:
+    """Whether control cannot reach the end of a block."""
+    last = body.stmts[-1] if body.stmts else None
+    if isinstance(last, If):
+        return never_ends(last.then) and never_ends(last.otherwise)
+    return isinstance(last, Jump)
+
+
+def own_jumps(stmt: Stmt) -> list[Stmt]:
+    """List the `break`s and `continue`s in a statement that belong to the loop around it."""
+    if isinstance(stmt, Break | Continue):
+        return [stmt]
+    return (
+        [] if isinstance(stmt, Loop) else [j for child in stmt.children for j in own_jumps(child)]
+    )
+
+
+def touches_arrays(stmt: Stmt) -> bool:
+    exprs = (expr for each in walk(stmt) for expr in [*each.reads, *each.buffers])
+    return any(node.shape for node in postorder(exprs))

@@ -1,0 +1,141 @@
+"""Removes what nothing needs: values, buffers, stores, and control flow around nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+
+from eqsat.ir import Expr, can_fail, make, postorder
+from eqsat.ir.primitives import PRIMITIVES, Effect
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    For,
+    Free,
+    Function,
+    If,
+    Let,
+    Primitive,
+    Stmt,
+    Store,
+    block,
+    transform,
+    walk,
+)
+from eqsat.ir.views import base_of
+from eqsat.passes.aliasing import Aliases
+from eqsat.passes.rewriting import buffers_read, is_primitive, variables_used
+
+
+def without_dead_code(function: Function, aliases: Aliases) -> Function:
+    """All is taken for dead until something needs it, so values that only feed each other go."""
+    body = _without_overwritten(function.body, aliases)
+    liveness = _Liveness(aliases)
+    liveness.scan(body, None)
+    return replace(function, body=liveness.swept(body, liveness.needed()))
+
+
+def without_unused(function: Function, primitives: Collection[str]) -> Function:
+    """Remove just these primitives, where their results have no use."""
+    stmts = list(walk(function.body))
+    candidates = [stmt for stmt in stmts if is_primitive(stmt, *primitives)]
+    uses = Counter(v for stmt in stmts for v in variables_used(stmt)) if candidates else Counter()
+    unused = set()
+    for stmt in reversed(candidates):
+        if not any(uses[result] for result in stmt.binds):
+            unused.add(id(stmt))
+            uses.subtract(variables_used(stmt))
+    body = transform(function.body, lambda stmt: Block() if id(stmt) in unused else None)
+    return replace(function, body=body)
+
+
+def has_check(exprs: list[Expr]) -> bool:
+    """An arithmetic error may be optimised away, but not an IndexError."""
+    return any(node.op == "wrap_index" for node in postorder(exprs))
+
+
+class _Liveness:
+    """Numbers the statements in the order of the text, since one object may stand in two places."""
+
+    def __init__(self, aliases: Aliases) -> None:
+        self._aliases = aliases
+        self._stmts: list[tuple[Stmt, int | None]] = []  # each with the number of its parent
+        self._serving: dict[str, list[int]] = defaultdict(list)
+        self._roots: list[int] = []
+        self._swept = -1
+
+    def scan(self, body: Stmt, parent: int | None) -> None:
+        for stmt in body.children:
+            number = len(self._stmts)
+            self._stmts.append((stmt, parent))
+            served = self._served_by(stmt)
+            for name in served or ():
+                self._serving[name].append(number)
+            if served is None or has_check(stmt.reads):
+                self._roots.append(number)
+            for child in [stmt] if isinstance(stmt, Block) else stmt.children:
+                self.scan(child, number)
+
+    def _served_by(self, stmt: Stmt) -> list[str] | None:
+        """Return the variables for whose sake a statement runs, or None if it has to run anyway."""
+        if isinstance(stmt, Store | Free) or is_primitive(stmt, "assign"):
+            name = base_of([*stmt.buffers, *stmt.reads][0]).name
+            return [name] if self._aliases.is_private(name) or isinstance(stmt, Free) else None
+        if isinstance(stmt, Primitive):
+            is_pure = PRIMITIVES[stmt.name].effect in (Effect.NONE, Effect.READS_LIST)
+            return [result.name for result in stmt.results] if is_pure else None
+        if isinstance(stmt, Let | Allocate):
+            return [stmt.binds[0].name]
+        return [] if isinstance(stmt, Block | If | For) else None
+
+    def needed(self) -> set[int]:
+        needed: set[int] = set()
+        pending = list(self._roots)
+        while pending:
+            number = pending.pop()
+            if number not in needed:
+                needed.add(number)
+                stmt, parent = self._stmts[number]
+                pending += [] if parent is None else [parent]
+                for variable in variables_used(stmt):
+                    pending += self._serving.pop(variable.name, ())
+        return needed
+
+    def swept(self, body: Stmt, needed: set[int]) -> Block:
+        kept: list[Stmt] = []
+        for stmt in body.children:
+            number = self._swept = self._swept + 1
+            bodies = [
+                self.swept(b, needed)
+                for b in ([stmt] if isinstance(stmt, Block) else stmt.children)
+            ]
+            if number in needed:
+                kept.append(stmt.with_children(bodies))
+        return block(*kept)
+
+
+def _without_overwritten(body: Block, aliases: Aliases) -> Block:
+    """Drop a store if the same block stores there again before anything could see it."""
+    kept: list[Stmt] = []
+    overwritten: list[Expr] = []
+    for old in reversed(body.stmts):
+        bodies = (_without_overwritten(getattr(old, name), aliases) for name in old.BODIES)
+        stmt = old if isinstance(old, Block) else old.with_children(bodies)
+        if isinstance(stmt, Store) and stmt.combine is None and not buffers_read(stmt.indices):
+            element = make("load", [stmt.buffer, *stmt.indices])
+            if element in overwritten and not has_check(stmt.reads):
+                continue
+            overwritten.append(element)
+        elif not isinstance(stmt, Let | Allocate):
+            overwritten = []
+        kept.append(stmt)
+        if overwritten:
+            overwritten = [each for each in overwritten if not _may_see(stmt, each, aliases)]
+    return Block(tuple(reversed(kept)))
+
+
+def _may_see(stmt: Stmt, element: Expr, aliases: Aliases) -> bool:
+    """A statement that raises shows the caller all that it has been lent."""
+    name = element.args[0].name
+    may_raise = any(can_fail(node) and node.op != "load" for node in postorder(stmt.reads))
+    reads_it = any(aliases.may_overlap(name, other) for other in buffers_read(stmt.reads))
+    return reads_it or (may_raise and not aliases.is_private(name))

@@ -1,0 +1,161 @@
+"""Simplifies the expressions of statements, under what is known where they stand."""
+
+from functools import lru_cache
+
+from eqsat.errors import Error
+from eqsat.ir import DType, Expr, const, fold, make, postorder, var
+from eqsat.ir.operators import COMPARISONS
+from eqsat.ir.views import VIEW_OPERATORS, element_of, is_view
+from eqsat.loops.indices import Ranges
+from eqsat.passes.rewriting import rebuilt
+from eqsat.passes.simplify.knowledge import Knowledge
+
+ZERO, ONE = const(0), const(1)
+TRUE, FALSE = const(True), const(False)
+
+_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
+_DIVISIONS = ("floordiv", "mod", "trunc_div", "trunc_mod")
+_LARGEST_SATURATED = 200
+
+
+def negation(condition: Expr) -> Expr:
+    if condition.op == "not":
+        return condition.args[0]
+    if condition.op in _OPPOSITES and not condition.args[0].dtype.is_float:
+        return make(_OPPOSITES[condition.op], condition.args)
+    return const(not condition.value) if condition.op == "const" else make("not", [condition])
+
+
+def improved(node: Expr, knowledge: Knowledge) -> Expr:
+    """Simplify one operator whose operands are simple already."""
+    op, args = node.op, node.args
+    if op in ("cast", "float") and args[0].dtype is node.dtype:
+        return args[0]
+    if op == "wrap_index" and not node.shape:
+        return _without_check(node, knowledge)
+    if op == "load" and args[0].op in VIEW_OPERATORS and is_view(args[0]) and not node.shape:
+        buffer, indices = element_of(args[0], args[1:])
+        return make("load", [buffer, *(tidied(index, knowledge) for index in indices)])
+    if node.shape or op == "load":
+        return node
+    if all(arg.op == "const" for arg in args):
+        constant = fold(node)
+        return node if constant is None else constant
+    if op in ("and", "or", "not", "where"):
+        return _logical(node, knowledge)
+    if op in COMPARISONS and not args[0].dtype.is_float:
+        decision = knowledge.decide(node)
+        return node if decision is None else const(decision)
+    if op in ("cast", "narrow"):
+        return _conversion(node, knowledge)
+    return _arithmetic(node, knowledge) if node.dtype is DType.INDEX else node
+
+
+def _without_check(node: Expr, knowledge: Knowledge) -> Expr:
+    index, size = node.args
+    if knowledge.at_most(ZERO, index):
+        return index if knowledge.decide(make("lt", [index, size])) else node
+    from_end = improved(make("add", [size, index]), knowledge)
+    is_inside = knowledge.at_most(index, const(-1)) and knowledge.at_most(ZERO, from_end)
+    return from_end if is_inside else node
+
+
+def _logical(node: Expr, knowledge: Knowledge) -> Expr:
+    test, *rest = node.args
+    if node.op == "not":
+        return negation(test)
+    if node.op == "where":
+        if test.op == "const" or rest[0] is rest[1]:
+            return rest[0] if rest[0] is rest[1] or test.value else rest[1]
+        return test if rest == [TRUE, FALSE] else node
+    neutral = const(node.op == "and")
+    if test.op == "const":
+        return rest[0] if test is neutral else test
+    if rest[0].op == "const" or rest[0] is test:
+        return test if rest[0] is neutral or rest[0] is test else rest[0]
+    return node
+
+
+def _conversion(node: Expr, knowledge: Knowledge) -> Expr:
+    """Skip a step through a type that holds the value exactly."""
+    (source,) = node.args
+    if source.op not in ("cast", "narrow", "float"):
+        return node
+    (inner,) = source.args
+    widens = source.dtype.is_float and inner.dtype.is_float and source.dtype.bits > inner.dtype.bits
+    both_64 = {source.dtype, inner.dtype} == {DType.INDEX, DType.INT64}
+    is_exact = widens or (both_64 and node.op == "cast" and node.dtype is not DType.INDEX)
+    if inner.dtype is node.dtype and (is_exact or (both_64 and source.op == "narrow")):
+        return inner
+    return make("cast", [inner], node.attrs) if widens else node
+
+
+def _arithmetic(node: Expr, knowledge: Knowledge) -> Expr:
+    left, right = node.args[0], node.args[-1]
+    if (node.op in ("add", "sub") and right is ZERO) or (
+        node.op in ("mul", "floordiv") and right is ONE
+    ):
+        return left
+    if (node.op, left) in (("add", ZERO), ("mul", ONE)):
+        return right
+    if node.op in ("min", "max"):
+        for low, high in ((left, right), (right, left)):
+            if knowledge.at_most(low, high):
+                return low if node.op == "min" else high
+    return left if node.op == "abs" and knowledge.at_most(ZERO, left) else node
+
+
+def _count(expr: Expr) -> int:
+    return sum(8 if node.op in _DIVISIONS else 1 for node in postorder([expr]) if node.args)
+
+
+def tidied(index: Expr, knowledge: Knowledge) -> Expr:
+    """Return the cheapest form of an index that can overflow only where the given one does."""
+    nodes = postorder([index])
+    if len(nodes) < 3 or len(nodes) > _LARGEST_SATURATED or not Ranges.knows(index):
+        return index
+    best = _accepted(_normal_form(index), index, knowledge)
+    divisions = sum(node.op in _DIVISIONS for node in postorder([best]))
+    extremes = sum(node.op in ("min", "max") for node in postorder([best]))
+    if divisions + extremes > 2 or divisions > 1 or (divisions and knowledge.is_safe(best)):
+        cheapest = _saturated(knowledge.meaning(best), knowledge.conditions, False)
+        best = _accepted(rebuilt(cheapest, knowledge.originals), best, knowledge)
+    return best
+
+
+def _accepted(candidate: Expr, original: Expr, knowledge: Knowledge) -> Expr:
+    is_better = _count(candidate) < _count(original)
+    return candidate if is_better and knowledge.is_safe(candidate) else original
+
+
+@lru_cache(maxsize=512)
+def _normal_form(index: Expr) -> Expr:
+    return Ranges({}).simplify(index)
+
+
+@lru_cache(maxsize=512)
+def _saturated(expr: Expr, conditions: tuple[Expr, ...], fastmath: bool) -> Expr:
+    from eqsat.egraph import LIGHT_BUDGET, simplify_terms
+
+    names = expr.vars.keys()
+    relevant = [condition for condition in conditions if names & condition.vars.keys()]
+    try:
+        return simplify_terms(
+            [expr], assume=relevant, fastmath=fastmath, budget=LIGHT_BUDGET
+        ).results[0]
+    except Error:  # the conditions contradict each other, so this is never computed
+        return expr
+
+
+def with_real_algebra(value: Expr) -> Expr:
+    """Simplify float arithmetic as that of real numbers. All else in it is left as it is."""
+    if not value.dtype.is_float or value.shape or not 0 < _count(value) <= _LARGEST_SATURATED:
+        return value
+
+    def is_leaf(node: Expr) -> bool:
+        return node.op == "load" or not all(a.dtype.is_float and not a.shape for a in node.args)
+
+    leaves = [node for node in postorder([value], stop=is_leaf) if node.args and is_leaf(node)]
+    unknowns = {leaf: var(f"operand__{k}__", leaf.dtype) for k, leaf in enumerate(leaves)}
+    cheapest = _saturated(value.substitute(unknowns), (), True)
+    return rebuilt(cheapest, {unknown: leaf for leaf, unknown in unknowns.items()})

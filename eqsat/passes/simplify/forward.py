@@ -1,0 +1,299 @@
+"""One walk forward through a function, which carries values and facts to where they are used."""
+
+from dataclasses import replace
+
+from eqsat.errors import OutOfRangeError, ShapeError
+from eqsat.ir import DType, Expr, make, postorder, var, variables
+from eqsat.ir.statements import (
+    Block,
+    Break,
+    Call,
+    Continue,
+    For,
+    Function,
+    If,
+    IndirectCall,
+    Let,
+    LoopKind,
+    Primitive,
+    Raise,
+    Stmt,
+    Store,
+    While,
+)
+from eqsat.ir.views import element_of
+from eqsat.passes.aliasing import Aliases, writes_of
+from eqsat.passes.naming import UniqueNames, copy_of, same_but_for_names
+from eqsat.passes.rewriting import (
+    Jump,
+    buffers_read,
+    never_ends,
+    own_jumps,
+    rebuilt,
+    touches_arrays,
+    with_fields,
+)
+from eqsat.passes.simplify.expressions import ZERO, improved, negation, tidied, with_real_algebra
+from eqsat.passes.simplify.knowledge import LARGEST_SIZE, Knowledge
+from eqsat.passes.simplify.objects import Objects
+from eqsat.passes.simplify.state import State
+
+# A safe index of up to this many nodes replaces its name, so that subscripts show their form.
+_MOST_FORWARDED = 12
+
+
+class Forward:
+    """With `peels`, a `while` that is seen to end within that many iterations is unrolled."""
+
+    def __init__(
+        self,
+        function: Function,
+        aliases: Aliases,
+        *,
+        fastmath: bool = False,
+        keep_loops: bool = False,
+        peels: int = 0,
+    ) -> None:
+        self._function, self._aliases = function, aliases
+        self._fastmath, self._keep_loops, self._peels = fastmath, keep_loops, peels
+        self._names = UniqueNames.of(function)
+        self._values: dict[Expr, Expr] = {}
+        self._objects = Objects(self._values, aliases)
+        self._state = State(Knowledge())
+        self._out: list[Stmt] = []
+        self.has_peeled = False
+
+    def run(self) -> Function:
+        params = self._function.params
+        for variable in variables(params).values():
+            self._state.knowledge.declare(
+                variable, None, None if variable in params else LARGEST_SIZE
+            )
+        return replace(self._function, body=self._scope(self._function.body, self._state)[0])
+
+    def _scope(self, body: Block, state: State) -> tuple[Block, State]:
+        outer = self._out, self._state
+        self._out, self._state = [], state
+        self._run(body)
+        result = Block(tuple(self._out)), self._state
+        self._out, self._state = outer
+        return result
+
+    def _run(self, body: Block) -> None:
+        for stmt in body.stmts:
+            if (
+                self._out
+                and isinstance(self._out[-1], Jump | If)
+                and never_ends(Block((self._out[-1],)))
+            ):
+                return
+            try:
+                self._statement(stmt)
+            except ShapeError as error:  # with these sizes, a check before it always raises
+                self._out.append(Raise(ValueError, str(error)))
+
+    def _improved(self, node: Expr) -> Expr:
+        state = self._state
+        recalled = state.recall(node)
+        return state.recall(improved(node, state.knowledge)) if recalled is node else recalled
+
+    def _expr(self, expr: Expr) -> Expr:
+        new = rebuilt(expr, self._values, self._improved)
+        if new.dtype is DType.BOOL:
+            return self._state.recall(new)
+        if new.dtype is DType.INDEX and new.args and not new.shape:
+            return tidied(new, self._state.knowledge)
+        return with_real_algebra(new) if self._fastmath and new.args else new
+
+    def _bind(self, old: Expr, high: int | None = None) -> Expr:
+        self._values.pop(old, None)
+        new = self._values[old] = rebuilt(old, self._values, self._improved)
+        self._state.knowledge.declare(new, None, high)
+        return new
+
+    def _statement(self, stmt: Stmt) -> None:
+        match stmt:
+            case Block():
+                self._run(stmt)
+            case Let(variable, value):
+                self._let(variable, self._expr(value))
+            case Store():
+                self._store(stmt)
+            case If():
+                self._if(stmt)
+            case For():
+                self._for(stmt)
+            case While():
+                self._while(stmt)
+            case Primitive():
+                self._primitive(stmt.with_exprs(self._expr))
+            case _:
+                new = with_fields(stmt, stmt.READS + stmt.BUFFERS, self._expr)
+                new = with_fields(_made_direct(new), stmt.BINDS, self._bind)
+                self._state.forget(writes_of(new), self._aliases)
+                self._out.append(new)
+
+    def _let(self, old: Expr, value: Expr) -> None:
+        knowledge = self._state.knowledge
+        is_small = len(postorder([value])) <= _MOST_FORWARDED
+        if not value.shape and (not value.args or (is_small and knowledge.is_safe(value))):
+            self._values[old] = value
+            return
+        variable = self._bind(old)
+        self._out.append(Let(variable, value))
+        if value.op == "wrap_index" and not value.shape:
+            self._after_check(old, variable, *value.args)
+        else:
+            knowledge.define(variable, value)
+        if not value.shape:
+            self._state.remember(value, self._values[old])
+
+    def _after_check(self, old: Expr, position: Expr, index: Expr, size: Expr) -> None:
+        state = self._state
+        if index.op == size.op == "const":
+            message = f"index {index.value} is out of range for an axis of size {size.value}"
+            self._out[-1] = Raise(OutOfRangeError, message)
+            return
+        if state.knowledge.at_most(ZERO, index) and state.knowledge.is_safe(index):
+            position = self._values[old] = index  # the check stays, and the subscript is plain
+        else:
+            most = state.knowledge.bounds(size)[1]
+            state.knowledge.declare(position, 0, LARGEST_SIZE if most is None else most - 1)
+        if position is index or size.op != "const":
+            state.knowledge = state.knowledge.assuming(make("lt", [position, size]))
+
+    def _store(self, old: Store) -> None:
+        state = self._state
+        buffer, indices = element_of(self._expr(old.buffer), [*map(self._expr, old.indices)])
+        indices, value = tuple(tidied(i, state.knowledge) for i in indices), self._expr(old.value)
+        element = make("load", [buffer, *indices])
+        if old.combine is None and value in (element, state.recall(element)):
+            return
+        store = replace(old, buffer=buffer, indices=indices, value=value)
+        is_simple = not value.args or (not indices and state.knowledge.is_safe(value))
+        if not is_simple and not indices and old.combine is None:
+            name = var(self._names.fresh(buffer.name), value.dtype)
+            self._let(name, value)
+            store, is_simple = replace(store, value=self._values[name]), True
+        state.forget(writes_of(store), self._aliases)
+        if is_simple and old.combine is None and not element.shape and not buffers_read(indices):
+            state.remember(element, store.value)
+        self._out.append(store)
+
+    def _primitive(self, stmt: Primitive) -> None:
+        known = self._objects.known_result(stmt, self._state)
+        if known is not None:
+            self._let(stmt.results[0], known)
+        elif stmt.name != "array_open" or not self._objects.open(stmt):
+            is_size = stmt.name in ("list_len", "array_open")
+            results = tuple(self._bind(each) for each in stmt.results)
+            for size in results if is_size else ():
+                self._state.knowledge.declare(size, 0, LARGEST_SIZE)
+            self._out.append(new := replace(stmt, results=results))
+            self._objects.note(new, self._state)
+
+    def _branch(self, body: Block, condition: Expr) -> tuple[Block, State]:
+        state = self._state.copy()
+        state.assume(condition)
+        return self._scope(body, state)
+
+    def _if(self, old: If) -> None:
+        condition = self._expr(old.condition)
+        is_open = condition.op in ("var", "and", "or", "not")
+        decision = (
+            self._state.knowledge.decide(condition) if is_open or not condition.args else None
+        )
+        if decision is not None:
+            self._run(old.then if decision else old.otherwise)
+            return
+        then, after_then = self._branch(old.then, condition)
+        otherwise, after_otherwise = self._branch(old.otherwise, negation(condition))
+        if not _has_check(condition) and same_but_for_names(then, otherwise):
+            self._out += then.stmts
+            self._state.forget(writes_of(then), self._aliases)
+        elif never_ends(then):
+            self._out += [If(condition, then), *otherwise.stmts]
+            self._state = after_otherwise
+        elif never_ends(otherwise):
+            self._out += [If(negation(condition), otherwise), *then.stmts]
+            self._state = after_then
+        else:
+            self._out.append(If(condition, then, otherwise))
+            self._state.keep_shared(after_then, after_otherwise)
+
+    def _for(self, old: For) -> None:
+        start, stop, knowledge = self._expr(old.start), self._expr(old.stop), self._state.knowledge
+        if not (self._keep_loops and touches_arrays(old.body)):
+            if knowledge.at_most(stop, start):
+                return
+            runs_once = knowledge.decide(make("eq", [stop, start + 1])) and knowledge.is_safe(start)
+            if runs_once and _is_removable(old):
+                self._values[old.var] = start
+                self._run(old.body)
+                return
+        counter = self._values[old.var] = old.var
+        low, high = knowledge.bounds(start)[0], knowledge.bounds(stop)[1]
+        knowledge.declare(
+            counter, low, min(high or 0, 2**63 - 1) - 1 if high is not None else 2**63 - 2
+        )
+        self._state.forget(writes_of(old.body), self._aliases)
+        inside = self._state.copy()
+        ends = [(start, make("le", [start, counter])), (stop, make("lt", [counter, stop]))]
+        inside.knowledge = knowledge.assuming(*(fact for end, fact in ends if end.op != "const"))
+        body = self._scope(old.body, inside)[0]
+        self._out.append(replace(old, start=start, stop=stop, body=_without_last_continue(body)))
+
+    def _while(self, old: While) -> None:
+        if self._peels and not touches_arrays(old) and self._peeled(old):
+            return
+        self._state.forget(writes_of(old.body), self._aliases)
+        body = _without_last_continue(self._scope(old.body, self._state.copy())[0])
+        jumps = own_jumps(body)
+        if len(jumps) == 1 and isinstance(body.stmts[-1], Break):
+            self._out += body.stmts[:-1]
+        else:
+            self._out.append(While(body))
+
+    def _peeled(self, loop: While) -> bool:
+        """Run the body on what is known, for as long as that decides whether the loop goes on."""
+        stmts: list[Stmt] = []
+        state = self._state.copy()
+        for _ in range(self._peels + 1):
+            copy = copy_of(loop.body, self._names)
+            body, state = self._scope(copy, state)
+            body = _without_last_continue(body)
+            ends = never_ends(body)
+            body = Block(body.stmts[:-1]) if ends and isinstance(body.stmts[-1], Break) else body
+            if own_jumps(body):
+                return False
+            stmts += body.stmts
+            if ends:
+                self._out += stmts
+                self._state, self.has_peeled = state, True
+                return True
+        return False
+
+
+def _made_direct(stmt: Stmt) -> Stmt:
+    if isinstance(stmt, IndirectCall) and stmt.selector.op == "const":
+        if callee := dict(stmt.callees).get(stmt.selector.value):
+            return Call(callee, stmt.args, stmt.results)
+    return stmt
+
+
+def _is_removable(loop: For) -> bool:
+    """A loop that is bound to an axis of the machine means something even if it runs once."""
+    is_bound = bool(getattr(loop, "axis", None))
+    return not is_bound and not own_jumps(loop.body) and not _has_barrier(loop)
+
+
+def _has_barrier(loop: For) -> bool:
+    return loop.kind is LoopKind.PARALLEL and writes_of(loop.body).anything
+
+
+def _has_check(expr: Expr) -> bool:
+    return any(node.op == "wrap_index" for node in postorder([expr]))
+
+
+def _without_last_continue(body: Block) -> Block:
+    return Block(body.stmts[:-1]) if body.stmts and isinstance(body.stmts[-1], Continue) else body

@@ -1,0 +1,87 @@
+"""Moves code: invariants and conditions out of loops, and neighbouring `if`s into one."""
+
+from dataclasses import replace
+
+from eqsat.ir import DType, Expr, can_fail, make, postorder
+from eqsat.ir.statements import Block, For, Function, If, Let, Stmt, While, block, transform, walk
+from eqsat.passes.aliasing import Aliases, Writes, writes_of
+from eqsat.passes.rewriting import Loop, buffers_read, variables_in
+from eqsat.passes.simplify.expressions import negation
+
+
+def with_code_moved(function: Function, aliases: Aliases, *, keep_loops: bool) -> Function:
+    def moved(stmt: Stmt) -> Stmt | None:
+        if isinstance(stmt, Block):
+            return _with_ifs_fused(stmt, aliases)
+        if isinstance(stmt, If) and not stmt.then.stmts and stmt.otherwise.stmts:
+            return If(negation(stmt.condition), stmt.otherwise)
+        return _Hoister(stmt, aliases).run() if isinstance(stmt, Loop) and not keep_loops else None
+
+    return replace(function, body=transform(function.body, moved))
+
+
+def _with_ifs_fused(body: Block, aliases: Aliases) -> Block | None:
+    stmts: list[Stmt] = []
+    for stmt in body.stmts:
+        last = stmts[-1] if stmts else None
+        if (
+            isinstance(stmt, If)
+            and isinstance(last, If)
+            and stmt.condition is last.condition
+            and not aliases.changes(writes_of(last), buffers_read([stmt.condition]))
+        ):
+            arms = block(last.then, stmt.then), block(last.otherwise, stmt.otherwise)
+            stmts[-1] = If(stmt.condition, *arms)
+        else:
+            stmts.append(stmt)
+    return Block(tuple(stmts)) if len(stmts) < len(body.stmts) else None
+
+
+def _is_harmless(expr: Expr) -> bool:
+    """Whether computing it where it was not is safe. Arithmetic on indices may overflow."""
+    return not any(
+        can_fail(node) or node.shape or (node.args and node.dtype is DType.INDEX)
+        for node in postorder([expr])
+    )
+
+
+class _Hoister:
+    def __init__(self, loop: For | While, aliases: Aliases) -> None:
+        self._loop, self._aliases = loop, aliases
+        self._inside = {variable for stmt in walk(loop) for variable in stmt.binds}
+        self._writes: Writes | None = None
+        is_counted = isinstance(loop, For) and loop.start.op == loop.stop.op == "const"
+        self._runs = isinstance(loop, While) or (is_counted and loop.start.value < loop.stop.value)
+
+    def run(self) -> Stmt | None:
+        hoisted: list[Stmt] = []
+        kept: list[Stmt] = []
+        is_reached = self._runs  # whether the first iteration gets here with nothing done
+        for stmt in self._loop.body.stmts:
+            if isinstance(stmt, Let) and (is_reached or _is_harmless(stmt.value)):
+                if stmt.var.bounds == (None, None) or is_reached:
+                    if self._is_invariant(stmt.value):
+                        hoisted.append(stmt)
+                        self._inside.discard(stmt.var)
+                        continue
+            is_reached &= isinstance(stmt, Let) and _is_harmless(stmt.value)
+            kept.append(stmt)
+        loop = replace(self._loop, body=Block(tuple(kept))) if hoisted else self._loop
+        result = self._unswitched(loop)
+        return None if result is self._loop else block(*hoisted, result)
+
+    def _is_invariant(self, expr: Expr) -> bool:
+        if not self._inside.isdisjoint(variables_in([expr])):
+            return False
+        self._writes = self._writes or writes_of(self._loop)
+        return not self._aliases.changes(self._writes, buffers_read([expr]))
+
+    def _unswitched(self, loop: For | While) -> Stmt:
+        match loop:
+            case For(body=Block((If(condition, then, Block(())),))) if self._is_invariant(
+                condition
+            ):
+                if not (self._runs or _is_harmless(condition)):
+                    condition = make("and", [make("lt", [loop.start, loop.stop]), condition])
+                return If(condition, Block((replace(loop, body=then),)))
+        return loop

@@ -1,0 +1,82 @@
+"""Puts a value that is used once where it is used. That fuses tensors, and reads like the source."""
+
+from collections import Counter
+from dataclasses import replace
+
+from eqsat.ir import Expr, postorder
+from eqsat.ir.objects import is_object
+from eqsat.ir.statements import Allocate, Block, Function, If, Let, Return, Stmt, Store, walk
+from eqsat.passes.aliasing import Aliases, writes_of
+from eqsat.passes.rewriting import buffers_read, is_primitive, rebuilt, variables_used
+from eqsat.passes.simplify.dead_code import has_check
+
+_LARGEST = 400
+
+
+def with_single_uses_inlined(function: Function, aliases: Aliases) -> Function:
+    users = Counter(v for stmt in walk(function.body) for v in dict.fromkeys(variables_used(stmt)))
+    return replace(function, body=_inlined(function.body, users, aliases))
+
+
+def _inlined(body: Block, users: Counter[Expr], aliases: Aliases) -> Block:
+    out: list[Stmt | None] = []
+    waiting: dict[Expr, tuple[int, Expr]] = {}  # each with its position in `out`, and its value
+    for old in body.stmts:
+        stmt = (
+            old.with_children(_inlined(getattr(old, n), users, aliases) for n in old.BODIES)
+            if old.BODIES
+            else old
+        )
+        if waiting:
+            values = {each: waiting.pop(each) for each in _open_places(stmt, waiting)}
+            for position, _ in values.values():
+                out[position] = None
+            inlined = {each: value for each, (_, value) in values.items()}
+            stmt = stmt.with_exprs(lambda expr: rebuilt(expr, inlined)) if inlined else stmt  # noqa: B023
+        if waiting and not isinstance(stmt, Let | Allocate):
+            writes, is_plain = (
+                writes_of(stmt),
+                isinstance(stmt, Store) or is_primitive(stmt, "assign"),
+            )
+            waiting = {
+                each: entry
+                for each, entry in waiting.items()
+                if is_plain and not aliases.changes(writes, buffers_read([entry[1]]))
+            }
+        if isinstance(stmt, Let) and users[stmt.var] == 1 and _can_move(stmt.value):
+            waiting[stmt.var] = len(out), stmt.value
+        out.append(stmt)
+    return Block(tuple(stmt for stmt in out if stmt is not None))
+
+
+def _can_move(value: Expr) -> bool:
+    return not is_object(value) and not has_check([value]) and len(postorder([value])) < _LARGEST
+
+
+def _open_places(stmt: Stmt, waiting: dict[Expr, tuple[int, Expr]]) -> list[Expr]:
+    """List the waiting variables that a statement uses just where any expression may stand.
+
+    That is not in a subscript or a size, which go unchecked, nor where evaluation is lazy.
+    """
+    match stmt:
+        case Let(_, value) | Store(_, _, value) | If(value):
+            roots = [value]
+        case Return(values):
+            roots = [value for value in values if not value.shape]
+        case _:
+            roots = stmt.reads[1:] if is_primitive(stmt, "assign") else []
+    nodes = postorder(roots)
+    found = [node for node in nodes if node in waiting]
+    if not found:
+        return []
+    closed = [*stmt.buffers, *(read for read in stmt.reads if not any(read is r for r in roots))]
+    closed += stmt.indices if isinstance(stmt, Store) else ()
+    for node in nodes:
+        if node.op == "load" and not node.shape:
+            closed += node.args
+        elif node.op in ("where", "and", "or") and not node.shape:
+            closed += node.args[1:]
+    blocked = {*postorder(closed)}
+    if any(node.shape for node in [*nodes, *stmt.binds, *closed]):
+        blocked.update(each for each in found if not each.shape)
+    return [each for each in found if each not in blocked]

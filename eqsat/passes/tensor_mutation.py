@@ -1,0 +1,85 @@
+"""The pass `remove-tensor-mutation`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from eqsat.ir import Expr, make
+from eqsat.ir.statements import Allocate, Block, Function, Let, Primitive, Stmt, walk
+from eqsat.ir.views import base_of
+from eqsat.passes.aliasing import writes_of
+from eqsat.passes.manager import Context
+from eqsat.passes.naming import UniqueNames
+from eqsat.passes.registry import register_pass
+from eqsat.passes.rewriting import is_primitive, rebuilt, variables_in, variables_used
+
+
+@register_pass("remove-tensor-mutation")
+def remove_tensor_mutation(function: Function, context: Context) -> Function:
+    """Turn whole-array writes to a new array that has no alias into values, which then fuse."""
+    if not any(is_primitive(stmt, "assign") for stmt in walk(function.body)):
+        return function
+    remover = _Remover(UniqueNames.of(function))
+    return replace(function, body=remover.block(function.body))
+
+
+class _Remover:
+    def __init__(self, names: UniqueNames) -> None:
+        self._names = names
+
+    def block(self, body: Block) -> Block:
+        stmts = [
+            self.block(stmt)
+            if isinstance(stmt, Block)
+            else stmt.with_children(self.block(getattr(stmt, name)) for name in stmt.BODIES)
+            for stmt in body.stmts
+        ]
+        for allocation in [s for s in stmts if isinstance(s, Allocate) and s.buffer.shape]:
+            start = stmts.index(allocation)
+            stmts[start:] = self._as_values(allocation.buffer, stmts[start + 1 :]) or stmts[start:]
+        return Block(tuple(stmts))
+
+    def _as_values(self, buffer: Expr, stmts: Sequence[Stmt]) -> list[Stmt] | None:
+        """Rewrite the statements after an allocation, up to the first that needs the memory."""
+        out: list[Stmt] = []
+        current: Expr | None = None
+        removed = 0
+        for position, stmt in enumerate(stmts):
+            if not any(buffer in variables_used(each) for each in walk(stmt)):
+                out.append(stmt)
+            elif (value := _new_value(buffer, stmt, current)) is not None:
+                current, removed = self._names.like(buffer), removed + 1
+                out.append(Let(current, value))
+            elif current is not None and self._only_reads(buffer, stmt):
+                out.append(_reading(stmt, {buffer: current}))
+            elif current is not None and removed > 1:
+                filled = Primitive("assign", (buffer, current))
+                return [*out, Allocate(buffer), filled, *stmts[position:]]
+            else:
+                return None
+        return out
+
+    def _only_reads(self, buffer: Expr, root: Stmt) -> bool:
+        others = (s for s in walk(root) if not isinstance(s, Let) and not is_primitive(s, "assign"))
+        is_handed_on = any(base_of(read) is buffer for stmt in others for read in stmt.reads)
+        return not (is_handed_on or buffer.name in writes_of(root).buffers)
+
+
+def _new_value(buffer: Expr, stmt: Stmt, current: Expr | None) -> Expr | None:
+    """Return all that a buffer holds after a statement, if that is a write that can be a value."""
+    if not is_primitive(stmt, "assign"):
+        return None
+    target, written = stmt.reads
+    if current is None and (target is not buffer or buffer in variables_in([written])):
+        return None
+    written = written if current is None else rebuilt(written, {buffer: current})
+    value = make("broadcast_to", [written], (target.shape,))
+    if target is buffer:
+        return value
+    if current is not None and target.op == "slice" and target.args[0] is buffer:
+        return make("update_slice", [current, value], target.attrs[:2])
+    return None
+
+
+def _reading(stmt: Stmt, values: dict[Expr, Expr]) -> Stmt:
+    new = stmt.with_exprs(lambda expr: rebuilt(expr, values))
+    return new.with_children(_reading(child, values) for child in new.children)

@@ -1,0 +1,89 @@
+"""The pass `unroll`."""
+
+from dataclasses import replace
+
+from eqsat.ir import DType, const, make, var
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    Break,
+    For,
+    Function,
+    If,
+    LoopKind,
+    Primitive,
+    Stmt,
+    Store,
+    While,
+    block,
+    transform,
+    walk,
+)
+from eqsat.passes.aliasing import Aliases
+from eqsat.passes.jumps import without_own_jumps
+from eqsat.passes.manager import Context
+from eqsat.passes.naming import UniqueNames, copy_of
+from eqsat.passes.registry import register_pass
+from eqsat.passes.rewriting import Loop, own_jumps, size_of, touches_arrays
+from eqsat.passes.simplify.forward import Forward
+
+
+@register_pass("unroll")
+def unroll(
+    function: Function,
+    context: Context,
+    *,
+    max_trips: int = 32,
+    max_array_trips: int = 4,
+    max_size: int = 600,
+    keep_loops: bool = False,
+) -> Function:
+    """Replace short loops with a known number of iterations by copies of their bodies."""
+    names = UniqueNames.of(function)
+
+    def most_trips(loop: For) -> int:
+        """Unrolling is what melts lists. A loop over arrays gains only if it is short and inner."""
+        if _uses_lists(loop) or not touches_arrays(loop.body):
+            return max_trips
+        is_innermost = not any(isinstance(stmt, Loop) for stmt in walk(loop.body))
+        return max_array_trips if is_innermost and not keep_loops else -1
+
+    def unrolled(loop: Stmt) -> Stmt | None:
+        if not isinstance(loop, For) or (trips := trip_count(loop)) is None:
+            return None
+        is_wanted = loop.kind is LoopKind.SERIAL and trips <= most_trips(loop)
+        fits = trips * size_of(loop.body) <= max_size
+        return (
+            copies_of(loop, names)
+            if fits and (is_wanted or loop.kind is LoopKind.UNROLLED)
+            else None
+        )
+
+    if any(isinstance(s, While) and not touches_arrays(s) for s in walk(function.body)):
+        forward = Forward(function, context.analysis(Aliases), keep_loops=True, peels=max_trips)
+        peeled = forward.run()
+        if forward.has_peeled:
+            function, names = peeled, UniqueNames.of(peeled)
+    return replace(function, body=transform(function.body, unrolled))
+
+
+def trip_count(loop: For) -> int | None:
+    is_known = loop.start.op == loop.stop.op == "const"
+    return max(int(loop.stop.value - loop.start.value), 0) if is_known else None
+
+
+def _uses_lists(loop: For) -> bool:
+    return any(isinstance(s, Primitive) and s.name.startswith("list_") for s in walk(loop.body))
+
+
+def copies_of(loop: For, names: UniqueNames) -> Block:
+    """Unroll a loop whose ends are constants."""
+    counts = [{loop.var: const(k)} for k in range(loop.start.value, loop.stop.value)]
+    if not any(isinstance(jump, Break) for jump in own_jumps(loop.body)):
+        body = without_own_jumps(loop.body, lambda _: [], names)
+        return block(*(copy_of(body, names, count) for count in counts))
+    flag = var(names.fresh("running"), DType.BOOL)
+    stop = [Store(flag, (), const(False))]
+    body = without_own_jumps(loop.body, lambda j: stop if isinstance(j, Break) else [], names)
+    copies = (If(make("load", [flag]), copy_of(body, names, count)) for count in counts)
+    return block(Allocate(flag), Store(flag, (), const(True)), *copies)
