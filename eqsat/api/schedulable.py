@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from eqsat.api.compile import Kernel
 from eqsat.api.jit import Jitted
+from eqsat.api.script import Script
 from eqsat.errors import ArgumentError
 from eqsat.ir.program_parser import parse_module
 from eqsat.ir.statements import Function, Module
+from eqsat.passes.lowering.objects import needs_words
 
 if TYPE_CHECKING:
     from eqsat.llvm import NativeKernel
@@ -56,20 +58,43 @@ class Schedulable:
         from eqsat.llvm import cached, compile_module
 
         module, fastmath = self.around(entry), self.fastmath
+        if not self.is_lowered and needs_words(module):
+            native, call = _with_lists(self.around(replace(entry, packing=None)), fastmath)
+            return ScheduledKernel(native, self.wrap(call), module)
         native = cached(
             ("schedule", module, fastmath), lambda: compile_module(module, fastmath=fastmath)
         )
         return ScheduledKernel(native, self.wrap(native), module)
 
 
+def _with_lists(module: Module, fastmath: bool) -> tuple[NativeKernel, Callable[..., Any]]:
+    from eqsat.llvm.scripted import ScriptKernel
+
+    kernel = ScriptKernel(module, disjoint=True, fastmath=fastmath, is_scheduled=True)
+
+    def call(*arguments: Any) -> Any:
+        result = kernel.entry(*arguments)
+        if result is NotImplemented:
+            raise ArgumentError("the arrays overlap, or are not laid out as they were scheduled")
+        return result
+
+    return kernel.native, call
+
+
 def schedulable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Schedulable:
+    if isinstance(function, Script):
+        module, fastmath, wrap = function.plain(*args, **kwargs)
+        return Schedulable(module, fastmath, False, wrap)
     if isinstance(function, Jitted):
-        kernel, wrap = function.specialize(args, kwargs)
-        return Schedulable(Module((kernel.plain,)), function.fastmath, True, wrap)
+        kernel, call = function.specialize(args, kwargs)
+        return Schedulable(Module((kernel.plain,)), function.fastmath, True, call)
+    if not isinstance(function, Kernel | Module | str):
+        kind = type(function).__name__
+        raise ArgumentError(f"schedule takes a function from `script` or `jit`, not a {kind}")
+    if args or kwargs.keys() - {"fastmath"}:
+        raise ArgumentError("a kernel or a module declares its types, and takes only `fastmath`")
     fastmath = bool(kwargs.get("fastmath"))
     if isinstance(function, Kernel):
         return Schedulable(Module((function.plain,)), fastmath, True)
-    if isinstance(function, str | Module):
-        module = parse_module(function) if isinstance(function, str) else function
-        return Schedulable(module, fastmath, False)
-    raise ArgumentError(f"schedule takes a script or jit function, not {type(function).__name__}")
+    module = parse_module(function) if isinstance(function, str) else function
+    return Schedulable(module, fastmath, False)

@@ -1,20 +1,22 @@
 """Compiles a module that may hold lists, tuples and whole-array expressions."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from eqsat.ir.objects import is_object, type_of
-from eqsat.ir.statements import Function, Module
+from eqsat.ir.statements import For, Function, Module, walk
 from eqsat.llvm.heap import CallHeap
 from eqsat.llvm.host import host_vector_bytes
 from eqsat.llvm.kernel import NativeKernel, compile_module
+from eqsat.loops.rewriting import renamed_in, stores_in
 from eqsat.passes.aliasing import writes_of
 from eqsat.passes.lowering.independent import with_independent_loops_marked
 from eqsat.passes.lowering.objects import Lowered, MessageInHeap, needs_words, with_objects_as_words
 from eqsat.passes.lowering.tensors import with_tensors_as_loops
-from eqsat.passes.naming import with_plain_names, with_unique_names
+from eqsat.passes.naming import UniqueNames, stem_of, with_plain_names, with_unique_names
 from eqsat.passes.specialize import with_shapes_answered
 
 
@@ -25,9 +27,12 @@ class ScriptKernel:
     `entry` returns NotImplemented for arguments that it was not compiled for.
     """
 
-    def __init__(self, module: Module, *, disjoint: bool, fastmath: bool = False) -> None:
+    def __init__(
+        self, module: Module, *, disjoint: bool, fastmath: bool = False, is_scheduled: bool = False
+    ) -> None:
         self._function = module.functions[0]
-        plain = Module(tuple(_in_loops(each, disjoint, fastmath) for each in module.functions))
+        in_loops = (_in_loops(each, disjoint, fastmath) for each in module.functions)
+        plain = module if is_scheduled else Module(tuple(in_loops))
         self._lowered: Lowered | None = with_objects_as_words(plain) if needs_words(plain) else None
         self._writes_lists = any(writes_of(each.body).lists for each in module.functions)
         self.native: NativeKernel = compile_module(
@@ -92,13 +97,22 @@ def packed_result(function: Function, returned: Any) -> Any:
 
 def as_plain_loops(module: Module, fastmath: bool) -> Module:
     """Replace whole-array expressions by loops, and schedule nothing."""
-    lowered = (
-        with_tensors_as_loops(
-            with_unique_names(each), disjoint=True, fastmath=fastmath, vector_bytes=None
-        )
-        for each in module.functions
-    )
-    return with_plain_names(Module(tuple(lowered)))
+    return with_plain_names(Module(tuple(_plain(each, fastmath) for each in module.functions)))
+
+
+def _plain(function: Function, fastmath: bool) -> Function:
+    """A new loop is named after the buffer that it fills, and leaves `i` and `j` to the user."""
+    function = with_unique_names(function)
+    written = {stmt.var for stmt in walk(function.body) if isinstance(stmt, For)}
+    function = with_tensors_as_loops(function, disjoint=True, fastmath=fastmath, vector_bytes=None)
+    fresh = UniqueNames.of(function).fresh
+    names = {
+        loop.var.name: fresh(f"{stem_of(store.buffer.name)}_{stem_of(loop.var.name)}")
+        for loop in walk(function.body)
+        if isinstance(loop, For) and loop.var not in written
+        for store in stores_in(loop)[-1:]
+    }
+    return replace(function, body=renamed_in(function.body, names))
 
 
 def _in_loops(function: Function, disjoint: bool, fastmath: bool) -> Function:

@@ -1,5 +1,6 @@
 """The form that a function has between steps, and the ways into it."""
 
+from collections import Counter
 from dataclasses import replace
 
 from eqsat.errors import ScheduleError
@@ -13,6 +14,7 @@ from eqsat.ir.statements import (
     If,
     Let,
     Module,
+    Return,
     Stmt,
     Store,
     block,
@@ -25,10 +27,12 @@ from eqsat.loops.checked.tidying import tidied
 from eqsat.loops.dependence.updates import as_update
 from eqsat.loops.indices import Ranges
 from eqsat.loops.names import Names
+from eqsat.loops.rewriting import Rewriter, used_by
 from eqsat.loops.transforms.fission import with_named_ends
 
 # An index that takes more to write out keeps its name.
 MOST_INLINED_NODES = 24
+_LAZY = ("where", "and", "or")
 
 
 def prepared(function: Function) -> Function:
@@ -38,6 +42,8 @@ def prepared(function: Function) -> Function:
 
     def plainer(stmt: Stmt) -> Stmt | None:
         match stmt:
+            case Block():
+                return _with_values_in_place(stmt)
             case Free():
                 return block()
             case If():
@@ -47,6 +53,8 @@ def prepared(function: Function) -> Function:
         return None
 
     body = transform(_with_indices_written_out(function.body, {}), plainer)
+    if body.stmts[-1:] == (Return(),):
+        body = Block(body.stmts[:-1])
     return tidied(uniquely_named(replace(function, body=body)))
 
 
@@ -77,6 +85,65 @@ def _with_indices_written_out(body: Block, values: dict[Expr, Expr]) -> Block:
                 )
             )
     return block(*stmts)
+
+
+def _with_values_in_place(body: Block) -> Block:
+    """Write a value out in the one statement that uses it, if only values stand between."""
+    later: list[Stmt] = []
+    users = Counter(each for stmt in body.stmts for each in used_by(stmt))
+    for stmt in reversed(body.stmts):
+        place = _taker(stmt, later) if isinstance(stmt, Let) and users[stmt.var] == 1 else None
+        if place is None or not isinstance(stmt, Let):
+            later.insert(0, stmt)
+            continue
+        users.subtract(used_by(stmt) & used_by(later[place]))
+        later[place] = _with_value(later[place], stmt)
+    return Block(tuple(later))
+
+
+def _with_value(stmt: Stmt, let: Let) -> Stmt:
+    if _is_for_one_branch(stmt, let):
+        return stmt.with_children(
+            _with_values_in_place(block(let, body)) if let.var in used_by(body) else body
+            for body in stmt.children
+        )
+    return stmt.with_exprs(Rewriter({let.var: let.value}))
+
+
+def _is_for_one_branch(stmt: Stmt, let: Let) -> bool:
+    users = [body for body in stmt.children if let.var in used_by(body)]
+    is_branch = isinstance(stmt, If) and let.var not in postorder(stmt.reads)
+    return is_branch and len(users) == 1 and not _may_fail(let.value)
+
+
+def _may_fail(value: Expr) -> bool:
+    return any(can_fail(node) and node.op != "load" for node in postorder([value]))
+
+
+def _taker(let: Let, later: list[Stmt]) -> int | None:
+    for place, stmt in enumerate(later):
+        if let.var in used_by(stmt):
+            return place if _is_for_one_branch(stmt, let) or _may_take(stmt, let) else None
+        if not isinstance(stmt, Let):
+            break
+    return None
+
+
+def _may_take(stmt: Stmt, let: Let) -> bool:
+    is_used_inside = any(let.var in used_by(child) for child in stmt.children)
+    if not isinstance(stmt, Let | Store | If) or let.var.shape or is_used_inside:
+        return False
+    nodes = postorder(stmt.reads)
+    is_repeated = stmt.reads.count(let.var) + sum(n.args.count(let.var) for n in nodes) > 1
+    if any(node.args and node.shape for node in nodes) or (
+        is_repeated and let.value.op not in ("load", "wrap_index")
+    ):
+        return False
+    # A value that may fail must still be evaluated, whichever way the statement's conditions go.
+    certain = postorder(stmt.reads, stop=lambda node: node.op in _LAZY)
+    tests = [node.args[0] for node in certain if node.op in _LAZY]
+    certain += postorder(tests, stop=lambda node: node.op in _LAZY)
+    return not _may_fail(let.value) or let.var in certain
 
 
 def _is_short_index(value: Expr) -> bool:

@@ -106,12 +106,18 @@ class _Checks:
     def in_tiles(self, shared: bool) -> Function:
         fused = self.fusion.in_tiles(shared=shared)
         new, consumer, _ = self._analysed(fused)
-        if Allocate(self.buffer) not in self.fusion.earlier:
-            reads = [a for a in new.inside(consumer) if a.is_read and a.buffer in fused.buffers]
-            if new.exposed(reads, [consumer], depth_of(self.fusion.path) + 1):
-                cause = f"the loop may need elements of {self.buffer.name} from before its producer"
-                raise ScheduleError(f"cannot {self.action}: {cause}")
-        return self.fusion.cleaned(fused.function)
+
+        def is_self_sufficient(stmts: Sequence[Stmt]) -> bool:
+            accesses = new.inside(Block(tuple(stmts)))
+            reads = [each for each in accesses if each.is_read and each.buffer in fused.buffers]
+            return new.exposed(reads, stmts, depth_of(self.fusion.path) + 1) is None
+
+        if Allocate(self.buffer) in self.fusion.earlier or is_self_sufficient([consumer]):
+            return self.fusion.cleaned(fused.function)
+        if not is_self_sufficient(fused.copies):
+            cause = f"its producer updates what {self.buffer.name} held before"
+            raise ScheduleError(f"cannot {self.action}: {cause}")
+        return self.fusion.in_tiles(shared=shared, fill=True).function
 
     def in_place(self) -> Function:
         """The loop writes the buffer too, so each element is filled once, before its first use."""

@@ -20,6 +20,7 @@ from eqsat.loops.checked.legality import (
 from eqsat.loops.checked.naming import derived_name, label, loop_named, namesake, new_names
 from eqsat.loops.checked.privacy import with_private_temporaries
 from eqsat.loops.checked.ranges import as_factor, names_for_halves, split_into
+from eqsat.loops.checked.tidying import tidied
 from eqsat.loops.dependence.queries import Dependences
 from eqsat.loops.rewriting import (
     Path,
@@ -53,7 +54,7 @@ def _reordered(function: Function, names: list[str], fastmath: bool) -> Function
     def attempt(function: Function) -> Function:
         function = _perfected(function, old, action, fastmath)
         path, dependences = path_to_loop(function, old[0]), Dependences(function)
-        before, after = ([var(name) for name in order] for order in (old, new))
+        before, after = ([find_loop(function, n).var for n in order] for order in (old, new))
         swaps = unless_commuting(
             lambda first, second, other: [
                 is_earlier(before, list(map(other, before))),
@@ -165,7 +166,8 @@ def tile(
     for old, size, halves in zip(olds, sizes, wanted, strict=True):
         pairs.append(names_for_halves(function, old, halves))
         function = split_into(function, old, size, pairs[-1], tail)
-    return _reordered(function, [pair[half] for half in (0, 1) for pair in pairs], fastmath)
+    order = [pair[half] for half in (0, 1) for pair in pairs]
+    return _reordered(tidied(function), order, fastmath)
 
 
 def flatten(

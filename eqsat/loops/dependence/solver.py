@@ -124,6 +124,10 @@ class Solver:
                     gap = low.value.add(size).le_set(high.value)
                     cases.append(natural & low.factor.lt_set(high.factor) & gap)
                 facts.append([size.lt_set(zero), *cases])
+        for size, factor, value in products:
+            zero = self._number(0)
+            unsigned = [self._meanings[size].lt_set(zero), factor.lt_set(zero)]
+            facts.append([*unsigned, value.ge_set(zero)])
         return facts
 
     def _sample(self, points: Any, nodes: list[Expr]) -> Example:

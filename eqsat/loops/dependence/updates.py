@@ -14,7 +14,7 @@ def as_update(store: Store) -> Store | None:
         return store
     element = make("load", [store.buffer, *store.indices])
     value = _with_extreme(store.value, element)
-    combiner = "add" if value.op == "sub" else value.op
+    combiner = "add" if value.op in ("sub", "fma") else value.op
     if combiner not in COMBINERS:
         return None
     term = _without(element, value, combiner)
@@ -43,13 +43,15 @@ def _without(element: Expr, value: Expr, combiner: str) -> Expr | None:
     """Take one operand out of a chain such as `element + a - b`, and return the rest."""
     links: list[Expr] = []
     while value is not element:
+        if value.op == "fma":
+            value = make("add", [value.args[2], make("mul", value.args[:2])])
         if value.op != combiner and (value.op, combiner) != ("sub", "add"):
             return None
         left, right = value.args
         # `and` and `or` are lazy, so their first operand may guard the second.
         if combiner in ("and", "or") and any(n.op == "wrap_index" for n in postorder([right])):
             return None
-        if right is element and value.op == combiner:
+        if value.op == combiner and element in postorder([right]):
             left, right = right, left
         links.append(make("neg", [right]) if value.op == "sub" else right)
         value = left

@@ -43,7 +43,7 @@ def cache_read(
         Window.whole(n) if window.origin is ZERO and window.size == n else window
         for window, n in zip(tile.windows, source.shape, strict=True)
     ]
-    filling = _copy(tile._replace(windows=windows), source, "", names, inward=True)
+    filling = tile_copy(tile._replace(windows=windows), source, "", names, inward=True)
     inner = tile.instead_of(source, path[-1])
     return with_replaced(function, path, Allocate(tile.buffer), filling, inner)
 
@@ -66,8 +66,8 @@ def cache_write(
         raise ScheduleError(f"cannot cache the writes of {buffer}: {loop} does not write it")
     names = Names.of(function)
     tile = _tile_for(path, target, name or names.fresh(f"{buffer}_copy"), axes)
-    before = [_copy(tile, target, "in", names, inward=True)] if fill else []
-    after = _copy(tile, target, "out", names, inward=False)
+    before = [tile_copy(tile, target, "in", names, inward=True)] if fill else []
+    after = tile_copy(tile, target, "out", names, inward=False)
     inner = tile.instead_of(target, path[-1])
     return with_replaced(function, path, Allocate(tile.buffer), *before, inner, after)
 
@@ -84,7 +84,7 @@ def _tile_for(path: Path, buffer: Expr, name: str, axes: Sequence[int] | None) -
     return Tile.of(name, buffer, region.windows(buffer, uses), region.ranges, uses, axes)
 
 
-def _copy(tile: Tile, whole: Expr, stem: str, names: Names, *, inward: bool) -> Stmt:
+def tile_copy(tile: Tile, whole: Expr, stem: str, names: Names, *, inward: bool) -> Stmt:
     """Return the nest that copies a tile from the buffer that it is part of, or else back."""
     loops: dict[int, For] = {}
     indices: list[Expr] = []

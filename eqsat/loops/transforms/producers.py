@@ -23,6 +23,7 @@ from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
     Path,
     Rewriter,
+    duplicate,
     find_buffer,
     loop_at,
     path_to_loop,
@@ -33,6 +34,7 @@ from eqsat.loops.rewriting import (
 )
 from eqsat.loops.scopes import all_of, facts_at, mentions
 from eqsat.loops.slicing import Slice, allocated_by, without_unread, written_by
+from eqsat.loops.transforms.buffers import tile_copy
 from eqsat.loops.transforms.restriction import Restriction
 from eqsat.loops.windows import Region, Tile, Window
 
@@ -71,7 +73,8 @@ class Fusion:
         if not self.uses:
             raise ScheduleError(f"the loop {self.loop.var.name} does not use {buffer.name}")
         self.depth, self.earlier = producer_block(buffer, path)
-        self._fresh = Names.of(function).fresh
+        self._names = Names.of(function)
+        self._fresh = self._names.fresh
         self._new_names: dict[str, str] = {}  # of what the first copy repeats
         writers = [stmt for stmt in self.earlier if buffer in written_by(stmt)]
         self.helpers = self._helpers(writers)
@@ -97,8 +100,11 @@ class Fusion:
             and not (stmt.buffer.shape and stmt.buffer in shared)
         ]
 
-    def in_tiles(self, *, shared: bool) -> Fused:
-        """Give each slice a buffer of its own, or if `shared`, all of them one."""
+    def in_tiles(self, *, shared: bool, fill: bool = False) -> Fused:
+        """Give each slice a buffer of its own, or if `shared`, all of them one.
+
+        With `fill` a tile starts as a copy of the buffer, for what the producer does not write.
+        """
         body: Stmt = self.loop.body
         copies, tiles = list[Stmt](), list[Expr]()
         for uses in [self.uses] if shared else self.region.slices(self.uses):
@@ -106,7 +112,10 @@ class Fusion:
             producer, windows = self._restricted(uses)
             stores = Region((producer,)).uses(self.buffer)
             tile = Tile.of(name, self.buffer, windows, self.region.ranges, [*uses, *stores])
-            copies += [Allocate(tile.buffer), *tile.instead_of(self.buffer, producer).stmts]
+            copies.append(Allocate(tile.buffer))
+            if fill:
+                copies.append(tile_copy(tile, self.buffer, "in", self._names, inward=True))
+            copies += tile.instead_of(self.buffer, producer).stmts
             body = self._reading(tile, uses, body)
             tiles.append(tile.buffer)
             self._new_names.setdefault(self.buffer.name, name)
@@ -137,7 +146,7 @@ class Fusion:
         bound = dict.fromkeys(each.name for stmt in walk(producer) for each in stmt.binds)
         names = {name: self._fresh(f"{name}_tile") for name in bound}
         self._new_names = names | self._new_names
-        producer = renamed_in(producer, names)
+        producer = duplicate(producer, names)
         restriction = Restriction(self.buffer, facts_at((*self.path, self.loop.body)))
         windows = self.region.windows(self.buffer, uses)
         for axis, window in enumerate(windows):

@@ -10,12 +10,12 @@ from eqsat.loops.dependence.accesses import Level
 from eqsat.loops.indices import Ranges, ceiling_quotient, minus, plus, times
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
+    duplicate,
     extent_of,
     find_loop,
     loop_at,
     nested,
     path_to_loop,
-    renamed_in,
     replaced_in,
     with_replaced,
 )
@@ -69,7 +69,7 @@ def slice_at(function: Function, loop: str, middle: Expr, part: str) -> Function
     middle = clean(middle, ranges_at(path))
     halves = {"head": block(replace(old, stop=middle)), "tail": block(replace(old, start=middle))}
     bound = dict.fromkeys(each.name for stmt in walk(old) for each in stmt.binds)
-    halves[part] = renamed_in(halves[part], {name: fresh(f"{name}_{part}") for name in bound})
+    halves[part] = duplicate(halves[part], {name: fresh(f"{name}_{part}") for name in bound})
     return with_replaced(function, path, *halves.values())
 
 
