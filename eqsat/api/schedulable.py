@@ -59,26 +59,27 @@ class Schedulable:
 
         module, fastmath = self.around(entry), self.fastmath
         if not self.is_lowered and needs_words(module):
-            native, call = _with_lists(self.around(replace(entry, packing=None)), fastmath)
-            return ScheduledKernel(native, self.wrap(call), module)
-        native = cached(
-            ("schedule", module, fastmath), lambda: compile_module(module, fastmath=fastmath)
-        )
+            kernel = _KernelWithLists(self.around(replace(entry, packing=None)), fastmath)
+            return ScheduledKernel(kernel.native, self.wrap(kernel), module)
+        options = {"fastmath": fastmath, "optimize": not self.is_lowered}
+        native = cached(("schedule", module, options), lambda: compile_module(module, **options))
         return ScheduledKernel(native, self.wrap(native), module)
 
 
-def _with_lists(module: Module, fastmath: bool) -> tuple[NativeKernel, Callable[..., Any]]:
-    from eqsat.llvm.scripted import ScriptKernel
+class _KernelWithLists:
+    """Is called as a native kernel is, for a module in which lists or array references remain."""
 
-    kernel = ScriptKernel(module, disjoint=True, fastmath=fastmath, is_scheduled=True)
+    def __init__(self, module: Module, fastmath: bool) -> None:
+        from eqsat.llvm.scripted import ScriptKernel
 
-    def call(*arguments: Any) -> Any:
-        result = kernel.entry(*arguments)
+        kernel = ScriptKernel(module, disjoint=True, fastmath=fastmath, is_scheduled=True)
+        self.native, self.entry = kernel.native, kernel.entry
+
+    def __call__(self, *arguments: Any) -> Any:
+        result = self.entry(*arguments)
         if result is NotImplemented:
             raise ArgumentError("the arrays overlap, or are not laid out as they were scheduled")
         return result
-
-    return kernel.native, call
 
 
 def schedulable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Schedulable:

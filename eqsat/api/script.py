@@ -9,10 +9,11 @@ from collections.abc import Callable, Hashable
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
 
-from eqsat.api.script_variant import Variant
+from eqsat.api.script_variant import Variant, are_direct
 from eqsat.errors import ArgumentError
 from eqsat.frontend.source import arguments
 from eqsat.frontend.source.arguments import Pattern
+from eqsat.frontend.source.conversion import Converter
 from eqsat.frontend.source.errors import NeedsStaticSizes
 from eqsat.frontend.source.outside import python_function
 from eqsat.frontend.source.translation import Translation, translate
@@ -110,12 +111,20 @@ class Script:
         pipeline = default_pipeline(fastmath=self.fastmath, keep_loops=True)
         module = as_plain_loops(PassManager().run(pipeline, translation.module), self.fastmath)
 
-        def call(kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        is_direct = not kwargs and are_direct(first.described, args, first.values)
+        direct_types = tuple(map(type, args)) if is_direct else None
+
+        def call(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if not all(guard.holds() for guard in translation.guards):
+                raise ArgumentError(f"a global of {self!r} has changed since it was scheduled")
+            if not kwargs and tuple(map(type, args)) == direct_types:
+                result = kernel.entry(*args, *translation.captured)
+                if result is not NotImplemented:
+                    result = packed_result(module.functions[0], result)
+                    return translation.result_from(result, Converter(translation.functions))
             given = self._read(args, kwargs)
             if given.sizes != first.sizes or not _alike(given.described, first.described):
                 raise ArgumentError(f"{self!r} was scheduled for other types or shapes")
-            if not all(guard.holds() for guard in translation.guards):
-                raise ArgumentError(f"a global of {self!r} has changed since it was scheduled")
             return translation.call(
                 lambda *parts: packed_result(module.functions[0], kernel(*parts)), given.values
             )

@@ -58,12 +58,7 @@ class Variant:
         return fits and all(guard.holds() for guard in self._guards)
 
     def allow_quick_calls(self, args: tuple[Any, ...], values: tuple[Any, ...]) -> bool:
-        """Numbers and arrays go straight to the native code, which checks them itself."""
-        is_flat = all(isinstance(each, Number | Buffer) for _, each in self.described)
-        is_direct = (
-            all(np.ndim(v) or not isinstance(v, np.ndarray) for v in values) if is_flat else False
-        )
-        if is_direct and len(args) == len(values):
+        if are_direct(self.described, args, values):
             self._types = tuple(map(type, args))
         return self._types is not None
 
@@ -97,6 +92,14 @@ class Variant:
         if result is NotImplemented:
             raise ArgumentError("an array from outside the function has changed its shape or dtype")
         return result
+
+
+def are_direct(
+    described: tuple[tuple[str, Hashable], ...], args: tuple[Any, ...], values: tuple[Any, ...]
+) -> bool:
+    """Numbers and arrays can go straight to the native code, which checks them itself."""
+    is_flat = len(args) == len(values) and all(isinstance(d, Number | Buffer) for _, d in described)
+    return is_flat and all(np.ndim(v) or not isinstance(v, np.ndarray) for v in values)
 
 
 def _usable(dtype: Any, value: Any) -> Any:
