@@ -17,6 +17,7 @@ from eqsat.arith.witnesses import Point, Witnesses
 BOUND_STEPS = 12
 PROOF_STEPS = 120
 _MAX_NESTING = 4  # searches within searches, which chains of facts would make arbitrarily deep
+_FREE_STEPS = 20_000
 _FAR_BELOW = -20_000  # a sum that is seen to fall so far is taken to have no lower bound
 HAS_CASES = frozenset(["min", "max", "where", "abs"])
 _TRUE, _FALSE = (1, 1), (0, 0)
@@ -186,7 +187,7 @@ class Analysis:
             if term in self._declared:
                 found = intervals.meet(found, self._declared[term])
         self._bounds[term] = found  # a fact may lead back to this term
-        if self._nesting < _MAX_NESTING and (term.op == "sum" or term in self.inequalities):
+        if self._may_search() and (term.op == "sum" or term in self.inequalities):
             found = self._tightened(term, found)
         if self.congruences.facts and not term.is_bool:
             found = align(found, self.congruences.of(term))
@@ -194,6 +195,11 @@ class Analysis:
             raise Contradiction
         self._bounds[term] = found
         return found
+
+    def _may_search(self) -> bool:
+        """Each term earns a few steps, so that a large input takes time in proportion."""
+        allowance = _FREE_STEPS + len(self.ring.terms)
+        return self._nesting < _MAX_NESTING and self.ring.search_steps < allowance
 
     def _tightened(self, term: Term, bounds: Interval) -> Interval:
         """Bounds are asked of every term, so only what is likely to pay is tried here."""
@@ -313,7 +319,7 @@ class Analysis:
 
     def is_at_least(self, polynomial: Polynomial, least: int, steps: int = PROOF_STEPS) -> bool:
         low, high = self.interval(polynomial)
-        if low >= least or high < least or self._nesting >= _MAX_NESTING:
+        if low >= least or high < least or not self._may_search():
             return bool(low >= least)
         if self._is_refuted(polynomial, least):
             return False

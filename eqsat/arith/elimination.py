@@ -33,6 +33,7 @@ class Elimination:
         """Return a lower bound; the search ends as soon as it has one of at least `goal`."""
         best, ceiling = self._analysis.interval(polynomial)
         self._steps -= 1
+        self._analysis.ring.search_steps += 1
         if best >= goal or best == ceiling or ceiling < goal < INF:
             return best
         if self._steps < 0 or depth > MAX_DEPTH or len(polynomial) > MAX_TERMS:

@@ -8,10 +8,10 @@ from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Congruence, Contradiction
 from eqsat.arith.intervals import is_finite
-from eqsat.arith.normalize import Normalizer
+from eqsat.arith.normalize import WHOLE_DTYPES, Normalizer
 from eqsat.arith.terms import Ring, Term
 from eqsat.errors import ArgumentError
-from eqsat.ir import Bounds, Expr, make
+from eqsat.ir import Bounds, Expr, make, postorder
 
 __all__ = ["ContradictionError", "Facts"]
 
@@ -27,11 +27,17 @@ class Facts:
     and keeps what it was asked about alive.
     """
 
-    def __init__(self, assume: Iterable[Expr] = (), *, outer: Facts | None = None) -> None:
+    def __init__(
+        self, assume: Iterable[Expr] = (), *, outer: Facts | None = None, about: Iterable[Expr] = ()
+    ) -> None:
+        """Normal forms list their variables in the order in which `about` has them."""
         self.ring: Ring = outer.ring if outer else Ring()
         self.analysis: Analysis = Analysis(self.ring, outer.analysis if outer else None)
         self.normalizer = Normalizer(self.analysis)
         conditions = list(assume)
+        for node in postorder(about if conditions else ()):
+            if node.op == "var" and node.dtype in WHOLE_DTYPES:
+                self.normalizer.add_variable(node)
         try:
             for condition in _conjuncts(conditions):
                 self.analysis.assume(self.term(condition))
@@ -41,7 +47,7 @@ class Facts:
             raise contradiction_among(conditions) from None
 
     def assuming(self, *conditions: Expr) -> Facts:
-        """Return the facts of an inner scope. Raises `ContradictionError` if it is never entered."""
+        """Return the facts of an inner scope. If it is never entered: `ContradictionError`."""
         return Facts(conditions, outer=self)
 
     def term(self, expr: Expr) -> Term:

@@ -9,7 +9,7 @@ from eqsat.arith.analysis import Analysis
 from eqsat.arith.intervals import EVERYTHING, INF, NEG_INF, Interval
 from eqsat.arith.polynomial import Polynomial
 from eqsat.arith.terms import DIVISIONS, LAZY, Term
-from eqsat.ir import INTEGER_DTYPES, DType, Expr, can_fail, postorder
+from eqsat.ir import INTEGER_DTYPES, DType, Expr, can_fail, const, make, postorder
 
 # Deeper terms are cut into leaves, so that everything which works on terms may recurse.
 MAX_HEIGHT = 24
@@ -37,6 +37,9 @@ class Normalizer:
         term = self._terms.get(expr) or self._read(expr)
         assert term is not None, f"{expr.dtype} has no normal form"
         return term
+
+    def add_variable(self, variable: Expr) -> None:
+        self._terms[variable] = self._atom(variable)
 
     def exact(self, expr: Expr) -> Term:
         """Return a term with the very value of `expr`, which is a leaf if that may have wrapped."""
@@ -104,16 +107,39 @@ class Normalizer:
         ring = self._ring
         if node.op == "const":
             return ring.truth(node.value) if node.dtype is DType.BOOL else ring.constant(node.value)
+        if (seen_through := self._seen_through(node)) is not None:
+            return seen_through
         if not self._is_transparent(node):
             low, high = self._leaf_bounds(node)
             is_known = low == high and node.op == "var"
             return ring.constant(low) if is_known else ring.leaf(node, (low, high))
         args = [self.exact(arg) for arg in node.args]
+        if node.op == "mod" and node.dtype.is_integer and _divides_the_width(node.args[1]):
+            args[0] = self.term(node.args[0])  # wrapping keeps the low bits
         if node.op in LAZY:
             for position, arg in enumerate(node.args):
                 if position and arg in self._failing:
                     args[position] = ring.leaf(arg, _limits(arg.dtype), is_guarded=True)
         return self._shallow(node, ring.apply(node.op, args, node.attrs))
+
+    def _seen_through(self, node: Expr) -> Term | None:
+        """Return the term of a broadcast, a ramp or a cast of a cast, and else None."""
+        op, dtype = node.op, node.dtype
+        if op == "broadcast_to":
+            return self.term(node.args[0])
+        if op == "ramp" and (dtype is DType.INDEX or isinstance(node.shape[0], int)):
+            last = max(node.shape[0] - 1, 0) if isinstance(node.shape[0], int) else INF
+            if last <= _limits(dtype)[1]:
+                lanes = make("ramp", [const(0, dtype), const(1, dtype)], node.attrs)
+                base, stride = map(self.term, node.args)
+                steps = self._ring.apply("mul", [stride, self._ring.leaf(lanes, (0, last))])
+                return self._shallow(node, self._ring.add(base, steps))
+        if op == "cast" and dtype is not DType.BOOL and _keeps_integer(inner := node.args[0]):
+            (low, high), (least, most) = self._bounds(inner.args[0]), _limits(inner.dtype)
+            cuts_anyway = dtype.is_integer and dtype.bits <= inner.dtype.bits
+            if cuts_anyway or (least <= low and high <= most):
+                return self.term(make("cast", inner.args, (dtype,)))
+        return None
 
     def _shallow(self, node: Expr, term: Term) -> Term:
         return term if term.height <= MAX_HEIGHT else self._ring.leaf(node, _limits(node.dtype))
@@ -160,6 +186,17 @@ class Normalizer:
             low, high = self._bounds(node.args[1])
             return bool(low <= 0 <= high if node.op in DIVISIONS else low < 0)
         return True
+
+
+def _divides_the_width(divisor: Expr) -> bool:
+    return divisor.op == "const" and divisor.value > 0 and divisor.value.bit_count() == 1
+
+
+def _keeps_integer(node: Expr) -> bool:
+    """Whether this converts an integer to another integer type, and not from yet another cast."""
+    types = {node.dtype, *[arg.dtype for arg in node.args]}
+    is_cast = node.op == "cast" and node.args[0].op != "cast"
+    return is_cast and types <= WHOLE_DTYPES - {DType.BOOL}
 
 
 def _limits(dtype: DType) -> Interval:

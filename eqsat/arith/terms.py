@@ -26,6 +26,7 @@ COMMUTATIVE = frozenset(["min", "max", "mul", "bit_and", "bit_or", "bit_xor", "g
 MAX_PRODUCT_TERMS = 64
 MAX_DEGREE = 12
 MAX_CHAIN = 64
+MAX_FACTORS_KEPT = 12
 
 # A term's weight steers the search. It counts an operand more than once, so that moving anything
 # out of a division is progress, even where the cost stays the same until a later step.
@@ -81,6 +82,8 @@ class Ring:
         self.terms: list[Term] = []
         self._known: dict[Hashable, Term] = {}
         self._leaves = 0
+        self.search_steps = 0  # spent on these terms, in all scopes
+        self.factors: dict[Term, None] = {}  # sums that were multiplied out with other sums
 
     def _new(self, key: Hashable, op: str, args: tuple[Term, ...], attrs: Any = ()) -> Term:
         term = self._known[key] = Term(len(self.terms), op, args, attrs)
@@ -147,6 +150,8 @@ class Ring:
         ):
             factors = sorted([self.sum(left.copy()), self.sum(right.copy())], key=by_age)
             return {(self._atom("mul", tuple(factors)),): 1}
+        if len(right) > 1 and len(self.factors) < MAX_FACTORS_KEPT:
+            self.factors |= {self.sum(factor.copy()): None for factor in (left, right)}
         return poly.multiply(left, right)
 
     def compare(self, op: str, difference: Polynomial) -> Term:

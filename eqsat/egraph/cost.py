@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterable, Mapping
 from numbers import Real
+from typing import Any
 
 from eqsat.errors import ArgumentError
-from eqsat.ir import ELEMENTWISE, Expr, Shape, postorder
+from eqsat.ir import ELEMENTWISE, Expr, FunctionDef, Shape, postorder
 from eqsat.ir.build import SYMBOLS
 from eqsat.ir.operators import TENSOR_OPERATORS
 
@@ -64,10 +65,11 @@ class Costs:
                 )
             (self._functions if name in declared else self._prices)[op] = price
 
-    def price(self, op: str, attrs: tuple[object, ...] = (), by_literal: bool = True) -> float:
+    def price(self, op: str, attrs: tuple[Any, ...] = (), by_literal: bool = True) -> float:
         """Return the price of one element. `by_literal` says that the last operand is a literal."""
         if op == "call":
-            return self._functions.get(attrs[0].name, attrs[0].cost)  # type: ignore[attr-defined]
+            function: FunctionDef = attrs[0]
+            return self._functions.get(function.name, function.cost)
         factor = 1 if by_literal or op not in _DIVISION_LIKE else VARIABLE_DIVISOR_FACTOR
         return self._prices[op] * factor
 
@@ -89,6 +91,16 @@ class Costs:
     def of(self, roots: Iterable[Expr]) -> float:
         """Return the cost of computing all of `roots`."""
         return sum(map(self.of_node, postorder(roots)))
+
+    def cheapest(self, *candidates: list[Expr]) -> list[Expr]:
+        """Return the candidate that costs least. Ties go to fewer variables, then to the first."""
+
+        def rank(roots: list[Expr]) -> tuple[float, int]:
+            nodes = postorder(roots)
+            return sum(map(self.of_node, nodes)), sum([node.op == "var" for node in nodes])
+
+        distinct = [roots for k, roots in enumerate(candidates) if roots not in candidates[:k]]
+        return min(distinct, key=rank) if len(distinct) > 1 else distinct[0]
 
 
 def _elements(shape: Shape) -> int:

@@ -1,6 +1,6 @@
-"""The egglog side of an e-graph: it stores nodes, keeps them congruent and finds a pattern's matches.
+"""The egglog side of an e-graph: it stores nodes, keeps them congruent and matches patterns.
 
-Every node is a row of one table, with a code for its operator, so that one egglog program serves all
+Every node is a row of one table, with a code for its operator, so one egglog program serves all
 dtypes and no user's name ever reaches it. Rows go in as packed integers, which a rule unpacks: that
 is ten times faster than a command for each row, and no term is nested, so none can be too deep.
 """
@@ -12,32 +12,36 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any, TypeAlias
 
+from eqsat.errors import LimitError
+
 # A hole's number, or an operator and its operands.
 Pattern: TypeAlias = "int | tuple[Any, ...]"
 
 _FIELD = 21
-MAX_NAME = (1 << _FIELD) - 1
+_FIELD_MASK = (1 << _FIELD) - 1
 _WIDTH = 4  # operands in a row; a node with more keeps the rest in a further node
 _OVERFLOW = "more operands"
-_ROWS_A_VECTOR = 64  # egglog checks the types in a vector in quadratic time
+_ROWS_A_VECTOR = 32  # egglog checks the types in a vector in quadratic time
 _STEPS_A_LIFE = 2000  # egglog frees nothing, so an engine is replaced now and then
+_NAMES_A_LIFE = 20_000  # and after any large graph
 
 
 def _unpacked(word: str, position: int) -> str:
-    return f"(& (>> {word} {position * _FIELD}) {MAX_NAME})"
+    return f"(& (>> {word} {position * _FIELD}) {_FIELD_MASK})"
 
 
+# A row is two words, p and q, of three fields each. A code of 0 makes it a union.
 _ROW = "(Rows rows) (Slot k) (= p (vec-get rows k)) (= q (vec-get rows (+ k 1)))"
-_RESULT, _FIRST, *_OTHERS = [
-    f"(Class {_unpacked(word, position)})" for word, position in zip("ppqqq", (1, 2, 0, 1, 2), strict=True)
-]  # fmt: skip
+_CODE = _unpacked("p", 0)
+_RESULT, _FIRST = (f"(Class {_unpacked('p', position)})" for position in (1, 2))
+_OTHERS = " ".join(f"(Class {_unpacked('q', position)})" for position in range(3))
 _PRELUDE = [
     "(sort Term) (sort Words (Vec i64)) (ruleset load) (ruleset clear)",
     "(constructor Class (i64) Term) (constructor Node (i64 Term Term Term Term) Term)",
     "(relation Rows (Words)) (relation Slot (i64))",
-    f"""(rule ({_ROW} (= code {_unpacked("p", 0)}) (> code 0))
-              ((union {_RESULT} (Node code {_FIRST} {" ".join(_OTHERS)}))) :ruleset load :name "nodes")""",
-    f'(rule ({_ROW} (= 0 {_unpacked("p", 0)})) ((union {_RESULT} {_FIRST})) :ruleset load :name "unions")',
+    f"""(rule ({_ROW} (= code {_CODE}) (> code 0))
+              ((union {_RESULT} (Node code {_FIRST} {_OTHERS}))) :ruleset load :name "nodes")""",
+    f'(rule ({_ROW} (= 0 {_CODE})) ((union {_RESULT} {_FIRST})) :ruleset load :name "unions")',
     "(rule ((Rows rows)) ((delete (Rows rows))) :ruleset clear)",
     "(rule ((Class name)) ((delete (Class name))) :ruleset clear)",
     "(rule ((Node code a b c d)) ((delete (Node code a b c d))) :ruleset clear)",
@@ -75,7 +79,7 @@ _idle = _Idle()
 
 
 class Engine:
-    """One egglog e-graph, whose classes are known by numbers. Loading rules is slow, so it is reused."""
+    """An egglog e-graph with numbered classes. Loading rules is slow, so it is reused."""
 
     @staticmethod
     def acquire() -> Engine:
@@ -93,17 +97,19 @@ class Engine:
         self._words: list[int] = []
         self._names = count(1)  # 0 fills the unused operands of a row
         self._steps = 0
+        self._has_rows = False
         for command in _PRELUDE:
             self._run(command)
-        self._load = self._graph.parse_program("(run load 1)")
         self._clear = self._graph.parse_program("(run clear 1)")
 
     def release(self) -> None:
         """Empty the e-graph, and keep the engine for this thread's next use."""
-        if self._steps < _STEPS_A_LIFE and next(self._names) < 20_000:
+        if self._steps < _STEPS_A_LIFE and next(self._names) < _NAMES_A_LIFE:
             self._words.clear()
             self._names = count(1)
-            self._graph.run_program(*self._clear)
+            if self._has_rows:
+                self._graph.run_program(*self._clear)
+                self._has_rows = False
             _idle.engines.append(self)
 
     def _run(self, program: str) -> None:
@@ -113,7 +119,10 @@ class Engine:
         return self._codes.get(operator) or self._codes.setdefault(operator, len(self._codes) + 1)
 
     def new_name(self) -> int:
-        return next(self._names)
+        name = next(self._names)
+        if name > _FIELD_MASK:
+            raise LimitError(f"an e-graph cannot hold more than {_FIELD_MASK:,} classes")
+        return name
 
     def add(self, result: int, operator: Hashable, operands: list[int]) -> None:
         """Put a node in the class `result`, at the next step."""
@@ -136,13 +145,14 @@ class Engine:
         Returns the pairs of names that are one class, and each new match as its root and holes.
         """
         self._steps += 1
+        self._has_rows = True
         search = self._searches.get(queries) or self._new_search(queries)
         size = 2 * _ROWS_A_VECTOR
         chunks = [self._words[start : start + size] for start in range(0, len(self._words), size)]
         self._words = []
         for chunk in chunks:
             self._run(f"(Rows (vec-of {' '.join(map(str, chunk))}))")
-        self._graph.run_program(*self._load, *search)
+        self._graph.run_program(*search)
         return self._read()
 
     def _read(self) -> tuple[list[tuple[int, int]], list[tuple[Query, list[int]]]]:
@@ -169,7 +179,7 @@ class Engine:
         self._run(
             f"(unstable-combined-ruleset {name} {rulesets})" if queries else f"(ruleset {name})"
         )
-        search = self._searches[queries] = self._graph.parse_program(f"(run {name} 1)")
+        search = self._searches[queries] = self._graph.parse_program(f"(run-schedule load {name})")
         return search
 
     def _number(self, query: Query) -> int:

@@ -50,7 +50,6 @@ class EGraph(Generic[T]):
         self.merges = 0
         self._birth: dict[T, int] = {}
         self._queries, self._weigh, self._may_merge = queries, weigh, may_merge
-        self._order = {query: position for position, query in enumerate(queries)}
         self._engine: Engine | None = None
         self._operators: set[Hashable] = set()
         self._named: dict[int, T] = {}
@@ -64,7 +63,7 @@ class EGraph(Generic[T]):
     def __exit__(
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
-        # After an interruption the engine's state is unknown, so it is dropped: here, in its thread.
+        # An interrupted engine is in an unknown state, so it is dropped: here, in its own thread.
         engine, self._engine = self._engine, None
         if engine and kind is None:
             engine.release()
@@ -149,10 +148,10 @@ class EGraph(Generic[T]):
         # egglog's order depends on what its engine did before; ours must not.
         if pairs:
             self._merge_in_order(pairs)
-        keyed = []
+        order, keyed = {query: position for position, query in enumerate(possible)}, []
         for query, names in matches:
             terms = [named[name] for name in names]
-            keyed.append((self._order[query], [classes[term].age for term in terms], query, terms))
+            keyed.append((order[query], [classes[term].age for term in terms], query, terms))
         keyed.sort(key=lambda entry: entry[:2])
         self._matches += [(query, terms[0], terms[1:]) for _, _, query, terms in keyed]
 

@@ -35,17 +35,24 @@ class Islands:
         pending, seen = list(reversed(self._roots)), set()
         while pending:
             node = pending.pop()
-            if node in seen or not node.args:
+            if node in seen or not (node.args or self._is_pinned(node)):
                 continue
             seen.add(node)
             term = self._facts.term(node) if node.dtype in WHOLE_DTYPES else None
-            if term is None or (term.op == "leaf" and term.attrs[0] is node):
+            if term is None or (node.args and term.op == "leaf" and term.attrs[0] is node):
                 pending += reversed(evaluated_operands(node, self._facts))
                 continue
             leaves = [t for t in subterms([term]) if t.op == "leaf" and not t.is_guarded]
             self._terms[node] = term
             self._leaves[node] = [leaf.attrs[0] for leaf in leaves if leaf.attrs[0].args]
             pending += self._leaves[node]
+
+    def _is_pinned(self, leaf: Expr) -> bool:
+        """Whether this is a variable to which the facts leave one value."""
+        if leaf.op != "var" or leaf.dtype not in WHOLE_DTYPES or leaf.shape:
+            return False
+        low, high = self._facts.analysis.bounds(self._facts.term(leaf))
+        return bool(low == high)
 
     def simplified(self, on_round: Callable[[list[Expr], int], None] | None) -> list[Expr]:
         """Return the roots with their islands simplified, or as they are if that saves nothing."""
@@ -63,7 +70,7 @@ class Islands:
         if 1 < len(results) <= MAX_JUDGED_APART:
             gains = {old: new for old, new in results.items() if costs.of([new]) < costs.of([old])}
             candidates.append(self._placed(gains))
-        return min(candidates, key=costs.of)
+        return costs.cheapest(*candidates)
 
     def _groups(self) -> list[list[Expr]]:
         """One result of a list must not come to fail because another one can."""

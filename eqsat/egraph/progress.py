@@ -13,7 +13,7 @@ MAX_BUDGET = 500_000
 
 @dataclass(frozen=True)
 class Budget:
-    """Limits for each e-graph: on the nodes beyond the input's, and on iterations, never on time."""
+    """Limits for each e-graph: on nodes beyond the input's and on iterations, never on time."""
 
     nodes: int = 2000
     iterations: int = 30

@@ -9,7 +9,9 @@ from eqsat.arith.normalize import WHOLE_DTYPES
 from eqsat.arith.terms import DIVISIONS, LAZY, Term, subterms
 from eqsat.ir import DType, Expr, const, make
 
-MAX_LOOKS = 200
+MAX_LOOKS = 100
+MAX_CONJUNCTS_LOOKED_AT = 16
+_OPAQUE = frozenset(["load", "cast", "narrow", "call"])
 _BLIND_TO_FACTS = frozenset(["add", "sub", "mul", "neg", "var", "const"])
 
 
@@ -64,7 +66,7 @@ class Branches:
             support |= self._support[arg]
         is_whole = node.dtype in WHOLE_DTYPES
         is_test = node.dtype is DType.BOOL
-        if is_whole and (node.op in ("var", "load") or (is_test and not support)):
+        if is_whole and (not node.args or node.op in _OPAQUE or is_test):
             support |= self._facts.term(node).support
         self._support[node] = support
         is_reasoned = is_whole and (node.op not in _BLIND_TO_FACTS or is_test)
@@ -75,7 +77,9 @@ class Branches:
         condition, branch = node.args[0], node.args[position]
         if self._facts.can_fail(branch):
             return True
-        ours, theirs = self._support[branch], self._support[condition]
+        if node.shape:
+            return False
+        ours, theirs = self._support[branch], self._facts.term(condition).support
         related = self._facts.analysis.related_support
         is_relevant = bool(ours & theirs or (ours & related and theirs & related))
         if not is_relevant or not (branch in self._may_gain or condition.op in ("eq", "ne")):
@@ -87,10 +91,12 @@ class Branches:
         return self._verdicts[node, position]
 
     def _is_affected(self, branch: Expr, condition: Expr) -> bool:
-        """A quick look for anything in an integer branch that a rule could then treat differently."""
+        """Look quickly for anything in a branch that its condition could let a rule change."""
         if branch.dtype not in (DType.INDEX, DType.BOOL) or len(self._verdicts) > MAX_LOOKS:
             return True
         outer, test = self._facts.analysis, self._facts.term(condition)
+        if len(test.args) > MAX_CONJUNCTS_LOOKED_AT:
+            return True
         try:
             inner = outer.assuming(test)
             if (

@@ -1,4 +1,4 @@
-"""Simplifies expressions of any dtype and shape: branches first, then integers, then all the rest."""
+"""Simplifies expressions of any dtype and shape: integers, then the rest, then each branch."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -18,9 +18,8 @@ from eqsat.errors import RuleError
 from eqsat.ir import DType, Expr, make, postorder
 from eqsat.rulefile import Rule, RuleSet
 
-MAX_SCOPES = 256
 MAX_SCOPE_DEPTH = 12
-MAX_SCOPE_WORK = 20_000  # nodes in all branches, which may share theirs
+MAX_SCOPE_WORK = 3000  # nodes in all branches and their conditions, which may share them
 MAX_PASSES = 3
 
 _LOGIC = frozenset([DType.INDEX, DType.BOOL])
@@ -49,7 +48,7 @@ def simplify_terms(
 
     Raises `ContradictionError` if the assumptions cannot hold, and `RuleError` if the rules do not.
     """
-    facts = Facts(outer=assume) if isinstance(assume, Facts) else Facts(assume)
+    facts = Facts(outer=assume) if isinstance(assume, Facts) else Facts(assume, about=terms)
     library = library_of(tuple(rules), builtin_rules, fastmath)
     settings = Settings(library, costs, budget, Trace(is_detailed))
     results = _Simplifier(settings).simplified(list(terms), facts, 0)
@@ -60,7 +59,7 @@ def simplify_terms(
         for ours, theirs in zip(results, expected, strict=True):
             if _always_differ(ours, theirs, facts, fastmath):
                 raise _false_rule(settings, ours, theirs)
-        results = min(results, expected, key=costs.of)
+        results = costs.cheapest(results, expected)
     return Outcome(results, settings.trace)
 
 
@@ -92,7 +91,7 @@ def _false_rule(settings: Settings, left: object, right: object) -> RuleError:
 class _Simplifier:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._costs = settings, settings.costs
-        self._scopes_left, self._work_left = MAX_SCOPES, MAX_SCOPE_WORK
+        self._work_left = MAX_SCOPE_WORK
 
     def simplified(self, roots: list[Expr], facts: Facts, depth: int) -> list[Expr]:
         try:
@@ -107,23 +106,22 @@ class _Simplifier:
 
     def _in_scope(self, roots: list[Expr], facts: Facts, depth: int) -> list[Expr]:
         nodes = postorder(roots)
-        self._work_left -= len(nodes) * bool(depth)
         plain = self._passes(roots, nodes, facts, depth)
         if not has_branches(nodes) or not has_branches(nodes := postorder(plain)):
             return plain
 
         def in_branch(branch: Expr, condition: Expr) -> Expr:
-            if depth == MAX_SCOPE_DEPTH or self._scopes_left <= 0 or self._work_left <= 0:
+            if depth == MAX_SCOPE_DEPTH or self._work_left <= 0:
                 return branch
-            self._scopes_left -= 1
+            self._work_left -= len(postorder([branch, condition]))
             return self.simplified([branch], facts.assuming(condition), depth + 1)[0]
 
         informed = Branches(nodes, facts).simplified(plain, in_branch)
         if informed == plain:
             return plain
         # Simplifying branches apart may have cost them what they shared.
-        return min(
-            plain, self._passes(informed, postorder(informed), facts, depth), key=self._costs.of
+        return self._costs.cheapest(
+            plain, self._passes(informed, postorder(informed), facts, depth)
         )
 
     def _passes(self, roots: list[Expr], nodes: list[Expr], facts: Facts, depth: int) -> list[Expr]:
@@ -164,7 +162,7 @@ class _Simplifier:
             results = [
                 old if facts.can_fail(new) > facts.can_fail(old) else new for old, new in pairs
             ]
-        return min([roots, results], key=self._costs.of)
+        return self._costs.cheapest(roots, results)
 
     def _note_round(self, terms: list[Expr], nodes: int) -> None:
         rounds = self._settings.trace.rounds

@@ -6,12 +6,12 @@ from eqsat.arith.terms import Term, subterms
 from eqsat.egraph.general.extraction import Choice, Option
 from eqsat.egraph.graph import EGraph
 from eqsat.egraph.progress import Node, Snapshot
-from eqsat.ir import Expr
+from eqsat.ir import Expr, External, FunctionDef
 from eqsat.ir.build import SYMBOLS
 
 _MAX_LABEL = 60
 _OPERAND = "□"
-_TESTS = {"le": "□ <= 0", "eq": "□ == 0", "ne": "□ != 0"}
+_LABELS = SYMBOLS | {"le": "□ <= 0", "eq": "□ == 0", "ne": "□ != 0"}
 
 
 def snapshot_of_nodes(
@@ -31,10 +31,7 @@ def _label(node: Expr, is_operator: bool) -> str:
     if not is_operator:
         return str(node)[:_MAX_LABEL]
     attrs = [
-        str(getattr(attr, "name", attr)).lower()
-        if hasattr(attr, "bits")
-        else str(getattr(attr, "name", attr))
-        for attr in node.attrs
+        attr.name if isinstance(attr, FunctionDef | External) else str(attr) for attr in node.attrs
     ]
     name = [] if node.op == "call" else [SYMBOLS.get(node.op, node.op)]
     return " ".join([*name, *attrs])[:_MAX_LABEL]
@@ -73,10 +70,8 @@ def _term_label(term: Term) -> str:
     if not term.args:
         return repr(term)
     if term.op != "sum":
-        return (
-            term.attrs[0].name if term.attrs else _TESTS.get(term.op, SYMBOLS.get(term.op, term.op))
-        )
-    parts = []
+        return str(term.attrs[0].name) if term.attrs else _LABELS.get(term.op, term.op)
+    parts: list[str] = []
     for monomial, coefficient in term.polynomial.items():
         number = [str(abs(coefficient))] if abs(coefficient) != 1 or not monomial else []
         parts += "-" if coefficient < 0 else "+", "*".join(number + [_OPERAND] * len(monomial))

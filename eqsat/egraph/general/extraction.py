@@ -1,7 +1,7 @@
 """Picks one node for each class so that the whole result, with its sharing, is cheap.
 
-The exact problem is NP-hard. This starts from the input, from the cheapest trees, and from the trees
-that are cheapest if all that could be shared is. It then changes one class at a time while that saves.
+The exact problem is NP-hard. This starts from the input, from the cheapest trees, and from those
+that are cheapest if all that could be shared is. It then changes a class at a time, while it saves.
 """
 
 import heapq
@@ -52,7 +52,7 @@ def _shared_price(
 
 
 def _cheapest_trees(options: dict[int, list[Option]], price: Callable[[Option], float]) -> Choice:
-    """Knuth's extension of Dijkstra's algorithm. A class is settled after its children: no cycles."""
+    """Knuth's extension of Dijkstra's algorithm. Children are settled first, so no cycle forms."""
     flat = [(eclass, option) for eclass, group in options.items() for option in group]
     waiting = [len(set(option.children)) for _, option in flat]
     users: dict[int, list[int]] = {}

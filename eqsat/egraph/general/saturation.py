@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from eqsat.arith import Facts
 from eqsat.arith.normalize import WHOLE_DTYPES
-from eqsat.arith.terms import LAZY, Term
+from eqsat.arith.terms import COMMUTATIVE, LAZY, Term
 from eqsat.egraph.cost import Costs
 from eqsat.egraph.general.extraction import Choice, Option, extract
 from eqsat.egraph.general.patterns import any_operator, loose_operator, signature
@@ -17,27 +17,7 @@ from eqsat.egraph.scopes import evaluated_nodes, evaluated_operands
 from eqsat.errors import ShapeError
 from eqsat.ir import Expr, const, fold, make
 
-_COMMUTATIVE = frozenset(
-    [
-        "add",
-        "mul",
-        "min",
-        "max",
-        "fmin",
-        "fmax",
-        "bit_and",
-        "bit_or",
-        "bit_xor",
-        "eq",
-        "ne",
-        "and",
-        "or",
-        "gcd",
-        "lcm",
-        "hypot",
-        "fma",
-    ]
-)
+_COMMUTATIVE = COMMUTATIVE | {"add", "fmin", "fmax", "eq", "ne", "and", "or", "hypot", "fma"}
 _HEAVIEST = 10**30
 _PYTHON_LEVELS = 4
 _TIE = 2**-10  # of two results that cost the same, the one with fewer nodes wins
@@ -130,10 +110,9 @@ class Saturation:
                 is_real = self._rules.fastmath and node.dtype.is_float
                 if not (is_real or node.shape or (node.args and node.args[0].shape)):
                     continue
+                is_ring = is_real or node.dtype.is_integer
                 for rule in self._rules.python.get(node.op, ()):
-                    if (
-                        not rule.fastmath or is_real or node.dtype.is_integer
-                    ) and not self._is_full():
+                    if (is_ring or not rule.fastmath) and not self._is_full():
                         for result in rule.apply(node):
                             self._fire(rule.name, node, result)
                             self._seeds.append(result)
@@ -201,11 +180,12 @@ class Saturation:
         """Return an earlier expression with the same normal form."""
         term = self._facts.term(node)
         if term.value is not None:
-            return constant_like(node, term.value)
+            value = node.dtype.wrap(term.value) if node.dtype.is_integer else term.value
+            return const(value, node.dtype)
         return self._by_normal_form.setdefault((term, node.dtype, node.shape), node)
 
     def _seed(self, roots: Sequence[Expr]) -> None:
-        """Start from concrete terms: regroup their chains, and queue them for the rules in Python."""
+        """Regroup the chains of concrete terms, and queue them for the rules in Python."""
         self._add(roots)
         self._seeds += roots if self._rules.python else ()
         for chain in chains_in(roots, evaluated_nodes(roots, self._facts)):
@@ -237,7 +217,3 @@ class Saturation:
         for number, (node, _, children) in self.choice.items():
             built[number] = node.with_args([built[c] for c in children]) if children else node
         return [built[number] for number in numbers]
-
-
-def constant_like(node: Expr, value: int) -> Expr:
-    return const(node.dtype.wrap(value) if node.dtype.is_integer else value, node.dtype)

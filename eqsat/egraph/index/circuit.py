@@ -1,4 +1,4 @@
-"""Untyped, shared operator nodes. Many spellings are tried, and these are far lighter than `Expr`."""
+"""Untyped, shared operator nodes. Many spellings are tried, and these are lighter than `Expr`."""
 
 from collections.abc import Container, Iterable
 from itertools import combinations

@@ -57,18 +57,18 @@ class Exposure:
         op, args = atom.op, atom.args
         if op in DIVISIONS:
             if args[1].value != 0:
-                self._add_node(atom, args)
+                self.add_node(atom, args)
                 self.has_news |= self._touches_another(atom)
             return
         self.has_news = True
         if op in CHAINS and len(args) > 2:
             self._add_chain(atom)
             return
-        self._add_node(atom, args)
+        self.add_node(atom, args)
         if op in COMMUTATIVE or (op in CHAINS and not atom.is_guarded):
-            self._add_node(atom, args[::-1])
+            self.add_node(atom, args[::-1])
         elif op in ("eq", "ne"):
-            self._add_node(atom, [self._ring.apply("neg", args)])
+            self.add_node(atom, [self._ring.apply("neg", args)])
 
     def _touches_another(self, division: Term) -> bool:
         """Whether a division is nested with another node, or has the dividend of one."""
@@ -80,7 +80,7 @@ class Exposure:
         operands = [*dividend.members, division.args[1]]
         return any((division.op, operand.op) in self._rules.nestings for operand in operands)
 
-    def _add_node(self, atom: Term, args: Sequence[Term]) -> None:
+    def add_node(self, atom: Term, args: Sequence[Term]) -> None:
         self._graph.add_node(atom, operator_of(atom), args)
         # In a chain, the node with the operands swapped sees to the second one.
         for position, arg in enumerate(args[:1] if atom.op in CHAINS else args):
@@ -97,13 +97,13 @@ class Exposure:
         """Show a chain as each link beside the others, and each pair of links as a piece of it."""
         op, links, ring = chain.op, chain.args, self._ring
         if chain.is_guarded:
-            self._add_node(chain, [ring.apply(op, links[:-1]), links[-1]])
+            self.add_node(chain, [ring.apply(op, links[:-1]), links[-1]])
             return
         if op in ("min", "max"):  # only these stand inside other patterns
             for link in links if len(links) <= MAX_LINKS_SPLIT else links[-1:]:
                 others = ring.apply(op, [other for other in links if other is not link])
-                self._add_node(chain, [others, link])
-                self._add_node(chain, [link, others])
+                self.add_node(chain, [others, link])
+                self.add_node(chain, [link, others])
         pairs = self.link_pairs[chain] = [ring.apply(op, pair) for pair in _pairs(links)]
         for pair in pairs:
             if pair not in self.shown:

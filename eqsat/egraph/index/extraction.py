@@ -68,8 +68,8 @@ class Extraction:
         return Spelling(roots, self._circuit, self._ring, self._costs)
 
     def _promising(self, present: dict[Term, None]) -> list[Move]:
-        """Return the moves that bring in no dearer atoms than they may take away, the best first."""
-        rated = []
+        """Return the moves that add little more than they may take away, the best first."""
+        rated: list[tuple[float, int, int, Move]] = []
         for atom in filter(self._holders.__contains__, present):
             for move in self._moves(atom):
                 before, after = self._atoms_in(atom), self._atoms_in(move.replacement)

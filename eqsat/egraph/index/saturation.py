@@ -18,7 +18,7 @@ from eqsat.egraph.progress import Budget, StopReason, Trace
 from eqsat.egraph.templates import Inapplicable, Value, as_term, as_value
 
 # A detour goes through a term that is at most so many times as heavy as its leader.
-MAX_DETOUR = 1.5
+MAX_DETOUR = 2.6
 MAX_TERMS_FOR_DETOURS = 120
 
 
@@ -40,7 +40,7 @@ class Saturation:
         """Return the lightest term found for each root."""
         graph, reason = self.graph, None
         with graph:
-            self._limit = self._budget.iterations and 8 * len(self._ring.terms) + self._budget.nodes
+            self._limit = 8 * len(self._ring.terms) + self._budget.nodes
             best = self._rebuilder.best(roots)
             for _ in range(self._budget.iterations):
                 previous, merges = best, graph.merges
@@ -48,7 +48,7 @@ class Saturation:
                 if graph.merges > merges:
                     best = self._rebuilder.best(best)
                     on_round(best)
-                if len(graph.classes) > self._limit:
+                if self._is_full():
                     reason = StopReason.NODE_LIMIT
                 elif best == previous:
                     reason = self._take_detours()
@@ -59,9 +59,17 @@ class Saturation:
         self._trace.stopped(reason or StopReason.ITERATION_LIMIT, self._growth)
         return best
 
+    def _is_full(self) -> bool:
+        """However large the input is, only so many of its terms are searched."""
+        is_searched_out = len(self._exposure.shown) > 2 * self._budget.nodes
+        return is_searched_out or len(self.graph.classes) > self._limit
+
     def _take_detours(self) -> StopReason | None:
-        """With no progress left, give one round to terms a little heavier than their leaders."""
-        classes = [eclass for eclass in self._live if len(eclass.members) > 1]
+        """With no progress left, give one round to terms a little heavier than their leaders.
+
+        The other forms of a lone division are left out: they are many, and seldom lead anywhere.
+        """
+        classes = [c for c in self._live if len(c.members) > 1 and c.leader.op not in DIVISIONS]
         detours = [
             member
             for eclass in sorted(classes, key=lambda eclass: eclass.age)
@@ -107,12 +115,12 @@ class Saturation:
         for arg in evaluated_args(term):
             if arg.args or equalities:
                 self._explore(arg, depth + 1)
-        if term not in exposure.shown:
+        if term not in exposure.shown and not self._is_full():
             exposure.show(term)
             if equalities and not term.is_bool:
                 self._use_equalities(term)
         parts = [piece for piece, _ in exposure.pieces.get(term, ())]
-        for part in parts or exposure.link_pairs.get(term, ()):
+        for part in parts or exposure.link_pairs.get(term, []):
             self._live.add(self.graph.class_of(part))
 
     def _use_equalities(self, term: Term) -> None:
@@ -120,7 +128,7 @@ class Saturation:
             self.graph.union(term, other)
         if term.op in DIVISIONS:
             for other in self._equal_by_facts(term.args[0]):
-                self.graph.union(term, self._ring.with_args(term, [other, term.args[1]]))
+                self._exposure.add_node(term, [other, term.args[1]])
 
     def _equal_by_facts(self, term: Term) -> list[Term]:
         ours, found = term.polynomial, []

@@ -257,6 +257,14 @@ class ShapeSearch:
             return quotient, rest
         return poly.shifted(quotient, carry), poly.shifted(rest, -carry * step)
 
+    def _known_multiples(self, divisor: Term) -> list[Polynomial]:
+        congruences = self._analysis.congruences
+        return [
+            multiple
+            for multiple, factor in congruences.multiples
+            if poly.exact_quotient(factor, divisor.polynomial) is not None
+        ]
+
     def _factors(self, left: Polynomial, only_literals: bool) -> list[Term]:
         """Return what several terms of a sum have in common, and with its sibling if it has one."""
         sibling = self._sibling
@@ -265,11 +273,13 @@ class ShapeSearch:
         if sibling is not None and sibling.value is None and not only_literals:
             found = _common_factors(left, sibling.polynomial)
         else:
-            modulus = poly.content(sibling.polynomial) or sibling.value if sibling else 0
-            found = [{(): number} for number in _common_numbers(left, modulus or 0)]
+            modulus = (sibling and sibling.value) or 0
+            found = [{(): number} for number in _common_numbers(left, modulus)]
             if sibling is None and not only_literals and not self._shape.is_compared:
                 atoms = {atom: None for monomial in left if len(monomial) > 1 for atom in monomial}
                 found += [atom.polynomial for atom in atoms]
+        if sibling is not None and not only_literals:
+            found = self._known_multiples(sibling) + found
         factors = dict.fromkeys(self._ring.sum(factor) for factor in found[:MAX_FACTORS])
         return [factor for factor in factors if factor is not sibling]
 
@@ -301,7 +311,8 @@ def stem(atom: Term) -> Term:
 def _common_numbers(polynomial: Polynomial, modulus: int) -> list[int]:
     """Return the numbers that divide `modulus` and the largest few coefficients."""
     sizes = {math.gcd(c, modulus) for monomial, c in polynomial.items() if monomial}
-    found, running = [], modulus
+    found: list[int] = []
+    running = modulus
     for size in sorted(sizes, reverse=True):
         running = math.gcd(running, size)
         found += running, size

@@ -1,4 +1,4 @@
-"""Writes normal forms with few operators: it factors, groups coefficients and shares partial sums."""
+"""Writes normal forms with few operators, by factoring, grouping and sharing partial sums."""
 
 import math
 from collections import Counter
@@ -72,7 +72,9 @@ class Spelling:
         if not term.args:
             return circuit.leaf(term.attrs[0]) if op == "leaf" else circuit.literal(term.value)
         if op == "sum":
-            return self._sum(self._with_blocks(term.polynomial, term.support), 0)
+            ways = [self._with_blocks(term.polynomial, term.support), *self._refactored(term)]
+            gates = [self._sum(polynomial, 0) for polynomial in ways]
+            return min(gates, key=lambda gate: len(ways) > 1 and circuit.cost([gate], self._built))
         if op in ZERO_TESTS:
             return self._comparison(term)
         args = term.args
@@ -107,6 +109,22 @@ class Spelling:
                     polynomial = poly.add_into(rest, poly.multiply(multiple, {(block,): 1}))
         return polynomial
 
+    def _refactored(self, term: Term) -> list[Polynomial]:
+        """Divide by the sums that the normal form multiplied out: `(x + 1) ** 3` was short."""
+        factors = [f for f in self._ring.factors if f is not term and set(f.args) <= set(term.args)]
+        factors.sort(key=lambda factor: (poly.degree(factor.polynomial), factor.number))
+        polynomial = term.polynomial
+        for factor in factors:
+            for _ in range(poly.degree(polynomial)):
+                quotient, rest = poly.divide(polynomial, factor.polynomial)
+                shorter = poly.add_into(rest, poly.multiply(quotient, {(factor,): 1}))
+                if len(shorter) >= len(polynomial):
+                    break
+                if factor not in self._gates:
+                    self._gates[factor] = self._sum(factor.polynomial, 0)
+                polynomial = shorter
+        return [] if polynomial is term.polynomial else [polynomial]
+
     def _sum(self, polynomial: Polynomial, depth: int) -> Gate:
         constant = polynomial.get((), 0)
         return self._linear(self._items(poly.without_constant(polynomial), depth), constant)
@@ -126,10 +144,10 @@ class Spelling:
         """Return what might be taken out of several terms, the most promising first."""
         counts = Counter(a for m in polynomial for a in dict.fromkeys(m))
         in_products = {atom for monomial in polynomial if len(monomial) > 1 for atom in monomial}
-        scored = [
-            (n, -a.number, a.polynomial if a.op != "sum" else {(a,): 1}, a)
-            for a, n in counts.items()
-            if a in in_products
+        scored: list[tuple[int, int, Polynomial, Term]] = [
+            (count, atom.number, {(atom,): 1}, atom)
+            for atom, count in counts.items()
+            if atom in in_products
         ]
         for block in self._blocks:
             if len(block.polynomial) == 1:
@@ -164,7 +182,7 @@ class Spelling:
                 gate = self._linear([*items, (scale // common, gate)], others.get((), 0))
                 scale = common
         product = self._circuit.product(self._sum(quotient, depth + 1), gate)
-        return [*self._items(rest, depth + 1), (scale, product)]
+        return [(scale, product), *self._items(rest, depth + 1)]
 
     def _product(self, monomial: Monomial) -> Gate:
         return reduce(self._circuit.product, [self._gates[atom] for atom in monomial])
@@ -207,7 +225,7 @@ class Spelling:
         return total
 
     def _doubles(self, group: list[Item], needs_a_plus: bool) -> bool:
-        """Whether to add a lone operand twice. A long one would be hard to read if it stood twice."""
+        """Whether to add a lone variable twice. A longer operand would be hard to read so."""
         return (
             self._doubles_by_adding
             and not needs_a_plus
@@ -236,7 +254,7 @@ def _rank(term: Term) -> tuple[Any, ...]:
 
 
 def _contained(polynomial: Polynomial, block: Polynomial) -> tuple[Polynomial, Polynomial]:
-    """Return `(multiple, rest)`, where each term of `multiple * block` is a term of the polynomial."""
+    """Return `(multiple, rest)`, where the polynomial has each term of `multiple * block`."""
     lead = max(block, key=len)
     unit = block[lead]
     multiple: Polynomial = {}

@@ -1,0 +1,94 @@
+"""Huge inputs, threads, fork and Ctrl-C."""
+
+import _thread
+import functools
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import eqsat
+from eqsat import ops
+from eqsat.egraph import engine
+from eqsat.rulefile import parse_rules
+
+x, y, f = eqsat.var("x"), eqsat.var("y"), eqsat.var("f", "float32")
+
+
+def iterated(step, start, count):
+    return functools.reduce(step, range(count), start)
+
+
+def test_a_chain_ten_thousand_deep():
+    assert eqsat.simplify(iterated(lambda e, k: e + 1, x, 10_000)) is x + 10_000
+    assert eqsat.simplify(iterated(lambda e, k: e * 1.0, f, 10_000)) is f
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda e, k: e // 2 + y,
+        lambda e, k: ops.max(e + 1, y * k),
+        lambda e, k: ops.where(ops.ne(y, k), e // (y - k), 0),
+        lambda e, k: (e * e + 1) % 1000,
+    ],
+)
+def test_nesting_past_pythons_recursion_limit_keeps_the_value(step):
+    expr, point = iterated(step, x, 600), {"x": 12345, "y": 7}
+    result = eqsat.simplify(expr, max_nodes=100)
+    assert eqsat.evaluate(result, point) == eqsat.evaluate(expr, point)
+
+
+def test_a_term_whose_tree_has_two_to_the_sixty_leaves():
+    assert eqsat.simplify(iterated(lambda e, k: e + e, x, 60)) is x * 2**60
+    squared = iterated(lambda e, k: e * e + 0, x + y, 60)
+    assert eqsat.evaluate(eqsat.simplify(squared), {"x": 2, "y": -3}) == 1
+    waves = iterated(lambda e, k: ops.sin(e) * 1.0 + e, f, 60)
+    assert eqsat.simplify(waves) is iterated(lambda e, k: ops.sin(e) + e, f, 60)
+    assert np.isfinite(eqsat.evaluate(waves, {"f": 1.0}))
+
+
+def round_off(divisor):
+    return str(eqsat.simplify(f"x // {divisor} * {divisor} + x % {divisor} + {divisor}"))
+
+
+def test_eight_threads_at_once():
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(round_off, range(2, 100))) == [f"x + {k}" for k in range(2, 100)]
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_after_fork():
+    assert round_off(4) == "x + 4"
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: exit(round_off(5) != "x + 5")
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
+def test_an_interrupted_search_leaves_nothing_behind():
+    rules = parse_rules("[float]\nregroup: x + y + z <=> x + (y + z)")
+    total = functools.reduce(lambda e, k: e + eqsat.var(f"f{k}", "float32"), range(30), f)
+    timer = threading.Timer(0.3, _thread.interrupt_main)
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            eqsat.simplify(total, rules=rules, max_nodes=500_000, max_iterations=1000)
+    finally:
+        timer.cancel()
+    assert round_off(4) == "x + 4"
+
+
+def test_engines_are_replaced_since_egglog_frees_nothing(monkeypatch):
+    monkeypatch.setattr(engine, "_STEPS_A_LIFE", 3)
+    made = []
+    original = engine.Engine.__init__
+    monkeypatch.setattr(engine.Engine, "__init__", lambda self: made.append(original(self)))
+    assert [round_off(k) for k in range(2, 12)] == [f"x + {k}" for k in range(2, 12)]
+    assert len(made) >= 3
