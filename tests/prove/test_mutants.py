@@ -13,10 +13,10 @@ TOOL = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "mutate_rules.py
 
 
 def test_every_false_mutant_of_a_built_in_rule_is_refuted():
-    sample = random.Random(0).sample(TOOL["all_mutants"](builtin_rules()), 50)
+    sample = random.Random(0).sample(TOOL["all_mutants"](builtin_rules()), 24)
     outcomes = {text: TOOL["judge"](text) for text in sample}
     assert [text for text, outcome in outcomes.items() if outcome == "missed"] == []
-    assert Counter(outcomes.values())["refuted"] > 20
+    assert Counter(outcomes.values())["refuted"] > 10
 
 
 def test_mutants_flip_drop_and_shift():

@@ -110,8 +110,7 @@ def _attempts(nodes: list[Expr], real: bool) -> Iterator[_Attempt]:
         yield _Attempt(0.05)
         yield _Attempt(1, lemmas=True)
         yield _Attempt(1, seed=1)
-        yield _Attempt(2, lemmas=True, seed=2)
-        yield _Attempt(4, lemmas=True, seed=3)
+        yield from (_Attempt(2 ** (seed - 1), lemmas=True, seed=seed) for seed in (2, 3, 4))
         yield _Attempt(2, bits=True)
 
 
