@@ -44,6 +44,8 @@ def _checked(variable: Expr, value: Any) -> Any:
 
     if np.ndim(value) != variable.ndim:
         raise _mismatch(variable, f"has the shape {np.shape(value)}")
+    if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
+        raise _mismatch(variable, f"is a {type(value).__name__}, whose own meaning would be lost")
     if isinstance(value, np.ndarray) and not _holds(value, variable.dtype):
         raise _mismatch(variable, f"has the dtype {value.dtype}")
     try:

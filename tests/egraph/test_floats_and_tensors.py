@@ -202,4 +202,5 @@ def test_a_diagonal_of_a_computed_size_is_contracted():
     term = eqsat.parse("trace(A @ A)", {"A": "float64[n - 1, n - 1]", "n": (0, None)})
     result = eqsat.simplify(term, fastmath=True)
     assert "matmul" not in operators(result)
-    assert eqsat.evaluate(result, {"A": np.ones((2, 2)), "n": 3}) == 8
+    square = np.arange(4.0).reshape(2, 2)
+    assert eqsat.evaluate(result, {"A": square, "n": 3}) == np.trace(square @ square)

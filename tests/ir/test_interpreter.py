@@ -146,6 +146,7 @@ def test_slices_of_symbolic_sizes(key, size):
         ({"a": np.ones(2, "f4"), "b": np.ones(3, "f4"), "i": 0}, r"b is .* the shape \(3,\)"),
         ({"a": np.ones(2, "f4"), "b": np.ones(2), "i": 0}, "dtype float64"),
         ({"a": [1], "b": [1], "i": np.array(1.0)}, "i is .* dtype float64"),
+        ({"a": np.ma.ones(1, "f4"), "b": [1], "i": 0}, "a is .* MaskedArray"),
         ({"a": [1], "b": [1], "i": 4}, "outside those bounds"),
         ({"a": [1], "b": [1], "i": 0.5}, "not an integer"),
     ],
