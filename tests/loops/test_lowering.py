@@ -137,6 +137,14 @@ def test_the_first_extreme_or_nan_is_found(name, shape, axis):
     np.testing.assert_array_equal(run(f"{name}(x, axis={axis})", x=x), getattr(x, name)(axis))
 
 
+@pytest.mark.parametrize("shape", [(100_000,), (100_003,), (100, 700)])
+@pytest.mark.parametrize("special", [9.0, np.nan])
+def test_the_first_extreme_of_a_long_array_is_found(shape, special):
+    x = RANDOM.random(shape)
+    x.flat[[54_321, 54_325, 69_999]] = special
+    assert run("argmax(x * 2)", x=x) == 54_321
+
+
 def test_short_floats_are_summed_in_float32():
     x = np.ones(5000, "f2")
     assert run("sum(x)", x=x) == x.sum() == 5000

@@ -75,11 +75,15 @@ class Group:
         leader = alone.heaviest
         if group.tile_count() < min(LEAST_TILES, alone.tile_count()):
             return False
-        buffers = {access.buffer for each in self.nests for access in each.accesses}
-        is_related = any(access.buffer in buffers for access in nest.accesses)
-        if is_related and max(ours, theirs) < LIGHTER * min(ours, theirs):
+        keeps_order = group.axes[0][leader] is alone.axes[0][leader]
+        if max(ours, theirs) >= LIGHTER * min(ours, theirs):
+            return keeps_order
+        written = {a.buffer for each in self.nests for a in each.accesses if a.is_store}
+        if any(access.buffer in written for access in nest.accesses):
             return True
-        return group.axes[0][leader] is alone.axes[0][leader]
+        return keeps_order and all(
+            group.axes[0][each] is Group.of(each).axes[0][each] for each in (self.heaviest, nest)
+        )
 
     def tile_count(self) -> int:
         count = 1

@@ -19,6 +19,9 @@ CACHE_BYTES = 1 << 18
 # What a stride that is only known at run time is taken to exceed a packed one by.
 _GAP = 7
 
+# A value for each size, and for each name that is computed from sizes.
+Guesses = Mapping[Expr, int]
+
 
 @dataclass(frozen=True, eq=False)
 class Loop:
@@ -66,7 +69,7 @@ class Access:
 class Nest:
     """A nest as lowering writes it: kept loops, then reduced ones, around one run of statements."""
 
-    def __init__(self, function: Function, sizes: set[Expr], outermost: For) -> None:
+    def __init__(self, function: Function, sizes: Guesses, outermost: For) -> None:
         chain = [outermost]
         while isinstance(last := chain[-1].body.stmts[-1], For):
             chain.append(last)
@@ -78,7 +81,7 @@ class Nest:
         kept = [k for k, loop in enumerate(chain) if _is_kept(loop, moved_by)]
         last_kept = max(kept, default=-1)
         self.loops = [
-            _loop(loop, moved_by if k > last_kept else []) for k, loop in enumerate(chain)
+            _loop(loop, moved_by if k > last_kept else [], sizes) for k, loop in enumerate(chain)
         ]
         nodes = postorder(values, stop=lambda node: node.op == "load")
         operations = [node for node in nodes if node.args and node.op != "load"]
@@ -185,15 +188,15 @@ def _is_kept(loop: For, moved_by: list[tuple[Store, set[Expr]]]) -> bool:
     return holds_starts or all(loop.var in counters for _, counters in moved_by)
 
 
-def _loop(loop: For, moved_by: list[tuple[Store, set[Expr]]]) -> Loop:
+def _loop(loop: For, moved_by: list[tuple[Store, set[Expr]]], sizes: Guesses) -> Loop:
     fixed = [store for store, counters in moved_by if loop.var not in counters]
     extent, last = as_size(loop.stop), loop.var.bounds[1]
-    count = nominal(extent) if last is None else last + 1
+    count = max(_samples(postorder([loop.stop]), sizes)[loop.stop], 1) if last is None else last + 1
     return Loop(loop.var, extent, count, bool(fixed), any(not store.combine for store in fixed))
 
 
 def _strides(
-    function: Function, sizes: set[Expr], place: Expr, loops: list[Loop]
+    function: Function, sizes: Guesses, place: Expr, loops: list[Loop]
 ) -> dict[Loop, int | None]:
     buffer, *indices = place.args
     order, dense = function.layout(buffer)
@@ -205,9 +208,7 @@ def _strides(
     nodes = postorder(indices)
 
     def offset(counter: Expr, position: int) -> int:
-        values: dict[Expr, int] = {}
-        for node in nodes:
-            values[node] = position if node is counter else _sample(node, values, sizes)
+        values = _samples(nodes, {**sizes, counter: position})
         return sum(values[index] * axis_strides[axis] for axis, index in enumerate(indices))
 
     strides: dict[Loop, int | None] = {}
@@ -224,11 +225,11 @@ def _strides(
     return strides
 
 
-def _sample(node: Expr, values: dict[Expr, int], sizes: set[Expr]) -> int:
-    """Evaluate an operator with the counters at 0. What depends on data moves without pattern."""
-    operands = [values[arg] for arg in node.args]
-    if node.op == "var":
-        return nominal(node) if node in sizes else 0
-    if node.dtype is DType.INDEX and (value := index_value(node, operands)) is not None:
-        return value
-    return (sum(operands) + 2) ** 3 % 10007
+def _samples(nodes: list[Expr], guesses: Guesses) -> dict[Expr, int]:
+    """Evaluate indices with the other counters at 0. What depends on data moves without pattern."""
+    values: dict[Expr, int] = {}
+    for node in nodes:
+        operands = [values[arg] for arg in node.args]
+        value = guesses.get(node, 0) if node.op == "var" else index_value(node, operands)
+        values[node] = (sum(operands) + 2) ** 3 % 10007 if value is None else value
+    return values

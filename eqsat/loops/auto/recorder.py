@@ -3,13 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eqsat.ir import Size, variables
-from eqsat.ir.statements import For, Function
+from eqsat.ir import DType, Expr, Size, variables
+from eqsat.ir.statements import For, Function, Let
 from eqsat.loops import transforms
 from eqsat.loops.auto.nests import Loop, Nest
+from eqsat.loops.costs import nominal
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import find_loop
 from eqsat.loops.transforms import Step
+
+# A guess at a tile size that depends on symbolic sizes: long enough for a vector loop.
+COMPUTED_FACTOR = 256
 
 
 class Recorder:
@@ -19,7 +23,8 @@ class Recorder:
         self.function, self.vector_bytes = function, vector_bytes
         self.steps: list[Step] = []
         self.fresh = Names.of(function).fresh
-        self._sizes = set(variables(function.params).values())
+        sizes = [each for each in variables(function.params).values() if each.dtype is DType.INDEX]
+        self._sizes = {size: nominal(size) for size in sizes if not size.shape}
 
     def apply(self, transform: Callable[..., Function], *args: Any, **options: Any) -> None:
         step = Step(transform, args, options)
@@ -34,6 +39,9 @@ class Recorder:
     def split(self, loop: str, factor: Size) -> tuple[str, str]:
         names = self.fresh(f"{loop}o"), self.fresh(f"{loop}i")
         self.apply(transforms.split, loop, factor, names=names)
+        if isinstance(factor, Expr):
+            lets = [stmt for stmt in self.function.body.stmts if isinstance(stmt, Let)]
+            self._sizes |= {let.var: COMPUTED_FACTOR for let in lets if let.value is factor}
         return names
 
     def vectorize(self, loop: str, lanes: int = 0) -> None:

@@ -71,11 +71,12 @@ def _factors(group: Group) -> list[Size | None]:
     for axis in group.axes:
         inside.remove(axis[leader])
         below = product(_longest(loop.extent, loop.count, loop.is_bounded) for loop in inside)
+        # After a tile size that is found at run time, one more axis covers rows that are very long.
+        follows_symbolic = bool(factors) and isinstance(factors[-1], Expr)
+        if follows_symbolic and axis[leader].is_bounded:
+            break
         factors.append(_factor(group, axis, target, below))
-        is_last = (
-            below <= target if isinstance(below, int) else len(factors) > 1 and factors[-2] != 1
-        )
-        if is_last:
+        if follows_symbolic or (isinstance(below, int) and below <= target):
             break
     return factors
 

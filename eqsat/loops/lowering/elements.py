@@ -191,7 +191,11 @@ def combine(element: Element, values: list[Expr]) -> Expr:
     if node.op == "ramp":
         base, stride = values
         place = cast(indices[0], node.dtype)
-        if not node.dtype.is_float and base == 0 and stride == 1:
+        if (
+            not node.dtype.is_float
+            and base is const(0, node.dtype)
+            and stride is const(1, node.dtype)
+        ):
             return place
         return make("add", [base, make("mul", [stride, place])])
     if node.op == "reduce":

@@ -218,7 +218,11 @@ def _shared_values(
     if len(values) > 1:
         uses.update(value for value in values[1:] if value.args)
     new, lets = dict(renamed), list[Let]()
-    fallible: set[Expr] = set()
+    # Where a size chooses between regions, the loads of the other one may be out of range.
+    choices = [
+        n for n in nodes if n.op == "where" and n.args[0].op == "ge" and n.args[0].args[1] is ZERO
+    ]
+    fallible = set(loads_in(branch for choice in choices for branch in choice.args[1:]))
     for node in nodes:
         if not node.args:
             continue

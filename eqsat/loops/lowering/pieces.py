@@ -14,6 +14,7 @@ from eqsat.loops.indices import ONE, ZERO, Ranges, as_size
 from eqsat.loops.lowering.elements import (
     Element,
     Indices,
+    Region,
     checked_subscript,
     combine,
     has_regions,
@@ -137,7 +138,8 @@ class Formulas:
         node, ranges = element.node, piece.space.ranges
         if needs_loop(node):  # in a region that was seen to be out of reach before the cuts
             raise TangledError(node)
-        needs = [self._region(element, piece)] if has_regions(node) else operands(element, ranges)
+        choices = self._regions(element, piece) if has_regions(node) else []
+        needs = [source for _, source in choices] or operands(element, ranges)
         if node.op == "reshape":
             self._cut_divisions(needs[0].indices, piece, node)
         checks: list[Expr] = []
@@ -151,19 +153,26 @@ class Formulas:
         if missing := [need for need in needs if need not in known]:
             pending += missing
             return None
-        return _with_checks(combine(element, [known[need] for need in needs]), checks)
+        values = [known[need] for need in needs]
+        return (
+            _chosen(choices, values) if choices else _with_checks(combine(element, values), checks)
+        )
 
-    def _region(self, element: Element, piece: _Piece) -> Element:
+    def _regions(self, element: Element, piece: _Piece) -> list[Region]:
+        """Return the regions that a piece lies in. Only tests of sizes alone choose among them."""
+        found: list[Region] = []
         for tests, source in regions(element, piece.space.ranges):
-            answers = [piece.decided.get(test) for test in tests]
-            if False in answers:
+            if any(piece.decided.get(test) is False for test in tests):
                 continue
-            if None not in answers:
-                return source
-            test = tests[answers.index(None)]
-            self._cut_divisions((test,), piece, element.node)
-            raise _Cut(self._halves(piece, test, element.node), element.node)
-        raise AssertionError("the last region has no tests")
+            undecided = tuple(test for test in tests if test not in piece.decided)
+            for test in undecided:
+                if not Ranges.knows(test) or set(piece.space.counters) & set(postorder([test])):
+                    self._cut_divisions((test,), piece, element.node)
+                    raise _Cut(self._halves(piece, test, element.node), element.node)
+            found.append(Region(undecided, source))
+            if not undecided:
+                break
+        return found
 
     def _halves(self, piece: _Piece, test: Expr, cause: Expr) -> list[_Piece]:
         """Cut the one loop that a test depends on, where the test changes its answer."""
@@ -244,6 +253,15 @@ def _period(division: Expr, counter: Expr, ranges: Ranges) -> Size | None:
 
 def _read(leaf: Expr, indices: Indices, is_buffer: bool) -> Expr:
     return make("load", [leaf, *indices]) if is_buffer or leaf.shape else leaf
+
+
+def _chosen(choices: list[Region], values: list[Expr]) -> Expr:
+    value = values[-1]
+    for (tests, _), inside in zip(choices[-2::-1], values[-2::-1], strict=True):
+        for test in tests[1:]:
+            inside = make("where", [make("ge", [test, ZERO]), inside, value])
+        value = make("where", [make("ge", [tests[0], ZERO]), inside, value])
+    return value
 
 
 def _with_checks(value: Expr, checks: list[Expr]) -> Expr:

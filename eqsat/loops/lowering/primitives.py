@@ -13,6 +13,9 @@ from eqsat.loops.indices import largest
 # Below these, the call to BLAS and the temporaries around it cost more than its kernel saves.
 BLAS_LEAST_SIDE = 5
 BLAS_LEAST_PRODUCTS = 32**3
+# The lengths of block in which a long vector is searched for its extreme.
+SEARCH_BLOCKS = range(512, 4096)
+LEAST_BLOCKS = 64
 
 
 def to_primitives(terms: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
@@ -26,10 +29,7 @@ def to_primitives(terms: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
         args = tuple([new[arg] for arg in old.args])
         node = old if args == old.args else old.with_args(args)
         if node.op in ("argmin", "argmax"):
-            # The search compares its operand with the operand's extreme, and under fastmath two
-            # copies of one formula may round differently.
-            computed_once += _rounded_parts(node.args[0])
-            node = _position_of_extreme(node.op, node.args[0], *node.attrs)
+            node = _search(node.op, node.args[0], node.attrs[0], computed_once)
         elif node.op == "matmul":
             node = _matmul(node)
         elif node.op == "reduce":
@@ -97,10 +97,34 @@ def _rounded_parts(values: Expr) -> list[Expr]:
     return [values] if values.args and values.dtype.is_float else []
 
 
-def _position_of_extreme(op: str, values: Expr, axis: int) -> Expr:
-    """Find the extreme, then the first place that holds it: both vectorise along any axis."""
-    count = values.shape[axis]
+def _search(op: str, values: Expr, axis: int, computed_once: list[Expr]) -> Expr:
+    """A long vector is read only once: its best block is found, and then the place in that."""
     values = cast(values, DType.UINT8) if values.dtype is DType.BOOL else values
+    blocks = _in_blocks(values)
+    if blocks is None:
+        return _position_of_extreme(op, values, axis, computed_once)
+    extremes = _reduce(blocks, op.removeprefix("arg"), (1,))
+    best = _position_of_extreme(op, extremes, 0, computed_once)
+    return best * blocks.shape[1] + _position_of_extreme(op, blocks[best], 0, computed_once)
+
+
+def _in_blocks(values: Expr) -> Expr | None:
+    if values.ndim != 1 or nominal(values.shape[0]) < LEAST_BLOCKS * SEARCH_BLOCKS.start:
+        return None
+    (count,), source = values.shape, values.args[0] if values.op == "reshape" else values
+    if source.ndim > 1:
+        rows, length = source.shape[0], product(source.shape[1:])
+        if nominal(rows) >= LEAST_BLOCKS and nominal(length) >= SEARCH_BLOCKS.start:
+            return tensors.reshape(source, (rows, length))
+    lengths = (each for each in SEARCH_BLOCKS if isinstance(count, int) and count % each == 0)
+    return next((tensors.reshape(values, (-1, length)) for length in lengths), None)
+
+
+def _position_of_extreme(op: str, values: Expr, axis: int, computed_once: list[Expr]) -> Expr:
+    """Find the extreme, then the first place that holds it: both vectorise along any axis."""
+    # Under fastmath two copies of one formula may round differently, and then none would match.
+    computed_once += _rounded_parts(values)
+    count = values.shape[axis]
     extreme = tensors.expand_dims(_reduce(values, op.removeprefix("arg"), (axis,)), axis)
     found = make("eq", [values, extreme])
     if values.dtype.is_float:

@@ -12,6 +12,7 @@ from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, can_fail, make, postorder,
 from eqsat.ir.sizes import canonical
 from eqsat.ir.statements import ExternalCall
 from eqsat.loops.costs import MAX_HALO, VIEWS, nominal_count, operator_cost
+from eqsat.loops.indices import as_size
 from eqsat.loops.lowering.elements import (
     Element,
     Indices,
@@ -318,7 +319,7 @@ def _is_read_by_rows(reads: Mapping[_Read, _Demand], halo: int = 0) -> bool:
             return False
         if row is not demand.row:
             line = read.space.ranges.line(row, demand.row) if halo else None
-            if line is None or line.slope != 1 or line.rest not in range(halo + 1):
+            if line is None or line.slope != 1 or as_size(line.rest) not in range(halo + 1):
                 return False
     return True
 
