@@ -9,7 +9,7 @@ from eqsat.ir.statements import Block, Function, Let, Primitive, Stmt, walk
 from eqsat.passes.manager import Context
 from eqsat.passes.naming import UniqueNames
 from eqsat.passes.registry import register_pass
-from eqsat.passes.rewriting import is_primitive, rebuilt
+from eqsat.passes.rewriting import buffers_read, is_primitive, rebuilt
 
 
 @register_pass("remove-list-mutation")
@@ -85,7 +85,7 @@ class _Remover:
         assert isinstance(stmt, Primitive)
 
         def name(expr: Expr) -> Expr:
-            if not expr.args:
+            if not buffers_read([expr]):
                 return expr
             out.append(Let(var(self._names.fresh("item"), expr.dtype), expr))
             return out[-1].binds[0]

@@ -28,7 +28,10 @@ Loop = For | While
 def rebuilt(
     root: Expr, values: Mapping[Expr, Expr], improve: Callable[[Expr], Expr] | None = None
 ) -> Expr:
-    """Replace variables, in sizes too, and offer each rebuilt operator to `improve`."""
+    """Replace variables, in sizes too, and offer each rebuilt operator to `improve`.
+
+    Sizes are not offered: those that are spelled alike have to stay so, wherever they stand.
+    """
     if not root.args and (root in values or not root.shape):
         return values.get(root, root)
     new: dict[Expr, Expr] = {}
@@ -38,7 +41,7 @@ def rebuilt(
             continue
         args, attrs = tuple([new[arg] for arg in node.args]), node.attrs
         if node.shape or node.op == "external":
-            attrs = map_sizes(attrs, lambda size: canonical(rebuilt(size, values, improve)))
+            attrs = map_sizes(attrs, lambda size: canonical(rebuilt(size, values)))
         result = (
             node if args == node.args and attrs == node.attrs else rebuild(node.op, args, attrs)
         )

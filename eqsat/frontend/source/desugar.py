@@ -23,7 +23,7 @@ _REFUSED: dict[type[ast.AST], str] = {
 class Steps(ast.expr):
     """Statements, and then the value of the variable `result`: what a comprehension becomes."""
 
-    _fields = ("body", "result")
+    _fields = __match_args__ = ("body", "result")
     body: list[ast.stmt]
     result: ast.Name
 

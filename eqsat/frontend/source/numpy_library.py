@@ -37,6 +37,7 @@ from eqsat.frontend.source.whole_arrays import (
     elementwise,
     fill,
     materialize,
+    resized,
     tensor,
     update,
     with_size,
@@ -373,7 +374,8 @@ def _broadcast_arrays(frame: Frame, *args: Value) -> Value:
     if len({arg.expr.shape for arg in args}) < 2:
         return record(tuple, args)
     picks = [partial(lambda k, *exprs: exprs[k], k) for k in range(len(args))]
-    return record(tuple, [elementwise(frame, pick, args) for pick in picks])
+    copies = [elementwise(frame, pick, args).expr for pick in picks]
+    return record(tuple, [array(resized(copy, copies[0].shape)) for copy in copies])
 
 
 @handles(np.transpose, Method(np.ndarray, "transpose"))

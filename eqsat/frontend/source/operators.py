@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import UnionType
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from eqsat.frontend.source.sequences import (
     length,
 )
 from eqsat.frontend.source.subscripts import is_sequence
-from eqsat.frontend.source.values import Value, literal, number, record
+from eqsat.frontend.source.values import Value, literal, number, record, static
 from eqsat.frontend.source.whole_arrays import elementwise, update
 from eqsat.ir import DType, apply, const
 from eqsat.ir.build import SYMBOLS
@@ -101,6 +102,8 @@ def _on_objects(frame: Frame, op: str, left: Value, right: Value) -> Value | Non
         return messages.with_percents(python_value(left), right)
     if op == "mul" and left.is_number != right.is_number:
         return _repeated(frame, *((right, left) if left.is_number else (left, right)))
+    if op == "bit_or" and isinstance(left.kind, Static) and isinstance(right.kind, Static):
+        return static(python_value(left) | python_value(right)) if _is_class(left) else None
     if op != "add":
         return None
     if messages.is_text(left) and messages.is_text(right):
@@ -112,6 +115,10 @@ def _on_objects(frame: Frame, op: str, left: Value, right: Value) -> Value | Non
     return (
         frame.call(prelude.concatenated, left, right) if is_list(left) and is_list(right) else None
     )
+
+
+def _is_class(value: Value) -> bool:
+    return isinstance(python_value(value), type | UnionType)
 
 
 def _repeated(frame: Frame, sequence: Value, times: Value) -> Value | None:

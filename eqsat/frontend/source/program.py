@@ -73,6 +73,7 @@ class Program:
     ) -> None:
         self._translate = translate
         self.progress = Progress()
+        self.has_symbolic_sizes = False
         self.functions: list[FunctionType] = []
         self.captured: list[np.ndarray[Any, Any]] = []
         self.questions: dict[Hashable, Question] = {}

@@ -68,6 +68,7 @@ def translate(
 ) -> Translation:
     """Translate for described arguments. `optimise` finds the values that have to be constants."""
     program = Program(_translate_instance)
+    program.has_symbolic_sizes = not all(isinstance(size, int) for size in pattern)
     whole_lists: set[Hashable] = set()
     for _ in range(MAX_ATTEMPTS):
         program.start_attempt()

@@ -14,12 +14,12 @@ from eqsat.ir.statements import (
     If,
     IndirectCall,
     Let,
-    LoopKind,
     Primitive,
     Raise,
     Stmt,
     Store,
     While,
+    phases_of,
 )
 from eqsat.ir.views import element_of
 from eqsat.passes.aliasing import Aliases, writes_of
@@ -107,7 +107,7 @@ class Forward:
 
     def _bind(self, old: Expr, high: int | None = None) -> Expr:
         self._values.pop(old, None)
-        new = self._values[old] = rebuilt(old, self._values, self._improved)
+        new = self._values[old] = rebuilt(old, self._values)
         self._state.knowledge.declare(new, None, high)
         return new
 
@@ -283,12 +283,7 @@ def _made_direct(stmt: Stmt) -> Stmt:
 
 def _is_removable(loop: For) -> bool:
     """A loop that is bound to an axis of the machine means something even if it runs once."""
-    is_bound = bool(getattr(loop, "axis", None))
-    return not is_bound and not own_jumps(loop.body) and not _has_barrier(loop)
-
-
-def _has_barrier(loop: For) -> bool:
-    return loop.kind is LoopKind.PARALLEL and writes_of(loop.body).anything
+    return not loop.axis and not own_jumps(loop.body) and len(phases_of(loop)) == 1
 
 
 def _has_check(expr: Expr) -> bool:

@@ -3,7 +3,20 @@
 from dataclasses import replace
 
 from eqsat.ir import DType, Expr, can_fail, make, postorder
-from eqsat.ir.statements import Block, For, Function, If, Let, Stmt, While, block, transform, walk
+from eqsat.ir.statements import (
+    Barrier,
+    Block,
+    For,
+    Function,
+    If,
+    Let,
+    Stmt,
+    While,
+    block,
+    phases_of,
+    transform,
+    walk,
+)
 from eqsat.passes.aliasing import Aliases, Writes, writes_of
 from eqsat.passes.rewriting import Loop, buffers_read, variables_in
 from eqsat.passes.simplify.expressions import negation
@@ -15,9 +28,17 @@ def with_code_moved(function: Function, aliases: Aliases, *, keep_loops: bool) -
             return _with_ifs_fused(stmt, aliases)
         if isinstance(stmt, If) and not stmt.then.stmts and stmt.otherwise.stmts:
             return If(negation(stmt.condition), stmt.otherwise)
+        if isinstance(stmt, For) and len(phases := phases_of(stmt)) > 1:
+            return _without_idle_barriers(stmt, phases)
         return _Hoister(stmt, aliases).run() if isinstance(stmt, Loop) and not keep_loops else None
 
     return replace(function, body=transform(function.body, moved))
+
+
+def _without_idle_barriers(loop: For, phases: list[Block]) -> For:
+    """A barrier that comes first, last or after another one separates nothing."""
+    parts = [part for phase in phases if phase.stmts for part in (Barrier(), phase)]
+    return replace(loop, body=block(*parts[1:]))
 
 
 def _with_ifs_fused(body: Block, aliases: Aliases) -> Block | None:

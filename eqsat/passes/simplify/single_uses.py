@@ -7,7 +7,7 @@ from eqsat.ir import Expr, postorder
 from eqsat.ir.objects import is_object
 from eqsat.ir.statements import Allocate, Block, Function, If, Let, Return, Stmt, Store, walk
 from eqsat.passes.aliasing import Aliases, writes_of
-from eqsat.passes.rewriting import buffers_read, is_primitive, rebuilt, variables_used
+from eqsat.passes.rewriting import buffers_read, is_primitive, rebuilt, variables_in, variables_used
 from eqsat.passes.simplify.dead_code import has_check
 
 _LARGEST = 400
@@ -76,7 +76,7 @@ def _open_places(stmt: Stmt, waiting: dict[Expr, tuple[int, Expr]]) -> list[Expr
             closed += node.args
         elif node.op in ("where", "and", "or") and not node.shape:
             closed += node.args[1:]
-    blocked = {*postorder(closed)}
-    if any(node.shape for node in [*nodes, *stmt.binds, *closed]):
+    blocked = {*variables_in([*closed, *stmt.binds])}
+    if any(node.shape and node.args for node in nodes) or any(root.shape for root in roots):
         blocked.update(each for each in found if not each.shape)
     return [each for each in found if each not in blocked]
