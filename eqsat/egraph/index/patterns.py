@@ -41,7 +41,7 @@ class IndexRules:
         self.nestings: set[tuple[str, str]] = set()  # a division, and an operand's operator
         self.searches_widely = False  # whether some `has` looks beyond the same dividend
         self._by_place: dict[Place | None, list[Shape]] = {}
-        self._suitable: dict[tuple[Place | None, frozenset[str]], list[Shape]] = {}
+        self._suitable: dict[tuple[Place | None, frozenset[str], bool], list[Shape]] = {}
         self._queries: dict[tuple[Pattern, ...], Query] = {}
         self._shapes: dict[Shape, Shape] = {}
         for rewrite in rewrites:
@@ -87,12 +87,17 @@ class IndexRules:
 
     def shapes_at(self, place: Place | None, term: Term) -> list[Shape]:
         """Return the shapes that a term might have as an operand or, for None, at a root."""
-        atoms = term.args if term.op == "sum" else [term]
-        operators = frozenset([atom.op for atom in atoms])
-        found = self._suitable.get(key := (place, operators))
+        is_sum = term.op == "sum"
+        operators = frozenset([atom.op for atom in term.args] if is_sum else [term.op])
+        found = self._suitable.get(key := (place, operators, is_sum))
         if found is None:
-            shapes = self._by_place.get(place, ())
-            found = self._suitable[key] = [s for s in shapes if s.anchors <= operators]
+            # A lone atom is a sum only in a trivial way, which tells nothing about dividing it.
+            is_trivial = not is_sum and place is not None and place[0] in DIVISIONS
+            found = self._suitable[key] = [
+                shape
+                for shape in self._by_place.get(place, ())
+                if shape.anchors <= operators and (shape.anchors or not is_trivial)
+            ]
         return found
 
     def register(self, shape: Shape, place: Place | None) -> Shape:

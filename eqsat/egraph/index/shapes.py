@@ -109,6 +109,7 @@ class ShapeSearch:
     def __init__(self, subject: Polynomial, sibling: Term | None, analysis: Analysis) -> None:
         self._subject, self._sibling, self._analysis = subject, sibling, analysis
         self._ring = analysis.ring
+        self._known_factors: dict[bool, list[Term]] = {}
 
     def views(self, shape: Shape) -> list[View]:
         self._shape = shape
@@ -147,7 +148,7 @@ class ShapeSearch:
                 known = poly.multiply(known, holes[hole].polynomial)
         if len(open_holes) > 1:
             hole = min(open_holes[::-1], key=lambda hole: shape.kinds[hole] != LITERAL)
-            for factor in self._factors(left, shape.kinds[hole] == LITERAL):
+            for factor in self._factors_of(left, shape.kinds[hole] == LITERAL):
                 yield from self._match(position, left, {**holes, hole: factor}, scale)
         elif not known:
             return
@@ -186,7 +187,7 @@ class ShapeSearch:
         is_bare = len(shape.parts[position][1]) == 1 and known in (_ONE, {(): -1})
         if shape.kinds[hole] == LITERAL:
             number = poly.divide(left, known)[0].get(())
-            if number or (is_bare and not shape.is_root):
+            if number or (is_bare and shape.is_compared):
                 value: Polynomial = {(): number} if number else {}
                 yield value, poly.add(left, poly.multiply(value, known), -1)
         elif not is_bare:
@@ -264,6 +265,13 @@ class ShapeSearch:
             for multiple, factor in congruences.multiples
             if poly.exact_quotient(factor, divisor.polynomial) is not None
         ]
+
+    def _factors_of(self, left: Polynomial, only_literals: bool) -> list[Term]:
+        if left is not self._subject:
+            return self._factors(left, only_literals)
+        if only_literals not in self._known_factors:  # several shapes ask
+            self._known_factors[only_literals] = self._factors(left, only_literals)
+        return self._known_factors[only_literals]
 
     def _factors(self, left: Polynomial, only_literals: bool) -> list[Term]:
         """Return what several terms of a sum have in common, and with its sibling if it has one."""
