@@ -106,6 +106,7 @@ class NativeKernel:
         if len(arguments) != len(params):
             raise ArgumentError(f"{name} takes {len(params)} arguments, not {len(arguments)}")
         given = dict(zip(params, arguments, strict=True))
+        _refuse_subclasses(given)
         bind(variables(params), given)
         self._check_written(given)
         converted = {param: self._converted(param, value) for param, value in given.items()}
@@ -141,6 +142,14 @@ class NativeKernel:
         order = self.function.layout(param).order
         packed = np.require(np.asarray(value).transpose(order), param.dtype.numpy, ["C", "A", "E"])
         return packed.transpose(np.argsort(order))
+
+
+def _refuse_subclasses(given: dict[Expr, Any]) -> None:
+    """A mask, a unit or a matrix product of its own would be dropped in silence."""
+    for param, value in given.items():
+        if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
+            kind = type(value).__name__
+            raise ArgumentError(f"{param.name} is a {kind}; use np.asarray to pass just its data")
 
 
 def _guard_bounds(builtin: Callable[..., Any], params: tuple[Expr, ...]) -> Callable[..., Any]:

@@ -35,7 +35,7 @@ def unaligned(array):
 
 
 @pytest.mark.parametrize(
-    "x", [X.astype(">f4"), np.asfortranarray(X), unaligned(X), X.tolist(), X.view(np.recarray)]
+    "x", [X.astype(">f4"), np.asfortranarray(X), unaligned(X), X.tolist(), X.view(np.memmap)]
 )
 def test_other_forms_are_converted(add, x):
     assert add.entry(x, Y, 2) is NotImplemented
@@ -54,6 +54,7 @@ def test_other_forms_are_converted(add, x):
         (X, Y, 2**70),
         (X, Y, 2.0),
         (None, Y, 2),
+        (np.ma.masked_less(X, 3), Y, 2),
     ],
 )
 def test_wrong_arguments(add, arguments):
