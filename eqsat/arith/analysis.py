@@ -11,15 +11,15 @@ from eqsat.arith.congruence import Congruences, Contradiction, align
 from eqsat.arith.elimination import Elimination, implied_by
 from eqsat.arith.intervals import EVERYTHING, INF, NEG_INF, ON_INTERVALS, UNDECIDED, Interval
 from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import ZERO_TESTS, Ring, Term
+from eqsat.arith.terms import HAS_CASES, ZERO_TESTS, Ring, Term
 from eqsat.arith.witnesses import Point, Witnesses
 
 BOUND_STEPS = 12
-PROOF_STEPS = 120
+PROOF_STEPS = 20
+CASE_STEPS = 120  # for a proof that has to split into cases
 _MAX_NESTING = 4  # searches within searches, which chains of facts would make arbitrarily deep
-_FREE_STEPS = 20_000
+_FREE_STEPS = 5000
 _FAR_BELOW = -20_000  # a sum that is seen to fall so far is taken to have no lower bound
-HAS_CASES = frozenset(["min", "max", "where", "abs"])
 _TRUE, _FALSE = (1, 1), (0, 0)
 
 
@@ -295,7 +295,7 @@ class Analysis:
                 if ours > 0 < theirs and fact.get(lead, 0) > 0 < divisor.polynomial[lead]:
                     count = -(-fact[lead] * ours // (theirs * divisor.polynomial[lead]))
                     room = poly.add(poly.scaled(divisor.polynomial, count), dividend.polynomial, -1)
-                    if self.is_at_least(room, 1, BOUND_STEPS):
+                    if self.is_at_least(room, 1):
                         return count - 1
         return INF
 
@@ -317,13 +317,16 @@ class Analysis:
         is_zero = low == high or all(self.is_at_least(side, 0) for side in sides)
         return equal if is_zero else UNDECIDED
 
-    def is_at_least(self, polynomial: Polynomial, least: int, steps: int = PROOF_STEPS) -> bool:
+    def is_at_least(self, polynomial: Polynomial, least: int) -> bool:
+        """Whether a search shows that the polynomial is never below `least`."""
         low, high = self.interval(polynomial)
         if low >= least or high < least or not self._may_search():
             return bool(low >= least)
         if self._is_refuted(polynomial, least):
             return False
         polynomial, least = self._without_quotient(polynomial, least)
+        has_cases = any(atom.has_cases for monomial in polynomial for atom in monomial)
+        steps = CASE_STEPS if has_cases else PROOF_STEPS
         self._nesting += 1
         try:
             search = Elimination(self, steps, opens_divisions=True)

@@ -20,6 +20,7 @@ from eqsat.ir.scalars import MAX_INDEX_BITS, ON_INDEX
 DIVISIONS = frozenset(["floordiv", "mod", "trunc_div", "trunc_mod"])
 CHAINS = frozenset(["min", "max", "and", "or"])
 LAZY = frozenset(["where", "and", "or"])
+HAS_CASES = frozenset(["min", "max", "where", "abs"])
 ZERO_TESTS = frozenset(["le", "eq", "ne"])
 COMMUTATIVE = frozenset(["min", "max", "mul", "bit_and", "bit_or", "bit_xor", "gcd", "lcm"])
 
@@ -41,12 +42,13 @@ class Term:
 
     The `args` of a sum are its atoms. `support` has a bit for each leaf, so that terms which share
     no bit share no variable. `is_guarded` marks those with a part that may have no value, because
-    it stands in a branch which is not always taken.
+    it stands in a branch which is not always taken. `has_cases` marks those with a `min`, `max`,
+    `abs` or `where` anywhere in them.
     """
 
     __slots__ = (
-        "args", "attrs", "height", "is_bool", "is_guarded", "number", "op", "polynomial",
-        "support", "value", "weight",
+        "args", "attrs", "has_cases", "height", "is_bool", "is_guarded", "number", "op",
+        "polynomial", "support", "value", "weight",
     )  # fmt: skip
 
     def __init__(self, number: int, op: str, args: tuple[Term, ...], attrs: tuple[Any, ...] = ()):
@@ -56,15 +58,17 @@ class Term:
         self.weight = 0
         self.is_bool = False
         height = support = 0
-        is_guarded = False
+        is_guarded, has_cases = False, op in HAS_CASES
         for arg in args:
             support |= arg.support
             is_guarded |= arg.is_guarded
+            has_cases |= arg.has_cases
             if arg.height > height:
                 height = arg.height
         self.height: int = height + (bool(args) and op != "sum")
         self.support: int = support
         self.is_guarded: bool = is_guarded
+        self.has_cases: bool = has_cases
 
     def __repr__(self) -> str:
         if self.op == "sum":

@@ -18,7 +18,6 @@ from eqsat.rulefile import bound_kind, is_defined_test
 Value: TypeAlias = Any
 Template: TypeAlias = Callable[[Sequence[Value], Analysis], Value]
 
-_GUARD_STEPS = 16
 _ON_LITERALS: dict[str, Callable[..., Any]] = {
     **ON_INDEX,
     "and": lambda left, right: left and right,
@@ -152,7 +151,6 @@ def _ordering(left: Template, right: Template, sign: int, least: int) -> Templat
         if type(above) is not Term or type(below) is not Term:
             return False
         difference = poly.add(above.polynomial, below.polynomial, -1)
-        has_cases = above.op in ("min", "max") or below.op in ("min", "max")
-        return analysis.is_at_least(difference, least, _GUARD_STEPS * (4 if has_cases else 1))
+        return analysis.is_at_least(difference, least)
 
     return holds

@@ -18,7 +18,7 @@ from eqsat.egraph.index.spelling import Spelling
 _SLACK = 2  # the estimate of a move's effect leaves out how sums merge
 MAX_TRIALS = 24
 _MAX_FORMS = 4
-_TRIAL_WORK = 200  # in subterms: the larger the result, the fewer the trials
+_TRIAL_WORK = 200  # in subterms and factorings: the larger the result, the fewer the trials
 
 
 class Move(NamedTuple):
@@ -44,7 +44,7 @@ class Extraction:
         spelling = self._spelled(roots)
         tried: set[Move] = set()
         present = subterms(roots)
-        trials = min(MAX_TRIALS, _TRIAL_WORK // len(present))
+        trials = min(MAX_TRIALS, _TRIAL_WORK // (len(present) + spelling.factorings))
         while trials:
             for move in self._promising(present):
                 if move in tried:

@@ -19,7 +19,7 @@ from eqsat.egraph.templates import Inapplicable, Value, as_term, as_value
 
 # A detour goes through a term that is at most so many times as heavy as its leader.
 MAX_DETOUR = 2.6
-MAX_TERMS_FOR_DETOURS = 120
+MAX_TERMS_FOR_DETOURS = 80
 
 
 class Saturation:

@@ -28,6 +28,7 @@ class Spelling:
         self._doubles_by_adding = costs.price("add") < costs.price("mul")
         self._gates: dict[Term, Gate] = {}
         self._built: set[Gate] = set()
+        self.factorings = 0  # how many were tried
         self._blocks: list[Term] = []  # the sums and products so far, which later ones may use
         for term in self._schedule(roots):
             gate = self._gates[term] = self._spell(term)
@@ -164,6 +165,7 @@ class Spelling:
     ) -> list[Item]:
         """Take a factor out: `f*q + s*q + rest` becomes `(f + s) * q + rest`."""
         divisor, gate = factor
+        self.factorings += 1
         quotient, rest = poly.divide(polynomial, divisor)
         scale = math.gcd(*quotient.values())
         if len(quotient) > 1 and all(abs(c) != scale for m, c in quotient.items() if m):
