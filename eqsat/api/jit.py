@@ -14,7 +14,16 @@ import numpy as np
 
 from eqsat.api.compile import Kernel, compile_terms, layout_of
 from eqsat.errors import ArgumentError
-from eqsat.frontend.tracing import MISS, History, Inlined, Launch, Program, is_tracing, trace_call
+from eqsat.frontend.tracing import (
+    MISS,
+    History,
+    Inlined,
+    Launch,
+    Program,
+    Terms,
+    is_tracing,
+    trace_call,
+)
 from eqsat.ir import Expr
 from eqsat.ir.statements import Layout
 
@@ -51,7 +60,7 @@ class JitInfo(NamedTuple):
     """Why the function has to be traced on every call, if it has."""
 
 
-class _Terms(NamedTuple):
+class _KernelKey(NamedTuple):
     """All that decides a kernel."""
 
     params: tuple[Expr, ...]
@@ -81,7 +90,7 @@ class _Terms(NamedTuple):
 
 # Shared, so that a function that is traced again, or unpickled again, is not compiled again.
 @functools.lru_cache(maxsize=32)
-def _compile(terms: _Terms) -> Kernel:
+def _compile(terms: _KernelKey) -> Kernel:
     return compile_terms(
         terms.params,
         terms.results,
@@ -99,7 +108,7 @@ class _Variant(NamedTuple):
     launch: Launch
     entry: Callable[..., Any]
     kernel: Kernel
-    terms: _Terms
+    terms: _KernelKey
 
     def describes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         verdicts = []
@@ -142,7 +151,7 @@ class Jitted(Inlined):
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Kernel, Callable[[Kernel], Callable[..., Any]]]:
         """Return the kernel for just these shapes, and a way to call another in its place."""
-        program = trace_call(self.__wrapped__, args, kwargs, History())
+        program = self._trace(args, kwargs, History())
         if program.volatile_because:
             raise ArgumentError(f"{self!r} has no one kernel, as {program.volatile_because}")
         launch = program.launch
@@ -156,7 +165,7 @@ class Jitted(Inlined):
                 )
             return result
 
-        return _compile(self._terms(program)), lambda kernel: functools.partial(call, kernel)
+        return _compile(self._key(program.terms)), lambda kernel: functools.partial(call, kernel)
 
     def info(self) -> JitInfo:
         """Return how often the function has been traced and compiled."""
@@ -190,8 +199,8 @@ class Jitted(Inlined):
             self._tried_first = (*self._tried_first[: _TRIED_FIRST - 1], variant)
 
     def _add_variant(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Variant:
-        program = trace_call(self.__wrapped__, args, kwargs, self._history)
-        terms = self._terms(program)
+        program = self._trace(args, kwargs, self._history)
+        terms = self._key(program.terms)
         known = (each.kernel for each in self._variants if each.terms == terms)
         kernel = next(known, None) or _compile(terms)
         is_new = kernel is not self._latest and all(x.kernel is not kernel for x in self._variants)
@@ -204,14 +213,20 @@ class Jitted(Inlined):
             self._favour(variant)
         return variant
 
-    def _terms(self, program: Program) -> _Terms:
+    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any], history: History) -> Program:
+        def compiler(terms: Terms) -> Callable[..., Any]:
+            return _compile(self._key(terms)).entry
+
+        return trace_call(self.__wrapped__, args, kwargs, history, compiler)
+
+    def _key(self, terms: Terms) -> _KernelKey:
         name = getattr(self, "__name__", "")
-        return _Terms(
-            tuple(program.params),
-            tuple(program.results),
-            tuple(program.updates.items()),
-            tuple((x, layout_of(value)) for x, value in program.params.items() if x.shape),
-            tuple(program.facts),
+        return _KernelKey(
+            tuple(terms.params),
+            tuple(terms.results),
+            tuple(terms.updates.items()),
+            tuple((x, layout_of(value)) for x, value in terms.params.items() if x.shape),
+            tuple(terms.facts),
             self.fastmath,
             name if name.isascii() and name.isidentifier() else "kernel",
         )

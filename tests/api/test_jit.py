@@ -247,3 +247,21 @@ def test_fresh_random_numbers_reuse_the_kernel():
     jitted = eqsat.jit(lambda x: x + rng.normal(size=x.shape))
     assert not np.array_equal(jitted(X), jitted(X))
     assert jitted.info() == (2, 1, "it uses rng, of type Generator")
+
+
+def test_shapes_that_depend_on_data_share_their_kernels():
+    def group_means(labels, x):
+        names, groups = np.unique(labels // 2, return_inverse=True)
+        return names, np.bincount(groups, x * x) / np.bincount(groups), x[: x.argmax()]
+
+    compiled, rng = eqsat.jit(group_means), np.random.default_rng(0)
+    for size in range(20, 60):
+        assert_matches(compiled, group_means, rng.integers(4, size, size), rng.normal(size=size))
+    assert compiled.info().kernels <= 4
+
+
+def test_a_python_int_from_an_array_never_wraps():
+    scaled = eqsat.jit(lambda k: int(k.sum()) * 2**61 + len(k))
+    assert scaled(np.array([1, 2])) == 3 * 2**61 + 2
+    with pytest.raises(OverflowError):
+        scaled(np.array([4, 4]))

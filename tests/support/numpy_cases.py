@@ -44,6 +44,11 @@ def _lines(text):
 
 
 LOWERED = _lines("""
+min(u.max(), 300), max(-1, u.min()), sum(v), sum(u[0]), sum(b[0], 0.5)
+min(k), max(h[:, 0]), min(h[:, 1]), any(v > 0), all(v > 0)
+int(max(u.max(), 300)), u < int(u[0, 0]) + 256, np.clip(u, int(k[0]) - 9, int(k[0]) + 300)
+int(u.sum()) * 3 // 2, (u.astype(np.uint64) << 56).max().item(), np.array([int(u.sum()), 1])
+np.convolve(v, [np.inf, 1, np.nan]), np.convolve(h[0], v, "same"), np.convolve(b[0], b[1])
 np.where(x > 0, x, 0), np.where(b, y, 0.5), np.where(i, u, 7), np.where(b, 1, 2.0)
 np.where(v[:, None] > 0, w, x), np.where(z > 0, z, 1), np.where(b, c, y)
 np.select([x > 1, x > 0], [x, y], -1.0), np.select([b], [i])
@@ -130,6 +135,7 @@ np.ndim(x), np.shape(x), np.size(x), x.nbytes, np.result_type(y, 1.0), np.isscal
 """)
 
 MUTATING = _lines("""
+x.clip(0, 1, x); w.flat = 2; v.flat = [1, 2]; None
 x += y; x *= 2; y -= x; i //= 2; u <<= 1; b ^= True; x
 r = x.copy(); r[1:-1, 1:] = 0; r[0] = w; r[:, ::2] += y[:, 1::2]; r[-1, -1] = c; r
 v[1:] += v[:-1]; v[:-1] = v[1:]; v[::-1] = v; None
@@ -160,20 +166,38 @@ np.linalg.solve(s, v) * 2, np.linalg.inv(s), np.linalg.det(s), np.linalg.cholesk
 np.linalg.eigh(s + s.T).eigenvalues, np.linalg.svd(x, full_matrices=False), np.linalg.slogdet(s)
 np.linalg.qr(x), np.linalg.pinv(x), np.linalg.norm(x, 2), np.linalg.multi_dot([s, x, w])
 np.interp(v, [-1, 0, 1], w[:3]), np.cov(x.T), np.corrcoef(v, v**2), np.digitize(v, [-1, 0, 1])
-np.histogram(x, 5, (-2, 2)), np.bincount(k % 4, minlength=4), np.isin(i, k), np.polyfit(v, v**3, 1)
-np.spacing(x), np.frexp(y), np.bitwise_xor.reduce(u), np.pad(v, 2, "mean"), np.roll(v, k[0])
+np.histogram(x, 5, (-2, 2)), np.isin(i, k), np.polyfit(v, v**3, 1)
+np.spacing(x), np.frexp(y), np.bitwise_xor.reduce(u), np.pad(v, 2, "mean")
 np.abs(np.fft.rfft(v)) ** 2, np.fft.fft2(x).real, np.fft.fft(y), np.angle(np.fft.fft(v))[1]
 np.fft.irfft(np.fft.rfft(v) * np.fft.rfft(v**2).conj(), len(v)), np.fft.rfftfreq(len(v))
 r = np.fft.rfft(v); r[2:] = 0; r[:1] *= 2; r *= 1j; np.fft.irfft(r)
-np.unravel_index(x.argmax(), x.shape), np.logaddexp.reduce(x), x.ravel("K")
+np.unravel_index(x.argmax(0), x.shape), np.logaddexp.reduce(x), x.ravel("K")
 np.linalg.lstsq(x, v), np.linalg.lstsq(x * [1, 1, 0, 0], y)[:3], np.einsum(x, [0, 1], w, [1])
-np.fft.ifft(1j * np.fft.fftfreq(len(v)) * np.fft.fft(v)).real, np.bincount(k % 4, v, 4)
+np.fft.ifft(1j * np.fft.fftfreq(len(v)) * np.fft.fft(v)).real
 x[b].max(), np.median(x[b]), np.percentile(x[b], 30)
 r = np.zeros_like(x); r[np.arange(len(k)), k] = 1; np.add.at(w, k, v); v.sort(); r
 x[k, k] += 1; np.put(v, [0, 1], 5); y[:, [0, 2]] = x[:, :2]; None
 """)
 
+STAGED = _lines("""
+np.unique(i // 2), np.unique(k, return_inverse=True, return_counts=True), np.unique_counts(u).counts
+np.bincount(k % 4), np.bincount(u[0], w, minlength=4) * 2, np.histogram(x**3, "auto")
+x[np.where(x > 0)] * 2, np.where(v > 0)[0], np.argwhere(b), w[np.flatnonzero(w > v[0])]
+r = np.nonzero(x < y); x[r] = y[r]; r[0][:1] = 0; r
+x[:, w > v[0]].sum(1), x[b].cumsum(), np.sort(x[b])[-2:], x[b] @ y[b], x[b][0], list(v[v > 1])
+r = x[b]; p = r; r += 1; r.sort(); p *= 2; x[b] = r; (r, p + x[b], np.average(x[b], weights=y[b]))
+r = x[v > 0]; p = r[:, 1:]; p += 1; r[0] = 5; (r, p, np.abs(np.fft.fft(x[b])))
+i[i > 0] ** i[i > 0], x[b].sum(where=x[b] > 0), v[:0][k[k > 9]], x[b] + np.arange(b.sum())
+v[: v.argmax()], np.zeros(k.max() + 9), np.eye(abs(k).max() + 1)[k], np.roll(v, k[0])
+np.repeat(v, abs(k)), np.delete(v, v.argmax()), np.insert(v, v.argmin(), 0), np.arange(abs(k[0]))
+np.arange(0, 3, abs(w).max() / 4), np.arange(0, 3, c, np.float32), np.histogram(v, abs(k[0]) + 1)
+r = np.trim_zeros(v.copy()); r[0] = 7; (r, np.linalg.eigvals(s + s.T).max())
+""")
+
 FAILING = _lines("""
+u + (int(u[0, 0]) + 256)
+int(k[0]) // (int(k[1]) * 0)
+x[b] + x[b][:2]
 x + v
 x @ x
 x.reshape(5, 5)

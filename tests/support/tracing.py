@@ -18,29 +18,29 @@ class Interpreted:
     def __call__(self, *args, **kwargs):
         for program in self.programs:
             if not program.volatile_because:
-                result = program.launch(args, kwargs, _entry(program), self.function)
+                result = program.launch(args, kwargs, _entry(program.terms), self.function)
                 if result is not MISS:
                     return result
-        program = trace_call(self.function, args, kwargs, self.history)
+        program = trace_call(self.function, args, kwargs, self.history, _entry)
         self.programs.append(program)
-        result = program.launch(args, kwargs, _entry(program), self.function)
+        result = program.launch(args, kwargs, _entry(program.terms), self.function)
         assert result is not MISS
         return result
 
 
-def _entry(program):
+def _entry(terms):
     def entry(*values):
-        bound = dict(zip(program.params, values, strict=True))
+        bound = dict(zip(terms.params, values, strict=True))
         for param, value in list(bound.items()):
             if param.shape and (value.dtype, value.ndim) != (param.dtype.numpy, param.ndim):
                 return NotImplemented
             for size, actual in zip(param.shape, np.shape(value), strict=True):
                 if actual != (size if isinstance(size, int) else bound.setdefault(size, actual)):
                     return NotImplemented
-        assert all(evaluate(fact, bound) for fact in program.facts)
-        terms = [*program.results, *program.updates.values()]
-        results = [np.array(evaluate(term, bound), term.dtype.numpy, order="C") for term in terms]
-        for param in reversed(program.updates):
+        assert all(evaluate(fact, bound) for fact in terms.facts)
+        outputs = [*terms.results, *terms.updates.values()]
+        results = [np.array(evaluate(term, bound), term.dtype.numpy, order="C") for term in outputs]
+        for param in reversed(terms.updates):
             bound[param][...] = results.pop()
         return results[0] if len(results) == 1 else tuple(results)
 

@@ -3,6 +3,7 @@
 from eqsat.frontend.tracing import dispatch, lowerings
 from eqsat.frontend.tracing.errors import TraceError
 from eqsat.frontend.tracing.history import History
+from eqsat.frontend.tracing.inputs import Terms
 from eqsat.frontend.tracing.launcher import MISS, Launch
 from eqsat.frontend.tracing.program import Program, trace_call
 from eqsat.frontend.tracing.trace import is_tracing
@@ -14,6 +15,7 @@ __all__ = [
     "Inlined",
     "Launch",
     "Program",
+    "Terms",
     "TraceError",
     "dispatch",
     "is_tracing",

@@ -23,11 +23,18 @@ from eqsat.frontend.tracing.views import (
     reshaping,
     sizes_now,
 )
-from eqsat.ir import Expr
+from eqsat.ir import DType, Expr, const, make, promotion
 from eqsat.ir.sizes import product
 
 PLACEHOLDER = "<traced "
 """How the text of a value that is not known yet begins."""
+
+# Python's ints never wrap, so these are done on indices, which raise where they overflow.
+_INTEGER_OPERATORS: dict[Function, str] = {
+    np.add: "add", np.subtract: "sub", np.multiply: "mul", np.floor_divide: "floordiv",
+    np.remainder: "mod", np.power: "pow", np.left_shift: "lshift", np.negative: "neg",
+    np.absolute: "abs", np.invert: "invert",
+}  # fmt: skip
 
 
 class Kind(Enum):
@@ -103,6 +110,10 @@ class Traced(ArrayMethods):
     def flat(self) -> Traced:
         return self.viewed(reshaping((product(self.expr.shape),)), [1])
 
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self.flat[:] = call(np.resize, values, self.size) if np.ndim(values) else values
+
     @property
     def element_strides(self) -> Strides:
         """The layout that NumPy would have in this call, which decides when a reshape copies."""
@@ -139,6 +150,10 @@ class Traced(ArrayMethods):
     def shape(self) -> tuple[Dim, ...]:
         return as_dims(self.expr.shape)
 
+    @shape.setter
+    def shape(self, _: Any) -> None:
+        raise refuse("assignment to the shape of an array cannot be traced", "Use reshape")
+
     @property
     def ndim(self) -> int:
         return self.expr.ndim
@@ -159,8 +174,9 @@ class Traced(ArrayMethods):
             return NotImplemented  # A scalar repeats a sequence.
         if not all(map(is_weak, operands)):
             return super().operate(ufunc, *operands)
-        if ufunc in (np.add, np.subtract, np.multiply, np.negative, np.invert):
-            operands = tuple(_counted(operand) for operand in operands)
+        if ufunc in _INTEGER_OPERATORS and not any(isinstance(x, float) for x in operands):
+            exact = make(_INTEGER_OPERATORS[ufunc], [_as_index(each) for each in operands])
+            return Traced(Storage(promotion.strong(exact)), Kind.PYTHON_SCALAR)
         result = call(ufunc, *operands)
         return tuple(part.item() for part in result) if type(result) is tuple else result.item()
 
@@ -175,7 +191,8 @@ class Traced(ArrayMethods):
         element = (self.ravel() if flat else self)[key]
         if element.size != 1:
             raise ValueError("can only convert an array of size 1 to a Python scalar")
-        dtype = {"b": np.bool_, "i": np.int64, "u": np.int64}.get(self.dtype.kind, np.float64)
+        wide = {"b": np.bool_, "i": np.int64, "u": np.int64}.get(self.dtype.kind, np.float64)
+        dtype = np.uint64 if self.dtype == np.uint64 else wide
         return Traced(Storage(element.reshape(()).astype(dtype).expr), Kind.PYTHON_SCALAR)
 
     def tolist(self) -> Any:
@@ -197,6 +214,12 @@ class Traced(ArrayMethods):
         if self.ndim or self.dtype.kind not in "iu":
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return operator.index(self.concrete())
+
+    def as_integer(self) -> Dim:
+        trace = current_trace()
+        if trace.roles_in(self.expr) <= {Role.CONSTANT} or not trace.has_launcher:
+            return super().as_integer()
+        return trace.stage(operator.index, (self,), {})
 
     def __int__(self) -> int:
         return int(self.concrete())
@@ -255,7 +278,11 @@ def _is_int_two(value: object) -> bool:
     return type(value) is int and value == 2
 
 
-def _counted(operand: Any) -> Any:
-    """Python's bools add up as ints."""
-    is_bool = type(operand) is Traced and operand.dtype == np.bool_
-    return operand.astype(np.int64) if is_bool else operand
+def _as_index(number: Any) -> Expr:
+    if type(number) is Number:
+        return number.as_parameter(DType.INDEX)
+    return (
+        make("cast", [number.expr], (DType.INDEX,))
+        if type(number) is Traced
+        else const(int(number))
+    )

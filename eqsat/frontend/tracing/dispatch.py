@@ -33,10 +33,11 @@ from eqsat.frontend.tracing.tracer import (
 
 # The shape, dtype or structure of what these return depends on the values in their operands.
 _DATA_DEPENDENT = frozenset([
-    "argwhere", "array_equiv", "bincount", "compress", "extract", "flatnonzero", "intersect1d",
-    "linalg.eig", "linalg.eigvals", "min_scalar_type", "nonzero", "poly",
-    "real_if_close", "roots", "setdiff1d", "setxor1d", "trim_zeros", "union1d", "unique",
-    "unique_all", "unique_counts", "unique_inverse", "unique_values", "where",
+    "argrelextrema", "argrelmax", "argrelmin", "argwhere", "array_equiv", "bincount", "compress",
+    "delete", "extract", "find_objects", "find_peaks", "flatnonzero", "insert", "intersect1d",
+    "linalg.eig", "linalg.eigvals", "min_scalar_type", "nonzero", "null_space", "orth", "poly",
+    "polydiv", "polymul", "real_if_close", "repeat", "roots", "setdiff1d", "setxor1d", "trim_zeros",
+    "union1d", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values", "where",
 ])  # fmt: skip
 # These look at or hand out the memory of an array, or run code that is not traced.
 _UNTRACEABLE = frozenset([
@@ -47,7 +48,7 @@ _UNTRACEABLE = frozenset([
 _MUTATING = frozenset(["put", "place", "put_along_axis", "fill_diagonal"])
 # Each size of what these return follows one size of an operand.
 _FOLLOWING_SIZES = frozenset([
-    "argpartition", "argsort", "bincount", "choose", "corrcoef", "cov", "digitize", "histogram",
+    "argpartition", "argsort", "choose", "corrcoef", "cov", "digitize", "histogram",
     "interp", "isin", "lexsort", "linalg.cholesky", "linalg.det", "linalg.eigh", "linalg.eigvalsh",
     "linalg.inv", "linalg.norm", "linalg.slogdet", "linalg.solve", "median", "nanargmax",
     "nanargmin", "nanmedian", "nanpercentile", "nanquantile", "partition", "percentile", "polyfit",
@@ -70,7 +71,7 @@ def _call_on_arrays(function: Function, args: Arguments, options: Options) -> An
     if parted := _without_out(function, args, options):
         result, out = _call_on_arrays(function, *parted[:2]), parted[2]
         return result if out is None else deliver(result, out)
-    return _leave_to_numpy(function, args, options, tracers)
+    return _leave_to_numpy(function, args, options)
 
 
 def _is_complex_constant(args: Arguments) -> bool:
@@ -114,9 +115,7 @@ def _without_out(
     return args, options, out[0] if isinstance(out, tuple) else out
 
 
-def _leave_to_numpy(
-    function: Function, args: Arguments, options: Options, tracers: list[Tracer]
-) -> Any:
+def _leave_to_numpy(function: Function, args: Arguments, options: Options) -> Any:
     name = name_of(function)
     if name in _MUTATING or name.endswith(".at") or function is operator.setitem:
         return call_mutating(function, as_array(args[0]), *args[1:], **options)
@@ -124,21 +123,42 @@ def _leave_to_numpy(
         raise refuse(f"{name} cannot be traced", "Call it outside the jitted function")
     # The operands may be the caller's arrays, or be needed again.
     options = {key: False if key.startswith("overwrite") else x for key, x in options.items()}
-    follows_sizes = _follows_sizes(function)
+    args, options = map_leaves(_with_known_integer, (args, options))
+    tracers, follows_sizes = list(tracers_in((args, options))), _follows_sizes(function)
     arrays = [each for each in tracers if type(each) is Traced]
     roles = set().union(*(current_trace().roles_in(each.expr) for each in arrays))
-    has_fixed_shape = name not in _DATA_DEPENDENT or (
-        name == "bincount" and ("minlength" in options or len(args) > 2)
-    )
+    depends_on_data = _depends_on_data(function, args, options)
     is_made_now = roles <= {Role.CONSTANT} and not (follows_sizes and len(arrays) < len(tracers))
-    if is_made_now or (not has_fixed_shape and Role.ARGUMENT not in roles):
+    if is_made_now or (depends_on_data and Role.ARGUMENT not in roles):
         return adopted(function(*map_leaves(_concrete, args), **map_leaves(_concrete, options)))
-    if not has_fixed_shape:
-        raise refuse(
-            f"the shape of what {name} returns depends on the values in an array",
-            "Call it outside the jitted function, or keep the shape with np.where(mask, a, b)",
-        )
+    if depends_on_data or _may_set_a_size(function, tracers):
+        return current_trace().stage(function, args, options)
+    if name in ("cov", "corrcoef"):  # These drop axes of length one.
+        follows_sizes = all(size != 1 for each in arrays for size in each.shape)
     return finish(Call(function, args, options, follows_sizes), name)
+
+
+def _depends_on_data(function: Function, args: Arguments, options: Options) -> bool:
+    name = name_of(function)
+    if name.startswith("histogram"):
+        return any(type(each) is str for each in (*args, *options.values()))
+    return name in _DATA_DEPENDENT or "scimath" in str(getattr(function, "__module__", ""))
+
+
+def _with_known_integer(value: Any) -> Any:
+    """A NumPy integer is compiled in as a Python int is, since it may be a length or an axis."""
+    is_integer = type(value) is Traced and value.ndim == 0 and value.expr.dtype.is_integer
+    return value.concrete() if is_integer and value.is_known else value
+
+
+def _may_set_a_size(function: Function, tracers: list[Any]) -> bool:
+    """Whether a scalar among the operands could decide a shape, as the step of `arange` does."""
+    if isinstance(function, np.ufunc) or not current_trace().has_launcher:
+        return False
+    # An int that is a Number is a size, or is compiled in.
+    floats = [x for x in tracers if isinstance(x, float | np.floating)]
+    integers = [x for x in tracers if type(x) is Traced and not x.ndim and x.dtype.kind in "biu"]
+    return bool(integers or (floats and not _follows_sizes(function)))
 
 
 def _follows_sizes(function: Function) -> bool:

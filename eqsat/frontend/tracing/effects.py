@@ -27,7 +27,7 @@ class Store(NamedTuple):
 
 
 class NotATally(Exception):
-    """A variable that looked like a tally is read elsewhere, or was given a traced array."""
+    """A variable that looked like a tally is read elsewhere, or was given a traced value."""
 
 
 @dataclass
@@ -78,8 +78,8 @@ class Effects:
 
     def settle_tallies(self) -> None:
         for keys, (final, _) in self._tallies.items():
-            holds_arrays = any(type(each) is not Number for each in tracers_in(final()))
-            if holds_arrays or self.read.intersection(keys):
+            holds_data = any(type(x) is not Number or not x.is_size for x in tracers_in(final()))
+            if holds_data or self.read.intersection(keys):
                 raise NotATally
         for final, write in self._tallies.values():
             write(map_leaves(value_now, final()))

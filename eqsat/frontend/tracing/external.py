@@ -23,7 +23,6 @@ from eqsat.frontend.tracing.tracer import (
     Arguments,
     Function,
     Options,
-    Tracer,
     map_leaves,
     name_of,
 )
@@ -67,6 +66,11 @@ class Recipe:
     steps: tuple[tuple[Function, Arguments, Options], ...] = field(compare=False)
 
     def __call__(self, *operands: Any) -> Any:
+        results = tuple(np.asarray(leaf, order="C") for leaf in _leaves(self.run(*operands)))
+        return results[0] if len(results) == 1 else results
+
+    def run(self, *operands: Any) -> Any:
+        """What the last call returns."""
         values = list(operands)
 
         def fill(leaf: Any) -> Any:
@@ -74,12 +78,45 @@ class Recipe:
 
         for function, args, options in self.steps:
             values.append(function(*map_leaves(fill, args), **map_leaves(fill, options)))
-        results = tuple(np.asarray(leaf, order="C") for leaf in _leaves(values[-1]))
-        return results[0] if len(results) == 1 else results
+        return values[-1]
 
 
-class Call:
-    """A NumPy call, whose operands are expressions, literals and the results of other calls.
+class Plan:
+    """A NumPy call, whose operands are expressions, literals and the results of other calls."""
+
+    def __init__(self, function: Function, args: Arguments, options: Options) -> None:
+        self.number, self.function = next(_counter), function
+        self.args, self.options = map_leaves(_as_leaf, (args, options))
+        leaves = _leaves((self.args, self.options))
+        self.operands = [leaf for leaf in leaves if isinstance(leaf, _Operand)]
+        self.calls = [leaf for leaf in leaves if isinstance(leaf, Call)]
+
+    def recipe(self) -> tuple[Recipe, list[Expr]]:
+        """The function that makes this call and those before it, and its operands."""
+        found, pending = set[Plan]([self]), list[Plan]([self])
+        while pending:
+            earlier = set(pending.pop().calls) - found
+            found |= earlier
+            pending += earlier
+        calls = sorted(found, key=lambda each: each.number)
+        exprs = list(dict.fromkeys(operand.expr for each in calls for operand in each.operands))
+        places = {each: place for place, each in enumerate([*exprs, *calls])}
+
+        def slot(leaf: Any) -> Any:
+            if isinstance(leaf, _Operand):
+                return _Slot(places[leaf.expr], leaf.kind)
+            return _Slot(places[leaf]) if isinstance(leaf, Call) else leaf
+
+        steps = tuple(
+            (each.function, map_leaves(slot, each.args), map_leaves(slot, each.options))
+            for each in calls
+        )
+        key = tuple((repr(step[1:]), *map(_identity, _leaves(step))) for step in steps)
+        return Recipe(key, steps), exprs
+
+
+class Call(Plan):
+    """A plan whose results have known dtypes and shapes, so that it can stand in a kernel.
 
     With `follows_sizes`, each size of its result is a simple function of one size of an operand,
     so sizes may stay symbolic. With `like`, it is not tried: its result is known to be like that.
@@ -93,11 +130,7 @@ class Call:
         follows_sizes: bool = False,
         like: Expr | None = None,
     ) -> None:
-        self.number, self.function = next(_counter), function
-        self.args, self.options = map_leaves(_as_leaf, (args, options))
-        leaves = _leaves((self.args, self.options))
-        self.operands = [leaf for leaf in leaves if isinstance(leaf, _Operand)]
-        self.calls = [leaf for leaf in leaves if isinstance(leaf, Call)]
+        super().__init__(function, args, options)
         if like is None:
             self.sample = self._try(resized=False)
             self.shapes = self._symbolic_shapes(follows_sizes) or self._static_shapes()
@@ -142,8 +175,9 @@ class Call:
         known = {(_size_value(x, False), _size_value(x, True)): x for x in candidates[::-1]}
         shapes = []
         for leaf, other in zip(_leaves(self.sample), resized, strict=True):
-            pairs = list(zip(np.shape(leaf), other, strict=True))
-            if any(pair[0] != pair[1] and pair not in known for pair in pairs):
+            pairs = list(zip(np.shape(leaf), other, strict=False))
+            is_explained = all(pair[0] == pair[1] or pair in known for pair in pairs)
+            if np.ndim(leaf) != len(other) or not is_explained:
                 return None
             shapes.append(tuple(a if a == b else canonical(known[a, b]) for a, b in pairs))
         return shapes
@@ -164,7 +198,7 @@ class Call:
                 cause = f"{name} returns a {type(leaf).__name__}, which cannot be traced"
                 raise refuse(cause, "Call it outside the jitted function")
         dtypes = [element_type(np.asarray(leaf).dtype) for leaf in leaves]
-        recipe, operands = self._recipe()
+        recipe, operands = self.recipe()
         external = External(name, recipe, tuple(zip(dtypes, self.shapes, strict=True)))
         numbers = itertools.count()
 
@@ -180,28 +214,6 @@ class Call:
 
         return map_leaves(stand_in, self.sample)
 
-    def _recipe(self) -> tuple[Recipe, list[Expr]]:
-        found, pending = {self}, [self]
-        while pending:
-            earlier = set(pending.pop().calls) - found
-            found |= earlier
-            pending += earlier
-        calls = sorted(found, key=lambda each: each.number)
-        exprs = list(dict.fromkeys(operand.expr for each in calls for operand in each.operands))
-        places = {each: place for place, each in enumerate([*exprs, *calls])}
-
-        def slot(leaf: Any) -> Any:
-            if isinstance(leaf, _Operand):
-                return _Slot(places[leaf.expr], leaf.kind)
-            return _Slot(places[leaf]) if isinstance(leaf, Call) else leaf
-
-        steps = tuple(
-            (each.function, map_leaves(slot, each.args), map_leaves(slot, each.options))
-            for each in calls
-        )
-        key = tuple((repr(step[1:]), *map(_identity, _leaves(step))) for step in steps)
-        return Recipe(key, steps), exprs
-
 
 def _as_leaf(value: Any) -> Any:
     if type(value) is Number and value.is_int:
@@ -213,8 +225,6 @@ def _as_leaf(value: Any) -> Any:
         value = as_array(value)
     if type(value) is Traced:
         return _Operand(value.expr, value.kind)
-    if isinstance(value, Tracer):
-        raise refuse("NumPy cannot be called on this selection", "Use np.where to keep the shape")
     return value.copy() if is_real_array(value) else value
 
 

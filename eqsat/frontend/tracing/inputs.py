@@ -1,6 +1,7 @@
 """Makes the stand-ins for the arrays and numbers that a traced function is given."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,19 @@ from eqsat.frontend.tracing.numbers import Number
 from eqsat.frontend.tracing.operands import element_type
 from eqsat.frontend.tracing.trace import Input, Role, Trace
 from eqsat.frontend.tracing.views import Storage
-from eqsat.ir import DType, Expr, Size
+from eqsat.ir import DType, Expr, Size, variables
+
+
+@dataclass
+class Terms:
+    """What a kernel computes."""
+
+    params: dict[Expr, Any]
+    """Each parameter, with its value in the traced call."""
+    results: list[Expr]
+    updates: dict[Expr, Expr]
+    """What the kernel leaves in each array that it changes."""
+    facts: list[Expr]
 
 
 class Inputs:
@@ -52,6 +65,14 @@ class Inputs:
         """The arrays from outside that the function has written to."""
         storages = {source: array.storage for source, array in self.arrays.items()}
         return {source: x for source, x in storages.items() if x.value is not x.initial}
+
+    def terms(self, results: list[Expr], updates: dict[Expr, Expr]) -> Terms:
+        """Every array is a parameter, used or not, since it is the kernel that checks shapes."""
+        inputs, given = self._trace.inputs, [x.storage.initial for x in self.arrays.values()]
+        used = set(variables([*given, *results, *updates.values()]).values())
+        params = {x: y.value for x, y in inputs.items() if x in used and y.role is not Role.SIZE}
+        facts = [fact for fact in self._trace.facts if used.issuperset(fact.vars.values())]
+        return Terms(params, results, updates, facts)
 
     def _size(self, value: Any, source: Source, axis: int, varying: dict[int, Hashable]) -> Size:
         size: int = value.shape[axis]

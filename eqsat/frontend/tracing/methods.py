@@ -120,8 +120,8 @@ class ArrayMethods(Tracer):
     def transpose(self, *axes: Any) -> Any:
         return call(np.transpose, self, _one_or_many(axes) if axes else None)
 
-    def clip(self, min: Any = None, max: Any = None, **options: Any) -> Any:
-        return call(np.clip, self, min, max, **options)
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
+        return call(np.clip, self, min, max, out, **options)
 
     def copy(self, order: str = "C") -> Any:
         return call(np.copy, self, order)

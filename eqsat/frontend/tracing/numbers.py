@@ -90,6 +90,9 @@ class Number(Tracer):
         current_trace(self.trace).pin(self.entry)
         return self.entry.value
 
+    def as_integer(self) -> Dim:
+        return self if self.is_int else super().as_integer()
+
     def as_size(self) -> Size:
         """This int as an index expression, for use in a shape or a subscript."""
         if self._size is None:
@@ -240,7 +243,7 @@ def _always_holds(op: str, difference: Size) -> bool:
 
 def as_integer(value: Any) -> Dim:
     """Read an int that may stay symbolic, as `operator.index` would."""
-    return value if type(value) is Number and value.is_int else operator.index(value)
+    return value.as_integer() if isinstance(value, Tracer) else operator.index(value)
 
 
 def as_size(dim: Dim) -> Size:

@@ -43,11 +43,18 @@ def is_real_array(value: object) -> bool:
     return issubclass(type(value), np.ndarray)
 
 
+def is_computed_int(value: Any) -> bool:
+    """Whether this stands for a Python int that comes from an array, as `int(x[0])` does."""
+    return type(value) is Traced and value.__class__ is int
+
+
 def as_array(value: Any) -> Traced:
     """What `np.asarray` would give, except that a traced NumPy scalar stays as it is."""
     if type(value) is Traced:
-        is_python = value.kind is Kind.PYTHON_SCALAR
-        return Traced(Storage(value.expr), Kind.NUMPY_SCALAR) if is_python else value
+        if value.kind is not Kind.PYTHON_SCALAR:
+            return value
+        expr = expr_of(value, DType.INT64) if is_computed_int(value) else value.expr
+        return Traced(Storage(expr), Kind.NUMPY_SCALAR)
     if type(value) is Number:
         dtype = DType.INT64 if value.is_int else DType.FLOAT64
         return Traced(Storage(_from_number(value, dtype)), Kind.NUMPY_SCALAR)
@@ -109,7 +116,11 @@ def expr_of(value: Any, dtype: DType) -> Expr:
     if type(value) in (bool, int, float):
         with np.errstate(all="ignore"):
             return const(np.array(value, dtype.numpy).item(), dtype)
-    return convert(as_array(value).expr, dtype)
+    if not is_computed_int(value):
+        return convert(as_array(value).expr, dtype)
+    if dtype.is_integer and dtype is not value.expr.dtype:
+        return promotion.convert(convert(value.expr, DType.INDEX), dtype)
+    return convert(value.expr, dtype)
 
 
 def _from_number(number: Number, dtype: DType) -> Expr:

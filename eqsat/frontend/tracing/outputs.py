@@ -53,6 +53,8 @@ class Outputs:
         if kind is Number:
             current_trace(value.trace)
             return str(value.entry.source.name)
+        if kind is Selection and value.array is not None:
+            return self.spell(value.array)
         if kind is Selection:
             return f"{self.spell(value.values)}[{self.spell(value.mask)}]"
         if kind is Spectrum:

@@ -13,38 +13,35 @@ from eqsat.errors import LimitError
 from eqsat.frontend.tracing.array import new_result
 from eqsat.frontend.tracing.effects import NotATally, Store
 from eqsat.frontend.tracing.history import History
-from eqsat.frontend.tracing.inputs import Inputs
+from eqsat.frontend.tracing.inputs import Inputs, Terms
 from eqsat.frontend.tracing.launcher import ARGS, KWARGS, Launch, Source
 from eqsat.frontend.tracing.outputs import Outputs
+from eqsat.frontend.tracing.stages import Compiler, Stages
 from eqsat.frontend.tracing.trace import Role, Trace
 from eqsat.frontend.tracing.tracer import Arguments, Function, Options
 from eqsat.frontend.tracing.values import package_of
 from eqsat.frontend.tracing.views import Storage
 from eqsat.frontend.tracing.watcher import Watcher
-from eqsat.ir import Expr, variables
 
 
 @dataclass
 class Program:
-    """One trace of a function: pure terms over `params`."""
+    """One trace of a function."""
 
-    params: dict[Expr, Any]
-    """Each parameter of the kernel, with its value in the traced call."""
-    results: list[Expr]
-    updates: dict[Expr, Expr]
-    """What the function leaves in each array that it changes."""
-    facts: list[Expr]
+    terms: Terms
     volatile_because: str | None
     launch: Launch
 
 
-def trace_call(function: Function, args: Arguments, options: Options, history: History) -> Program:
+def trace_call(
+    function: Function, args: Arguments, options: Options, history: History, compiler: Compiler
+) -> Program:
     """Trace one call. `history` decides what stays symbolic, and learns from this call."""
     pinned, insisted, allow_tallies = set(history.insisted), set[Hashable](), True
     while True:
         tracing = _Tracing(function, history, pinned, allow_tallies)
         try:
-            program = tracing.run(args, options)
+            program = tracing.run(args, options, compiler)
         except NotATally:
             allow_tallies = False
             continue
@@ -77,7 +74,8 @@ class _Tracing:
         self.inputs = Inputs(self.trace, history, pinned)
         self._watcher = Watcher(self.trace, self.inputs, self._package, allow_tallies)
 
-    def run(self, args: Arguments, options: Options) -> Program:
+    def run(self, args: Arguments, options: Options, compiler: Compiler) -> Program:
+        self.trace.stage = Stages(self.inputs, self._watcher, compiler).call
         with self.trace.activate():
             returned = self._call(args, options)
             outputs = Outputs(self._launcher, self._watcher.sources, self._package)
@@ -118,13 +116,10 @@ class _Tracing:
         ]
 
     def _program(self, outputs: Outputs, result: str) -> Program:
-        inputs, arrays = self.trace.inputs, self.inputs.arrays
         changed = self.inputs.changed()
         updates = {x.initial: x.value for x in changed.values() if x.value.shape}
-        given = [array.storage.initial for array in arrays.values()]
-        used = set(variables([*given, *outputs.results, *updates.values()]).values())
-        params = [x for x in inputs if x in used and inputs[x].role is not Role.SIZE]
-        passed = "".join(f"{inputs[param].source.name}, " for param in params)
+        terms = self.inputs.terms(outputs.results, updates)
+        passed = "".join(f"{self.trace.inputs[param].source.name}, " for param in terms.params)
         results = ", ".join(f"r{k}" for k in range(len(outputs.results)))
         body = [
             *self._plain_numpy_if_unsafe(changed),
@@ -134,14 +129,7 @@ class _Tracing:
             *outputs.lines,
             f"return {result}",
         ]
-        return Program(
-            {param: inputs[param].value for param in params},
-            outputs.results,
-            updates,
-            [fact for fact in self.trace.facts if used.issuperset(fact.vars.values())],
-            self.trace.volatile_because,
-            self._launcher.build(body),
-        )
+        return Program(terms, self.trace.volatile_because, self._launcher.build(body))
 
     def _plain_numpy_if_unsafe(self, changed: dict[Source, Storage]) -> list[str]:
         """The terms take it that a changed array is writable and shares memory with no other."""

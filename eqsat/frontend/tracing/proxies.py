@@ -3,7 +3,9 @@
 import functools
 import inspect
 import sys
+from argparse import Namespace
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from eqsat.frontend.tracing.launcher import Source
@@ -53,6 +55,10 @@ class Proxy:
             state.assigned[name] = value
 
     def __eq__(self, other: object) -> bool:
+        if isinstance(self, SimpleNamespace | Namespace) and isinstance(
+            other, type(watched(self).target)
+        ):
+            return vars(self) == vars(other)
         return other is self or other is watched(self).target
 
     def __hash__(self) -> int:
@@ -81,10 +87,12 @@ def _proxy_class(kind: type) -> type:
     def forward(name: str) -> Callable[..., Any]:
         return lambda self, *args, **options: getattr(self, name)(*args, **options)
 
-    special = {
+    special: dict[str, Any] = {
         name: forward(name)
         for base in kind.__mro__[:-1]
         for name, member in vars(base).items()
         if name.startswith("__") and name not in _NOT_FORWARDED and inspect.isfunction(member)
     }
+    if hasattr(kind, "__dataclass_fields__"):  # `replace` and `asdict` look on the class too.
+        special["__dataclass_fields__"] = kind.__dataclass_fields__
     return type(kind.__name__, (Proxy,), {"__slots__": (), "__hash__": Proxy.__hash__, **special})

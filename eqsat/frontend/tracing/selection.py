@@ -1,4 +1,8 @@
-"""`x[mask]`, whose length depends on data. It is computed in the full shape, beside its mask."""
+"""`x[mask]`, whose length depends on data.
+
+It is computed in the full shape, beside its mask, for as long as that is possible. Anything else
+packs it into an array of its own, at the price of a stage.
+"""
 
 import operator
 from typing import Any
@@ -9,7 +13,7 @@ from eqsat.frontend.tracing import methods
 from eqsat.frontend.tracing.array import Traced
 from eqsat.frontend.tracing.external import call_external
 from eqsat.frontend.tracing.operands import read_axes
-from eqsat.frontend.tracing.trace import refuse
+from eqsat.frontend.tracing.trace import current_trace
 from eqsat.frontend.tracing.tracer import (
     LOWERINGS,
     Arguments,
@@ -30,17 +34,22 @@ _OTHER_REDUCTIONS = {
     np.median, np.percentile, np.quantile, np.linalg.norm,
     np.nansum, np.nanmean, np.nanmin, np.nanmax, np.nanstd, np.nanvar, np.nanmedian,
 }  # fmt: skip
-_WAY_OUT = "Use np.where to keep the shape, or select outside the jitted function"
 
 
 class Selection(methods.ArrayMethods):
     """The elements of `values` at which `mask`, over its leading axes, is true."""
 
-    __slots__ = ("mask", "values")
+    __slots__ = ("array", "mask", "values")
     priority = 1
 
     def __init__(self, values: Traced, mask: Traced) -> None:
         self.values, self.mask = values, mask
+        self.array: Traced | None = None
+        """The packed elements, once they were needed. From then on `values` is out of date."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ndarray
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -52,13 +61,25 @@ class Selection(methods.ArrayMethods):
 
     @property
     def shape(self) -> tuple[Any, ...]:
+        if self.array is not None:
+            return self.array.shape
         return self.mask.sum().item(), *self.values.shape[self.mask.ndim :]
 
-    def values_under(self, mask: Traced, trailing: int) -> Traced:
-        """The values in the full shape, for use beside a selection by the same mask."""
-        if mask.expr is not self.mask.expr or trailing != self.ndim - 1:
-            raise refuse("these selections were made by different masks", _WAY_OUT)
-        return self.values
+    def __len__(self) -> int:
+        return len(packed(self))
+
+    def is_under(self, mask: Traced, trailing: int) -> bool:
+        """Whether `values` can be used beside those of a selection by `mask`."""
+        return self.array is None and mask.expr is self.mask.expr and trailing == self.ndim - 1
+
+
+def packed(value: Any) -> Any:
+    """A selection as an array. Any other value stays as it is."""
+    if type(value) is not Selection:
+        return value
+    if value.array is None:
+        value.array = current_trace().stage(operator.getitem, (value.values, value.mask), {})
+    return value.array
 
 
 def spread_mask(mask: Traced, trailing: int) -> Any:
@@ -67,55 +88,54 @@ def spread_mask(mask: Traced, trailing: int) -> Any:
 
 @handles(Selection)
 def _call_on_selection(function: Function, args: Arguments, options: Options) -> Any:
-    first = next(each for each in tracers_in((args, options)) if isinstance(each, Selection))
-    if function is operator.setitem and type(args[0]) is Traced and first is args[2]:
+    first, *others = (each for each in tracers_in((args, options)) if type(each) is Selection)
+    if function is operator.setitem and first is args[2] and not others:
         return LOWERINGS[function](*args)
-    is_ufunc = isinstance(function, np.ufunc) and function.signature is None
-    if is_ufunc or function in _ELEMENTWISE:
+    if _is_elementwise(function, args, options, first):
         return _elementwise(function, args, options, first)
-    if function is operator.getitem and first is args[0] and _keeps_rows(args[1]):
-        return Selection(first.values[(slice(None),) * (first.mask.ndim - 1) + args[1]], first.mask)
-    if function is operator.getitem and type(args[0]) is Traced and first.ndim == 1:
-        return _gather(args[0], args[1] if isinstance(args[1], tuple) else (args[1],), first.mask)
-    if function in _TAKING_WHERE and first is args[0] and "where" not in options:
-        return _reduce(function, first, *args[1:], **options)
-    if function in _OTHER_REDUCTIONS and first is args[0] and _drops_rows(args, options):
-        operands = (function, first.values, first.mask, *args[1:])
-        return call_external(_on_selected, operands, options, name_of(function))
-    raise refuse(f"{name_of(function)} needs the length of a selection by a mask", _WAY_OUT)
-
-
-def _gather(source: Traced, key: tuple[Any, ...], mask: Traced) -> Selection:
-    """`source[rows[mask], ...]`. The indices that are masked out may well be out of range."""
-    if not all(type(item) is Selection and item.dtype.kind in "iu" for item in key):
-        raise refuse("this subscript needs the length of a selection by a mask", _WAY_OUT)
-    indices = tuple(np.where(mask, item.values_under(mask, 0), 0) for item in key)
-    return Selection(source[indices], mask)
-
-
-def _keeps_rows(key: Any) -> bool:
-    is_basic = isinstance(key, tuple) and all(isinstance(k, int | slice | None) for k in key)
-    return is_basic and isinstance(key[0], slice) and key[0] == slice(None)
+    if args and first is args[0] and first.array is None and not others:
+        if function in _TAKING_WHERE and len(args) < 3 and not {"where", "out"} & options.keys():
+            return _reduce(function, *args, **options)
+        if function in _OTHER_REDUCTIONS and _drops_rows(args, options):
+            operands = (function, first.values, first.mask, *args[1:])
+            return call_external(_on_selected, operands, options, name_of(function))
+    return call(function, *map_leaves(packed, args), **map_leaves(packed, options))
 
 
 def _drops_rows(args: Arguments, options: Options) -> bool:
-    return options.get("axis") in (None, 0) and (len(args) == 1 or args[0].ndim == 1)
+    has_arrays = any(each.ndim for each in tracers_in((args[1:], options)) if type(each) is Traced)
+    is_whole = options.get("axis") in (None, 0) and (len(args) == 1 or args[0].ndim == 1)
+    return is_whole and not has_arrays
 
 
 def _on_selected(function: Function, values: Any, mask: Any, *args: Any, **options: Any) -> Any:
     return function(values[mask], *args, **options)
 
 
+def _is_elementwise(function: Function, args: Arguments, options: Options, like: Selection) -> bool:
+    """Whether the call can be made on the elements that the mask leaves out, too."""
+    is_ufunc = isinstance(function, np.ufunc) and function.signature is None
+    if not (is_ufunc or function in _ELEMENTWISE) or (function is np.where and len(args) == 1):
+        return False
+    if function is np.power and type(args[1]) is Selection and args[1].dtype.kind == "i":
+        return False  # A negative exponent raises.
+    operands = [*args, *(x for name, x in options.items() if name != "out")]
+    return all(
+        each.is_under(like.mask, like.ndim - 1)
+        if type(each) is Selection
+        else not isinstance(each, list | tuple | np.ndarray) or np.ndim(each) < like.ndim
+        for each in (*operands, *tracers_in(options.get("out")))
+    )
+
+
 def _elementwise(function: Function, args: Arguments, options: Options, like: Selection) -> Any:
+    given = {id(x.values): x for x in tracers_in((args, options)) if type(x) is Selection}
+
     def unwrap(value: Any) -> Any:
-        if isinstance(value, Selection):
-            return value.values_under(like.mask, like.ndim - 1)
-        if isinstance(value, np.ndarray) and value.ndim >= like.ndim:
-            raise refuse("an array has to match the length of a selection by a mask", _WAY_OUT)
-        return value
+        return value.values if type(value) is Selection else value
 
     result = call(function, *map_leaves(unwrap, args), **map_leaves(unwrap, options))
-    return map_leaves(lambda values: Selection(values, like.mask), result)
+    return map_leaves(lambda values: given.get(id(values), Selection(values, like.mask)), result)
 
 
 def _reduce(function: Function, selection: Selection, axis: Any = None, **options: Any) -> Any:

@@ -11,6 +11,7 @@ from eqsat.frontend.tracing import methods
 from eqsat.frontend.tracing.external import Call, on_copy
 from eqsat.frontend.tracing.numbers import as_dims
 from eqsat.frontend.tracing.operands import COMPLEX_WAY_OUT, is_real_array
+from eqsat.frontend.tracing.selection import packed
 from eqsat.frontend.tracing.trace import refuse
 from eqsat.frontend.tracing.tracer import (
     Arguments,
@@ -86,7 +87,7 @@ def from_pairs(pairs: Any, dtype: Any) -> Any:
 
 
 def _unwrap(value: Any) -> Any:
-    return map_leaves(lambda leaf: leaf.producer if type(leaf) is Spectrum else leaf, value)
+    return map_leaves(lambda leaf: leaf.producer if type(leaf) is Spectrum else packed(leaf), value)
 
 
 def is_complex(sample: Any) -> bool:

@@ -7,7 +7,7 @@ that lead here instead. Nothing global is patched, and other threads see nothing
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -16,7 +16,7 @@ import numpy as np
 from eqsat.frontend.tracing.array import Traced, is_weak, new_result
 from eqsat.frontend.tracing.methods import ArrayMethods
 from eqsat.frontend.tracing.numbers import Number, compute, value_now
-from eqsat.frontend.tracing.operands import adopted, as_array
+from eqsat.frontend.tracing.operands import adopted, as_array, common_dtype, element_type
 from eqsat.frontend.tracing.trace import current_trace
 from eqsat.frontend.tracing.tracer import Function, call, map_leaves, tracers_in
 from eqsat.frontend.tracing.usage import is_being_called
@@ -94,13 +94,17 @@ def is_library_module(value: object) -> bool:
 
 
 def is_library_function(value: Any) -> bool:
-    """Whether this is a ufunc, or a pure function of NumPy's, SciPy's or `math`'s."""
+    """Whether this is a pure ufunc or function of NumPy's, SciPy's or `math`'s."""
+    if isinstance(value, np.vectorize):
+        return False
+    if isinstance(value, np.ufunc):
+        return not value.__name__.endswith("(vectorized)")  # From frompyfunc.
     module = getattr(value, "__module__", None) or ""
     is_ours = package_of(module) in _LIBRARIES and is_pure(module)
     is_bound = not isinstance(getattr(value, "__self__", None), ModuleType | None)
     name = getattr(value, "__name__", None)
     is_plain = callable(value) and name is not None and name not in _READING_FILES
-    return isinstance(value, np.ufunc) or (is_ours and is_plain and not is_bound)
+    return is_ours and is_plain and not is_bound
 
 
 def stand_in(value: Any, is_called: bool) -> Any:
@@ -148,7 +152,8 @@ def _to_python(kind: type, *args: Any, **options: Any) -> Any:
         if type(args[0]) is Number:
             return args[0] if args[0].__class__ is kind else compute(kind, args[0])
         if type(args[0]) is Traced and args[0].size == 1:
-            return args[0].astype(kind).item()
+            is_whole = kind is int and args[0].expr.dtype.is_integer
+            return (args[0] if is_whole else args[0].astype(kind)).item()
     return kind(*args, **options)
 
 
@@ -169,14 +174,46 @@ def _extreme(real: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """`min` or `max`, as a selection where Python would branch."""
     if options or not args:
         return real(*args, **options)
+    if len(args) == 1 and _is_unknown_vector(args[0]):
+        # Python keeps a NaN that comes first, and passes over any other.
+        first, extreme = args[0][0], (np.nanmin if real is min else np.nanmax)(args[0])
+        return np.where(np.isnan(first), first, extreme)[()]
     items = args if len(args) > 1 else list(args[0])
     is_scalar = all(is_weak(x) or isinstance(x, np.generic) for x in items)
     if not is_scalar or all(type(x) is not Traced or x.is_known for x in items):
         return real(items)
-    best = items[0]
-    for item in items[1:]:
+    best, *rest = _comparable(real, items)
+    for item in rest:
         best = np.where(item < best if real is min else item > best, item, best)[()]
     return best.item() if all(map(is_weak, items)) else best
+
+
+def _comparable(real: Function, items: Sequence[Any]) -> Sequence[Any]:
+    """Drop or widen the Python ints that do not fit the integer dtype beside them."""
+    dtype = element_type(common_dtype(*items))
+    if not dtype.is_integer or dtype.bits == 64:
+        return items
+    low, high = dtype.limits
+    losers = [x for x in items if type(x) is int and (x > high if real is min else x < low)]
+    items = [x for x in items if type(x) is not int or x not in losers]
+    fit = all(type(x) is not Traced and low <= x <= high for x in items if is_weak(x))
+    return items if fit else [as_array(each) for each in items]
+
+
+def _is_unknown_vector(value: Any) -> bool:
+    return type(value) is Traced and value.ndim == 1 and not value.is_known and value.size > 0
+
+
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    """`sum`, which would otherwise unroll over an array's elements."""
+    if not _is_unknown_vector(items):
+        return sum(items, start)
+    return start + items.sum(dtype=(start + items[0]).dtype)
+
+
+def _truth(real: Function, items: Any) -> Any:
+    """`any` or `all`."""
+    return getattr(items, real.__name__)().item() if _is_unknown_vector(items) else real(items)
 
 
 def _print(*args: Any, **options: Any) -> None:
@@ -193,6 +230,9 @@ _CONVERSIONS: dict[type, Function] = {
 _BUILTINS: dict[int, Function] = {
     id(len): _len,
     id(print): _print,
+    id(sum): _sum,
+    id(any): functools.partial(_truth, any),
+    id(all): functools.partial(_truth, all),
     id(min): functools.partial(_extreme, min),
     id(max): functools.partial(_extreme, max),
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import keyword
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import Enum, auto
@@ -49,6 +49,8 @@ class Trace:
         self.avoids_checks = avoids_checks
         """Whether to compute what holds for every size, where a check would give simpler loops."""
         self.launcher = LauncherBuilder()
+        self.stage: Callable[..., Any] = _refuse_stage
+        """`stage(function, args, options)` makes a call whose result's shape depends on data."""
         self.inputs: dict[Expr, Input] = {}
         self.facts: dict[Expr, None] = {}
         """Conditions on sizes that the launcher checks, for the compiler to rely on."""
@@ -171,6 +173,10 @@ def refuse(cause: str, way_out: str) -> TraceError:
     if trace := _current.get():
         trace.refusal = trace.refusal or error
     return error
+
+
+def _refuse_stage(*_: Any) -> Any:
+    raise refuse("the shape of this result depends on the values in an array", "Use eqsat.jit")
 
 
 def is_same(value: Any, known: Any) -> bool:

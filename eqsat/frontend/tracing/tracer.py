@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, TypeVar
 
@@ -44,6 +45,10 @@ class Tracer:
             "code that eqsat cannot see into needs the values of a traced array",
             "Call that code outside the jitted function",
         )
+
+    def as_integer(self) -> Any:
+        """What `operator.index` gives, but left symbolic if it can be."""
+        return operator.index(self)  # type: ignore[arg-type]
 
 
 def call(function: Function, /, *args: Any, **options: Any) -> Any:

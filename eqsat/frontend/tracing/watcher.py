@@ -71,6 +71,8 @@ class Watcher:
             return rebuild_sequence(value, self._items(value, source, name, role))
         if is_immutable(value) or (kind is slice and is_immutable(value.__reduce__()[1])):
             self._trace.require_same(source, value)
+            if isinstance(value, enum.Enum):
+                self._admit_enum(kind)
             return value
         if id(value) in self._admitted:
             _, stand_in, first = self._admitted[id(value)]
@@ -175,6 +177,8 @@ class Watcher:
 
     def _admit_class(self, kind: type) -> None:
         """Classes are used as they are, so their constants are checked and their code is not."""
+        if issubclass(kind, enum.Enum):
+            self._admit_enum(kind)
         if issubclass(kind, enum.Enum | BaseException):
             return
         for base in kind.__mro__:
@@ -182,12 +186,20 @@ class Watcher:
                 if not is_pure(base.__module__):
                     self._trace.mark_volatile(f"it uses the class {base.__name__}")
                 continue
+            self._launcher.require("{}({}) == {}", _own_names, base, _own_names(base))
             for name, member in vars(base).items():
                 if is_immutable(member) and not name.startswith("__"):
                     place = self._launcher.derive("getattr({}, {})", base, name)
                     self._trace.require_same(place, member)
                 elif not _is_generated(name, member):
                     self._trace.mark_volatile(f"it uses the class {base.__name__}")
+
+    def _admit_enum(self, kind: type[enum.Enum]) -> None:
+        bases = [base for base in kind.__mro__ if is_users(base.__module__, self._package)]
+        members = [member for base in bases for member in vars(base).values()]
+        has_code = any(_is_users_code(getattr(x, "fget", x)) for x in members)
+        if has_code or not all(is_immutable(each.value) for each in kind):
+            self._trace.mark_volatile(f"it uses the class {kind.__name__}")
 
     def _function(self, function: FunctionType, source: Source) -> FunctionType:
         """A copy of the function whose globals, closure and defaults are watched."""
@@ -216,6 +228,8 @@ class Watcher:
                 setattr(result, name, self._attribute(function, source, name))
         if vars(function).keys() - {"__wrapped__"}:
             result.__dict__ = self._attribute(function, source, "__dict__")
+        elif {"getattr", "hasattr"}.intersection(code.co_names):
+            self._launcher.require("len(vars({})) == {}", source, len(vars(function)))
         return result
 
     def _fill_cell(
@@ -243,9 +257,13 @@ class Watcher:
     def _globals_for(self, real: dict[str, Any]) -> Globals:
         if id(real) in self._globals:
             return self._globals[id(real)]
-        seen = self._globals[id(real)] = Globals(functools.partial(self._read_global, real, {}))
+        read = functools.partial(self._read_global, real, {})
+        seen = self._globals[id(real)] = Globals(read)
         seen.update({name: real[name] for name in _MODULE_FACTS if name in real})
-        seen["__builtins__"] = {**vars(builtins), "__import__": self._import}
+        # The body of a class skips `__missing__` of its globals, but not that of its built-ins.
+        fallback = seen["__builtins__"] = Globals(read)
+        fallback.update({name: x for name, x in vars(builtins).items() if name not in real})
+        fallback["__import__"] = self._import
         preset = set(seen)
 
         def collect() -> Iterator[Store]:
@@ -312,8 +330,19 @@ def _is_pure_library_value(value: Any) -> bool:
     return is_function and is_pure(value.__module__, value.__name__)
 
 
+def _own_names(kind: type) -> list[str]:
+    return [name for name in vars(kind) if not name.startswith("__")]
+
+
+def _is_users_code(member: Any) -> bool:
+    code = getattr(getattr(member, "__func__", member), "__code__", None)
+    return code is not None and not is_standard_library(code.co_filename)
+
+
 def _is_generated(name: str, member: Any) -> bool:
     """Whether a class member is Python's bookkeeping, or was written by dataclass or namedtuple."""
+    if name == "__dataclass_fields__":
+        return not any(_is_users_code(field.default_factory) for field in member.values())
     function = inspect.unwrap(getattr(member, "__func__", member))
     if isinstance(function, FunctionType):
         filename = function.__code__.co_filename

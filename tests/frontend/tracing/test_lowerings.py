@@ -30,7 +30,7 @@ SAMPLES = [
 
 
 def externals(traced):
-    terms = [x for p in traced.programs for x in (*p.results, *p.updates.values())]
+    terms = [x for p in traced.programs for x in (*p.terms.results, *p.terms.updates.values())]
     return [node for node in postorder(terms) if node.op == "external"]
 
 
@@ -54,6 +54,11 @@ def test_left_to_numpy(case):
     assert externals(check_at_growing_sizes(case))
 
 
+@pytest.mark.parametrize("case", numpy_cases.STAGED)
+def test_shapes_that_depend_on_data(case):
+    check_at_growing_sizes(case)
+
+
 @pytest.mark.parametrize("case", numpy_cases.FAILING)
 def test_fails_as_numpy_does(case):
     function, names = function_of(case)
@@ -72,6 +77,28 @@ def test_where_treats_an_int_that_does_not_fit_as_this_numpy_does():
             return None
 
     assert_matches(Interpreted(function), function, np.arange(3, dtype=np.uint8))
+
+
+def test_a_numpy_scalar_may_set_a_length():
+    def function(x, step, length):
+        return np.arange(0, 1, step), np.arange(length), np.abs(np.fft.rfft(x, length))
+
+    traced = Interpreted(function)
+    for count in (4, 8, 5):
+        assert_matches(traced, function, np.arange(5.0), np.float64(1 / count), np.int64(count))
+
+
+def test_cov_drops_its_axes_for_one_variable():
+    traced = Interpreted(lambda x: np.cov(x))
+    for rows in (3, 5, 1, 4):
+        assert_matches(traced, np.cov, operands(rows)["x"])
+
+
+def test_an_exponent_argument_of_one_half_is_a_square_root():
+    traced = Interpreted(lambda x, p: x**p)
+    for exponent in (1.5, 0.5, 2.0, 2.5, 0.5):
+        assert_matches(traced, pow, np.array([-np.inf, 3]), exponent)
+    assert [each.terms.results[0].op for each in traced.programs] == ["pow", "sqrt", "pow"]
 
 
 def test_an_error_of_numpys_is_ours_too_and_names_the_line():

@@ -49,7 +49,7 @@ def test_a_size_that_was_needed_once_is_not_compiled_in_for_ever():
 def test_the_first_trace_is_static_and_later_ones_free_only_what_varies():
     traced = Interpreted(lambda x: x.sum(1))
     traced(np.ones((20, 3))), traced(np.ones((21, 3)))
-    shapes = [str(next(iter(program.params)).shape) for program in traced.programs]
+    shapes = [str(next(iter(program.terms.params)).shape) for program in traced.programs]
     assert shapes == ["(20, 3)", "(n, 3)"]
 
 

@@ -74,6 +74,34 @@ CHANGES = {
         ["K = 2", "W[1] = 0"],
     ),
     "function attribute": ("def f(x): return x * f.k\nf.k = 1", ["f.k = 2"]),
+    "new function attribute": ("def f(x): return x * getattr(f, 'k', 1)", ["f.k = 2"]),
+    "new class attribute": ("class C: pass\ndef f(x): return x * getattr(C, 'k', 1)", ["C.k = 2"]),
+    "class body": ("K = 1\ndef f(x):\n class C: k = abs(K)\n return x * C.k", ["K = 2"]),
+    "enum": (
+        "import enum\nK = 1\nclass E(enum.Enum):\n a = 1\n def g(self): return K\n"
+        "e = E.a\ndef f(x): return x * e.g()",
+        ["K = 2"],
+    ),
+    "default factory": (
+        "from dataclasses import *\nK = 1\n"
+        "C = make_dataclass('C', [('k', int, field(default_factory=lambda: K))])\n"
+        "C.__module__ = __name__\ndef f(x): return x * C().k",
+        ["K = 2"],
+    ),
+    "replace": (
+        "from dataclasses import *\nC = make_dataclass('C', ['a', 'b'])\nC.__module__ = __name__\n"
+        "c = C(1, 2)\ndef f(x): return x * replace(c, b=x).a + asdict(c)['b']",
+        ["c.a = 3", "c.b = 4"],
+    ),
+    "equal namespaces": (
+        "A, B = (types.SimpleNamespace(k=k) for k in (1, 2))\ndef f(x): return x * (A == B)",
+        ["A.k = 2"],
+    ),
+    "vectorize": ("K = 1\ng = np.vectorize(lambda v: v * K)\ndef f(x): return x * g(2)", ["K = 2"]),
+    "frompyfunc": (
+        "K = 1\ng = np.frompyfunc(lambda v: v * K, 1, 1)\ndef f(x): return x * g(2)",
+        ["K = 2"],
+    ),
     "library object": ("D = collections.deque([1])\ndef f(x): return x * D[0]", ["D[0] = 2"]),
     "shadowed built-in": ("def f(x): return abs(x)", ["abs = np.square"]),
     "comprehension": ("K = 1\ndef f(x): return [x * K for _ in range(2)]", ["K = 2"]),
@@ -97,6 +125,14 @@ def test_a_change_between_calls_is_seen(name):
     for change in ["", *changes]:
         exec(change, scope)
         assert_same(traced(X), scope["f"](X))
+
+
+def test_an_argument_that_is_logged_is_logged_on_every_call():
+    scope = run("log = []\ndef f(x, rate):\n log.append(rate)\n return x * rate")
+    traced = Interpreted(scope["f"])
+    for rate in (0.5, 0.25, 0.125):
+        traced(X, rate)
+    assert scope["log"] == [0.5, 0.25, 0.125]
 
 
 def test_a_changed_array_or_a_number_that_keeps_changing_needs_no_new_trace():

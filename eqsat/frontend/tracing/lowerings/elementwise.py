@@ -17,6 +17,7 @@ from eqsat.frontend.tracing.operands import (
     convert,
     element_type,
     expr_of,
+    is_computed_int,
     layout_like,
     operand,
     read_axes,
@@ -53,7 +54,7 @@ def _branch(value: Any, dtype: DType) -> Expr:
     if is_int and not dtype.limits[0] <= value <= dtype.limits[1]:
         # Some versions of NumPy wrap a Python int that does not fit, and others raise.
         value = np.where(True, int(value), dtype.numpy.type(0))
-    return expr_of(value, dtype)
+    return expr_of(as_array(value) if is_computed_int(value) else value, dtype)
 
 
 @lowers(np.select)
@@ -96,13 +97,16 @@ def clip(
     min: Any = None,
     max: Any = None,
 ) -> Any:
-    result = array = as_array(a)
+    array = as_array(a)
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
     if array.expr.dtype.is_integer:
         # NumPy drops a Python int bound that the dtype cannot reach.
         least, greatest = array.expr.dtype.limits
         low = None if type(value_now(low)) is int and low <= least else low
         high = None if type(value_now(high)) is int and high >= greatest else high
+        low = np.maximum(low, least).item() if is_computed_int(low) else low
+        if is_computed_int(high) and array.itemsize < 8:
+            high = np.minimum(high, greatest).item()
     bounds = [operand(bound) for bound in (low, high) if bound is not None]
     result = array.astype(common_dtype(array, *bounds))
     for ufunc, bound in ((np.maximum, low), (np.minimum, high)):
@@ -194,6 +198,8 @@ def astype(
     copy: bool = True,
 ) -> Traced:
     source, target = as_array(array), element_type(dtype)
+    if not np.dtype(dtype).isnative:
+        raise refuse("a result cannot have another byte order", "Convert it outside")
     _require_castable(source.dtype, target.numpy, casting)
     if not copy and target is source.expr.dtype and _lies_in(source, order):
         return source

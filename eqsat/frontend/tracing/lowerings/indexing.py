@@ -19,8 +19,8 @@ from eqsat.frontend.tracing.numbers import (
     value_now,
 )
 from eqsat.frontend.tracing.operands import align, as_array, assignable, convert, read_axis
-from eqsat.frontend.tracing.selection import Selection, spread_mask
-from eqsat.frontend.tracing.trace import Role, current_trace, refuse
+from eqsat.frontend.tracing.selection import Selection, packed, spread_mask
+from eqsat.frontend.tracing.trace import Role, current_trace
 from eqsat.frontend.tracing.tracer import NoLowering, call, lowers
 from eqsat.frontend.tracing.views import Step, reshaped, reshaping, window
 from eqsat.ir import DType, Expr, indexing, make, tensors
@@ -193,10 +193,7 @@ def getitem(a: Any, key: Any) -> Any:
     if all(mask.is_known and mask.ndim for mask in subscript.masks):
         return getitem(array, tuple(_with_positions(subscript.written)))
     if lone is None or lone[1] != 0:
-        raise refuse(
-            "the shape of this selection depends on the values in a mask",
-            "Use np.where to keep the shape, or put the mask on the first axis",
-        )
+        return current_trace().stage(operator.getitem, (array, tuple(subscript.written)), {})
     return Selection(view.copy(), lone[0].copy())
 
 
@@ -233,12 +230,12 @@ def setitem(array: Traced, key: Any, value: Any) -> None:
     if lone is not None:
         mask, axis = lone
         trailing = view.ndim - axis - mask.ndim
-        if isinstance(value, Selection) and axis == 0:
-            value = value.values_under(mask, trailing)
-        elif np.ndim(value) > trailing:
+        if isinstance(value, Selection) and axis == 0 and value.is_under(mask, trailing):
+            value = value.values
+        elif isinstance(value, Selection) or np.ndim(value) > trailing:
             lone = None
     if lone is None:
-        call_mutating(operator.setitem, array, tuple(subscript.written), value)
+        call_mutating(operator.setitem, array, tuple(subscript.written), packed(value))
     else:
         stored = assignable(value, view.expr.dtype, view.shape)
         store_into(view, stored, spread_mask(mask, trailing))

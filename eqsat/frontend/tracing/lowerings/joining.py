@@ -85,13 +85,20 @@ def tile(A: Any, reps: Any) -> Any:
     return copies.reshape([count * size for count, size in pairs])
 
 
+def _known(positions: Any) -> Any:
+    array = as_array(positions)
+    if not array.is_known:
+        raise NoLowering
+    return array.concrete()
+
+
 @lowers(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     array = as_array(a).ravel() if axis is None else as_array(a)
     axis = read_axis(axis or 0, array.ndim)
     before, size, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
     if call(np.ndim, repeats):
-        return np.take(array, np.repeat(np.arange(int(size)), as_array(repeats).concrete()), axis)
+        return np.take(array, np.repeat(np.arange(int(size)), _known(repeats)), axis)
     count = as_integer(repeats)
     copies = broadcast_to(expand_dims(array, axis + 1), (*before, size, count, *after)).copy()
     return copies.reshape((*before, size * count, *after))
@@ -155,7 +162,7 @@ def _resized_axis(array: Traced, axis: int, size: Dim) -> tuple[Dim, ...]:
 
 
 def _filled(array: Traced, axis: int, width: Dim, fill: Any) -> Traced:
-    value = expr_of(fill, element_type(array.dtype))
+    value = expr_of(as_array(fill), element_type(array.dtype))
     return new_array(stretched(value, _resized_axis(array, axis, width)))
 
 
@@ -180,7 +187,7 @@ def _borders(array: Traced, axis: int, mode: str, before: Dim, after: Dim) -> tu
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     array = as_array(arr).ravel() if axis is None else as_array(arr)
     axis = read_axis(axis or 0, array.ndim)
-    removed = obj if isinstance(obj, slice) else as_array(obj).concrete()
+    removed = obj if isinstance(obj, slice) else _known(obj)
     return np.take(array, np.delete(np.arange(operator.index(array.shape[axis])), removed), axis)
 
 

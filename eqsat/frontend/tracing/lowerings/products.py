@@ -249,10 +249,23 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
         raise NoLowering
     taps = operator.index(weights.size)
     margins = {"full": (taps - 1, taps - 1), "same": (taps // 2, (taps - 1) // 2), "valid": (0, 0)}
-    padded = np.pad(signal, margins[mode])
-    count = padded.size - taps + 1
-    terms = [padded[tap : tap + count] * weights[taps - 1 - tap] for tap in range(taps)]
-    return functools.reduce(operator.add, terms)
+    before, after = margins[mode]
+    count = signal.size - taps + 1
+    terms = [signal[tap : tap + count] * weights[taps - 1 - tap] for tap in range(taps)]
+    head = _partial_overlaps(signal, weights, before)
+    tail = _partial_overlaps(signal[::-1], weights[::-1], after)[::-1]
+    return np.concatenate([head, functools.reduce(operator.add, terms), tail])
+
+
+def _partial_overlaps(signal: Any, weights: Any, count: int) -> Any:
+    """The last `count` sums before the weights lie wholly on the signal.
+
+    Padding with zeros would not do: beside an infinite weight they give NaN.
+    """
+    taps = operator.index(weights.size)
+    positions = np.arange(taps - 1 - count, taps - 1)[:, None] - np.arange(taps)
+    products = signal[np.maximum(positions, 0)] * weights
+    return np.where(positions >= 0, products, False).sum(1, products.dtype)
 
 
 @lowers(np.correlate)

@@ -14,9 +14,11 @@ from eqsat.frontend.tracing.numbers import Number
 from eqsat.frontend.tracing.operands import (
     align,
     as_array,
+    common_dtype,
     convert,
     element_type,
     expr_of,
+    is_computed_int,
     layout_like,
     operand,
     promotion_key,
@@ -163,6 +165,11 @@ def apply_ufunc(
         raise NoLowering
     targets = inputs[ufunc.nin :] or (out if isinstance(out, tuple) else (out,) * ufunc.nout)
     operands = [operand(each) for each in inputs[: ufunc.nin]]
+    if ufunc in _COMPARISONS and common_dtype(*operands).kind in "iu":
+        # NumPy compares exactly with a Python int, whether or not it fits the other dtype.
+        operands = [as_array(each) if is_computed_int(each) else each for each in operands]
+    if ufunc is np.power:
+        operands[1] = _cheap_exponent(operands[1])
     values = _settled_by_range(ufunc, operands)
     if values is None:
         loop = _loop_dtypes(ufunc, operands, targets, dtype, casting)
@@ -176,6 +183,12 @@ def apply_ufunc(
         for value, target in zip(_as_tuple(values), targets, strict=True)
     ]
     return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _cheap_exponent(exponent: Any) -> Any:
+    """NumPy squares, or takes a square root, ten times as fast as it computes other powers."""
+    is_cheap = type(exponent) is Number and not exponent.is_size and exponent in (2, 0.5)
+    return exponent.pin() if is_cheap else exponent
 
 
 def _as_tuple(values: Expr | tuple[Expr, ...]) -> tuple[Expr, ...]:
