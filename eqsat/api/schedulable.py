@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -83,6 +84,10 @@ class _KernelWithLists:
 
 
 def schedulable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Schedulable:
+    if isinstance(function, Script | Jitted) and "fastmath" in kwargs:
+        source = function.__wrapped__
+        if "fastmath" not in inspect.signature(source).parameters:
+            function = type(function)(source, bool(kwargs.pop("fastmath")))
     if isinstance(function, Script):
         module, fastmath, wrap = function.plain(*args, **kwargs)
         return Schedulable(module, fastmath, False, wrap)

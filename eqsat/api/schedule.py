@@ -24,7 +24,7 @@ def schedule(function: Any, /, *args: Any, **kwargs: Any) -> Schedule:
     """Return the plain loops of a `script` or `jit` function, for arguments of these shapes.
 
     A kernel from `compile`, or the text of a module, needs no arguments. The function's own
-    `fastmath` setting holds for the schedule.
+    `fastmath` setting holds, unless one is given here.
     """
     source = schedulable(function, args, kwargs)
     return Schedule(source, prepared(source.module.functions[0]))

@@ -33,11 +33,18 @@ class FunctionFrame(ExpressionFrame):
         self.variables[RETURNED] = calls.closed(self, value)
         self.returns.append(self.exit())
 
+    def _name_after(self, target: ast.expr, source: ast.expr) -> None:
+        match target, source:
+            case ast.Name(name), _:
+                self.stems[source] = name
+            case ast.Tuple(targets), ast.Tuple(sources) if len(targets) == len(sources):
+                for pair in zip(targets, sources, strict=True):
+                    self._name_after(*pair)
+
     def _statement(self, stmt: ast.stmt) -> None:
         match stmt:
             case ast.Assign(targets, source):
-                if isinstance(targets[0], ast.Name):
-                    self.stems[source] = targets[0].id
+                self._name_after(targets[0], source)
                 value = self.evaluate(source)
                 for target in targets:
                     self.assign(target, value)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, can_fail, make, postorder, substitute
 from eqsat.ir.statements import (
+    Allocate,
     Block,
     Continue,
     For,
@@ -19,15 +20,19 @@ from eqsat.ir.statements import (
     Store,
     block,
     transform,
+    walk,
 )
 from eqsat.ir.verifier import VerifyError, verify
 from eqsat.loops.checked.legality import require_sound_kinds
 from eqsat.loops.checked.naming import uniquely_named
 from eqsat.loops.checked.tidying import tidied
+from eqsat.loops.dependence.accesses import Accesses
 from eqsat.loops.dependence.updates import as_update
 from eqsat.loops.indices import Ranges
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import Rewriter, used_by
+from eqsat.loops.scopes import mentions
+from eqsat.loops.slicing import written_by
 from eqsat.loops.transforms.fission import with_named_ends
 
 # An index that takes more to write out keeps its name.
@@ -39,10 +44,11 @@ def prepared(function: Function) -> Function:
     """Remove what would only stand in the way of steps: names of indices, frees and jumps."""
     function = uniquely_named(function)
     fresh = Names.of(function).fresh
+    has_views = bool(Accesses(function.body).addressed)  # A store may then change any load.
 
     def plainer(stmt: Stmt) -> Stmt | None:
         match stmt:
-            case Block():
+            case Block() if not has_views:
                 return _with_values_in_place(stmt)
             case Free():
                 return block()
@@ -88,7 +94,7 @@ def _with_indices_written_out(body: Block, values: dict[Expr, Expr]) -> Block:
 
 
 def _with_values_in_place(body: Block) -> Block:
-    """Write a value out in the one statement that uses it, if only values stand between."""
+    """Write a value out in the one statement that uses it, if it comes out the same there."""
     later: list[Stmt] = []
     users = Counter(each for stmt in body.stmts for each in used_by(stmt))
     for stmt in reversed(body.stmts):
@@ -124,9 +130,14 @@ def _taker(let: Let, later: list[Stmt]) -> int | None:
     for place, stmt in enumerate(later):
         if let.var in used_by(stmt):
             return place if _is_for_one_branch(stmt, let) or _may_take(stmt, let) else None
-        if not isinstance(stmt, Let):
+        if not isinstance(stmt, Let) and (_may_fail(let.value) or _may_change(stmt, let.value)):
             break
     return None
+
+
+def _may_change(stmt: Stmt, value: Expr) -> bool:
+    is_plain = all(isinstance(each, Block | If | Let | Store | Allocate) for each in walk(stmt))
+    return not is_plain or mentions(value, written_by(stmt))
 
 
 def _may_take(stmt: Stmt, let: Let) -> bool:

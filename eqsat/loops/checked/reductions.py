@@ -6,12 +6,11 @@ from dataclasses import replace
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make
 from eqsat.ir.sizes import size_expr
-from eqsat.ir.statements import For, Function, Stmt, Store, jumps_in, transform, walk
+from eqsat.ir.statements import For, Function, If, Stmt, Store, block, jumps_in, transform, walk
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_sequence
 from eqsat.loops.checked.legality import (
     depth_of,
-    may_reorder,
     refuse,
     require_no_barrier,
     require_no_jumps,
@@ -25,10 +24,10 @@ from eqsat.loops.indices import Ranges
 from eqsat.loops.rewriting import (
     Path,
     Rewriter,
-    extent_of,
     loop_at,
     path_to_loop,
     statements_before,
+    with_replaced,
 )
 from eqsat.loops.scopes import chained, mentions, ranges_at
 from eqsat.loops.transforms import ranges
@@ -69,25 +68,31 @@ def _with_totals(function: Function, name: str, action: str, fastmath: bool) -> 
     for total in totals:
         if not can_be_updated_after(total, path):
             raise ScheduleError(f"cannot {action}: {total.element} cannot be updated outside it")
-    return with_combining_stores(function, [each for each in totals if may_reorder(each, fastmath)])
+    is_safe = all(_exists_anyway(total, path) for total in totals)
+    function = with_combining_stores(function, totals)
+    path = path_to_loop(function, name)
+    runs = If(make("lt", [loop.start, loop.stop]), block(path[-1]))
+    return function if is_safe else with_replaced(function, path, runs)
 
 
 def can_be_updated_after(total: Access, path: Path) -> bool:
-    """Whether an element is the same after a loop, and exists even if the loop never used it."""
-    loop, known, indices = loop_at(path), ranges_at(path), total.element.args[1:]
+    """Whether an element is the same after a loop that has run, and surely exists."""
+    loop = loop_at(path)
+    plain = (each.args[0] if each.op == "wrap_index" else each for each in total.element.args[1:])
+    if (isinstance(total.stmt, Store) and total.stmt.atomic) or not all(map(Ranges.knows, plain)):
+        return False
+    is_direct = any(stmt is total.stmt for stmt in loop.body.stmts) and not jumps_in(loop)
+    return is_direct or _exists_anyway(total, path)
+
+
+def _exists_anyway(total: Access, path: Path) -> bool:
+    """A subscript may be in range only because of a condition, or because the loop runs."""
+    known, indices = ranges_at(path), total.element.args[1:]
     earlier = (s for depth in range(2, len(path) + 1) for s in statements_before(path[:depth]))
-    if isinstance(total.stmt, Store) and total.stmt.atomic:
-        return False
-    if not all(Ranges.knows(each.args[0] if each.op == "wrap_index" else each) for each in indices):
-        return False
     if any(isinstance(s, Store) and (s.buffer, *s.indices) == total.element.args for s in earlier):
         return True
     rooms = [size_expr(n) - i - 1 for i, n in zip(indices, total.buffer.shape, strict=True)]
-    if all(Ranges.knows(each) and known.nonnegative(each) for each in (*indices, *rooms)):
-        return True
-    count = extent_of(loop) - 1
-    is_direct = any(stmt is total.stmt for stmt in loop.body.stmts) and not jumps_in(loop)
-    return is_direct and Ranges.knows(count) and known.nonnegative(count)
+    return all(Ranges.knows(each) and known.nonnegative(each) for each in (*indices, *rooms))
 
 
 def accumulate(function: Function, loop: str, *, fastmath: bool) -> Function:

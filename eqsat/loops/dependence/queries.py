@@ -59,7 +59,7 @@ class Dependences:
                 if (related := relation(first, second, other)) is None:
                     continue
                 same = self._same_element(first, second, other)
-                tests = (*related, *_reached(first), *map(other, _reached(second)), *same)
+                tests = (*same, *related, *_reached(first), *map(other, _reached(second)))
                 if tests not in asked and (example := self._solver.example(tests)) is not None:
                     iterations = _counters(first, example), _counters(second, example, other)
                     return Conflict(first, second, iterations)

@@ -7,7 +7,7 @@ split or flattened by symbolic sizes.
 
 import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -19,11 +19,13 @@ isl: Any = islpy
 
 # Past these a term counts as unknown, and a question as undecided. Neither depends on the clock.
 MOST_PIECES = 32
-MOST_CASES = 400
+MOST_CASES = 2000
 MOST_OPERATIONS = 20_000_000
 
 _BINARY = {"add": "add", "sub": "sub", "min": "min", "max": "max"}
 _BINARY |= {op: f"{op}_set" for op in ("lt", "le", "gt", "ge", "eq", "ne")}
+
+_LAZY = ("where", "and", "or")
 
 Example = dict[Expr, int]
 
@@ -62,13 +64,15 @@ class Solver:
         """
         self._context.reset_operations()
         try:
-            points = self._all_of(conditions)
+            sets = self._sets(conditions)
+            choices = [each for each in sets if each.n_basic_set() > 1]
+            points = self._common(each for each in sets if each.n_basic_set() <= 1)
             for tests in excluded:
                 if points.is_empty():
                     return None
                 points = points.subtract(self._for_some(tests, existential))
             nodes = postorder([*conditions, *itertools.chain(*excluded)])
-            found = self._refined(points, self._product_facts(nodes))
+            found = self._refined(points, self._product_facts(nodes) + choices)
             return None if found is None else self._sample(found, postorder(conditions))
         except isl.Error:
             return {}
@@ -83,51 +87,61 @@ class Solver:
         unknown = [node for node in postorder(tests) if node.args and node in self._names]
         return all(node not in variables for node in postorder(unknown))
 
-    def _all_of(self, tests: Sequence[Expr]) -> Any:
-        nodes = self._translate(tests)
-        points = self._everything
-        facts = [self._facts[node] for node in nodes if node in self._facts]
-        for each in (*facts, *(self._meanings[test] for test in tests)):
-            points = points.intersect(each)
-        return points
+    def _sets(self, tests: Sequence[Expr]) -> list[Any]:
+        """Return a set for each test, and for what is known of each unknown term in them."""
+        facts = [self._facts[node] for node in self._translate(tests) if node in self._facts]
+        # Where the tests have a value, a division that they always make is not by zero.
+        certain = postorder(tests, stop=lambda node: node.op in _LAZY or not _is_transparent(node))
+        divisors = {node.args[1]: None for node in certain if node in self._facts and node.args}
+        facts += [self._meanings[each].ne_set(self._number(0)) for each in divisors]
+        return [self._meanings[test] for test in dict.fromkeys(tests)] + facts
+
+    def _common(self, sets: Iterable[Any]) -> Any:
+        return reduce(isl.Set.intersect, sets, self._everything)
 
     def _for_some(self, tests: Sequence[Expr], variables: Collection[Expr]) -> Any:
-        points = self._all_of(tests)
+        points = self._common(self._sets(tests))
         for node in postorder(tests):
             if node in variables and node in self._names:
                 points = points.project_out_param_id(self._id(node))
         return points.coalesce()
 
-    def _refined(self, points: Any, facts: list[Any]) -> Any:
-        """Find a part of a set that meets all the facts, each of which is a choice of cases."""
-        pending = [(points, 0)]
+    def _refined(self, points: Any, choices: list[Any]) -> Any:
+        """Find a part of a set that lies in all the choices, each of which is a union of cases.
+
+        Multiplying the unions out would take too long, so only one that a sample misses is opened.
+        """
+        pending = [points]
         for _ in range(MOST_CASES):
             if not pending:
                 return None
-            points, used = pending.pop()
+            points = pending.pop()
             if points.is_empty():
                 continue
-            if used == len(facts):
-                break
-            pending += [(points.intersect(case), used + 1) for case in facts[used]]
-        return points
+            sample = isl.Set.from_point(points.sample_point())
+            for choice in choices:
+                sample = sample.intersect(choice)
+                if sample.is_empty():
+                    pending += [points.intersect(case) for case in choice.get_basic_sets()]
+                    break
+            else:
+                return sample
+        raise isl.Error("too many cases")
 
     def _product_facts(self, nodes: list[Expr]) -> list[Any]:
         products = [self._products[node] for node in nodes if node in self._products]
-        facts = []
+        facts, zero = [], self._number(0)
         for one, other in itertools.combinations(products, 2):
             if one.size is other.size:
-                size, zero = self._meanings[one.size], self._number(0)
-                natural = size.ge_set(zero)
-                cases = [one.factor.eq_set(other.factor) & one.value.eq_set(other.value)]
+                size = self._meanings[one.size]
+                cases = one.factor.eq_set(other.factor) & one.value.eq_set(other.value)
                 for low, high in ((one, other), (other, one)):
-                    gap = low.value.add(size).le_set(high.value)
-                    cases.append(natural & low.factor.lt_set(high.factor) & gap)
-                facts.append([size.lt_set(zero), *cases])
+                    gap = low.value.add(size).le_set(high.value).union(size.lt_set(zero))
+                    cases = cases.union(low.factor.lt_set(high.factor) & gap)
+                facts.append(cases)
         for size, factor, value in products:
-            zero = self._number(0)
-            unsigned = [self._meanings[size].lt_set(zero), factor.lt_set(zero)]
-            facts.append([*unsigned, value.ge_set(zero)])
+            is_signed = self._meanings[size].lt_set(zero).union(factor.lt_set(zero))
+            facts.append(value.ge_set(zero).union(is_signed))
         return facts
 
     def _sample(self, points: Any, nodes: list[Expr]) -> Example:
