@@ -59,11 +59,9 @@ class _Call(NamedTuple):
 class Script:
     """A function that `script` has wrapped."""
 
-    __wrapped__: FunctionType
-
     def __init__(self, function: FunctionType, fastmath: bool) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.fastmath = fastmath
+        self._function, self.fastmath = function, fastmath
         self.compilations = 0
         """How many times the function has been compiled."""
         self._signature = inspect.signature(function, follow_wrapped=False)
@@ -135,7 +133,7 @@ class Script:
         try:
             given = self._signature.bind(*args, **kwargs).arguments
         except TypeError as error:
-            raise ArgumentError(f"{self.__wrapped__.__name__}(): {error}") from None
+            raise ArgumentError(f"{self._function.__name__}(): {error}") from None
         values = tuple(given.values())
         described = tuple(zip(given, map(arguments.describe, values), strict=True))
         return _Call(described, values, tuple(arguments.sizes_in(values)))
@@ -145,7 +143,7 @@ class Script:
         left_out = (p for name, p in self._signature.parameters.items() if name not in given)
         defaults = {p.name: () if p.kind is p.VAR_POSITIONAL else p.default for p in left_out}
         optimise = functools.partial(PassManager().run, default_pipeline())
-        return translate(self.__wrapped__, given, defaults, pattern, optimise)
+        return translate(self._function, given, defaults, pattern, optimise)
 
     def _variant_for(self, call: _Call) -> Variant:
         def known() -> Variant | None:
@@ -178,16 +176,16 @@ class Script:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        function = self.__wrapped__
+        function = self._function
         path = function.__qualname__.split(".")
-        found = functools.reduce(
+        found: object = functools.reduce(
             lambda o, n: getattr(o, n, None), path, sys.modules.get(function.__module__)
         )
         is_importable = found is self and function.__module__ != "__main__"
         return function.__qualname__ if is_importable else (Script, (function, self.fastmath))
 
     def __repr__(self) -> str:
-        return f"<scripted function {self.__wrapped__.__qualname__}>"
+        return f"<scripted function {self._function.__qualname__}>"
 
 
 def _alike(given: Any, wanted: Any) -> bool:

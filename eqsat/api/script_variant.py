@@ -117,6 +117,6 @@ def _usable(dtype: Any, value: Any) -> Any:
 
 
 def _write_back(original: Any, copy: Any) -> None:
-    if copy is not original and isinstance(copy, np.ndarray):
-        if original.astype(copy.dtype).tobytes() != copy.tobytes():
-            original[...] = copy
+    is_copy = copy is not original and isinstance(copy, np.ndarray)
+    if is_copy and original.astype(copy.dtype).tobytes() != copy.tobytes():
+        original[...] = copy

@@ -8,7 +8,7 @@ from typing import Any
 from eqsat.errors import ParseError, Place, TypeCheckError
 from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import const, var
-from eqsat.ir.objects import ArrayType, ListType, TupleType, Type
+from eqsat.ir.objects import ArrayType, ListType, TupleType, Type, is_object
 from eqsat.ir.operators import COMBINERS, External
 from eqsat.ir.parser import Reader, read_declaration
 from eqsat.ir.program_printer import standard_exception
@@ -72,13 +72,22 @@ def parse_module(
     return module
 
 
+class _ValueReader(Reader):
+    def _build(self, node: ast.expr, operands: list[Any]) -> Any:
+        is_load = isinstance(node, ast.Subscript) and operands[1] == ()
+        for operand in operands:
+            if isinstance(operand, Expr) and is_object(operand) and not is_load:
+                raise TypeCheckError(f"{operand} is a {operand.dtype}, which no operator takes")
+        return super()._build(node, operands)
+
+
 class _FunctionReader:
     def __init__(
         self, source: Source, externals: Mapping[str, External], places: dict[int, Place]
     ) -> None:
         self.source, self.externals, self.places = source, externals, places
         self.scope: ChainMap[str, Expr] = ChainMap()
-        self.reader = Reader(source, self._lookup, {"dequantize": self._dequantize})
+        self.reader = _ValueReader(source, self._lookup, {"dequantize": self._dequantize})
         self.quantized: dict[Expr, Quantization] = {}
 
     def _lookup(self, name: str) -> Expr:

@@ -22,7 +22,7 @@ def statistics(module: Module) -> dict[str, int]:
             for stmt in stmts
         )
         counts.update(_COUNTED_AS[kind] for kind in kinds if kind in _COUNTED_AS)
-        nodes = postorder(read for stmt in stmts for read in stmt.reads)
+        nodes = (node for stmt in stmts for node in postorder(stmt.reads))
         counts["bounds_checks"] += sum(node.op == "wrap_index" for node in nodes)
         counts["statements"] += len(stmts)
     return {**counts, "functions": len(module.functions)}

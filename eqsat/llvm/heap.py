@@ -126,7 +126,7 @@ class CallHeap:
                     self._taken[address] = self._elements(address, type)
                 return self._taken.get(address)
             case ArrayType():
-                reference = (type.dtype, *(next(words) for _ in words_of(type)))
+                reference: tuple[Any, ...] = (type.dtype, *(next(words) for _ in words_of(type)))
                 if reference not in self._taken:
                     self._taken[reference] = self._array(*reference)
                 return self._taken[reference]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO, TypeVar, cast
 
 from eqsat.errors import Error, LimitError
 from eqsat.ir.statements import Function, Module
@@ -16,7 +16,7 @@ from eqsat.passes.registry import FUNCTION_KINDS, PASSES, REPEAT, check_pipeline
 
 MAX_REPEATS = 32
 
-_Unit = TypeVar("_Unit", Function, Module)
+_Unit = TypeVar("_Unit", bound=Function | Module)
 _Analysis = TypeVar("_Analysis")
 
 
@@ -88,7 +88,7 @@ class PassManager:
                 return self._repeat(step.nested or Pipeline(), unit, module)
         if isinstance(unit, Module) and (step.nested or "module" not in PASSES[step.name].forms):
             functions = tuple(self._step(step, each, unit) for each in unit.functions)
-            return self._kept_if_same(unit, Module(functions))
+            return cast(_Unit, self._kept_if_same(unit, Module(functions)))
         if step.name not in FUNCTION_KINDS:
             return self._pass(step, unit, module)
         assert isinstance(unit, Function) and step.nested is not None
@@ -119,14 +119,18 @@ class PassManager:
                 )
                 raise PassError(f"{where} failed: {cause}") from error
         if self._log:
-            shown = with_plain_names(new if isinstance(new, Module) else Module((new,)))
+            shown = with_plain_names(
+                Module((new,)) if isinstance(new, Function) else cast(Module, new)
+            )
             print(f"# after {where}\n{shown}\n", file=self._log)
         return new
 
     def _applied(self, step: Step, unit: _Unit, module: Module) -> _Unit:
         entry, name = PASSES[step.name], unit.name if isinstance(unit, Function) else None
         context = Context(self, unit, module)
-        new = entry.forms["function" if name else "module"](unit, context, **options_of(step))
+        new: _Unit = entry.forms["function" if name else "module"](
+            unit, context, **options_of(step)
+        )
         if not isinstance(new, type(unit)) or getattr(new, "name", None) != name:
             raise PassError(f"it must return a {type(unit).__name__}, and keep a function's name")
         if not entry.is_built_in:
@@ -162,8 +166,9 @@ class PassManager:
 
 def _with_unique_names(unit: _Unit) -> _Unit:
     if isinstance(unit, Function):
-        return with_unique_names(unit)
-    return Module(tuple(map(with_unique_names, unit.functions)))
+        return cast(_Unit, with_unique_names(unit))
+    assert isinstance(unit, Module)
+    return cast(_Unit, Module(tuple(map(with_unique_names, unit.functions))))
 
 
 class Context:
@@ -176,7 +181,7 @@ class Context:
 
     def analysis(self, kind: Callable[[Any], _Analysis]) -> _Analysis:
         """Return `kind(unit)` for the function or module that the pass got, computed only once."""
-        return self._manager.analysis(kind, self._unit)  # type: ignore[type-var]
+        return self._manager.analysis(kind, self._unit)
 
     def is_called(self, function: Function) -> bool:
         return function.name in self._manager.analysis(CallGraph, self._module).call_counts

@@ -1,4 +1,4 @@
-"""Names. While passes run, each is unique in its function, as `x__2`; at the end it is `x` again."""
+"""While passes run, a name is unique in its function, as `x__2`. At the end it is `x` again."""
 
 import keyword
 import re
@@ -57,7 +57,7 @@ def _renamed(
     scope: set[str],
 ) -> Block:
     """Rebuild a block with each name that it binds chosen anew, given the names in scope."""
-    scope, stmts = set(scope), []
+    scope, stmts = set(scope), list[Stmt]()
     for stmt in body.stmts:
         inner = set(scope) if stmt.children else scope
 

@@ -76,7 +76,7 @@ def _keeps_whole(stmt: Stmt, function: Function, flat: Collection[str]) -> bool:
 
 
 class _TupleSplitter(Splitter):
-    """Where a tuple has to stay whole, as in a list, it is built just before and read just after."""
+    """A tuple that has to stay whole, as in a list, is built just before and read just after."""
 
     def __init__(self, function: Function, flat: Collection[str]) -> None:
         super().__init__(function)

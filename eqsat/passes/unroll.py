@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from eqsat.ir import DType, const, make, var
+from eqsat.ir import DType, const, make, postorder, var
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -41,7 +41,7 @@ def unroll(
     """Replace short loops with a known number of iterations by copies of their bodies."""
     names = UniqueNames.of(function)
 
-    def most_trips(loop: For) -> int:
+    def most_trips(loop: For | While) -> int:
         """Unrolling is what melts lists. A loop over arrays gains only if it is short and inner."""
         if _uses_lists(loop) or not touches_arrays(loop.body):
             return max_trips
@@ -59,8 +59,11 @@ def unroll(
             else None
         )
 
-    if any(isinstance(s, While) and not touches_arrays(s) for s in walk(function.body)):
-        forward = Forward(function, context.analysis(Aliases), keep_loops=True, peels=max_trips)
+    def most_peels(loop: While) -> int:
+        return min(most_trips(loop), max_size // max(size_of(loop.body), 1))
+
+    if any(isinstance(s, While) and most_peels(s) > 0 for s in walk(function.body)):
+        forward = Forward(function, context.analysis(Aliases), keep_loops=True, peels=most_peels)
         peeled = forward.run()
         if forward.has_peeled:
             function, names = peeled, UniqueNames.of(peeled)
@@ -72,8 +75,13 @@ def trip_count(loop: For) -> int | None:
     return max(int(loop.stop.value - loop.start.value), 0) if is_known else None
 
 
-def _uses_lists(loop: For) -> bool:
-    return any(isinstance(s, Primitive) and s.name.startswith("list_") for s in walk(loop.body))
+def _uses_lists(loop: For | While) -> bool:
+    """A short list or tuple that is read at the counter may have become a choice by now."""
+    stmts = list(walk(loop.body))
+    nodes = postorder(read for stmt in stmts for read in stmt.reads)
+    tests = (node.args[0] for node in nodes if node.op == "where")
+    selects = any(t.op == "eq" and t.args[0] in loop.binds and t.args[1] is const(0) for t in tests)
+    return selects or any(isinstance(s, Primitive) and s.name.startswith("list_") for s in stmts)
 
 
 def copies_of(loop: For, names: UniqueNames) -> Block:

@@ -86,7 +86,11 @@ class _Writer:
         if kind == "jump":
             jump = self.pick("break", "continue") if in_loop else END.strip()
             return [self.fill("if C:"), f"    {jump}"]
-        return self.fill(self.pick(*_STATEMENTS)).split("; ") if kind == "simple" else self.loop(kind, depth)
+        return (
+            self.fill(self.pick(*_STATEMENTS)).split("; ")
+            if kind == "simple"
+            else self.loop(kind, depth)
+        )
 
     def loop(self, kind, depth):
         name = f"i{depth}"
@@ -128,7 +132,10 @@ def programs(draw):
 def arguments(draw):
     """A function that makes fresh arguments, some of which may be the same memory."""
     numbers = st.integers(-4, 9)
-    values, items = draw(st.lists(numbers, min_size=8, max_size=8)), draw(st.lists(numbers, min_size=3, max_size=3))
+    values, items = (
+        draw(st.lists(numbers, min_size=8, max_size=8)),
+        draw(st.lists(numbers, min_size=3, max_size=3)),
+    )
     second = draw(st.sampled_from([slice(4, 8), slice(0, 4), slice(2, 6), slice(5, 1, -1)]))
     same_list, m, n = draw(st.booleans()), draw(numbers), draw(numbers)
 

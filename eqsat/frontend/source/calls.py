@@ -3,11 +3,12 @@
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqsat.frontend.source import numpy_library, prelude, python_library
+from eqsat.frontend.source import numpy_library, outside, prelude, python_library
 from eqsat.frontend.source.arithmetic import plain
 from eqsat.frontend.source.branching import first_of, for_each_option
 from eqsat.frontend.source.constants import is_constant, python_value
@@ -215,6 +216,9 @@ def _call_library(frame: Frame, function: Any, args: Sequence[Value], named: Nam
     key = function if isinstance(function, Hashable) else None
     if key in REPLACEMENTS:
         return frame.call(REPLACEMENTS[key], *args, named=named)
+    if isinstance(function, MethodType) and outside.python_function(function.__func__):
+        owner = frame.program.constant(function.__self__)
+        return frame.call(function.__func__, owner, *args, named=named)
     if isinstance(function, partial):
         fixed = {name: frame.program.constant(each) for name, each in function.keywords.items()}
         first = map(frame.program.constant, function.args)

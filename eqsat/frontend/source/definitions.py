@@ -57,7 +57,7 @@ class Definition:
         """The variables of enclosing scripted functions that this one reads."""
         outer, visible = self.outer, set[str]()
         while outer:
-            outer, visible = outer.outer, visible | outer.locals
+            visible, outer = visible | outer.locals, outer.outer
         read = frozenset().union(*map(names_read, self.body))
         return sorted((read & visible) - self.locals)
 
@@ -167,5 +167,5 @@ def _defines(node: Tree | ast.AsyncFunctionDef, code: CodeType) -> bool:
     body = node.body
     spans = [span for span in code.co_positions() if span[2] != span[3] and None not in span]
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-    inside = all(start <= (span[0], span[2]) and (span[1], span[3]) <= end for span in spans)  # type: ignore[operator]
+    inside = all(start <= (span[0], span[2]) and (span[1], span[3]) <= end for span in spans)
     return code.co_name == "<lambda>" and node.lineno == code.co_firstlineno and inside

@@ -63,7 +63,10 @@ class Desugarer:
                     setattr(parent, name, self._rewritten(child, parent)[0])
 
     def check(self, root: ast.AST) -> None:
-        tested = [c.comparators[-1] for c in ast.walk(root) if _is_membership_test(c)]
+        comparisons = (node for node in ast.walk(root) if isinstance(node, ast.Compare))
+        tested = [
+            c.comparators[-1] for c in comparisons if isinstance(c.ops[-1], ast.In | ast.NotIn)
+        ]
         refused = [n for n in ast.walk(root) if type(n) in _REFUSED]
         refused = [n for n in refused if not (isinstance(n, ast.Set) and n in tested)]
         if refused:
@@ -159,7 +162,3 @@ def _before_breaks(body: list[ast.stmt], extra: ast.stmt) -> None:
         elif isinstance(stmt, ast.If):
             _before_breaks(stmt.body, extra)
             _before_breaks(stmt.orelse, extra)
-
-
-def _is_membership_test(node: ast.AST) -> Any:
-    return isinstance(node, ast.Compare) and isinstance(node.ops[-1], ast.In | ast.NotIn)

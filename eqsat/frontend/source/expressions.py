@@ -143,8 +143,9 @@ class ExpressionFrame(Frame):
 
         def on_option(value: Value) -> Value:
             is_bool = family(value.kind) == (DType.BOOL, True)
-            arms = [lambda: literal(is_or) if is_bool else value, lambda: rest()]
-            return choose(self, operators.truth(self, value), *arms[:: 1 if is_or else -1])
+            arms: list[Callable[[], Value]] = [lambda: literal(is_or) if is_bool else value, rest]
+            then, otherwise = arms if is_or else arms[::-1]
+            return choose(self, operators.truth(self, value), then, otherwise)
 
         rest = partial(self._short_circuit, op, operands[1:])
         # `size or default` must not keep the None in `size`.

@@ -41,7 +41,7 @@ def closed(code: Code) -> Block:
 
 
 class Exit(NamedTuple):
-    """A path that leaves a construct. Its values are stored in `code` once their kinds are known."""
+    """A path that leaves a construct. Its values are stored in `code` when kinds are known."""
 
     code: Code
     variables: Variables

@@ -43,7 +43,7 @@ class Static(Kind):
     value: Any
 
     @property
-    def _key(self) -> Hashable:
+    def _key(self) -> object:
         is_plain = type(self.value) is str or type(self.value).__module__ == "numpy.dtypes"
         return (type(self.value), self.value) if is_plain else id(self.value)
 
@@ -89,7 +89,7 @@ class Union(Kind):
     options: tuple[Kind, ...]
 
 
-NOTHING = Union(())
+NOTHING: Kind = Union(())
 NONE = Static(None)
 UNBOUND = Static(object())
 INDEX = Number(DType.INDEX, weak=True)
@@ -158,7 +158,7 @@ def options_of(kind: Kind) -> tuple[Kind, ...]:
     return kind.options if isinstance(kind, Union) else (kind,)
 
 
-def family(kind: Kind) -> Hashable:
+def family(kind: Kind) -> object:
     """Kinds of one family join to one kind, and others to a union."""
     match kind:
         case Number(dtype, weak):

@@ -26,7 +26,7 @@ class Method(NamedTuple):
 
 
 class NotHandled(Exception):
-    """Raised by the handler of a NumPy function, before it writes code, to leave it to the tracer."""
+    """Raised by a handler for a form of its function that it leaves to the tracer."""
 
 
 def handles(*functions: Hashable) -> Callable[[_H], _H]:

@@ -42,6 +42,8 @@ def truth(frame: Frame, value: Value) -> Value:
             return frame.call(prelude.array_truth, option)
         if is_sequence(option.kind) or option.form is range:
             return plain("gt", length(frame, option), 0)
+        if option.is_none:
+            return literal(False)
         if isinstance(option.kind, Static):
             return frame.program.watched(partial(bool, option.kind.value))
         return literal(True)

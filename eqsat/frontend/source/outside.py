@@ -6,7 +6,7 @@ Each read is a constant in the compiled code, with a guard that says whether it 
 import builtins
 import functools
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ _Memoized: Any = type(functools.cache(abs))
 
 
 class Guard(NamedTuple):
-    """`contents` is a copy of a list as it was, since a list may change and stay the same object."""
+    """`contents` is a copy of a list, since a list may change and stay the same object."""
 
     read: Callable[[], Any]
     value: Any
@@ -52,6 +52,8 @@ def _snapshot(value: Any) -> Any:
 def _is_same(now: Any, then: Any) -> bool:
     if type(now) is not type(then):
         return False
+    if isinstance(now, MethodType):
+        return bool(now == then)
     if isinstance(now, list | tuple):
         return len(now) == len(then) and all(map(_is_same, now, then))
     return now is then or (

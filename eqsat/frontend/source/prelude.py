@@ -117,6 +117,21 @@ def product(source: Any, *, start: Any = 1) -> Any:
     return start
 
 
+def exact_sum(source: Any) -> Any:
+    """Keep the sum as floats that do not overlap, so that nothing is rounded until the end."""
+    parts: list[float] = []
+    for item in source:
+        carried, kept = float(item), 0
+        for k in range(len(parts)):
+            small, large = min(carried, parts[k], key=abs), max(parts[k], carried, key=abs)
+            carried = large + small
+            if math.isfinite(carried) and carried - large != small:
+                parts[kept] = small - (carried - large)
+                kept += 1
+        parts[kept:] = [carried]
+    return sum(parts, 0.0)
+
+
 def any_true(source: Any) -> Any:
     return any(item for item in source)
 

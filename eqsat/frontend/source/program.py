@@ -8,12 +8,12 @@ import builtins
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
 
-from eqsat.errors import Place, TypeCheckError
+from eqsat.errors import Place
 from eqsat.frontend.source import outside, prelude
 from eqsat.frontend.source.definitions import Definition, definition_of
 from eqsat.frontend.source.errors import ScriptError, Unsupported
@@ -171,12 +171,12 @@ class Program:
         if read is None:
             return static(getattr(builtins, name))
         try:
-            is_fixed = function.__module__ == prelude.__name__
-            return self.constant(read()) if is_fixed else self.watched(read, (function, name))
-        except ValueError as error:
-            if isinstance(error, TypeCheckError | ScriptError):
-                raise
+            value = read()
+        except ValueError:
             raise Unsupported(f"the variable {name!r} has no value yet") from None
+        is_library = isinstance(value, ModuleType) and outside.is_stable(value)
+        is_fixed = is_library or function.__module__ == prelude.__name__
+        return self.constant(value) if is_fixed else self.watched(read, (function, name))
 
     def attribute(self, owner: Any, name: str) -> Value:
         if outside.is_stable(owner):

@@ -1,18 +1,18 @@
 """Python's built-in functions, the methods of its lists and numbers, and `math`."""
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
 from eqsat.frontend.source import messages, prelude, sequences
 from eqsat.frontend.source.arithmetic import check, computed, converted, plain, to_dtype, to_index
 from eqsat.frontend.source.branching import choose
-from eqsat.frontend.source.constants import is_constant, python_value, with_items
+from eqsat.frontend.source.constants import is_constant, python_value, with_constant, with_items
 from eqsat.frontend.source.errors import PathEnds, Unsupported
 from eqsat.frontend.source.frame import Frame
 from eqsat.frontend.source.kinds import Array, Functions, List, Number, Static, VariableTuple
@@ -28,6 +28,7 @@ REPLACEMENTS.update({
     map: prelude.mapped, filter: prelude.filtered, divmod: prelude.quotient_and_remainder,
     functools.reduce: prelude.folded, math.prod: prelude.product, math.comb: prelude.combinations,
     math.factorial: prelude.factorial, math.isqrt: prelude.integer_root,
+    math.fsum: prelude.exact_sum,
     math.isclose: prelude.is_close, math.modf: prelude.split_fraction,
     math.degrees: prelude.degrees, math.radians: prelude.radians,
     Method(list, "extend"): prelude.list_extend, Method(list, "clear"): prelude.list_clear,
@@ -96,6 +97,20 @@ def _zip(frame: Frame, *iterables: Value, strict: Value | None = None) -> Value:
             differ = plain("and", truth(frame, strict), plain("ne", count, counts[0]))
             frame.raise_if(differ.expr, ValueError, "zip() arguments differ in length")
     return record(zip, iterables)
+
+
+@handles(itertools.product)
+def _product(frame: Frame, *iterables: Value, repeat: Value | None = None) -> Value:
+    """Python copies each iterable first, which only a list or an array could show."""
+    copies = [each if each.form is range else _tuple(frame, each) for each in iterables]
+    times = repeat or literal(1)
+    return with_constant(frame, times, "repeat", lambda n: record(itertools.product, copies * n))
+
+
+@handles(np.ndindex)
+def _ndindex(frame: Frame, *sizes: Value) -> Value:
+    shape = sizes[0] if len(sizes) == 1 and not sizes[0].is_number else record(tuple, sizes)
+    return with_items(frame, shape, lambda ends: _product(frame, *(_range(frame, n) for n in ends)))
 
 
 @handles(reversed)
@@ -324,8 +339,8 @@ def _ldexp(frame: Frame, value: Value, exponent: Value, /) -> Value:
 
 
 def _on_integers(op: str, start: int, frame: Frame, *values: Value) -> Value:
-    indices: list[Any] = [to_index(frame, value) for value in values]
-    return reduce(partial(plain, op), indices if len(indices) > 1 else [literal(start), *indices])  # type: ignore[no-any-return]
+    indices = [to_index(frame, value) for value in values]
+    return reduce(partial(plain, op), indices if len(indices) > 1 else [literal(start), *indices])
 
 
 HANDLERS.update(

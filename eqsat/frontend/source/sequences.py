@@ -1,5 +1,6 @@
 """Tuples, lists and ranges: their elements, their lengths, and walking over them."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
@@ -127,12 +128,12 @@ def item_at(frame: Frame, whole: Value, position: Expr) -> Value:
     if not whole.is_tuple:
         return element_at(frame, whole, position)
     if position.op == "const":
-        return whole.items[position.value]
+        return whole.items[int(position.value)]
     if not 0 < len(whole.items) <= MOST_SELECTED:
         return element_at(frame, as_variable_tuple(frame, whole), position)
     tests = [plain("eq", number(position), k) for k in range(len(whole.items))]
     cases = [partial(whole.items.__getitem__, k) for k in range(len(whole.items))]
-    return first_of(frame, list(zip(tests, cases, strict=True)))  # type: ignore[arg-type]
+    return first_of(frame, list(zip(tests, cases, strict=True)))
 
 
 def set_item(frame: Frame, whole: Value, key: Value, value: Value) -> Value:
@@ -192,6 +193,8 @@ def walk_of(frame: Frame, source: Value) -> Walk:
         return inner._replace(item=lambda k: record(tuple, [numbered(k), inner.item(k)]))
     if source.form is zip:
         return _zipped([walk_of(frame, item) for item in source.items])
+    if source.form is itertools.product:
+        return _crossed(frame, [walk_of(frame, item) for item in source.items])
     if source.form is reversed:
         return _reversed(frame, walk_of(frame, source.items[0]))
     if isinstance(source.kind, Static) and isinstance(source.kind.value, str):
@@ -221,6 +224,19 @@ def _zipped(walks: list[Walk]) -> Walk:
         lambda k: record(tuple, [walk.item(k) for walk in walks]),
         tuple(each for walk in walks for each in walk.lists),
     )
+
+
+def _crossed(frame: Frame, walks: list[Walk]) -> Walk:
+    counts = [named(frame, walk.count()) for walk in walks]
+
+    def item(position: Value) -> Value:
+        items = []
+        for walk, count in zip(walks[::-1], counts[::-1], strict=True):
+            items.append(walk.item(plain("mod", position, count)))
+            position = plain("floordiv", position, count)
+        return record(tuple, items[::-1])
+
+    return Walk(lambda: reduce(partial(plain, "mul"), counts, literal(1)), item)
 
 
 def _reversed(frame: Frame, inner: Walk) -> Walk:

@@ -49,7 +49,7 @@ def call_traced(
     except TraceError as error:
         raise Unsupported(f"{bridge.name} cannot be compiled here: {error.cause}") from None
     except (ValueError, TypeError, IndexError, OverflowError) as error:
-        base = next(each for each in type(error).__mro__ if not issubclass(each, Error))
+        base: Any = next(each for each in type(error).__mro__ if not issubclass(each, Error))
         message = error.cause if isinstance(error, LocatedError) else str(error)
         raise PathEnds(base, message) from None
     return bridge.finish(applied)

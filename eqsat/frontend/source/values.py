@@ -76,7 +76,7 @@ def static(value: Any) -> Value:
     return Value(Static(value))
 
 
-def record(form: Hashable, items: Iterable[Value]) -> Value:
+def record(form: Any, items: Iterable[Value]) -> Value:
     items = tuple(items)
     return Value(Record(form, tuple(item.kind for item in items)), items=items)
 

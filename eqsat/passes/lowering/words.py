@@ -38,7 +38,7 @@ class Word(NamedTuple):
 
 
 def words_of(type: Type) -> list[Word]:
-    """An array is its block (0 if it is not on the heap), its address, its sizes and its strides."""
+    """An array is its block (0 if it is not on the heap), its address, sizes and strides."""
     match type:
         case TupleType(items):
             return [word for item in items for word in words_of(item)]

@@ -1,5 +1,6 @@
 """One walk forward through a function, which carries values and facts to where they are used."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from eqsat.errors import OutOfRangeError, ShapeError
@@ -43,7 +44,7 @@ _MOST_FORWARDED = 12
 
 
 class Forward:
-    """With `peels`, a `while` that is seen to end within that many iterations is unrolled."""
+    """A `while` that is seen to end within `peels(loop)` iterations is unrolled."""
 
     def __init__(
         self,
@@ -52,7 +53,7 @@ class Forward:
         *,
         fastmath: bool = False,
         keep_loops: bool = False,
-        peels: int = 0,
+        peels: Callable[[While], int] = lambda _: 0,
     ) -> None:
         self._function, self._aliases = function, aliases
         self._fastmath, self._keep_loops, self._peels = fastmath, keep_loops, peels
@@ -244,7 +245,7 @@ class Forward:
         self._out.append(replace(old, start=start, stop=stop, body=_without_last_continue(body)))
 
     def _while(self, old: While) -> None:
-        if self._peels and not touches_arrays(old) and self._peeled(old):
+        if self._peels(old) > 0 and self._peeled(old):
             return
         self._state.forget(writes_of(old.body), self._aliases)
         body = _without_last_continue(self._scope(old.body, self._state.copy())[0])
@@ -258,7 +259,7 @@ class Forward:
         """Run the body on what is known, for as long as that decides whether the loop goes on."""
         stmts: list[Stmt] = []
         state = self._state.copy()
-        for _ in range(self._peels + 1):
+        for _ in range(self._peels(loop) + 1):
             copy = copy_of(loop.body, self._names)
             body, state = self._scope(copy, state)
             body = _without_last_continue(body)
@@ -275,10 +276,10 @@ class Forward:
 
 
 def _made_direct(stmt: Stmt) -> Stmt:
-    if isinstance(stmt, IndirectCall) and stmt.selector.op == "const":
-        if callee := dict(stmt.callees).get(stmt.selector.value):
-            return Call(callee, stmt.args, stmt.results)
-    return stmt
+    if not isinstance(stmt, IndirectCall) or stmt.selector.op != "const":
+        return stmt
+    callee = dict(stmt.callees).get(stmt.selector.value)
+    return Call(callee, stmt.args, stmt.results) if callee else stmt
 
 
 def _is_removable(loop: For) -> bool:

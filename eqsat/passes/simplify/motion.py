@@ -79,12 +79,11 @@ class _Hoister:
         kept: list[Stmt] = []
         is_reached = self._runs  # whether the first iteration gets here with nothing done
         for stmt in self._loop.body.stmts:
-            if isinstance(stmt, Let) and (is_reached or _is_harmless(stmt.value)):
-                if stmt.var.bounds == (None, None) or is_reached:
-                    if self._is_invariant(stmt.value):
-                        hoisted.append(stmt)
-                        self._inside.discard(stmt.var)
-                        continue
+            may_move = isinstance(stmt, Let) and (is_reached or _is_harmless(stmt.value))
+            if may_move and self._is_invariant(stmt.reads[0]):
+                hoisted.append(stmt)
+                self._inside.discard(stmt.binds[0])
+                continue
             is_reached &= isinstance(stmt, Let) and _is_harmless(stmt.value)
             kept.append(stmt)
         loop = replace(self._loop, body=Block(tuple(kept))) if hoisted else self._loop

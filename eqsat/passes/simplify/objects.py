@@ -32,9 +32,13 @@ class Objects:
         if stmt.name == "tuple_get" and maker and maker.name == "tuple_new":
             item: Expr = maker.args[stmt.args[1].value]
             return None if buffers_read([item]) else item
-        if stmt.name == "array_ref" and maker and maker.name == "array_open":
-            if type_of(maker.args[0]) == type_of(stmt.results[0]):
-                return maker.args[0]
+        opened = maker.args[0] if maker and maker.name == "array_open" else None
+        if (
+            stmt.name == "array_ref"
+            and opened is not None
+            and opened.dtype == stmt.results[0].dtype
+        ):
+            return opened
         if stmt.name == "undefined" and isinstance(stmt.results[0].dtype, DType):
             return const(0, stmt.results[0].dtype)
         if PRIMITIVES[stmt.name].effect is Effect.READS_LIST:

@@ -1,4 +1,4 @@
-"""Puts a value that is used once where it is used. That fuses tensors, and reads like the source."""
+"""Puts a value that is used once where it is used, which fuses tensors and reads better."""
 
 from collections import Counter
 from dataclasses import replace

@@ -114,7 +114,11 @@ def test_shapes_from_lists(a, k):
     for size in a.shape:
         sizes.append(size * k)
     big = np.ones(sizes, a.dtype)
-    return big.reshape(-1, k), [a.sum(axis=axis) for axis in range(a.ndim)], np.array([sizes, [1, 2]])
+    return (
+        big.reshape(-1, k),
+        [a.sum(axis=axis) for axis in range(a.ndim)],
+        np.array([sizes, [1, 2]]),
+    )
 
 
 @agrees_on((ROW,), (ROW[:4],), (ROW[:5],))

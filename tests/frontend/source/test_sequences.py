@@ -1,5 +1,6 @@
 """Lists and tuples. Each function is compared with itself as CPython runs it."""
 
+import itertools
 import math
 from collections import namedtuple
 
@@ -105,6 +106,12 @@ def test_iterators(a, items):
     pairs = [i * x * y for i, (x, y) in enumerate(zip(a, reversed(items), strict=False), 1)]
     steps = sum(dx * 2 + dy * 3 > 0 for dx, dy in OFFSETS)
     return pairs, steps, any(x < 0 for x in a), all(a > 0), list(map(abs, items))
+
+
+@agrees_on((np.array([[1e16, 1.0], [-1e16, 0.25]]), [2, 3]))
+def test_products_of_iterables(a, items):
+    pairs = [i - 2 * j for i, j in itertools.product(items, range(2))]
+    return pairs, math.fsum(a[place] for place in np.ndindex(a.shape))
 
 
 @agrees_on((Point(1, 2.0),))

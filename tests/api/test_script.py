@@ -1,0 +1,189 @@
+import inspect
+import pickle
+import runpy
+import tracemalloc
+from colorsys import rgb_to_hsv
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.programs import function_from
+from support.scripting import assert_agrees
+
+import eqsat
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks" / "script"
+SHAPES = runpy.run_path(str(BENCHMARKS / "shape_helpers.py"))
+KERNELS = runpy.run_path(str(BENCHMARKS / "kernels.py"))
+SCALE, TABLE, WEIGHTS = 2, np.arange(3.0), [1, 2]
+
+
+@eqsat.script
+def add_into(a, out):
+    for i in range(len(a)):
+        out[i] += a[i]
+    return out
+
+
+def blur(image, out):
+    height, width = image.shape
+    for y in range(1, height - 1):
+        for x in range(1, width - 1):
+            total = 0
+            for k in range(-1, 2):
+                total += image[y + k, x]
+            out[y, x] = total / 3
+
+
+@pytest.mark.parametrize("helper", SHAPES["HELPERS"], ids=lambda helper: helper.__name__)
+def test_shape_helpers_melt_away(helper):
+    scripted, x = eqsat.script(helper), SHAPES["INPUT"]
+    before, after = scripted.ir(x, passes="").stats(), scripted.ir(x).stats()
+    assert all(before[name] > 0 == after[name] for name in SHAPES["COUNTED"])
+    got, expected = scripted(x), helper(x)
+    assert getattr(got, "shape", got) == getattr(expected, "shape", expected)
+
+
+def test_the_docs_show_what_the_shape_helpers_leave():
+    page = Path(__file__).parents[2] / "docs" / "script.md"
+    assert SHAPES["table"]() in page.read_text(encoding="utf-8")
+
+
+def test_kernels_in_lanes_and_on_threads_agree_with_python():
+    rng = np.random.default_rng(0)
+    small = {
+        "mandelbrot": (np.zeros((9, 21), np.int32), 30),
+        "jacobi": (rng.random((6, 13)), 3),
+        "convolution": (rng.random((9, 27), np.float32), rng.random((3, 5), np.float32)),
+    }
+    for name, args in small.items():
+        assert_agrees(eqsat.script(KERNELS[name]), KERNELS[name], args)
+
+
+def test_a_nest_keeps_its_names_and_loses_its_checks():
+    image = np.ones((9, 8), np.float32)
+    module, _, _ = eqsat.script(blur).plain(image, image.copy())
+    assert str(module) == inspect.cleandoc("""
+        def blur(image: float32[9, 8], out: float32[9, 8]):
+            for y in range(1, 8):
+                for x in range(1, 7):
+                    total = allocate(float32)
+                    total[()] = float32(0.0)
+                    for k in range(-1, 2):
+                        total[()] = total[()] + image[y + k, x]
+                    out[y, x] = total[()] / 3.0
+            return
+    """)
+    assert eqsat.script(blur).ir(image, image, passes="").stats()["bounds_checks"] == 4
+    assert eqsat.script(blur).ir(image, image[:5]).stats()["bounds_checks"] == 1
+
+
+def test_many_lengths_compile_at_most_three_times():
+    scripted = eqsat.script(add_into)
+    for length in range(100):
+        out = np.ones(length + (length > 50))
+        assert scripted(np.ones(length), out) is out
+        assert out.sum() == len(out) + length
+    assert scripted.compilations == 3
+    with pytest.raises(IndexError):
+        scripted(np.ones(5), np.ones(4))
+
+
+def test_arrays_that_are_read_only_or_byte_swapped():
+    swapped, frozen = np.ones(3, ">f8"), np.broadcast_to(2.0, (3,))
+    assert add_into(frozen, swapped).tolist() == swapped.tolist() == [3, 3, 3]
+    with pytest.raises(ValueError, match="read-only"):
+        add_into(np.ones(3), frozen)
+
+
+def test_globals_are_never_stale(monkeypatch):
+    scripted = eqsat.script(lambda k: TABLE[k] * SCALE + WEIGHTS[k])
+    assert scripted(1) == 4
+    monkeypatch.setitem(globals(), "SCALE", 10)
+    monkeypatch.setitem(globals(), "TABLE", np.arange(3.0))
+    monkeypatch.setitem(globals(), "WEIGHTS", [1, 2])
+    assert scripted(1) == 12
+    TABLE[1], WEIGHTS[1] = 5, 7
+    assert scripted(1) == 57
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("try: x = 1\n    finally: pass", "`try` is not supported"),
+        ("y = {1: 2}", "a dict is not supported"),
+        ("print(x)", "print cannot be called"),
+        ("return missing", "'missing' is not defined"),
+        ("return 1j * x", "complex numbers"),
+        ("return np.random.rand()", "rand cannot be called"),
+        ("return np.zeros([2] * x)", "the length of this list must be a constant"),
+        ("SHARED.append(x)", "a global or a default list"),
+    ],
+)
+def test_what_cannot_be_compiled_is_refused_at_its_line(body, cause):
+    function = function_from(f"SHARED = [1]\ndef program(x):\n    {body}\n")
+    with pytest.raises(eqsat.Error, match=cause) as refusal:
+        eqsat.script(function)(1)
+    assert ":3:" in str(refusal.value)
+    assert body.partition("\n")[0] in str(refusal.value)
+
+
+def test_a_type_error_is_raised_only_on_its_path():
+    scripted = eqsat.script(lambda x: x if x > 0 else x + None)
+    assert scripted(1) == 1
+    with pytest.raises(TypeError, match=r"test_script.py:\d+:\d+: unsupported operand"):
+        scripted(0)
+
+
+def test_ints_past_64_bits_raise():
+    scripted = eqsat.script(lambda a, b: a * b - a)
+    assert scripted(2**31, 2**31) == 2**62 - 2**31
+    for args in [(2**32, 2**32), (2**64, 1)]:
+        with pytest.raises(OverflowError):
+            scripted(*args)
+
+
+def depth(n):
+    return 0 if n == 0 else depth(n - 1) * 3 % 7 + 1
+
+
+def test_endless_recursion_raises():
+    scripted = eqsat.script(depth)
+    assert scripted(500) == depth(500)
+    with pytest.raises(RecursionError):
+        scripted(-1)
+
+
+def churn(u, steps):
+    kept = [u]
+    for step in range(steps):
+        u = u + 1
+        rows = [[step] * 50 for _ in range(20)]
+        if step % 1000 == 0:
+            kept.append(u[: len(rows)])
+    return u[0], [each[0] for each in kept]
+
+
+def test_garbage_is_collected_as_a_loop_runs():
+    scripted, start = eqsat.script(churn), np.zeros(5000)
+    scripted(start, 1)
+    tracemalloc.start()
+    result = scripted(start, 3000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result == (3000, [0, 1, 1001, 2001])
+    assert 40_000 < peak < 3_000_000  # 150 MB are allocated in all
+
+
+def test_first_calls_from_many_threads():
+    scripted = eqsat.script(lambda n: [k * k for k in range(n)])
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(scripted, range(16))) == [[k * k for k in range(n)] for n in range(16)]
+    assert scripted.compilations == 1
+
+
+def test_a_scripted_function_pickles():
+    assert pickle.loads(pickle.dumps(eqsat.script(rgb_to_hsv)))(0.1, 0.5, 0.2) == rgb_to_hsv(
+        0.1, 0.5, 0.2
+    )
