@@ -40,7 +40,13 @@ class Group:
     def heaviest(self) -> Nest:
         return max(self.nests, key=lambda nest: nest.iterations)
 
-    def least_tile(self, axis: Axis) -> int:
+    def best_tile(self, axis: Axis, run_bytes: int) -> int:
+        """The fewest iterations that give long runs of memory, while enough tiles are left."""
+        count, least = next(iter(axis.values())).count, self.least_tile(axis)
+        others = self.tile_count() // max(count // least, 1)
+        return max(least, min(self.least_tile(axis, run_bytes), count // -(-LEAST_TILES // others)))
+
+    def least_tile(self, axis: Axis, run_bytes: int = LEAST_RUN_BYTES) -> int:
         """The fewest iterations of an axis that a tile should take."""
         least = self.least_rows
         for nest, loop in axis.items():
@@ -49,7 +55,7 @@ class Group:
             if any(each not in shared for each in outer):
                 widest = max(nest.accesses, key=lambda access: access.buffer_bytes)
                 step = max(widest.distance(loop), 1) * widest.item_bytes
-                least = max(least, int(LEAST_RUN_BYTES // step))
+                least = max(least, int(run_bytes // step))
             least = max(least, nest.crossing_rows(loop, nest.memory_order[-1]))
         return least
 

@@ -12,7 +12,7 @@ ENOUGH_RESULTS = 16
 # The size of one partial reduction: in elements when it runs along memory, and in rows when it runs
 # across. Neither depends on the number of threads, and so neither does the rounding.
 ELEMENTS_PER_PART = 1 << 14
-ROWS_PER_PART = 512
+ROWS_PER_PART = 256
 
 
 def prepare(recorder: Recorder, nest: Nest) -> str | None:
@@ -58,7 +58,9 @@ def _part_size(nest: Nest, axis: VectorAxis) -> int | None:
         has_few = results // min(width, 256) < ENOUGH_RESULTS
         is_split = has_few or streams_rows(nest, axis.loops)
         rows = max(ROWS_PER_PART, ELEMENTS_PER_PART // width // ROWS_PER_PART * ROWS_PER_PART)
-        return rows if is_split and terms > 2 * rows else None
+        if not is_split or terms <= rows:
+            return None
+        return rows if terms >= ENOUGH_RESULTS * rows else rows // 2
     has_few = results < ENOUGH_RESULTS
     return ELEMENTS_PER_PART if has_few and terms > 2 * ELEMENTS_PER_PART else None
 

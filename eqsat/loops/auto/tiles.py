@@ -5,28 +5,37 @@ from collections.abc import Collection
 from eqsat.ir import Expr, Size, make
 from eqsat.ir.sizes import product, size_expr
 from eqsat.loops import transforms
-from eqsat.loops.auto.groups import Axis, Group
+from eqsat.loops.auto.groups import LIGHTER, Axis, Group
 from eqsat.loops.auto.nests import Nest
 from eqsat.loops.auto.recorder import Recorder, names_of
 from eqsat.loops.indices import ONE
 
-# Iterations of its heaviest nest in one tile. Temporaries should stay in the first-level cache;
-# otherwise a tile only has to be long enough to hide the cost of starting it.
-FUSED_TILE = 1 << 12
+# Iterations of its heaviest nest in one tile. Several passes over a tile should stay in the first
+# cache, and be short enough that memory stays busy; one pass need only hide the cost of starting.
+FUSED_TILE = 1 << 10
+COSTLY_TILE = 1 << 12
 PLAIN_TILE = 1 << 14
+# What a tile that cuts across rows takes of each, if there are rows enough.
+FUSED_RUN_BYTES = 1 << 12
+PLAIN_RUN_BYTES = 1 << 14
 WIDEST_VECTOR = 64
 # With this many tiles along the first axis, the threads need no others.
 ENOUGH_TILES = 32
 
 
-def tile_target(group: Group) -> int:
-    leader = group.heaviest
-    is_fused = sum(8 * nest.iterations > leader.iterations for nest in group.nests) > 1
-    return FUSED_TILE if is_fused or leader.operator_cost > 30 else PLAIN_TILE
+def _has_passes(group: Group) -> bool:
+    most = group.heaviest.iterations
+    return sum(LIGHTER * nest.iterations > most for nest in group.nests) > 1
+
+
+def _target(group: Group) -> int:
+    if _has_passes(group):
+        return FUSED_TILE
+    return COSTLY_TILE if group.heaviest.operator_cost > 30 else PLAIN_TILE
 
 
 def is_worth_tiling(group: Group) -> bool:
-    return bool(group.axes) and group.heaviest.iterations > 2 * tile_target(group)
+    return bool(group.axes) and group.heaviest.iterations > 2 * max(_target(group), COSTLY_TILE)
 
 
 def tile(recorder: Recorder, group: Group, private: Collection[Expr]) -> dict[Nest, str | None]:
@@ -65,7 +74,7 @@ def tile(recorder: Recorder, group: Group, private: Collection[Expr]) -> dict[Ne
 
 def _factors(group: Group) -> list[Size | None]:
     """Return how many iterations of each leading axis a tile takes; None is all of them."""
-    leader, target = group.heaviest, tile_target(group)
+    leader, target = group.heaviest, _target(group)
     inside = list(leader.loops)
     factors: list[Size | None] = []
     for axis in group.axes:
@@ -86,7 +95,8 @@ def _longest(extent: Size, count: int, is_bounded: bool) -> Size:
 
 
 def _factor(group: Group, axis: Axis, target: int, below: Size) -> Size | None:
-    loop, least = axis[group.heaviest], group.least_tile(axis)
+    run_bytes = FUSED_RUN_BYTES if _has_passes(group) else PLAIN_RUN_BYTES
+    loop, least = axis[group.heaviest], group.best_tile(axis, run_bytes)
     if isinstance(below, Expr):
         if loop.count < ENOUGH_TILES and least == 1 and axis is not group.axes[-1]:
             return 1

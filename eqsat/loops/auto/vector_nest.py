@@ -88,7 +88,8 @@ def _around_vector(recorder: Recorder, nest: Nest, loops: list[Loop], vector: Lo
     others = [loop for loop in loops if loop is not vector]
     within = _inside(nest, others, vector)
     current = names_of(loops)
-    order = _Order(_counted([loop for loop in others if loop not in within]), _counted(within))
+    outside = [loop for loop in others if loop not in within]
+    order = _Order(_counted(outside), _counted(within), _lanes(recorder, nest, vector))
     crossing = [loop for loop in others if nest.crossing_rows(loop, vector) > 1]
     if crossing and not within:
         # Each lane reads a line of its own, and the loop inside then uses those lines up.
@@ -104,6 +105,15 @@ def _around_vector(recorder: Recorder, nest: Nest, loops: list[Loop], vector: Lo
     recorder.reorder(current, [name for name, _ in (*order.outer, (vector.name, 0), *order.inner)])
     _unroll_short(recorder, within)
     return order
+
+
+def _lanes(recorder: Recorder, nest: Nest, vector: Loop) -> int:
+    """Shuffling strided elements takes registers, so a light loop does it for one at a time."""
+    lanes = recorder.vector_bytes // nest.item_bytes
+    shuffles = any(1 < each.distance(vector) <= WIDEST_SHUFFLED_STRIDE for each in nest.accesses)
+    return (
+        lanes if shuffles and nest.operator_cost <= LIGHT_COST // 2 and vector.count >= lanes else 0
+    )
 
 
 def _unroll_short(recorder: Recorder, loops: list[Loop]) -> None:
@@ -150,8 +160,7 @@ def _stream_rows(recorder: Recorder, nest: Nest, vector: Loop) -> None:
     if nest.is_scan:
         recorder.apply(transforms.reorder, rows, vector.name)
         return
-    is_long_sum = nest.sums_floats and count_of(nest.reduced) > ROWS_AT_ONCE * SERIAL_TERMS
-    blocks, few = recorder.split(rows, ROWS_AT_ONCE * (2 if is_long_sum else 1))
+    blocks, few = recorder.split(rows, ROWS_AT_ONCE)
     recorder.apply(transforms.reorder, blocks, vector.name)
     recorder.apply(transforms.accumulate, few)
 

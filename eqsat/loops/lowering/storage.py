@@ -228,7 +228,7 @@ class StoragePlan:
         if node.op == "external":
             is_large = len(node.attrs[0].results) == 1
         else:
-            is_large = node.op in ELEMENTWISE and not _is_cached(node, reads)
+            is_large = node.op in ELEMENTWISE and nominal_count(node.shape) > CACHED_ELEMENTS
         return is_large and self._is_read_in_step(node, reads)
 
     def _is_read_in_step(self, node: Expr, reads: Mapping[_Read, _Demand]) -> bool:
@@ -256,7 +256,7 @@ class StoragePlan:
         cost, operators = _formula_cost(node)
         if operators * (len(reads) - 1) > MAX_COPIED_OPERATORS:
             return True
-        if _is_cached(node, reads) or repeats > 16 * size:
+        if size <= CACHED_ELEMENTS or repeats > 16 * size or _is_read_by_rows(reads):
             price = CACHED_ELEMENT_COST
         elif has_room or _is_read_by_rows(reads, halo=MAX_HALO):
             price = NEARBY_ELEMENT_COST
@@ -305,10 +305,6 @@ def _is_subscript(node: Expr) -> bool:
     """Whether a node is a subscript or a count. In a buffer, it would turn a run into a gather."""
     is_count = node.op == "ramp" or (node.op == "cast" and node.args[0].op == "ramp")
     return bool(node.shape) and (node.dtype is DType.INDEX or is_count) and not node.dtype.is_float
-
-
-def _is_cached(node: Expr, reads: Mapping[_Read, _Demand]) -> bool:
-    return nominal_count(node.shape) <= CACHED_ELEMENTS or _is_read_by_rows(reads)
 
 
 def _is_read_by_rows(reads: Mapping[_Read, _Demand], halo: int = 0) -> bool:
