@@ -11,13 +11,14 @@ from eqsat.arith.congruence import Congruences, Contradiction, align
 from eqsat.arith.elimination import Elimination, implied_by
 from eqsat.arith.intervals import EVERYTHING, INF, NEG_INF, ON_INTERVALS, UNDECIDED, Interval
 from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import HAS_CASES, ZERO_TESTS, Ring, Term
+from eqsat.arith.terms import HAS_CASES, ZERO_TESTS, Ring, Term, subterms
 from eqsat.arith.witnesses import Point, Witnesses
 
 BOUND_STEPS = 12
 PROOF_STEPS = 20
 CASE_STEPS = 120  # for a proof that has to split into cases
 _MAX_NESTING = 4  # searches within searches, which chains of facts would make arbitrarily deep
+_MAX_SPLIT_TERMS = 150
 _FREE_STEPS = 5000
 _FAR_BELOW = -20_000  # a sum that is seen to fall so far is taken to have no lower bound
 _TRUE, _FALSE = (1, 1), (0, 0)
@@ -369,7 +370,7 @@ class Analysis:
             return all(map(self.holds, args))
         if op == "not" and args[0].op == "and":
             op, args = "or", tuple(map(self.ring.negation, args[0].args))
-        if op != "or" or condition.is_guarded or not _share_variables(args):
+        if op != "or" or condition.is_guarded or not _is_worth_splitting(args):
             return False
         try:
             opposite = Analysis(self.ring, self)
@@ -388,5 +389,6 @@ def _ratio(numerator: int, denominator: int) -> tuple[int, int]:
     return numerator // common, denominator // common
 
 
-def _share_variables(terms: tuple[Term, ...]) -> bool:
-    return any(term.support & terms[-1].support for term in terms[:-1])
+def _is_worth_splitting(terms: tuple[Term, ...]) -> bool:
+    is_related = any(term.support & terms[-1].support for term in terms[:-1])
+    return is_related and len(subterms(terms)) <= _MAX_SPLIT_TERMS

@@ -13,6 +13,7 @@ from eqsat.errors import Error
 from eqsat.ir.scalars import ON_INDEX
 
 POINTS = 7
+MAX_CONDITIONS = 64  # among more, a point is too rare and too dear to look for
 _REPAIRS = 4
 _REACH = (0, 3, 40, 1000, 12, 100_000, 200)  # how far each point may stray on an unbounded side
 
@@ -116,7 +117,7 @@ class Witnesses:
     def __init__(self, conditions: Iterable[Term], declared: Mapping[Term, Interval]) -> None:
         self._conditions, self._declared = list(conditions), declared
         self._points: list[Point] = []
-        self._tried = 0
+        self._tried = 0 if len(self._conditions) <= MAX_CONDITIONS else POINTS
 
     def refute(self, claim: Callable[[Point], object]) -> bool:
         """Whether a claim is false at one of the points."""

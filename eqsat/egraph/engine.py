@@ -22,6 +22,7 @@ _FIELD_MASK = (1 << _FIELD) - 1
 _WIDTH = 4  # operands in a row; a node with more keeps the rest in a further node
 _OVERFLOW = "more operands"
 _ROWS_A_VECTOR = 32  # egglog checks the types in a vector in quadratic time
+_VECTORS_A_LOAD = 256  # Ctrl-C has to wait for egglog, so it gets no long task
 _STEPS_A_LIFE = 2000  # egglog frees nothing, so an engine is replaced now and then
 _NAMES_A_LIFE = 20_000  # and after any large graph
 
@@ -150,8 +151,10 @@ class Engine:
         size = 2 * _ROWS_A_VECTOR
         chunks = [self._words[start : start + size] for start in range(0, len(self._words), size)]
         self._words = []
-        for chunk in chunks:
+        for number, chunk in enumerate(chunks, 1):
             self._run(f"(Rows (vec-of {' '.join(map(str, chunk))}))")
+            if number % _VECTORS_A_LOAD == 0:
+                self._run("(run load 1)")
         self._graph.run_program(*search)
         return self._read()
 

@@ -10,7 +10,7 @@ from eqsat.arith.terms import DIVISIONS, LAZY, Term, subterms
 from eqsat.ir import DType, Expr, const, make
 
 MAX_LOOKS = 100
-MAX_CONJUNCTS_LOOKED_AT = 16
+MAX_TERMS_LOOKED_AT = 100
 _OPAQUE = frozenset(["load", "cast", "narrow", "call"])
 _BLIND_TO_FACTS = frozenset(["add", "sub", "mul", "neg", "var", "const"])
 
@@ -95,7 +95,7 @@ class Branches:
         if branch.dtype not in (DType.INDEX, DType.BOOL) or len(self._verdicts) > MAX_LOOKS:
             return True
         outer, test = self._facts.analysis, self._facts.term(condition)
-        if len(test.args) > MAX_CONJUNCTS_LOOKED_AT:
+        if test.op == "and" and len(subterms([test])) > MAX_TERMS_LOOKED_AT:
             return True
         try:
             inner = outer.assuming(test)

@@ -97,7 +97,8 @@ class _Simplifier:
         try:
             return self._in_scope(roots, facts, depth)
         except ConstantsMerged as merged:
-            if _suspects(self._settings):
+            # True rules may well disagree about a branch that never has a value.
+            if _suspects(self._settings) and not (depth and facts.can_fail(roots[0])):
                 raise _false_rule(self._settings, *merged.args) from None
         except Contradiction:
             pass
@@ -145,6 +146,11 @@ class _Simplifier:
         on_round: Callable[[list[Expr], int], None] | None,
     ) -> list[Expr]:
         settings = self._settings
+        if settings.library.user and len(roots) > 1 and any(map(facts.can_fail, earlier)):
+            # What holds where one of them has a value must not reach the others.
+            pairs = zip(roots, earlier, strict=True)
+            apart = [self._saturated([root], [old], facts, None)[0] for root, old in pairs]
+            return self._costs.cheapest(roots, apart)
         # A user's rule is written for the terms that the user wrote, so those take part too.
         equal_roots = earlier if settings.library.user else []
         nodes = postorder([*roots, *equal_roots])

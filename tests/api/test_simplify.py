@@ -35,6 +35,25 @@ def test_one_result_of_a_list_does_not_take_on_the_failure_of_another():
     assert eqsat.evaluate(total, {"x": 5, "y": 0}) == 5
 
 
+def test_what_holds_where_one_result_has_a_value_does_not_reach_another():
+    rules = parse_rules("[index]\none: x // x => 1\nclamp: x // x => min(abs(x), 1)")
+    assert list(map(str, eqsat.simplify(["y // y", "min(abs(y), 1)"], rules=rules))) == [
+        "1",
+        "min(abs(y), 1)",
+    ]
+
+
+def test_true_rules_are_not_blamed_for_a_branch_without_a_value():
+    rules = parse_rules(
+        "def safe(x, y) = where(y != 0, x // y, 0)\n"
+        "[index]\nguard: x // y => safe(x, y)\none: x // x => 1"
+    )
+    result = eqsat.simplify(
+        "where(b > 0, (a // 8) // (a // 8), 1)", vars={"a": (0, 7)}, rules=rules
+    )
+    assert eqsat.evaluate(result, {"a": 3, "b": 0}) == 1
+
+
 def test_costs_decide_the_result():
     assert str(eqsat.simplify("x * 2")) == "x + x"
     assert str(eqsat.simplify("x + x", costs={"add": 3, "*": 1})) == "x * 2"

@@ -8,7 +8,7 @@ from eqsat.egraph.engine import Pattern, Query
 from eqsat.egraph.index.patterns import is_integer_logic
 from eqsat.egraph.templates import Inapplicable, as_value, compile_condition, compile_template
 from eqsat.errors import Error
-from eqsat.ir import DType, Expr, const, fold, postorder
+from eqsat.ir import DType, Expr, cast, const, fold, postorder
 from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_variable
 
 _MIRRORED = {"gt": "lt", "ge": "le"}
@@ -115,15 +115,20 @@ class NodeRule:
         filled: dict[Expr, Expr] = {}
         for node in postorder([template], stop=lambda node: bool(bound_kind(node))):
             if node.op == "var":
-                filled[node] = match[slots[node.name]] if node.name in slots else node
+                found = match[slots[node.name]] if node.name in slots else node
+                is_widened = found.dtype is not node.dtype  # a guard's integers do not wrap
+                filled[node] = _folded(cast(found, node.dtype)) if is_widened else found
             elif bound_kind(node):
                 bound = compile_template(node, slots)(_Values(match, facts), facts.analysis)
                 filled[node] = const(bound)
             else:
-                new = node.with_args([filled[arg] for arg in node.args])
-                folded = fold(new) if new.args else None
-                filled[node] = new if folded is None else folded
+                filled[node] = _folded(node.with_args([filled[arg] for arg in node.args]))
         return filled[template]
+
+
+def _folded(node: Expr) -> Expr:
+    value = fold(node) if node.args else None
+    return node if value is None else value
 
 
 class _Values(Sequence[object]):
