@@ -17,6 +17,7 @@ from eqsat.frontend.source.conversion import Converter
 from eqsat.frontend.source.errors import NeedsStaticSizes
 from eqsat.frontend.source.outside import python_function
 from eqsat.frontend.source.translation import Translation, translate
+from eqsat.frontend.tracing import is_tracing
 from eqsat.ir.statements import Module
 from eqsat.locks import process_lock
 from eqsat.passes import PassManager, Pipeline, default_pipeline
@@ -75,6 +76,8 @@ class Script:
                 result = variant.call_quickly(args)
                 if result is not NotImplemented:
                     return result
+        if is_tracing():
+            return self._function(*args, **kwargs)
         call = self._read(args, kwargs)
         variant = self._variant_for(call)
         if not kwargs and variant.allow_quick_calls(args, call.values):
@@ -134,7 +137,7 @@ class Script:
             given = self._signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise ArgumentError(f"{self._function.__name__}(): {error}") from None
-        values = tuple(given.values())
+        values = tuple(map(arguments.as_numpy, given.values()))
         described = tuple(zip(given, map(arguments.describe, values), strict=True))
         return _Call(described, values, tuple(arguments.sizes_in(values)))
 

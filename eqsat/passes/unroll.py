@@ -11,7 +11,6 @@ from eqsat.ir.statements import (
     Function,
     If,
     LoopKind,
-    Primitive,
     Stmt,
     Store,
     While,
@@ -19,12 +18,19 @@ from eqsat.ir.statements import (
     transform,
     walk,
 )
-from eqsat.passes.aliasing import Aliases
+from eqsat.passes.aliasing import Aliases, writes_of
 from eqsat.passes.jumps import without_own_jumps
 from eqsat.passes.manager import Context
 from eqsat.passes.naming import UniqueNames, copy_of
 from eqsat.passes.registry import register_pass
-from eqsat.passes.rewriting import Loop, own_jumps, size_of, touches_arrays
+from eqsat.passes.rewriting import (
+    Loop,
+    is_primitive,
+    own_jumps,
+    size_of,
+    touches_arrays,
+    variables_in,
+)
 from eqsat.passes.simplify.forward import Forward
 
 
@@ -43,16 +49,22 @@ def unroll(
 
     def most_trips(loop: For | While) -> int:
         """Unrolling is what melts lists. A loop over arrays gains only if it is short and inner."""
-        if _uses_lists(loop) or not touches_arrays(loop.body):
-            return max_trips
         is_innermost = not any(isinstance(stmt, Loop) for stmt in walk(loop.body))
+        melts = _uses_lists(loop) and (is_innermost or not keep_loops)
+        if melts or not touches_arrays(loop.body):
+            return max_trips
         return max_array_trips if is_innermost and not keep_loops else -1
+
+    def most_copies(loop: For | While) -> int:
+        """The copies of a loop over arrays will not fold away, so they get less room."""
+        room = max_size // 4 if touches_arrays(loop.body) else max_size
+        return room // max(size_of(loop.body), 1)
 
     def unrolled(loop: Stmt) -> Stmt | None:
         if not isinstance(loop, For) or (trips := trip_count(loop)) is None:
             return None
         is_wanted = loop.kind is LoopKind.SERIAL and trips <= most_trips(loop)
-        fits = trips * size_of(loop.body) <= max_size
+        fits = trips <= most_copies(loop)
         return (
             copies_of(loop, names)
             if fits and (is_wanted or loop.kind is LoopKind.UNROLLED)
@@ -60,7 +72,7 @@ def unroll(
         )
 
     def most_peels(loop: While) -> int:
-        return min(most_trips(loop), max_size // max(size_of(loop.body), 1))
+        return min(most_trips(loop), most_copies(loop))
 
     if any(isinstance(s, While) and most_peels(s) > 0 for s in walk(function.body)):
         forward = Forward(function, context.analysis(Aliases), keep_loops=True, peels=most_peels)
@@ -81,7 +93,10 @@ def _uses_lists(loop: For | While) -> bool:
     nodes = postorder(read for stmt in stmts for read in stmt.reads)
     tests = (node.args[0] for node in nodes if node.op == "where")
     selects = any(t.op == "eq" and t.args[0] in loop.binds and t.args[1] is const(0) for t in tests)
-    return selects or any(isinstance(s, Primitive) and s.name.startswith("list_") for s in stmts)
+    positions = [stmt.reads[1] for stmt in stmts if is_primitive(stmt, "list_get")]
+    follows_counter = any(each in loop.binds for each in variables_in(positions))
+    is_measured = isinstance(loop, While) and any(is_primitive(s, "list_len") for s in stmts)
+    return selects or follows_counter or is_measured or bool(writes_of(loop).lists)
 
 
 def copies_of(loop: For, names: UniqueNames) -> Block:

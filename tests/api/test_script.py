@@ -97,6 +97,19 @@ def test_arrays_that_are_read_only_or_byte_swapped():
         add_into(np.ones(3), frozen)
 
 
+def test_arrays_of_other_libraries_come_in_through_dlpack():
+    class Foreign:
+        array = np.ones(3)
+        __dlpack__, __dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    assert add_into(np.ones(3), Foreign()).tolist() == Foreign.array.tolist() == [2, 2, 2]
+
+
+def test_a_traced_function_may_call_a_scripted_one():
+    twice = eqsat.script(lambda a: a * 2)
+    assert eqsat.jit(lambda a: twice(a) + 1)(np.ones(2)).tolist() == [3, 3]
+
+
 def test_globals_are_never_stale(monkeypatch):
     scripted = eqsat.script(lambda k: TABLE[k] * SCALE + WEIGHTS[k])
     assert scripted(1) == 4

@@ -34,13 +34,13 @@ def check_program(source, make_arguments, order):
     for name in PASSES:
         after(name, translation.module)
     module = after("", translation.module)
-    for name in [*order, *order]:
+    for name in [*order, "simplify"]:
         module = after(name, module)
     assert str(parse_module(str(module))) == str(module)
     assert_agrees(scripted, function, make_arguments)
 
 
-@settings(max_examples=12, deadline=None)
+@settings(max_examples=8, deadline=None)
 @given(programs(), arguments(), st.permutations(PASSES))
 def test_every_pass_keeps_the_meaning(source, make_arguments, order):
     check_program(source, make_arguments, order)

@@ -38,6 +38,12 @@ class Listed(NamedTuple):
     items: tuple[Hashable, ...]
 
 
+def as_numpy(value: Any) -> Any:
+    """Take another library's array through DLPack, with no copy."""
+    is_foreign = hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray)
+    return np.from_dlpack(value) if is_foreign else value
+
+
 def parts_of(value: Any) -> Sequence[Any]:
     return value if isinstance(value, tuple) else (value.start, value.stop, value.step)
 

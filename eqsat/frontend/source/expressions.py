@@ -183,7 +183,7 @@ class ExpressionFrame(Frame):
         whole = record(tuple, [])
         for node in nodes:
             if isinstance(node, ast.Starred):
-                part = self.call(tuple, self.evaluate(node.value))
+                part = self.call(tuple, self._as_tuples(node.value))
             else:
                 part = record(tuple, [self.evaluate(node)])
             whole = operators.operator_on(self, "add", whole, part)

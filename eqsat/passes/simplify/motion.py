@@ -18,7 +18,7 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.passes.aliasing import Aliases, Writes, writes_of
-from eqsat.passes.rewriting import Loop, buffers_read, variables_in
+from eqsat.passes.rewriting import Loop, buffers_read, is_primitive, variables_in
 from eqsat.passes.simplify.expressions import negation
 
 
@@ -80,7 +80,7 @@ class _Hoister:
         is_reached = self._runs  # whether the first iteration gets here with nothing done
         for stmt in self._loop.body.stmts:
             may_move = isinstance(stmt, Let) and (is_reached or _is_harmless(stmt.value))
-            if may_move and self._is_invariant(stmt.reads[0]):
+            if (may_move or self._is_table(stmt)) and all(map(self._is_invariant, stmt.reads)):
                 hoisted.append(stmt)
                 self._inside.discard(stmt.binds[0])
                 continue
@@ -89,6 +89,14 @@ class _Hoister:
         loop = replace(self._loop, body=Block(tuple(kept))) if hoisted else self._loop
         result = self._unswitched(loop)
         return None if result is self._loop else block(*hoisted, result)
+
+    def _is_table(self, stmt: Stmt) -> bool:
+        """Whether a statement makes a tuple, or a list that is only read, of plain values."""
+        if not is_primitive(stmt, "tuple_new", "list_new") or any(e.args for e in stmt.reads):
+            return False
+        users = (each for each in walk(self._loop) if stmt.binds[0] in each.reads)
+        only_read = all(is_primitive(user, "list_len", "list_get") for user in users)
+        return only_read or is_primitive(stmt, "tuple_new")
 
     def _is_invariant(self, expr: Expr) -> bool:
         if not self._inside.isdisjoint(variables_in([expr])):
