@@ -31,7 +31,7 @@ from eqsat.ir.promotion import result_dtype, unify
 from eqsat.prove import values
 from eqsat.prove.claims import Claim, Tolerance, equivalence_claim, inline_calls
 from eqsat.prove.comparison import Comparison
-from eqsat.prove.decide import decide, first_look
+from eqsat.prove.decide import decide, first_look, satisfying_input
 from eqsat.prove.functions import FunctionSide, results_agree
 from eqsat.prove.search import Inputs
 from eqsat.prove.strategies import (
@@ -150,8 +150,11 @@ class Question:
         verdict = first_look(claim) if claim and not self.fastmath else None
         if verdict is None or verdict:
             if self._meet_in_egraph(left, right):
-                return Verdict(Status.PROVED, "e-graph")
-            verdict = decide(claim) if claim else None
+                verdict = Verdict(Status.PROVED, "e-graph")
+            elif claim:
+                verdict = decide(claim)
+        if verdict and claim and claim.premises and satisfying_input(claim).impossible:
+            return Verdict(Status.PROVED, "vacuously, since no input gives both sides a value")
         if verdict is None or verdict or all(map(values.is_scalar, self.terms)):
             return verdict
         return self._spread_over_tensors(verdict)
@@ -221,7 +224,7 @@ def read_terms(
     sides: Sequence[Any], vars: Mapping[str, Any] | None, assume: Iterable[Expr | str]
 ) -> tuple[dict[str, Expr], list[Side], tuple[Expr, ...]]:
     """Return the declared variables, sides and assumptions. Text may use the others' variables."""
-    facts = [assume] if isinstance(assume, str | Expr | bool) else list(assume)
+    facts = [assume] if isinstance(assume, str | Expr | bool) else list(assume or ())
     built = [item for item in (*sides, *facts) if isinstance(item, Expr)]
     declared = variables([*declare(vars).values(), *built])
 

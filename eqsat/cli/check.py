@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from eqsat.prove.rules import RuleVerdict
 
 _RULES_PER_PROCESS = 16  # with fewer, starting a process costs more than it saves
+_MOST_DECIMAL_BITS = 14_000  # Python refuses to write or read longer decimals
 
 
 def add_parser(commands: Any) -> None:
@@ -101,13 +102,15 @@ def _as_json(verdict: RuleVerdict) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """JSON has no infinity or NaN, so those are text; an undefined value is null."""
+    """Infinity, NaN and huge integers are text; an undefined value is null."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    return value if isinstance(value, int) else None
+    if not isinstance(value, int):
+        return None
+    return value if value.bit_length() <= _MOST_DECIMAL_BITS else hex(value)
 
 
 def _totals(verdicts: Sequence[RuleVerdict]) -> str:

@@ -88,9 +88,9 @@ def _step(node: Expr, known: MutableMapping[Expr, Any], values: Mapping[Expr, An
         if node.op == "where":
             return operands[1 if test else 2]
         return operands[1] if test == (node.op == "and") else test
+    operands = [_defined(operand) for operand in operands]
     if node.op == "call":
         return _call(node, operands)
-    operands = [_defined(operand) for operand in operands]
     if node.op in TENSOR_MEANINGS:
         attrs = [_concrete(attr, values) for attr in node.attrs]
         return as_value(TENSOR_MEANINGS[node.op](operands, *attrs), node.dtype)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from eqsat.ir import DType, Expr, apply, cast, postorder, var, variables
+from eqsat.ir import DType, Expr, apply, cast, make, postorder, var, variables
 from eqsat.prove.definedness import TRUE, all_of, always_evaluated, any_of, has_value, implies
 from eqsat.prove.values import float_info
 from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_variable
@@ -65,9 +65,7 @@ class Claim:
         if self.tolerance:
             equal = any_of(equal, _close(left, right, self.tolerance))
         elif not self.real:
-            equal = all_of([equal, apply("eq", apply("signbit", left), apply("signbit", right))])
-            for tie in _zero_ties(left):
-                equal = any_of(equal, all_of([tie, apply("eq", abs(left), abs(right))]))
+            equal = any_of(_same_bits(left, right), *_same_but_for_ties(left, right))
         return any_of(all_of([apply("isnan", left), apply("isnan", right)]), equal)
 
 
@@ -77,12 +75,30 @@ def _close(left: Expr, right: Expr, tolerance: Tolerance) -> Expr:
     return all_of([apply("isfinite", left - right), abs(left - right) <= allowed])
 
 
-def _zero_ties(term: Expr) -> Iterable[Expr]:
-    """Conditions under which a min or max meets 0.0 and -0.0, and so may give either sign."""
-    for node in postorder([term]):
-        if node.op in EXTREMES and node.dtype.is_float:
-            signs = [apply("signbit", arg) for arg in node.args]
-            yield all_of([*(apply("eq", arg, 0) for arg in node.args), apply("ne", *signs)])
+def _same_bits(left: Expr, right: Expr) -> Expr:
+    signs = [apply("signbit", side) for side in (left, right)]
+    return all_of([apply("eq", left, right), apply("eq", *signs)])
+
+
+def _same_but_for_ties(left: Expr, right: Expr) -> list[Expr]:
+    """A min or max of 0.0 and -0.0 may give either. These say that the other choice agrees."""
+
+    def other_choice(node: Expr) -> Expr | None:
+        tie = _zero_tie(node)
+        return None if tie is None else make("where", [tie, -node, node])
+
+    ties = [tie for tie in map(_zero_tie, postorder([left])) if tie is not None]
+    if not ties:
+        return []
+    both_zero = all_of([any_of(*ties), apply("eq", left, 0), apply("eq", right, 0)])
+    return [both_zero, _same_bits(left.rewrite(other_choice), right)]
+
+
+def _zero_tie(node: Expr) -> Expr | None:
+    if node.op not in EXTREMES or not node.dtype.is_float:
+        return None
+    signs = [apply("signbit", arg) for arg in node.args]
+    return all_of([*(apply("eq", arg, 0) for arg in node.args), apply("ne", *signs)])
 
 
 def inline_calls(term: Expr) -> Expr:
@@ -90,9 +106,20 @@ def inline_calls(term: Expr) -> Expr:
 
     def inline(node: Expr) -> Expr | None:
         definition = node.attrs[0].expand(node.args) if node.op == "call" else None
-        return None if definition is None else inline_calls(definition)
+        return (
+            None if definition is None else _after_evaluating(node.args, inline_calls(definition))
+        )
 
     return term.rewrite(inline)
+
+
+def _after_evaluating(operands: Sequence[Expr], body: Expr) -> Expr:
+    """A call fails if an operand does, even one that its definition would skip."""
+    evaluated = set(always_evaluated(body))
+    for operand in operands:
+        if operand not in evaluated and operand.op != "const":
+            body = make("where", [apply("eq", operand, operand), body, body])
+    return body
 
 
 def equivalence_claim(

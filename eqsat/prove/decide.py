@@ -42,7 +42,7 @@ def first_look(claim: Claim) -> Verdict | None:
 
 def satisfying_input(claim: Claim) -> Answer:
     """Find an input that meets the premises, or show that there is none."""
-    if found := search.witnesses(claim, _FIRST_SAMPLES):
+    if claim.variables and (found := search.witnesses(claim, _FIRST_SAMPLES)):
         return Answer(model=found[0], exact=True)
     return solve(claim.premises, claim.variables, claim.real)
 

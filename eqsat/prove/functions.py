@@ -1,6 +1,7 @@
 """Calls a user's function or kernel as one side of a comparison."""
 
 import inspect
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -36,11 +37,19 @@ class FunctionSide:
                     result = self._function(**{v.name: given[v] for v in self._by_name})
         except (ArithmeticError, IndexError, ValueError) as error:
             return Undefined(f"{type(error).__name__}: {error}")
-        if result is None:
+        if not _is_numeric(result):
+            found = "None" if result is None else f"a {type(result).__name__}"
             raise ArgumentError(
-                f"{name_of(self._function)} returned None, so there is nothing to compare"
+                f"{name_of(self._function)} returned {found}; "
+                "a side gives an array, a scalar or a tuple of them"
             )
         return result
+
+
+def _is_numeric(result: Any) -> bool:
+    if isinstance(result, tuple | list):
+        return all(map(_is_numeric, result))
+    return isinstance(result, numbers.Number) or hasattr(result, "__array__")
 
 
 def name_of(function: Callable[..., Any]) -> str:

@@ -49,13 +49,13 @@ def _regroups(rewrite: Rewrite) -> bool:
 def _feeds_itself(rewrites: Sequence[Rewrite], start: Expr) -> bool:
     """Apply the rule to each new subterm that it makes, and see whether that ever stops."""
     seen = set(postorder([start]))
-    newest = [start]
+    newest, limit = [start], len(seen) + _MAX_TERMS
     for _ in range(_GENERATIONS):
         results = [_rewritten(rewrite, term) for term in newest for rewrite in rewrites]
         made = postorder([result for result in results if result is not None], seen.__contains__)
         newest = [term for term in made if term not in seen]
         seen.update(newest)
-        if not newest or len(seen) > _MAX_TERMS:
+        if not newest or len(seen) > limit:
             break
     return bool(newest)
 

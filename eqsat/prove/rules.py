@@ -38,21 +38,25 @@ def check_rule(rule: AnyRule, effort: float = 1) -> RuleVerdict:
             **vars(verdict), name=rule.name, domain=domain, warnings=_untried(verdict)
         )
     typed = _typed(rule)
+    narrowest = next(iter(typed.values()))
     by_dtype: dict[DType, Verdict] = {}
-    if opaque := _uninterpreted(next(iter(typed.values()))):
+    if opaque := _uninterpreted(narrowest):
         verdict = Verdict(Status.ASSUMED, f"{opaque} is uninterpreted")
-    elif rule.domain.tensor:
-        verdict = tensors.check_written(rule)
+    elif rule.domain.tensor or _makes_tensors(narrowest[0]):
+        verdict = tensors.check_written(rule, list(typed))
     else:
         by_dtype = _decide_each(typed, effort)
         verdict = _summary(by_dtype, name_dtypes=len(typed) > 1)
+    warning = (
+        _scalar_warning(rule, list(typed.values())) if by_dtype else growth_warning(narrowest, {})
+    )
     return RuleVerdict(
         **vars(verdict),
         name=rule.name,
         domain=rule.domain.name,
         place=rule.place,
         dtypes={dtype: each.status for dtype, each in by_dtype.items()},
-        warnings=tuple(_warnings(rule, list(typed.values()))) or _untried(verdict),
+        warnings=(warning,) if warning else _untried(verdict),
     )
 
 
@@ -61,6 +65,11 @@ def _typed(rule: Rule) -> dict[DType, Sequence[Rewrite]]:
     dtypes = sorted(rule.domain.dtypes, key=lambda dtype: dtype.bits)
     typed = [(dtype, rule.rewrites(dtype)) for dtype in dtypes if rule.rewrites(dtype)]
     return dict(typed[-1:] if rule.domain.fastmath else typed)
+
+
+def _makes_tensors(rewrite: Rewrite) -> bool:
+    """Whether a rule on scalars builds vectors from them, as one about `ramp` does."""
+    return any(node.shape for node in postorder([rewrite.left, rewrite.right, *rewrite.conditions]))
 
 
 def _uninterpreted(rewrites: Sequence[Rewrite]) -> str | None:
@@ -110,17 +119,13 @@ def _summary(verdicts: Mapping[DType, Verdict], name_dtypes: bool) -> Verdict:
     return Verdict(Status.TESTED, "; ".join(parts), cases=fewest.cases)
 
 
-def _warnings(rule: Rule, typed: Sequence[Sequence[Rewrite]]) -> list[str]:
+def _scalar_warning(rule: Rule, typed: Sequence[Sequence[Rewrite]]) -> str | None:
     """What is wrong with a rule even if it is true."""
-    if rule.domain.tensor or _uninterpreted(typed[0]):
-        growth = growth_warning(typed[0], {})
-        return [growth] if growth else []
     for rewrites in reversed(typed):
         answer = satisfying_input(rule_claim(rewrites[0]))
         if not answer.impossible:
-            growth = growth_warning(rewrites, answer.model or {})
-            return [growth] if growth else []
-    return ["its guard can never hold" if rule.syntax.guard else "its left side never has a value"]
+            return growth_warning(rewrites, answer.model or {})
+    return "its guard can never hold" if rule.syntax.guard else "its left side never has a value"
 
 
 def _untried(verdict: Verdict) -> tuple[str, ...]:

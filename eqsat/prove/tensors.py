@@ -9,13 +9,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from eqsat.errors import Error
-from eqsat.ir import Expr, Shape, evaluate, variables
+from eqsat.ir import DType, Expr, Shape, evaluate, variables
 from eqsat.ir.interpreter import as_value
 from eqsat.prove import values
 from eqsat.prove.claims import inline_calls
 from eqsat.prove.comparison import Comparison
 from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
-from eqsat.rulefile import Rule
+from eqsat.rulefile import Rule, bound_kind
 
 _SHAPE_TRIALS = 400
 _SMALL_TRIALS = 20
@@ -44,9 +44,10 @@ class _Instance:
     conditions: Sequence[Expr] = ()
 
 
-def check_written(rule: Rule) -> Verdict:
+def check_written(rule: Rule, dtypes: Sequence[DType]) -> Verdict:
     rng = np.random.default_rng(0)
-    return _test(islice(_written_instances(rule, rng), _ENOUGH_INSTANCES), rng, show_terms=False)
+    instances = islice(_written_instances(rule, dtypes, rng), _ENOUGH_INSTANCES)
+    return _test(instances, rng, show_terms=False)
 
 
 def check_programmed(rule: ProgrammedRule) -> Verdict:
@@ -54,18 +55,26 @@ def check_programmed(rule: ProgrammedRule) -> Verdict:
     return _test(_programmed_instances(rule, rng), rng, show_terms=True)
 
 
-def _written_instances(rule: Rule, rng: np.random.Generator) -> Iterator[_Instance]:
+def _written_instances(
+    rule: Rule, dtypes: Sequence[DType], rng: np.random.Generator
+) -> Iterator[_Instance]:
     """The rule, typed for shapes that fit it."""
-    dtypes = rule.domain.dtypes[-1:] if rule.domain.fastmath else rule.domain.dtypes
+    tensors = rule.syntax.left.variables if rule.domain.tensor else ()
     for trial in range(_SHAPE_TRIALS):
-        shapes = _random_shapes(rule.syntax.left.variables, rng, trial)
+        shapes = _random_shapes(tensors, rng, trial)
         try:
             rewrites = rule.rewrites(dtypes[trial % len(dtypes)], shapes)
         except Error:
             continue
         for rewrite in rewrites:
-            sides = inline_calls(rewrite.left), inline_calls(rewrite.right)
-            yield _Instance(Comparison(*sides, rule.domain.fastmath), rewrite.conditions)
+            sides = inline_calls(rewrite.left), inline_calls(_with_exact_bounds(rewrite.right))
+            conditions = [_with_exact_bounds(condition) for condition in rewrite.conditions]
+            yield _Instance(Comparison(*sides, rule.domain.fastmath), conditions)
+
+
+def _with_exact_bounds(term: Expr) -> Expr:
+    """Take `lo(x)` and `hi(x)` to be `x`, the tightest that they can be."""
+    return term.rewrite(lambda node: node.args[0] if bound_kind(node) else None)
 
 
 def _random_shapes(names: Iterable[str], rng: np.random.Generator, trial: int) -> dict[str, Shape]:

@@ -27,14 +27,16 @@ class Trial:
         self._run, self._matches, self._note = run, matches, note
         self._cases = 0
         self._last_failure: Undefined | None = None
+        self._one_sided: list[Undefined] = []
 
     def at(self, inputs: Inputs) -> Verdict | None:
         """The refutation that one input gives, if it gives one."""
         left, right = self._run(inputs)
-        for value in (left, right):
-            if isinstance(value, Undefined):
-                self._last_failure = value
-                return None
+        failures = [value for value in (left, right) if isinstance(value, Undefined)]
+        if failures:
+            self._last_failure = failures[0]
+            self._one_sided += failures * (len(failures) == 1)
+            return None
         self._cases += 1
         if self._matches(inputs, left, right):
             return None
@@ -66,7 +68,10 @@ class Trial:
         if not self._cases:
             cause = self._last_failure.cause if self._last_failure else "the assumptions never held"
             raise ArgumentError(f"no input was found on which both sides are defined: {cause}")
-        return Verdict(Status.TESTED, f"{self._cases:,} cases", cases=self._cases)
+        method = f"{self._cases:,} cases"
+        if self._one_sided:  # no refutation, but often the very fault that is being looked for
+            method += f"; in {len(self._one_sided):,} more, just one side is {self._one_sided[0]}"
+        return Verdict(Status.TESTED, method, cases=self._cases)
 
 
 def _settings(examples: int) -> hypothesis.settings:

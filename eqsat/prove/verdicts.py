@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.ir import const
+
 
 class Status(StrEnum):
     """How much is known. It equals its name, so `status == "proved"` works."""
@@ -72,5 +74,7 @@ def show(value: Any) -> str:
         return f"({', '.join(map(show, value))})"
     if isinstance(value, np.ndarray):
         return " ".join(np.array2string(value, separator=", ", formatter={"all": show}).split())
+    if type(value) is int:
+        return str(const(value))  # in hexadecimal, if it is too long for Python's decimals
     is_large_half = isinstance(value, np.float16) and abs(value) >= 1000  # NumPy would round it
     return str(float(value) if is_large_half else value)

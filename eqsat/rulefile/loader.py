@@ -99,8 +99,7 @@ class _FileReader:
     def check_types(self) -> None:
         for rule in self.rules.values():
             try:
-                for dtype in rule.domain.dtypes:
-                    rule.rewrites(dtype)
+                rule.validate()
             except RuleError as mistake:
                 self.mistakes.append(mistake)
 

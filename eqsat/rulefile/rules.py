@@ -13,7 +13,7 @@ from eqsat.ir import DType, Expr, FunctionDef, Shape, const, convert, var
 from eqsat.rulefile import guards
 from eqsat.rulefile.domains import Domain
 from eqsat.rulefile.scanner import Span
-from eqsat.rulefile.shapes import shape_objection
+from eqsat.rulefile.shapes import ANY_SIZE, check_shapes, shape_objection
 from eqsat.rulefile.syntax import Phrase, Syntax
 
 Shapes = Mapping[str, Shape]
@@ -78,27 +78,46 @@ class Rule:
         if shapes is not None:
             return self._directions(dtype, shapes)
         if dtype not in self._typed:
-            self._typed[dtype] = self._directions_if_matchable(dtype)
+            typed = self._tensor_directions if self.domain.tensor else self._scalar_directions
+            self._typed[dtype] = typed(dtype)
         return self._typed[dtype]
 
-    def _directions_if_matchable(self, dtype: DType) -> tuple[Rewrite, ...]:
-        trials = self._trial_shapes()
-        with suppress(RuleError):
-            return self._directions(dtype, trials[0])
-        for shapes in trials:
-            if self._left_fits(dtype, shapes):
-                return self._directions(dtype, shapes)
-        siblings = [d for d in self.domain.dtypes if self.domain.tensor or d.is_integer]
-        if dtype in siblings and any(self._left_fits(d, s) for d in siblings for s in trials):
-            return ()
-        return self._directions(dtype, trials[0])
+    def validate(self) -> None:
+        """Raise RuleError unless the rule is well typed, and says what it seems to say."""
+        typed = [rewrite for dtype in self.domain.dtypes for rewrite in self.rewrites(dtype)]
+        for rewrite in typed[:1]:
+            for phrase, term in (
+                (self.syntax.left, rewrite.left),
+                (self.syntax.right, rewrite.right),
+            ):
+                check_shapes(phrase, term, self.domain.tensor, self.functions)
 
-    def _trial_shapes(self) -> list[Shapes]:
-        if not self.domain.tensor:
-            return [{}]
-        size = var("_n", bounds=(1, None))
+    def _scalar_directions(self, dtype: DType) -> tuple[Rewrite, ...]:
+        try:
+            return self._directions(dtype, {})
+        except RuleError:
+            if dtype.is_integer and not self._left_fits(dtype, {}):
+                siblings = [other for other in self.domain.dtypes if other.is_integer]
+                if any(self._left_fits(other, {}) for other in siblings):
+                    return ()
+            raise
+
+    def _tensor_directions(self, dtype: DType) -> tuple[Rewrite, ...]:
+        """A tensor rule skips a dtype that it does not suit, as `A + A => A * 2` does bool."""
+        try:
+            return self._directions_on_squares(dtype)
+        except RuleError:
+            for other in self.domain.dtypes:
+                with suppress(RuleError):
+                    self._directions_on_squares(other)
+                    return ()
+            raise
+
+    def _directions_on_squares(self, dtype: DType) -> tuple[Rewrite, ...]:
         names = [*self.syntax.left.variables, *self.syntax.right.variables]
-        return [dict.fromkeys(names, (size,) * rank) for rank in _TRIAL_RANKS]
+        trials = [dict.fromkeys(names, (ANY_SIZE,) * rank) for rank in _TRIAL_RANKS]
+        fitting = (shapes for shapes in trials if self._left_fits(dtype, shapes))
+        return self._directions(dtype, next(fitting, trials[0]))
 
     def _left_fits(self, dtype: DType, shapes: Shapes) -> bool:
         left = self.syntax.left
@@ -175,6 +194,8 @@ class _Typing:
 
     def _condition(self, phrase: Phrase) -> Expr:
         if operand := _operand_of("defined", phrase):
+            if not isinstance(operand.tree, ast.Name):
+                raise operand.error("defined takes one variable; for a divisor, write `y != 0`")
             return guards.defined_test(self._read(operand, unbounded=True))
         condition = self._read(phrase, unbounded=True)
         if condition.dtype is not DType.BOOL or condition.shape:

@@ -4,7 +4,33 @@ Matrix identities are written with vectors and matrices in mind. Most are false 
 an axis or stacks matrices, so neither the engine nor the checker takes a rule that far.
 """
 
-from eqsat.ir import ELEMENTWISE, Expr, postorder
+import ast
+from collections.abc import Container
+
+from eqsat.ir import ELEMENTWISE, Expr, postorder, var
+from eqsat.rulefile.syntax import Phrase
+
+ANY_SIZE = var("_n", bounds=(1, None))  # of each axis, until a tensor rule has a match
+
+# These leave no trace on a scalar, so that `sum(x * y) => sum(x) * sum(y)` would be proved.
+_IDLE_ON_SCALARS = frozenset(["T", "transpose", "sum", "prod", "mean", "var", "std", "all", "any"])
+
+
+def check_shapes(phrase: Phrase, side: Expr, is_tensor: bool, declared: Container[str]) -> None:
+    """Refuse a side of a rule that would not mean, for shapes, what it seems to."""
+    sizes = [size for node in postorder([side]) for size in node.shape]
+    for size in sizes:
+        if isinstance(size, Expr) and size.vars.keys() - {ANY_SIZE.name}:
+            raise phrase.error(f"a size in a rule must be a number, not {size}")
+    if is_tensor or sizes:
+        return
+    for node in ast.walk(phrase.tree):
+        match node:
+            case ast.Call(ast.Name(name)) | ast.Attribute(_, name) if (
+                name in _IDLE_ON_SCALARS and name not in declared
+            ):
+                cause = f"{name} needs a tensor; put the rule under [tensor] or [tensor fastmath]"
+                raise phrase.part(node).error(cause)
 
 
 def shape_objection(left: Expr, right: Expr) -> str | None:

@@ -10,7 +10,7 @@ from eqsat.api.equivalence import Question, Side
 from eqsat.ir import DType, Expr, variables
 from eqsat.ir.printer import show_type
 from eqsat.prove.functions import name_of
-from eqsat.prove.verdicts import Verdict
+from eqsat.prove.verdicts import Verdict, show
 
 _MAX_PASTED_ELEMENTS = 200
 
@@ -80,8 +80,5 @@ def _literal(value: Any) -> str:
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
-    return (
-        f"float('{value}')"
-        if isinstance(value, float) and not math.isfinite(value)
-        else repr(value)
-    )
+    is_special = isinstance(value, float) and not math.isfinite(value)
+    return f"float('{value}')" if is_special else show(value)

@@ -39,6 +39,20 @@ def test_a_tensor_rule_fires_only_for_the_shapes_that_were_checked():
     assert not fires("8, 1")
 
 
+def test_a_guard_does_not_wrap_when_the_rule_is_applied():
+    rules = parse_rules("[int8]\none: x // c0 => x if c0 > 0 and c0 * c0 / 2 < 1")
+    options = {"vars": {"a": "int8"}, "rules": [rules], "builtin_rules": False}
+    assert [verdict.status for verdict in eqsat.check(rules)] == ["proved"]
+    assert "one" in eqsat.explain("a // 1", **options).rules_fired
+    assert str(eqsat.simplify("a // 16", **options)) == "a // 16"
+
+
+def test_a_call_evaluates_every_operand():
+    functions = parse_rules("def unless_zero(y, x) = where(y != 0, x, 0)").functions
+    with pytest.raises(ZeroDivisionError):
+        eqsat.evaluate(eqsat.parse("unless_zero(n, 6 // n)", functions=functions), {"n": 0})
+
+
 def test_an_assumed_rule_fires():
     rules = parse_rules("def table(x) cost 5\n[index]\nonce: table(table(x)) => table(x)")
     assert str(eqsat.simplify("table(table(i + 0))", rules=[rules])) == "table(i)"

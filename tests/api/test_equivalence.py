@@ -127,6 +127,22 @@ def test_functions_are_compared_in_dtype_and_in_every_result():
     assert not eqsat.equivalent(lambda x, y: (x, y), lambda x, y: (x, x), vars=VECTORS)
 
 
+@pytest.mark.parametrize(("a", "assume"), [("x // 0", None), ("x", "x * x == 2")])
+def test_a_proof_about_no_input_says_so(a, assume):
+    assert "vacuously" in eqsat.equivalent(a, "x + 1", assume=assume).detail
+
+
+def test_inputs_on_which_just_one_function_fails_are_reported():
+    verdict = eqsat.equivalent(lambda x: x[:1].sum(), lambda x: x[0], vars={"x": "int64[n]"})
+    assert verdict.status == "tested"
+    assert "just one side is undefined (IndexError" in verdict.detail
+
+
+def test_a_function_must_return_numbers():
+    with pytest.raises(ArgumentError, match="returned a dict"):
+        eqsat.equivalent(lambda x: {"x": x}, "x", vars={"x": "float32[n]"})
+
+
 def test_a_function_may_write_to_its_arguments():
     assert eqsat.equivalent(lambda x: np.negative(x, out=x), "-x", vars={"x": "int8[n]"})
 

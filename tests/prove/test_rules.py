@@ -10,7 +10,12 @@ from eqsat.prove.smt import solver
 from eqsat.prove.verdicts import Undefined
 from eqsat.rulefile import parse_rules
 
-DECLARATIONS = "def mad(x, y, z) cost 2 = x * y + z\ndef lookup(x)\ndef twice(x) = lookup(x) * 2\n"
+DECLARATIONS = """\
+def mad(x, y, z) cost 2 = x * y + z
+def lookup(x)
+def twice(x) = lookup(x) * 2
+def unless_zero(y, x) = where(y != 0, x, 0)
+"""
 
 
 def verdict_on(heading, rule, **options):
@@ -44,6 +49,8 @@ def verdict_on(heading, rule, **options):
         ("uint8", "x % c0 => x & (c0 - 1) if c0 > 0 and c0 & (c0 - 1) == 0"),
         ("float", "x - 0.0 => x"),
         ("float", "min(x, y) => min(y, x)"),
+        ("float16", "1 / min(x, y) => 1 / min(y, x)"),
+        ("index", "where(y != 0, x, 0) => unless_zero(y, x) if defined(x)"),
         ("float", "-x / y => -(x / y)"),
         ("float16", "cos(-x) => cos(x)"),
         ("fastmath", "x / y / z => x / (y * z)"),
@@ -80,6 +87,11 @@ def test_true_rules_are_proved(heading, rule):
         ("int", "x >> 8 => x >> 7 >> 2", "for int16: x = 256"),
         ("int8", "x + c0 > x => True if c0 > 0", "left is False"),
         ("int", "x // y * y + x % y => x", "y = 0"),
+        ("index", "where(y != 0, x, 0) => unless_zero(y, x)", "y = 0, x = undefined"),
+        ("index", "x => x + 10**5000", "right is 0x"),
+        ("index", "sum(ramp(x, y, 4)) => 4 * x + 5 * y", "left is"),
+        ("index", "ramp(x, y, 4) + broadcast(z, 4) => ramp(x, y + z, 4) if lo(z) > 0", "left is ["),
+        ("float", "min(x, -x) + y => -y if x == 0", "y = 1.0"),
         ("float", "x - x => 0", "left is nan, right is 0.0"),
         ("float", "x * y + z => fma(x, y, z)", "for float16"),
         ("float64", "x * 3 == 370370.25 => False", "x = 123456.75"),
@@ -115,6 +127,9 @@ def test_a_counterexample_is_data():
         ("float", "cos(-x) => cos(x)", "all values of float16, bfloat16; 30,000 samples"),
         ("fastmath", "2 * sin(x) * cos(x) => sin(2 * x)", "samples"),
         ("tensor", "A.T.T => A", "random shapes"),
+        ("tensor", "A + A => A * 2", "random shapes"),
+        ("index", "broadcast(x, 4) + broadcast(y, 4) => broadcast(x + y, 4)", "random"),
+        ("index", "x + 10**5000 - 10**5000 => x", "samples"),
         ("tensor fastmath", "sum(A + B) => sum(A) + sum(B)", "random shapes"),
         ("tensor fastmath", "trace(A @ B) => sum(A * B.T)", "random shapes"),
     ],
@@ -143,6 +158,7 @@ def test_a_rule_about_an_uninterpreted_function_is_assumed(rule):
         ("index", "x % c0 => 0 if c0 > 1 and c0 < 1", "guard can never hold"),
         ("index", "x % y => x if lo(x) > hi(x)", "guard can never hold"),
         ("index", "x % 2 => x if 1 > 2", "guard can never hold"),
+        ("index", "1 + 1 => 3 if 1 > 2", "guard can never hold"),
         ("uint8", "abs(x) => -x if x < 0", "guard can never hold"),
         ("index", "x // 0 => x", "never has a value"),
         ("index", "x => x + 0", "without end"),

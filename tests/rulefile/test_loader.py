@@ -97,6 +97,12 @@ def test_a_rule_skips_the_dtypes_that_cannot_hold_its_pattern():
     assert [(r.name, r.right.value) for r in rules.rewrites(DType.UINT8)] == [("ones", 255)]
 
 
+def test_a_tensor_rule_skips_the_dtypes_for_which_it_is_ill_typed():
+    (rule,) = parse_rules("[tensor]\ndouble: A + A => A * 2")
+    assert rule.rewrites(DType.INT8)
+    assert not rule.rewrites(DType.BOOL)
+
+
 def test_fastmath_rules_are_given_only_on_request():
     rules = parse_rules("[fastmath]\nzero: x * 0 => 0")
     assert rules.rewrites(DType.FLOAT32) == ()
@@ -150,6 +156,11 @@ def test_a_tensor_rule_refuses_shapes_that_it_does_not_speak_for(shapes):
         ("[index]\nr: lo(x) => x", "2:4", "cannot match lo"),
         ("[index]\nr: x + 0 => x if not has(x * 2)", "2:22", "joined to its other parts"),
         ("[int]\nr: x + x => x * 300", "2:13", "does not fit int8"),
+        ("[index]\nr: y * 0 => 0 if defined(1 // y)", "2:26", "defined takes one variable"),
+        ("[fastmath]\nr: sum(x * y) => sum(x) * sum(y)", "2:4", "sum needs a tensor"),
+        ("[index]\nr: x + y => y + x.T", "2:17", "T needs a tensor"),
+        ("[index]\nr: x * c0 => sum(broadcast(x, c0))", "2:14", "must be a number, not c0"),
+        ("[tensor]\nr: A + A => A < A * 2 + B", "2:25", "B is unbound"),
         ("def f(x, x)", "1:10", "named twice"),
         ("def f()", "1:7", "expected a name"),
         ("def f(x) cost -1", "1:15", "whole number"),

@@ -56,7 +56,7 @@ def solve(
     for attempt in _attempts(nodes, real) if _is_tractable(nodes) else ():
         try:
             answer = _run(attempt, conditions, variables, real, attempt.effort * effort)
-        except Unsupported:
+        except (Unsupported, ValueError):  # z3 passes numbers as decimals, which Python limits
             continue
         if answer.impossible or answer.exact:
             return answer
