@@ -191,7 +191,8 @@ i[i > 0] ** i[i > 0], x[b].sum(where=x[b] > 0), v[:0][k[k > 9]], x[b] + np.arang
 v[: v.argmax()], np.zeros(k.max() + 9), np.eye(abs(k).max() + 1)[k], np.roll(v, k[0])
 np.repeat(v, abs(k)), np.delete(v, v.argmax()), np.insert(v, v.argmin(), 0), np.arange(abs(k[0]))
 np.arange(0, 3, abs(w).max() / 4), np.arange(0, 3, c, np.float32), np.histogram(v, abs(k[0]) + 1)
-r = np.trim_zeros(v.copy()); r[0] = 7; (r, np.linalg.eigvals(s + s.T).max())
+r = np.trim_zeros(v.copy()); r[0] = 7; (r, np.emath.sqrt(v), np.emath.sqrt(v * v))
+abs(np.linalg.eigvals(s)).max(), np.linalg.eig(s + s.T).eigenvectors.real ** 2, np.roots(w)
 """)
 
 FAILING = _lines("""

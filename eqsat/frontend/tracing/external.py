@@ -66,7 +66,7 @@ class Recipe:
     steps: tuple[tuple[Function, Arguments, Options], ...] = field(compare=False)
 
     def __call__(self, *operands: Any) -> Any:
-        results = tuple(np.asarray(leaf, order="C") for leaf in _leaves(self.run(*operands)))
+        results = tuple(np.asarray(leaf, order="C") for leaf in leaves_of(self.run(*operands)))
         return results[0] if len(results) == 1 else results
 
     def run(self, *operands: Any) -> Any:
@@ -87,7 +87,7 @@ class Plan:
     def __init__(self, function: Function, args: Arguments, options: Options) -> None:
         self.number, self.function = next(_counter), function
         self.args, self.options = map_leaves(_as_leaf, (args, options))
-        leaves = _leaves((self.args, self.options))
+        leaves = leaves_of((self.args, self.options))
         self.operands = [leaf for leaf in leaves if isinstance(leaf, _Operand)]
         self.calls = [leaf for leaf in leaves if isinstance(leaf, Call)]
 
@@ -111,7 +111,7 @@ class Plan:
             (each.function, map_leaves(slot, each.args), map_leaves(slot, each.options))
             for each in calls
         )
-        key = tuple((repr(step[1:]), *map(_identity, _leaves(step))) for step in steps)
+        key = tuple((repr(step[1:]), *map(_identity, leaves_of(step))) for step in steps)
         return Recipe(key, steps), exprs
 
 
@@ -168,13 +168,13 @@ class Call(Plan):
         if not sizes or not follows_sizes:
             return None
         try:
-            resized = [np.shape(leaf) for leaf in _leaves(self.resized_sample)]
+            resized = [np.shape(leaf) for leaf in leaves_of(self.resized_sample)]
         except (ValueError, IndexError):
             return None
         candidates = [each for size in sizes for each in (size, size // 2 + 1, 2 * size - 2)]
         known = {(_size_value(x, False), _size_value(x, True)): x for x in candidates[::-1]}
         shapes = []
-        for leaf, other in zip(_leaves(self.sample), resized, strict=True):
+        for leaf, other in zip(leaves_of(self.sample), resized, strict=True):
             pairs = list(zip(np.shape(leaf), other, strict=False))
             is_explained = all(pair[0] == pair[1] or pair in known for pair in pairs)
             if np.ndim(leaf) != len(other) or not is_explained:
@@ -186,11 +186,11 @@ class Call(Plan):
         trace = current_trace()
         for variable in variables(self._sizes()).values():
             trace.pin(trace.inputs[variable])
-        return [np.shape(leaf) for leaf in _leaves(self.sample)]
+        return [np.shape(leaf) for leaf in leaves_of(self.sample)]
 
     def results(self, name: str) -> Any:
         """Put the call in the kernel, and return stand-ins for what it returns."""
-        leaves = _leaves(self.sample)
+        leaves = leaves_of(self.sample)
         for leaf in leaves:
             if type(leaf) not in (np.ndarray, bool, int, float) and not isinstance(
                 leaf, np.generic
@@ -228,7 +228,7 @@ def _as_leaf(value: Any) -> Any:
     return value.copy() if is_real_array(value) else value
 
 
-def _leaves(value: Any) -> list[Any]:
+def leaves_of(value: Any) -> list[Any]:
     found: list[Any] = []
     map_leaves(found.append, value)
     return found

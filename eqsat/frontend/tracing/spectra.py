@@ -63,7 +63,7 @@ class Spectrum(methods.ArrayMethods):
 
     def as_pairs(self) -> Any:
         """A real array with the two parts along a new last axis."""
-        return Call(_to_pairs, (self.producer,), {}, True).results(name_of(self.producer.function))
+        return Call(to_pairs, (self.producer,), {}, True).results(name_of(self.producer.function))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -78,12 +78,12 @@ class Spectrum(methods.ArrayMethods):
         return as_dims(self.producer.shapes[0])
 
 
-def _to_pairs(values: Any) -> Any:
+def to_pairs(values: Any) -> Any:
     return np.stack([values.real, values.imag], -1)
 
 
 def from_pairs(pairs: Any, dtype: Any) -> Any:
-    return pairs.view(dtype).reshape(pairs.shape[:-1])[()]
+    return np.ascontiguousarray(pairs).view(dtype).reshape(pairs.shape[:-1])[()]
 
 
 def _unwrap(value: Any) -> Any:

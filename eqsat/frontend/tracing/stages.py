@@ -12,9 +12,10 @@ import numpy as np
 
 from eqsat.errors import ArgumentError, LimitError
 from eqsat.frontend.tracing.errors import user_place
-from eqsat.frontend.tracing.external import Plan, Recipe
+from eqsat.frontend.tracing.external import Call, Plan, Recipe, leaves_of
 from eqsat.frontend.tracing.inputs import Inputs, Terms
 from eqsat.frontend.tracing.operands import is_real_array
+from eqsat.frontend.tracing.spectra import Spectrum, from_pairs, is_complex, to_pairs
 from eqsat.frontend.tracing.trace import Role, current_trace
 from eqsat.frontend.tracing.tracer import Arguments, Function, Options, map_leaves, name_of
 from eqsat.frontend.tracing.values import package_of
@@ -37,7 +38,8 @@ class _Stage:
     is_trusted: bool
     """Whether the function is known to leave its operands alone. SciPy's take `output=`."""
 
-    def __call__(self, *values: Any) -> Any:
+    def __call__(self, *values: Any) -> tuple[Any, tuple[Any, ...]]:
+        """The result with its complex leaves as real pairs, and the dtype of each such leaf."""
         if self.entry is not None:
             computed = self.entry(*values)
             if computed is NotImplemented:
@@ -45,15 +47,18 @@ class _Stage:
             values += computed if type(computed) is tuple else (computed,)
         operands = [values[place] for place in self.places]
         result = self.recipe.run(*(operands if self.is_trusted else map(_read_only, operands)))
-        return map_leaves(lambda leaf: _apart_from(operands, leaf), result)
+        dtypes = tuple(leaf.dtype if is_complex(leaf) else None for leaf in leaves_of(result))
+        return map_leaves(lambda leaf: _as_input(leaf, operands), result), dtypes
 
 
 def _read_only(value: Any) -> Any:
     return np.broadcast_to(value, value.shape) if is_real_array(value) else value
 
 
-def _apart_from(operands: list[Any], value: Any) -> Any:
-    """An operand may be the caller's own array where the traced code had made a copy."""
+def _as_input(value: Any, operands: list[Any]) -> Any:
+    if is_complex(value):
+        return to_pairs(value)
+    # An operand may be the caller's own array where the traced code had made a copy.
     is_view = is_real_array(value) and any(np.may_share_memory(value, x) for x in operands)
     return value.copy() if is_view else value
 
@@ -83,5 +88,13 @@ class Stages:
         sources = [trace.inputs[param].source for param in terms.params]
         source = trace.launcher.derive("{}(" + "{}, " * len(sources) + ")", stage, *sources)
         source = source._replace(path=("stage", self._count))  # The same in the next trace.
-        result = stage(*terms.params.values())
-        return self._watcher.admit(result, source, name_of(function), Role.ARGUMENT)
+        result, dtypes = stage(*terms.params.values())
+        trace.require_same(trace.launcher.derive("{}[1]", source), dtypes)
+        place = trace.launcher.derive("{}[0]", source)
+        stand_ins = self._watcher.admit(result, place, name_of(function), Role.ARGUMENT)
+        remaining = iter(dtypes)
+        return map_leaves(lambda leaf: _restored(leaf, next(remaining)), stand_ins)
+
+
+def _restored(leaf: Any, dtype: Any) -> Any:
+    return leaf if dtype is None else Spectrum(Call(from_pairs, (leaf, dtype), {}, True))

@@ -22,7 +22,6 @@ REFUSED = [
     (lambda x: range(x.argmax()), "pass it as a Python number"),
     (lambda x: x * 1j, "real and imaginary"),
     (lambda x: x.astype(complex), "real and imaginary"),
-    (lambda x: np.emath.sqrt(x), "real and imaginary"),
     (lambda x: setattr(x, "shape", (2, 1)), "Use reshape"),
     (lambda x: x.astype(x.dtype.newbyteorder()), "Convert it outside"),
     (lambda x: x.tobytes(), "outside the jitted function"),
