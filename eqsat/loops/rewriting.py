@@ -6,7 +6,18 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import DType, Expr, const, identity, make, postorder, substitute, var
-from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, transform, walk
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    For,
+    Function,
+    Stmt,
+    Store,
+    block,
+    substitute_in,
+    transform,
+    walk,
+)
 from eqsat.loops.indices import minus
 from eqsat.loops.names import names_bound_in, remembered
 
@@ -148,6 +159,10 @@ class Rewriter:
 
 
 def replaced_in(stmt: Stmt, replacements: Mapping[Expr, Expr]) -> Block:
+    buffers = (each.buffer for each in walk(stmt) if isinstance(each, Allocate))
+    sizes = [size for buffer in buffers for size in buffer.shape if isinstance(size, Expr)]
+    if any(node in replacements for node in postorder(sizes)):
+        return substitute_in(stmt, replacements)
     return block(Rewriter(replacements).within(stmt))
 
 
