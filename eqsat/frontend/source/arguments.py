@@ -103,7 +103,7 @@ def sizes_in(values: Sequence[Any]) -> Iterator[int]:
         if isinstance(value, np.ndarray):
             yield from value.shape
         elif isinstance(value, list):
-            yield len(value)
+            yield min(len(value), LONGEST_SPREAD + 1)
         elif isinstance(value, tuple):
             yield from sizes_in(value)
 

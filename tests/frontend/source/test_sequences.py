@@ -12,13 +12,13 @@ OFFSETS = [(0, 1), (1, 0), (0, -1), (-1, 0)]
 Point = namedtuple("Point", "x y")
 
 
-@agrees_on((VALUES,), (VALUES[:0],), (VALUES[1:2],))
+@agrees_on((VALUES,), (-abs(VALUES),), (VALUES - 6,))
 def test_a_list_whose_length_depends_on_data(a):
     kept = [x * 2 for x in a if x > 0]
     return kept, len(kept), sum(kept), kept[::-1], kept[1:], tuple(kept), kept[-1]
 
 
-@agrees_on(([5, 3, 8], 1), ([1, 2, 3, 4, 5, 6, 7, 8, 9, 10], -7), ([], 0))
+@agrees_on((list(range(9)), 1), (list(range(10, 0, -1)), -7), (list(range(9)), 40))
 def test_list_methods_change_the_callers_list(items, k):
     items.append(k)
     items.insert(k, 42)
@@ -31,7 +31,7 @@ def test_list_methods_change_the_callers_list(items, k):
     return items.pop(), items.pop(0), items.index(2), items.count(7), 42 in items, items.pop(k)
 
 
-@agrees_on(([5, 3, 8, 3], 2), ([2.5, -1.0], 0))
+@agrees_on(([5, 3, 8, 3] * 3, 2), (list(range(9)), 0))
 def test_list_operators(items, k):
     other = items * k + [1]
     other[1:2] = [9, 9]
