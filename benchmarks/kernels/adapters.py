@@ -16,7 +16,9 @@ def rebind(function, numpy=np, decorate=lambda f: f):
     scope = dict(function.__globals__, np=numpy)
 
     def copy(f):
-        return decorate(types.FunctionType(f.__code__, scope, f.__name__, f.__defaults__))
+        return decorate(
+            types.FunctionType(f.__code__, scope, f.__name__, f.__defaults__, f.__closure__)
+        )
 
     for name, value in function.__globals__.items():
         if isinstance(value, types.FunctionType) and value.__globals__ is function.__globals__:
