@@ -85,7 +85,7 @@ class _KernelWithLists:
 
 def schedulable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Schedulable:
     if isinstance(function, Script | Jitted) and "fastmath" in kwargs:
-        source = function.__wrapped__
+        source = vars(function)["__wrapped__"]
         if "fastmath" not in inspect.signature(source).parameters:
             function = type(function)(source, bool(kwargs.pop("fastmath")))
     if isinstance(function, Script):

@@ -19,6 +19,12 @@ from eqsat.loops.checked.naming import label, labelled, unambiguous_name
 from eqsat.loops.checked.summation import with_blocked_sums
 from eqsat.loops.transforms import Step
 
+_ONLY_REORDER = (
+    *(ranges.split, ranges.slice_head, ranges.slice_tail, ranges.pad, ranges.normalize),
+    *(nests.tile, nests.reorder, nests.flatten, nests.scalarize),
+    *(fission.distribute, kinds.unroll, kinds.vectorize, reductions.accumulate),
+)
+
 
 def schedule(function: Any, /, *args: Any, **kwargs: Any) -> Schedule:
     """Return the plain loops of a `script` or `jit` function, for arguments of these shapes.
@@ -225,7 +231,8 @@ class Schedule:
         setting = {"fastmath": self._source.fastmath} if "fastmath" in parameters else {}
         try:
             function = transform(self._function, *args, **given, **setting)
-            function = finished(self._function, function, self._source.module.functions[1:])
+            others, only_reorders = self._source.module.functions[1:], transform in _ONLY_REORDER
+            function = finished(self._function, function, others, only_reorders=only_reorders)
         except (ScheduleError, TypeCheckError) as error:
             raise ScheduleError(label(str(error))) from None
         return replace(self, _function=function, steps=(*self.steps, Step(transform, args, given)))

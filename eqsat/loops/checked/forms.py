@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, can_fail, make, postorder, substitute
+from eqsat.ir.objects import is_object
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -64,15 +65,21 @@ def prepared(function: Function) -> Function:
     return tidied(uniquely_named(replace(function, body=body)))
 
 
-def finished(old: Function, new: Function, others: tuple[Function, ...]) -> Function:
-    """Tidy what a step has changed, and see that the loops which run at once still may."""
+def finished(
+    old: Function, new: Function, others: tuple[Function, ...], *, only_reorders: bool
+) -> Function:
+    """Tidy what a step has changed, and see that the loops which run at once still may.
+
+    A step that `only_reorders` gives no iteration of a loop around it anything new to do.
+    """
     done = set(map(id, old.body.stmts))
     new = tidied(uniquely_named(new), done)
     try:
         verify(Module((new, *others)))
     except VerifyError as error:
         raise ScheduleError(f"the step does not suit this loop nest: {error.cause}") from None
-    require_sound_kinds(new, [stmt for stmt in new.body.stmts if id(stmt) not in done])
+    changed = [stmt for stmt in new.body.stmts if id(stmt) not in done]
+    require_sound_kinds(new, changed, old if only_reorders else None)
     return new
 
 
@@ -166,7 +173,9 @@ def _is_short_index(value: Expr) -> bool:
 def _as_choice(stmt: If) -> Stmt | None:
     """Spell `if x > m: m = x` as one store, in which the maximum can be seen."""
     match stmt:
-        case If(test, Block((Store(buffer, indices, value, None),)), Block(())):
+        case If(test, Block((Store(buffer, indices, value, None),)), Block(())) if not is_object(
+            value
+        ):
             element = make("load", [buffer, *indices])
             store = Store(buffer, indices, make("where", [test, value, element]))
             return store if as_update(store) else None

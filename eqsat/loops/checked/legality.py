@@ -14,7 +14,6 @@ from eqsat.ir.statements import (
     Store,
     While,
     jumps_in,
-    walk,
 )
 from eqsat.loops.dependence.accesses import ADDRESSED, Access
 from eqsat.loops.dependence.queries import Conflict, Dependences, Relation, common_depth
@@ -123,14 +122,27 @@ def require_no_barrier(stmts: Sequence[Stmt], action: str) -> None:
         raise ScheduleError(f"cannot {action}: a barrier is in the way")
 
 
-def require_sound_kinds(function: Function, roots: Sequence[Stmt]) -> None:
-    """Check the parallel and vector loops under some outermost statements."""
-    kinds = (LoopKind.PARALLEL, LoopKind.VECTOR)
-    ours = {id(s) for root in roots for s in walk(root) if isinstance(s, For) and s.kind in kinds}
-    if ours:
+def require_sound_kinds(function: Function, roots: Sequence[Stmt], like: Function | None) -> None:
+    """Check the parallel and vector loops under some outermost statements.
+
+    A parallel loop that stands inside the same loops in the function `like` is known to be sound.
+    """
+    known = set(map(_counters, _paths_of(like, LoopKind.PARALLEL))) if like else set()
+    paths = [p for p in _paths_of(function, LoopKind.PARALLEL) if _counters(p) not in known]
+    paths += _paths_of(function, LoopKind.VECTOR)
+    paths = [path for path in paths if any(path[1] is root for root in roots)]
+    if paths:
         dependences = Dependences(function)
-        for path in paths_to(function.body, lambda stmt: id(stmt) in ours):
+        for path in paths:
             require_sound_kind(dependences, path)
+
+
+def _paths_of(function: Function, kind: LoopKind) -> list[Path]:
+    return paths_to(function.body, lambda stmt: isinstance(stmt, For) and stmt.kind is kind)
+
+
+def _counters(path: Path) -> tuple[Expr, ...]:
+    return tuple(stmt.var for stmt in path if isinstance(stmt, For))
 
 
 def require_sound_kind(dependences: Dependences, path: Path) -> None:

@@ -53,7 +53,9 @@ class _Scope:
             case Store(buffer, indices, value):
                 place = self._expr(make("load", [buffer, *indices]))
                 return replace(stmt, indices=place.args[1:], value=self._expr(value))
-        return replace(stmt).with_exprs(self._expr).with_children(map(self.block, stmt.children))
+        return (
+            replace(stmt).with_exprs(self._expr).with_children(map(self._statement, stmt.children))
+        )
 
     def _loop(self, old: For) -> For:
         """The counter loses its declared bounds, which later steps could make false."""
@@ -65,7 +67,10 @@ class _Scope:
 
     def _if(self, old: If) -> Stmt:
         stmt = replace(old, condition=self._expr(old.condition))
-        bodies = [self._given(facts_inside(stmt, body)).block(body) for body in stmt.children]
+        bodies = [
+            self._given(facts_inside(stmt, body)).block(body)
+            for body in (stmt.then, stmt.otherwise)
+        ]
         if stmt.condition.op == "const":
             dead = bodies[bool(stmt.condition.value)]
             if not any(isinstance(each, For) for each in walk(dead)):
@@ -96,7 +101,7 @@ class _Scope:
             return index
         if index not in self._indices:
             forms = [clean(index, self.ranges), index]
-            if _cost(forms[0])[0] > 2 and not self.ranges.is_empty:
+            if _is_worth_saturating(forms[0]) and not self.ranges.is_empty:
                 facts = self.ranges.facts
                 saturated = simplify_terms([index], assume=facts, budget=LIGHT_BUDGET).results[0]
                 is_simpler = Ranges.knows(saturated) and _cost(saturated)[0] < _cost(forms[0])[0]
@@ -132,6 +137,12 @@ def _with_known_test(node: Expr) -> Expr:
 def _is_arithmetic(node: Expr) -> bool:
     operators = ("var", "const", "add", "sub", "neg", "mul", "min", "max", *_DIVISIONS)
     return node.dtype is DType.INDEX and not node.shape and node.op in operators
+
+
+def _is_worth_saturating(index: Expr) -> bool:
+    """Divisions by sizes stay apart: merged, dependence analysis could no longer follow them."""
+    divisors = [node.args[1] for node in postorder([index]) if node.op in _DIVISIONS]
+    return len(divisors) > 2 and all(each.op == "const" for each in divisors)
 
 
 def _cost(index: Expr) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from eqsat.ir import Expr, make, postorder, var
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Block, Function, Stmt
 from eqsat.loops.dependence.accesses import ADDRESSED, Access, Accesses
+from eqsat.loops.dependence.references import References
 from eqsat.loops.dependence.solver import Example, Solver
 from eqsat.loops.indices import ZERO
 from eqsat.loops.rewriting import Rewriter
@@ -36,6 +37,7 @@ class Dependences:
 
     def __init__(self, function: Function) -> None:
         self.accesses = Accesses(function.body)
+        self._references = References(function.body)
         self._twins = {
             each: var(each.name + _OTHER, each.dtype, each.shape, each.bounds)
             for each, depth in self.accesses.depths.items()
@@ -54,11 +56,13 @@ class Dependences:
         other, asked = self._other(shared), set[tuple[Expr, ...]]()
         for first in firsts:
             for second in seconds:
-                if not (first.is_write or second.is_write) or not self._may_overlap(first, second):
+                if not (first.is_write or second.is_write) or not self._may_overlap(
+                    first, second, shared
+                ):
                     continue
                 if (related := relation(first, second, other)) is None:
                     continue
-                same = self._same_element(first, second, other)
+                same = self._same_element(first, second, other, shared)
                 tests = (*same, *related, *_reached(first), *map(other, _reached(second)))
                 if tests not in asked and (example := self._solver.example(tests)) is not None:
                     iterations = _counters(first, example), _counters(second, example, other)
@@ -128,13 +132,20 @@ class Dependences:
     def _is_addressed(self, access: Access) -> bool:
         return access.buffer is ADDRESSED or access.buffer in self.accesses.addressed
 
-    def _may_overlap(self, first: Access, second: Access) -> bool:
-        both_addressed = self._is_addressed(first) and self._is_addressed(second)
-        return first.buffer is second.buffer or both_addressed
+    def _may_overlap(self, first: Access, second: Access, shared: int) -> bool:
+        buffers = first.buffer, second.buffer
+        if first.buffer is second.buffer:
+            return True
+        if not (self._is_addressed(first) and self._is_addressed(second)):
+            return False
+        are_fixed = all(self.accesses.depths.get(each, 0) <= shared for each in buffers)
+        return ADDRESSED in buffers or not (are_fixed and self._references.are_apart(*buffers))
 
-    def _same_element(self, first: Access, second: Access, other: Rewriter) -> list[Expr]:
+    def _same_element(
+        self, first: Access, second: Access, other: Rewriter, shared: int
+    ) -> list[Expr]:
         depth = self.accesses.depths.get(first.buffer, 0)
-        if first.buffer is not second.buffer or (depth and self._is_addressed(first)):
+        if first.buffer is not second.buffer or (depth > shared and self._is_addressed(first)):
             return []
         # A buffer that is allocated inside a loop is a new one in each iteration.
         pairs = [(level.counter, level.counter) for level in first.levels[:depth]]

@@ -234,7 +234,7 @@ class Solver:
 
     def _division(self, node: Expr, dividend: Any, divisor: Any) -> Any:
         op, literal = node.op, node.args[1].value if node.args[1].op == "const" else None
-        if op in ("lshift", "rshift") and literal in range(64):
+        if op in ("lshift", "rshift") and literal is not None and 0 <= literal < 64:
             if op == "lshift":
                 return dividend.mul(self._number(1 << literal))
             op, literal = "floordiv", 1 << literal

@@ -17,7 +17,7 @@ from eqsat.ir.statements import (
     block,
     transform,
 )
-from eqsat.loops.indices import ZERO, counter, plus
+from eqsat.loops.indices import ONE, ZERO, counter, plus
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import Path, find_buffer, loop_at, path_to_loop, used_by, with_replaced
 from eqsat.loops.slicing import written_by
@@ -93,7 +93,7 @@ def tile_copy(tile: Tile, whole: Expr, stem: str, names: Names, *, inward: bool)
         if window.first is not None and window.last is not None:
             start = tile.ranges.simplify(make("max", [window.first, ZERO]))
             count = tile.ranges.simplify(make("min", [window.last + 1, count]) - start)
-        if count != 1:
+        if count is not ONE:
             name = names.fresh(f"{tile.buffer.name}_{stem}{axis}")
             loops[axis] = For(counter(name, count), ZERO, count, Block())
         indices.append(plus(start, loops[axis].var) if axis in loops else start)

@@ -22,7 +22,7 @@ class Restriction:
         if window.first is None or window.last is None:
             return body
         narrower = self._narrowed(body, axis, window.first, window.last, self._facts)
-        return narrower and block(narrower)
+        return None if narrower is None else block(narrower)
 
     def _narrowed(
         self, stmt: Stmt, axis: int, first: Expr, last: Expr, facts: list[Expr]

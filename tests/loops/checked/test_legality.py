@@ -58,7 +58,7 @@ def test_a_prefix_scan_stays_serial_and_the_refusal_names_both_accesses(step):
 def test_interchange_against_a_skewed_dependence_is_refused():
     case = Case(skewed, floats(7, 11))
     for illegal in (lambda s: s.reorder("j", "i"), lambda s: s.tile(("i", "j"), (2, 2))):
-        with pytest.raises(ScheduleError, match="buffer a: .* other way round"):
+        with pytest.raises(ScheduleError, match=r"buffer a: .* other way round"):
             illegal(case.plain)
     case.check(case.plain.parallel("j"))
 
@@ -217,6 +217,21 @@ def test_a_loop_that_breaks_can_be_split_but_not_shared():
     case.check(case.plain.split("i", 3))
     with pytest.raises(ScheduleError, match="break"):
         case.plain.parallel("i")
+
+
+def test_arrays_that_are_swapped_stay_apart_unless_they_may_become_one():
+    def relax(a, b, steps, merge):
+        for _ in range(steps):
+            for i in range(1, 10):
+                b[i] = (a[i - 1] + a[i + 1]) / 2
+            a, b = b, a
+            if merge:
+                a = b
+
+    case = Case(lambda a, b, steps: relax(a, b, steps, False), floats(11), floats(11), 3)
+    case.check(case.plain.split("i", 4).vectorize("ii").parallel("io"))
+    with pytest.raises(ScheduleError, match="dependence"):
+        Case(relax, floats(11), floats(11), 3, False).plain.parallel("i")
 
 
 def test_a_list_keeps_its_order():

@@ -117,6 +117,18 @@ def test_a_triangle_is_interchanged_by_its_ranges():
     case.check(case.plain.flatten("i", "j").parallel("i_j"))
 
 
+def test_a_buffer_whose_size_is_a_counter_follows_the_counter():
+    def growing(a, out):
+        for i in range(7):
+            row = np.empty(i + 1)
+            for j in range(i + 1):
+                row[j] = a[j] * i
+            out[i] = row[i // 2]
+
+    case = Case(growing, floats(7), floats(7))
+    case.check(case.plain.split("i", 3).parallel("io"))
+
+
 def test_scalarize_leaves_a_static_nest_inside():
     def scale(a, n):
         for c in range(3):
