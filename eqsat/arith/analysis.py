@@ -20,6 +20,7 @@ CASE_STEPS = 120  # for a proof that has to split into cases
 _MAX_NESTING = 4  # searches within searches, which chains of facts would make arbitrarily deep
 _MAX_SPLIT_TERMS = 150
 _FREE_STEPS = 5000
+_PATIENT_FAILURES = 12  # after so many, the likely outcome of a long search is another
 _FAR_BELOW = -20_000  # a sum that is seen to fall so far is taken to have no lower bound
 _TRUE, _FALSE = (1, 1), (0, 0)
 
@@ -328,10 +329,14 @@ class Analysis:
         polynomial, least = self._without_quotient(polynomial, least)
         has_cases = any(atom.has_cases for monomial in polynomial for atom in monomial)
         steps = CASE_STEPS if has_cases else PROOF_STEPS
+        if self.ring.failed_proofs > _PATIENT_FAILURES:
+            steps //= 3
         self._nesting += 1
         try:
             search = Elimination(self, steps, opens_divisions=True)
-            return bool(search.lower(polynomial, least) >= least)
+            is_proved = bool(search.lower(polynomial, least) >= least)
+            self.ring.failed_proofs += not is_proved
+            return is_proved
         finally:
             self._nesting -= 1
 

@@ -86,8 +86,15 @@ class Ring:
         self.terms: list[Term] = []
         self._known: dict[Hashable, Term] = {}
         self._leaves = 0
-        self.search_steps = 0  # spent on these terms, in all scopes
+        self.search_steps = self.failed_proofs = 0  # on these terms, in all scopes
         self.factors: dict[Term, None] = {}  # sums that were multiplied out with other sums
+
+    def close(self) -> None:
+        """Free the terms now. An atom refers to itself, so it would wait for the collector."""
+        for term in self.terms:
+            term.polynomial = {}
+        self.terms.clear()
+        self._known.clear()
 
     def _new(self, key: Hashable, op: str, args: tuple[Term, ...], attrs: Any = ()) -> Term:
         term = self._known[key] = Term(len(self.terms), op, args, attrs)

@@ -23,7 +23,7 @@ _WIDTH = 4  # operands in a row; a node with more keeps the rest in a further no
 _OVERFLOW = "more operands"
 _ROWS_A_VECTOR = 32  # egglog checks the types in a vector in quadratic time
 _VECTORS_A_LOAD = 256  # Ctrl-C has to wait for egglog, so it gets no long task
-_STEPS_A_LIFE = 2000  # egglog frees nothing, so an engine is replaced now and then
+_STEPS_A_LIFE = 4000  # egglog frees nothing, so an engine is replaced now and then
 _NAMES_A_LIFE = 20_000  # and after any large graph
 
 

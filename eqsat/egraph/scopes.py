@@ -162,10 +162,13 @@ def _may_change(atom: Term, outer: Analysis, inner: Analysis) -> bool:
     low, high = inner.bounds(atom)
     if low == high or (atom.op == "leaf" and atom.attrs[0].args):
         return True
-    if atom.op in DIVISIONS and atom.args[1].value is not None:
-        dividend = atom.args[0]
-        parts = (dividend, *dividend.args) if dividend.op == "sum" else (dividend,)
-        return any(inner.bounds(part) != outer.bounds(part) for part in parts)
+    if atom.op in DIVISIONS:
+        dividend, divisor = atom.args
+        parts = (divisor, dividend, *(dividend.args if dividend.op == "sum" else ()))
+        is_related = divisor.value is None and any(
+            inner.inequalities.get(part) != outer.inequalities.get(part) for part in parts[1:]
+        )
+        return is_related or any(inner.bounds(part) != outer.bounds(part) for part in parts)
     return bool(atom.args) and atom.op not in ("le", "and", "or")
 
 

@@ -60,6 +60,8 @@ def simplify_terms(
             if _always_differ(ours, theirs, facts, fastmath):
                 raise _false_rule(settings, ours, theirs)
         results = costs.cheapest(results, expected)
+    if not isinstance(assume, Facts):
+        facts.ring.close()
     return Outcome(results, settings.trace)
 
 

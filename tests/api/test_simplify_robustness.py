@@ -72,16 +72,23 @@ def test_after_fork():
     assert child.exitcode == 0
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_an_interrupted_search_leaves_nothing_behind():
     rules = parse_rules("[float]\nregroup: x + y + z <=> x + (y + z)")
     total = functools.reduce(lambda e, k: e + eqsat.var(f"f{k}", "float32"), range(30), f)
-    timer = threading.Timer(0.3, _thread.interrupt_main)
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
+    stopped = threading.Event()
+
+    def press_ctrl_c():
+        # Python drops an interrupt that lands in a weak reference's callback, so keep pressing.
+        while not stopped.wait(0.5):
+            _thread.interrupt_main()
+
+    with pytest.raises(KeyboardInterrupt):
+        try:
+            threading.Thread(target=press_ctrl_c, daemon=True).start()
             eqsat.simplify(total, rules=rules, max_nodes=500_000, max_iterations=1000)
-    finally:
-        timer.cancel()
+        finally:
+            stopped.set()
     assert round_off(4) == "x + 4"
 
 

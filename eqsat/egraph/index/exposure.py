@@ -78,7 +78,8 @@ class Exposure:
         if is_shared or self._rules.searches_widely or division.args[0] is division.args[1]:
             return True
         operands = [*dividend.members, division.args[1]]
-        return any((division.op, operand.op) in self._rules.nestings for operand in operands)
+        nestings = self._rules.nestings
+        return any(0 < nestings.get((division.op, o.op), 0) <= o.height for o in operands)
 
     def add_node(self, atom: Term, args: Sequence[Term]) -> None:
         self._graph.add_node(atom, operator_of(atom), args)

@@ -18,7 +18,7 @@ from eqsat.egraph.index.spelling import Spelling
 _SLACK = 2  # the estimate of a move's effect leaves out how sums merge
 MAX_TRIALS = 24
 _MAX_FORMS = 4
-_TRIAL_WORK = 200  # in subterms and factorings: the larger the result, the fewer the trials
+_TRIAL_WORK = 160  # in subterms and factorings: the larger the result, the fewer the trials
 
 
 class Move(NamedTuple):

@@ -38,7 +38,8 @@ class IndexRules:
     def __init__(self, rewrites: Iterable[Rewrite]) -> None:
         self.by_query: dict[Query, list[IndexRule]] = {}
         self.on_division: dict[str, list[IndexRule]] = {}  # those that look at just one
-        self.nestings: set[tuple[str, str]] = set()  # a division, and an operand's operator
+        # For a division and its operand's operator, the least height that a pattern asks of that.
+        self.nestings: dict[tuple[str, str], int] = {}
         self.searches_widely = False  # whether some `has` looks beyond the same dividend
         self._by_place: dict[Place | None, list[Shape]] = {}
         self._suitable: dict[tuple[Place | None, frozenset[str], bool], list[Shape]] = {}
@@ -80,9 +81,10 @@ class IndexRules:
         query = self._queries.setdefault(patterns, Query(patterns))
         self.by_query.setdefault(query, []).append(rule)
         if left.op in DIVISIONS:
-            self.nestings |= {
-                (left.op, arg.op) for arg in left.args if arg.height and arg.op != "sum"
-            }
+            for arg in left.args if not present else ():  # `has` shows as a shared dividend
+                if arg.height and arg.op != "sum":
+                    least = self.nestings.get((left.op, arg.op), arg.height)
+                    self.nestings[left.op, arg.op] = min(least, arg.height)
             self.searches_widely |= any(other.args[0] is not stem(left) for other in present)
 
     def shapes_at(self, place: Place | None, term: Term) -> list[Shape]:

@@ -56,6 +56,7 @@ class Saturation:
                     self._detours = []
                 if reason:
                     break
+        del self._rebuilder  # it refers back to this object, which would keep both alive
         self._trace.stopped(reason or StopReason.ITERATION_LIMIT, self._growth)
         return best
 
