@@ -1,4 +1,7 @@
-"""Runs every example in the README and docs/. The blocks of one page share a namespace."""
+"""Runs every example in the README and docs/. The blocks of one page share a namespace.
+
+A block that names a file, on its fence or in a first-line comment, is written to that file.
+"""
 
 import doctest
 import re
@@ -12,7 +15,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(\w*) ?(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
@@ -39,12 +42,14 @@ def run_console(transcript):
 def test_examples_on_the_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
-    for number, (language, code) in enumerate(BLOCK.findall(page.read_text(encoding="utf-8"))):
+    for number, (language, name, code) in enumerate(
+        BLOCK.findall(page.read_text(encoding="utf-8"))
+    ):
         if language == "python":
             namespace = run_python(code, namespace, tmp_path / f"block{number}.py")
         elif language == "console":
             run_console(code)
-        elif named := re.match(r"# (\S+\.\w+)\n", code):
+        elif named := re.match(r"# (\S+\.\w+)\n", f"# {name}\n" if name else code):
             Path(named[1]).write_text(code, encoding="utf-8")
 
 

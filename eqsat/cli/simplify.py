@@ -44,16 +44,16 @@ def run(args: argparse.Namespace) -> int:
 
 def _run_batch(path: str, context: dict[str, Any]) -> int:
     """Answer each line as it arrives; a bad one gets an error and the others go on."""
-    failures = 0
+    cases = failures = 0
     file, name = (sys.stdin.fileno(), "<stdin>") if path == "-" else (path, path)
     with open(file, encoding="utf-8-sig", errors="surrogateescape") as lines:
         for number, line in enumerate(lines, 1):
             if line.strip():
                 answer = _answer(line.strip(), f"{name}:{number}", context)
-                failures += "error" in answer
+                cases, failures = cases + 1, failures + ("error" in answer)
                 print(json.dumps(answer), flush=True)
-    if failures:
-        print(f"eqsat: {failures} of the cases in {name} failed", file=sys.stderr)
+    if failures or not cases:
+        print(f"eqsat: {name} has {cases} cases, of which {failures} failed", file=sys.stderr)
     return 1 if failures else 0
 
 

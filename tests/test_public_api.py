@@ -1,0 +1,143 @@
+"""Pins what a release promises: names, parameters, flags and the grammar of stored files.
+
+A line of public_api.txt may be added to, but a program that relied on it must keep working.
+`python tests/test_public_api.py` prints today's lines.
+"""
+
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import eqsat
+import eqsat.testing
+from eqsat.api.simplify import Options
+from eqsat.cli.main import build_parser
+from eqsat.passes.registry import PASSES, register_pass
+
+PINNED = Path(__file__).with_name("public_api.txt")
+
+# Members through which eqsat's own parts call each other. The manual does not offer them.
+INTERNAL = {
+    "compile().entry",
+    "compile().function",
+    "jit().specialize",
+    "script().plain",
+    "script().translate",
+}
+
+EVERY_KIND_OF_RULE = """\
+# A comment.
+def mad(x, y, z) cost 2 = x * y + z
+def opaque(x) cost 3
+
+[index]
+plain:      x // y * y + x % y  =>  x
+guarded:    x // c0 // c1       =>  x // (c0 * c1)    if c0 > 0 and c1 > 0
+bounded:    x % c0              =>  x                 if lo(x) >= 0 and hi(x) < c0
+present:    x % y               =>  x - x // y * y
+                if has(x // y)
+both_ways:  x * y + z           <=> mad(x, y, z)
+[bool]
+swapped:    a and b             =>  b and a           if defined(b)
+[int]
+any_width:  x & x => x
+[signed]
+with_sign:  x * -1 => -x
+[unsigned]
+no_sign:    abs(x) => x
+[int8, uint8]
+listed:     x | x => x
+[float]
+exact:      x * 1.0 => x
+[fastmath]
+real:       exp(x) * exp(y) => exp(x + y)
+[tensor]
+layout:     A.T.T => A
+[tensor fastmath]
+ring:       A @ B + A @ C => A @ (B + C)
+"""
+
+
+def double(x):
+    out = np.empty_like(x)
+    for i in range(len(x)):
+        out[i] = 2 * x[i]
+    return out
+
+
+def parameters(function):
+    signature = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return signature.replace(parameters=bare, return_annotation=signature.empty)
+
+
+def names_in(module):
+    for name in sorted(module.__all__):
+        value = getattr(module, name)
+        yield f"{module.__name__}.{name}{parameters(value) if inspect.isfunction(value) else ''}"
+
+
+def members_of(label, value):
+    for name in dir(value):
+        if not name.startswith("_") and f"{label}.{name}" not in INTERNAL:
+            member = inspect.getattr_static(value, name)
+            yield f"{label}.{name}{parameters(member) if inspect.isfunction(member) else ''}"
+
+
+def returned_values():
+    x = np.ones(4)
+    return {
+        "Expr": eqsat.var("i"),
+        "explain()": eqsat.explain("i"),
+        "equivalent()": eqsat.equivalent("i", "i"),
+        "compile()": eqsat.compile("i"),
+        "jit()": eqsat.jit(double),
+        "script()": eqsat.script(double),
+        "schedule()": eqsat.schedule(eqsat.script(double), x),
+    }
+
+
+def flags():
+    commands = build_parser()._subparsers._group_actions[0].choices
+    for command, parser in commands.items():
+        for action in parser._actions:
+            yield f"eqsat {command} {' '.join(action.option_strings) or action.dest.upper()}"
+
+
+def public_api():
+    yield from names_in(eqsat)
+    yield from names_in(eqsat.testing)
+    yield from (f"eqsat.ops.{name}" for name in eqsat.ops.__all__)
+    yield from (f"option {name}" for name in Options.__annotations__)
+    for label, value in returned_values().items():
+        yield from members_of(label, value)
+    yield f"eqsat.passes.register_pass{parameters(register_pass)}"
+    for name, entry in sorted(PASSES.items()):
+        if entry.is_built_in:
+            yield " ".join(["pass", name, *entry.defaults])
+    yield from flags()
+
+
+def test_the_public_api_is_as_pinned():
+    assert list(public_api()) == PINNED.read_text(encoding="utf-8").splitlines()
+
+
+def test_the_grammar_of_rule_files(tmp_path):
+    (tmp_path / "all.rules").write_text(EVERY_KIND_OF_RULE)
+    rules = eqsat.load_rules(tmp_path / "all.rules")
+    written = [line.partition(":")[0] for line in EVERY_KIND_OF_RULE.splitlines() if ":" in line]
+    assert [rule.name for rule in rules] == written
+    assert list(rules.functions) == ["mad", "opaque"]
+
+
+def test_simplifying_loads_neither_llvm_nor_a_solver():
+    heavy = "{'llvmlite', 'z3', 'islpy', 'sympy', 'hypothesis'}"
+    code = f"import eqsat, sys; eqsat.simplify('x % 8 % 4'); assert not {heavy} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+if __name__ == "__main__":
+    print(*public_api(), sep="\n")
