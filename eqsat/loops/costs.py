@@ -15,10 +15,10 @@ MAX_HALO = 8
 VIEWS = frozenset(["slice", "transpose", "reshape", "broadcast_to"])
 
 _ON_SIZES = frozenset(["add", "sub", "neg", "mul", "min", "max"])
-_FREE = VIEWS | {"const", "var", "diagonal"}
+_FREE = VIEWS | {"const", "var", "diagonal", "concatenate", "update_slice"}
 _COSTS = {
     **dict.fromkeys(_FREE, 0),
-    **dict.fromkeys(["truediv", "sqrt", "rsqrt", "concatenate", "update_slice"], 6),
+    **dict.fromkeys(["truediv", "sqrt", "rsqrt"], 6),
     **dict.fromkeys(["floordiv", "mod", "trunc_div", "trunc_mod", "ldexp"], 12),
     **dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "hypot"], 20),
     **dict.fromkeys(["sin", "cos", "tan", "sinh", "cosh", "tanh", "sigmoid", "cbrt"], 30),

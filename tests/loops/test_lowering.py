@@ -95,6 +95,14 @@ def test_a_scan_over_interleaved_parts_keeps_its_order():
     np.testing.assert_array_equal(result, np.hstack([x, x * x]).cumsum())
 
 
+def test_a_stencil_reads_through_padding():
+    text = """
+rows = concatenate([x[:1], x, x[-1:]], axis=0)
+p = concatenate([rows[:, :1], rows, rows[:, -1:]], axis=1)
+p[:-2, :-2] + p[:-2, 2:] + p[2:, :-2] + p[2:, 2:] + p[1:-1, :-2] + p[1:-1, 2:] + p[2:, 1:-1]"""
+    assert temporaries(lowered(text.strip(), x="float32[500, 600]")) == []
+
+
 def test_a_reshape_costs_no_division():
     function = lowered("reshape(transpose(x, (1, 0, 2)), (30, 8)) * 2", x="int32[5, 6, 8]")
     assert not {"floordiv", "mod"} & set(operators(function))
