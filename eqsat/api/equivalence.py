@@ -40,7 +40,6 @@ from eqsat.prove.strategies import (
     SMALL_SIZES,
     Floats,
     inputs_for,
-    satisfies,
 )
 from eqsat.prove.trials import Trial
 from eqsat.prove.verdicts import Status, Verdict
@@ -134,7 +133,7 @@ class Question:
         """Compare the sides on one input."""
         inputs = bind(variables([*self.terms, *self.assumptions]), given)
         trial = self._trial()
-        refutation = trial.at(inputs) if satisfies(inputs, self.assumptions) else None
+        refutation = trial.at(inputs)
         return trial.summary() if refutation is None else refutation
 
     def _by_reasoning(self) -> Verdict | None:
@@ -207,11 +206,14 @@ class Question:
         left, right = self.left, self.right
         if isinstance(left, Expr) and isinstance(right, Expr):
             comparison = Comparison(left, right, self.fastmath, self.tolerance)
-            return Trial(comparison.values, comparison.matches, comparison.type_difference)
+            return Trial(
+                comparison.values, comparison.matches, self.assumptions, comparison.type_difference
+            )
         sides = [self._runner(side) for side in (left, right)]
         return Trial(
             lambda inputs: (sides[0](inputs), sides[1](inputs)),
             lambda _, a, b: results_agree(a, b, self.tolerance, self._rounds_freely),
+            self.assumptions,
         )
 
     def _runner(self, side: Side) -> Callable[[Inputs], Any]:

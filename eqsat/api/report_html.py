@@ -46,10 +46,10 @@ def render_page(report: Report) -> str:
 def render_fragment(report: Report) -> str:
     """Return an element that can stand in another page, such as a notebook."""
     summary: list[Sequence[object]] = [
-        ("before", f"{report.cost_before:g}", report.input),
-        ("after", f"{report.cost_after:g}", report.result),
+        ("before", f"{report.cost_before:.12g}", report.input),
+        ("after", f"{report.cost_after:.12g}", report.result),
     ]
-    rounds = [(n, f"{r.cost:g}", r.nodes, r.term) for n, r in enumerate(report.rounds, start=1)]
+    rounds = [(n, f"{r.cost:.12g}", r.nodes, r.term) for n, r in enumerate(report.rounds, start=1)]
     parts = [
         f"<style>{_STYLE}</style>",
         _table("Result", ("", "cost", "term"), summary),

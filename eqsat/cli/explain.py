@@ -37,10 +37,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _lines(report: Report) -> Iterator[str]:
-    yield f"before   cost {report.cost_before:<5g} {report.input}"
+    yield f"before   cost {report.cost_before:<5.12g} {report.input}"
     for number, step in enumerate(report.rounds, start=1):
-        yield f"round {number:<2} cost {step.cost:<5g} {step.term}"
-    yield f"after    cost {report.cost_after:<5g} {report.result}"
+        yield f"round {number:<2} cost {step.cost:<5.12g} {step.term}"
+    yield f"after    cost {report.cost_after:<5.12g} {report.result}"
     yield f"stopped: {report.stop_reason}"
     if report.explosive:
         yield f"the budget went to: {', '.join(report.explosive)}"

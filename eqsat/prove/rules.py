@@ -43,7 +43,7 @@ def check_rule(rule: AnyRule, effort: float = 1) -> RuleVerdict:
     if opaque := _uninterpreted(narrowest):
         verdict = Verdict(Status.ASSUMED, f"{opaque} is uninterpreted")
     elif rule.domain.tensor or _makes_tensors(narrowest[0]):
-        verdict = tensors.check_written(rule, list(typed))
+        verdict = tensors.check_written(rule, [d for d in rule.domain.dtypes if d in typed])
     else:
         by_dtype = _decide_each(typed, effort)
         verdict = _summary(by_dtype, name_dtypes=len(typed) > 1)

@@ -14,6 +14,8 @@ from eqsat.ir.interpreter import as_value
 from eqsat.prove import values
 from eqsat.prove.claims import inline_calls
 from eqsat.prove.comparison import Comparison
+from eqsat.prove.search import Inputs
+from eqsat.prove.shrinking import clear_arrays
 from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
 from eqsat.rulefile import Rule, bound_kind
 
@@ -40,19 +42,32 @@ class ProgrammedRule(Protocol):
 
 @dataclass(frozen=True)
 class _Instance:
+    """A rule for one dtype and shape of each variable. `note` heads its counterexample."""
+
     comparison: Comparison
+    note: str
     conditions: Sequence[Expr] = ()
+
+    def agrees_at(self, inputs: Inputs) -> bool | None:
+        """Whether the sides agree; None if the rule says nothing about this input."""
+        left, right = self.comparison.values(inputs)
+        if isinstance(left, Undefined) or not _hold(self.conditions, _by_name(inputs)):
+            return None
+        return not isinstance(right, Undefined) and self.comparison.matches(inputs, left, right)
+
+    def refutation(self, failure: Inputs) -> Verdict:
+        inputs = clear_arrays(failure, lambda simpler: self.agrees_at(simpler) is False)
+        return refuted(_by_name(inputs), *self.comparison.values(inputs), self.note)
 
 
 def check_written(rule: Rule, dtypes: Sequence[DType]) -> Verdict:
     rng = np.random.default_rng(0)
-    instances = islice(_written_instances(rule, dtypes, rng), _ENOUGH_INSTANCES)
-    return _test(instances, rng, show_terms=False)
+    return _test(islice(_written_instances(rule, dtypes, rng), _ENOUGH_INSTANCES), rng)
 
 
 def check_programmed(rule: ProgrammedRule) -> Verdict:
     rng = np.random.default_rng(0)
-    return _test(_programmed_instances(rule, rng), rng, show_terms=True)
+    return _test(_programmed_instances(rule, rng), rng)
 
 
 def _written_instances(
@@ -69,7 +84,9 @@ def _written_instances(
         for rewrite in rewrites:
             sides = inline_calls(rewrite.left), inline_calls(_with_exact_bounds(rewrite.right))
             conditions = [_with_exact_bounds(condition) for condition in rewrite.conditions]
-            yield _Instance(Comparison(*sides, rule.domain.fastmath), conditions)
+            yield _Instance(
+                Comparison(*sides, rule.domain.fastmath), f"for {rewrite.dtype}", conditions
+            )
 
 
 def _with_exact_bounds(term: Expr) -> Expr:
@@ -93,24 +110,23 @@ def _programmed_instances(rule: ProgrammedRule, rng: np.random.Generator) -> Ite
     for _ in range(_EXAMPLE_ROUNDS):
         for before in rule.examples(rng):
             for after in rule.apply(before):
-                yield _Instance(Comparison(before, after, rule.fastmath))
+                yield _Instance(Comparison(before, after, rule.fastmath), f"{before} => {after}")
 
 
-def _test(instances: Iterator[_Instance], rng: np.random.Generator, show_terms: bool) -> Verdict:
+def _test(instances: Iterator[_Instance], rng: np.random.Generator) -> Verdict:
     cases = 0
     for instance in instances:
-        comparison = instance.comparison
-        note = f"{comparison.left} => {comparison.right}" if show_terms else ""
         for attempt in range(_INPUTS_EACH):
-            inputs = _random_inputs(comparison, rng, edges=attempt >= _INPUTS_EACH // 2)
-            named = {variable.name: value for variable, value in inputs.items()}
-            left, right = comparison.values(inputs)
-            if isinstance(left, Undefined) or not _hold(instance.conditions, named):
-                continue
-            cases += 1
-            if isinstance(right, Undefined) or not comparison.matches(inputs, left, right):
-                return refuted(named, left, right, note)
+            inputs = _random_inputs(instance.comparison, rng, edges=attempt >= _INPUTS_EACH // 2)
+            agrees = instance.agrees_at(inputs)
+            if agrees is False:
+                return instance.refutation(inputs)
+            cases += agrees is True
     return Verdict(Status.TESTED, f"{cases:,} cases of random shapes and data", cases=cases)
+
+
+def _by_name(inputs: Inputs) -> dict[str, Any]:
+    return {variable.name: value for variable, value in inputs.items()}
 
 
 def _hold(conditions: Sequence[Expr], named: dict[str, Any]) -> bool:
@@ -120,9 +136,7 @@ def _hold(conditions: Sequence[Expr], named: dict[str, Any]) -> bool:
         return False
 
 
-def _random_inputs(
-    comparison: Comparison, rng: np.random.Generator, edges: bool
-) -> dict[Expr, Any]:
+def _random_inputs(comparison: Comparison, rng: np.random.Generator, edges: bool) -> Inputs:
     terms = [comparison.left, comparison.right]
     inputs = {v: values.into_bounds(int(rng.integers(4)), v) for v in values.size_variables(terms)}
     for variable in variables(terms).values():

@@ -1,7 +1,7 @@
 """Lets Hypothesis search for, and shrink, an input on which two sides differ."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,7 +11,10 @@ from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample, Unsatisfiable
 
 from eqsat.errors import ArgumentError
+from eqsat.ir import Expr
 from eqsat.prove.search import Inputs
+from eqsat.prove.shrinking import clear_arrays
+from eqsat.prove.strategies import satisfies
 from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
 
 
@@ -22,8 +25,10 @@ class Trial:
         self,
         run: Callable[[Inputs], tuple[Any, Any]],
         matches: Callable[[Inputs, Any, Any], bool],
+        assumptions: Sequence[Expr],
         note: str = "",
     ) -> None:
+        self._assumptions = assumptions
         self._run, self._matches, self._note = run, matches, note
         self._cases = 0
         self._last_failure: Undefined | None = None
@@ -31,6 +36,8 @@ class Trial:
 
     def at(self, inputs: Inputs) -> Verdict | None:
         """The refutation that one input gives, if it gives one."""
+        if not satisfies(inputs, self._assumptions):
+            return None
         left, right = self._run(inputs)
         failures = [value for value in (left, right) if isinstance(value, Undefined)]
         if failures:
@@ -49,19 +56,20 @@ class Trial:
             # Hypothesis will not nest, and its notion of the running test is one for each thread.
             with ThreadPoolExecutor(1) as pool:
                 return pool.submit(self.search, inputs, examples).result()
-        found: list[Verdict] = []
+        found: list[tuple[Inputs, Verdict]] = []
 
         def differs(example: Inputs) -> bool:
             verdict = self.at(example)
             if verdict is not None:
-                found[:] = [verdict]  # Hypothesis runs the smallest example last
+                found[:] = [(example, verdict)]  # the smallest example is the last to fail
             return verdict is not None
 
         try:
             hypothesis.find(inputs, differs, settings=_settings(examples), random=random.Random(0))
         except (NoSuchExample, Unsatisfiable):
             return None
-        return found[0]
+        clear_arrays(found[0][0], differs)
+        return found[0][1]
 
     def summary(self) -> Verdict:
         """The verdict when no input has told the sides apart."""

@@ -138,6 +138,15 @@ def test_inputs_on_which_just_one_function_fails_are_reported():
     assert "just one side is undefined (IndexError" in verdict.detail
 
 
+def test_a_large_counterexample_keeps_only_the_elements_that_matter():
+    verdict = eqsat.equivalent(
+        lambda x: np.where(x == 37, 0, x), "x", vars={"x": "int8[400]"}, assume="x[0] != 0"
+    )
+    x = verdict.counterexample["x"]
+    assert x[0] != 0
+    assert x[1:][x[1:] != 0].tolist() == [37]
+
+
 def test_a_function_must_return_numbers():
     with pytest.raises(ArgumentError, match="returned a dict"):
         eqsat.equivalent(lambda x: {"x": x}, "x", vars={"x": "float32[n]"})

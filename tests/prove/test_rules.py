@@ -101,7 +101,7 @@ def test_true_rules_are_proved(heading, rule):
         ("fastmath", "x + 1e-12 => x", "left is 1e-12"),
         ("fastmath", "exp(min(x, 10.0)) => exp(x)", "x = 11.0"),
         ("tensor fastmath", "sum(a + b) => sum(a) + sum(b)", "left is"),
-        ("tensor", "A @ B => B @ A", "A = [["),
+        ("tensor", "A @ B => B @ A", "for float32: A = [[0.0, 0.0], ["),
         ("tensor", "A @ B @ C => A @ (B @ C)", "nan"),
         ("tensor fastmath", "(A @ B).T => A.T @ B.T", "A = [["),
     ],
