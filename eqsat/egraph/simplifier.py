@@ -80,12 +80,15 @@ def _always_differ(left: Expr, right: Expr, facts: Facts, fastmath: bool) -> boo
     return facts.holds(make("ne", [left, right]))
 
 
-def _false_rule(settings: Settings, left: object, right: object) -> RuleError:
+def _false_rule(
+    settings: Settings, left: object, right: object, can_fail: bool = False
+) -> RuleError:
+    excuse = ", unless the input never has a value" if can_fail else ""
     suspects = _suspects(settings)
     names = dict.fromkeys([*(rule.name for rule in suspects), *settings.trace.fired])
     return RuleError(
-        f"the rules make {str(left)[:80]} equal to {str(right)[:80]}, so one of them is false; "
-        f"these fired: {', '.join(names)}. `eqsat check` looks for a counterexample",
+        f"the rules make {str(left)[:80]} equal to {str(right)[:80]}, so one of them is false"
+        f"{excuse}; these fired: {', '.join(names)}. `eqsat check` looks for a counterexample",
         suspects[0].place if len(suspects) == 1 else None,
     )
 
@@ -100,8 +103,10 @@ class _Simplifier:
             return self._in_scope(roots, facts, depth)
         except ConstantsMerged as merged:
             # True rules may well disagree about a branch that never has a value.
-            if _suspects(self._settings) and not (depth and facts.can_fail(roots[0])):
-                raise _false_rule(self._settings, *merged.args) from None
+            can_fail = any(map(facts.can_fail, roots))
+            if _suspects(self._settings) and not (depth and can_fail):
+                left, right = merged.args
+                raise _false_rule(self._settings, left, right, can_fail) from None
         except Contradiction:
             pass
         # The facts cannot hold or the input has no value, so no answer is wrong.

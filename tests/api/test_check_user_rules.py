@@ -53,6 +53,13 @@ def test_a_call_evaluates_every_operand():
         eqsat.evaluate(eqsat.parse("unless_zero(n, 6 // n)", functions=functions), {"n": 0})
 
 
+def test_true_rules_are_not_blamed_outright_for_an_input_without_a_value():
+    rules = parse_rules("[index]\none: x // x => 1\nsign: x // x => min(abs(x), 1)")
+    assert eqsat.check(rules)
+    with pytest.raises(eqsat.RuleError, match="unless the input never has a value"):
+        eqsat.simplify("(a - a) // (a - a)", rules=[rules])
+
+
 def test_an_assumed_rule_fires():
     rules = parse_rules("def table(x) cost 5\n[index]\nonce: table(table(x)) => table(x)")
     assert str(eqsat.simplify("table(table(i + 0))", rules=[rules])) == "table(i)"
