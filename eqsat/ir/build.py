@@ -38,7 +38,7 @@ def make(op: str, args: Sequence[Expr], attrs: tuple[Any, ...] = ()) -> Expr:
     of a literal or a transpose that moves nothing, gives the simpler node.
     """
     args = tuple(args)
-    key = (op, args, attrs)
+    key = (op, attrs, *map(id, args))  # the node keeps its operands, and so their ids, alive
     node = find(key)
     if node is not None:
         return node

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 from eqsat import ir
@@ -162,25 +163,13 @@ class Const(Expr):
         return hash(self.attrs[0])
 
 
-class _Entry(weakref.ref[Expr]):
-    """A node's place in the table, which it leaves when it dies."""
-
-    __slots__ = ("key",)
-    key: tuple[Any, ...]
-
-
 # A WeakValueDictionary would do, at twice the cost of every node that is built.
-_table: dict[tuple[Any, ...], _Entry] = {}
+_table: dict[tuple[Any, ...], weakref.ref[Expr]] = {}
 _lock = process_lock()
 _set_op, _set_args, _set_attrs, _set_dtype, _set_shape, _set_weak = (
     vars(Expr)[slot].__set__ for slot in ("op", "args", "attrs", "dtype", "shape", "weak")
 )
 _remove_if_dead = vars(weakref)["_remove_dead_weakref"]  # atomic, so it needs no lock
-
-
-def _forget(entry: _Entry, remove_if_dead: Any = _remove_if_dead, table: Any = _table) -> None:
-    # The defaults outlive this module's globals when the interpreter exits.
-    remove_if_dead(table, entry.key)
 
 
 def find(key: tuple[Any, ...]) -> Expr | None:
@@ -204,8 +193,8 @@ def intern(
     _set_dtype(node, dtype)
     _set_shape(node, shape)
     _set_weak(node, weak)
-    entry = _Entry(node, _forget)
-    entry.key = key
+    # This callback runs no Python code, in which a Ctrl-C would be dropped.
+    entry = weakref.ref(node, partial(next, map(_remove_if_dead, (_table,), (key,))))
     with _lock:
         existing = _table.setdefault(key, entry)()
         if existing is None:

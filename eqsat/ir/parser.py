@@ -98,10 +98,10 @@ class Reader:
 
     def _children(self, node: ast.expr) -> list[ast.expr]:
         match node:
+            case ast.BinOp():
+                return [node.left, node.right]
             case ast.Constant() | ast.Name():
                 return []
-            case ast.BinOp(left, _, right):
-                return [left, right]
             case ast.Call(ast.Name(name), args, keywords):
                 self._require_function(node, name)
                 return [*args, *(keyword.value for keyword in keywords)]
@@ -123,15 +123,20 @@ class Reader:
             raise self.source.error(node, f"unknown function {name}{hint}")
 
     def _build(self, node: ast.expr, operands: list[Any]) -> Any:
+        # The commonest nodes come first, and match without subpatterns, which are slow.
         match node:
-            case ast.Name(name):
+            case ast.BinOp():
+                return apply(AST_OPERATORS[type(node.op)], *operands)
+            case ast.Name():
+                name = node.id
                 return const(FLOAT_LITERALS[name]) if name in FLOAT_LITERALS else self.lookup(name)
-            case ast.Constant(value):
+            case ast.Constant():
+                value = node.value
                 is_attribute = value is None or value is Ellipsis or isinstance(value, str)
                 return value if is_attribute else const(value)
             case ast.UnaryOp(ast.UAdd()):
                 return as_expr(operands[0])
-            case ast.BinOp(_, kind, _) | ast.UnaryOp(kind, _):
+            case ast.UnaryOp(kind):
                 return apply(AST_OPERATORS[type(kind)], *operands)
             case ast.BoolOp(kind):
                 return reduce(partial(apply, AST_OPERATORS[type(kind)]), operands)

@@ -19,6 +19,9 @@ _ARITHMETIC_ON_BOOL = {
     "add": "or", "mul": "and", "min": "and", "max": "or", "fmin": "and", "fmax": "or",
 }  # fmt: skip
 _SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_SAME_TYPED = {
+    op: dtypes for op, (arity, dtypes) in ELEMENTWISE.items() if arity == 2 and op != "ldexp"
+}
 
 
 def as_expr(value: Any) -> Expr:
@@ -101,6 +104,15 @@ def call(function: FunctionDef, *operands: Any) -> Expr:
 
 def apply(op: str, *operands: Any) -> Expr:
     """Apply an elementwise operator, or matmul, to expressions and scalars of any dtypes."""
+    if len(operands) == 2 and op in _SAME_TYPED:  # the commonest case needs no promotion
+        left, right = operands
+        if (
+            isinstance(left, Expr)
+            and isinstance(right, Expr)
+            and left.dtype is right.dtype
+            and left.dtype in _SAME_TYPED[op]
+        ):
+            return make(op, operands)
     if op == "matmul":
         return _matmul(*unify(operands))
     if op not in ELEMENTWISE:
@@ -111,14 +123,6 @@ def apply(op: str, *operands: Any) -> Expr:
     if op in ("and", "or", "not"):
         return make(op, [as_condition(operand, f"an operand of `{op}`") for operand in operands])
     args = [as_expr(operand) for operand in operands]
-    dtype = args[0].dtype
-    if (
-        dtype is args[-1].dtype
-        and len(args) < 3
-        and dtype in ELEMENTWISE[op].dtypes
-        and op != "ldexp"
-    ):
-        return make(op, args)
     if op == "ldexp":
         return _ldexp(*args)
     dtype = result_dtype(args)

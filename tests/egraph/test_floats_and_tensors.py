@@ -164,10 +164,28 @@ def test_matrix_chains_reach_the_optimum(sizes):
 
 
 FORMS = [
-    "{} @ {}", "{} * {}", "{} + {}", "{} - {}", "{}.T", "{} * 3", "sum({}, axis=0)", "sum({}, axis=-1, keepdims=True)",
-    "max({}, axis=-1)", "{}[::-1]", "{}[:1]", "{}[..., 1:]", "{}[None]", "{}[..., None]", "{}[1]", "diagonal({})",
-    "trace({})", "reshape({}, -1)", "reshape({}, (-1, 3))", "concatenate([{}, {}])", "broadcast_to({}, (3, 3, 3))",
-]  # fmt: skip
+    "{} @ {}",
+    "{} * {}",
+    "{} + {}",
+    "{} - {}",
+    "{}.T",
+    "{} * 3",
+    "sum({}, axis=0)",
+    "sum({}, axis=-1, keepdims=True)",
+    "max({}, axis=-1)",
+    "{}[::-1]",
+    "{}[:1]",
+    "{}[..., 1:]",
+    "{}[None]",
+    "{}[..., None]",
+    "{}[1]",
+    "diagonal({})",
+    "trace({})",
+    "reshape({}, -1)",
+    "reshape({}, (-1, 3))",
+    "concatenate([{}, {}])",
+    "broadcast_to({}, (3, 3, 3))",
+]
 
 
 def random_tensor_term(rng, dtype):

@@ -68,7 +68,8 @@ def test_subscripts_in_a_nest_do_not_wrap(statement):
     ],
 )
 def test_the_verifier_names_the_line(statement, cause):
-    text = f"def f(A: float32[4], k: index):\n    B = allocate(float32[2])\n    free(B)\n    {statement}"
+    lines = ["def f(A: float32[4], k: index):", "B = allocate(float32[2])", "free(B)", statement]
+    text = "\n    ".join(lines)
     with pytest.raises(eqsat.ParseError, match=cause) as raised:
         parse_module(text)
     assert raised.value.place.line == 4
