@@ -75,7 +75,7 @@ def unroll(
         return min(most_trips(loop), most_copies(loop))
 
     if any(isinstance(s, While) and most_peels(s) > 0 for s in walk(function.body)):
-        forward = Forward(function, context.analysis(Aliases), keep_loops=True, peels=most_peels)
+        forward = Forward(function, Aliases(function), keep_loops=True, peels=most_peels)
         peeled = forward.run()
         if forward.has_peeled:
             function, names = peeled, UniqueNames.of(peeled)

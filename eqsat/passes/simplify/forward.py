@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from eqsat.errors import OutOfRangeError, ShapeError
-from eqsat.ir import DType, Expr, make, postorder, var, variables
+from eqsat.ir import DType, Expr, const, make, postorder, var, variables
 from eqsat.ir.statements import (
     Block,
     Break,
@@ -15,6 +15,7 @@ from eqsat.ir.statements import (
     If,
     IndirectCall,
     Let,
+    LoopKind,
     Primitive,
     Raise,
     Stmt,
@@ -41,6 +42,7 @@ from eqsat.passes.simplify.state import State
 
 # A safe index of up to this many nodes replaces its name, so that subscripts show their form.
 _MOST_FORWARDED = 12
+_MOST_COPIED = 8
 
 
 class Forward:
@@ -62,7 +64,7 @@ class Forward:
         self._objects = Objects(self._values, aliases)
         self._state = State(Knowledge())
         self._out: list[Stmt] = []
-        self.has_peeled = False
+        self._is_peeling = self.has_peeled = False
 
     def run(self) -> Function:
         params = self._function.params
@@ -191,6 +193,8 @@ class Forward:
             for size in results if is_size else ():
                 self._state.knowledge.declare(size, 0, LARGEST_SIZE)
             self._out.append(new := replace(stmt, results=results))
+            if self._is_peeling and stmt.name == "list_new":  # a copy, which the analysis never saw
+                self._aliases.note_private(results[0].name)
             self._objects.note(new, self._state)
 
     def _branch(self, body: Block, condition: Expr) -> tuple[Block, State]:
@@ -232,6 +236,10 @@ class Forward:
                 self._values[old.var] = start
                 self._run(old.body)
                 return
+        if self._is_peeling and _is_short_list_loop(old, start, stop):
+            for count in range(start.value, stop.value):
+                self._run(copy_of(old.body, self._names, {old.var: const(count)}))
+            return
         counter = self._values[old.var] = old.var
         low, high = knowledge.bounds(start)[0], knowledge.bounds(stop)[1]
         knowledge.declare(
@@ -245,8 +253,11 @@ class Forward:
         self._out.append(replace(old, start=start, stop=stop, body=_without_last_continue(body)))
 
     def _while(self, old: While) -> None:
-        if self._peels(old) > 0 and self._peeled(old):
-            return
+        if self._peels(old) > 0:
+            was_peeling, self._is_peeling = self._is_peeling, True
+            is_gone, self._is_peeling = self._peeled(old), was_peeling
+            if is_gone:
+                return
         self._state.forget(writes_of(old.body), self._aliases)
         body = _without_last_continue(self._scope(old.body, self._state.copy())[0])
         jumps = own_jumps(body)
@@ -285,6 +296,15 @@ def _made_direct(stmt: Stmt) -> Stmt:
 def _is_removable(loop: For) -> bool:
     """A loop that is bound to an axis of the machine means something even if it runs once."""
     return not loop.axis and not own_jumps(loop.body) and len(phases_of(loop)) == 1
+
+
+def _is_short_list_loop(loop: For, start: Expr, stop: Expr) -> bool:
+    """Copying a list is such a loop, and a `while` around it may test the copy's length."""
+    is_short = start.op == stop.op == "const" and stop.value - start.value <= _MOST_COPIED
+    if not (is_short and loop.kind is LoopKind.SERIAL and _is_removable(loop)):
+        return False
+    is_flat = all(isinstance(stmt, Let | Primitive) for stmt in loop.body.stmts)
+    return is_flat and bool(writes_of(loop).lists) and not touches_arrays(loop.body)
 
 
 def _has_check(expr: Expr) -> bool:

@@ -78,6 +78,7 @@ class Objects:
         self._makers.update(dict.fromkeys(stmt.results[-1:], stmt) if are_values else {})
         if effect is Effect.WRITES_LIST:
             items = state.lists.get(stmt.args[0])
+            length = state.list_reads.get(stmt.args[:1]) if items is None else const(len(items))
             state.forget(writes_of(stmt), self._aliases)
             if (
                 are_values
@@ -85,6 +86,8 @@ class Objects:
                 and (new := after_mutation(items, stmt)) is not None
             ):
                 state.lists[stmt.args[0]] = new
+            elif stmt.name == "list_set" and length is not None:
+                state.list_reads[stmt.args[:1]] = length
         elif effect is not Effect.NONE and effect is not Effect.READS_LIST:
             state.forget(writes_of(stmt), self._aliases)
         elif not are_values:
