@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Set
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 from eqsat.api.script_variant import Variant, are_direct
 from eqsat.errors import ArgumentError
 from eqsat.frontend.source import arguments
-from eqsat.frontend.source.arguments import Pattern
+from eqsat.frontend.source.arguments import Fixed, Pattern
 from eqsat.frontend.source.conversion import Converter
 from eqsat.frontend.source.errors import NeedsStaticSizes
 from eqsat.frontend.source.outside import python_function
@@ -25,6 +26,7 @@ from eqsat.passes import PassManager, Pipeline, default_pipeline
 MAX_VARIANTS = 128
 """How many compiled forms a function keeps. Past that it forgets the oldest."""
 _TRIED_FIRST = 4
+_Built = TypeVar("_Built")
 
 _lock = process_lock()
 
@@ -69,6 +71,7 @@ class Script:
         self._variants: tuple[Variant, ...] = ()
         self._tried_first: tuple[Variant, ...] = ()
         self._patterns: dict[Hashable, list[Pattern]] = {}
+        self._fixed: frozenset[str] = frozenset()  # parameters whose numbers are compiled in
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not kwargs:
@@ -78,8 +81,7 @@ class Script:
                     return result
         if is_tracing():
             return self._function(*args, **kwargs)
-        call = self._read(args, kwargs)
-        variant = self._variant_for(call)
+        call, variant = self._fixing_as_needed(self._variant_for, args, kwargs)
         if not kwargs and variant.allow_quick_calls(args, call.values):
             others = (each for each in self._tried_first if each is not variant)
             self._tried_first = (variant, *others)[:_TRIED_FIRST]
@@ -94,8 +96,7 @@ class Script:
 
     def translate(self, /, *args: Any, **kwargs: Any) -> Translation:
         """Return the front end's work for these arguments, with their sizes fixed."""
-        call = self._read(args, kwargs)
-        return self._translate(call, call.sizes)
+        return self._fixing_as_needed(self._translate_as_given, args, kwargs)[1]
 
     def plain(
         self, /, *args: Any, **kwargs: Any
@@ -107,8 +108,8 @@ class Script:
         """
         from eqsat.llvm.scripted import as_plain_loops, packed_result
 
-        first = self._read(args, kwargs)
-        translation = self._translate(first, first.sizes)
+        first, translation = self._fixing_as_needed(self._translate_as_given, args, kwargs)
+        fixed = {name for name, each in first.described if isinstance(each, Fixed)}
         pipeline = default_pipeline(fastmath=self.fastmath, keep_loops=True)
         module = as_plain_loops(PassManager().run(pipeline, translation.module), self.fastmath)
 
@@ -123,7 +124,7 @@ class Script:
                 if result is not NotImplemented:
                     result = packed_result(module.functions[0], result)
                     return translation.result_from(result, Converter(translation.functions))
-            given = self._read(args, kwargs)
+            given = self._read(args, kwargs, fixed)
             if given.sizes != first.sizes or not _alike(given.described, first.described):
                 raise ArgumentError(f"{self!r} was scheduled for other types or shapes")
             return translation.call(
@@ -132,14 +133,40 @@ class Script:
 
         return module, self.fastmath, lambda kernel: functools.partial(call, kernel)
 
-    def _read(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
+    def _fixing_as_needed(
+        self, build: Callable[[_Call], _Built], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[_Call, _Built]:
+        """If an axis or a rank depends on numbers among the arguments, compile those in."""
+        call = self._read(args, kwargs, self._fixed)
+        try:
+            return call, build(call)
+        except NeedsStaticSizes:
+            pairs = zip(call.described, call.values, strict=True)
+            numbers = {n for (n, _), value in pairs if arguments.can_be_fixed(value)} - self._fixed
+            for more in [{name} for name in sorted(numbers)] + [numbers] * (len(numbers) > 1):
+                call = self._read(args, kwargs, self._fixed | more)
+                with contextlib.suppress(NeedsStaticSizes):
+                    built = build(call)
+                    self._fixed |= more
+                    return call, built
+            raise
+
+    def _read(self, args: tuple[Any, ...], kwargs: dict[str, Any], fixed: Set[str]) -> _Call:
         try:
             given = self._signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise ArgumentError(f"{self._function.__name__}(): {error}") from None
         values = tuple(map(arguments.as_numpy, given.values()))
-        described = tuple(zip(given, map(arguments.describe, values), strict=True))
+        described = tuple(
+            (name, Fixed(value, repr(value)))
+            if name in fixed and arguments.can_be_fixed(value)
+            else (name, arguments.describe(value))
+            for name, value in zip(given, values, strict=True)
+        )
         return _Call(described, values, tuple(arguments.sizes_in(values)))
+
+    def _translate_as_given(self, call: _Call) -> Translation:
+        return self._translate(call, call.sizes)
 
     def _translate(self, call: _Call, pattern: Pattern) -> Translation:
         given = dict(call.described)

@@ -130,12 +130,12 @@ def test_globals_are_never_stale(monkeypatch):
         ("return missing", "'missing' is not defined"),
         ("return 1j * x", "complex numbers"),
         ("return np.random.rand()", "rand cannot be called"),
-        ("return np.zeros([2] * x)", "the length of this list must be a constant"),
+        ("return np.zeros([2] * DATA[x])", "the length of this list must be a constant"),
         ("SHARED.append(x)", "a global or a default list"),
     ],
 )
 def test_what_cannot_be_compiled_is_refused_at_its_line(body, cause):
-    function = function_from(f"SHARED = [1]\ndef program(x):\n    {body}\n")
+    function = function_from(f"SHARED, DATA = [1], np.arange(3)\ndef program(x):\n    {body}\n")
     with pytest.raises(eqsat.Error, match=cause) as refusal:
         eqsat.script(function)(1)
     assert ":3:" in str(refusal.value)
@@ -200,3 +200,71 @@ def test_a_scripted_function_pickles():
     assert pickle.loads(pickle.dumps(eqsat.script(rgb_to_hsv)))(0.1, 0.5, 0.2) == rgb_to_hsv(
         0.1, 0.5, 0.2
     )
+
+
+def padded_shape(x):
+    shape = x.shape
+    while len(shape) < 6:
+        shape = (1, *shape)
+    return shape
+
+
+def broadcast_shape(x):
+    left, right, shape = list(x.shape), [1, 8, 1], []
+    while left:
+        shape = [max(left.pop(), right.pop()), *shape]
+    return shape
+
+
+def features(x):
+    return int(np.prod(x.shape[1:])) + int(np.sum(list(x.shape)))
+
+
+@pytest.mark.parametrize("helper", [padded_shape, broadcast_shape, features])
+def test_while_loops_and_products_over_shapes_melt(helper):
+    scripted, x = eqsat.script(helper), np.zeros((2, 1, 12))
+    assert scripted(x) == helper(x)
+    assert scripted.ir(x).stats()["statements"] == 1
+
+
+def test_a_called_function_may_be_reloaded_and_a_builtin_hidden(monkeypatch):
+    def shifted(x, by=1):
+        return x + by
+
+    def lowered(x, by):
+        return x - by
+
+    scripted = eqsat.script(lambda x: abs(shifted(x)))
+    assert scripted(4) == 5
+    shifted.__defaults__ = (10,)
+    assert scripted(4) == 14
+    shifted.__code__ = lowered.__code__
+    assert scripted(4) == 6
+    monkeypatch.setitem(globals(), "abs", float)
+    assert scripted(4) == -6.0
+
+
+def test_only_the_argument_that_is_an_axis_is_compiled_in():
+    scripted, x = eqsat.script(lambda a, add, axis: a.sum(axis=axis) + add), np.ones((2, 3))
+    sums = [scripted(x, add, axis).tolist() for add, axis in [(0, 0), (1, 0), (1, 1), (2, 0)]]
+    assert sums == [[2, 2, 2], [3, 3, 3], [4, 4], [4, 4, 4]]
+    assert scripted.compilations == 2
+
+
+def changes_what_a_closure_holds(n):
+    read = (lambda function: function)(lambda: n)
+    n += 1
+    return read()
+
+
+def compares_made_strings(n):
+    return str(n) == "3"
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [(changes_what_a_closure_holds, "n cannot change"), (compares_made_strings, "be compared")],
+)
+def test_what_would_differ_from_python_is_refused(function, cause):
+    with pytest.raises(eqsat.Error, match=cause):
+        eqsat.script(function)(3)

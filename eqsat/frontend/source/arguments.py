@@ -1,6 +1,7 @@
 """What a call's arguments look like, which decides whether compiled code can serve the call."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,20 @@ class Listed(NamedTuple):
     """A list, by the different descriptions of its elements."""
 
     items: tuple[Hashable, ...]
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """Numbers that are compiled in, such as an axis. `text` tells 1 from 1.0 and from True."""
+
+    value: Any = field(compare=False)
+    text: str
+
+
+def can_be_fixed(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(each is None or can_be_fixed(each) for each in value)
+    return type(value) in _PYTHON_NUMBERS or isinstance(value, np.integer)
 
 
 def as_numpy(value: Any) -> Any:

@@ -143,7 +143,9 @@ def _compare_exactly(op: str, *operands: Expr) -> Expr:
     tied = make("and", [abs(real) < 2.0**63, apply("eq", whole, real)])
     rounded = make("or", [whole > _EXACT_IN_FLOAT, whole < -_EXACT_IN_FLOAT])
     exact = apply(op, *(as_dtype(operand, DType.INDEX) for operand in operands))
-    return make("where", [make("and", [rounded, tied]), exact, apply(op, *operands)])
+    inexact = make("where", [make("and", [rounded, tied]), exact, apply(op, *operands)])
+    real_is_greater = folded(apply(op, *(const(int(each is real)) for each in operands)))
+    return make("where", [real >= 2.0**63, real_is_greater, inexact])
 
 
 def converted(value: Value, dtype: DType, *, weak: bool = True) -> Value:

@@ -24,7 +24,15 @@ from eqsat.frontend.source.values import Value, is_number_or_union, number, reco
 from eqsat.ir import Expr
 from eqsat.ir.statements import Call, IndirectCall, Stmt
 
-__all__ = ["Closure", "call", "closed", "is_numpy", "numpy_library", "python_library"]
+__all__ = [
+    "Closure",
+    "call",
+    "check_not_captured",
+    "closed",
+    "is_numpy",
+    "numpy_library",
+    "python_library",
+]
 
 Named = Mapping[str, Value]
 _Parameter = inspect.Parameter
@@ -54,6 +62,18 @@ def closed(frame: Frame, value: Value, depth: int = 0) -> Value:
     if value.items:
         return record(form, [closed(frame, item, depth) for item in value.items])
     return value
+
+
+def check_not_captured(frame: Frame, name: str) -> None:
+    """Refuse to assign a variable of which a closure that came back from a call holds a copy."""
+    own = frame.definition
+    pending = [value for each, value in frame.variables.items() if each not in own.parameters]
+    while pending:
+        value = pending.pop()
+        form = value.form
+        if isinstance(form, Closure) and form.definition.outer is own and name in form.captured:
+            raise Unsupported(f"{name} cannot change once a call has returned a function of it")
+        pending += value.items
 
 
 def is_numpy(callee: Value) -> bool:
@@ -134,6 +154,7 @@ def _call_functions(frame: Frame, callee: Value, args: Sequence[Value], named: N
     program, members = frame.program, callee.kind.members
 
     def arguments(function: Any) -> tuple[Definition, dict[str, Value]]:
+        program.watch_function(function)
         signature = inspect.signature(function, follow_wrapped=False)
         values = _bound(frame, function.__name__, signature, args, named, program.constant)
         return program.definition(function), values

@@ -119,7 +119,9 @@ class Definition:
 
 def definition_of(function: FunctionType) -> Definition:
     definition = Definition(_tree_of(function.__code__), function)
-    shadowed = {*function.__code__.co_freevars, *definition.locals, *function.__globals__}
+    scopes = [Definition(n, function) for n in ast.walk(definition.tree) if isinstance(n, Tree)]
+    shadowed = {*function.__code__.co_freevars, *function.__globals__}
+    shadowed.update(*(scope.locals for scope in scopes))
     desugarer = Desugarer(
         lambda name: name not in shadowed and hasattr(builtins, name), definition.refuse
     )

@@ -1,6 +1,7 @@
 """Rewrites a function's syntax tree into the smaller language that the translator reads."""
 
 import ast
+import copy
 import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -85,8 +86,18 @@ class Desugarer:
             case ast.Assert(test, message):
                 error = ast.Call(ast.Constant(AssertionError), [message] if message else [], [])  # type: ignore[arg-type]
                 return [_at(node, _when(test, ast.Raise(error), holds=False))]
+            case ast.For(target, ast.GeneratorExp() as source, body) if self._fuses(node):
+                self._hide_targets(source)
+                inner = [ast.Assign([target], source.elt), *body]
+                loop = _nested(source.generators, inner, [])
+                loop.orelse = node.orelse
+                return [_at(node, stmt) for stmt in self._loop(loop)]
             case ast.For() | ast.While():
                 return [_at(node, stmt) for stmt in self._loop(node)]
+            case ast.Call(ast.Name("next"), [ast.GeneratorExp() as source, *default]) if (
+                self._fuses(node)
+            ):
+                return [self._first(source, default)]
             case ast.Call(ast.Name(name), [ast.GeneratorExp() as source], []) if self._fuses(node):
                 return [self._comprehension(source, name)]
             case ast.GeneratorExp() if self._fuses(parent):
@@ -100,6 +111,10 @@ class Desugarer:
         match node:
             case ast.Call(ast.Name("sum" | "any" | "all" as name), [ast.GeneratorExp()], []):
                 return self._is_builtin(name)
+            case ast.Call(ast.Name("next"), [ast.GeneratorExp(), *default], []):
+                return self._is_builtin("next") and len(default) < 2
+            case ast.For(_, ast.GeneratorExp(_, [_])):
+                return True
         return False
 
     def _loop(self, loop: ast.For | ast.While) -> list[ast.stmt]:
@@ -120,15 +135,20 @@ class Desugarer:
         self._hide_targets(node)
         result = self._hidden("items" if consumer == "list" else consumer)
         start, body = _accumulation(consumer, result, node.elt)
-        for depth, generator in enumerate(reversed(node.generators)):
-            if depth and consumer in ("any", "all"):
-                body.append(_when(_read(result), ast.Break(), holds=consumer == "any"))
-            for test in reversed(generator.ifs):
-                body = [_when(test, *body)]
-            body = [ast.For(generator.target, generator.iter, body, [])]
-        steps = Steps()
-        steps.body, steps.result = [_set(result, start), *body], _read(result)
-        return _at(node, steps)
+        stop = _when(_read(result), ast.Break(), holds=consumer == "any")
+        loop = _nested(node.generators, body, [stop] if consumer in ("any", "all") else [])
+        return _steps(node, [_set(result, start), loop], result)
+
+    def _first(self, node: ast.GeneratorExp, default: list[ast.expr]) -> Steps:
+        self._hide_targets(node)
+        result, found = self._hidden("next"), self._hidden("found")
+        take = [_set(result, node.elt), _set(found, ast.Constant(True)), ast.Break()]
+        body = [_set(result, each) for each in default] + [_set(found, ast.Constant(False))]
+        body.append(_nested(node.generators, take, [_when(_read(found), ast.Break())]))
+        if not default:
+            exhausted = ast.Raise(ast.Constant(StopIteration))  # type: ignore[arg-type]
+            body += [_when(_read(found), exhausted, holds=False), _set(result, _read(result))]
+        return _steps(node, body, result)
 
     def _hide_targets(self, node: _Comprehension) -> None:
         """A comprehension's variables are its own, except in its first iterable."""
@@ -140,6 +160,24 @@ class Desugarer:
                 each.id = renamed.get(each.id, each.id)
             elif isinstance(each, ast.arg) and each not in outside:
                 each.arg = renamed.get(each.arg, each.arg)
+
+
+def _steps(origin: ast.AST, body: list[ast.stmt], result: str) -> Steps:
+    steps = Steps()
+    steps.body, steps.result = body, _read(result)
+    return _at(origin, steps)
+
+
+def _nested(
+    generators: list[ast.comprehension], body: list[ast.stmt], after_inner: list[ast.stmt]
+) -> ast.For:
+    """Put a body in a comprehension's loops and tests. `after_inner` follows each inner loop."""
+    for generator in reversed(generators):
+        for test in reversed(generator.ifs):
+            body = [_when(test, *body)]
+        loop = ast.For(generator.target, generator.iter, body, [])
+        body = [loop, *copy.deepcopy(after_inner)]
+    return loop
 
 
 def _accumulation(consumer: str, result: str, element: ast.expr) -> tuple[ast.expr, list[ast.stmt]]:

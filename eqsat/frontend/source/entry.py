@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.frontend.source import arguments
-from eqsat.frontend.source.arguments import Buffer, Group, Listed, Pattern, Symbol
+from eqsat.frontend.source.arguments import Buffer, Fixed, Group, Listed, Pattern, Symbol
 from eqsat.frontend.source.conversion import Converter
 from eqsat.frontend.source.frame import Frame
 from eqsat.frontend.source.kinds import Kind, List, Number, Record, Static, join_all, layout
@@ -33,7 +33,7 @@ class Parameters:
         match description:
             case Number(dtype):
                 return Value(description, (self._param(name, dtype),)), lambda value, _: [value]
-            case Static(constant):
+            case Static(constant) | Fixed(constant):
                 return self.frame.program.constant(constant), lambda *_: []
             case Buffer(dtype, order):
                 sizes = [self._size(next(self._sizes)) for _ in order.order]

@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from eqsat.errors import Error, Place
 from eqsat.frontend.source.definitions import Definition
 from eqsat.frontend.source.errors import PathEnds
+from eqsat.frontend.source.stand_ins import StandIn
 from eqsat.frontend.source.values import Value
 from eqsat.ir import Bounds, Expr, Shape, const, make, var
 from eqsat.ir.objects import Type
 from eqsat.ir.statements import Block, If, Let, Primitive, Raise, Stmt, block
+from eqsat.ir.views import base_of
 from eqsat.passes.naming import UniqueNames
 
 if TYPE_CHECKING:
@@ -68,6 +70,7 @@ class Frame(ABC):
         self.cells: dict[str, list[Expr]] = {}  # where the enclosing loops keep variables
         self.captured: list[Value] = []  # arrays from outside, which every function is passed
         self.stems: dict[ast.AST, str] = {}  # the variable that an expression is assigned to
+        self.stand_ins: list[StandIn] = []
         self.choices: tuple[int, ...] = ()  # the options of unions that are being translated
 
     @abstractmethod
@@ -137,6 +140,12 @@ class Frame(ABC):
             self.emit(If(condition, Block((Raise(exception, message),))))
         elif condition.value:
             raise PathEnds(exception, message)
+
+    def stand_in(self, copy: Value, source: Expr) -> Value:
+        """Note that NumPy may give a view of `source` in place of this copy."""
+        if copy.is_array:
+            self.stand_ins.append(StandIn(base_of(copy.expr), base_of(source), self.place))
+        return copy
 
     def end_path(self, ending: PathEnds) -> None:
         if ending.exception is not None:

@@ -178,7 +178,8 @@ def join(left: Kind, right: Kind) -> Kind:
     for option in options_of(right):
         key = family(option)
         merged[key] = _join_in_family(merged[key], option) if key in merged else option
-    options = tuple(merged.values())
+    # Python's numbers come first, so that a branch and the loop around it agree on the tags.
+    options = tuple(sorted(merged.values(), key=lambda o: not (isinstance(o, Number) and o.weak)))
     return options[0] if len(options) == 1 else Union(options)
 
 

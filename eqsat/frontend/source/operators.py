@@ -23,7 +23,7 @@ from eqsat.frontend.source.sequences import (
 )
 from eqsat.frontend.source.subscripts import is_sequence
 from eqsat.frontend.source.values import Value, literal, number, record, static
-from eqsat.frontend.source.whole_arrays import elementwise, update
+from eqsat.frontend.source.whole_arrays import elementwise, fill, update
 from eqsat.ir import DType, apply, const
 from eqsat.ir.build import SYMBOLS
 from eqsat.ir.operators import COMPARISONS
@@ -68,6 +68,9 @@ def operator_in_place(frame: Frame, op: str, target: Value, operand: Value) -> V
     def on_options(left: Value, right: Value) -> Value:
         if left.is_array and op != "matmul":
             return update(frame, left, partial(apply, op), [left, _numeric(frame, right)])
+        if left.is_array:
+            fill(frame, left.expr, _on_options(frame, op, left, right))
+            return left
         if is_list(left) and op in ("add", "mul"):
             frame.call(prelude.list_extend if op == "add" else prelude.repeat_in_place, left, right)
             return left
@@ -137,11 +140,18 @@ def _compare_objects(frame: Frame, op: str, left: Value, right: Value) -> Value 
     if left.is_tuple and right.is_tuple:
         return _compare_tuples(frame, op, left.items, right.items)
     if (is_list(left) and is_list(right)) or (is_any_tuple(left) and is_any_tuple(right)):
-        return operator_on(frame, op, *frame.call(prelude.first_difference, left, right).items)
+        decisive = frame.call(prelude.first_difference, left, right).items
+        outcome = operator_on(frame, op, *decisive)
+        return truth(frame, outcome) if op in ("eq", "ne") else outcome
     if isinstance(left.kind, Static) and isinstance(right.kind, Static):
         return _compare_statics(frame, op, left, right)
+    if messages.is_text(left) and messages.is_text(right):
+        raise Unsupported("a string that is made at run time cannot be compared")
     if op not in ("eq", "ne"):
         return None
+    if left.is_array or right.is_array:  # NumPy compares each element, even with None
+        shape = frame.call(np.shape, left if left.is_array else right)
+        return frame.call(np.full, shape, literal(op == "ne"))
     if is_constant(left) and is_constant(right):
         return literal(bool(getattr(operator, op)(python_value(left), python_value(right))))
     same = identical(frame, left, right)

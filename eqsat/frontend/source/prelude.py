@@ -20,13 +20,15 @@ def pick(source: Any, positions: Any) -> Any:
 
 def concatenated(left: Any, right: Any) -> Any:
     items = list(left)
-    for item in right:
-        items.append(item)
+    for k in range(len(right)):
+        items.append(right[k])
     return items
 
 
 def repeated(source: Any, times: Any) -> Any:
-    return [item for _ in range(times) for item in source]
+    if len(source) * times >= 2**48:
+        raise MemoryError
+    return [item for _ in range(times if source else 0) for item in source]
 
 
 def repeat_in_place(items: Any, times: Any) -> None:
@@ -146,6 +148,24 @@ def mapped(function: Any, *sources: Any) -> Any:
 
 def filtered(function: Any, source: Any) -> Any:
     return [item for item in source if (item if function is None else function(item))]
+
+
+def copies(object: Any, times: Any) -> Any:
+    return [object] * times
+
+
+def chained(*sources: Any) -> Any:
+    return [item for source in sources for item in source]
+
+
+def accumulated(source: Any, func: Any = None, *, initial: Any = None) -> Any:
+    totals = [] if initial is None else [initial]
+    for item in source:
+        if totals:
+            totals.append(totals[-1] + item if func is None else func(totals[-1], item))
+        else:
+            totals.append(item)
+    return totals
 
 
 def folded(function: Any, source: Any, *start: Any) -> Any:
@@ -344,6 +364,10 @@ def unravel(position: Any, shape: Any) -> Any:
     if len(shape) == 1:
         return (position,)
     return (*np.unravel_index(position // shape[-1], shape[:-1]), position % shape[-1])
+
+
+def with_positions(arr: Any) -> Any:
+    return zip(np.ndindex(arr.shape), arr.flat)  # noqa: B905
 
 
 def nonzero(values: Any) -> Any:

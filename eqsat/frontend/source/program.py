@@ -79,6 +79,7 @@ class Program:
         self.questions: dict[Hashable, Question] = {}
         self.results: dict[Hashable, Kind] = {}
         self._definitions: dict[FunctionType, Definition] = {}
+        self._builtins_used: dict[int, set[str]] = {}
         self._sites: dict[Hashable, ListSite] = {}
         self._loops: dict[Hashable, Any] = {}
         self._constant_arrays: dict[Hashable, np.ndarray[Any, Any]] = {}
@@ -169,6 +170,8 @@ class Program:
     def outer_variable(self, function: FunctionType, name: str) -> Value:
         read = outside.reader_of(function, name)
         if read is None:
+            if function.__module__ != prelude.__name__:
+                self._watch_builtin(function.__globals__, name)
             return static(getattr(builtins, name))
         try:
             value = read()
@@ -177,6 +180,20 @@ class Program:
         is_library = isinstance(value, ModuleType) and outside.is_stable(value)
         is_fixed = is_library or function.__module__ == prelude.__name__
         return self.constant(value) if is_fixed else self.watched(read, (function, name))
+
+    def _watch_builtin(self, namespace: dict[str, Any], name: str) -> None:
+        """One guard for each module says that no global has come to hide a built-in in use."""
+        names = self._builtins_used.setdefault(id(namespace), set())
+        names.add(name)
+        self.guards[id(namespace)] = outside.guard_of(partial(namespace.keys().isdisjoint, names))
+
+    def watch_function(self, function: FunctionType) -> None:
+        """Reloading in a notebook replaces the code and the defaults of a function in place."""
+        if function.__module__ == prelude.__name__:
+            return
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            if getattr(function, name):
+                self.guards[function, name] = outside.guard_of(partial(getattr, function, name))
 
     def attribute(self, owner: Any, name: str) -> Value:
         if outside.is_stable(owner):

@@ -28,7 +28,8 @@ REPLACEMENTS.update({
     map: prelude.mapped, filter: prelude.filtered, divmod: prelude.quotient_and_remainder,
     functools.reduce: prelude.folded, math.prod: prelude.product, math.comb: prelude.combinations,
     math.factorial: prelude.factorial, math.isqrt: prelude.integer_root,
-    math.fsum: prelude.exact_sum,
+    math.fsum: prelude.exact_sum, itertools.repeat: prelude.copies,
+    itertools.chain: prelude.chained, itertools.accumulate: prelude.accumulated,
     math.isclose: prelude.is_close, math.modf: prelude.split_fraction,
     math.degrees: prelude.degrees, math.radians: prelude.radians,
     Method(list, "extend"): prelude.list_extend, Method(list, "clear"): prelude.list_clear,
@@ -196,6 +197,15 @@ def _type(frame: Frame, value: Value, /) -> Value:
 @handles(callable)
 def _callable(frame: Frame, value: Value, /) -> Value:
     return literal("__call__" in dir(python_type(value)))
+
+
+@handles(hasattr)
+def _hasattr(frame: Frame, value: Value, name: Value, /) -> Value:
+    if not is_constant(name):
+        raise Unsupported("the second argument of hasattr must be a constant")
+    if isinstance(value.kind, Static):
+        return frame.program.watched(partial(hasattr, value.kind.value, python_value(name)))
+    return literal(any(python_value(name) in vars(each) for each in python_type(value).__mro__))
 
 
 @handles(isinstance)

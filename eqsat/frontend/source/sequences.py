@@ -8,7 +8,7 @@ from typing import NamedTuple
 from eqsat.frontend.source import prelude, subscripts
 from eqsat.frontend.source.arithmetic import plain, to_index
 from eqsat.frontend.source.branching import first_of, for_each_option
-from eqsat.frontend.source.constants import is_constant, python_value
+from eqsat.frontend.source.constants import is_constant, python_value, with_constant, with_items
 from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
 from eqsat.frontend.source.frame import Frame
 from eqsat.frontend.source.kinds import (
@@ -27,8 +27,22 @@ from eqsat.frontend.source.ranges import (
     range_length,
     slice_window,
 )
-from eqsat.frontend.source.storage import copy_elements, element_at, pack_element, tuple_items
-from eqsat.frontend.source.values import NONE_VALUE, Value, literal, number, record, size_value
+from eqsat.frontend.source.storage import (
+    copy_elements,
+    element_at,
+    option_of,
+    pack_element,
+    tuple_items,
+)
+from eqsat.frontend.source.values import (
+    NONE_VALUE,
+    Value,
+    is_number_or_union,
+    literal,
+    number,
+    record,
+    size_value,
+)
 from eqsat.ir import DType, Expr
 from eqsat.ir.objects import TupleType
 from eqsat.ir.statements import Primitive
@@ -83,7 +97,7 @@ def sizes_of(frame: Frame, source: Value) -> list[Value]:
 
 def get_item(frame: Frame, whole: Value, key: Value) -> Value:
     if whole.is_array:
-        return subscripts.read(frame, whole, key)
+        return _with_subscripts(frame, key, partial(subscripts.read, frame, whole))
     if isinstance(whole.kind, Static) and hasattr(whole.kind.value, "__getitem__"):
         if not is_constant(key):
             raise Unsupported(f"a subscript of a {describe(whole.kind)} must be a constant")
@@ -102,6 +116,31 @@ def get_item(frame: Frame, whole: Value, key: Value) -> Value:
         picked = frame.call(prelude.pick, whole, positions)
         return picked if is_list(whole) else as_variable_tuple(frame, picked)
     return item_at(frame, whole, checked_position(frame, key, length(frame, whole).expr))
+
+
+def _with_subscripts(frame: Frame, key: Value, then: Callable[[Value], Value]) -> Value:
+    """A tuple has a subscript for each axis however it was made, unlike a list, which gathers."""
+    if not is_any_tuple(key):
+        return then(key)
+
+    def settled(done: Sequence[Value], rest: Sequence[Value]) -> Value:
+        if not rest:
+            return then(record(tuple, done))
+        item = rest[0]
+        if not isinstance(item.kind, Union) or is_number_or_union(item):
+            return settled([*done, item], rest[1:])
+        if key.is_tuple:
+            return for_each_option(frame, lambda each: settled([*done, each], rest[1:]), item)
+        # By kind alone any element of a list may be a slice, but the passes know which are.
+        role = f"whether subscript {len(done)} is a number or a slice"
+        return with_constant(
+            frame,
+            number(item.expr),
+            role,
+            lambda tag: settled([*done, option_of(frame, item, tag)], rest[1:]),
+        )
+
+    return with_items(frame, key, partial(settled, []))
 
 
 def _constant_part(whole: Value, key: Value) -> Value:
@@ -138,7 +177,12 @@ def item_at(frame: Frame, whole: Value, position: Expr) -> Value:
 
 def set_item(frame: Frame, whole: Value, key: Value, value: Value) -> Value:
     if whole.is_array:
-        subscripts.write(frame, whole, key, value)
+
+        def write(subscript: Value) -> Value:
+            subscripts.write(frame, whole, subscript, value)
+            return NONE_VALUE
+
+        _with_subscripts(frame, key, write)
     elif not is_list(whole):
         raise _immutable(whole, "assignment")
     elif key.form is slice:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 from functools import partial
+from types import FunctionType
 
 from eqsat.frontend.source import calls, messages, operators, sequences
 from eqsat.frontend.source.branching import branch, for_each_option
@@ -92,6 +93,8 @@ class FunctionFrame(ExpressionFrame):
         kind = python_value(exception) if is_constant(exception) else None
         if not (isinstance(kind, type) and issubclass(kind, Exception)):
             raise Unsupported("`raise` needs a class of exceptions, or a call of one")
+        if len(args) > 1 and isinstance(kind.__init__, FunctionType):
+            raise Unsupported(f"{kind.__name__} can be given a message here, and nothing else")
 
         def raise_with(argument: Value) -> Value:
             text = messages.formatted(argument)
@@ -106,6 +109,8 @@ class FunctionFrame(ExpressionFrame):
     def assign(self, target: ast.expr, value: Value) -> None:
         match target:
             case ast.Name(name):
+                if name in self.definition.liveness.always:
+                    calls.check_not_captured(self, name)
                 self.variables[name] = self._held(value, name)
             case ast.Subscript(whole, key):
                 self.on_item(sequences.set_item, self.evaluate(whole), self.evaluate(key), value)

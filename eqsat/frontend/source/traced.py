@@ -106,6 +106,9 @@ class _Bridge:
             (expr,) = substitute([result.expr], self.actual)
             if result.view_of is not None and is_view(expr):
                 return array(expr, dense=False)
+            if result.view_of in self.actual:
+                copy = materialize(self._frame, expr)
+                return self._frame.stand_in(copy, self.actual[result.view_of])
             return number(expr) if expr.dtype is DType.INDEX else materialize(self._frame, expr)
         if isinstance(result, tuple | list):
             return record(tuple, map(self.value_of, result))

@@ -173,6 +173,8 @@ def _translate_body(frame: FunctionFrame, instance: Instance) -> None:
     except PathEnds as ending:
         frame.end_path(ending)
     frame.program.active.pop()
+    for stand_in in frame.stand_ins:
+        stand_in.check(closed(frame.code))
     values = [exit.variables[RETURNED] for exit in frame.returns]
     instance.result = join_all([instance.result, *(value.kind for value in values)])
     for exit, value in zip(frame.returns, values, strict=True):

@@ -1,7 +1,10 @@
 """Arrays. Each function is compared with itself as CPython runs it."""
 
 import numpy as np
+import pytest
 from support.scripting import agrees_on
+
+import eqsat
 
 ROW = np.arange(1.0, 8.0)
 GRID = np.arange(20, dtype=np.float32).reshape(4, 5)
@@ -131,3 +134,62 @@ def test_other_numpy_functions(a):
 def test_a_python_int_must_fit_its_array(a, k):
     a[0] = 3.7
     a[1] = k
+
+
+@agrees_on((GRID, 1), (GRID, 3))
+def test_a_tuple_that_is_built_has_a_subscript_for_each_axis(a, k):
+    a[tuple(size - k for size in a.shape)] = -1
+    key = [slice(None)] * a.ndim
+    key[1] = k
+    a[tuple(key)] += 1
+    position = [0] * a.ndim
+    position[k % 2] = 2
+    return a[tuple(position)], a[position], a[tuple(slice(0, size - k) for size in a.shape)]
+
+
+@agrees_on((GRID, 0), (GRID, 1), (GRID, -1))
+def test_an_axis_may_be_an_argument(a, axis):
+    key = [slice(None)] * a.ndim
+    key[axis] = 2
+    return a[tuple(key)], a.sum(axis=axis)
+
+
+@agrees_on((GRID,), (GRID.T,))
+def test_reshapes_of_strided_arrays(a):
+    a[:, 1].reshape(-1, 1)[1, 0] = 7
+    kept = np.diagonal(a).copy()
+    for i in range(4):
+        a[i, :4] = np.diagonal(a) + 1
+    return kept, a.T.reshape(-1), a[:, ::2].ravel()
+
+
+def writes_through_flat(a):
+    a[:, :2].flat[3] = 99
+
+
+def writes_through_reshape(a):
+    a[:, :4:2].reshape(2, 2, 2)[0, 1, 1] = 99
+
+
+def reads_a_diagonal_as_it_changes(a):
+    diagonal = np.diagonal(a)
+    for i in range(1, 4):
+        a[i, i] += diagonal[i - 1]
+
+
+@pytest.mark.parametrize(
+    "function", [writes_through_flat, writes_through_reshape, reads_a_diagonal_as_it_changes]
+)
+def test_a_copy_does_not_pass_for_a_view_that_is_written(function):
+    with pytest.raises(eqsat.Error, match="NumPy may give a view here"):
+        eqsat.script(function)(GRID.copy())
+
+
+@agrees_on((GRID,))
+def test_in_place_products_and_comparisons_with_objects(a):
+    part = a[:, :3]
+    part @= np.eye(3, dtype=a.dtype) * 2
+    a.astype(a.dtype, copy=False)[0, 0] = 5
+    for position, value in np.ndenumerate(a):
+        a[position] = value + position[1]
+    return a == None, [a[0, 0]] == [a[0, 1]]  # noqa: E711

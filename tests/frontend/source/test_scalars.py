@@ -164,3 +164,8 @@ def test_exceptions_keep_their_messages(a, k):
     if k == 2:
         raise NotImplementedError
     return k
+
+
+@agrees_on((2**63 - 1, 2.0**63), (-(2**63), -(2.0**63)), (5, math.inf), (5, math.nan))
+def test_the_largest_ints_compare_exactly_with_floats(n, x):
+    return n == x, n < x, x <= n, x != n

@@ -12,17 +12,20 @@ from eqsat.frontend.source.constants import (
     with_python_values,
 )
 from eqsat.frontend.source.frame import Frame
+from eqsat.frontend.source.kinds import Number, element_kind
 from eqsat.frontend.source.library import HANDLERS, NotHandled, handles
 from eqsat.frontend.source.numpy_library.creation import (
     as_array,
     as_operand,
     one_element,
 )
+from eqsat.frontend.source.subscripts import is_sequence
 from eqsat.frontend.source.values import (
     NONE_VALUE,
     Value,
     array,
     as_dtype,
+    literal,
     size_value,
 )
 from eqsat.frontend.source.whole_arrays import (
@@ -108,11 +111,23 @@ def _limited(op: str, value: Expr, limit: Expr) -> Expr:
     return apply(op, value, limit)
 
 
+# With no array in between, the passes can fold `np.prod(x.shape)`.
+_ON_SIZES = {"sum": (prelude.total, 0), "prod": (prelude.product, 1)}
+
+
+def _holds_ints(value: Value) -> bool:
+    item = element_kind(value.kind) if is_sequence(value.kind) else None
+    return isinstance(item, Number) and item.dtype is DType.INDEX
+
+
 def _reduction(
     name: str, frame: Frame, a: Value, axis: Value = NONE_VALUE, **options: Value
 ) -> Value:
     if options.keys() - {"dtype", "keepdims", "ddof"}:
         raise NotHandled
+    if name in _ON_SIZES and axis.is_none and not options and _holds_ints(a):
+        function, start = _ON_SIZES[name]
+        return frame.call(function, a, named={"start": literal(np.int64(start))})
     values = as_array(frame, a)
 
     def reduce_with(constants: list[Any]) -> Value:

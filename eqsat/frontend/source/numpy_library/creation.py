@@ -41,6 +41,7 @@ REPLACEMENTS.update({
     np.nonzero: prelude.nonzero, np.flatnonzero: prelude.flat_nonzero, np.eye: prelude.eye,
     np.identity: prelude.identity, np.count_nonzero: prelude.count_nonzero,
     np.unravel_index: prelude.unravel, np.linspace: prelude.linspace,
+    np.ndenumerate: prelude.with_positions,
     Method(np.ndarray, "item"): prelude.array_item, Method(np.ndarray, "fill"): prelude.array_fill,
     Method(np.ndarray, "tolist"): prelude.array_tolist,
     Method(np.ndarray, "sort"): prelude.array_sort,
@@ -109,13 +110,15 @@ def as_array(frame: Frame, a: Value, dtype: Value = NONE_VALUE) -> Value:
 
 
 @handles(np.ascontiguousarray)
-def contiguous(frame: Frame, a: Value, dtype: Value = NONE_VALUE) -> Value:
+def _contiguous(frame: Frame, a: Value, dtype: Value = NONE_VALUE) -> Value:
     return as_array(frame, a, dtype) if is_dense(a) else _array(frame, a, dtype)
 
 
 @handles(Method(np.ndarray, "astype"), Method(np.generic, "astype"))
-def _astype(frame: Frame, a: Value, dtype: Value) -> Value:
-    return _array(frame, a, dtype)
+def _astype(frame: Frame, a: Value, dtype: Value, *, copy: Value | None = None) -> Value:
+    if copy is not None and copy.known is None:
+        raise Unsupported("copy must be a constant")
+    return _array(frame, a, dtype) if copy is None or copy.known else as_array(frame, a, dtype)
 
 
 def _scalar_type(dtype: DType, frame: Frame, value: Value | None = None, /) -> Value:

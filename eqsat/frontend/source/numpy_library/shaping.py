@@ -18,7 +18,6 @@ from eqsat.frontend.source.library import Method, NotHandled, handles
 from eqsat.frontend.source.numpy_library.creation import (
     as_array,
     checked_size,
-    contiguous,
     one_element,
     with_shape,
 )
@@ -26,6 +25,7 @@ from eqsat.frontend.source.values import (
     NONE_VALUE,
     Value,
     array,
+    is_dense,
     literal,
     number,
     record,
@@ -85,7 +85,7 @@ def _transpose(frame: Frame, a: Value, *order: Value, axes: Value = NONE_VALUE) 
 
 @handles(np.reshape, Method(np.ndarray, "reshape"))
 def _reshape(frame: Frame, a: Value, shape: Value, *more: Value) -> Value:
-    values = contiguous(frame, a)
+    values = as_array(frame, a)
     flat = tensors.reshape(values.expr if values.is_array else one_element(frame, values), -1)
     complaint = "cannot reshape the array to a shape of another size"
 
@@ -101,15 +101,22 @@ def _reshape(frame: Frame, a: Value, shape: Value, *more: Value) -> Value:
                 frame, plain("floordiv", size_value(flat.shape[0]), size_value(others))
             )
         sizes = [rest if size == -1 else size for size in sizes]
-        if product(sizes) == flat.shape[0] and values.is_array:
-            return array(tensors.reshape(values.expr, sizes))
-        return array(tensors.reshape(with_size(frame, flat, 0, product(sizes), complaint), sizes))
+        fits = product(sizes) == flat.shape[0] and values.is_array
+        source = values.expr if fits else with_size(frame, flat, 0, product(sizes), complaint)
+        view = tensors.reshape(source, sizes)
+        if not values.is_array or is_dense(values):
+            return array(view)
+        if fits and [n for n in sizes if n != 1] == [n for n in source.shape if n != 1]:
+            return array(view, dense=False)
+        return frame.stand_in(materialize(frame, view), view)
 
     return with_shape(frame, record(tuple, [shape, *more]) if more else shape, reshaped)
 
 
 @handles(np.ravel)
 def _ravel(frame: Frame, a: Value) -> Value:
+    if a.is_array and not is_dense(a):  # a view only if the strides turn out to be in C order
+        a = frame.stand_in(materialize(frame, a.expr), a.expr)
     return _reshape(frame, a, literal(-1))
 
 
