@@ -71,7 +71,7 @@ class Point:
         if self._number == 1:
             return int(high)
         noise = hash((leaf.support.bit_length(), self._number, 2654435761)) >> 8
-        return int(low + (noise >> 2) % (high - low + 1) if noise & 3 else low)
+        return int(low + (noise >> 2) % max(high - low + 1, 1) if noise & 3 else low)
 
     def violated(self, conditions: Iterable[Term]) -> list[Term]:
         found = []
