@@ -52,6 +52,10 @@ class EGraph(Generic[T]):
         self._queries, self._weigh, self._may_merge = queries, weigh, may_merge
         self._engine: Engine | None = None
         self._operators: set[Hashable] = set()
+        # Nodes reach egglog only when it is needed, which for many terms is never.
+        self._waiting: list[tuple[Hashable, tuple[T, ...]]] = []
+        self._results: dict[tuple[Hashable, tuple[T, ...]], T] = {}
+        self._has_twins = False  # two terms with one node, as `x + y` and `y + x` are
         self._named: dict[int, T] = {}
         self._is_stale = False
         self._matches: list[tuple[Query, T, list[T]]] = []
@@ -82,15 +86,16 @@ class EGraph(Generic[T]):
 
     def add_node(self, result: T, operator: Hashable, operands: Iterable[T]) -> None:
         """Say that `result` is `operator` on `operands`."""
-        engine = self._engine = self._engine or Engine.acquire()
-        names = []
-        for term in (result, *operands):
-            eclass = self.classes.get(term) or self.class_of(term)
-            if not eclass.name:
-                eclass.name = engine.new_name()
-                self._named[eclass.name] = term
-            names.append(eclass.name)
-        engine.add(names[0], operator, names[1:])
+        terms = (result, *operands)
+        for term in terms:
+            if term not in self.classes:
+                self.class_of(term)
+        twin = self._results.get(node := (operator, terms[1:]))
+        if twin is result:
+            return
+        self._has_twins |= twin is not None
+        self._results[node] = result
+        self._waiting.append((operator, terms))
         self._operators.add(operator)
         self._is_stale = True
 
@@ -125,8 +130,8 @@ class EGraph(Generic[T]):
 
         With `within`, those whose root lies elsewhere wait until it is inside.
         """
-        if self._engine and self._is_stale:
-            self._step(self._engine)
+        if self._is_stale:
+            self._step()
         classes, found = self.classes, []
         for query, root, holes in self._matches:
             if within is None or classes[root] in within:
@@ -136,12 +141,26 @@ class EGraph(Generic[T]):
                     found.append((query, root, leaders))
         return found
 
-    def _step(self, engine: Engine) -> None:
+    def _loaded_engine(self) -> Engine:
+        engine = self._engine = self._engine or Engine.acquire()
+        for operator, terms in self._waiting:
+            names = []
+            for term in terms:
+                eclass = self.classes[term]
+                if not eclass.name:
+                    eclass.name = engine.new_name()
+                    self._named[eclass.name] = term
+                names.append(eclass.name)
+            engine.add(names[0], operator, names[1:])
+        self._waiting.clear()
+        return engine
+
+    def _step(self) -> None:
         possible = tuple([query for query in self._queries if query.operators <= self._operators])
-        if not possible and not self.merges:
+        if not (possible or self.merges or self._has_twins):
             return
         self._is_stale = False
-        equal, matches = engine.step(possible)
+        equal, matches = self._loaded_engine().step(possible)
         named, classes = self._named, self.classes
         pairs = [(named[a], named[b]) for a, b in equal if a in named and b in named]
         pairs = [(a, b) for a, b in pairs if classes[a] is not classes[b]]

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from eqsat.arith import Facts
 from eqsat.arith.congruence import Contradiction
 from eqsat.egraph.cost import DEFAULT_COSTS, Costs
+from eqsat.egraph.general.portions import MAX_PORTION, simplified_in_portions
 from eqsat.egraph.general.saturation import Saturation
 from eqsat.egraph.graph import ConstantsMerged
 from eqsat.egraph.islands import Islands
-from eqsat.egraph.library import library_of
+from eqsat.egraph.library import Selection, library_of
 from eqsat.egraph.progress import DEFAULT_BUDGET, Budget, Round, Trace
-from eqsat.egraph.scopes import Branches, has_branches
+from eqsat.egraph.scopes import Branches, evaluated_nodes, has_branches
 from eqsat.egraph.settings import Settings
 from eqsat.egraph.snapshot import snapshot_of_nodes
 from eqsat.errors import RuleError
@@ -163,6 +164,30 @@ class _Simplifier:
         nodes = postorder([*roots, *equal_roots])
         dtypes, has_tensors = frozenset(n.dtype for n in nodes), any(n.shape for n in nodes)
         rules = settings.library.select(dtypes, has_tensors)
+        if len(nodes) > MAX_PORTION and not settings.library.user:
+            results = simplified_in_portions(
+                roots,
+                evaluated_nodes(roots, facts),
+                lambda terms: self._in_one_graph(terms, [], rules, Facts(outer=facts), None),
+            )
+        else:
+            results = self._in_one_graph(roots, equal_roots, rules, facts, on_round)
+        if len(roots) > 1:
+            pairs = zip(roots, results, strict=True)
+            results = [
+                old if facts.can_fail(new) > facts.can_fail(old) else new for old, new in pairs
+            ]
+        return self._costs.cheapest(roots, results)
+
+    def _in_one_graph(
+        self,
+        roots: list[Expr],
+        equal_roots: list[Expr],
+        rules: Selection,
+        facts: Facts,
+        on_round: Callable[[list[Expr], int], None] | None,
+    ) -> list[Expr]:
+        settings = self._settings
         saturation = Saturation(rules, facts, settings.costs, settings.trace)
         graph = saturation.graph
         report = (lambda terms: on_round(terms, len(graph.classes))) if on_round else None
@@ -170,12 +195,7 @@ class _Simplifier:
         if on_round:
             numbers = [graph.classes[root].age for root in roots]
             settings.trace.offer(snapshot_of_nodes(saturation.options, numbers, saturation.choice))
-        if len(roots) > 1:
-            pairs = zip(roots, results, strict=True)
-            results = [
-                old if facts.can_fail(new) > facts.can_fail(old) else new for old, new in pairs
-            ]
-        return self._costs.cheapest(roots, results)
+        return results
 
     def _note_round(self, terms: list[Expr], nodes: int) -> None:
         rounds = self._settings.trace.rounds

@@ -13,7 +13,7 @@ from eqsat.ir import Expr
 
 _HUGE = 1e300  # a tree can be exponentially larger than its graph
 _MAX_SWEEPS = 4
-_CYCLE_CHECK_WORK = 2_000_000
+_FREE_WORK, _WORK_A_CLASS = 20_000, 20  # a climb's steps, which would else be quadratic
 
 
 class Option(NamedTuple):
@@ -86,7 +86,7 @@ class _Climb:
     def __init__(self, options: dict[int, list[Option]], choice: Choice, roots: Sequence[int]):
         self._options, self._choice, self._roots = options, choice, roots
         self._users: Counter[int] = Counter()
-        self._work = _CYCLE_CHECK_WORK
+        self._work = _FREE_WORK + _WORK_A_CLASS * len(options)
         self.cost = self._count(roots, 1)
 
     def _count(self, classes: Sequence[int], change: int) -> float:
@@ -118,8 +118,11 @@ class _Climb:
                 return
 
     def _try(self, eclass: int, option: Option) -> None:
-        current = self._choice[eclass]
+        current, users = self._choice[eclass], self._users[eclass]
         added = option.price + self._count(option.children, 1)
+        if self._users[eclass] > users:  # the option needs its own class, as `x * 1.0` does
+            self._count(option.children, -1)
+            return
         saved = current.price + self._count(current.children, -1)
         if added < saved and not self._reaches(option.children, eclass):
             self._choice[eclass] = option

@@ -35,6 +35,14 @@ def any_operator(dtype: DType) -> Hashable:
     return ("anything", dtype)
 
 
+def literal_operator(number: Expr | None = None) -> Hashable:
+    """Return the operator that marks a literal's class, or that of every literal.
+
+    Without such marks, `x * 1.0` would match every product.
+    """
+    return ("literal", number)
+
+
 class _Holes:
     """Numbers the holes of a rule's patterns."""
 
@@ -50,6 +58,11 @@ class _Holes:
 
     def root(self, node: Expr) -> Pattern:
         return self._pattern(node) if node.args else (any_operator(node.dtype), self._pattern(node))
+
+    def marks(self) -> list[Pattern]:
+        """Return the patterns which say that holes hold literals."""
+        wanted = [*[(hole, None) for hole in self.literals], *self.numbers]
+        return [(literal_operator(number), hole) for hole, number in wanted]
 
     def _pattern(self, node: Expr) -> Pattern:
         if node.op == "var" and node.name != "_n":
@@ -76,7 +89,7 @@ class NodeRule:
         self.name, self.rewrite, self._direction = rewrite.name, rewrite, direction
         self._is_tensor = rewrite.rule.domain.tensor
         self._holes = holes = _Holes(self._is_tensor)
-        self.patterns = tuple(map(holes.root, (rewrite.left, *rewrite.present)))
+        self.patterns = (*map(holes.root, (rewrite.left, *rewrite.present)), *holes.marks())
         self._guards = [self._compile_guard(condition) for condition in rewrite.conditions]
 
     def _compile_guard(self, condition: Expr) -> Callable[[Sequence[Expr], Facts], bool]:

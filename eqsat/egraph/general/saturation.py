@@ -8,9 +8,15 @@ from eqsat.arith.normalize import WHOLE_DTYPES
 from eqsat.arith.terms import COMMUTATIVE, LAZY, Term
 from eqsat.egraph.cost import Costs
 from eqsat.egraph.general.extraction import Choice, Option, extract
-from eqsat.egraph.general.patterns import any_operator, loose_operator, signature
+from eqsat.egraph.general.patterns import (
+    NodeRule,
+    any_operator,
+    literal_operator,
+    loose_operator,
+    signature,
+)
 from eqsat.egraph.general.regroup import chains_in, regroupings
-from eqsat.egraph.graph import EGraph
+from eqsat.egraph.graph import EClass, EGraph
 from eqsat.egraph.library import Selection
 from eqsat.egraph.progress import Budget, StopReason, Trace
 from eqsat.egraph.scopes import evaluated_nodes, evaluated_operands
@@ -20,6 +26,7 @@ from eqsat.ir import Expr, const, fold, make
 _COMMUTATIVE = COMMUTATIVE | {"add", "fmin", "fmax", "eq", "ne", "and", "or", "hypot", "fma"}
 _HEAVIEST = 10**30
 _PYTHON_LEVELS = 4
+_INNER_NODES_READ, _READING_STRIDE = 100, 16
 _TIE = 2**-10  # of two results that cost the same, the one with fewer nodes wins
 
 
@@ -34,11 +41,12 @@ class Saturation:
         self._originals: set[Expr] = set()
         self._settled: set[tuple[Expr, ...]] = set()
         self._by_normal_form: dict[tuple[Term, object, object], Expr] = {}
+        self._applied: set[tuple[NodeRule, tuple[EClass[Expr], ...]]] = set()
         self._regrouped: set[Expr] = set()
         self._seeds: list[Expr] = []
         self._offered: set[Expr] = set()
         self._growth: Counter[str] = Counter()
-        self._limit = 0
+        self._limit = self._inner_nodes = 0
         self.options: dict[int, list[Option]] = {}
         self.choice: Choice = {}
 
@@ -95,8 +103,12 @@ class Saturation:
         self._apply_python_rules()
         self._fold_constants()
         for query, root, match in self.graph.search():
+            where = tuple([self.graph.classes[term] for term in (root, *match)])
             for rule in self._rules.by_query[query]:
+                if (rule, where) in self._applied:
+                    continue  # on other leaders it would only give a congruent term
                 if (pair := rule.apply(root, match, self._facts)) is not None:
+                    self._applied.add((rule, where))
                     self._fire(rule.name, *pair)
             if self._is_full():
                 return
@@ -104,18 +116,27 @@ class Saturation:
     def _apply_python_rules(self) -> None:
         """Show these rules the seeds, and then what they themselves return, a few times over."""
         for _ in range(_PYTHON_LEVELS):
-            nodes, self._seeds = evaluated_nodes(self._seeds, self._facts, self._offered), []
+            nodes = evaluated_nodes(self._seeds, self._facts, self._offered)
+            tops, self._seeds = set(self._seeds), []
             self._offered.update(nodes)
+            users = {arg: node.op for node in nodes for arg in node.args if arg not in tops}
             for node in nodes:
                 is_real = self._rules.fastmath and node.dtype.is_float
                 if not (is_real or node.shape or (node.args and node.args[0].shape)):
                     continue
                 is_ring = is_real or node.dtype.is_integer
                 for rule in self._rules.python.get(node.op, ()):
+                    if rule.reads_deeply and users.get(node) in rule.ops and self._passes_over():
+                        continue
                     if (is_ring or not rule.fastmath) and not self._is_full():
                         for result in rule.apply(node):
                             self._fire(rule.name, node, result)
                             self._seeds.append(result)
+
+    def _passes_over(self) -> bool:
+        """Whether to leave a node to the rule that reads it from above. Only long terms do."""
+        self._inner_nodes += 1
+        return self._inner_nodes > _INNER_NODES_READ and self._inner_nodes % _READING_STRIDE > 0
 
     def _fire(self, name: str, left: Expr, right: Expr) -> None:
         size = len(self.graph.classes)
@@ -146,8 +167,11 @@ class Saturation:
 
     def _add_rows(self, node: Expr) -> None:
         graph, wanted = self.graph, self._rules.operators
-        if any_operator(node.dtype) in wanted:
-            graph.add_node(node, any_operator(node.dtype), [node])
+        marks = [any_operator(node.dtype)]
+        if node.op == "const":
+            marks += literal_operator(), literal_operator(node)
+        for mark in filter(wanted.__contains__, marks):
+            graph.add_node(node, mark, [node])
         if not node.args:
             return
         operator, args = signature(node)
@@ -189,12 +213,13 @@ class Saturation:
         self._add(roots)
         self._seeds += roots if self._rules.python else ()
         for chain in chains_in(roots, evaluated_nodes(roots, self._facts)):
+            if 2 * len(self.graph.classes) >= self._limit + len(self._originals):
+                return  # the other half of the room is for the rules
             patterns = self._rules.chains.get(chain.dtype)
             if patterns and chain not in self._regrouped:
                 self._regrouped.add(chain)
                 for regrouped in regroupings(chain, patterns):
-                    if 2 * len(self.graph.classes) < self._limit + len(self._originals):
-                        self._union(chain, regrouped)
+                    self._union(chain, regrouped)
 
     def _extracted(self, roots: Sequence[Expr]) -> list[Expr]:
         classes = self.graph.classes

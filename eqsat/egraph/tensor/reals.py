@@ -27,13 +27,16 @@ def _sum(left: Polynomial, right: Polynomial, sign: int = 1) -> Polynomial:
     total = dict(left)
     for monomial, scale in right.items():
         total[monomial] = total.get(monomial, 0) + sign * scale
-    return {monomial: scale for monomial, scale in total.items() if scale}
+        if not total[monomial]:
+            del total[monomial]
+    return total
 
 
 def _times(left: Monomial, right: Monomial, power: int = 1) -> Monomial:
-    exponents = Counter(dict(left))
-    exponents.update({atom: exponent * power for atom, exponent in right})
-    return frozenset(pair for pair in exponents.items() if pair[1])
+    exponents = dict(left)
+    for atom, exponent in right:
+        exponents[atom] = exponents.get(atom, 0) + exponent * power
+    return frozenset([pair for pair in exponents.items() if pair[1]])
 
 
 def _product(left: Polynomial, right: Polynomial) -> Polynomial:
@@ -183,6 +186,7 @@ def _multiplied(factors: list[Expr]) -> Expr:
     "(A + v) * (A - v) - A * A + v * v",
     "A / s + D / s - A / s / s",
     fastmath=True,
+    reads_deeply=True,
 )
 def collect_terms(expr: Expr) -> Expr | None:
     if not expr.dtype.is_float:

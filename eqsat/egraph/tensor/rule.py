@@ -20,7 +20,8 @@ class PythonRule:
     """A named rewrite of terms whose operator is one of `ops`.
 
     A `fastmath` rule holds in any commutative ring, so it applies to integers always. `samples`
-    are terms on which it fires, for `eqsat check`.
+    are terms on which it fires, for `eqsat check`. One that `reads_deeply` sees through nests of
+    its own operators, so it need not be applied at each of them.
     """
 
     name: str
@@ -28,6 +29,7 @@ class PythonRule:
     rewrite: Rewriter
     fastmath: bool
     samples: tuple[str, ...]
+    reads_deeply: bool = False
 
     def apply(self, expr: Expr) -> list[Expr]:
         """Return the terms that this rule makes equal to `expr`."""
@@ -44,7 +46,11 @@ class PythonRule:
         return (parse(sample.format(**sizes), declared) for sample in self.samples)
 
 
-def rule(ops: Any, *samples: str, fastmath: bool = False) -> Callable[[Rewriter], PythonRule]:
+def rule(
+    ops: Any, *samples: str, fastmath: bool = False, reads_deeply: bool = False
+) -> Callable[[Rewriter], PythonRule]:
     """Make a rule, named after the function, for one operator or a collection of them."""
     operators = frozenset([ops] if isinstance(ops, str) else ops)
-    return lambda rewrite: PythonRule(rewrite.__name__, operators, rewrite, fastmath, samples)
+    return lambda rewrite: PythonRule(
+        rewrite.__name__, operators, rewrite, fastmath, samples, reads_deeply
+    )
