@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from eqsat.api.schedulable import Schedulable, ScheduledKernel, schedulable
 from eqsat.errors import ScheduleError, TypeCheckError
 from eqsat.ir import Size
@@ -22,7 +24,7 @@ from eqsat.loops.transforms import Step
 _ONLY_REORDER = (
     *(ranges.split, ranges.slice_head, ranges.slice_tail, ranges.pad, ranges.normalize),
     *(nests.tile, nests.reorder, nests.flatten, nests.scalarize),
-    *(fission.distribute, kinds.unroll, kinds.vectorize, reductions.accumulate),
+    *(fission.distribute, kinds.unroll, kinds.vectorize),
 )
 
 
@@ -227,7 +229,8 @@ class Schedule:
 
     def _then(self, transform: Callable[..., Function], *args: Any, **options: Any) -> Schedule:
         parameters = inspect.signature(transform).parameters
-        given = {k: v for k, v in options.items() if v != parameters[k].default}
+        plain = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in options.items()}
+        given = {k: v for k, v in plain.items() if v != parameters[k].default}
         setting = {"fastmath": self._source.fastmath} if "fastmath" in parameters else {}
         try:
             function = transform(self._function, *args, **given, **setting)

@@ -126,6 +126,8 @@ class NativeKernel:
                 continue
             if not (isinstance(array, np.ndarray) and array.flags.writeable):
                 raise ArgumentError(f"{param.name} is written, so it must be a writable array")
+            if _may_overlap_itself(array):
+                raise ArgumentError(f"{param.name} is written, and its own elements overlap")
             for other, value in given.items():
                 if other is not param and other.shape and np.may_share_memory(array, value):
                     raise ArgumentError(f"{param.name} is written, and overlaps {other.name}")
@@ -142,6 +144,16 @@ class NativeKernel:
         order = self.function.layout(param).order
         packed = np.require(np.asarray(value).transpose(order), param.dtype.numpy, ["C", "A", "E"])
         return packed.transpose(np.argsort(order))
+
+
+def _may_overlap_itself(array: np.ndarray) -> bool:
+    """Whether an axis steps by less than the faster ones span, as in a sliding window."""
+    span = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < span:
+            return array.size > 0
+        span += stride * (size - 1)
+    return False
 
 
 def _refuse_subclasses(given: dict[Expr, Any]) -> None:

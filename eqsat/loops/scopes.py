@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 
-from eqsat.ir import DType, Expr, const, make, postorder
+from eqsat.ir import DType, Expr, can_fail, const, make, postorder
 from eqsat.ir.statements import Block, For, If, Let, Raise, Stmt
 from eqsat.loops.indices import ONE, ZERO, Ranges, counter, minus, plus
 from eqsat.loops.rewriting import Path, extent_of, replaced_in, statements_before
@@ -77,6 +77,10 @@ def chained(op: str, operands: Iterable[Expr]) -> Expr:
 
 def mentions(expr: Expr, variables: Iterable[Expr]) -> bool:
     return not set(variables).isdisjoint(postorder([expr]))
+
+
+def may_fail(value: Expr) -> bool:
+    return any(can_fail(node) and node.op != "load" for node in postorder([value]))
 
 
 def clean(index: Expr, ranges: Ranges) -> Expr:

@@ -113,7 +113,7 @@ def test_lifetimes():
         (Step(transforms.compress, ("total",)), "no one loop holds all its uses"),
         (Step(transforms.compress, ("x",)), "it is an argument"),
         (Step(transforms.cache_read, ("total", "i0")), "also writes it"),
-        (Step(transforms.reuse, ("out", "total")), "differ in dtype or shape"),
+        (Step(transforms.reuse, ("out", "total")), "may not fit"),
     ],
     ids=str,
 )

@@ -9,7 +9,7 @@ from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_count, as_sequence
 from eqsat.loops.checked.legality import depth_of, in_order, refuse, require_no_barrier
 from eqsat.loops.checked.naming import buffer_named, derived_name, loop_named, new_names
-from eqsat.loops.checked.privacy import carried_read
+from eqsat.loops.checked.privacy import carried_read, without_dead_fill
 from eqsat.loops.dependence.queries import Dependences
 from eqsat.loops.rewriting import (
     Path,
@@ -90,7 +90,7 @@ def compress(function: Function, buffer: str) -> Function:
     if old not in allocated_by(function.body):
         raise ScheduleError(f"cannot {action}: the function does not allocate it")
     home = dependences_of(function, [old], action).accesses.depths[old]
-    function = without_lifetime(function, old)
+    function = without_lifetime(without_dead_fill(function, old), old)
     path, dependences = innermost_loop_using(function, old), Dependences(function)
     while depth_of(path) >= home and (read := carried_read(dependences, old, path)):
         outer = [depth for depth, stmt in enumerate(path[:-1], 1) if isinstance(stmt, For)]
@@ -105,7 +105,7 @@ def compress(function: Function, buffer: str) -> Function:
 
 def inline(function: Function, buffer: str) -> Function:
     old = buffer_named(function, buffer)
-    action = f"inline {old.name}"
+    action, function = f"inline {old.name}", without_dead_fill(function, old)
     dependences, definition = (
         dependences_of(function, [old], action),
         inlining.Definition(function, old),

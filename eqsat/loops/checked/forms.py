@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, can_fail, make, postorder, substitute
-from eqsat.ir.objects import is_object
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -24,15 +23,16 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.ir.verifier import VerifyError, verify
+from eqsat.loops.checked.flags import as_one_test, with_flags_as_reductions, with_named_tests
 from eqsat.loops.checked.legality import require_sound_kinds
 from eqsat.loops.checked.naming import uniquely_named
 from eqsat.loops.checked.tidying import tidied
 from eqsat.loops.dependence.accesses import Accesses
-from eqsat.loops.dependence.updates import as_update
+from eqsat.loops.dependence.updates import as_choice
 from eqsat.loops.indices import Ranges
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import Rewriter, used_by
-from eqsat.loops.scopes import mentions
+from eqsat.loops.scopes import may_fail, mentions
 from eqsat.loops.slicing import written_by
 from eqsat.loops.transforms.fission import with_named_ends
 
@@ -50,16 +50,18 @@ def prepared(function: Function) -> Function:
     def plainer(stmt: Stmt) -> Stmt | None:
         match stmt:
             case Block() if not has_views:
-                return _with_values_in_place(stmt)
+                return _with_values_in_place(with_named_tests(stmt))
             case Free():
                 return block()
             case If():
-                return _as_choice(stmt)
+                return as_choice(stmt) or as_one_test(stmt)
             case For():
                 return with_named_ends(replace(stmt, body=_without_continue(stmt.body)), fresh)
         return None
 
     body = transform(_with_indices_written_out(function.body, {}), plainer)
+    if not has_views:
+        body = transform(with_flags_as_reductions(replace(function, body=body)).body, plainer)
     if body.stmts[-1:] == (Return(),):
         body = Block(body.stmts[:-1])
     return tidied(uniquely_named(replace(function, body=body)))
@@ -126,18 +128,14 @@ def _with_value(stmt: Stmt, let: Let) -> Stmt:
 def _is_for_one_branch(stmt: Stmt, let: Let) -> bool:
     users = [body for body in stmt.children if let.var in used_by(body)]
     is_branch = isinstance(stmt, If) and let.var not in postorder(stmt.reads)
-    return is_branch and len(users) == 1 and not _may_fail(let.value)
-
-
-def _may_fail(value: Expr) -> bool:
-    return any(can_fail(node) and node.op != "load" for node in postorder([value]))
+    return is_branch and len(users) == 1 and not may_fail(let.value)
 
 
 def _taker(let: Let, later: list[Stmt]) -> int | None:
     for place, stmt in enumerate(later):
         if let.var in used_by(stmt):
             return place if _is_for_one_branch(stmt, let) or _may_take(stmt, let) else None
-        if not isinstance(stmt, Let) and (_may_fail(let.value) or _may_change(stmt, let.value)):
+        if not isinstance(stmt, Let) and (may_fail(let.value) or _may_change(stmt, let.value)):
             break
     return None
 
@@ -161,25 +159,13 @@ def _may_take(stmt: Stmt, let: Let) -> bool:
     certain = postorder(stmt.reads, stop=lambda node: node.op in _LAZY)
     tests = [node.args[0] for node in certain if node.op in _LAZY]
     certain += postorder(tests, stop=lambda node: node.op in _LAZY)
-    return not _may_fail(let.value) or let.var in certain
+    return not may_fail(let.value) or let.var in certain
 
 
 def _is_short_index(value: Expr) -> bool:
     nodes = postorder([value])
     is_short = not value.shape and len(nodes) <= MOST_INLINED_NODES
     return is_short and Ranges.knows(value) and not any(map(can_fail, nodes))
-
-
-def _as_choice(stmt: If) -> Stmt | None:
-    """Spell `if x > m: m = x` as one store, in which the maximum can be seen."""
-    match stmt:
-        case If(test, Block((Store(buffer, indices, value, None),)), Block(())) if not is_object(
-            value
-        ):
-            element = make("load", [buffer, *indices])
-            store = Store(buffer, indices, make("where", [test, value, element]))
-            return store if as_update(store) else None
-    return None
 
 
 def _without_continue(body: Block) -> Block:

@@ -22,7 +22,7 @@ from eqsat.loops.checked.arguments import as_sequence
 from eqsat.loops.checked.buffers import dependences_of
 from eqsat.loops.checked.legality import depth_of, in_order, is_earlier, refuse
 from eqsat.loops.checked.naming import buffer_named, derived_name, loop_named
-from eqsat.loops.checked.privacy import privatized_within
+from eqsat.loops.checked.privacy import privatized_within, without_dead_fill
 from eqsat.loops.dependence.accesses import Access
 from eqsat.loops.dependence.queries import Dependences
 from eqsat.loops.rewriting import Rewriter, path_to_loop, used_by, with_replaced
@@ -52,6 +52,8 @@ def compute_at(function: Function, buffer: str, loop: str) -> Function:
 
 
 def _fused(function: Function, buffer: Expr, loop: str, *, shared: bool) -> Function:
+    if buffer not in written_by(path_to_loop(function, loop)[1]):
+        function = without_dead_fill(function, buffer)
     function = _with_private_helpers(function, buffer, loop)
     checks = _Checks(Fusion(function, buffer, path_to_loop(function, loop)))
     return checks.in_place() if buffer in written_by(checks.consumer) else checks.in_tiles(shared)

@@ -6,8 +6,6 @@ from eqsat.ir.statements import GPU_AXES, Function
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_count
 from eqsat.loops.checked.legality import (
-    across,
-    depth_of,
     may_reorder,
     require_no_barrier,
     require_no_jumps,
@@ -19,6 +17,7 @@ from eqsat.loops.checked.ranges import changed, names_for_halves, split_into
 from eqsat.loops.checked.reductions import (
     can_be_updated_after,
     fixed_updates,
+    meeting_updates,
     with_combining_stores,
     with_partial_totals,
 )
@@ -78,13 +77,7 @@ def bind(function: Function, loop: str, axis: str, *, fastmath: bool) -> Functio
 def _shared_updates(function: Function, name: str, fastmath: bool) -> list[Access]:
     """List the updates that may be reordered, of buffers in which iterations may meet."""
     path, dependences = path_to_loop(function, name), Dependences(function)
-    loop, depth = loop_at(path), depth_of(path)
-    updates = [each for each in dependences.inside(loop.body) if may_reorder(each, fastmath)]
-    shared = []
-    for buffer in dict.fromkeys(each.buffer for each in updates):
-        ours = [each for each in updates if each.buffer is buffer]
-        shared += ours if dependences.conflict(ours, ours, depth, across(loop)) else []
-    return shared
+    return meeting_updates(dependences, path, lambda each: may_reorder(each, fastmath))
 
 
 def _sound(function: Function, name: str) -> Function:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from eqsat.errors import ScheduleError
-from eqsat.ir import Expr, const, make
+from eqsat.ir import Expr, const, make, postorder
 from eqsat.ir.statements import (
     Barrier,
     Continue,
@@ -53,7 +53,19 @@ def _described(access: Access) -> str:
     if access.buffer is ADDRESSED:
         return f"`{access.stmt}`"
     kind = "update" if access.combiner else "write" if access.is_write else "read"
-    return f"the {kind} of {access.element}"
+    return f"the {kind} of {as_written(access.element)}"
+
+
+def as_written(element: Expr) -> str:
+    """Spell an element as a script does, without the checks and conversions of its subscripts."""
+    loads = [node for node in postorder([element]) if node.op == "load"]
+    text = str(element)
+    for index in (index for load in reversed(loads) for index in load.args[1:]):
+        plain = index
+        while plain.op in ("wrap_index", "cast"):
+            plain = plain.args[0]
+        text = text.replace(str(index), str(plain))
+    return text.replace("[()]", "")
 
 
 def _is_free(access: Access) -> bool:

@@ -3,12 +3,20 @@
 from collections.abc import Callable, Sequence
 
 from eqsat.ir import Expr
-from eqsat.ir.statements import Block, For, Function, walk
+from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, walk
 from eqsat.loops.checked.legality import ConflictError, depth_of
 from eqsat.loops.checked.naming import namesake
 from eqsat.loops.dependence.accesses import Access
 from eqsat.loops.dependence.queries import Dependences
-from eqsat.loops.rewriting import Path, loop_at, path_to_loop, paths_to, statements_before
+from eqsat.loops.rewriting import (
+    Path,
+    loop_at,
+    path_to_loop,
+    paths_to,
+    statements_before,
+    with_replaced,
+)
+from eqsat.loops.scopes import may_fail
 from eqsat.loops.slicing import allocated_by, without_unread, written_by
 from eqsat.loops.transforms.buffers import localize
 
@@ -50,6 +58,31 @@ def carried_read(dependences: Dependences, buffer: Expr, path: Path) -> Access |
     body = loop_at(path).body
     reads = [each for each in dependences.inside(body, buffer) if each.is_read]
     return dependences.exposed(reads, [body], depth_of(path) + 1)
+
+
+def without_dead_fill(function: Function, buffer: Expr) -> Function:
+    """Remove the fill of `np.zeros` and its like, if every element that is read is overwritten."""
+    homes = paths_to(function.body, lambda stmt: stmt == Allocate(buffer))
+    stmts = homes[0][-2].children if homes else ()
+    writers = [place for place, stmt in enumerate(stmts) if buffer in written_by(stmt)]
+    if len(writers) < 2 or not _only_fills(stmts[writers[0]], buffer):
+        return function
+    dependences, later = Dependences(function), stmts[writers[0] + 1 :]
+    reads = [each for each in dependences.inside(Block(tuple(later)), buffer) if each.is_read]
+    if buffer in dependences.accesses.addressed or dependences.exposed(
+        reads, later, depth_of(homes[0])
+    ):
+        return function
+    return with_replaced(function, (*homes[0][:-1], stmts[writers[0]]))
+
+
+def _only_fills(stmt: Stmt, buffer: Expr) -> bool:
+    return all(
+        isinstance(each, For | Block | Store)
+        and set(each.buffers) <= {buffer}
+        and not any(map(may_fail, each.reads))
+        for each in walk(stmt)
+    )
 
 
 def _may_follow(dependences: Dependences, read: Access, loop: Path) -> bool:

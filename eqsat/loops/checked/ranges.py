@@ -62,7 +62,11 @@ def as_factor(function: Function, factor: Size | str) -> Size:
         raise ScheduleError(f"cannot read the factor {factor!r}: {error}") from None
     if not Ranges.knows(index) or any(sizes.get(n) is not v for n, v in index.vars.items()):
         raise ScheduleError(f"a factor is a number, or a formula of the sizes, and {factor} is not")
-    return index if index.op != "const" else as_count(index.value, "a factor")
+    if index.op == "const":
+        return as_count(index.value, "a factor")
+    if not Ranges({}).nonnegative(index - 1):
+        raise ScheduleError(f"the factor {factor} may not be positive; write max({factor}, 1)")
+    return index
 
 
 def split_into(

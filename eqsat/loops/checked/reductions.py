@@ -1,6 +1,6 @@
 """Steps that regroup a reduction."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from eqsat.errors import ScheduleError
@@ -10,20 +10,22 @@ from eqsat.ir.statements import For, Function, If, Stmt, Store, block, jumps_in,
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_sequence
 from eqsat.loops.checked.legality import (
+    across,
     depth_of,
     refuse,
     require_no_barrier,
     require_no_jumps,
     unless_commuting,
 )
-from eqsat.loops.checked.naming import loop_named, new_names
+from eqsat.loops.checked.naming import derived_name, loop_named, new_names
 from eqsat.loops.dependence.accesses import Access
-from eqsat.loops.dependence.queries import Dependences
+from eqsat.loops.dependence.queries import Dependences, Relation
 from eqsat.loops.dependence.updates import as_update
 from eqsat.loops.indices import Ranges
 from eqsat.loops.rewriting import (
     Path,
     Rewriter,
+    find_loop,
     loop_at,
     path_to_loop,
     statements_before,
@@ -31,7 +33,7 @@ from eqsat.loops.rewriting import (
 )
 from eqsat.loops.scopes import chained, mentions, ranges_at
 from eqsat.loops.transforms import ranges
-from eqsat.loops.transforms.reductions import factored_loops
+from eqsat.loops.transforms.reductions import factored_loops, rfactor_arrays
 
 
 def with_combining_stores(
@@ -53,6 +55,18 @@ def fixed_updates(accesses: Sequence[Access], loop: For) -> list[Access]:
     return [each for each in accesses if each.combiner and not mentions(each.element, inner)]
 
 
+def meeting_updates(
+    dependences: Dependences, path: Path, is_wanted: Callable[[Access], bool]
+) -> list[Access]:
+    """List a loop's wanted updates, of the buffers in which its iterations may meet."""
+    loop, depth = loop_at(path), depth_of(path)
+    updates, shared = list(filter(is_wanted, dependences.inside(loop.body))), []
+    for buffer in dict.fromkeys(each.buffer for each in updates):
+        ours = [each for each in updates if each.buffer is buffer]
+        shared += ours if dependences.conflict(ours, ours, depth, across(loop)) else []
+    return shared
+
+
 def _with_totals(function: Function, name: str, action: str, fastmath: bool) -> Function:
     """See that the totals of a loop can be updated after it instead, and mark their stores."""
     path, dependences = path_to_loop(function, name), Dependences(function)
@@ -62,9 +76,7 @@ def _with_totals(function: Function, name: str, action: str, fastmath: bool) -> 
     totals = fixed_updates(dependences.inside(loop.body), loop)
     if not totals:
         raise ScheduleError(f"cannot {action}: it updates no fixed element")
-    relation = unless_commuting(lambda *_: [], fastmath)
-    conflict = dependences.conflict(totals, dependences.inside(loop.body), depth_of(path), relation)
-    refuse(conflict, action, "the total would be updated only after the loop")
+    _require_only_updated(dependences, totals, path, action, fastmath)
     for total in totals:
         if not can_be_updated_after(total, path):
             raise ScheduleError(f"cannot {action}: {total.element} cannot be updated outside it")
@@ -73,6 +85,18 @@ def _with_totals(function: Function, name: str, action: str, fastmath: bool) -> 
     path = path_to_loop(function, name)
     runs = If(make("lt", [loop.start, loop.stop]), block(path[-1]))
     return function if is_safe else with_replaced(function, path, runs)
+
+
+def _require_only_updated(
+    dependences: Dependences, updates: Sequence[Access], path: Path, action: str, fastmath: bool
+) -> None:
+    loop, depth = loop_at(path), depth_of(path)
+    # The first makes the better example, and the second finds all the rest.
+    relations: list[Relation] = [across(loop), lambda *_: []]
+    for relation in relations:
+        related = unless_commuting(relation, fastmath)
+        conflict = dependences.conflict(updates, dependences.inside(loop.body), depth, related)
+        refuse(conflict, action, "the total would be updated only after the loop")
 
 
 def can_be_updated_after(total: Access, path: Path) -> bool:
@@ -107,7 +131,11 @@ def rfactor(
     function: Function, loop: str, *, names: Sequence[str] | None = None, fastmath: bool
 ) -> Function:
     name = loop_named(function, loop)
-    function = _with_totals(ranges.clamp(function, name), name, f"rfactor {name}", fastmath)
+    function = ranges.clamp(function, name)
+    old = find_loop(function, name)
+    if not fixed_updates(Dependences(function).inside(old.body), old):
+        return _with_partial_arrays(function, name, names, fastmath)
+    function = _with_totals(function, name, f"rfactor {name}", fastmath)
     path = path_to_loop(function, name)
     around = factored_loops(path)
     alone = not _are_independent(function, path, around)
@@ -115,6 +143,32 @@ def rfactor(
         wanted = as_sequence(names, "names", 1 if alone else len(around))
         names = new_names(function, path, wanted)
     return transforms.rfactor(function, name, names=names, alone=alone)
+
+
+def _with_partial_arrays(
+    function: Function, name: str, names: Sequence[str] | None, fastmath: bool
+) -> Function:
+    """Give each iteration its own copy of the arrays that it updates, as a histogram does."""
+    path, dependences, action = (
+        path_to_loop(function, name),
+        Dependences(function),
+        f"rfactor {name}",
+    )
+    loop = loop_at(path)
+    require_no_jumps(loop, action, may_continue=True)
+    require_no_barrier(loop.body.stmts, action)
+    updates = meeting_updates(dependences, path, lambda each: each.combiner is not None)
+    if not updates:
+        raise ScheduleError(f"cannot {action}: it holds no reduction")
+    _require_only_updated(dependences, updates, path, action, fastmath)
+    combiners = {each.buffer: each.combiner or "" for each in updates}
+    for each in dependences.inside(loop.body):
+        if combiners.get(each.buffer, each.combiner) != each.combiner:
+            raise ScheduleError(f"cannot {action}: it uses {each.buffer.name} in several ways")
+    second = derived_name(function, name, "_merge")
+    if names is not None:
+        (second,) = new_names(function, path, as_sequence(names, "names", 1))
+    return rfactor_arrays(with_combining_stores(function, updates), name, combiners, second)
 
 
 def with_partial_totals(function: Function, name: str, action: str, fastmath: bool) -> Function:

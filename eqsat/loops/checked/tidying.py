@@ -106,8 +106,19 @@ class _Scope:
                 saturated = simplify_terms([index], assume=facts, budget=LIGHT_BUDGET).results[0]
                 is_simpler = Ranges.knows(saturated) and _cost(saturated)[0] < _cost(forms[0])[0]
                 forms += [saturated] * is_simpler
-            self._indices[index] = min(forms, key=_cost)
+            self._indices[index] = self._with_counters_outside(min(forms, key=_cost))
         return self._indices[index]
+
+    def _with_counters_outside(self, index: Expr) -> Expr:
+        """Write `max(i, i + k)` as `i + max(k, 0)`, in which neighbours can be seen to be so."""
+        if index.op not in ("min", "max"):
+            return index
+        near, far = sorted(index.args, key=_cost)
+        gap = self.ranges.simplify(far - near)
+        common = self._counters.intersection(postorder([near]))
+        if common.issubset(postorder([gap])):
+            return index
+        return make("add", [near, make(index.op, [gap, const(0)])])
 
     def _decided(self, node: Expr) -> Expr:
         op, args = node.op, node.args
@@ -116,12 +127,22 @@ class _Scope:
             return args[0] if is_inside else node
         if op != "not" and steady([node]) and not self.ranges.facts.can_fail(node):
             verdict = self.ranges.facts.decide(node)
-            return node if verdict is None else const(verdict)
+            return self._collected(node) if verdict is None else const(verdict)
         if op in ("where", "and", "or", "not") and args[0].op == "const" and not node.shape:
             return _with_known_test(node)
         if op in ("and", "or") and args[1] is const(op == "and"):
             return args[0]
         return node
+
+    def _collected(self, test: Expr) -> Expr:
+        """Bring the counters of a comparison to one side, if that is no longer."""
+        if not all(mentions(side, self._counters) for side in test.args):
+            return test
+        gap = self.ranges.simplify(test.args[0] - test.args[1])
+        if gap.op not in ("add", "sub") or mentions(gap.args[1], self._counters):
+            return test
+        limit = gap.args[1] if gap.op == "sub" else self.ranges.simplify(-gap.args[1])
+        return min(test.with_args([gap.args[0], limit]), test, key=_cost)
 
 
 def _with_known_test(node: Expr) -> Expr:

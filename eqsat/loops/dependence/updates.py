@@ -1,8 +1,9 @@
 """Recognises stores that combine a term into an element, however they are spelt."""
 
 from eqsat.ir import Expr, identity, make, postorder
+from eqsat.ir.objects import is_object
 from eqsat.ir.operators import COMBINERS
-from eqsat.ir.statements import Store
+from eqsat.ir.statements import Block, If, Store
 
 _CHOICES = {"lt": "min", "le": "min", "gt": "max", "ge": "max"}
 _OPPOSITE = {"min": "max", "max": "min"}
@@ -21,6 +22,17 @@ def as_update(store: Store) -> Store | None:
     if term is None or store.buffer in postorder([term, *store.indices]):
         return None
     return Store(store.buffer, store.indices, term, combiner)
+
+
+def as_choice(stmt: If) -> Store | None:
+    """Spell `if x > m: m = x` as one store, in which the maximum can be seen."""
+    match stmt:
+        case If(test, Block((Store(buffer, indices, value, None),)), Block(())):
+            if not is_object(value):
+                element = make("load", [buffer, *indices])
+                store = Store(buffer, indices, make("where", [test, value, element]))
+                return store if as_update(store) else None
+    return None
 
 
 def _with_extreme(value: Expr, element: Expr) -> Expr:

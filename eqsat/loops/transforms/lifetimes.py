@@ -1,9 +1,12 @@
 """Steps that decide when a buffer holds memory."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from eqsat.errors import ScheduleError
-from eqsat.ir import Expr
+from eqsat.ir import Expr, make
+from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -14,8 +17,9 @@ from eqsat.ir.statements import (
     block,
     transform,
 )
+from eqsat.loops.indices import ONE, ZERO, Ranges, minus
 from eqsat.loops.names import names_bound_in
-from eqsat.loops.rewriting import find_buffer, replaced_in, used_by
+from eqsat.loops.rewriting import find_buffer, redirected, replaced_in, used_by
 
 
 def lifetimes(body: Block) -> dict[Expr, tuple[int, int]]:
@@ -47,10 +51,10 @@ def trim_lifetimes(function: Function) -> Function:
 
 
 def reuse(function: Function, buffer: str, dead: str) -> Function:
-    """Keep a buffer in the memory of an earlier one of the same type, which is no longer read."""
+    """Keep a buffer in the memory of an earlier one of the same dtype, which is no longer read."""
     new, old = find_buffer(function, buffer), find_buffer(function, dead)
-    if (new.dtype, new.shape) != (old.dtype, old.shape):
-        raise ScheduleError(f"cannot keep {buffer} in {dead}: they differ in dtype or shape")
+    if new.dtype is not old.dtype:
+        raise ScheduleError(f"cannot keep {buffer} in {dead}: they differ in dtype")
     if new is old or new in function.params or old in function.params:
         raise ScheduleError(f"cannot keep {buffer} in {dead}: they must be two allocated buffers")
 
@@ -60,6 +64,40 @@ def reuse(function: Function, buffer: str, dead: str) -> Function:
     def renamed(stmt: Stmt) -> Stmt:
         is_touched = new in used_by(stmt) or not names_bound_in(stmt).isdisjoint([buffer, dead])
         is_touched = is_touched or isinstance(stmt, Free)
-        return replaced_in(transform(stmt, merged), {new: old}) if is_touched else stmt
+        return _moved(transform(stmt, merged), new, old) if is_touched else stmt
 
     return replace(function, body=block(*map(renamed, function.body.stmts)))
+
+
+def _moved(stmt: Stmt, new: Expr, old: Expr) -> Block:
+    if new.shape == old.shape:
+        return replaced_in(stmt, {new: old})
+
+    def freed(each: Stmt) -> Stmt | None:
+        return Free(old) if each == Free(new) else None
+
+    moved = redirected(transform(stmt, freed), new, _placement(new, old))
+    if new in used_by(moved):
+        cause = f"they differ in shape, and {new.name} is used as a whole"
+        raise ScheduleError(f"cannot keep {new.name} in {old.name}: {cause}")
+    return moved
+
+
+def _placement(new: Expr, old: Expr) -> Callable[[tuple[Expr, ...]], Expr]:
+    """Keep the subscripts if each axis has room, and else the order of the elements."""
+    ours, theirs = ([size_expr(size) for size in each.shape] for each in (new, old))
+    ranges = Ranges({})
+    if new.ndim == old.ndim and all(map(ranges.nonnegative, map(minus, theirs, ours))):
+        return lambda indices: make("load", [old, *indices])
+    if not ranges.nonnegative(math.prod(theirs, start=ONE) - math.prod(ours, start=ONE)):
+        raise ScheduleError(f"cannot keep {new.name} in {old.name}: it may not fit")
+
+    def place(indices: tuple[Expr, ...]) -> Expr:
+        flat, places = ZERO, list[Expr]()
+        for index, size in zip(indices, ours, strict=True):
+            flat = flat * size + index
+        for size in reversed(theirs[1:]):
+            flat, places = flat // size, [flat % size, *places]
+        return make("load", [old, *[flat, *places][: old.ndim]])
+
+    return place

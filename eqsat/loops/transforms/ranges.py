@@ -135,7 +135,9 @@ def _outermost(region: Region, loop: For, levels: list[Level], *, upward: bool) 
     if not bounds or any(node.op == "load" for node in postorder(bounds)):
         raise ScheduleError(f"the range of {loop.var.name} varies, and has no known bounds")
     numbers = [each for each in bounds if each.op == "const"]
-    return clean(chained("min" if upward else "max", numbers or bounds), region.ranges)
+    # The factor of a split is the bound under which flattening gives back the old counter.
+    factors = [each for each in bounds if each in end.args]
+    return clean(chained("min" if upward else "max", numbers or factors or bounds), region.ranges)
 
 
 def tighten(function: Function, loops: Sequence[str]) -> Function:

@@ -1,19 +1,23 @@
 """Steps that regroup a reduction. They change the order in which its terms are combined."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make, postorder, var
+from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, transform, walk
-from eqsat.loops.indices import as_size, minus
+from eqsat.loops.indices import ZERO, as_size, minus
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
     Path,
     extent_of,
     loop_at,
+    nested,
     neutral,
     path_to_loop,
+    redirected,
     replaced_in,
     stores_in,
     with_replaced,
@@ -109,6 +113,43 @@ def rfactor(
     )
     allocations = [Allocate(place.args[0]) for place in places.values()]
     return with_replaced(function, path[: top + 1], *allocations, first, merging)
+
+
+def rfactor_arrays(
+    function: Function, loop: str, combiners: dict[Expr, str], name: str
+) -> Function:
+    """Give each iteration its own copy of arrays that it updates. A loop `name` combines them."""
+    path = path_to_loop(function, loop)
+    old, fresh = loop_at(path), Names.of(function).fresh
+    count, own, merging = as_size(extent_of(old)), minus(old.var, old.start), var(name)
+    allocations, starts, merges, body = list[Stmt](), list[Stmt](), list[Stmt](), old.body
+    for whole, combiner in combiners.items():
+        parts = var(fresh(f"{whole.name}_parts"), whole.dtype, (count, *whole.shape))
+        allocations.append(Allocate(parts))
+        loops, at = _sweep(whole, f"{parts.name}_in", fresh)
+        starts.append(
+            nested(loops, block(Store(parts, (own, *at), neutral(combiner, whole.dtype))))
+        )
+        loops, at = _sweep(whole, f"{parts.name}_out", fresh)
+        part = make("load", [parts, merging, *at])
+        merges.append(nested(loops, block(Store(whole, at, part, combiner))))
+        body = redirected(body, whole, partial(_element_of_part, parts, own))
+    first = replace(old, body=block(*starts, body))
+    second = For(merging, ZERO, extent_of(old), block(*merges))
+    return with_replaced(function, path, *allocations, first, second)
+
+
+def _sweep(
+    buffer: Expr, stem: str, fresh: Callable[[str], str]
+) -> tuple[list[For], tuple[Expr, ...]]:
+    """Return empty loops over the axes of a buffer, and their counters."""
+    sizes = enumerate(map(size_expr, buffer.shape))
+    loops = [For(var(fresh(f"{stem}{axis}")), ZERO, size, Block()) for axis, size in sizes]
+    return loops, tuple(loop.var for loop in loops)
+
+
+def _element_of_part(parts: Expr, part: Expr, indices: tuple[Expr, ...]) -> Expr:
+    return make("load", [parts, part, *indices])
 
 
 def factored_loops(path: Path) -> list[For]:

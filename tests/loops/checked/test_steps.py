@@ -55,7 +55,7 @@ def test_flatten_after_split_gives_back_the_loop(size):
             """
             for io in range(4):
                 for ii in range(4):
-                    if ii < 13 - io * 4:
+                    if io * 4 + ii < 13:
                         b[io * 4 + ii] = a[io * 4 + ii]""",
         ),
         (
