@@ -98,14 +98,16 @@ def clip(
     max: Any = None,
 ) -> Any:
     array = as_array(a)
-    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    low: Any = min if a_min is None else a_min
+    high: Any = max if a_max is None else a_max
     if array.expr.dtype.is_integer:
         # NumPy drops a Python int bound that the dtype cannot reach.
         least, greatest = array.expr.dtype.limits
         low = None if type(value_now(low)) is int and low <= least else low
         high = None if type(value_now(high)) is int and high >= greatest else high
-        low = np.maximum(low, least).item() if is_computed_int(low) else low
-        if is_computed_int(high) and array.itemsize < 8:
+        if low is not None and is_computed_int(low):
+            low = np.maximum(low, least).item()
+        if high is not None and is_computed_int(high) and array.itemsize < 8:
             high = np.minimum(high, greatest).item()
     bounds = [operand(bound) for bound in (low, high) if bound is not None]
     result = array.astype(common_dtype(array, *bounds))
