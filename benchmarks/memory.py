@@ -1,6 +1,6 @@
-"""Whether memory stays flat while kernels are compiled, called and dropped.
+"""Whether memory stays flat over many simplifications, and many kernels compiled and dropped.
 
-python benchmarks/memory.py [--kernels 2000]
+python benchmarks/memory.py [--simplifications 20000] [--kernels 2000]
 
 The resident set is read from /proc, so this needs Linux.
 """
@@ -8,7 +8,6 @@ The resident set is read from /proc, so this needs Linux.
 import argparse
 import gc
 import os
-import time
 from pathlib import Path
 
 import numpy as np
@@ -36,19 +35,34 @@ def compile_and_drop(numbers):
         assert result[0] == number + 1
 
 
+def simplify_and_drop(numbers):
+    """Each number gives a different expression, and indices and floats take turns."""
+    for number in numbers:
+        if number % 2:
+            assert str(eqsat.simplify(f"x // {number} * {number} + x % {number}")) == "x"
+        else:
+            eqsat.simplify(f"x * {number} * 1.0 + x", vars={"x": "float64[n]"})
+
+
+def print_growth(label, work, count):
+    work(range(-WARM_UP, 0))
+    batch, sizes = count // REPORTS, [resident_megabytes()]
+    for first in range(0, batch * REPORTS, batch):
+        work(range(first, first + batch))
+        sizes.append(resident_megabytes())
+    print(f"| {count:,} {label} | {' | '.join(f'{size:.0f}' for size in sizes)} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--simplifications", type=int, default=20_000)
     parser.add_argument("--kernels", type=int, default=2000)
-    batch = parser.parse_args().kernels // REPORTS
+    args = parser.parse_args()
     os.environ["EQSAT_CACHE_MB"] = "0"
-    compile_and_drop(range(-WARM_UP, 0))
-    print("| kernels | resident MB | ms a kernel |\n|---|---|---|")
-    print(f"| 0 | {resident_megabytes():.1f} | |")
-    for first in range(0, batch * REPORTS, batch):
-        start = time.perf_counter()
-        compile_and_drop(range(first, first + batch))
-        milliseconds = (time.perf_counter() - start) / batch * 1e3
-        print(f"| {first + batch} | {resident_megabytes():.1f} | {milliseconds:.0f} |", flush=True)
+    print("| resident MB | at the start | a quarter | half | three quarters | at the end |")
+    print("|---|--:|--:|--:|--:|--:|")
+    print_growth("simplifications", simplify_and_drop, args.simplifications)
+    print_growth("kernels", compile_and_drop, args.kernels)
 
 
 if __name__ == "__main__":
