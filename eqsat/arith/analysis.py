@@ -8,9 +8,9 @@ from collections.abc import Callable
 from eqsat.arith import intervals
 from eqsat.arith import polynomial as poly
 from eqsat.arith.congruence import Congruences, Contradiction, align
-from eqsat.arith.elimination import Elimination, implied_by
+from eqsat.arith.elimination import Elimination, Limit, implied_by
 from eqsat.arith.intervals import EVERYTHING, INF, NEG_INF, ON_INTERVALS, UNDECIDED, Interval
-from eqsat.arith.polynomial import Polynomial
+from eqsat.arith.polynomial import Monomial, Polynomial
 from eqsat.arith.terms import HAS_CASES, ZERO_TESTS, Ring, Term, subterms
 from eqsat.arith.witnesses import Point, Witnesses
 
@@ -38,6 +38,8 @@ class Analysis:
         self.related_support = 0
         self._declared: dict[Term, Interval] = {}
         self._bounds: dict[Term, Interval] = {}
+        self._products: dict[Monomial, Interval] = {}
+        self.limits: dict[tuple[Term, int], list[Limit]] = {}  # of an atom, from one side
         self._nesting = 0
         self._witnesses: Witnesses | None = None
         if outer:
@@ -81,7 +83,8 @@ class Analysis:
         if op != "le":
             self._declare(condition, _TRUE)
             self._declare(self.ring.negation(condition), _FALSE)
-        self._bounds.clear()
+        for derived in (self._bounds, self._products, self.limits):
+            derived.clear()
         if not is_implied:
             self._witnesses = None
 
@@ -160,19 +163,20 @@ class Analysis:
             if len(monomial) == 1:
                 least, most = known.get(monomial[0]) or self.bounds(monomial[0])
             else:
-                least, most = self._of_product(monomial)
+                least, most = self._products.get(monomial) or self._of_product(monomial)
             if coefficient < 0:
                 least, most = most, least
             low += least * coefficient
             high += most * coefficient
         return low, high
 
-    def _of_product(self, factors: tuple[Term, ...]) -> Interval:
+    def _of_product(self, factors: Monomial) -> Interval:
         bounds = (1, 1)
         for factor in factors:
             bounds = intervals.multiply(bounds, self.bounds(factor))
         is_square = factors[::2] == factors[1::2]
-        return (max(bounds[0], 0), bounds[1]) if is_square else bounds
+        self._products[factors] = (max(bounds[0], 0), bounds[1]) if is_square else bounds
+        return self._products[factors]
 
     def bounds(self, term: Term) -> Interval:
         """Return inclusive bounds; those of a condition are within 0 and 1."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from eqsat.arith import polynomial as poly
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 MAX_TERMS = 40
 MAX_DEPTH = 20
+
+Limit = tuple[Polynomial, Polynomial]  # one that is not negative, and an atom's cofactor in it
 
 
 class Elimination:
@@ -41,13 +44,10 @@ class Elimination:
         for atom, factor, sign in self._candidates(polynomial):
             if cases := _cases(atom, sign):
                 return max(best, self._worst_case(polynomial, atom, factor, cases, goal, depth))
-            weaker = list(self._weakenings(polynomial, atom, factor, sign))
-            if not weaker:
+            weaker = self._weakenings(polynomial, atom, factor, sign)
+            if (first := next(weaker, None)) is None:
                 continue
-            end = self._analysis.bounds(atom)[sign < 0]
-            if is_finite(end) and len(polynomial) - (() in polynomial) > 1:
-                weaker.append((_replaced(polynomial, atom, factor, {(): end} if end else {}), 1))
-            for rest, scale in weaker:
+            for rest, scale in chain([first], weaker, self._at_end(polynomial, atom, factor, sign)):
                 scaled_goal = goal if goal is INF else (goal - 1) * scale + 1
                 best = max(best, -(-self.lower(rest, scaled_goal, depth + 1) // scale))
                 if best >= goal or self._steps < 0:
@@ -103,10 +103,7 @@ class Elimination:
         self, polynomial: Polynomial, atom: Term, factor: Polynomial, sign: int
     ) -> Iterator[tuple[Polynomial, int]]:
         """Yield pairs `(rest, scale)` without the atom, where `polynomial * scale >= rest`."""
-        facts = self._analysis.inequalities.get(atom, ())
-        implied = implied_by(atom, sign, self._analysis) if self._opens(atom) else ()
-        for fact in (*facts, *implied):
-            theirs = poly.cofactor(fact, atom)
+        for fact, theirs in self._limits(atom, sign):
             if len(theirs) == 1 and (unit := theirs.get(())):
                 if (unit > 0) == (sign > 0):
                     common = math.gcd(unit, *factor.values())
@@ -119,8 +116,23 @@ class Elimination:
             elif len(factor) == 1 and (ratio := _monomial_ratio(factor, theirs)):
                 yield poly.add(polynomial, fact, -ratio[()]), 1
 
-    def _opens(self, atom: Term) -> bool:
-        return self._opens_divisions or atom.op not in ("floordiv", "trunc_div")
+    def _at_end(
+        self, polynomial: Polynomial, atom: Term, factor: Polynomial, sign: int
+    ) -> Iterator[tuple[Polynomial, int]]:
+        """Yield the weakening that puts a number for the atom, if there is one."""
+        end = self._analysis.bounds(atom)[sign < 0]
+        if is_finite(end) and len(polynomial) - (() in polynomial) > 1:
+            yield _replaced(polynomial, atom, factor, {(): end} if end else {}), 1
+
+    def _limits(self, atom: Term, sign: int) -> list[Limit]:
+        analysis = self._analysis
+        if not self._opens_divisions and atom.op in ("floordiv", "trunc_div"):
+            sign = 0
+        if (atom, sign) not in analysis.limits:
+            implied = implied_by(atom, sign, analysis) if sign else ()
+            facts = (*analysis.inequalities.get(atom, ()), *implied)
+            analysis.limits[atom, sign] = [(fact, poly.cofactor(fact, atom)) for fact in facts]
+        return analysis.limits[atom, sign]
 
     def _by_numbers(self, polynomial: Polynomial, goal: End, depth: int) -> End:
         """Put a number for one factor of a product, which lets `n * m - m` be seen as positive."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from functools import reduce
+from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -38,6 +39,8 @@ def shifted(polynomial: Polynomial, offset: int) -> Polynomial:
 
 
 def scaled(polynomial: Polynomial, scale: int) -> Polynomial:
+    if scale == 1:
+        return polynomial.copy()
     return {monomial: c * scale for monomial, c in polynomial.items()} if scale else {}
 
 
@@ -54,6 +57,8 @@ def times(left: Monomial, right: Monomial) -> Monomial:
 def multiply(left: Polynomial, right: Polynomial) -> Polynomial:
     if len(left) < len(right):
         left, right = right, left
+    if len(right) == 1 and () in right:
+        return scaled(left, right[()])
     product: Polynomial = {}
     for factor, scale in right.items():
         row = {times(monomial, factor): c for monomial, c in left.items()} if factor else left
@@ -87,7 +92,7 @@ def content(polynomial: Polynomial) -> int:
 
 
 def degree(polynomial: Polynomial) -> int:
-    return max(map(len, polynomial), default=0)
+    return max(map(len, polynomial)) if polynomial else 0
 
 
 def monomial_order(monomial: Monomial) -> tuple[int, list[int]]:
@@ -96,18 +101,19 @@ def monomial_order(monomial: Monomial) -> tuple[int, list[int]]:
 
 def divide(dividend: Polynomial, divisor: Polynomial) -> tuple[Polynomial, Polynomial]:
     """Return a quotient and a remainder, which is empty exactly when the division goes evenly."""
-    lead = max(divisor, key=monomial_order) if len(divisor) > 1 else next(iter(divisor))
-    unit = divisor[lead]
     quotient: Polynomial = {}
     remainder: Polynomial = {}
     if len(divisor) == 1:
+        ((lead, unit),) = divisor.items()
         for monomial, coefficient in dividend.items():
-            if coefficient % unit == 0 and (rest := cancel(monomial, lead)) is not None:
-                quotient[rest] = coefficient // unit
-            else:
+            rest = None if coefficient % unit else cancel(monomial, lead) if lead else monomial
+            if rest is None:
                 remainder[monomial] = coefficient
+            else:
+                quotient[rest] = coefficient // unit
         return quotient, remainder
-    remainder = dividend.copy()
+    lead = max(divisor, key=monomial_order)
+    unit, remainder = divisor[lead], dividend.copy()
     # Dividing x**9 by x + y + z would go on for long, and could not come out even.
     for _ in range(2 * len(dividend) + 4):
         fitting = [m for m, c in remainder.items() if c % unit == 0 and cancel(m, lead) is not None]
@@ -126,7 +132,7 @@ def exact_quotient(dividend: Polynomial, divisor: Polynomial) -> Polynomial | No
 
 
 def atoms_of(polynomial: Polynomial) -> list[Term]:
-    return list({atom: None for monomial in polynomial for atom in monomial})
+    return list(dict.fromkeys(chain.from_iterable(polynomial)))
 
 
 def common_product(left: Monomial, right: Monomial) -> Monomial:

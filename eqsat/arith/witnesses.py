@@ -51,10 +51,10 @@ class Point:
         return value
 
     def of_sum(self, polynomial: Polynomial) -> int:
-        total = 0
+        total, known = 0, self._values
         for monomial, product in polynomial.items():
             for atom in monomial:
-                product *= self.of(atom)
+                product *= known[atom] if atom in known else self.of(atom)
             total += product
         return total
 

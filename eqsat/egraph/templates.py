@@ -77,7 +77,9 @@ def _operation(expr: Expr, operands: list[Template]) -> Template:
     op, attrs, on_literals = expr.op, expr.attrs, _ON_LITERALS.get(expr.op)
 
     def evaluate(values: Sequence[Value], analysis: Analysis) -> Value:
-        args = [operand(values, analysis) for operand in operands]
+        args = []
+        for operand in operands:  # a comprehension would cost a call
+            args.append(operand(values, analysis))
         if on_literals and Term not in map(type, args):
             try:
                 return on_literals(*args)

@@ -29,6 +29,8 @@ class Exposure:
         self.link_pairs: dict[Term, list[Term]] = {}
         self.has_news = False  # whether a search could find a match that the last one did not
         self._dividends: set[int] = set()
+        # A quotient and its remainder ask for the same views.
+        self._views: dict[tuple[Term, Term | None, Shape], list[View]] = {}
 
     def show(self, term: Term) -> None:
         self.shown.add(term)
@@ -91,7 +93,9 @@ class Exposure:
                 sibling = args[1 - position] if len(args) == 2 else None
                 search = ShapeSearch(arg.polynomial, sibling, self._analysis)
                 for shape in shapes:
-                    for view in search.views(shape):
+                    if (key := (arg, sibling, shape)) not in self._views:
+                        self._views[key] = search.views(shape)
+                    for view in self._views[key]:
                         self._add_view(arg, shape, view)
 
     def _add_chain(self, chain: Term) -> None:

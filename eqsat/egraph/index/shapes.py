@@ -68,6 +68,11 @@ class Shape:
         return tuple(sorted(self.monomials, key=freedom))
 
     @cached_property
+    def anchor_counts(self) -> tuple[tuple[str, int], ...]:
+        """How many different atoms of each operator a subject needs."""
+        return tuple((op, self.kinds.count(op)) for op in sorted(self.anchors))
+
+    @cached_property
     def takes_all(self) -> bool:
         """Whether the shape has to match a whole sum, or has a hole that can take what is left."""
         tied = {hole for hole, _, _ in self.ties}
@@ -110,8 +115,14 @@ class ShapeSearch:
         self._subject, self._sibling, self._analysis = subject, sibling, analysis
         self._ring = analysis.ring
         self._known_factors: dict[bool, list[Term]] = {}
+        self._atoms: dict[str, list[Term]] = {}
+        for atom in poly.atoms_of(subject):
+            self._atoms.setdefault(atom.op, []).append(atom)
 
     def views(self, shape: Shape) -> list[View]:
+        for op, count in shape.anchor_counts:
+            if len(self._atoms.get(op, ())) < count:
+                return []
         self._shape = shape
         holes: Holes = {}
         if shape.sibling is not None and not self._bind(holes, shape.sibling, self._sibling):
@@ -136,25 +147,31 @@ class ShapeSearch:
                 yield View(holes, scale or _ONE, left)
             return
         coefficient, factors = shape.parts[position]
-        open_holes = [hole for hole in factors if hole not in holes]
-        for hole in open_holes:
+        open_holes = []
+        for hole in factors:
+            if hole in holes:
+                continue
             if shape.kinds[hole] in shape.anchors:
                 for bound in self._anchorings(hole, holes):
                     yield from self._match(position, left, bound, scale)
                 return
-        known = poly.scaled(scale or _ONE, coefficient)
+            open_holes.append(hole)
+        known = scale or _ONE
+        if coefficient != 1:
+            known = poly.scaled(known, coefficient)
         for hole in factors:
             if hole in holes:
-                known = poly.multiply(known, holes[hole].polynomial)
+                factor = holes[hole].polynomial
+                known = factor if known is _ONE else poly.multiply(known, factor)
         if len(open_holes) > 1:
             hole = min(open_holes[::-1], key=lambda hole: shape.kinds[hole] != LITERAL)
-            for factor in self._factors_of(left, shape.kinds[hole] == LITERAL):
-                yield from self._match(position, left, {**holes, hole: factor}, scale)
+            for value in self._factors_of(left, shape.kinds[hole] == LITERAL):
+                yield from self._match(position, left, {**holes, hole: value}, scale)
         elif not known:
             return
         elif open_holes:
-            for value, rest in self._fillings(position, open_holes[0], known, left):
-                bound = {**holes, open_holes[0]: self._ring.sum(value)}
+            for filling, rest in self._fillings(position, open_holes[0], known, left):
+                bound = {**holes, open_holes[0]: self._ring.sum(filling)}
                 yield from self._match(position + 1, rest, bound, scale or _ONE)
         elif scale is None:
             multiple, rest = poly.divide(left, known)
@@ -166,16 +183,16 @@ class ShapeSearch:
     def _anchorings(self, hole: int, holes: Holes) -> Iterator[Holes]:
         shape = self._shape
         taken = [term for other, term in holes.items() if shape.kinds[other] in shape.anchors]
-        op = shape.kinds[hole]
-        atoms = {atom: None for monomial in self._subject for atom in monomial if atom.op == op}
-        for atom in atoms:
+        for atom in self._atoms[shape.kinds[hole]]:
             if atom in taken or (
                 taken and shape.are_related and not atom.support & taken[0].support
             ):
                 continue
             bound = {**holes, hole: atom}
-            ties = [(tied, atom.args[k]) for tied, anchor, k in shape.ties if anchor == hole]
-            if all(self._bind(bound, *tie) for tie in ties):
+            for tied, anchor, position in shape.ties:
+                if anchor == hole and not self._bind(bound, tied, atom.args[position]):
+                    break
+            else:
                 yield bound
 
     def _fillings(

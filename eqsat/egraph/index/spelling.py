@@ -75,7 +75,9 @@ class Spelling:
         if op == "sum":
             ways = [self._with_blocks(term.polynomial, term.support), *self._refactored(term)]
             gates = [self._sum(polynomial, 0) for polynomial in ways]
-            return min(gates, key=lambda gate: len(ways) > 1 and circuit.cost([gate], self._built))
+            if len(gates) == 1:
+                return gates[0]
+            return min(gates, key=lambda gate: circuit.cost([gate], self._built))
         if op in ZERO_TESTS:
             return self._comparison(term)
         args = term.args
@@ -112,6 +114,8 @@ class Spelling:
 
     def _refactored(self, term: Term) -> list[Polynomial]:
         """Divide by the sums that the normal form multiplied out: `(x + 1) ** 3` was short."""
+        if not self._ring.factors:
+            return []
         factors = [f for f in self._ring.factors if f is not term and set(f.args) <= set(term.args)]
         factors.sort(key=lambda factor: (poly.degree(factor.polynomial), factor.number))
         polynomial = term.polynomial
@@ -187,6 +191,8 @@ class Spelling:
         return [(scale, product), *self._items(rest, depth + 1)]
 
     def _product(self, monomial: Monomial) -> Gate:
+        if len(monomial) == 1:
+            return self._gates[monomial[0]]
         return reduce(self._circuit.product, [self._gates[atom] for atom in monomial])
 
     def _linear(self, items: list[Item], constant: int) -> Gate:
@@ -237,6 +243,8 @@ class Spelling:
 
     def _signed_sum(self, items: list[Item]) -> Item:
         """Add gates up as one difference, whose two sides a comparison can take over."""
+        if len(items) == 1:
+            return items[0]
         sides = [
             self._circuit.chain("add", gates, self._built, may_reorder=True)
             for side in (1, -1)
