@@ -6,7 +6,7 @@ regroup, and none does.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
@@ -44,7 +44,7 @@ class IndexRules:
         self._by_place: dict[Place | None, list[Shape]] = {}
         self._suitable: dict[tuple[Place | None, frozenset[str], bool], list[Shape]] = {}
         self._queries: dict[tuple[Pattern, ...], Query] = {}
-        self._shapes: dict[Shape, Shape] = {}
+        self._shapes: dict[tuple[object, ...], Shape] = {}
         for rewrite in rewrites:
             self._add(rewrite)
         self.queries = list(self.by_query)
@@ -103,7 +103,7 @@ class IndexRules:
         return found
 
     def register(self, shape: Shape, place: Place | None) -> Shape:
-        shape = self._shapes.setdefault(shape, shape)
+        shape = self._shapes.setdefault(astuple(shape), shape)
         shapes = self._by_place.setdefault(place, [])
         if shape not in shapes:
             shapes.append(shape)

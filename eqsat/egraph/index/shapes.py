@@ -25,7 +25,7 @@ Part = tuple[int, tuple[int, ...]]  # a coefficient, and the holes that it multi
 Holes = dict[int, Term]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # equal shapes are registered as one, which hashes quickly
 class Shape:
     """A sum of products of holes. A hole's kind is ANY, LITERAL, or the operator of an anchor.
 
@@ -41,13 +41,6 @@ class Shape:
     is_root: bool
     is_compared: bool
     are_related: bool  # the anchors have a variable in common
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        return hash((self.kinds, self.monomials))
 
     @cached_property
     def anchors(self) -> frozenset[str]:
