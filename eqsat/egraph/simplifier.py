@@ -165,10 +165,11 @@ class _Simplifier:
         dtypes, has_tensors = frozenset(n.dtype for n in nodes), any(n.shape for n in nodes)
         rules = settings.library.select(dtypes, has_tensors)
         if len(nodes) > MAX_PORTION and not settings.library.user:
+            # A portion has variables of its own, to which the facts must not apply.
             results = simplified_in_portions(
                 roots,
                 evaluated_nodes(roots, facts),
-                lambda terms: self._in_one_graph(terms, [], rules, Facts(outer=facts), None),
+                lambda terms: self._in_one_graph(terms, [], rules, Facts(), None),
             )
         else:
             results = self._in_one_graph(roots, equal_roots, rules, facts, on_round)

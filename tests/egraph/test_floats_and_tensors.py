@@ -222,3 +222,7 @@ def test_a_diagonal_of_a_computed_size_is_contracted():
     assert "matmul" not in operators(result)
     square = np.arange(4.0).reshape(2, 2)
     assert eqsat.evaluate(result, {"A": square, "n": 3}) == np.trace(square @ square)
+
+
+def test_swapped_operands_are_shared_though_no_rule_matches():
+    assert operators(eqsat.simplify("sin(x * y) + cos(y * x)", vars=SCALARS)).count("mul") == 1

@@ -5,6 +5,7 @@ from itertools import count
 
 from eqsat.arith.terms import LAZY
 from eqsat.ir import Expr, postorder, var
+from eqsat.ir.walk import symbolic_sizes
 
 MAX_PORTION = 2000  # nodes
 
@@ -13,7 +14,8 @@ def simplified_in_portions(
     roots: Sequence[Expr], nodes: list[Expr], simplify: Callable[[list[Expr]], list[Expr]]
 ) -> list[Expr]:
     """Simplify `nodes`, which the roots evaluate and which come operands first, some at a time."""
-    names = {node.name for node in postorder(roots) if node.op == "var"}
+    sizes = [size for node in nodes if node.shape for size in symbolic_sizes(node)]
+    names = {node.name for node in postorder([*roots, *sizes]) if node.op == "var"}
     last_use = {arg: position for position, node in enumerate(nodes) for arg in node.args}
     last_use |= dict.fromkeys(roots, len(nodes))
     done: dict[Expr, Expr] = {}
