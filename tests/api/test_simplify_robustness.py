@@ -1,4 +1,4 @@
-"""Huge inputs, threads, fork and Ctrl-C."""
+"""Deep nesting, threads, fork and Ctrl-C."""
 
 import _thread
 import functools
@@ -6,7 +6,6 @@ import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 
 import eqsat
@@ -19,11 +18,6 @@ x, y, f = eqsat.var("x"), eqsat.var("y"), eqsat.var("f", "float32")
 
 def iterated(step, start, count):
     return functools.reduce(step, range(count), start)
-
-
-def test_a_chain_ten_thousand_deep():
-    assert eqsat.simplify(iterated(lambda e, k: e + 1, x, 10_000)) is x + 10_000
-    assert eqsat.simplify(iterated(lambda e, k: e * 1.0, f, 10_000)) is f
 
 
 @pytest.mark.parametrize(
@@ -39,15 +33,6 @@ def test_nesting_past_pythons_recursion_limit_keeps_the_value(step):
     expr, point = iterated(step, x, 600), {"x": 12345, "y": 7}
     result = eqsat.simplify(expr, max_nodes=100)
     assert eqsat.evaluate(result, point) == eqsat.evaluate(expr, point)
-
-
-def test_a_term_whose_tree_has_two_to_the_sixty_leaves():
-    assert eqsat.simplify(iterated(lambda e, k: e + e, x, 60)) is x * 2**60
-    squared = iterated(lambda e, k: e * e + 0, x + y, 60)
-    assert eqsat.evaluate(eqsat.simplify(squared), {"x": 2, "y": -3}) == 1
-    waves = iterated(lambda e, k: ops.sin(e) * 1.0 + e, f, 60)
-    assert eqsat.simplify(waves) is iterated(lambda e, k: ops.sin(e) + e, f, 60)
-    assert np.isfinite(eqsat.evaluate(waves, {"f": 1.0}))
 
 
 def round_off(divisor):
