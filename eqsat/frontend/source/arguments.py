@@ -98,7 +98,7 @@ def _describe_array(value: Any, in_list: bool) -> Hashable:
     except TypeCheckError:
         raise ArgumentError(f"a scripted function cannot take the dtype {value.dtype}") from None
     if not value.ndim:
-        return Number(dtype, weak=False)
+        return Number(dtype, weak=False, boxed=isinstance(value, np.ndarray))
     if in_list:
         return Array(dtype, (None,) * value.ndim, value.flags.c_contiguous)
     return Buffer(dtype, simple_layout(value))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqsat.frontend.source import numpy_library, outside, prelude, python_library
+from eqsat.frontend.source import iterators, numpy_library, outside, prelude, python_library
 from eqsat.frontend.source.arithmetic import plain
 from eqsat.frontend.source.branching import first_of, for_each_option
 from eqsat.frontend.source.constants import is_constant, python_value
@@ -236,7 +236,8 @@ def _call_library(frame: Frame, function: Any, args: Sequence[Value], named: Nam
     name = getattr(function, "__name__", None) or getattr(function, "name", "this object")
     key = function if isinstance(function, Hashable) else None
     if key in REPLACEMENTS:
-        return frame.call(REPLACEMENTS[key], *args, named=named)
+        result = frame.call(REPLACEMENTS[key], *args, named=named)
+        return iterators.as_iterator(result) if key in iterators.COMPUTED_AS_LISTS else result
     if isinstance(function, MethodType) and outside.python_function(function.__func__):
         owner = frame.program.constant(function.__self__)
         return frame.call(function.__func__, owner, *args, named=named)

@@ -14,7 +14,7 @@ from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
 from eqsat.frontend.source.frame import Frame
 from eqsat.frontend.source.kinds import List, Static, VariableTuple, describe
 from eqsat.frontend.source.storage import element_at
-from eqsat.frontend.source.values import Value, literal, number
+from eqsat.frontend.source.values import Value, as_dtype, literal, number
 from eqsat.ir import DType, const
 from eqsat.ir.statements import Raise
 
@@ -73,6 +73,13 @@ def with_python_values(
 
         if value.is_tuple or isinstance(value.kind, List | VariableTuple):
             return with_items(frame, value, with_all)
+        if value.is_number and frame.choices:
+            # This float is one option of a union, and the passes may show that it never comes.
+            whole = number(as_dtype(value.expr, DType.INDEX))
+            return with_constant(frame, whole, f"{role}, as an integer,", refuse)
+        return refuse()
+
+    def refuse(*_: int) -> Value:
         raise Unsupported(f"{role.strip()} must be a constant")
 
     return for_each_option(frame, resolve, values[0])

@@ -27,6 +27,12 @@ class Steps(ast.expr):
     _fields = __match_args__ = ("body", "result")
     body: list[ast.stmt]
     result: ast.Name
+    is_generator = False
+
+
+def collects_elements(name: str) -> bool:
+    """Whether this is the hidden variable in which a comprehension builds its list."""
+    return name.startswith("items__")
 
 
 def _at(origin: ast.AST, node: _Node) -> _Node:
@@ -103,7 +109,9 @@ class Desugarer:
             case ast.GeneratorExp() if self._fuses(parent):
                 return [node]
             case ast.ListComp() | ast.GeneratorExp():
-                return [self._comprehension(node, "list")]
+                steps = self._comprehension(node, "list")
+                steps.is_generator = isinstance(node, ast.GeneratorExp)
+                return [steps]
         return [node]
 
     def _fuses(self, node: ast.AST) -> bool:

@@ -41,3 +41,10 @@ class PathEnds(Exception):
 
 def wrong_type(message: str) -> PathEnds:
     return PathEnds(ScriptTypeError, message)
+
+
+def boxed_write() -> Unsupported:
+    return Unsupported(
+        "this changes an array with no dimensions in place, which is not supported. "
+        "Give the function `array.reshape(1)`, or a number"
+    )

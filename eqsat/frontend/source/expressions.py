@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from eqsat.frontend.source import calls, messages, operators, sequences
+from eqsat.frontend.source import calls, iterators, messages, operators, sequences
 from eqsat.frontend.source.attributes import attribute
 from eqsat.frontend.source.branching import choose, for_each_option
 from eqsat.frontend.source.constants import is_constant, python_value, with_items
@@ -12,11 +12,13 @@ from eqsat.frontend.source.desugar import Steps
 from eqsat.frontend.source.errors import PathEnds, ScriptUnboundError, Unsupported
 from eqsat.frontend.source.frame import Frame
 from eqsat.frontend.source.kinds import UNBOUND, Number, Static, Union, family, options_of
+from eqsat.frontend.source.numpy_library.contents import CONVERTERS, array_by_contents
 from eqsat.frontend.source.values import NONE_VALUE, Value, literal, record, static
 from eqsat.ir import DType
 from eqsat.ir.parser import AST_OPERATORS
 
 _OPERATORS = AST_OPERATORS | {ast.UAdd: "pos"}
+_ASK_THE_TYPE = tuple(map(Static, (isinstance, type, hasattr, callable)))
 
 
 class ExpressionFrame(Frame):
@@ -54,6 +56,8 @@ class ExpressionFrame(Frame):
                 return operators.operator_on(self, _OPERATORS[type(op)], self.evaluate(operand))
             case ast.BoolOp(op, values):
                 return self._short_circuit(op, [partial(self.evaluate, value) for value in values])
+            case ast.Compare(left, [ast.Is() | ast.IsNot()] as ops, comparators):
+                return self._comparisons(self._inspected(left), ops, comparators)
             case ast.Compare(left, ops, comparators):
                 return self._comparisons(self.evaluate(left), ops, comparators)
             case ast.IfExp(test, body, orelse):
@@ -94,7 +98,8 @@ class ExpressionFrame(Frame):
                     return for_each_option(self, show, self.evaluate(source))
             case Steps(body, result):
                 self.run(body)
-                return self.variables.pop(result.id)
+                outcome = self.variables.pop(result.id)
+                return iterators.as_iterator(outcome) if node.is_generator else outcome
         raise Unsupported(f"`{ast.unparse(node)}` is not supported in a scripted function")
 
     def closure(self, tree: ast.FunctionDef | ast.Lambda) -> Value:
@@ -111,7 +116,7 @@ class ExpressionFrame(Frame):
             return for_each_option(self, lambda w, k: action(self, w, k, *rest), whole, key)
         return for_each_option(self, lambda option: action(self, option, key, *rest), whole)
 
-    def _variable(self, name: str) -> Value:
+    def _variable(self, name: str, *, uses_up: bool = True) -> Value:
         if name not in self.variables and not self.definition.is_local(name):
             return self.program.outer_variable(self.definition.function, name)
 
@@ -123,7 +128,13 @@ class ExpressionFrame(Frame):
         value = self.variables.get(name, Value(UNBOUND))
         if UNBOUND in options_of(value.kind):
             value = self.variables[name] = for_each_option(self, bound, value)
-        return value
+        return iterators.taken(self, name, value, uses_up=uses_up)
+
+    def _inspected(self, node: ast.expr) -> Value:
+        """Evaluate something that is only looked at, so that an iterator is not used up."""
+        if not isinstance(node, ast.Name):
+            return self.evaluate(node)
+        return self._variable(node.id, uses_up=False)
 
     def _arithmetic(self, node: ast.BinOp) -> Value:
         chain = [node]  # a long sum nests to the left, and must not recurse
@@ -192,11 +203,15 @@ class ExpressionFrame(Frame):
     def _call(self, node: ast.Call) -> Value:
         callee = self.evaluate(node.func)
         read = partial(self._as_tuples, nested=True) if calls.is_numpy(callee) else self.evaluate
+        if callee.kind in _ASK_THE_TYPE:
+            read = self._inspected
         starred = any(map(_is_starred, node.args))
         args = self._tuple(node.args) if starred else record(tuple, map(read, node.args))
         if any(keyword.arg is None for keyword in node.keywords):
             raise Unsupported("`**` in a call needs a dict, which is not supported")
         named = {str(keyword.arg): read(keyword.value) for keyword in node.keywords}
+        if callee.kind in CONVERTERS and len(args.items) == 1 and not (named or self.caller_place):
+            return for_each_option(self, partial(array_by_contents, self, callee), args.items[0])
         return with_items(self, args, lambda items: self.call(callee, *items, named=named))
 
 

@@ -25,11 +25,15 @@ class Kind:
 
 @dataclass(frozen=True)
 class Number(Kind):
-    """A weak number is Python's own. `known` is its value, if that is the same on every path."""
+    """A weak number is Python's own. `known` is its value, if that is the same on every path.
+
+    A boxed number may be the content of an array with no dimensions that the caller can see.
+    """
 
     dtype: DType
     weak: bool
     known: Expr | None = None
+    boxed: bool = False
 
     @property
     def is_whole(self) -> bool:
@@ -117,6 +121,12 @@ class ListSite:
     item: Kind = NOTHING
     written: bool = False
     merged_into: ListSite | None = field(default=None, repr=False)
+    absorbed: list[ListSite] = field(default_factory=list, repr=False)
+    for_iterator: bool = False  # its lists hold what a generator, `map` or the like would yield
+
+    @property
+    def holds_iterators(self) -> bool:
+        return all(site.for_iterator for site in (self.root, *self.root.absorbed))
 
     @property
     def root(self) -> ListSite:
@@ -136,6 +146,7 @@ class ListSite:
         if kept is not lost:
             lost.merged_into, self.progress.changed = kept, True
             kept.written |= lost.written
+            kept.absorbed += [lost, *lost.absorbed]
             kept.admit(lost.item)
 
 
@@ -191,8 +202,8 @@ def _join_in_family(left: Kind, right: Kind) -> Kind:
     match left, right:
         case _ if left == right:
             return left
-        case Number(dtype, weak), _:
-            return Number(dtype, weak)
+        case Number(dtype, weak, _, boxed), Number(boxed=other_boxed):
+            return Number(dtype, weak, boxed=boxed or other_boxed)
         case Array(dtype, shape, dense), Array(_, other_shape, other_dense):
             sizes = (a if a == b else None for a, b in zip(shape, other_shape, strict=True))
             return Array(dtype, tuple(sizes), dense and other_dense)

@@ -11,7 +11,7 @@ from eqsat.frontend.source import messages, prelude
 from eqsat.frontend.source.arithmetic import computed, operate, plain, to_dtype, to_index
 from eqsat.frontend.source.branching import choose, for_each_option, negated
 from eqsat.frontend.source.constants import is_constant, python_value
-from eqsat.frontend.source.errors import Unsupported, wrong_type
+from eqsat.frontend.source.errors import Unsupported, boxed_write, wrong_type
 from eqsat.frontend.source.frame import Frame
 from eqsat.frontend.source.kinds import Functions, Static, describe, family
 from eqsat.frontend.source.sequences import (
@@ -66,6 +66,8 @@ def operator_on(frame: Frame, op: str, *operands: Value) -> Value:
 
 def operator_in_place(frame: Frame, op: str, target: Value, operand: Value) -> Value:
     def on_options(left: Value, right: Value) -> Value:
+        if left.is_boxed:
+            raise boxed_write()
         if left.is_array and op != "matmul":
             return update(frame, left, partial(apply, op), [left, _numeric(frame, right)])
         if left.is_array:

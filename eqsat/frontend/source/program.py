@@ -29,6 +29,7 @@ from eqsat.frontend.source.kinds import (
     join,
     without_values,
 )
+from eqsat.frontend.source.stand_ins import StandIn
 from eqsat.frontend.source.storage import copy_elements
 from eqsat.frontend.source.values import Value, array, literal, record, static
 from eqsat.ir import DType, as_dtype, const
@@ -53,6 +54,7 @@ class Instance:
     function: Function | None = None  # None while it is being translated
     is_recursive: bool = False
     resized: list[ListSite | None] = field(default_factory=list)
+    stand_ins: list[StandIn] = field(default_factory=list)
 
 
 @dataclass

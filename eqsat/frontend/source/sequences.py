@@ -9,7 +9,7 @@ from eqsat.frontend.source import prelude, subscripts
 from eqsat.frontend.source.arithmetic import plain, to_index
 from eqsat.frontend.source.branching import first_of, for_each_option
 from eqsat.frontend.source.constants import is_constant, python_value, with_constant, with_items
-from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
+from eqsat.frontend.source.errors import PathEnds, Unsupported, boxed_write, wrong_type
 from eqsat.frontend.source.frame import Frame
 from eqsat.frontend.source.kinds import (
     List,
@@ -98,6 +98,8 @@ def sizes_of(frame: Frame, source: Value) -> list[Value]:
 def get_item(frame: Frame, whole: Value, key: Value) -> Value:
     if whole.is_array:
         return _with_subscripts(frame, key, partial(subscripts.read, frame, whole))
+    if whole.is_number and not whole.is_weak and key.is_tuple and not key.items:
+        return number(whole.expr, weak=False)
     if isinstance(whole.kind, Static) and hasattr(whole.kind.value, "__getitem__"):
         if not is_constant(key):
             raise Unsupported(f"a subscript of a {describe(whole.kind)} must be a constant")
@@ -183,6 +185,8 @@ def set_item(frame: Frame, whole: Value, key: Value, value: Value) -> Value:
             return NONE_VALUE
 
         _with_subscripts(frame, key, write)
+    elif whole.is_boxed:
+        raise boxed_write()
     elif not is_list(whole):
         raise _immutable(whole, "assignment")
     elif key.form is slice:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from types import FunctionType
 
-from eqsat.frontend.source import calls, messages, operators, sequences
+from eqsat.frontend.source import calls, iterators, messages, operators, sequences
 from eqsat.frontend.source.branching import branch, for_each_option
 from eqsat.frontend.source.constants import is_constant, python_value
+from eqsat.frontend.source.desugar import collects_elements
 from eqsat.frontend.source.errors import PathEnds, Unsupported
 from eqsat.frontend.source.expressions import ExpressionFrame
 from eqsat.frontend.source.kinds import Union
@@ -111,6 +112,7 @@ class FunctionFrame(ExpressionFrame):
             case ast.Name(name):
                 if name in self.definition.liveness.always:
                     calls.check_not_captured(self, name)
+                value = value if collects_elements(name) else iterators.held(self, value)
                 self.variables[name] = self._held(value, name)
             case ast.Subscript(whole, key):
                 self.on_item(sequences.set_item, self.evaluate(whole), self.evaluate(key), value)

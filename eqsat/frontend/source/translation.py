@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from eqsat.errors import LimitError, Place
+from eqsat.frontend.source import iterators
 from eqsat.frontend.source.arguments import Pattern
 from eqsat.frontend.source.constants import UnforeseenValue
 from eqsat.frontend.source.conversion import Converter
@@ -18,6 +19,7 @@ from eqsat.frontend.source.kinds import NOTHING, Kind, List, join_all, layout, o
 from eqsat.frontend.source.library import NotHandled
 from eqsat.frontend.source.outside import Guard
 from eqsat.frontend.source.program import Instance, Program
+from eqsat.frontend.source.stand_ins import check_stand_ins
 from eqsat.frontend.source.statements import RETURNED, FunctionFrame
 from eqsat.frontend.source.storage import pack, unpack
 from eqsat.frontend.source.values import NONE_VALUE, Value
@@ -123,6 +125,9 @@ def _attempt(
             program.progress.changed = True
     main = Function(entry.name, tuple(parameters.params), closed(frame.code), parameters.layouts)
     others = [each.function for each in program.instances.values() if each.function]
+    made = {each.name: each.stand_ins for each in (entry, *program.instances.values())}
+    if not program.progress.changed:
+        check_stand_ins([*others[::-1], main], made)
     module = without_unreachable(Module((main, *others)))
     return Translation(
         module if program.progress.changed else with_plain_names(module),
@@ -168,13 +173,15 @@ def _translate_instance(
 def _translate_body(frame: FunctionFrame, instance: Instance) -> None:
     frame.program.active.append(instance)
     try:
+        for name, value in list(frame.variables.items()):
+            value = iterators.held(frame, value)
+            frame.variables[name] = value
         frame.run(instance.definition.body)
         frame.leave(NONE_VALUE)
     except PathEnds as ending:
         frame.end_path(ending)
     frame.program.active.pop()
-    for stand_in in frame.stand_ins:
-        stand_in.check(closed(frame.code))
+    instance.stand_ins = frame.stand_ins
     values = [exit.variables[RETURNED] for exit in frame.returns]
     instance.result = join_all([instance.result, *(value.kind for value in values)])
     for exit, value in zip(frame.returns, values, strict=True):

@@ -55,6 +55,10 @@ class Value:
         return isinstance(self.kind, Number) and self.kind.weak
 
     @property
+    def is_boxed(self) -> bool:
+        return isinstance(self.kind, Number) and self.kind.boxed
+
+    @property
     def is_none(self) -> bool:
         return isinstance(self.kind, Static) and self.kind.value is None
 
@@ -65,7 +69,8 @@ def number(expr: Expr, *, weak: bool = True, known: Expr | None = None) -> Value
 
 def literal(value: Any) -> Value:
     """Return a Python or NumPy scalar."""
-    return number(const(value), weak=not isinstance(value, np.generic | np.ndarray))
+    expr, weak = const(value), not isinstance(value, np.generic | np.ndarray)
+    return Value(Number(expr.dtype, weak, expr, isinstance(value, np.ndarray)), (expr,))
 
 
 def size_value(size: Size) -> Value:

@@ -11,6 +11,7 @@ from eqsat.frontend.source.arithmetic import plain
 from eqsat.frontend.source.constants import (
     with_python_values,
 )
+from eqsat.frontend.source.errors import boxed_write
 from eqsat.frontend.source.frame import Frame
 from eqsat.frontend.source.kinds import Number, element_kind
 from eqsat.frontend.source.library import HANDLERS, NotHandled, handles
@@ -47,6 +48,8 @@ def _ufunc(
     operands = [as_operand(frame, arg) for arg in args]
     if all(operand.is_weak for operand in operands):
         operands = [as_array(frame, operand) for operand in operands]
+    if out.is_boxed:
+        raise boxed_write()
     if out.is_array:
         return update(frame, out, builder, operands)
     return elementwise(frame, builder, operands)

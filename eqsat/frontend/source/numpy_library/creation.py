@@ -15,8 +15,9 @@ from eqsat.frontend.source.constants import (
 )
 from eqsat.frontend.source.errors import Unsupported, wrong_type
 from eqsat.frontend.source.frame import Frame
-from eqsat.frontend.source.kinds import Array, Kind, Number, describe, element_kind, options_of
+from eqsat.frontend.source.kinds import Kind, Number, describe, element_kind, options_of
 from eqsat.frontend.source.library import HANDLERS, REPLACEMENTS, Method, handles
+from eqsat.frontend.source.numpy_library.contents import possible_dtypes
 from eqsat.frontend.source.ranges import named, range_length
 from eqsat.frontend.source.values import (
     NONE_VALUE,
@@ -60,12 +61,7 @@ def dtype_of(frame: Frame, spec: Value, default: DType) -> DType:
 
 def _held_dtype(kind: Kind) -> DType | None:
     """Return the dtype that `np.array` gives to a value of this kind."""
-    found: list[DType] = []
-    for option in options_of(kind):
-        if isinstance(option, Number | Array):
-            found.append(DType.INT64 if option.dtype is DType.INDEX else option.dtype)
-        elif subscripts.is_sequence(option):
-            found += filter(None, [_held_dtype(element_kind(option))])
+    found = possible_dtypes(kind)
     return reduce(promote, found) if found else None
 
 
@@ -106,7 +102,7 @@ def _array(frame: Frame, object: Value, dtype: Value = NONE_VALUE) -> Value:
 @handles(np.asarray, np.asanyarray)
 def as_array(frame: Frame, a: Value, dtype: Value = NONE_VALUE) -> Value:
     is_ready = a.is_array and dtype_of(frame, dtype, a.expr.dtype) is a.expr.dtype
-    return a if is_ready else _array(frame, a, dtype)
+    return a if is_ready or (a.is_boxed and dtype.is_none) else _array(frame, a, dtype)
 
 
 @handles(np.ascontiguousarray)
@@ -204,4 +200,5 @@ def as_operand(frame: Frame, value: Value) -> Value:
 
 
 def one_element(frame: Frame, value: Value) -> Expr:
-    return _new(frame, value.expr.dtype, value, [literal(1)]).expr
+    copy = _new(frame, value.expr.dtype, value, [literal(1)])
+    return (frame.stand_in(copy, value.expr) if value.is_boxed else copy).expr
