@@ -2,60 +2,72 @@
 
     python benchmarks/index/speed.py [--every N]
 
-Each case runs once, since the peers keep caches. eqsat's time is from text to text, and includes
-reading the assumptions; the peers' times are of the simplifier alone. The simplifiers take turns on
-blocks of cases, so that a busy spell of the machine falls on all of them.
+Each case runs once, since the peers keep caches. Every simplifier is timed from its own expressions
+to its own expressions; a further row adds eqsat's parsing and printing. The simplifiers take turns
+on blocks of cases, so that a busy spell of the machine falls on all of them.
 """
 
 import argparse
 import gc
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import peers
-from quality import simplified
 from syntax import CORPORA, Case, corpus
+
+import eqsat
+from eqsat.ir.parser import declare, read_text
 
 BLOCK = 25
 WARM_UP = 40
 
-SIMPLIFIERS: dict[str, Callable[[Case], Callable[[], Any]]] = {
-    "eqsat": lambda case: lambda: simplified(case),
+PEERS: dict[str, Callable[[Case], Callable[[], Any]]] = {
     "Inductor": peers.inductor,
     "tinygrad": peers.tinygrad,
 }
+WITH_TEXT = "eqsat, text to text"
 
 
-def seconds_of(name: str, cases: list[Case]) -> list[float]:
-    """Return the processor time of each case that the simplifier can express."""
-    times = []
+def time_block(cases: list[Case], times: dict[str, list[float]]) -> None:
+    """Add the processor time of each case to each simplifier that can express it."""
     for case in cases:
-        try:
-            run = SIMPLIFIERS[name](case)
-        except peers.Unsupported:
-            continue
         start = time.process_time()
-        run()
-        times.append(time.process_time() - start)
-    return times
+        declared = declare(case["vars"])
+        expr, *facts = (
+            read_text(text, declared.__getitem__, {})
+            for text in [case["expr"], *case.get("assume", [])]
+        )
+        parsed = time.process_time()
+        result = eqsat.simplify(expr, assume=facts)
+        times["eqsat"].append(time.process_time() - parsed)
+        str(result)
+        times[WITH_TEXT].append(time.process_time() - start)
+    for name, prepare in PEERS.items():
+        for case in cases:
+            try:
+                run = prepare(case)
+            except peers.Unsupported:
+                continue
+            start = time.process_time()
+            run()
+            times[name].append(time.process_time() - start)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--every", type=int, default=2, help="take every Nth case (default: 2)")
+    parser.add_argument("--every", type=int, default=1, help="take every Nth case")
     every = parser.parse_args().every
     cases = [case for name in CORPORA for case in corpus(name)]
     warm_up = cases[1 :: len(cases) // WARM_UP]
-    for name in SIMPLIFIERS:
-        seconds_of(name, warm_up)
+    time_block(warm_up, defaultdict(list))
     gc.freeze()  # or whoever meets a full collection pays for scanning all of torch
     cases = [case for case in cases[::every] if case not in warm_up]
-    times: dict[str, list[float]] = {name: [] for name in SIMPLIFIERS}
+    times: dict[str, list[float]] = defaultdict(list)
     for start in range(0, len(cases), BLOCK):
-        for name in SIMPLIFIERS:
-            times[name] += seconds_of(name, cases[start : start + BLOCK])
+        time_block(cases[start : start + BLOCK], times)
     print("| simplifier | cases | median, ms | of Inductor's | p99, ms | p99 / median | mean, ms |")
     print("|---|---|---|---|---|---|---|")
     for name, seconds in times.items():

@@ -77,31 +77,48 @@ class Reader:
         self.functions = ChainMap(dict(functions), FUNCTIONS)
 
     def read(self, tree: ast.expr) -> Expr:
+        value = self.read_value(tree)
+        if isinstance(value, Expr):
+            return value
         with self.source.blame(tree):
-            return as_expr(self.read_value(tree))
+            return as_expr(value)
 
     def read_value(self, tree: ast.expr) -> Any:
         """Read an expression, or an attribute: a tuple, a slice, a string or None."""
-        order, pending = [], [tree]
-        while pending:
-            node = pending.pop()
-            children = self._children(node)
-            order.append((node, children))
-            pending += children
-        values: dict[ast.expr, Any] = {}
+        values: list[Any] = []
         try:
-            for node, children in reversed(order):
-                values[node] = self._build(node, [values[child] for child in children])
+            for node, count in reversed(self._outermost_first(tree)):
+                if type(node) is ast.BinOp:  # half of all nodes, so it skips the dispatch
+                    right = values.pop()
+                    values[-1] = apply(AST_OPERATORS[type(node.op)], values[-1], right)
+                else:
+                    first = len(values) - count
+                    values[first:] = [self._build(node, values[first:])]
         except (TypeCheckError, EvaluationError) as error:
             raise self.source.error(node, str(error)) from None
-        return values[tree]
+        return values[0]
+
+    def _outermost_first(self, tree: ast.expr) -> list[tuple[ast.expr, int]]:
+        """List the nodes with their numbers of operands, each before its operands."""
+        order: list[tuple[ast.expr, int]] = []
+        pending = [tree]
+        while pending:
+            node = pending.pop()
+            if type(node) is ast.BinOp:
+                pending += node.left, node.right
+                order.append((node, 2))
+            elif type(node) is ast.Name or type(node) is ast.Constant:
+                order.append((node, 0))
+            else:
+                children = self._children(node)
+                pending += children
+                order.append((node, len(children)))
+        return order
 
     def _children(self, node: ast.expr) -> list[ast.expr]:
         match node:
-            case ast.BinOp():
-                return [node.left, node.right]
-            case ast.Constant() | ast.Name():
-                return []
+            case ast.Compare():
+                return [node.left, *node.comparators]
             case ast.Call(ast.Name(name), args, keywords):
                 self._require_function(node, name)
                 return [*args, *(keyword.value for keyword in keywords)]
@@ -110,7 +127,7 @@ class Reader:
             case ast.Call(ast.Attribute(_, name)):
                 raise self.source.error(node, f"call a function by its bare name: {name}(...)")
             case (
-                ast.UnaryOp() | ast.BoolOp() | ast.Compare() | ast.IfExp()
+                ast.UnaryOp() | ast.BoolOp() | ast.IfExp()
                 | ast.Subscript() | ast.Slice() | ast.Tuple() | ast.List()
             ):  # fmt: skip
                 return [c for c in ast.iter_child_nodes(node) if isinstance(c, ast.expr)]
@@ -125,8 +142,6 @@ class Reader:
     def _build(self, node: ast.expr, operands: list[Any]) -> Any:
         # The commonest nodes come first, and match without subpatterns, which are slow.
         match node:
-            case ast.BinOp():
-                return apply(AST_OPERATORS[type(node.op)], *operands)
             case ast.Name():
                 name = node.id
                 return const(FLOAT_LITERALS[name]) if name in FLOAT_LITERALS else self.lookup(name)
