@@ -88,12 +88,8 @@ class Reader:
         values: list[Any] = []
         try:
             for node, count in reversed(self._outermost_first(tree)):
-                if type(node) is ast.BinOp:  # half of all nodes, so it skips the dispatch
-                    right = values.pop()
-                    values[-1] = apply(AST_OPERATORS[type(node.op)], values[-1], right)
-                else:
-                    first = len(values) - count
-                    values[first:] = [self._build(node, values[first:])]
+                first = len(values) - count
+                values[first:] = [self._build(node, values[first:])]
         except (TypeCheckError, EvaluationError) as error:
             raise self.source.error(node, str(error)) from None
         return values[0]
@@ -142,6 +138,8 @@ class Reader:
     def _build(self, node: ast.expr, operands: list[Any]) -> Any:
         # The commonest nodes come first, and match without subpatterns, which are slow.
         match node:
+            case ast.BinOp():
+                return apply(AST_OPERATORS[type(node.op)], *operands)
             case ast.Name():
                 name = node.id
                 return const(FLOAT_LITERALS[name]) if name in FLOAT_LITERALS else self.lookup(name)
