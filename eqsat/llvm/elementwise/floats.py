@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from eqsat.ir import DType
 from eqsat.llvm.elementwise.builder import Value
 from eqsat.llvm.elementwise.c_library import call_c_library
@@ -115,10 +117,11 @@ def nextafter(x: Value, y: Value) -> Value:
     outwards = (goal > start) ^ (start < 0)
     smallest = unsigned_bits(y) & FORMATS[x.dtype].sign_bit | 1
     moved = select(start.eq(0), smallest, select(outwards, bits + 1, bits - 1))
-    # At opposite zeros, NumPy keeps x for float16 and C takes y.
-    settled = select(
-        start.eq(goal), x if x.dtype == DType.FLOAT16 else y, reinterpret(moved, x.dtype)
+    # At opposite zeros C takes y. For float16, NumPy 2.4 keeps x and 2.5 does not, so we ask it.
+    keeps_x = x.dtype == DType.FLOAT16 and not np.signbit(
+        np.nextafter(np.float16(0.0), np.float16(-0.0))
     )
+    settled = select(start.eq(goal), x if keeps_x else y, reinterpret(moved, x.dtype))
     return select(is_nan(start), x, select(is_nan(goal), y, settled))
 
 
