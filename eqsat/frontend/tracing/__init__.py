@@ -1,15 +1,20 @@
-"""Traces plain NumPy code into tensor expressions."""
+"""Traces plain NumPy code into tensor expressions. Start at `program`.
 
-from eqsat.frontend.tracing import dispatch, lowerings
-from eqsat.frontend.tracing.array import Kind
+`program` runs a function on `standins`, whose NumPy calls `interception` hands to `lowerings`.
+`boundary` watches what the function reads and writes outside itself. The `trace` gathers what has
+been assumed, and the `launcher` checks it on each later call. `single_call` lends the lowerings to
+the source compiler.
+"""
+
+from eqsat.frontend.tracing import lowerings
+from eqsat.frontend.tracing.boundary.parameters import History, Terms
+from eqsat.frontend.tracing.boundary.reads import Inlined
 from eqsat.frontend.tracing.errors import TraceError
-from eqsat.frontend.tracing.history import History
-from eqsat.frontend.tracing.inputs import Terms
 from eqsat.frontend.tracing.launcher import MISS, Launch
 from eqsat.frontend.tracing.program import Program, trace_call
-from eqsat.frontend.tracing.terms import Applied, NeedsFixedSizes, Term, apply_numpy
+from eqsat.frontend.tracing.single_call import Applied, NeedsFixedSizes, Term, apply_numpy
+from eqsat.frontend.tracing.standins.array import Kind
 from eqsat.frontend.tracing.trace import is_tracing
-from eqsat.frontend.tracing.watcher import Inlined
 
 __all__ = [
     "MISS",
@@ -24,7 +29,6 @@ __all__ = [
     "Terms",
     "TraceError",
     "apply_numpy",
-    "dispatch",
     "is_tracing",
     "lowerings",
     "trace_call",

@@ -14,7 +14,6 @@ import numpy as np
 
 import eqsat
 from eqsat.errors import Error, LimitError, LocatedError, Place
-from eqsat.frontend.tracing.proxies import Globals
 
 
 class TraceError(LocatedError, TypeError):
@@ -69,10 +68,11 @@ def user_place() -> Place | None:
     """The innermost line of the traced code, or else the line that called the jitted function."""
     frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
     ours = _folders_of([eqsat.__file__, np.__file__])
+    # Traced code runs with a stand-in for its globals.
     traced = (
         frame
         for frame in frames
-        if isinstance(frame.f_globals, Globals) or not is_installed(frame.f_code.co_filename)
+        if type(frame.f_globals) is not dict or not is_installed(frame.f_code.co_filename)
     )
     for frame in chain(traced, frames):
         filename = frame.f_code.co_filename

@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import LimitError
-from eqsat.frontend.tracing.array import new_result
-from eqsat.frontend.tracing.effects import NotATally, Store
-from eqsat.frontend.tracing.history import History
-from eqsat.frontend.tracing.inputs import Inputs, Terms
+from eqsat.frontend.tracing.boundary.classify import package_of
+from eqsat.frontend.tracing.boundary.parameters import History, Inputs, Terms
+from eqsat.frontend.tracing.boundary.reads import Watcher
+from eqsat.frontend.tracing.boundary.results import Outputs
+from eqsat.frontend.tracing.boundary.staged_calls import Compiler, Stages
+from eqsat.frontend.tracing.boundary.writes import NotATally, Store
+from eqsat.frontend.tracing.interception import Arguments, Function, Options
 from eqsat.frontend.tracing.launcher import ARGS, KWARGS, Launch, Source
-from eqsat.frontend.tracing.outputs import Outputs
-from eqsat.frontend.tracing.stages import Compiler, Stages
+from eqsat.frontend.tracing.standins.array import new_result
+from eqsat.frontend.tracing.standins.views import Storage
 from eqsat.frontend.tracing.trace import Role, Trace
-from eqsat.frontend.tracing.tracer import Arguments, Function, Options
-from eqsat.frontend.tracing.values import package_of
-from eqsat.frontend.tracing.views import Storage
-from eqsat.frontend.tracing.watcher import Watcher
 
 
 @dataclass

@@ -1,7 +1,11 @@
-"""NumPy's functions on traced arrays. Importing this package registers them all."""
+"""NumPy's functions on traced arrays. Importing this package registers them all.
+
+Start at `dispatch`, which finds the lowering for a call or else leaves the call to NumPy.
+"""
 
 from eqsat.frontend.tracing.lowerings import (
     creation,
+    dispatch,
     elementwise,
     indexing,
     joining,
@@ -14,6 +18,7 @@ from eqsat.frontend.tracing.lowerings import (
 
 __all__ = [
     "creation",
+    "dispatch",
     "elementwise",
     "indexing",
     "joining",

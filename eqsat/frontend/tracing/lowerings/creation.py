@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Kind, Traced, is_weak, new_array
+from eqsat.frontend.tracing.interception import LOWERINGS, NoLowering, lowers, tracers_in
 from eqsat.frontend.tracing.lowerings.elementwise import order_of
-from eqsat.frontend.tracing.numbers import Dim, as_integer, as_size, compute, value_now
-from eqsat.frontend.tracing.operands import (
+from eqsat.frontend.tracing.standins.array import Kind, Traced, is_weak, new_array
+from eqsat.frontend.tracing.standins.numbers import Dim, as_integer, as_size, compute, value_now
+from eqsat.frontend.tracing.standins.operands import (
     as_array,
     assignable,
     convert,
     element_type,
     read_shape,
 )
-from eqsat.frontend.tracing.tracer import LOWERINGS, NoLowering, lowers, tracers_in
 from eqsat.ir import DType, tensors
 
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing import methods
-from eqsat.frontend.tracing.array import Kind, Traced, is_weak, new_array, new_result
+from eqsat.frontend.tracing.interception import LOWERINGS, Function, NoLowering, call, lowers
 from eqsat.frontend.tracing.lowerings.ufuncs import store_into
-from eqsat.frontend.tracing.numbers import value_now
-from eqsat.frontend.tracing.operands import (
+from eqsat.frontend.tracing.standins import methods
+from eqsat.frontend.tracing.standins.array import Kind, Traced, is_weak, new_array, new_result
+from eqsat.frontend.tracing.standins.numbers import value_now
+from eqsat.frontend.tracing.standins.operands import (
     align,
     as_array,
     assignable,
@@ -22,9 +23,8 @@ from eqsat.frontend.tracing.operands import (
     operand,
     read_axes,
 )
+from eqsat.frontend.tracing.standins.views import Step, axis_order
 from eqsat.frontend.tracing.trace import refuse
-from eqsat.frontend.tracing.tracer import LOWERINGS, Function, NoLowering, call, lowers
-from eqsat.frontend.tracing.views import Step, axis_order
 from eqsat.ir import DType, Expr, make
 
 

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Kind, Traced, new_result
-from eqsat.frontend.tracing.external import call_mutating
+from eqsat.frontend.tracing.interception import NoLowering, call, lowers
 from eqsat.frontend.tracing.lowerings.ufuncs import store_into
-from eqsat.frontend.tracing.numbers import (
+from eqsat.frontend.tracing.standins.array import Kind, Traced, new_result
+from eqsat.frontend.tracing.standins.external_calls import call_mutating
+from eqsat.frontend.tracing.standins.masked import Selection, packed, spread_mask
+from eqsat.frontend.tracing.standins.numbers import (
     Dim,
     Number,
     as_integer,
@@ -18,11 +20,9 @@ from eqsat.frontend.tracing.numbers import (
     at_most,
     value_now,
 )
-from eqsat.frontend.tracing.operands import align, as_array, assignable, convert, read_axis
-from eqsat.frontend.tracing.selection import Selection, packed, spread_mask
+from eqsat.frontend.tracing.standins.operands import align, as_array, assignable, convert, read_axis
+from eqsat.frontend.tracing.standins.views import Step, reshaped, reshaping, window
 from eqsat.frontend.tracing.trace import Role, current_trace
-from eqsat.frontend.tracing.tracer import NoLowering, call, lowers
-from eqsat.frontend.tracing.views import Step, reshaped, reshaping, window
 from eqsat.ir import DType, Expr, indexing, make, tensors
 from eqsat.ir.sizes import size_expr
 

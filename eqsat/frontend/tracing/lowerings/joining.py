@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Traced, new_array
+from eqsat.frontend.tracing.interception import LOWERINGS, NoLowering, call, lowers, tracers_in
 from eqsat.frontend.tracing.lowerings.shaping import along, broadcast_to, expand_dims
-from eqsat.frontend.tracing.numbers import Dim, as_integer, as_sizes, compute, value_now
-from eqsat.frontend.tracing.operands import (
+from eqsat.frontend.tracing.standins.array import Traced, new_array
+from eqsat.frontend.tracing.standins.numbers import Dim, as_integer, as_sizes, compute, value_now
+from eqsat.frontend.tracing.standins.operands import (
     as_array,
     broadcast_dims,
     common_dtype,
@@ -19,9 +20,8 @@ from eqsat.frontend.tracing.operands import (
     read_shape,
     stretched,
 )
+from eqsat.frontend.tracing.standins.views import resized
 from eqsat.frontend.tracing.trace import current_trace
-from eqsat.frontend.tracing.tracer import LOWERINGS, NoLowering, call, lowers, tracers_in
-from eqsat.frontend.tracing.views import resized
 from eqsat.ir import make
 
 

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Traced, new_result
-from eqsat.frontend.tracing.external import Call
+from eqsat.frontend.tracing.interception import LOWERINGS, NoLowering, call, lowers
 from eqsat.frontend.tracing.lowerings.reductions import working_dtype
 from eqsat.frontend.tracing.lowerings.shaping import moveaxis
-from eqsat.frontend.tracing.numbers import Dim, as_sizes, values_now
-from eqsat.frontend.tracing.operands import (
+from eqsat.frontend.tracing.standins.array import Traced, new_result
+from eqsat.frontend.tracing.standins.external_calls import Call
+from eqsat.frontend.tracing.standins.masked import Selection
+from eqsat.frontend.tracing.standins.numbers import Dim, as_sizes, values_now
+from eqsat.frontend.tracing.standins.operands import (
     aligned,
     as_array,
     broadcast_dims,
@@ -25,9 +27,7 @@ from eqsat.frontend.tracing.operands import (
     read_axes,
     show_shape,
 )
-from eqsat.frontend.tracing.selection import Selection
-from eqsat.frontend.tracing.tracer import LOWERINGS, NoLowering, call, lowers
-from eqsat.frontend.tracing.views import resized
+from eqsat.frontend.tracing.standins.views import resized
 from eqsat.ir import DType, make
 
 # A filter up to this long is summed as shifted slices. NumPy's own loop suits longer ones.

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Traced, new_array, new_result
+from eqsat.frontend.tracing.interception import LOWERINGS, call, lowers
 from eqsat.frontend.tracing.lowerings.elementwise import deliver
-from eqsat.frontend.tracing.operands import (
+from eqsat.frontend.tracing.standins.array import Traced, new_array, new_result
+from eqsat.frontend.tracing.standins.operands import (
     as_array,
     convert,
     element_type,
@@ -17,8 +18,7 @@ from eqsat.frontend.tracing.operands import (
     read_axis,
     stretched,
 )
-from eqsat.frontend.tracing.tracer import LOWERINGS, call, lowers
-from eqsat.frontend.tracing.views import reshaped
+from eqsat.frontend.tracing.standins.views import reshaped
 from eqsat.ir import DType, Expr, make, tensors
 
 _COMBINERS: dict[np.ufunc, str] = {

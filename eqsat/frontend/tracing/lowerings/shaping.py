@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from eqsat.frontend.tracing.array import Kind, Traced, new_array
-from eqsat.frontend.tracing.numbers import Dim, as_dim, as_integer, as_sizes, values_now
-from eqsat.frontend.tracing.operands import (
+from eqsat.frontend.tracing.interception import LOWERINGS, NoLowering, call, lowers
+from eqsat.frontend.tracing.standins.array import Kind, Traced, new_array
+from eqsat.frontend.tracing.standins.numbers import Dim, as_dim, as_integer, as_sizes, values_now
+from eqsat.frontend.tracing.standins.operands import (
     as_array,
     broadcast_dims,
     read_axes,
@@ -20,8 +21,7 @@ from eqsat.frontend.tracing.operands import (
     show_shape,
     stretched,
 )
-from eqsat.frontend.tracing.tracer import LOWERINGS, NoLowering, call, lowers
-from eqsat.frontend.tracing.views import (
+from eqsat.frontend.tracing.standins.views import (
     Step,
     permutation,
     reshaped,

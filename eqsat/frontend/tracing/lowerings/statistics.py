@@ -6,12 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Traced
+from eqsat.frontend.tracing.interception import LOWERINGS, Function, NoLowering, call, lowers
 from eqsat.frontend.tracing.lowerings.joining import concatenate
 from eqsat.frontend.tracing.lowerings.reductions import reduce, working_dtype
 from eqsat.frontend.tracing.lowerings.shaping import along
-from eqsat.frontend.tracing.operands import as_array, element_type, operand, read_axes, read_axis
-from eqsat.frontend.tracing.tracer import LOWERINGS, Function, NoLowering, call, lowers
+from eqsat.frontend.tracing.standins.array import Traced
+from eqsat.frontend.tracing.standins.operands import (
+    as_array,
+    element_type,
+    operand,
+    read_axes,
+    read_axis,
+)
 
 
 def _as_float(array: Traced) -> Any:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Traced, new_result
-from eqsat.frontend.tracing.external import call_elementwise
-from eqsat.frontend.tracing.numbers import Number
-from eqsat.frontend.tracing.operands import (
+from eqsat.frontend.tracing.interception import NoLowering
+from eqsat.frontend.tracing.standins.array import Traced, new_result
+from eqsat.frontend.tracing.standins.external_calls import call_elementwise
+from eqsat.frontend.tracing.standins.numbers import Number
+from eqsat.frontend.tracing.standins.operands import (
     align,
     as_array,
     common_dtype,
@@ -25,7 +26,6 @@ from eqsat.frontend.tracing.operands import (
     stretched,
 )
 from eqsat.frontend.tracing.trace import refuse
-from eqsat.frontend.tracing.tracer import NoLowering
 from eqsat.ir import DType, Expr, apply, const, make
 from eqsat.ir.tensors import broadcast_to
 

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Traced, is_weak, new_result
-from eqsat.frontend.tracing.methods import ArrayMethods
-from eqsat.frontend.tracing.numbers import Number, compute, value_now
-from eqsat.frontend.tracing.operands import adopted, as_array, common_dtype, element_type
+from eqsat.frontend.tracing.boundary.bytecode import is_being_called
+from eqsat.frontend.tracing.boundary.classify import is_pure, package_of
+from eqsat.frontend.tracing.interception import Function, call, map_leaves, tracers_in
+from eqsat.frontend.tracing.standins.array import Traced, is_weak, new_result
+from eqsat.frontend.tracing.standins.methods import ArrayMethods
+from eqsat.frontend.tracing.standins.numbers import Number, compute, value_now
+from eqsat.frontend.tracing.standins.operands import adopted, as_array, common_dtype, element_type
 from eqsat.frontend.tracing.trace import current_trace
-from eqsat.frontend.tracing.tracer import Function, call, map_leaves, tracers_in
-from eqsat.frontend.tracing.usage import is_being_called
-from eqsat.frontend.tracing.values import is_pure, package_of
 from eqsat.ir import make
 
 _LIBRARIES = ("numpy", "scipy", "math")

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from eqsat.frontend.tracing.boundary.classify import is_immutable
+from eqsat.frontend.tracing.interception import map_leaves, tracers_in
 from eqsat.frontend.tracing.launcher import Source
-from eqsat.frontend.tracing.numbers import Number, value_now
-from eqsat.frontend.tracing.tracer import map_leaves, tracers_in
-from eqsat.frontend.tracing.values import is_immutable
+from eqsat.frontend.tracing.standins.numbers import Number, value_now
 
 ABSENT: Any = object()
 

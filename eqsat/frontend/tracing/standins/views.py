@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from eqsat.frontend.tracing.launcher import Source
-from eqsat.frontend.tracing.numbers import as_dims, values_now
+from eqsat.frontend.tracing.standins.numbers import as_dims, values_now
 from eqsat.frontend.tracing.trace import Trace, current_trace
 from eqsat.ir import Expr, Shape, make
 from eqsat.ir.sizes import product

@@ -7,13 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing import methods
-from eqsat.frontend.tracing.external import Call, on_copy
-from eqsat.frontend.tracing.numbers import as_dims
-from eqsat.frontend.tracing.operands import COMPLEX_WAY_OUT, is_real_array
-from eqsat.frontend.tracing.selection import packed
-from eqsat.frontend.tracing.trace import refuse
-from eqsat.frontend.tracing.tracer import (
+from eqsat.frontend.tracing.interception import (
     Arguments,
     Function,
     Options,
@@ -22,18 +16,26 @@ from eqsat.frontend.tracing.tracer import (
     name_of,
     tracers_in,
 )
-from eqsat.frontend.tracing.views import READ_ONLY
+from eqsat.frontend.tracing.standins import methods
+from eqsat.frontend.tracing.standins.external_calls import Call, on_copy
+from eqsat.frontend.tracing.standins.masked import packed
+from eqsat.frontend.tracing.standins.numbers import as_dims
+from eqsat.frontend.tracing.standins.operands import COMPLEX_WAY_OUT, is_real_array
+from eqsat.frontend.tracing.standins.views import READ_ONLY
+from eqsat.frontend.tracing.trace import refuse
 
 _KEEPING_SIZES = {np.real, np.imag, np.angle, np.where, np.copy, np.sum, np.mean, methods.astype}
 
 
-class Spectrum(methods.ArrayMethods):
+class ComplexArray(methods.ArrayMethods):
     """A complex array, as the NumPy call that gives it; or a subscript of another, as a view."""
 
     __slots__ = ("_call", "_has_untracked_views", "_parent")
     priority = 2
 
-    def __init__(self, producer: Call, parent: tuple[Spectrum, Any, Call] | None = None) -> None:
+    def __init__(
+        self, producer: Call, parent: tuple[ComplexArray, Any, Call] | None = None
+    ) -> None:
         self._call, self._parent = producer, parent
         self._has_untracked_views = False
 
@@ -54,7 +56,7 @@ class Spectrum(methods.ArrayMethods):
         if self._parent is None:
             self._call = updated
         else:
-            self._parent[0].assign(self._parent[1], Spectrum(updated))
+            self._parent[0].assign(self._parent[1], ComplexArray(updated))
 
     def share(self) -> None:
         self._has_untracked_views = True
@@ -87,7 +89,9 @@ def from_pairs(pairs: Any, dtype: Any) -> Any:
 
 
 def _unwrap(value: Any) -> Any:
-    return map_leaves(lambda leaf: leaf.producer if type(leaf) is Spectrum else packed(leaf), value)
+    return map_leaves(
+        lambda leaf: leaf.producer if type(leaf) is ComplexArray else packed(leaf), value
+    )
 
 
 def is_complex(sample: Any) -> bool:
@@ -96,30 +100,30 @@ def is_complex(sample: Any) -> bool:
 
 def finish(planned: Call, name: str) -> Any:
     """Stand-ins for the results of a call, which stays with NumPy while they are complex."""
-    return Spectrum(planned) if is_complex(planned.sample) else planned.results(name)
+    return ComplexArray(planned) if is_complex(planned.sample) else planned.results(name)
 
 
-@handles(Spectrum)
-def _call_on_spectrum(function: Function, args: Arguments, options: Options) -> Any:
+@handles(ComplexArray)
+def _call_on_complex(function: Function, args: Arguments, options: Options) -> Any:
     if function is operator.setitem:
-        if type(args[0]) is not Spectrum:
+        if type(args[0]) is not ComplexArray:
             raise refuse("this stores complex numbers in a real array", COMPLEX_WAY_OUT)
         return args[0].assign(*args[1:])
     if function in (np.shape, np.ndim, np.size) and len(args) == 1:
         return getattr(args[0], function.__name__)
     if (out := next(tracers_in(options.get("out")), None)) is not None:
         rest = {name: value for name, value in options.items() if name != "out"}
-        return _store(out, _call_on_spectrum(function, args, rest))
+        return _store(out, _call_on_complex(function, args, rest))
     is_fft = name_of(function).startswith("fft.")
     follows_sizes = is_fft or isinstance(function, np.ufunc) or function in _KEEPING_SIZES
     planned = Call(function, _unwrap(args), _unwrap(options), follows_sizes)
-    whole = args[0] if args and type(args[0]) is Spectrum else None
+    whole = args[0] if args and type(args[0]) is ComplexArray else None
     if whole is not None and _shares_memory(planned.sample, whole.producer.sample):
         if function is operator.getitem:
-            return Spectrum(planned, (whole, args[1], whole.producer))
+            return ComplexArray(planned, (whole, args[1], whole.producer))
         whole.share()
         if is_complex(planned.sample):
-            view = Spectrum(planned)
+            view = ComplexArray(planned)
             view.share()
             return view
         return planned.results(name_of(function)).viewed(READ_ONLY, ())

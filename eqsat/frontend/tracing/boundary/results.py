@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import PLACEHOLDER, Kind, Traced
-from eqsat.frontend.tracing.effects import Store
+from eqsat.frontend.tracing.boundary.classify import is_immutable, is_plain_object
+from eqsat.frontend.tracing.boundary.writes import Store
+from eqsat.frontend.tracing.interception import rebuild_sequence
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
-from eqsat.frontend.tracing.numbers import Number
-from eqsat.frontend.tracing.operands import is_real_array
-from eqsat.frontend.tracing.selection import Selection
-from eqsat.frontend.tracing.spectra import Spectrum, from_pairs
+from eqsat.frontend.tracing.standins.array import PLACEHOLDER, Kind, Traced
+from eqsat.frontend.tracing.standins.complex_arrays import ComplexArray, from_pairs
+from eqsat.frontend.tracing.standins.masked import Selection
+from eqsat.frontend.tracing.standins.numbers import Number
+from eqsat.frontend.tracing.standins.operands import is_real_array
 from eqsat.frontend.tracing.trace import current_trace, refuse
-from eqsat.frontend.tracing.tracer import rebuild_sequence
-from eqsat.frontend.tracing.values import is_immutable, is_plain_object
 from eqsat.ir import Expr
 
 
@@ -57,7 +57,7 @@ class Outputs:
             return self.spell(value.array)
         if kind is Selection:
             return f"{self.spell(value.values)}[{self.spell(value.mask)}]"
-        if kind is Spectrum:
+        if kind is ComplexArray:
             return self._call(from_pairs, value.as_pairs(), value.dtype)
         if kind is str and PLACEHOLDER in value:
             raise refuse("this text holds the value of an array", "Return the array instead")

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.numbers import Dim
+from eqsat.frontend.tracing.interception import Function, Tracer, call
+from eqsat.frontend.tracing.standins.numbers import Dim
 from eqsat.frontend.tracing.trace import refuse
-from eqsat.frontend.tracing.tracer import Function, Tracer, call
 
 Method = Callable[..., Any]
 

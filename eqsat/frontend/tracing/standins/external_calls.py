@@ -15,18 +15,23 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Kind, Traced
-from eqsat.frontend.tracing.numbers import Number, as_dims, as_sizes
-from eqsat.frontend.tracing.operands import as_array, broadcast_dims, element_type, is_real_array
-from eqsat.frontend.tracing.trace import Role, current_trace, refuse
-from eqsat.frontend.tracing.tracer import (
+from eqsat.frontend.tracing.interception import (
     Arguments,
     Function,
     Options,
     map_leaves,
     name_of,
 )
-from eqsat.frontend.tracing.views import READ_ONLY, Storage
+from eqsat.frontend.tracing.standins.array import Kind, Traced
+from eqsat.frontend.tracing.standins.numbers import Number, as_dims, as_sizes
+from eqsat.frontend.tracing.standins.operands import (
+    as_array,
+    broadcast_dims,
+    element_type,
+    is_real_array,
+)
+from eqsat.frontend.tracing.standins.views import READ_ONLY, Storage
+from eqsat.frontend.tracing.trace import Role, current_trace, refuse
 from eqsat.ir import DType, Expr, External, Shape, Size, make, variables
 from eqsat.ir.interpreter import evaluate_bound
 from eqsat.ir.sizes import canonical, product

@@ -19,17 +19,22 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing import standins
-from eqsat.frontend.tracing.effects import ABSENT, Effects, Store, can_be_tally
+from eqsat.frontend.tracing.boundary import libraries
+from eqsat.frontend.tracing.boundary.bytecode import is_being_called, tallies
+from eqsat.frontend.tracing.boundary.classify import (
+    is_immutable,
+    is_plain_object,
+    is_pure,
+    is_users,
+)
+from eqsat.frontend.tracing.boundary.parameters import Inputs
+from eqsat.frontend.tracing.boundary.proxies import Globals, Proxy, Watched, make_proxy, watched
+from eqsat.frontend.tracing.boundary.writes import ABSENT, Effects, Store, can_be_tally
 from eqsat.frontend.tracing.errors import is_standard_library
-from eqsat.frontend.tracing.inputs import Inputs
+from eqsat.frontend.tracing.interception import rebuild_sequence
 from eqsat.frontend.tracing.launcher import Source
-from eqsat.frontend.tracing.operands import as_array
-from eqsat.frontend.tracing.proxies import Globals, Proxy, Watched, make_proxy, watched
+from eqsat.frontend.tracing.standins.operands import as_array
 from eqsat.frontend.tracing.trace import Input, Role, Trace, refuse
-from eqsat.frontend.tracing.tracer import rebuild_sequence
-from eqsat.frontend.tracing.usage import is_being_called, tallies
-from eqsat.frontend.tracing.values import is_immutable, is_plain_object, is_pure, is_users
 
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 # A longer sequence of constants is checked as a whole, not item by item.
@@ -134,7 +139,7 @@ class Watcher:
             self._trace.mark_volatile(f"it uses {name}, of type {kind.__name__}")
             return value
         self._launcher.require("{} is {}", source, value)
-        return standins.stand_in(value, is_called=False)
+        return libraries.stand_in(value, is_called=False)
 
     def _items(self, value: Any, source: Source, name: str, role: Role) -> list[Any]:
         if len(value) > _MAX_SEPARATE_ITEMS and all(map(is_immutable, value)):
@@ -282,7 +287,7 @@ class Watcher:
             value = vars(builtins)[name]
             if not is_pure("builtins", name):
                 self._trace.mark_volatile(f"it uses {name}")
-            return standins.stand_in(value, is_being_called(frame))
+            return libraries.stand_in(value, is_being_called(frame))
         key = (id(real), name)
         if self._allow_tallies and name in tallies(frame.f_code) and can_be_tally(real[name]):
             latest = functools.partial(self._globals[id(real)].get, name, ABSENT)
@@ -292,7 +297,7 @@ class Watcher:
         if name not in cache:
             cache[name] = self._item(real, self._launcher.constant(real), name, name, Role.CAPTURED)
         value = cache[name]
-        return standins.stand_in(value, is_being_called(frame)) if type(value) is type else value
+        return libraries.stand_in(value, is_being_called(frame)) if type(value) is type else value
 
     def _import(self, *args: Any, **options: Any) -> Any:
         module = builtins.__import__(*args, **options)
@@ -323,7 +328,7 @@ def _is_constant_key(key: object) -> bool:
 def _is_pure_library_value(value: Any) -> bool:
     if isinstance(value, ModuleType):
         return is_pure(value.__name__)
-    if standins.is_library_function(value):
+    if libraries.is_library_function(value):
         return True
     is_bound = not isinstance(getattr(value, "__self__", None), ModuleType | None)
     is_function = isinstance(value, FunctionType | BuiltinFunctionType) and not is_bound

@@ -8,16 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Traced
-from eqsat.frontend.tracing.external import Call, call_mutating
-from eqsat.frontend.tracing.lowerings.elementwise import deliver
-from eqsat.frontend.tracing.lowerings.products import outer_of
-from eqsat.frontend.tracing.lowerings.ufuncs import apply_ufunc
-from eqsat.frontend.tracing.numbers import Number
-from eqsat.frontend.tracing.operands import adopted, as_array
-from eqsat.frontend.tracing.spectra import finish, is_complex
-from eqsat.frontend.tracing.trace import Role, current_trace, refuse
-from eqsat.frontend.tracing.tracer import (
+from eqsat.frontend.tracing.interception import (
     LOWERINGS,
     Arguments,
     Function,
@@ -30,6 +21,15 @@ from eqsat.frontend.tracing.tracer import (
     tracers_in,
     try_lowering,
 )
+from eqsat.frontend.tracing.lowerings.elementwise import deliver
+from eqsat.frontend.tracing.lowerings.products import outer_of
+from eqsat.frontend.tracing.lowerings.ufuncs import apply_ufunc
+from eqsat.frontend.tracing.standins.array import Traced
+from eqsat.frontend.tracing.standins.complex_arrays import finish, is_complex
+from eqsat.frontend.tracing.standins.external_calls import Call, call_mutating
+from eqsat.frontend.tracing.standins.numbers import Number
+from eqsat.frontend.tracing.standins.operands import adopted, as_array
+from eqsat.frontend.tracing.trace import Role, current_trace, refuse
 
 # The shape, dtype or structure of what these return depends on the values in their operands.
 _DATA_DEPENDENT = frozenset([

@@ -1,4 +1,4 @@
-"""Makes the stand-ins for the arrays and numbers that a traced function is given."""
+"""Makes arrays and numbers parameters of the kernel, and decides which are compiled in instead."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.array import Kind, Traced
-from eqsat.frontend.tracing.history import History
 from eqsat.frontend.tracing.launcher import Source
-from eqsat.frontend.tracing.numbers import Number
-from eqsat.frontend.tracing.operands import element_type
+from eqsat.frontend.tracing.standins.array import Kind, Traced
+from eqsat.frontend.tracing.standins.numbers import Number
+from eqsat.frontend.tracing.standins.operands import element_type
+from eqsat.frontend.tracing.standins.views import Storage
 from eqsat.frontend.tracing.trace import Input, Role, Trace
-from eqsat.frontend.tracing.views import Storage
 from eqsat.ir import DType, Expr, Size, variables
+
+# A kernel gains most from knowing short axes, so they stay static until they are seen to change.
+_SHORT_AXIS = 16
+_SHAPES_KEPT = 8
 
 
 @dataclass
@@ -26,6 +29,38 @@ class Terms:
     updates: dict[Expr, Expr]
     """What the kernel leaves in each array that it changes."""
     facts: list[Expr]
+
+
+class History:
+    """What the traces of one function have seen at each place that it reads."""
+
+    def __init__(self) -> None:
+        self._first_numbers: dict[Hashable, object] = {}
+        self._changed_numbers: set[Hashable] = set()
+        self._shapes: dict[Hashable, list[tuple[int, ...]]] = {}
+        self.insisted: set[Hashable] = set()
+        """Places for which the Python code has refused a stand-in."""
+        self.has_assumed_sizes = False
+        """Whether a trace has relied on a condition on sizes, which later calls may not meet."""
+
+    def number_varies(self, path: Hashable, value: object) -> bool:
+        first = self._first_numbers.setdefault(path, value)
+        if first is not value and first != value:
+            self._changed_numbers.add(path)
+        return path in self._changed_numbers
+
+    def varying_axes(self, path: Hashable, shape: tuple[int, ...]) -> dict[int, Hashable]:
+        """The axes to leave symbolic, each with a key that axes of one common size share."""
+        seen = self._shapes.setdefault((path, len(shape)), [])
+        if shape not in seen and len(seen) < _SHAPES_KEPT:
+            seen.append(shape)
+        # A third shape means that the second guess was too narrow.
+        generalise = len(seen) > 2
+        return {
+            axis: sizes
+            for axis, sizes in enumerate(zip(*seen, shape, strict=True))
+            if len(set(sizes)) > 1 or (generalise and shape[axis] > _SHORT_AXIS)
+        }
 
 
 class Inputs:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from eqsat.frontend.tracing.array import Kind
-from eqsat.frontend.tracing.terms import NeedsFixedSizes, Term, apply_numpy
+from eqsat.frontend.tracing.single_call import NeedsFixedSizes, Term, apply_numpy
+from eqsat.frontend.tracing.standins.array import Kind
 from eqsat.ir import evaluate, var
 
 A, B = var("a", "float32", ["n"]), var("b", "float64", ["m"])

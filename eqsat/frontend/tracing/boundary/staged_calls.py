@@ -11,15 +11,20 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import ArgumentError, LimitError
+from eqsat.frontend.tracing.boundary.classify import package_of
+from eqsat.frontend.tracing.boundary.parameters import Inputs, Terms
+from eqsat.frontend.tracing.boundary.reads import Watcher
 from eqsat.frontend.tracing.errors import user_place
-from eqsat.frontend.tracing.external import Call, Plan, Recipe, leaves_of
-from eqsat.frontend.tracing.inputs import Inputs, Terms
-from eqsat.frontend.tracing.operands import is_real_array
-from eqsat.frontend.tracing.spectra import Spectrum, from_pairs, is_complex, to_pairs
+from eqsat.frontend.tracing.interception import Arguments, Function, Options, map_leaves, name_of
+from eqsat.frontend.tracing.standins.complex_arrays import (
+    ComplexArray,
+    from_pairs,
+    is_complex,
+    to_pairs,
+)
+from eqsat.frontend.tracing.standins.external_calls import Call, Plan, Recipe, leaves_of
+from eqsat.frontend.tracing.standins.operands import is_real_array
 from eqsat.frontend.tracing.trace import Role, current_trace
-from eqsat.frontend.tracing.tracer import Arguments, Function, Options, map_leaves, name_of
-from eqsat.frontend.tracing.values import package_of
-from eqsat.frontend.tracing.watcher import Watcher
 
 Compiler = Callable[[Terms], Function]
 """Gives the entry of the kernel for some terms."""
@@ -97,4 +102,4 @@ class Stages:
 
 
 def _restored(leaf: Any, dtype: Any) -> Any:
-    return leaf if dtype is None else Spectrum(Call(from_pairs, (leaf, dtype), {}, True))
+    return leaf if dtype is None else ComplexArray(Call(from_pairs, (leaf, dtype), {}, True))

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from eqsat.errors import TypeCheckError
-from eqsat.frontend.tracing.array import Kind, Traced, is_weak, new_array
-from eqsat.frontend.tracing.numbers import (
+from eqsat.frontend.tracing.interception import Tracer, call, map_leaves, tracers_in
+from eqsat.frontend.tracing.standins.array import Kind, Traced, is_weak, new_array
+from eqsat.frontend.tracing.standins.numbers import (
     Dim,
     Number,
     as_dims,
@@ -18,9 +19,8 @@ from eqsat.frontend.tracing.numbers import (
     compute,
     value_now,
 )
+from eqsat.frontend.tracing.standins.views import Storage, axis_order, reshaped, resized, sizes_now
 from eqsat.frontend.tracing.trace import current_trace, refuse
-from eqsat.frontend.tracing.tracer import Tracer, call, map_leaves, tracers_in
-from eqsat.frontend.tracing.views import Storage, axis_order, reshaped, resized, sizes_now
 from eqsat.ir import DType, Expr, as_dtype, const, make, promotion
 
 COMPLEX_WAY_OUT = "Keep the real and imaginary parts in two real arrays"

@@ -9,12 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing import methods
-from eqsat.frontend.tracing.array import Traced
-from eqsat.frontend.tracing.external import call_external
-from eqsat.frontend.tracing.operands import read_axes
-from eqsat.frontend.tracing.trace import current_trace
-from eqsat.frontend.tracing.tracer import (
+from eqsat.frontend.tracing.interception import (
     LOWERINGS,
     Arguments,
     Function,
@@ -25,6 +20,11 @@ from eqsat.frontend.tracing.tracer import (
     name_of,
     tracers_in,
 )
+from eqsat.frontend.tracing.standins import methods
+from eqsat.frontend.tracing.standins.array import Traced
+from eqsat.frontend.tracing.standins.external_calls import call_external
+from eqsat.frontend.tracing.standins.operands import read_axes
+from eqsat.frontend.tracing.trace import current_trace
 
 _ELEMENTWISE = {np.where, np.clip, np.round, np.nan_to_num, np.isclose, np.copy, methods.astype}
 _TAKING_WHERE = {np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all}

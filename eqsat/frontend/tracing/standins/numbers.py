@@ -14,9 +14,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from eqsat.frontend.tracing.interception import Function, Tracer
 from eqsat.frontend.tracing.launcher import Source
 from eqsat.frontend.tracing.trace import Input, Role, current_trace, is_tracing
-from eqsat.frontend.tracing.tracer import Function, Tracer
 from eqsat.ir import DType, Expr, Shape, Size, make
 from eqsat.ir.sizes import canonical, is_nonnegative, larger, size_expr, smaller
 
