@@ -6,56 +6,55 @@ from typing import TYPE_CHECKING, Any
 
 from eqsat.errors import Error, LimitError, ParseError, RuleError, ScheduleError
 
-if TYPE_CHECKING:
-    from eqsat import ops as ops
-    from eqsat.api.check import check as check
-    from eqsat.api.compile import compile as compile
-    from eqsat.api.equivalence import equivalent as equivalent
-    from eqsat.api.jit import jit as jit
-    from eqsat.api.schedule import schedule as schedule
-    from eqsat.api.script import script as script
-    from eqsat.api.simplify import explain as explain
-    from eqsat.api.simplify import simplify as simplify
-    from eqsat.interop import from_sympy as from_sympy
-    from eqsat.interop import to_c as to_c
-    from eqsat.interop import to_sympy as to_sympy
-    from eqsat.ir import Expr as Expr
-    from eqsat.ir import evaluate as evaluate
-    from eqsat.ir import parse as parse
-    from eqsat.ir import var as var
-    from eqsat.rulefile import load_rules as load_rules
+__all__ = [
+    "Error", "Expr", "LimitError", "ParseError", "RuleError", "ScheduleError", "check", "compile",
+    "equivalent", "evaluate", "explain", "from_sympy", "jit", "load_rules", "ops", "parse",
+    "schedule", "script", "simplify", "to_c", "to_sympy", "var",
+]  # fmt: skip
+__version__ = "0.1.0"
 
-_EXPORTS = {
-    "Expr": "eqsat.ir",
-    "check": "eqsat.api.check",
-    "compile": "eqsat.api.compile",
-    "equivalent": "eqsat.api.equivalence",
-    "evaluate": "eqsat.ir",
-    "explain": "eqsat.api.simplify",
-    "from_sympy": "eqsat.interop",
-    "jit": "eqsat.api.jit",
-    "load_rules": "eqsat.rulefile",
-    "parse": "eqsat.ir",
-    "schedule": "eqsat.api.schedule",
-    "script": "eqsat.api.script",
-    "simplify": "eqsat.api.simplify",
-    "to_c": "eqsat.interop",
-    "to_sympy": "eqsat.interop",
-    "var": "eqsat.ir",
+_SUBMODULES = ("ops", "passes", "testing")
+_HOMES = {
+    "Expr": "ir",
+    "check": "api.check",
+    "compile": "api.compile",
+    "equivalent": "api.equivalence",
+    "evaluate": "api.expressions",
+    "explain": "api.simplify",
+    "from_sympy": "api.conversions",
+    "jit": "api.jit",
+    "load_rules": "rulefile",
+    "parse": "api.expressions",
+    "schedule": "api.schedule",
+    "script": "api.script",
+    "simplify": "api.simplify",
+    "to_c": "api.conversions",
+    "to_sympy": "api.conversions",
+    "var": "ir",
 }
-_SUBMODULES = ("ops", "testing")
 
-__all__ = ["Error", "LimitError", "ParseError", "RuleError", "ScheduleError", "ops"]
-__all__ += sorted(_EXPORTS)
+if TYPE_CHECKING:
+    from eqsat import ops
+    from eqsat.api.check import check
+    from eqsat.api.compile import compile
+    from eqsat.api.conversions import from_sympy, to_c, to_sympy
+    from eqsat.api.equivalence import equivalent
+    from eqsat.api.expressions import evaluate, parse
+    from eqsat.api.jit import jit
+    from eqsat.api.schedule import schedule
+    from eqsat.api.script import script
+    from eqsat.api.simplify import explain, simplify
+    from eqsat.ir import Expr, var
+    from eqsat.rulefile import load_rules
+else:
 
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
-        return importlib.import_module(f"eqsat.{name}")
-    if name not in _EXPORTS:
-        raise AttributeError(f"module 'eqsat' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(_EXPORTS[name]), name)
-    return value
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return importlib.import_module(f"eqsat.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'eqsat' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"eqsat.{_HOMES[name]}"), name)
+        return value
 
 
 def __dir__() -> list[str]:

@@ -59,12 +59,20 @@ class ArgumentError(Error, TypeError, ValueError):
     """An argument that is missing, or is not what was declared."""
 
 
+class MissingExtraError(Error, ImportError):
+    """An optional dependency that is not installed."""
+
+
 class ScheduleError(Error):
     """A loop transformation that is malformed or could change the result."""
 
 
 class LimitError(Error):
     """Input past a stated limit."""
+
+
+class AllocationError(LimitError, MemoryError):
+    """A tensor or a buffer for which there is no room."""
 
 
 class EvaluationError(Error):

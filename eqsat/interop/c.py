@@ -1,12 +1,13 @@
 """Prints index expressions as C, where `/` and `%` truncate."""
 
+from collections import Counter
 from collections.abc import Iterable
+from functools import partial, reduce
 from typing import NamedTuple
 
 from eqsat.arith import Facts
 from eqsat.errors import ArgumentError, LimitError
-from eqsat.ir import DType, Expr, as_condition, postorder
-from eqsat.ir.parser import lookup_in, read_text
+from eqsat.ir import DType, Expr, postorder
 
 MAX_LENGTH = 1_000_000
 
@@ -22,7 +23,8 @@ _INFIX = {
 _PREFIX = {"neg": "-", "invert": "~", "not": "!"}
 _RESERVED = """alignas alignof asm auto bool case char const constexpr default do double enum extern
     false float goto inline int int64_t long nullptr register restrict short signed sizeof static
-    static_assert struct switch thread_local true typedef typeof union unsigned void volatile"""
+    static_assert struct switch thread_local true typedef typeof uint64_t union unsigned void
+    volatile"""
 
 
 class _C(NamedTuple):
@@ -39,52 +41,71 @@ class _C(NamedTuple):
         return self if self.is_wide else _C(f"(int64_t){self.above(_PRODUCT)}", _UNARY, True)
 
 
-def to_c(expr: Expr, assume: Iterable[Expr | str] = ()) -> str:
-    """Return an index or bool expression as a C expression over `int64_t` variables.
-
-    `//` and `%` become C's own operators where bounds or `assume` show that the operands' signs
-    agree, and get a correction elsewhere. Every intermediate value must fit in 64 bits.
-    """
-    if not isinstance(expr, Expr):
-        raise ArgumentError(f"to_c takes an expression, not {type(expr).__name__}")
-    lookup = lookup_in(expr.vars)
-    stated = [read_text(fact, lookup, {}) if isinstance(fact, str) else fact for fact in assume]
-    facts = Facts([as_condition(fact, "an assumption") for fact in stated])
+def write(term: Expr, assume: Iterable[Expr]) -> str:
+    facts = Facts(assume)
+    nodes = postorder([term])
+    uses = Counter(arg for node in nodes for arg in node.args)
     texts: dict[Expr, _C] = {}
-    for node in postorder([expr]):
-        if node.shape or node.dtype not in (DType.INDEX, DType.BOOL):
-            raise ArgumentError(f"to_c prints scalar indices and conditions, unlike `{node}`")
+    for node in nodes:
+        _require_index(node)
         texts[node] = _print(node, [texts[arg] for arg in node.args], facts)
         if len(texts[node].text) > MAX_LENGTH:
             raise LimitError(f"the C expression would have over {MAX_LENGTH:,} characters")
-    return texts[expr].text
+        for arg in node.args:  # or a long chain would hold every one of its prefixes
+            uses[arg] -= 1
+            if not uses[arg]:
+                del texts[arg]
+    return texts[term].text
+
+
+def _require_index(node: Expr) -> None:
+    if node.shape or node.dtype not in (DType.INDEX, DType.BOOL):
+        found = "a tensor" if node.shape else f"of type {node.dtype}"
+        hint = "; a NumPy integer has that type, and int() makes it an index"
+        raise ArgumentError(
+            f"to_c prints scalar indices and conditions, and `{node}` is {found}"
+            + (hint if node.op == "narrow" else "")
+        )
 
 
 def _print(node: Expr, operands: list[_C], facts: Facts) -> _C:
     match node.op, operands:
         case "var", _:
-            if node.name in _RESERVED.split():
-                raise ArgumentError(f"{node.name} is a reserved word in C")
-            return _C(node.name, _UNARY, node.dtype is DType.INDEX)
+            return _C(_name(node.name), _UNARY, node.dtype is DType.INDEX)
         case "const", _:
             return _literal(int(node.value))
         case op, [operand] if op in _PREFIX:
             return _prefix(op, operand)
+        case "rshift", [left, right] if not facts.holds(node.args[1] < 64):
+            return _infix("rshift", left, _extreme("lt", right, _literal(63)))  # C stops at 63
         case op, [left, right] if op in _INFIX:
             return _infix(op, left, right)
         case "floordiv" | "mod", [left, right]:
             return _floored(node, left, right, facts)
         case "min" | "max", [left, right]:
-            return _choice(_infix("lt" if node.op == "min" else "gt", left, right), left, right)
+            return _extreme("lt" if node.op == "min" else "gt", left, right)
         case "abs", [operand]:
             return _choice(_infix("lt", operand, _ZERO), _prefix("neg", operand), operand)
-        case "lshift", [left, right]:  # C leaves the left shift of a negative value undefined
-            return _infix("mul", left, _C(f"(int64_t)1 << {right.above(_PRODUCT)}", _BITS, True))
+        case "sign", [operand]:
+            return _infix("sub", _infix("gt", operand, _ZERO), _infix("lt", operand, _ZERO))
+        case "pow", [base, exponent] if product := _power(node, base, exponent, facts):
+            return product
+        case "lshift", [left, right]:
+            return _shifted_left(left, right, node.args[1], facts)
+        case "call", _:
+            arguments = ", ".join(operand.widened().text for operand in operands)
+            return _C(f"{_name(node.attrs[0].name)}({arguments})", _UNARY, False)
         case "where", _:
             return _choice(*operands)
         case "cast", [operand]:
             return operand if node.args[0].dtype is DType.BOOL else _infix("ne", operand, _ZERO)
     raise ArgumentError(f"C has no operator for {node.op}, in `{node}`")
+
+
+def _name(name: str) -> str:
+    if name in _RESERVED.split():
+        raise ArgumentError(f"{name} is a reserved word in C")
+    return name
 
 
 def _literal(value: int) -> _C:
@@ -111,6 +132,29 @@ def _infix(op: str, left: _C, right: _C) -> _C:
     chains = left.precedence == level and level not in (_BITS, _COMPARE)
     text = f"{left.text if chains else left.above(floor)} {symbol} {right.above(floor)}"
     return _C(text, level, level not in (_OR, _AND, _COMPARE) and (left.is_wide or right.is_wide))
+
+
+def _extreme(test: str, left: _C, right: _C) -> _C:
+    return _choice(_infix(test, left, right), left, right)
+
+
+def _shifted_left(value: _C, count: _C, count_node: Expr, facts: Facts) -> _C:
+    """C leaves a left shift undefined for a negative value, and for a count past 63."""
+    if count_node.op == "const" and 0 <= count_node.value < 63:
+        return _infix("mul", value, _literal(1 << count_node.value))
+    if not facts.holds(count_node < 64):  # then the value is 0, or the result would not fit
+        count = _infix("bit_and", count, _literal(63))
+    shifted = f"(uint64_t){value.above(_PRODUCT)} << {count.above(_PRODUCT)}"
+    return _C(f"(int64_t)({shifted})", _UNARY, True)
+
+
+def _power(node: Expr, base: _C, exponent: _C, facts: Facts) -> _C | None:
+    """Spell a power of 2, or one with a literal exponent."""
+    if node.args[0] == 2:
+        return _shifted_left(_literal(1), exponent, node.args[1], facts)
+    if node.args[1].op != "const" or not 0 <= node.args[1].value < DType.INDEX.bits:
+        return None
+    return reduce(partial(_infix, "mul"), [base] * node.args[1].value or [_literal(1)])
 
 
 def _choice(condition: _C, then: _C, otherwise: _C) -> _C:

@@ -1,15 +1,18 @@
 """Reads SymPy's expressions, Inductor's integer functions included."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import sympy
 
 from eqsat.arith import Facts
 from eqsat.errors import ArgumentError
-from eqsat.ir import DType, Expr, apply, cast, const, declare, var
+from eqsat.ir import DType, Expr, apply, cast, const, convert, declare, var
+from eqsat.ir.leaves import normal_name
 
 _OPERATORS = {
     "StrictLessThan": "lt", "LessThan": "le", "StrictGreaterThan": "gt", "GreaterThan": "ge",
@@ -17,9 +20,14 @@ _OPERATORS = {
     "Min": "min", "Max": "max", "Abs": "abs", "sign": "sign", "Mod": "mod", "PythonMod": "mod",
     "FloorDiv": "floordiv", "CleanDiv": "floordiv", "Add": "add", "Mul": "mul", "Pow": "pow",
     "PowByNatural": "pow", "floor": "floor", "ceiling": "ceil", "ITE": "where", "Where": "where",
-    "asin": "arcsin", "acos": "arccos", "atan": "arctan",
+    "FloorToInt": "floor", "CeilToInt": "ceil", "IntTrueDiv": "truediv", "FloatTrueDiv": "truediv",
+    "BitwiseFn_bitwise_and": "bit_and", "BitwiseFn_bitwise_or": "bit_or",
+    "BitwiseFn_bitwise_xor": "bit_xor", "asin": "arcsin", "acos": "arccos", "atan": "arctan",
     **{name: name for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf")},
 }  # fmt: skip
+# Over a common denominator, these work on the numerators. The first give a numerator back.
+_KEEPS_DENOMINATOR = ("add", "mod", "min", "max", "abs")
+_CANCELS_DENOMINATOR = ("sign", "floordiv", "lt", "le", "gt", "ge", "eq", "ne")
 _ONE = const(1)
 
 
@@ -33,7 +41,7 @@ class _Ratio(NamedTuple):
         return self.top if self.bottom is _ONE else self.top / self.bottom
 
 
-def read(expr: Any, vars: Mapping[str, Any] | None) -> Expr:
+def read(expr: Any, vars: Mapping[Any, Any] | None) -> Expr:
     if not isinstance(expr, sympy.Basic | int | float):
         raise ArgumentError(f"from_sympy takes a SymPy expression, not {type(expr).__name__}")
     root, declared = sympy.sympify(expr, strict=True), declare(vars)
@@ -44,24 +52,40 @@ def read(expr: Any, vars: Mapping[str, Any] | None) -> Expr:
         operands = _operands(node)
         if missing := [operand for operand in operands if operand not in values]:
             pending += missing
-        elif pending.pop().is_Symbol:
+        elif _is_variable(pending.pop()):
             values[node] = _Ratio(_variable(node, declared))
         else:
             values[node] = _convert(node, [values[operand] for operand in operands])
+    _refuse_namesakes([node for node in values if _is_variable(node)])
     top, bottom = values[root]
     return top // bottom if bottom is not _ONE and root.is_integer else values[root].value()
+
+
+def _refuse_namesakes(symbols: list[Any]) -> None:
+    """SymPy tells symbols apart by their assumptions too, and a variable has only its name."""
+    for name, count in Counter(normal_name(str(symbol)) for symbol in symbols).items():
+        if count > 1:
+            raise ArgumentError(f"{count} different SymPy symbols are named {name}")
+
+
+def _is_variable(node: Any) -> bool:
+    return isinstance(node, sympy.Symbol | sympy.Idx)
 
 
 def _operands(node: Any) -> list[Any]:
     if node.is_Piecewise:
         return [part for piece in node.args for part in piece.args]
-    return list(node.args)
+    return [] if _is_variable(node) else list(node.args)
 
 
 def _variable(symbol: Any, declared: Mapping[str, Expr]) -> Expr:
     name = str(symbol)  # a Dummy prints with a leading underscore
     if name in declared:
         return declared[name]
+    if isinstance(symbol, sympy.Idx):
+        ends = symbol.lower, symbol.upper
+        low, high = (int(end) if isinstance(end, sympy.Integer) else None for end in ends)
+        return var(name, bounds=(low, high))
     if symbol.is_real and not symbol.is_integer:
         return var(name, DType.FLOAT64)
     low = 1 if symbol.is_positive else 0 if symbol.is_nonnegative else None
@@ -77,10 +101,17 @@ def _convert(node: Any, parts: list[_Ratio]) -> _Ratio:
         return parts[0]
     if name == "ModularIndexing":
         return _Ratio(parts[0].value() // parts[1].value() % parts[2].value())
+    if name == "Equivalent":
+        equalities = (_apply("eq", *pair) for pair in pairwise(parts))
+        return reduce(partial(_apply, "and"), equalities)
+    if name == "ToFloat":
+        return _Ratio(convert(parts[0].value(), DType.FLOAT64))
+    if name == "TruncToInt":
+        return _Ratio(cast(parts[0].value(), DType.INDEX))
     if node.is_Piecewise:
-        return _piecewise(node, parts)
+        return _piecewise(parts)
     if name not in _OPERATORS:
-        raise ArgumentError(f"eqsat has no counterpart of SymPy's {name}, in {node}")
+        raise ArgumentError(f"eqsat has no counterpart of SymPy's {name}")
     op = _OPERATORS[name]
     if op in ("not", "where", "floor", "ceil") or len(parts) == 1:
         return _apply(op, *parts)
@@ -97,10 +128,10 @@ def _number(node: Any) -> _Ratio:
     raise ArgumentError(f"eqsat has no counterpart of SymPy's {node}")
 
 
-def _piecewise(node: Any, parts: list[_Ratio]) -> _Ratio:
+def _piecewise(parts: list[_Ratio]) -> _Ratio:
     *guarded, result, last_condition = parts
     if last_condition.top is not const(True):
-        raise ArgumentError(f"a Piecewise must end with the condition True, unlike {node}")
+        raise ArgumentError("a Piecewise must end with the condition True")
     for value, condition in reversed(list(zip(guarded[::2], guarded[1::2], strict=True))):
         result = _apply("where", condition, value, result)
     return result
@@ -123,34 +154,21 @@ def _apply(op: str, *parts: _Ratio) -> _Ratio:
         case "pow":
             return _power(first, last)
         case "floor" | "ceil" if first.bottom is not _ONE:
-            return _Ratio(
-                first.top // first.bottom if op == "floor" else -(-first.top // first.bottom)
-            )
+            top, bottom = first
+            return _Ratio(top // bottom if op == "floor" else -(-top // bottom))
         case "where":
-            tops = apply(op, first.top, parts[1].top, last.top)
-            same = parts[1].bottom is last.bottom and last.bottom.op == "const"
-            return _Ratio(
-                tops, last.bottom if same else apply(op, first.top, parts[1].bottom, last.bottom)
-            )
-    if op in (
-        "add",
-        "mod",
-        "min",
-        "max",
-        "abs",
-        "sign",
-        "floordiv",
-        "lt",
-        "le",
-        "gt",
-        "ge",
-        "eq",
-        "ne",
-    ):
-        tops_only, bottom = _over_common_denominator(parts)
-        keeps_scale = op in ("add", "mod", "min", "max", "abs")
-        return _Ratio(apply(op, *tops_only), bottom if keeps_scale else _ONE)
+            return _choice(first.top, parts[1], last)
+    if op in _KEEPS_DENOMINATOR + _CANCELS_DENOMINATOR:
+        numerators, bottom = _over_common_denominator(parts)
+        return _Ratio(apply(op, *numerators), bottom if op in _KEEPS_DENOMINATOR else _ONE)
     return _Ratio(apply(op, *(part.value() for part in parts)))
+
+
+def _choice(condition: Expr, then: _Ratio, otherwise: _Ratio) -> _Ratio:
+    top = apply("where", condition, then.top, otherwise.top)
+    if then.bottom is otherwise.bottom and then.bottom.op == "const":
+        return _Ratio(top, then.bottom)
+    return _Ratio(top, apply("where", condition, then.bottom, otherwise.bottom))
 
 
 def _over_common_denominator(parts: tuple[_Ratio, ...]) -> tuple[list[Expr], Expr]:

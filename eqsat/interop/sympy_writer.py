@@ -1,18 +1,35 @@
 """Writes expressions as SymPy's."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import sympy
 
-from eqsat.errors import ArgumentError
-from eqsat.ir import DType, Expr, postorder
+from eqsat.errors import ArgumentError, LimitError
+from eqsat.ir import ELEMENTWISE, DType, Expr, postorder
+from eqsat.ir.leaves import normal_name
+from eqsat.ir.operators import COMPARISONS
+from eqsat.ir.scalars import MAX_INDEX_BITS
+
+# SymPy walks an expression as a tree, and some of its constructors take time exponential in depth.
+MAX_TREE_NODES = 100_000
+_MAX_NODES_TO_EVALUATE = 24
+
+Meanings = Mapping[str, Callable[..., Any]]
+
+# SymPy's own simplification of Mod has given wrong results, so it is never asked.
+_mod = partial(sympy.Mod, evaluate=False)
 
 
-def _mod(dividend: Any, divisor: Any) -> Any:
-    # SymPy's own simplification of Mod has given wrong results, so it is not asked.
-    return sympy.Mod(dividend, divisor, evaluate=False)
+def _power(base: Any, exponent: Any) -> Any:
+    """Raise to a power, unless SymPy would compute a huge number."""
+    scale = base.as_coeff_Mul()[0]
+    bits = max(abs(scale.p), scale.q).bit_length() - 1 if scale.is_Rational else 0
+    if exponent.is_Rational and bits * abs(exponent) > MAX_INDEX_BITS:
+        raise LimitError(f"SymPy would compute a number of over {MAX_INDEX_BITS:,} bits")
+    return base**exponent
 
 
 def _trunc_div(dividend: Any, divisor: Any) -> Any:
@@ -27,7 +44,7 @@ def _where(condition: Any, then: Any, otherwise: Any) -> Any:
 
 
 _MEANINGS: dict[str, Callable[..., Any]] = {
-    **{op: getattr(operator, op) for op in ("add", "sub", "mul", "truediv", "pow", "neg", "abs")},
+    **{op: getattr(operator, op) for op in ("add", "sub", "mul", "truediv", "neg", "abs")},
     **{op: getattr(sympy, op.title()) for op in ("lt", "le", "gt", "ge", "eq", "ne")},
     **{op: getattr(sympy, op.title()) for op in ("and", "or", "not", "min", "max")},
     **{op: getattr(sympy, op) for op in ("sign", "floor", "sqrt", "exp", "log", "erf")},
@@ -38,27 +55,50 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "mod": _mod,
     "trunc_div": _trunc_div,
     "trunc_mod": lambda a, b: sympy.sign(a) * _mod(abs(a), abs(b)),
-    "lshift": lambda a, b: a * 2**b,
-    "rshift": lambda a, b: sympy.floor(a / 2**b),
+    "pow": _power,
+    "lshift": lambda a, b: a * _power(sympy.Integer(2), b),
+    "rshift": lambda a, b: sympy.floor(a / _power(sympy.Integer(2), b)),
     "invert": lambda a: -1 - a,
     "fma": lambda a, b, c: a * b + c,
     "where": _where,
 }
+_UNEVALUATED: dict[str, Callable[..., Any]] = {
+    **{
+        op: partial(_MEANINGS[op], evaluate=False)
+        for op in ("min", "max", "sign", "floor", "ceil", *COMPARISONS)
+    },
+    "abs": partial(sympy.Abs, evaluate=False),
+    "floordiv": lambda a, b: sympy.floor(a / b, evaluate=False),
+}
 
 
-def write(expr: Expr, symbols: Any) -> Any:
-    if not isinstance(expr, Expr):
-        raise ArgumentError(f"to_sympy takes an expression, not {type(expr).__name__}")
-    known = {str(symbol): symbol for symbol in symbols}
-    values: dict[Expr, Any] = {}
-    for node in postorder([expr]):
+def write(expr: Expr, symbols: Iterable[Any], functions: Meanings) -> Any:
+    if unknown := [op for op in functions if op not in ELEMENTWISE]:
+        raise ArgumentError(f"functions names {unknown[0]!r}, which is not an operator")
+    known = {normal_name(str(symbol)): symbol for symbol in symbols}
+    if not all(isinstance(symbol, sympy.Basic) for symbol in known.values()):
+        raise ArgumentError("symbols must be a collection of SymPy's symbols")
+    values: dict[Expr, Any] = {
+        variable: known[name] if name in known else _symbol(variable)
+        for name, variable in expr.vars.items()
+    }
+    for node, tree_size in _tree_sizes(expr).items():
         if node.shape or node.dtype.is_integer:
             raise ArgumentError(f"SymPy has no tensors or wrapping integers, as in `{node}`")
-        if node.op == "var":
-            values[node] = known[node.name] if node.name in known else _symbol(node)
-        else:
-            values[node] = _convert(node, [values[arg] for arg in node.args])
+        if node.op != "var":
+            is_small = tree_size <= _MAX_NODES_TO_EVALUATE
+            meanings = {**_MEANINGS, **({} if is_small else _UNEVALUATED), **functions}
+            values[node] = _convert(node, [values[arg] for arg in node.args], meanings)
     return values[expr]
+
+
+def _tree_sizes(expr: Expr) -> dict[Expr, int]:
+    sizes: dict[Expr, int] = {}
+    for node in postorder([expr]):
+        sizes[node] = 1 + sum(sizes[arg] for arg in node.args)
+        if sizes[node] > MAX_TREE_NODES:
+            raise LimitError(f"as a SymPy tree, this would have over {MAX_TREE_NODES:,} nodes")
+    return sizes
 
 
 def _symbol(variable: Expr) -> Any:
@@ -73,17 +113,17 @@ def _symbol(variable: Expr) -> Any:
     return sympy.Symbol(variable.name, integer=True, **signs)
 
 
-def _convert(node: Expr, operands: list[Any]) -> Any:
+def _convert(node: Expr, operands: list[Any], meanings: Meanings) -> Any:
     if node.op == "const":
         return sympy.sympify(node.value, strict=True)
     if node.op in ("cast", "float"):
         return _cast(operands[0], node.args[0].dtype, node.dtype)
     if node.op in ("eq", "ne") and node.args[0].dtype is DType.BOOL:
-        return (sympy.Xor if node.op == "ne" else sympy.Xnor)(*operands)
-    if node.op not in _MEANINGS:
+        return (sympy.Xor if node.op == "ne" else sympy.Equivalent)(*operands)
+    if node.op not in meanings:
         raise ArgumentError(f"SymPy has no counterpart of {node.op}, in `{node}`")
     try:
-        return _MEANINGS[node.op](*operands)
+        return meanings[node.op](*operands)
     except (TypeError, ValueError, ZeroDivisionError) as error:
         raise ArgumentError(f"SymPy cannot express `{node}`: {error}") from None
 

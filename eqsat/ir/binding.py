@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from eqsat import ir
 from eqsat.errors import ArgumentError
 from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import const, normal_name
@@ -14,10 +15,7 @@ from eqsat.ir.types import DType
 
 def bind(declared: Mapping[str, Expr], given: Mapping[Any, Any]) -> dict[Expr, Any]:
     """Return each variable's value. Symbolic sizes that are not given come from the shapes."""
-    named = {
-        key.name if isinstance(key, Expr) else normal_name(key): value
-        for key, value in given.items()
-    }
+    named = {_name_of(key): value for key, value in given.items()}
     values = {
         variable: _checked(variable, named[name])
         for name, variable in declared.items()
@@ -35,21 +33,31 @@ def bind(declared: Mapping[str, Expr], given: Mapping[Any, Any]) -> dict[Expr, A
     return values
 
 
+def _name_of(key: Any) -> str:
+    if isinstance(key, str):
+        return normal_name(key)
+    if isinstance(key, Expr) and key.op == "var":
+        return key.name
+    raise ArgumentError(f"a value is given for {key!r}, which is not a variable or a name")
+
+
 def _mismatch(variable: Expr, found: str) -> ArgumentError:
     return ArgumentError(f"{variable.name} is declared as {show_type(variable)}, but {found}")
 
 
 def _checked(variable: Expr, value: Any) -> Any:
-    from eqsat.ir.interpreter import as_value
-
-    if np.ndim(value) != variable.ndim:
-        raise _mismatch(variable, f"has the shape {np.shape(value)}")
+    try:
+        shape = np.shape(value)
+    except ValueError:
+        raise _mismatch(variable, "its rows differ in length") from None
+    if len(shape) != variable.ndim:
+        raise _mismatch(variable, f"has the shape {shape}")
     if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
         raise _mismatch(variable, f"is a {type(value).__name__}, whose own meaning would be lost")
     if isinstance(value, np.ndarray) and not _holds(value, variable.dtype):
         raise _mismatch(variable, f"has the dtype {value.dtype}")
     try:
-        result = as_value(_converted(variable, value), variable.dtype)
+        result = ir.interpreter.as_value(_converted(variable, value), variable.dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise _mismatch(variable, str(error)) from None
     low, high = variable.bounds
@@ -72,10 +80,8 @@ def _converted(variable: Expr, value: Any) -> Any:
 
 
 def _check_shape(variable: Expr, value: Any, values: Mapping[Expr, Any]) -> None:
-    from eqsat.ir.interpreter import evaluate_bound
-
     expected = tuple(
-        size if isinstance(size, int) else evaluate_bound([size], values)[0]
+        size if isinstance(size, int) else ir.interpreter.evaluate_bound([size], values)[0]
         for size in variable.shape
     )
     if value.shape != expected:

@@ -7,9 +7,9 @@ reach the modules that do their work through the package, since those all build 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from eqsat import ir
 from eqsat.errors import TypeCheckError
@@ -82,9 +82,12 @@ class Expr:
     def T(self) -> Expr:
         return ir.tensors.transpose(self)
 
-    def with_args(self, args: tuple[Expr, ...] | list[Expr]) -> Expr:
+    def with_args(self, args: Iterable[Expr | float]) -> Expr:
         """Return the same operator on other operands."""
-        return ir.build.make(self.op, args, self.attrs) if self.args else self
+        if not self.args:
+            return self
+        operands = [arg if isinstance(arg, Expr) else ir.promotion.as_expr(arg) for arg in args]
+        return ir.build.make(self.op, operands, self.attrs)
 
     def rewrite(self, function: Callable[[Expr], Any]) -> Expr:
         """Rebuild bottom-up, replacing each node by `function(node)`; None keeps the node."""
@@ -92,6 +95,8 @@ class Expr:
 
     def substitute(self, replacements: Mapping[Any, Any]) -> Expr:
         """Replace subterms, or variables given by name, all at once."""
+        if not isinstance(replacements, Mapping):
+            raise TypeCheckError("substitute takes a mapping from subterms, or names, to terms")
         return ir.walk.substitute([self], replacements)[0]
 
     __add__, __radd__ = _operators("add")
@@ -115,8 +120,19 @@ class Expr:
     __abs__ = _operator("abs")
     __invert__ = _operator("invert")
 
+    if TYPE_CHECKING:  # identity decides, but a constant also equals its number
+
+        def __eq__(self, other: object) -> bool: ...
+        def __hash__(self) -> int: ...
+
     def __pos__(self) -> Expr:
         return self
+
+    def __divmod__(self, divisor: Any) -> tuple[Expr, Expr]:
+        return self // divisor, self % divisor
+
+    def __rdivmod__(self, dividend: Any) -> tuple[Expr, Expr]:
+        return dividend // self, dividend % self
 
     def __getitem__(self, key: Any) -> Expr:
         return ir.indexing.getitem(self, key)
@@ -161,6 +177,12 @@ class Const(Expr):
 
     def __hash__(self) -> int:
         return hash(self.attrs[0])
+
+    def __int__(self) -> int:
+        return int(self.attrs[0])
+
+    def __float__(self) -> float:
+        return float(self.attrs[0])
 
 
 # A WeakValueDictionary would do, at twice the cost of every node that is built.

@@ -1,10 +1,11 @@
 """The functions of the text syntax, by name. The parser and `eqsat.ops` both read this table."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from eqsat.errors import TypeCheckError
+from eqsat.errors import Error, TypeCheckError
 from eqsat.ir import tensors
 from eqsat.ir.build import make
 from eqsat.ir.expr import Expr
@@ -103,3 +104,16 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "ramp": tensors.ramp,
     "arange": _arange,
 }
+
+
+def call_by_name(
+    name: str, function: Callable[..., Expr], args: Sequence[Any], options: Mapping[str, Any]
+) -> Expr:
+    """Call a builder, and blame wrong arguments on the name that the user wrote."""
+    try:
+        return function(*args, **options)
+    except Error:
+        raise
+    except TypeError as error:
+        cause = re.sub(r"^\S+\(\) ", "", str(error))
+        raise TypeCheckError(f"wrong arguments for {name}: {cause}") from None

@@ -30,21 +30,26 @@ def slice_window(size: Size, window: slice) -> tuple[Size, int, Size]:
     if step == 0:
         raise ShapeError("a slice step cannot be zero")
     first, last = (0, size) if step > 0 else (-1, size - 1)
+    low_end, high_end = (window.start, window.stop)[:: 1 if step > 0 else -1]
+    low, low_is_from_end = _position(low_end, size, first)
+    high, high_is_from_end = _position(high_end, size, last)
+    # Clamping the ends only outward gives A[2:], A[1:-1] and A[:-2] the same count.
+    low = larger(low, first) if low_is_from_end else low
+    high = high if high_is_from_end else smaller(high, last)
+    count = canonical((larger(high - low, 0) + abs(step) - 1) // abs(step))
+    return smaller(low, last) if step > 0 else larger(high, first), step, count
 
-    def position(end: Any, default: Size) -> Size:
-        if end is None:
-            return canonical(default)
-        offset = as_size(end)
-        if is_nonnegative(offset):
-            return smaller(offset, last)
-        if is_nonnegative(-1 - offset):
-            return larger(size + offset, first)
-        raise TypeCheckError(f"the sign of the slice bound {offset} must follow from its bounds")
 
-    start = position(window.start, first if step > 0 else last)
-    stop = position(window.stop, last if step > 0 else first)
-    span = larger(stop - start if step > 0 else start - stop, 0)
-    return start, step, canonical((span + abs(step) - 1) // abs(step))
+def _position(end: Any, size: Size, default: Size) -> tuple[Size, bool]:
+    """Return where an end of a slice lies, and whether it counts from the end of the axis."""
+    if end is None:
+        return canonical(default), False
+    offset = as_size(end)
+    if is_nonnegative(offset):
+        return offset, False
+    if is_nonnegative(-1 - offset):
+        return size + offset, True
+    raise TypeCheckError(f"the sign of the slice bound {offset} must follow from its bounds")
 
 
 def getitem(source: Expr, key: Any) -> Expr:

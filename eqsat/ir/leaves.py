@@ -31,6 +31,8 @@ def var(
     A size in `shape` is an int, an index expression, or the name of a symbolic size. `bounds` are
     inclusive, None is unbounded, and only integer types have them.
     """
+    if isinstance(dtype, tuple | list | range):
+        raise TypeCheckError(f"{dtype} is not a dtype; bounds are a pair such as bounds=(0, 7)")
     name, dtype = _checked_name(name), dtype if isinstance(dtype, ObjectType) else as_dtype(dtype)
     attrs = (
         name,
@@ -60,7 +62,8 @@ def _checked_bounds(name: str, dtype: DType, bounds: Bounds | None) -> Bounds:
         low, high = (None if end is None else operator.index(end) for end in bounds or (None, None))
     except (TypeError, ValueError):
         raise TypeCheckError(
-            f"the bounds of {name} must be two integers or None, not {bounds!r}"
+            f"the bounds of {name} must be two integers or None, not {bounds!r}; "
+            "a symbolic bound goes in assume="
         ) from None
     if low is not None and high is not None and low > high:
         raise TypeCheckError(f"the bounds of {name} are empty: {low} is above {high}")
@@ -103,7 +106,12 @@ def _dtype_of(value: Any) -> DType:
     for kind, dtype in zip((bool, int, float), PYTHON_DTYPES, strict=True):
         if isinstance(value, kind):
             return dtype
-    raise TypeCheckError(f"expected an expression or a real number, not {type(value).__name__}")
+    found = type(value).__name__
+    if type(value).__module__.startswith("sympy."):
+        found = f"SymPy's {found}, which from_sympy converts"
+    elif callable(value):
+        found = "a function, which jit or script compiles"
+    raise TypeCheckError(f"expected an expression or a real number, not {found}")
 
 
 def _rounded(value: Any, dtype: DType) -> float:

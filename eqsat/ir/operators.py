@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from eqsat import ir
 from eqsat.ir.expr import Expr, Shape
 from eqsat.ir.types import FLOAT_DTYPES, INTEGER_DTYPES, DType
 
@@ -115,18 +116,15 @@ class FunctionDef:
     known: tuple["FunctionDef", ...] = field(default=(), repr=False)
 
     def __call__(self, *operands: Any) -> Expr:
-        from eqsat.ir.promotion import call
-
-        return call(self, *operands)
+        return ir.promotion.call(self, *operands)
 
     def expand(self, args: Sequence[Expr]) -> Expr | None:
         """Return the definition on these operands, or None if there is none."""
-        from eqsat.ir.parser import read_text
-
         if self.body is None:
             return None
         scope = dict(zip(self.params, args, strict=True))
-        return read_text(self.body, scope.__getitem__, {f.name: f for f in self.known}, self.name)
+        known = {function.name: function for function in self.known}
+        return ir.parser.read_text(self.body, scope.__getitem__, known, self.name)
 
 
 @dataclass(frozen=True)

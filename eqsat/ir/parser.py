@@ -2,7 +2,6 @@
 
 import ast
 import difflib
-import re
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
@@ -10,7 +9,7 @@ from typing import Any
 
 from eqsat.errors import EvaluationError, ParseError, Place, TypeCheckError
 from eqsat.ir.expr import Expr
-from eqsat.ir.functions import FUNCTIONS
+from eqsat.ir.functions import FUNCTIONS, call_by_name
 from eqsat.ir.leaves import FLOAT_LITERALS, const, normal_name, var
 from eqsat.ir.promotion import apply, as_expr
 from eqsat.ir.source import Source
@@ -27,16 +26,16 @@ AST_OPERATORS: dict[type[ast.AST], str] = {
     ast.And: "and", ast.Or: "or", ast.USub: "neg", ast.Invert: "invert", ast.Not: "not",
 }  # fmt: skip
 
+# What people bring from Python, SymPy and other compilers.
+_OTHER_SPELLINGS = {
+    "int": "index", "select": "where", "floormod": "a % b", "divmod": "a // b and a % b",
+    "ceildiv": "-(-a // b)", "ceil_div": "-(-a // b)", "cdiv": "-(-a // b)", "dot": "a @ b",
+}  # fmt: skip
 
-def parse(
-    text: str, vars: Mapping[str, Any] | None = None, *, functions: Functions | None = None
-) -> Expr:
-    """Read an expression. A name that `vars` does not declare is an unbounded index.
 
-    A value in `vars` is a pair of bounds, a type as text such as "float32[n, 3]", or a variable.
-    `functions` adds to the built-in ones, for example those that a rule file declares.
-    """
-    return read_text(text, lookup_in(declare(vars)), functions or {})
+def parse(text: str, vars: Mapping[Any, Any] | None = None) -> Expr:
+    """Read an expression, in which a name that `vars` does not declare is an unbounded index."""
+    return read_text(text, lookup_in(declare(vars)), {})
 
 
 def lookup_in(declared: Mapping[str, Expr]) -> Lookup:
@@ -46,8 +45,6 @@ def lookup_in(declared: Mapping[str, Expr]) -> Lookup:
 
 def read_text(text: str, lookup: Lookup, functions: Functions, name: str = "<expression>") -> Expr:
     """Read an expression, which lines of the form `name = expr` may precede."""
-    if not isinstance(text, str):
-        raise TypeCheckError(f"expected the text of an expression, not {type(text).__name__}")
     source = Source(text, name)
     statements = source.parse()
     if not statements:
@@ -74,7 +71,7 @@ class Reader:
 
     def __init__(self, source: Source, lookup: Lookup, functions: Functions) -> None:
         self.source, self.lookup = source, lookup
-        self.functions = ChainMap(dict(functions), FUNCTIONS)
+        self.functions = ChainMap(dict(functions), FUNCTIONS) if functions else FUNCTIONS
 
     def read(self, tree: ast.expr) -> Expr:
         value = self.read_value(tree)
@@ -131,8 +128,9 @@ class Reader:
 
     def _require_function(self, node: ast.expr, name: str) -> None:
         if name not in self.functions:
-            close = difflib.get_close_matches(name, sorted(self.functions), n=1)
-            hint = f"; did you mean {close[0]}?" if close else ""
+            close = difflib.get_close_matches(name.lower(), sorted(self.functions), n=1)
+            meant = _OTHER_SPELLINGS.get(name.lower()) or next(iter(close), None)
+            hint = f"; did you mean {meant}?" if meant else ""
             raise self.source.error(node, f"unknown function {name}{hint}")
 
     def _build(self, node: ast.expr, operands: list[Any]) -> Any:
@@ -160,7 +158,7 @@ class Reader:
             case ast.Call(ast.Name(name), args, keywords):
                 names = [str(keyword.arg) for keyword in keywords]
                 options = dict(zip(names, operands[len(args) :], strict=True))
-                return self._call(name, operands[: len(args)], options)
+                return call_by_name(name, self.functions[name], operands[: len(args)], options)
             case ast.Attribute():
                 return as_expr(operands[0]).T
             case ast.Subscript():
@@ -172,15 +170,6 @@ class Reader:
                 )
         return tuple(operands)
 
-    def _call(self, name: str, args: list[Any], options: dict[str, Any]) -> Expr:
-        try:
-            return self.functions[name](*args, **options)
-        except TypeCheckError:
-            raise
-        except TypeError as error:
-            cause = re.sub(r"^\S+\(\) ", "", str(error))
-            raise TypeCheckError(f"wrong arguments for {name}: {cause}") from None
-
 
 def _chain(kinds: list[ast.cmpop], operands: list[Any]) -> Expr:
     if any(type(kind) not in AST_OPERATORS for kind in kinds):
@@ -189,12 +178,13 @@ def _chain(kinds: list[ast.cmpop], operands: list[Any]) -> Expr:
     return reduce(partial(apply, "and"), tests)
 
 
-def declare(declarations: Mapping[str, Any] | None) -> dict[str, Expr]:
+def declare(declarations: Mapping[Any, Any] | None) -> dict[str, Expr]:
     """Turn a `vars` argument into variables by name, adding the symbolic sizes that it uses."""
     if declarations is None:
         return {}
     if not isinstance(declarations, Mapping):
         raise TypeCheckError("vars must map each name to a pair of bounds or a type as text")
+    declarations = {_name_of(key): spec for key, spec in declarations.items()}
     declared: dict[str, Expr] = {}
 
     def size(name: str) -> Expr:
@@ -208,6 +198,11 @@ def declare(declarations: Mapping[str, Any] | None) -> dict[str, Expr]:
         declared[variable.name] = variable
     ordered = [declared[normal_name(name)] for name in declarations]
     return variables(ordered)
+
+
+def _name_of(key: Any) -> Any:
+    """A variable stands for its name, and so does a SymPy symbol."""
+    return str(key) if isinstance(key, Expr) or getattr(key, "is_symbol", False) else key
 
 
 def _declare_one(name: str, spec: Any, size: Lookup) -> Expr:

@@ -5,7 +5,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
-from eqsat.errors import ParseError, Place, TypeCheckError
+from eqsat.errors import LimitError, ParseError, Place, TypeCheckError
 from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import const, var
 from eqsat.ir.objects import ArrayType, ListType, TupleType, Type, is_object
@@ -44,6 +44,8 @@ from eqsat.ir.tensors import as_int
 from eqsat.ir.types import DType, as_dtype
 from eqsat.ir.verifier import VerifyError, verify
 from eqsat.ir.walk import variables
+
+MAX_NESTING = 90  # Python's parser reads 100 levels of indentation
 
 _LOOP_KINDS = {"range" if kind is LoopKind.SERIAL else kind.value: kind for kind in LoopKind}
 _UPDATES = {
@@ -205,6 +207,9 @@ class _FunctionReader:
         return convert(value, dtype) if value.op == "const" and value.weak else value
 
     def _block(self, trees: list[ast.stmt], bound: Expr | None = None) -> Block:
+        if len(self.scope.maps) > MAX_NESTING:
+            place = self.source.place(trees[0])
+            raise LimitError(f"{place}: statements nest more than {MAX_NESTING} deep")
         self.scope = self.scope.new_child({} if bound is None else variables([bound]))
         stmts: list[Stmt] = []
         for tree in trees:

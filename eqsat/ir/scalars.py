@@ -191,6 +191,13 @@ ON_ARRAYS: dict[str, Callable[..., Any]] = {
 }
 
 
+def on_each(function: Callable[..., Any], operands: list[Any]) -> Any:
+    """Apply a function of Python's numbers to scalars, or to every element of arrays."""
+    if any(isinstance(operand, np.ndarray) for operand in operands):
+        return np.frompyfunc(function, len(operands), 1)(*operands)
+    return function(*operands)
+
+
 def convert_index(value: int, target: DType, checked: bool) -> Any:
     """Convert an index to a Python value that `target` can hold."""
     if target.is_integer:

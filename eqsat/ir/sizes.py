@@ -1,17 +1,23 @@
 """Sizes of axes: ints, or index expressions in one canonical form so that `==` compares them."""
 
+import itertools
 import math
 import operator
 from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
+from eqsat import ir
 from eqsat.errors import LimitError, ShapeError
 from eqsat.ir.expr import Expr, Shape, Size
 from eqsat.ir.leaves import const, var
 from eqsat.ir.types import DType
 
 MAX_SIZE_TERMS = 256
+MAX_SIZE_NODES = 1_000
+MAX_DIMENSIONS = 64  # as in NumPy
+
+_ARITHMETIC = frozenset(["add", "sub", "neg", "mul", "min", "max", "floordiv"])
 
 # The coefficient of each product of factors; a factor is anything but a sum or a product.
 _Terms = dict[tuple[Expr, ...], int]
@@ -19,9 +25,7 @@ _Terms = dict[tuple[Expr, ...], int]
 
 def canonical(size: Size) -> Size:
     """Multiply a size out and order its terms; a constant becomes an int."""
-    if not isinstance(size, Expr):
-        return size
-    if size.op == "var":
+    if not isinstance(size, Expr) or size.op == "var":
         return size
     return _from_terms(_terms(size))
 
@@ -50,6 +54,8 @@ def as_shape(sizes: Any) -> Shape:
     shape = as_sizes(sizes)
     if any(isinstance(size, int) and size < 0 for size in shape):
         raise ShapeError(f"the shape {shape} has a negative size")
+    if len(shape) > MAX_DIMENSIONS:
+        raise LimitError(f"a tensor has at most {MAX_DIMENSIONS} axes, not {len(shape)}")
     return shape
 
 
@@ -89,7 +95,7 @@ def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
 
 def is_nonnegative(size: Size) -> bool:
     """Whether the declared bounds of its variables show that a size is never negative."""
-    return _least(size_expr(size)) >= 0
+    return (_least(size) if isinstance(size, Expr) else size) >= 0
 
 
 def larger(left: Size, right: Size) -> Size:
@@ -101,43 +107,72 @@ def smaller(left: Size, right: Size) -> Size:
 
 
 def _choose(op: str, left: Size, right: Size) -> Size:
-    from eqsat.ir.build import make
+    def prevails(one: Size, other: Size) -> bool:
+        return is_nonnegative(one - other if op == "max" else other - one)
 
-    for high, low in ((left, right), (right, left)):
-        if is_nonnegative(high - low):
-            return canonical(high if op == "max" else low)
-    return make(op, (size_expr(canonical(left)), size_expr(canonical(right))))
+    orders = (left, right), (right, left)
+    for one, other in orders:
+        if prevails(one, other):
+            return canonical(one)
+    # max(max(n - 2, 0) - 2, 0) is max(n - 4, 0), so slices of slices keep small sizes.
+    for one, other in orders:
+        for kept, dropped in itertools.permutations(_alternatives(op, one), 2):
+            if prevails(other, dropped):
+                return _choose(op, kept, other)
+    return ir.build.make(op, (size_expr(canonical(left)), size_expr(canonical(right))))
+
+
+def _alternatives(op: str, size: Size) -> list[Size]:
+    """Return `[a + c, b + c]` if the size is `op(a, b) + c`."""
+    for factors, scale in _terms(size_expr(size)).items():
+        if scale == 1 and len(factors) == 1 and factors[0].op == op:
+            return [canonical(size - factors[0] + operand) for operand in factors[0].args]
+    return []
 
 
 def _least(size: Expr) -> float:
+    """Return a lower bound, which is minus infinity if the variables' bounds give none."""
+    least: dict[Expr, float] = {}
+    for node, terms in _terms_of_each_node(size).items():
+        is_factor = (node,) in terms
+        least[node] = _least_factor(node, least) if is_factor else _least_sum(terms, least)
+    return least[size]
+
+
+def _least_sum(terms: _Terms, least: dict[Expr, float]) -> float:
     total: float = 0
-    for factors, scale in _terms(size).items():
-        lows = [_least_factor(factor) for factor in factors]
+    for factors, scale in terms.items():
+        lows = [least[factor] for factor in factors]
         if factors and (scale < 0 or (len(lows) > 1 and min(lows) < 0)):
             return -math.inf
         total += scale * math.prod(lows)
     return total
 
 
-def _least_factor(factor: Expr) -> float:
+def _least_factor(factor: Expr, least: dict[Expr, float]) -> float:
     if factor.op == "var" and factor.bounds[0] is not None:
         return factor.bounds[0]
     if factor.op in ("min", "max"):
-        return (min if factor.op == "min" else max)(map(_least, factor.args))
+        return (min if factor.op == "min" else max)(least[arg] for arg in factor.args)
     if factor.op == "floordiv" and factor.args[1].op == "const" and factor.args[1].value > 0:
-        low = _least(factor.args[0])
+        low = least[factor.args[0]]
         return low if math.isinf(low) else low // int(factor.args[1].value)
     return -math.inf
 
 
 def _terms(size: Expr) -> _Terms:
-    from eqsat.ir.walk import postorder
+    return _terms_of_each_node(size)[size]
 
+
+def _terms_of_each_node(size: Expr) -> dict[Expr, _Terms]:
+    nodes = ir.walk.postorder([size], stop=lambda node: node.op not in _ARITHMETIC)
+    if len(nodes) > MAX_SIZE_NODES:
+        raise LimitError(f"a symbolic size has over {MAX_SIZE_NODES:,} nodes")
     terms: dict[Expr, _Terms] = {}
-    for node in postorder([size]):
-        if node.dtype is DType.INDEX:
-            terms[node] = _node_terms(node, [terms.get(arg, {}) for arg in node.args])
-    return terms[size]
+    for node in nodes:
+        is_opened = node.op in _ARITHMETIC
+        terms[node] = _node_terms(node, [terms[arg] for arg in node.args if is_opened])
+    return terms
 
 
 def _node_terms(node: Expr, operands: list[_Terms]) -> _Terms:

@@ -34,6 +34,8 @@ class Source:
         except SyntaxError as error:
             if error.msg.startswith("too many nested"):
                 raise self._too_deep() from None
+            if error.msg.startswith("too many levels"):
+                raise LimitError(f"{self.name}:{error.lineno}: {error.msg}") from None
             line = min(error.lineno or 1, len(self.lines))
             column = error.offset or len(self._code[line - 1]) + 1
             raise ParseError(error.msg, self._place(line, column)) from None

@@ -2,27 +2,47 @@
 
 from collections import Counter
 
-from eqsat.ir.statements import Module, Primitive, walk
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    Call,
+    For,
+    If,
+    IndirectCall,
+    Module,
+    Primitive,
+    Stmt,
+    Store,
+    While,
+    walk,
+)
 from eqsat.ir.walk import postorder
 
-_COUNTED_AS = {
-    "If": "ifs", "For": "loops", "While": "loops", "Call": "calls", "IndirectCall": "calls",
-    "Allocate": "allocations", "Store": "stores", "assign": "tensor_mutations",
-    "list": "list_ops", "tuple": "tuple_ops", "array": "reference_ops",
-    "shape": "shape_ops", "rank": "shape_ops", "same": "shape_ops",
+_STATEMENTS = {
+    If: "ifs", For: "loops", While: "loops", Call: "calls", IndirectCall: "calls",
+    Allocate: "allocations", Store: "stores",
+}  # fmt: skip
+# By the first word of a primitive's name.
+_PRIMITIVES = {
+    "assign": "tensor_mutations", "list": "list_ops", "tuple": "tuple_ops",
+    "array": "reference_ops", "shape": "shape_ops", "rank": "shape_ops", "same": "shape_ops",
 }  # fmt: skip
 
 
 def statistics(module: Module) -> dict[str, int]:
-    counts = Counter(dict.fromkeys([*_COUNTED_AS.values(), "bounds_checks", "statements"], 0))
-    for function in module.functions:
-        stmts = [stmt for stmt in walk(function.body) if type(stmt).__name__ != "Block"]
-        kinds = (
-            stmt.name.partition("_")[0] if isinstance(stmt, Primitive) else type(stmt).__name__
-            for stmt in stmts
-        )
-        counts.update(_COUNTED_AS[kind] for kind in kinds if kind in _COUNTED_AS)
-        nodes = (node for stmt in stmts for node in postorder(stmt.reads))
-        counts["bounds_checks"] += sum(node.op == "wrap_index" for node in nodes)
-        counts["statements"] += len(stmts)
-    return {**counts, "functions": len(module.functions)}
+    everything = (stmt for function in module.functions for stmt in walk(function.body))
+    stmts = [stmt for stmt in everything if not isinstance(stmt, Block)]
+    counts = Counter(map(_counted_as, stmts))
+    nodes = (node for stmt in stmts for node in postorder(stmt.reads))
+    return {
+        **{name: counts[name] for name in [*_STATEMENTS.values(), *_PRIMITIVES.values()]},
+        "bounds_checks": sum(node.op == "wrap_index" for node in nodes),
+        "statements": len(stmts),
+        "functions": len(module.functions),
+    }
+
+
+def _counted_as(stmt: Stmt) -> str | None:
+    if isinstance(stmt, Primitive):
+        return _PRIMITIVES.get(stmt.name.partition("_")[0])
+    return _STATEMENTS.get(type(stmt))

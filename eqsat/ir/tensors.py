@@ -7,14 +7,13 @@ from typing import Any
 from eqsat.errors import ShapeError, TypeCheckError
 from eqsat.ir.build import make
 from eqsat.ir.expr import Expr, Size
-from eqsat.ir.promotion import apply, as_expr, cast, convert, unify
+from eqsat.ir.promotion import apply, as_expr, cast, unify
 from eqsat.ir.sizes import (
     as_shape,
     as_sizes,
     exact_quotient,
     larger,
     product,
-    size_expr,
     smaller,
 )
 from eqsat.ir.types import DType, as_dtype
@@ -217,8 +216,3 @@ def ramp(base: Any, stride: Any, lanes: Any) -> Expr:
 
 def outer(left: Any, right: Any) -> Expr:
     return reshape(left, (-1, 1)) * reshape(right, (1, -1))
-
-
-def full(shape: Any, value: Any, dtype: Any) -> Expr:
-    scalar = size_expr(value) if isinstance(value, int) else value
-    return broadcast_to(convert(scalar, as_dtype(dtype)), shape)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from eqsat import ir
 from eqsat.errors import TypeCheckError
 from eqsat.ir.build import make
 from eqsat.ir.expr import Expr
@@ -40,7 +41,7 @@ def postorder(roots: Iterable[Expr], stop: Callable[[Expr], bool] | None = None)
 def symbolic_sizes(node: Expr) -> list[Expr]:
     """Return the index expressions among a node's attributes, such as a variable's sizes."""
     found: list[Expr] = []
-    map_sizes(node.attrs, lambda size: found.append(size) or size)  # type: ignore[func-returns-value]
+    map_sizes(node.attrs, found.append)
     return found
 
 
@@ -60,10 +61,18 @@ def variables(roots: Iterable[Expr]) -> dict[str, Expr]:
         nodes, pending = postorder(pending), []
         for node in nodes:
             if node.op == "var" and found.setdefault(node.name, node) is not node:
-                raise TypeCheckError(f"two variables named {node.name} differ in type or bounds")
+                raise _namesakes(found[node.name], node)
             if node.shape or node.op == "external":
                 pending += symbolic_sizes(node)
     return found
+
+
+def _namesakes(one: Expr, other: Expr) -> TypeCheckError:
+    types = " and ".join(map(ir.printer.show_type, (one, other)))
+    return TypeCheckError(
+        f"two variables named {one.name} differ in type or bounds: {types}. A variable keeps those "
+        "that it was made with; assume= adds facts about it"
+    )
 
 
 def rewrite(roots: Sequence[Expr], function: Callable[[Expr], Any]) -> list[Expr]:

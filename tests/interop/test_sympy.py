@@ -73,6 +73,52 @@ def test_to_sympy_and_back_agree_with_python(text):
             assert eqsat.evaluate(eqsat.from_sympy(converted), point) == wanted
 
 
+def test_a_caller_chooses_what_operators_become():
+    floor_div = sympy.Function("FloorDiv")
+    assert eqsat.to_sympy("x // 8 + 1", functions={"floordiv": floor_div}) == floor_div(x, 8) + 1
+
+
+def test_a_loop_index_keeps_its_range():
+    assert eqsat.from_sympy(sympy.Idx("k", 10) + 1).vars["k"].bounds == (0, 9)
+    assert eqsat.from_sympy(x, vars={x: (0, 7)}).bounds == (0, 7)
+
+
+@pytest.mark.parametrize("text", ["(x < 1) == (y < 1)", "(x < 1) != (y < 1)"])
+def test_conditions_compare(text):
+    returned = eqsat.from_sympy(eqsat.to_sympy(text))
+    for point in ({"x": a, "y": b} for a in (0, 1) for b in (0, 1)):
+        assert eqsat.evaluate(returned, point) == eval(text, dict(point))
+
+
+def nested(step, depth):
+    expr = eqsat.var("x")
+    for _ in range(depth):
+        expr = step(expr)
+    return expr
+
+
+def test_deep_divisions_convert_without_sympys_exponential_search():
+    expr = nested(lambda e: (5 * e + eqsat.var("y")) // 3, 40)
+    point = {"x": 10**6, "y": -7}
+    returned = eqsat.from_sympy(eqsat.to_sympy(expr))
+    assert eqsat.evaluate(returned, point) == eqsat.evaluate(expr, point)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: "9 ** 9 ** 9",
+        lambda: "x << 10 ** 12",
+        lambda: "(2 * x) ** 10 ** 12",
+        lambda: nested(lambda e: e * e + e, 60),
+        lambda: nested(lambda e: eqsat.ops.min(e + 1, eqsat.var("y")), 3000),
+    ],
+)
+def test_what_sympy_would_choke_on_is_refused(build):
+    with pytest.raises(eqsat.LimitError):
+        eqsat.to_sympy(build())
+
+
 def test_where_is_piecewise():
     assert eqsat.to_sympy(eqsat.parse("where(x < y, x, 0)")) == Piecewise((x, x < y), (0, True))
 
@@ -84,7 +130,12 @@ def test_where_is_piecewise():
         (lambda: eqsat.from_sympy("x + 1"), "not str"),
         (lambda: eqsat.from_sympy(Piecewise((x, x > 0))), "condition True"),
         (lambda: eqsat.from_sympy(sympy.I * x), "I"),
-        (lambda: eqsat.to_sympy(eqsat.parse("x & 3")), "bit_and"),
+        (lambda: eqsat.from_sympy(sympy.Dummy("d") - sympy.Dummy("d")), "2 different"),
+        (lambda: eqsat.from_sympy(x - sympy.Symbol("x")), "named x"),
+        (lambda: eqsat.simplify(x + 1), "from_sympy"),
+        (lambda: eqsat.to_sympy("x & 3"), "bit_and"),
+        (lambda: eqsat.to_sympy("x", {"x": x}), "collection of SymPy's symbols"),
+        (lambda: eqsat.to_sympy("x", functions={"//": floor}), "not an operator"),
         (lambda: eqsat.to_sympy(eqsat.var("x", "int8")), "wrapping"),
     ],
 )

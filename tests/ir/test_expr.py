@@ -1,5 +1,6 @@
 import copy
 import gc
+import inspect
 import pickle
 import weakref
 
@@ -98,6 +99,8 @@ def test_namesakes_are_an_error():
         ({"name": "a", "bounds": (0.5, 2)}, "two integers"),
         ({"name": "a", "dtype": "int8", "bounds": (0, 200)}, "does not fit"),
         ({"name": "a", "dtype": "float32", "bounds": (0, 1)}, "only integer types"),
+        ({"name": "a", "dtype": (0, 7)}, "bounds="),
+        ({"name": "a", "bounds": (0, i)}, "assume="),
         ({"name": "a", "shape": (-1,)}, "negative"),
     ],
 )
@@ -127,3 +130,27 @@ def test_nothing_recurses_or_expands_sharing(build):
     assert eqsat.parse(str(expr)) is expr
     assert pickle.loads(pickle.dumps(expr)) is copy.deepcopy(expr) is expr
     assert len(postorder([expr.substitute({i: j})])) == len(postorder([expr]))
+
+
+def test_pythons_built_ins_work_on_expressions():
+    assert divmod(i, 8) == (i // 8, i % 8)
+    assert divmod(8, i) == (8 // i, 8 % i)
+    assert (int(const(7)), float(const(0.5))) == (7, 0.5)
+    assert (i + 1).with_args([j, 2]) is j + 2
+
+
+def test_builders_go_by_their_names():
+    assert ops.sum.__name__ == "sum"
+    assert "keepdims" in inspect.signature(ops.sum).parameters
+    assert pickle.loads(pickle.dumps(ops.where)) is ops.where
+    with pytest.raises(TypeCheckError, match="wrong arguments for sum"):
+        ops.sum(x, axes=0)
+
+
+def test_a_variable_can_key_a_declaration():
+    assert eqsat.parse("i", {i: (0, 7)}).bounds == (0, 7)
+
+
+def test_a_function_is_sent_to_the_decorators():
+    with pytest.raises(TypeCheckError, match="jit or script"):
+        eqsat.evaluate(lambda x: x)

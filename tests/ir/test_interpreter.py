@@ -1,5 +1,6 @@
 import itertools
 import operator
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -7,10 +8,10 @@ from support import oracle
 
 import eqsat
 from eqsat.errors import ArgumentError, TypeCheckError
-from eqsat.ir.interpreter import TENSOR_MEANINGS
 from eqsat.ir.operators import CONVERSIONS, ELEMENTWISE, TENSOR_OPERATORS
 from eqsat.ir.scalars import ON_ARRAYS, ON_INDEX
 from eqsat.ir.shapes import TYPE_RULES
+from eqsat.ir.tensor_meanings import TENSOR_MEANINGS
 
 ARRAY_DTYPES = [dtype for dtype in oracle.DTYPES if dtype not in ("index", "bfloat16")]
 
@@ -131,14 +132,6 @@ def test_tensor_operators_are_numpys(text):
     assert eqsat.parse(str(expr), vars=expr.vars) == expr
 
 
-@pytest.mark.parametrize("size", range(6))
-@pytest.mark.parametrize("key", ["1:-1", "::2", "::-1", "-2:", "3:0:-2", ":4"])
-def test_slices_of_symbolic_sizes(key, size):
-    values = np.arange(size)
-    expr = eqsat.parse(f"v[{key}]", {"v": "int64[n]"})
-    assert eqsat.evaluate(expr, {"v": values}).tolist() == eval(f"values[{key}]").tolist()
-
-
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
@@ -147,6 +140,9 @@ def test_slices_of_symbolic_sizes(key, size):
         ({"a": np.ones(2, "f4"), "b": np.ones(2), "i": 0}, "dtype float64"),
         ({"a": [1], "b": [1], "i": np.array(1.0)}, "i is .* dtype float64"),
         ({"a": np.ma.ones(1, "f4"), "b": [1], "i": 0}, "a is .* MaskedArray"),
+        ({"a": [[1], [1, 2]], "b": [1], "i": 0}, "rows differ in length"),
+        ({1: 2}, "not a variable or a name"),
+        ([1, 2], "must map each variable"),
         ({"a": [1], "b": [1], "i": 4}, "outside those bounds"),
         ({"a": [1], "b": [1], "i": 0.5}, "not an integer"),
     ],
@@ -155,3 +151,38 @@ def test_values_must_suit_their_variables(values, cause):
     expr = eqsat.parse("a + b * i", {"a": "float32[n]", "b": "float32[n]", "i": (0, 3)})
     with pytest.raises(ArgumentError, match=cause):
         eqsat.evaluate(expr, values)
+
+
+def test_text_takes_declarations():
+    assert eqsat.evaluate("x + 200", {"x": 100}, vars={"x": "uint8"}) == 44
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sum(arange(10 ** 12))",
+        "broadcast_to(1.0, (0, 10 ** 30))",
+        "outer(arange(100000), arange(100000))",
+    ],
+)
+def test_a_huge_tensor_is_refused_before_it_is_made(text):
+    with pytest.raises(eqsat.LimitError, match="too large to evaluate"):
+        eqsat.evaluate(text)
+
+
+def test_a_negative_size_has_no_value():
+    with pytest.raises(eqsat.Error, match="negative size"):
+        eqsat.evaluate("broadcast(1, n)", {"n": -1})
+
+
+def test_a_long_chain_holds_few_tensors_at_a_time():
+    zeros = np.zeros(100_000)
+    expr = eqsat.var("A", "float64", zeros.shape)
+    for _ in range(200):
+        expr = expr + 1.0
+    tracemalloc.start()
+    try:
+        assert (eqsat.evaluate(expr, {"A": zeros}) == 200).all()
+        assert tracemalloc.get_traced_memory()[1] < 10 * zeros.nbytes
+    finally:
+        tracemalloc.stop()

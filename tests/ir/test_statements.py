@@ -73,3 +73,10 @@ def test_the_verifier_names_the_line(statement, cause):
     with pytest.raises(eqsat.ParseError, match=cause) as raised:
         parse_module(text)
     assert raised.value.place.line == 4
+
+
+@pytest.mark.parametrize("branches", [150, 5000])
+def test_statements_nested_past_the_limit_are_refused(branches):
+    chain = "".join(f"    elif k < {count}: pass\n" for count in range(branches))
+    with pytest.raises(eqsat.LimitError):
+        parse_module(f"def f(k: index):\n    if k < 0: pass\n{chain}")

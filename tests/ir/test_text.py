@@ -92,6 +92,8 @@ def test_shorthand_avoids_the_names_of_variables():
         ("a + (x & 1.5)", 6, "`&` is not defined for operands of type float32"),
         ("é + sni(x)", 5, "did you mean sin"),
         ("  a +", 6, "invalid syntax"),
+        ("Min(a, b)", 1, "did you mean min"),
+        ("cdiv(a, b)", 1, r"did you mean -\(-a // b\)"),
         ("where(a, 1, 2)", 1, "must have type bool"),
         ("1 + (u + 300)", 6, "does not fit uint8"),
         ("A + k", 1, "do not broadcast"),

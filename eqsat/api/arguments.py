@@ -1,0 +1,67 @@
+"""Reads the arguments that the public functions share: terms, `vars`, `assume` and `rules`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from eqsat.errors import ArgumentError, RuleError
+from eqsat.ir import Expr, FunctionDef, as_condition, as_expr, declare, variables
+from eqsat.ir.parser import lookup_in, read_text
+from eqsat.rulefile import RuleSet, load_rules
+
+Term = Expr | str | int | float
+Declarations = Mapping[Any, Any] | None
+Assumptions = Expr | str | Iterable[Expr | str]
+Rules = RuleSet | str | os.PathLike[str] | Iterable[RuleSet | str | os.PathLike[str]]
+
+
+class Arguments(NamedTuple):
+    terms: list[Expr]
+    assume: list[Expr]
+    rules: list[RuleSet]
+    functions: dict[str, FunctionDef]
+
+
+def read_arguments(
+    terms: Iterable[Any], vars: Declarations = None, assume: Assumptions = (), rules: Rules = ()
+) -> Arguments:
+    """Read expressions, numbers and text in one scope, where a name means one variable."""
+    sources, facts, rule_sets = list(terms), listed(assume), read_rules(rules)
+    functions = declared_functions(rule_sets)
+    built = [item for item in (*sources, *facts) if isinstance(item, Expr)]
+    lookup = lookup_in(variables([*built, *declare(vars).values()]))
+
+    def read(source: Any, name: str) -> Any:
+        return read_text(source, lookup, functions, name) if isinstance(source, str) else source
+
+    exprs = [as_expr(read(source, "<expression>")) for source in sources]
+    conditions = [_assumption(read(fact, "<assumption>")) for fact in facts]
+    return Arguments(exprs, conditions, rule_sets, functions)
+
+
+def listed(value: Any) -> list[Any]:
+    """Take one item, or several."""
+    if value is None:
+        return []
+    is_several = isinstance(value, Iterable) and not isinstance(value, str | bytes | RuleSet)
+    return list(value) if is_several else [value]
+
+
+def read_rules(rules: Rules) -> list[RuleSet]:
+    return [item if isinstance(item, RuleSet) else load_rules(item) for item in listed(rules)]
+
+
+def declared_functions(rule_sets: Iterable[RuleSet]) -> dict[str, FunctionDef]:
+    functions: dict[str, FunctionDef] = {}
+    for rule_set in rule_sets:
+        for name, function in rule_set.functions.items():
+            if functions.setdefault(name, function) != function:
+                raise RuleError(f"two rule files declare the function {name} differently")
+    return functions
+
+
+def _assumption(fact: Any) -> Expr:
+    condition = as_condition(fact, "an assumption")
+    if condition.shape:
+        raise ArgumentError(f"an assumption must be a scalar, and `{condition}` is a tensor")
+    return condition
