@@ -6,7 +6,7 @@ however it ends.
 
 from dataclasses import replace
 
-from eqsat.errors import DomainError
+from eqsat.errors import AllocationError, DomainError
 from eqsat.ir import DType, Expr
 from eqsat.llvm.arithmetic import Linear, number
 from eqsat.llvm.buffers import Buffer, packed_strides, stored_type
@@ -14,10 +14,14 @@ from eqsat.llvm.elementwise import Value
 from eqsat.llvm.expressions import evaluate_sizes
 from eqsat.llvm.frame import Frame
 from eqsat.llvm.ranges import SIZES
-from eqsat.llvm.status import AllocationError
 
-STACK_BYTES = 128 << 10
-CALLEE_STACK_BYTES = 1 << 10
+# For the buffers of one function. Little, since a thread may have a stack of only 64 KiB.
+_STACK_BYTES = 12 << 10
+_CALLEE_STACK_BYTES = 1 << 10
+# A larger buffer would use up the room that small ones need, to be kept in registers.
+_LARGEST_ON_STACK = 8 << 10
+# A heap buffer of a fixed size up to this is allocated once for all the iterations of a loop.
+_LARGEST_REUSED = 128 << 10
 # LLVM's passes may assume anything about memory that they can see was never written, so under
 # them a stack buffer starts as zeros. Past this size the heap is quicker than that.
 _ZEROED_BYTES = 512
@@ -31,9 +35,11 @@ def allocate(frame: Frame, variable: Expr) -> Buffer:
     )
     size = _byte_count(frame, variable, [number(lanes * variable.dtype.bits // 8), *sizes])
     owner = None
-    escapes = variable in frame.returned
-    if not escapes and size.constant is not None and _fits_on_stack(frame, size.constant):
-        data = _on_stack(frame, variable.dtype, size.constant)
+    fixed = None if variable in frame.returned else size.constant
+    if fixed is not None and _fits_on_stack(frame, fixed):
+        data = _on_stack(frame, variable.dtype, fixed)
+    elif fixed is not None and 0 <= fixed <= _LARGEST_REUSED and frame.writer.in_loop:
+        data = _reused(frame, variable, size)
     else:
         owner = new_owner(frame)
         data = _on_heap(frame, variable, size, owner)
@@ -47,9 +53,8 @@ def allocate(frame: Frame, variable: Expr) -> Buffer:
 
 def new_owner(frame: Frame) -> str:
     """A slot for a heap block. Whatever an earlier iteration left in it is freed."""
-    owner = frame.writer.slot("ptr", "null")
-    frame.owners.append(owner)
-    if any(scope.preheader for scope in frame.writer.scopes):
+    owner = frame.writer.owner()
+    if frame.writer.in_loop:
         free(frame, owner)
     return owner
 
@@ -93,8 +98,8 @@ def _byte_count(frame: Frame, variable: Expr, factors: list[Linear]) -> Linear:
 
 
 def _fits_on_stack(frame: Frame, size: int) -> bool:
-    budget = CALLEE_STACK_BYTES if frame.is_callee else STACK_BYTES
-    if size < 0 or (frame.program.optimize and size > _ZEROED_BYTES):
+    budget = _CALLEE_STACK_BYTES if frame.is_callee else _STACK_BYTES
+    if not 0 <= size <= (_ZEROED_BYTES if frame.program.optimize else _LARGEST_ON_STACK):
         return False
     return size <= 8 or frame.stack_bytes + size <= budget
 
@@ -111,6 +116,17 @@ def _on_heap(frame: Frame, variable: Expr, size: Linear, owner: str) -> str:
     writer = frame.writer
     data = writer.call("ptr", "eqsat_allocate", [str(frame.scalar(size))])
     writer.line(f"store ptr {data}, ptr {owner}")
-    failed = Value(writer, writer.assign(f"icmp eq ptr {data}, null"), DType.BOOL, 1)
-    writer.leave_if(failed, _no_room(frame, variable))
+    writer.leave_if(_is_null(frame, data), _no_room(frame, variable))
     return data
+
+
+def _reused(frame: Frame, variable: Expr, size: Linear) -> str:
+    writer = frame.writer
+    owner = writer.owner()
+    with writer.when(_is_null(frame, writer.assign(f"load ptr, ptr {owner}")), rarely=True):
+        _on_heap(frame, variable, size, owner)
+    return writer.assign(f"load ptr, ptr {owner}")
+
+
+def _is_null(frame: Frame, pointer: str) -> Value:
+    return Value(frame.writer, frame.writer.assign(f"icmp eq ptr {pointer}, null"), DType.BOOL, 1)

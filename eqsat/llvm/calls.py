@@ -1,26 +1,37 @@
 """Calls between the functions of a module.
 
-A callee takes the kernel's call record, the stack limit, a record for its results, and then its
-arguments: a buffer as its address and each axis's size and stride. In the results a buffer is its
-heap block, which the caller then owns, and its sizes.
+A callee takes the kernel's call record, the stack limit, a record for its results, the fuel, and
+then its arguments: a buffer as its address and each axis's size and stride. In the results a buffer
+is its heap block, which the caller then owns, and its sizes.
 """
 
 from collections.abc import Iterator
 
 from eqsat.errors import ArgumentError, ShapeError, TypeCheckError
 from eqsat.ir import DType, Expr
-from eqsat.ir.statements import Call, Function, Return, walk
+from eqsat.ir.statements import Call, Function, Return, Stmt, walk
 from eqsat.llvm.allocation import disown, new_owner
 from eqsat.llvm.arithmetic import term_of
 from eqsat.llvm.buffers import Buffer, packed_strides, read, word_address, write
 from eqsat.llvm.elementwise import Value, llvm_type
 from eqsat.llvm.expressions import evaluate, evaluate_sizes
-from eqsat.llvm.frame import Frame
+from eqsat.llvm.frame import OUTCOME, Frame
 from eqsat.llvm.parameters import View, bind_parameters
 from eqsat.llvm.status import MISMATCH, CallDepthError
 from eqsat.llvm.writer import Placed
 
 _CONTEXT = "ptr %call, ptr %stack_limit"
+
+
+def makes_calls(root: Stmt) -> bool:
+    return any(isinstance(stmt, Call) for stmt in walk(root))
+
+
+def find_stack_limit(frame: Frame, body: Stmt) -> None:
+    """Start a function that the runtime calls, on any thread."""
+    if makes_calls(body):
+        frame.program.text.define("eqsat_stack_limit", "declare ptr @eqsat_stack_limit()")
+        frame.writer.line("%stack_limit = call ptr @eqsat_stack_limit()")
 
 
 def write_call(frame: Frame, call: Call) -> None:
@@ -31,10 +42,11 @@ def write_call(frame: Frame, call: Call) -> None:
     arguments = [each for arg in call.args for each in _arguments(frame, arg)]
     words = _result_words(program.source[call.callee])
     record = writer.slot(f"[{words} x i64]")
-    listed = ", ".join([_CONTEXT, f"ptr {record}", *arguments])
-    status = Value(
-        writer, writer.assign(f"call i32 @{program.callees[call.callee]}({listed})"), DType.INT32, 1
-    )
+    listed = ", ".join([_CONTEXT, f"ptr {record}", str(frame.fuel.left()), *arguments])
+    outcome = writer.assign(f"call {OUTCOME} @{program.callees[call.callee]}({listed})")
+    status = Value(writer, writer.assign(f"extractvalue {OUTCOME} {outcome}, 0"), DType.INT32, 1)
+    frame.fuel.set(writer.index(writer.assign(f"extractvalue {OUTCOME} {outcome}, 1")))
+    frame.fuel.note_unbounded()
     unsuited = program.statuses.of(ArgumentError, f"the arguments do not suit {call.callee}")
     writer.leave_if(status.eq(MISMATCH), unsuited)
     writer.leave_on_failure(status.ref)
@@ -48,7 +60,7 @@ def write_call(frame: Frame, call: Call) -> None:
 def start_callee(frame: Frame, function: Function, symbol: str) -> str:
     """Write the start of a called function, and give its header."""
     writer = frame.writer
-    declared = [_CONTEXT, "ptr %results"]
+    declared = [_CONTEXT, "ptr %results", "i64 %fuel"]
 
     def parameter(dtype: DType) -> Value:
         declared.append(f"{llvm_type(dtype)} %argument{len(declared)}")
@@ -61,16 +73,20 @@ def start_callee(frame: Frame, function: Function, symbol: str) -> str:
         return View(data, words[::2], words[1::2], frame.shared)
 
     given = [view(each.ndim) if each.shape else parameter(each.dtype) for each in function.params]
-    if any(isinstance(stmt, Call) for stmt in walk(function.body)):
+    if makes_calls(function.body):
         here = writer.assign("call ptr @llvm.frameaddress(i32 0)")
         too_deep = Value(writer, writer.assign(f"icmp ult ptr {here}, %stack_limit"), DType.BOOL, 1)
         status = frame.program.statuses.of(CallDepthError, "maximum recursion depth exceeded")
         writer.leave_if(too_deep, status)
+        frame.fuel.check(writer.index("%cost"))
+    else:
+        frame.fuel.burn(writer.index("%cost"))
     bind_parameters(frame, function, given)
-    return f"internal i32 @{symbol}({', '.join(declared)})"
+    return f"internal {OUTCOME} @{symbol}({', '.join(declared)})"
 
 
 def end_callee(frame: Frame, function: Function) -> None:
+    frame.writer.entry_line(f"%cost = add i64 0, {frame.fuel.cost().unpaid}")
     if _result_words(function):
         message = f"{function.name} ended without returning a value"
         frame.writer.leave(frame.program.statuses.of(TypeCheckError, message))
@@ -78,6 +94,7 @@ def end_callee(frame: Frame, function: Function) -> None:
 
 def return_to_caller(frame: Frame, stmt: Return) -> None:
     writer = frame.writer
+    frame.fuel.note_unbounded()  # So that a loop which this leaves pays as it goes.
     scalars = iter(evaluate(frame, [value for value in stmt.values if not value.shape]))
     fields = (word_address(writer, "%results", word) for word in range(_words(stmt)))
     for value in stmt.values:

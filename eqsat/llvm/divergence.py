@@ -9,7 +9,8 @@ from eqsat.llvm.elementwise import Value
 from eqsat.llvm.elementwise.instructions import any_lane
 from eqsat.llvm.expressions import with_bounds
 from eqsat.llvm.frame import Frame
-from eqsat.llvm.iteration import WriteBody, poll_signals, repeated
+from eqsat.llvm.interrupts import BRIEF, Cost, Fuel
+from eqsat.llvm.iteration import WriteBody, repeated
 from eqsat.llvm.ranges import ANY, Range
 from eqsat.llvm.writer import Placed
 
@@ -63,6 +64,7 @@ def write_divergent_loop(
     writer, looping = frame.writer, _new_mask(frame)
     counter, done = writer.slot("i64"), writer.label("done")
     writer.line(f"store i64 0, ptr {counter}")
+    before = frame.fuel.cost()
     with writer.loop() as top, repeated(frame, loop):
         mask = _get(frame, looping)
         if isinstance(loop, For):
@@ -70,19 +72,29 @@ def write_divergent_loop(
         _set(frame, looping, mask)
         with writer.when(any_lane(mask)), frame.masked(mask):
             write_vector_iteration(frame, loop.body, write, looping)
-            if isinstance(loop, While):
-                poll_signals(frame)
+            _pay(frame.fuel, frame.fuel.cost(before), _most_trips(*ends) if ends else ANY.high)
             writer.jump(top)
         writer.goto(done)
+
+
+def _pay(fuel: Fuel, iteration: Cost, trips: int) -> None:
+    checks = iteration.worst * trips > BRIEF
+    if checks:
+        fuel.check(iteration.unpaid)
+    if fuel.note_repeats(iteration, trips, is_paid=checks):
+        fuel.burn(iteration.unpaid)
+
+
+def _most_trips(start: Term, stop: Term) -> int:
+    return min(max(stop.range.high - start.range.low, 1), ANY.high)
 
 
 def _advance(frame: Frame, loop: For, counter: str, start: Term, stop: Term) -> Value:
     """Bind the variable for the next iteration, and give the lanes that have one."""
     writer, arithmetic = frame.writer, frame.arithmetic
-    count = writer.index(writer.assign(f"load i64, ptr {counter}"))
+    count = writer.load_index(counter)
     writer.line(f"store {count + 1}, ptr {counter}")
-    most = min(max(stop.range.high - start.range.low, 0), ANY.high)
-    trips = scalar_index(Placed(count, writer.depth, Range(0, most)))
+    trips = scalar_index(Placed(count, writer.depth, Range(0, _most_trips(start, stop))))
     position = arithmetic.wrapping("add", start, trips)
     is_inside, _ = arithmetic.apply("lt", [position, stop], [DType.INDEX] * 2, DType.BOOL)
     frame.names[loop.var] = with_bounds(position, loop.var)

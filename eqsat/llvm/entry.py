@@ -1,7 +1,5 @@
 """A kernel's border with Python: it reads the arguments, and builds the results."""
 
-from itertools import combinations
-
 from eqsat.errors import TypeCheckError
 from eqsat.ir import DType, Expr
 from eqsat.ir.statements import (
@@ -16,6 +14,7 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.llvm.buffers import Buffer, read, word_address
+from eqsat.llvm.calls import find_stack_limit
 from eqsat.llvm.elementwise import Value
 from eqsat.llvm.expressions import evaluate
 from eqsat.llvm.frame import Frame
@@ -74,27 +73,22 @@ def written_parameters(module: Module) -> set[Expr]:
 def start_entry(frame: Frame, function: Function, *, disjoint: bool) -> None:
     writer, module = frame.writer, frame.program.source
     written = written_parameters(module)
-    writer.line("%stack_limit = load ptr, ptr %call")
     require(frame, [writer.index("%count").eq(len(function.params))])
     objects = {
         param: writer.assign(f"load ptr, ptr {word_address(writer, '%arguments', position)}")
         for position, param in enumerate(function.params)
     }
     records = {param: writer.slot(f"[{1 + 2 * param.ndim} x i64]") for param in objects}
-    require(
-        frame, [_read(frame, function, p, objects[p], records[p], p in written) for p in objects]
-    )
+    for param, argument in objects.items():
+        require(frame, [_read(frame, function, param, argument, records[param], param in written)])
     if disjoint:
-        pairs = combinations([param for param in objects if param.shape], 2)
-        risky = [
-            [f"ptr {objects[p]}" for p in pair] for pair in pairs if written.intersection(pair)
-        ]
-        require(frame, [~writer.test("eqsat_overlap", pair) for pair in risky])
+        _refuse_overlaps(frame, [(1 + (p in written)) * bool(p.shape) for p in objects])
     else:
         frame.aliased.update(objects)
     given = [_given(frame, function, p, objects[p], records[p]) for p in objects]
     bind_parameters(frame, function, given)
     _release_gil_if_long(frame, function)
+    find_stack_limit(frame, function.body)
 
 
 def return_to_python(frame: Frame, stmt: Return) -> None:
@@ -118,6 +112,16 @@ def return_to_python(frame: Frame, stmt: Return) -> None:
     result = items[0] if len(items) == 1 else new_tuple(frame, items)
     frame.writer.call("void", "eqsat_set_result", ["ptr %call", f"ptr {result}"])
     frame.writer.leave(0)
+
+
+def _refuse_overlaps(frame: Frame, kinds: list[int]) -> None:
+    """A kind is 0 for a scalar, 1 for an array that is only read, and 2 for one that is written."""
+    if 2 in kinds and sum(kinds) > 2:
+        listed = ", ".join(f"i8 {kind}" for kind in kinds)
+        table = f"@kinds = private constant [{len(kinds)} x i8] [{listed}]"
+        frame.program.text.define("kinds", table)
+        arguments = ["ptr %arguments", "ptr @kinds", "i64 %count"]
+        require(frame, [~frame.writer.test("eqsat_any_overlap", arguments)])
 
 
 def _in_c_order(function: Function, param: Expr) -> bool:

@@ -13,6 +13,7 @@ from eqsat.llvm.arithmetic import Arithmetic, Linear, Term
 from eqsat.llvm.buffers import Buffer, Region
 from eqsat.llvm.elementwise import ModuleText, Result, Value, emit
 from eqsat.llvm.elementwise.instructions import any_lane
+from eqsat.llvm.interrupts import Fuel
 from eqsat.llvm.status import Statuses
 from eqsat.llvm.vectors import fold_lanes
 from eqsat.llvm.writer import Writer
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 # `hooks` begins with the address of the entry and the function that raises a failure.
 FIRST_HOOK = 2
+# What a called function returns: its status, and the fuel that is left.
+OUTCOME = "{i32, i64}"
 
 
 @dataclass
@@ -71,20 +74,19 @@ class VectorLoop:
 class Frame:
     """One LLVM function: the kernel's entry, a function that it calls, or a parallel loop."""
 
-    def __init__(self, program: Program, *, is_callee: bool) -> None:
+    def __init__(self, program: Program, *, is_callee: bool, is_task: bool = False) -> None:
         self.program = program
         self.is_callee = is_callee
-        self.is_task = False
+        self.is_task = is_task
         self.writer = Writer(program.text)
         self.arithmetic = Arithmetic(self.writer, program.fastmath)
+        self.fuel = Fuel(self.writer, is_callee=is_callee and not is_task)
         self.names: dict[Expr, Term | Buffer] = {}
         self.vector: VectorLoop | None = None
         self.strided_stores: list[StridedStore] = []
-        self.owners: list[str] = []
         self.returned: set[Expr] = set()
         self.only_returned: set[Expr] = set()
         self.stack_bytes = 0
-        self.countdown: str | None = None
         # The one region of all the buffers that may overlap: views, and those in `aliased`.
         self.shared = self._new_region()
         self.aliased: set[Expr] = set()
@@ -145,5 +147,11 @@ class Frame:
         return total
 
     def define(self, header: str) -> None:
-        body = self.writer.finish(self.owners)
-        self.program.text.define(header, f"define {header} nounwind {{\n{body}\n}}")
+        writer = self.writer
+        result = f"i32 {writer.finish()}"
+        if self.is_callee and not self.is_task:
+            pair = writer.assign(f"insertvalue {OUTCOME} poison, {result}, 0")
+            pair = writer.assign(f"insertvalue {OUTCOME} {pair}, {self.fuel.left()}, 1")
+            result = f"{OUTCOME} {pair}"
+        writer.line(f"ret {result}")
+        self.program.text.define(header, f"define {header} nounwind {{\n{writer.text()}\n}}")

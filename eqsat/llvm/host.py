@@ -29,6 +29,10 @@ def host_features() -> frozenset[str]:
     return frozenset(name for name, present in features.items() if present)
 
 
+def host_system() -> str:
+    return next((name for name in ("darwin", "windows") if name in host_triple()), "linux")
+
+
 def host_is_x86() -> bool:
     return host_triple().startswith("x86_64")
 

@@ -4,14 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from eqsat.ir import Expr, variables
-from eqsat.ir.statements import Call, ExternalCall, For, Return, walk
+from eqsat.ir.statements import ExternalCall, For, Return, walk
 from eqsat.llvm.arithmetic import Linear, Term, scalar_index
 from eqsat.llvm.buffers import Buffer, Region
+from eqsat.llvm.calls import find_stack_limit, makes_calls
 from eqsat.llvm.elementwise import Value
 from eqsat.llvm.frame import Frame
-from eqsat.llvm.iteration import counter_range
+from eqsat.llvm.interrupts import FULL
+from eqsat.llvm.iteration import counter_of
 from eqsat.llvm.ranges import Range
-from eqsat.llvm.runtime import STACK_BUDGET
+from eqsat.llvm.work import LONG
 from eqsat.llvm.writer import Placed
 
 WriteLoop = Callable[[Frame, For, Linear, Linear], None]
@@ -21,31 +23,28 @@ def can_share(frame: Frame, loop: For) -> bool:
     """Whether other threads can run the body. They cannot call Python, or return for the caller."""
     if frame.is_task or frame.vector:
         return False
-    stmts = list(walk(loop.body))
-    if any(isinstance(stmt, Call) for stmt in stmts):
+    if makes_calls(loop.body):
         if frame.is_callee:  # Each level of a recursion would get a new stack budget.
             return False
         functions = frame.program.source.functions
         if any(isinstance(stmt, ExternalCall) for each in functions for stmt in walk(each.body)):
             return False
-    return not any(isinstance(stmt, ExternalCall | Return) for stmt in stmts)
+    return not any(isinstance(stmt, ExternalCall | Return) for stmt in walk(loop.body))
 
 
 def write_parallel_loop(
     frame: Frame, loop: For, start: Linear, stop: Linear, is_long: Linear, serial: WriteLoop
 ) -> None:
     writer, symbol = frame.writer, frame.program.symbol("parallel")
-    task = Frame(frame.program, is_callee=frame.is_callee)
-    task.is_task, task.aliased, task.shared = True, frame.aliased, Region(frame.shared.tag)
+    task = Frame(frame.program, is_callee=frame.is_callee, is_task=True)
+    task.aliased, task.shared = frame.aliased, Region(frame.shared.tag)
     closure = _Closure(frame, task)
     for variable in _variables_of(loop):
         if variable in frame.names:
             task.names[variable] = closure.capture(frame.names[variable])
     task.writer.line("%call = getelementptr i8, ptr null")
-    task.writer.line(
-        f"%stack_limit = getelementptr i8, ptr {task.writer.slot('i8')}, i64 -{STACK_BUDGET}"
-    )
-    low, high = counter_range(loop, start, stop)
+    find_stack_limit(task, loop.body)
+    low, high = counter_of(loop, start, stop).bounds
     first = scalar_index(Placed(task.writer.index("%from"), 0, Range(low, high)))
     last = scalar_index(Placed(task.writer.index("%to"), 0, Range(low, high + 1)))
     serial(task, loop, first, last)
@@ -57,6 +56,9 @@ def write_parallel_loop(
     for region in closure.regions:
         region.version += 1
     writer.leave_on_failure(status)
+    frame.fuel.note_unbounded()
+    if frame.fuel.is_read_later:
+        frame.fuel.burn(frame.scalar(is_long) * FULL + LONG)
 
 
 def _variables_of(loop: For) -> list[Expr]:

@@ -36,13 +36,7 @@ from eqsat.llvm.divergence import (
 from eqsat.llvm.expressions import evaluate, with_bounds
 from eqsat.llvm.externals import write_external_call
 from eqsat.llvm.frame import Frame, Program
-from eqsat.llvm.iteration import (
-    counter_range,
-    iterate,
-    poll_signals,
-    repeated,
-    write_scalar_iteration,
-)
+from eqsat.llvm.iteration import counter_of, iterate, repeated, write_scalar_iteration
 from eqsat.llvm.parallel_loops import can_share, write_parallel_loop
 from eqsat.llvm.primitives import write_primitive
 from eqsat.llvm.stores import flush, store
@@ -130,13 +124,8 @@ def _write_control(frame: Frame, stmt: Stmt) -> None:
             write_divergent_loop(frame, stmt, [], write_block)
         case Break() | Continue() if frame.vector:
             write_jump(frame, stmt)
-        case While(body):
-            done = writer.label("done")
-            with writer.loop() as top, repeated(frame, stmt):
-                write_scalar_iteration(frame, body, write_block, done)
-                poll_signals(frame)
-                writer.line(f"br label %{top}")
-                writer.start(done)
+        case While():
+            _write_while(frame, stmt)
         case Break() | Continue():
             writer.jump(frame.jumps[-1][isinstance(stmt, Continue)])
         case Raise(exception, message):
@@ -206,11 +195,19 @@ def _unrolled_size(stmt: Stmt) -> int:
 
 
 def _write_serial_loop(frame: Frame, loop: For, start: Linear, stop: Linear) -> None:
-    done = frame.writer.label("done")
-
-    def iteration(position: Linear) -> None:
+    def iteration(position: Linear, done: str) -> None:
         frame.names[loop.var] = position
         write_scalar_iteration(frame, loop.body, write_block, done)
 
-    iterate(frame, loop, start, stop, counter_range(loop, start, stop), iteration)
-    frame.writer.goto(done)
+    iterate(frame, loop, counter_of(loop, start, stop), iteration)
+
+
+def _write_while(frame: Frame, loop: While) -> None:
+    writer, fuel = frame.writer, frame.fuel
+    done, before = writer.label("done"), fuel.cost()
+    with writer.loop() as top, repeated(frame, loop):
+        write_scalar_iteration(frame, loop.body, write_block, done)
+        fuel.check(fuel.cost(before).unpaid)
+        writer.line(f"br label %{top}")
+        writer.start(done)
+    fuel.note_unbounded()

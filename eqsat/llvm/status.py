@@ -10,10 +10,6 @@ PYTHON_ERROR = 2  # Python's error indicator is already set.
 _FIRST_FAILURE = 3
 
 
-class AllocationError(LimitError, MemoryError):
-    """A buffer for which there is no room."""
-
-
 class CallDepthError(LimitError, RecursionError):
     """Calls nested too deeply for the stack."""
 

@@ -232,8 +232,9 @@ def _scatter(
             buffer.write(buffer.address(each), extract(value, lane))
         return
     offsets = frame.arithmetic.value(offset)
-    start, stop = (writer.constant(end, DType.INDEX) for end in (0, value.lanes))
-    with writer.counting(start, stop) as position:
+    counter = writer.slot("i64")
+    write(counter, writer.constant(0, DType.INDEX))
+    with writer.counting(counter, writer.constant(value.lanes, DType.INDEX)) as position:
         active = writer.constant(True, DType.BOOL) if mask is None else extract(mask, position)
         with writer.when(active):
             element = extract(value, position)

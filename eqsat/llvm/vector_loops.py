@@ -24,7 +24,7 @@ from eqsat.llvm.divergence import write_vector_iteration
 from eqsat.llvm.elementwise.instructions import resize
 from eqsat.llvm.frame import Frame, VectorLoop
 from eqsat.llvm.host import host_vector_bytes
-from eqsat.llvm.iteration import WriteBody, counter_range, iterate, write_scalar_iteration
+from eqsat.llvm.iteration import Counter, WriteBody, counter_of, iterate, write_scalar_iteration
 from eqsat.llvm.ranges import Range
 from eqsat.llvm.stores import finish_reductions
 from eqsat.llvm.vectors import MOST_LANES, lane_numbers
@@ -67,51 +67,46 @@ def write_vector_loop(
     lanes = min(loop.lanes, MOST_LANES) or _choose_lanes(loop, register, count.range)
     left_over = scalar("mod", count, number(lanes))
     whole = scalar("sub", scalar("add", start, count), left_over)
-    bounds = counter_range(loop, start, stop)
-    main = _write_lanes(frame, loop, start, whole, lanes, bounds, body)
+    counter = counter_of(loop, start, stop)
+    main = _write_lanes(frame, loop, counter._replace(stop=whole, step=lanes), body)
     if left_over.constant == 0:
         return
     end, register = scalar("add", whole, left_over), min(register, lanes)
+    rest = Counter(whole, end, counter.bounds, lanes, register)
     if left_over.multiple_of % register == 0:
-        _write_lanes(frame, loop, whole, end, register, bounds, body)
+        _write_lanes(frame, loop, rest, body)
     elif main is None or main.resists_masks or left_over.range.high == 1:
-        _write_lanes(frame, loop, whole, end, 1, bounds, body)
+        _write_lanes(frame, loop, rest._replace(step=1), body)
     else:
-        _write_lanes(frame, loop, whole, end, register, bounds, body, masked=True)
+        _write_lanes(frame, loop, rest, body, masked=True)
 
 
 def _write_lanes(
-    frame: Frame,
-    loop: For,
-    start: Linear,
-    stop: Linear,
-    lanes: int,
-    bounds: Range,
-    body: WriteBody,
-    masked: bool = False,
+    frame: Frame, loop: For, counter: Counter, body: WriteBody, *, masked: bool = False
 ) -> VectorLoop | None:
-    """One loop that advances by `lanes`. Returns what it learnt of the body, if it wrote it."""
+    """One loop, with a lane for each step. Returns what it learnt of the body, if it wrote it."""
+    lanes = counter.step
     written: VectorLoop | None = None
 
-    def iteration(position: Linear) -> None:
+    def iteration(position: Linear, done: str) -> None:
         nonlocal written
-        frame.names[loop.var] = across(position, lanes, bounds)
+        frame.names[loop.var] = across(position, lanes, counter.bounds)
         if lanes > 1:
             written = frame.vector = VectorLoop(lanes, frame.writer.depth, _loaded(frame, loop))
         if written and masked:
-            remaining = resize(frame.scalar(stop) - frame.scalar(position), DType.INT32)
+            remaining = resize(frame.scalar(counter.stop) - frame.scalar(position), DType.INT32)
             written.mask = lane_numbers(frame.writer, DType.INT32, lanes) < remaining.splat(lanes)
         if written:
             write_vector_iteration(frame, loop.body, body)
         else:
-            write_scalar_iteration(frame, loop.body, body, "")
+            write_scalar_iteration(frame, loop.body, body, done)
         frame.vector = None
 
     def afterwards() -> None:
         if written:
             finish_reductions(frame, list(written.accumulators.values()), lanes)
 
-    iterate(frame, loop, start, stop, bounds, iteration, step=lanes, afterwards=afterwards)
+    iterate(frame, loop, counter, iteration, afterwards)
     return written
 
 

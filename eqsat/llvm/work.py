@@ -9,7 +9,7 @@ from eqsat.llvm.frame import Frame
 from eqsat.loops.costs import operator_cost
 
 # The unit is one cheap operator on one lane of a vector. This many take about ten microseconds.
-_LONG = 1 << 17
+LONG = 1 << 17
 _SCALAR_FACTOR = 4
 
 
@@ -20,14 +20,14 @@ def operation_count(exprs: list[Expr]) -> int:
 
 def is_long(frame: Frame, stmt: Stmt) -> Linear:
     """One if a statement is likely to take long, and otherwise zero."""
-    return frame.arithmetic.scalar("floordiv", _work(frame, stmt, _SCALAR_FACTOR), number(_LONG))
+    return frame.arithmetic.scalar("floordiv", _work(frame, stmt, _SCALAR_FACTOR), number(LONG))
 
 
 def _work(frame: Frame, stmt: Stmt, factor: int) -> Linear:
     """An estimate that saturates, and so is a constant as soon as the known sizes settle it."""
     scalar = frame.arithmetic.scalar
     if isinstance(stmt, While | Call | ExternalCall):
-        return number(_LONG)
+        return number(LONG)
     trips, outer = number(1), frame.names
     if stmt.children:
         frame.names = dict(outer)
@@ -48,7 +48,7 @@ def _trips(frame: Frame, loop: For) -> Linear:
     scalar = frame.arithmetic.scalar
     start, stop = _foresee(frame, loop.start), _foresee(frame, loop.stop)
     if start is None or stop is None:
-        return number(_LONG)
+        return number(LONG)
     trips = scalar("max", scalar("sub", stop, start), number(0))
     half = scalar("floordiv", scalar("sub", trips, number(1)), number(2))
     frame.names[loop.var] = scalar("add", start, half)
@@ -56,7 +56,7 @@ def _trips(frame: Frame, loop: For) -> Linear:
 
 
 def _saturated(frame: Frame, work: Linear) -> Linear:
-    return work if work.range.high <= _LONG else frame.arithmetic.scalar("min", work, number(_LONG))
+    return work if work.range.high <= LONG else frame.arithmetic.scalar("min", work, number(LONG))
 
 
 def _foresee(frame: Frame, index: Expr) -> Linear | None:

@@ -15,6 +15,7 @@ from eqsat.llvm.elementwise import Builder, ModuleText, Result, Value
 from eqsat.llvm.ranges import ANY, Range
 
 RARELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
+_FREE_ALL = "eqsat_free_all"
 
 
 class Placed(NamedTuple):
@@ -54,10 +55,20 @@ class Writer(Builder):
         self._segments = [self._lines]
         self._numbered: dict[Hashable, Placed] = {}
         self._exits: list[str] = []
+        self._owners = 0
 
     @property
     def depth(self) -> int:
         return len(self.scopes) - 1
+
+    @property
+    def in_loop(self) -> bool:
+        return any(scope.preheader for scope in self.scopes)
+
+    @property
+    def size(self) -> int:
+        """About how many instructions have been written."""
+        return self._names
 
     def text(self) -> str:
         lines = [line for segment in self._segments for line in segment]
@@ -73,6 +84,19 @@ class Writer(Builder):
 
     def index(self, ref: str) -> Value:
         return Value(self, ref, DType.INDEX, 1)
+
+    def load_index(self, slot: str) -> Value:
+        return self.index(self.assign(f"load i64, ptr {slot}"))
+
+    def owner(self) -> str:
+        """A slot for a heap block, which is freed however the function ends.
+
+        All are in one array. In registers, each would need a phi with an entry for every way out.
+        """
+        name = f"%{self.label('owner')}"
+        self.entry_line(f"{name} = getelementptr ptr, ptr %owners, i64 {self._owners}")
+        self._owners += 1
+        return name
 
     def test(self, name: str, arguments: Sequence[str]) -> Value:
         """Call a function that answers yes or no."""
@@ -165,12 +189,11 @@ class Writer(Builder):
         preheader.lines.append(f"  br label %{top}")
 
     @contextmanager
-    def counting(self, start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
-        """Repeat for start, start + step, ... while below stop. It must run at least once."""
-        counter, done = self.slot("i64"), self.label("done")
-        self.line(f"store {start}, ptr {counter}")
+    def counting(self, counter: str, stop: Value, step: int = 1) -> Iterator[Value]:
+        """Repeat, at least once, while the slot `counter` advances and stays below `stop`."""
+        done = self.label("done")
         with self.loop() as top:
-            position = self.index(self.assign(f"load i64, ptr {counter}"))
+            position = self.load_index(counter)
             yield position
             following = position.binary("add nsw", step)
             self.line(f"store {following}, ptr {counter}")
@@ -191,15 +214,19 @@ class Writer(Builder):
     def leave_on_failure(self, status: str) -> None:
         self.leave_if(Value(self, status, DType.INT32, 1).ne(0), status)
 
-    def finish(self, blocks: Sequence[str]) -> str:
-        """Close the function, freeing the heap blocks in these slots however it ends."""
+    def finish(self) -> str:
+        """Join all the ways out, free what is still owned, and give the status."""
         self._exits.append(f"[0, %{self.block}]")
         self.goto("exit")
         status = self.assign(f"phi i32 {', '.join(self._exits)}")
-        for slot in blocks:
-            self.call("void", "eqsat_free", [f"ptr {self.assign(f'load ptr, ptr {slot}')}"])
-        self.line(f"ret i32 {status}")
-        return self.text()
+        if count := self._owners:
+            self._entry_lines[:0] = [
+                f"  %owners = alloca [{count} x ptr]",
+                f"  call void @llvm.memset(ptr %owners, i8 0, i64 {8 * count}, i1 false)",
+            ]
+            self.module.define(_FREE_ALL, f"declare void @{_FREE_ALL}(ptr captures(none), i64)")
+            self.call("void", _FREE_ALL, ["ptr %owners", f"i64 {count}"])
+        return status
 
     def _break_scopes(self) -> None:
         for scope in self.scopes:

@@ -1,5 +1,3 @@
-import signal
-
 import numpy as np
 import pytest
 from support.native import assert_agrees, kernel_of, whole_numbers
@@ -218,19 +216,6 @@ def test_external_calls(function):
 def test_external_failures(function, error):
     with pytest.raises(error):
         external_kernel(function)(np.ones((3, 3)))
-
-
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timer signals")
-@both_pipelines
-def test_a_signal_ends_an_endless_loop(optimize):
-    kernel = kernel_of("def f():\n    while True:\n        pass", optimize=optimize)
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
-            kernel()
-    finally:
-        signal.signal(signal.SIGVTALRM, previous)
 
 
 @both_pipelines

@@ -6,7 +6,7 @@ It is written in LLVM's own text, in the files beside this one, and compiled onc
 import ctypes
 import os
 import re
-import sys
+import threading
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -20,7 +20,7 @@ from eqsat.errors import Error
 from eqsat.ir import DType
 from eqsat.llvm.cache import cached
 from eqsat.llvm.elementwise import c_library_symbols
-from eqsat.llvm.host import host_is_x86
+from eqsat.llvm.host import host_is_x86, host_system
 from eqsat.llvm.machine import LLVM_LOCK, Library, emit_object
 from eqsat.llvm.status import MISMATCH, PYTHON_ERROR
 
@@ -32,9 +32,6 @@ WRITEABLE = 0x400
 
 DTYPE_SYMBOL = "eqsat_dtype_"
 MOST_THREADS = 256
-LARGEST_BLOCK = 1 << 46
-# Python gives each of its threads at least a megabyte of stack.
-STACK_BUDGET = 768 << 10
 
 # Positions in NumPy's table of C functions, which its ABI fixes.
 _NUMPY_FUNCTIONS = {
@@ -94,6 +91,11 @@ def _runtime() -> Library:
     new_capsule = _python_api("PyCapsule_New", ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
     capsule = new_capsule(library["eqsat_handler"], _HANDLER_CAPSULE_NAME, None)
     ctypes.c_void_p.from_address(library["eqsat_handler_capsule"]).value = capsule
+    for key in ("eqsat_rank_key", "eqsat_stack_key"):
+        _python_api("PyThread_tss_create", ctypes.c_int)(library[key])
+    ctypes.c_uint64.from_address(library["eqsat_main_thread"]).value = (
+        threading.main_thread().ident or 0
+    )
     # Results and workers use this code for as long as the process lives, even during shutdown.
     for immortal in (library, _HANDLER_CAPSULE_NAME):
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(immortal))
@@ -104,21 +106,25 @@ def _runtime() -> Library:
 
 @cache
 def _source() -> str:
-    placement = "placement.ll" if sys.platform == "linux" else "no_placement.ll"
-    parts = ("memory.ll", "threads.ll", placement, "objects.ll")
-    text = "\n".join(files(__name__).joinpath(part).read_text(encoding="utf-8") for part in parts)
-    x86 = host_is_x86()
+    system, x86 = host_system(), host_is_x86()
+    parts = ["memory", "objects", "dispatch", "threads", "interrupts", "stack", f"stack_{system}"]
+    parts.append("placement" if system == "linux" else "no_placement")
+    text = "\n".join((files(__name__) / f"{part}.ll").read_text(encoding="utf-8") for part in parts)
     return Template(text).substitute(
         most_threads=MOST_THREADS,
         pause="call void @llvm.x86.sse2.pause()" if x86 else "call void @llvm.aarch64.isb(i32 15)",
         spins=4000,  # About 100 microseconds.
+        longest_sleep=100_000,  # Microseconds.
         affinity_words=16,
         large_block=1 << 17,
-        largest_block=LARGEST_BLOCK,
+        largest_block=1 << 46,
         kept_blocks=8,
         kept_bytes=1 << 28,
         handler_name="eqsat" + "\\00" * (_HANDLER_NAME_BYTES - len("eqsat")),
-        stack_budget=STACK_BUDGET,
+        stack_budget=8 << 20,
+        stack_margin=256 << 10,
+        timespec_get="_timespec64_get" if system == "windows" else "timespec_get",
+        unsigned_long_mask=0xFFFFFFFF if system == "windows" else -1,
         mismatch=MISMATCH,
         python_error=PYTHON_ERROR,
         object_header=object.__basicsize__,

@@ -71,6 +71,21 @@ done:
   ret void
 }
 
+define void @eqsat_free_all(ptr %blocks, i64 %count) {
+entry:
+  br label %free
+free:
+  %i = phi i64 [0, %entry], [%i.next, %free]
+  %slot = getelementptr ptr, ptr %blocks, i64 %i
+  %block = load ptr, ptr %slot
+  call void @eqsat_free(ptr %block)
+  %i.next = add i64 %i, 1
+  %more = icmp ult i64 %i.next, %count
+  br i1 %more, label %free, label %done
+done:
+  ret void
+}
+
 ; Fills `copy` with `count` elements of a buffer from `position` on, and zeros where it has none.
 define void @eqsat_copy_part(ptr %copy, i64 %count, ptr %data, i64 %available, i64 %position, i64 %item_size) {
 entry:

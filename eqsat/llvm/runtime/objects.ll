@@ -5,11 +5,7 @@
 %Array = type { [$object_header x i8], ptr, i32, ptr, ptr, ptr, ptr, i32, ptr, ptr, ptr }
 ; The start of PyArray_Descr: scalar type, kind to type number, flags, item size.
 %Dtype = type { [$object_header x i8], ptr, i64, i64, i64 }
-; One call of a kernel: the lowest address that its stack may reach, its hooks, the thread state
-; while the GIL is released, and its result.
-%Call = type { ptr, ptr, ptr, ptr }
 
-@not_implemented = external global i8
 @ndarray_type = external global i8
 @int_type = external global i8
 @float_type = external global i8
@@ -18,130 +14,16 @@
 @eqsat_dtype_bool = external global i8
 @eqsat_dtype_float64 = external global i8
 
-@one_int = internal constant [2 x i8] c"i\00"
 @eqsat_handler_capsule = global ptr null
-
-; One PyMethodDef (METH_FASTCALL) serves every kernel, so it outlives them all.
-@kernel_name = internal constant [7 x i8] c"kernel\00"
-@eqsat_method = global { ptr, ptr, i32, ptr } { ptr @kernel_name, ptr @dispatch, i32 128, ptr null }
 
 declare ptr @PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
 declare i8 @PyArray_EquivTypes(ptr, ptr)
 declare double @PyFloat_AsDouble(ptr)
 declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
-declare ptr @PyLong_AsVoidPtr(ptr)
-declare i32 @PyErr_CheckSignals()
-declare ptr @PyErr_Occurred()
-declare ptr @PyObject_CallObject(ptr, ptr)
-declare ptr @PyObject_CallFunction(ptr, ptr, ...)
-declare ptr @PyEval_SaveThread()
-declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyTuple_SetItem(ptr, i64, ptr)
 declare i32 @PyTraceMalloc_Track(i32, ptr, i64)
-declare ptr @PyTuple_GetItem(ptr, i64)
 declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
-
-; Runs a kernel. `hooks` is a tuple: the address of its entry, the function that raises its
-; failures, and then the Python functions that it calls.
-define internal ptr @dispatch(ptr %hooks, ptr %arguments, i64 %count) {
-entry:
-  %call = alloca %Call
-  %stack_limit = getelementptr i8, ptr %call, i64 -$stack_budget
-  %with_limit = insertvalue %Call zeroinitializer, ptr %stack_limit, 0
-  %fresh = insertvalue %Call %with_limit, ptr %hooks, 1
-  store %Call %fresh, ptr %call
-  %address = call ptr @PyTuple_GetItem(ptr %hooks, i64 0)
-  %kernel = call ptr @PyLong_AsVoidPtr(ptr %address)
-  %status = call i32 %kernel(ptr %call, ptr %arguments, i64 %count)
-  call i1 @eqsat_take_gil(ptr %call)
-  %result_at = getelementptr %Call, ptr %call, i64 0, i32 3
-  %result = load ptr, ptr %result_at
-  switch i32 %status, label %raise [
-    i32 0, label %finished
-    i32 $mismatch, label %mismatch
-    i32 $python_error, label %failed
-  ]
-finished:
-  %error = call ptr @PyErr_Occurred()
-  %fine = icmp eq ptr %error, null
-  br i1 %fine, label %succeed, label %failed
-succeed:
-  ret ptr %result
-mismatch:
-  call void @Py_IncRef(ptr @not_implemented)
-  ret ptr @not_implemented
-raise:
-  %throw = call ptr @PyTuple_GetItem(ptr %hooks, i64 1)
-  call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %throw, ptr @one_int, i32 %status)
-  br label %failed
-failed:
-  call void @Py_DecRef(ptr %result)
-  ret ptr null
-}
-
-define void @eqsat_release_gil(ptr %call) {
-  %thread = call ptr @PyEval_SaveThread()
-  %thread_at = getelementptr %Call, ptr %call, i64 0, i32 2
-  store ptr %thread, ptr %thread_at
-  ret void
-}
-
-; Takes the GIL back, and says whether it had been released.
-define i1 @eqsat_take_gil(ptr %call) {
-entry:
-  %thread_at = getelementptr %Call, ptr %call, i64 0, i32 2
-  %thread = load ptr, ptr %thread_at
-  %released = icmp ne ptr %thread, null
-  br i1 %released, label %take, label %done
-take:
-  call void @PyEval_RestoreThread(ptr %thread)
-  store ptr null, ptr %thread_at
-  br label %done
-done:
-  ret i1 %released
-}
-
-; Runs Python's signal handlers, and says whether one raised. A parallel loop has no `call`.
-define i1 @eqsat_is_interrupted(ptr %call) {
-entry:
-  %in_parallel_loop = icmp eq ptr %call, null
-  br i1 %in_parallel_loop, label %skip, label %check
-skip:
-  ret i1 false
-check:
-  call i1 @eqsat_take_gil(ptr %call)
-  %outcome = call i32 @PyErr_CheckSignals()
-  call void @eqsat_release_gil(ptr %call)
-  %raised = icmp ne i32 %outcome, 0
-  ret i1 %raised
-}
-
-define void @eqsat_set_result(ptr %call, ptr %result) {
-  %result_at = getelementptr %Call, ptr %call, i64 0, i32 3
-  store ptr %result, ptr %result_at
-  ret void
-}
-
-; Calls a hook, consuming the tuple of arguments. False if it raises, or if building them did.
-define i1 @eqsat_call_hook(ptr %call, i64 %number, ptr %arguments) {
-entry:
-  %error = call ptr @PyErr_Occurred()
-  %fine = icmp eq ptr %error, null
-  br i1 %fine, label %run, label %done
-run:
-  %hooks_at = getelementptr %Call, ptr %call, i64 0, i32 1
-  %hooks = load ptr, ptr %hooks_at
-  %hook = call ptr @PyTuple_GetItem(ptr %hooks, i64 %number)
-  %returned = call ptr @PyObject_CallObject(ptr %hook, ptr %arguments)
-  br label %done
-done:
-  %result = phi ptr [null, %entry], [%returned, %run]
-  call void @Py_DecRef(ptr %arguments)
-  call void @Py_DecRef(ptr %result)
-  %succeeded = icmp ne ptr %result, null
-  ret i1 %succeeded
-}
 
 ; Puts an item in a new tuple, or drops it if the tuple could not be made.
 define void @eqsat_set_item(ptr %tuple, i64 %position, ptr %item) {
@@ -224,10 +106,39 @@ refuse:
   ret i1 false
 }
 
-; Whether the spans of memory of two arrays meet.
-define i1 @eqsat_overlap(ptr %first, ptr %second) {
-  %a = call [2 x i64] @span(ptr %first)
-  %b = call [2 x i64] @span(ptr %second)
+; Whether the span of memory of a written array meets that of another. `kinds` has a byte for each
+; argument: 0 for a scalar, 1 for an array that is only read, and 2 for one that is written.
+define i1 @eqsat_any_overlap(ptr %arguments, ptr %kinds, i64 %count) {
+entry:
+  %spans = alloca [2 x i64], i64 %count
+  br label %look
+look:
+  %i = phi i64 [0, %entry], [%i.next, %next]
+  %kind_at = getelementptr i8, ptr %kinds, i64 %i
+  %kind = load i8, ptr %kind_at
+  %is_scalar = icmp eq i8 %kind, 0
+  br i1 %is_scalar, label %next, label %measure
+measure:
+  %object_at = getelementptr ptr, ptr %arguments, i64 %i
+  %object = load ptr, ptr %object_at
+  %a = call [2 x i64] @span(ptr %object)
+  %a_at = getelementptr [2 x i64], ptr %spans, i64 %i
+  store [2 x i64] %a, ptr %a_at
+  br label %earlier
+earlier:
+  %j = phi i64 [0, %measure], [%j.next, %weigh], [%j.next, %compare]
+  %j.next = add i64 %j, 1
+  %is_earlier = icmp ult i64 %j, %i
+  br i1 %is_earlier, label %weigh, label %next
+weigh:
+  %other_at = getelementptr i8, ptr %kinds, i64 %j
+  %other = load i8, ptr %other_at
+  %product = mul i8 %kind, %other
+  %matters = icmp ugt i8 %product, 1
+  br i1 %matters, label %compare, label %earlier
+compare:
+  %b_at = getelementptr [2 x i64], ptr %spans, i64 %j
+  %b = load [2 x i64], ptr %b_at
   %a.low = extractvalue [2 x i64] %a, 0
   %a.high = extractvalue [2 x i64] %a, 1
   %b.low = extractvalue [2 x i64] %b, 0
@@ -235,7 +146,15 @@ define i1 @eqsat_overlap(ptr %first, ptr %second) {
   %low = call i64 @llvm.umax.i64(i64 %a.low, i64 %b.low)
   %high = call i64 @llvm.umin.i64(i64 %a.high, i64 %b.high)
   %meet = icmp ult i64 %low, %high
-  ret i1 %meet
+  br i1 %meet, label %found, label %earlier
+next:
+  %i.next = add i64 %i, 1
+  %more = icmp ult i64 %i.next, %count
+  br i1 %more, label %look, label %none
+found:
+  ret i1 true
+none:
+  ret i1 false
 }
 
 define internal [2 x i64] @span(ptr %object) {

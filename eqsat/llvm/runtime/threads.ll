@@ -14,14 +14,21 @@
 @finished = internal global ptr null                ; the lock that a waiting owner sleeps on
 @job = internal global %Job zeroinitializer, align 64
 @claimed = internal global i64 0, align 64          ; iterations handed out
-@failure = internal global i64 -1                   ; chunk number << 32 | status, of the earliest
+
+; A chunk's rank is its number, from 1, << 32. This is rank | status of the earliest that failed,
+; or 0 after Ctrl-C. Chunks of a higher rank give up.
+@failure = internal global i64 -1
+@eqsat_rank_key = global [2 x i64] zeroinitializer  ; a Py_tss_t, for the rank of a thread's chunk
 
 ; job number << 32 | open << 31 | owner asleep << 30 | workers inside
 @state = internal global i64 0, align 64
 
 declare ptr @PyThread_allocate_lock()
 declare i32 @PyThread_acquire_lock(ptr, i32)
+declare i32 @PyThread_acquire_lock_timed(ptr, i64, i32)
 declare void @PyThread_release_lock(ptr)
+declare ptr @PyThread_tss_get(ptr)
+declare i32 @PyThread_tss_set(ptr, ptr)
 declare i64 @PyThread_start_new_thread(ptr, ptr)
 
 define internal ptr @new_held_lock() {
@@ -71,6 +78,8 @@ define void @eqsat_forget_threads() {
   store i64 0, ptr @started
   store i64 0, ptr @owned
   store i64 0, ptr @state
+  %survivor = call i64 @PyThread_get_thread_ident()
+  store i64 %survivor, ptr @eqsat_main_thread
   ret void
 }
 
@@ -114,9 +123,12 @@ share:
   call void @wake(i64 %helpers)
   call void @run_chunks()
   call void @close_job()
+  call void @set_rank(i64 0)
   %failure = load i64, ptr @failure
   store atomic i64 0, ptr @owned release, align 8
-  %code = trunc i64 %failure to i32
+  %own_code = trunc i64 %failure to i32
+  %interrupted = icmp eq i64 %failure, 0
+  %code = select i1 %interrupted, i32 $python_error, i32 %own_code
   %fine = icmp eq i64 %failure, -1
   %status = select i1 %fine, i32 0, i32 %code
   ret i32 %status
@@ -169,20 +181,28 @@ claim:
   %won = extractvalue { i64, i1 } %attempt, 1
   br i1 %won, label %run, label %look
 run:
+  %before = udiv i64 %from, %least_chunk
+  %number = add i64 %before, 1
+  %rank = shl i64 %number, 32
+  call void @set_rank(i64 %rank)
   %first = add i64 %start, %from
   %last = add i64 %start, %to
   %status = call i32 %body(ptr %context, i64 %first, i64 %last)
   %fine = icmp eq i32 %status, 0
   br i1 %fine, label %look, label %fail
 fail:
-  %number = udiv i64 %from, %least_chunk
-  %rank = shl i64 %number, 32
   %code = zext i32 %status to i64
   %failure = or i64 %rank, %code
   atomicrmw umin ptr @failure, i64 %failure monotonic
   store atomic i64 %count, ptr @claimed monotonic, align 8
   br label %done
 done:
+  ret void
+}
+
+define internal void @set_rank(i64 %rank) {
+  %value = inttoptr i64 %rank to ptr
+  call i32 @PyThread_tss_set(ptr @eqsat_rank_key, ptr %value)
   ret void
 }
 
@@ -209,8 +229,13 @@ announce:
   br i1 %just_emptied, label %awake, label %sleep
 sleep:
   %finished = load ptr, ptr @finished
-  call i32 @PyThread_acquire_lock(ptr %finished, i32 1)
-  br label %awake
+  %woken = call i32 @PyThread_acquire_lock_timed(ptr %finished, i64 $longest_sleep, i32 0)
+  %timed_out = icmp eq i32 %woken, 0
+  br i1 %timed_out, label %heed_signals, label %awake
+heed_signals:
+  call void @set_rank(i64 u0x100000000)
+  call i1 @eqsat_is_interrupted()
+  br label %sleep
 awake:
   atomicrmw and ptr @state, i64 u0xFFFFFFFF00000000 seq_cst
   br label %done
