@@ -33,7 +33,6 @@ from eqsat.prove.claims import Claim, Tolerance, equivalence_claim, inline_calls
 from eqsat.prove.comparison import Comparison
 from eqsat.prove.decide import decide, first_look, satisfying_input
 from eqsat.prove.functions import FunctionSide, results_agree
-from eqsat.prove.search import Inputs
 from eqsat.prove.strategies import (
     LARGER_SIZES,
     MAX_ELEMENTS,
@@ -42,6 +41,7 @@ from eqsat.prove.strategies import (
     inputs_for,
 )
 from eqsat.prove.trials import Trial
+from eqsat.prove.values import Inputs
 from eqsat.prove.verdicts import Status, Verdict
 
 _EXAMPLES = 100
@@ -116,13 +116,10 @@ class Question:
         verdict = self._by_reasoning()
         if verdict is not None and verdict.status is not Status.TESTED:
             return verdict
-        floats = Floats.ANY
-        if self._rounds_freely:
-            floats = Floats.MODERATE if self.fastmath else Floats.MODERATE_OR_SPECIAL
         trial = self._trial()
         # Short arrays come first: Hypothesis shrinks their elements well, and their sizes badly.
         for lengths in (SMALL_SIZES, LARGER_SIZES):
-            inputs = inputs_for(self.terms, self.assumptions, floats, lengths)
+            inputs = inputs_for(self.terms, self.assumptions, self._floats, lengths)
             if (refutation := trial.search(inputs, self._examples)) is not None:
                 return refutation
             if verdict is not None and verdict.cases:  # most of the testing has been done in bulk
@@ -201,6 +198,14 @@ class Question:
     @cached_property
     def _rounds_freely(self) -> bool:
         return self.fastmath or any(Comparison(term, term).rounds_freely for term in self.terms)
+
+    @cached_property
+    def _floats(self) -> Floats:
+        """How a function rounds is unknown, so it is kept to values on which it hardly does."""
+        if not self._rounds_freely:
+            return None
+        has_function = callable(self.left) or callable(self.right)
+        return tuple(values.unusual_floats([] if has_function else self.terms, self.fastmath))
 
     def _trial(self) -> Trial:
         left, right = self.left, self.right

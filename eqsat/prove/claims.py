@@ -1,16 +1,21 @@
 """Turns "these scalar terms agree" into premises and a goal, all of them ordinary conditions."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from eqsat.ir import DType, Expr, apply, cast, make, postorder, var, variables
-from eqsat.prove.definedness import TRUE, all_of, always_evaluated, any_of, has_value, implies
-from eqsat.prove.values import float_info
+from eqsat.prove.definedness import (
+    TRUE,
+    all_of,
+    always_evaluated,
+    any_of,
+    has_value,
+    has_value_for_each,
+    implies,
+)
+from eqsat.prove.values import EXTREMES
 from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_variable
-
-EXTREMES = frozenset(["min", "max", "fmin", "fmax"])
 
 
 @dataclass(frozen=True)
@@ -27,18 +32,13 @@ class Tolerance:
 EXACT = Tolerance()
 
 
-def rounding_allowance(dtypes: Iterable[DType]) -> float:
-    """How far rounding may move a result, relatively: half the digits of the coarsest float."""
-    epsilons = [float(float_info(dtype).eps) for dtype in set(dtypes) if dtype.is_float]
-    return math.sqrt(max(epsilons, default=0))
-
-
 @dataclass(frozen=True)
 class Claim:
     """Wherever the premises hold, `right` has a value and it is that of `left`.
 
     Each premise can be evaluated once those before it hold. `flags` maps a variable that may be
     undefined to the bool variable that says it is not; `labels` gives variables their written form.
+    If the claim is `approximate`, a difference that rounding explains does not count.
     """
 
     left: Expr
@@ -48,6 +48,18 @@ class Claim:
     tolerance: Tolerance = EXACT
     flags: Mapping[Expr, Expr] = field(default_factory=dict)
     labels: Mapping[Expr, str] = field(default_factory=dict)
+    approximate: bool = False
+
+    def on_floats(self) -> "Claim":
+        """What floats can show of a claim about the reals. They must not overflow on the way."""
+        finite = all_of(
+            implies(defined, apply("isfinite", node))
+            for node, defined in has_value_for_each(
+                [self.left, self.right], self.flags, True
+            ).items()
+            if node.dtype.is_float and node.op != "const"
+        )
+        return replace(self, premises=_needed([*self.premises, finite]), approximate=True)
 
     @cached_property
     def goal(self) -> Expr:

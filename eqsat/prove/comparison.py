@@ -1,6 +1,5 @@
 """Compares the values of two terms, scalars or tensors, on one input."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,13 +9,11 @@ import numpy as np
 from eqsat.errors import EvaluationError, LimitError
 from eqsat.ir import Expr, postorder
 from eqsat.ir.interpreter import evaluate_bound
-from eqsat.prove.claims import EXACT, EXTREMES, Tolerance, rounding_allowance
+from eqsat.prove.claims import EXACT, Tolerance
 from eqsat.prove.definedness import always_evaluated
+from eqsat.prove.rounding import accumulates, differ_beyond_rounding
+from eqsat.prove.values import EXTREMES, Inputs, is_float_array
 from eqsat.prove.verdicts import Undefined
-
-
-def is_float_array(array: np.ndarray[Any, Any]) -> bool:
-    return "float" in array.dtype.name
 
 
 def agree(left: Any, right: Any, tolerance: Tolerance = EXACT, signed_zeros: bool = True) -> bool:
@@ -53,10 +50,7 @@ class Comparison:
     @cached_property
     def rounds_freely(self) -> bool:
         """Whether the order of some float arithmetic is open, as it is in any sum."""
-        return self.fastmath or any(
-            node.op == "matmul" or (node.op in ("reduce", "scan") and node.attrs[0] not in EXTREMES)
-            for node in self._float_nodes
-        )
+        return self.fastmath or any(map(accumulates, self._float_nodes))
 
     @cached_property
     def _keeps_signed_zeros(self) -> bool:
@@ -68,34 +62,25 @@ class Comparison:
         ours, theirs = self.left.dtype, self.right.dtype
         return "" if ours is theirs else f"the dtypes differ, {ours} and {theirs}"
 
-    def values(self, inputs: Mapping[Expr, Any]) -> tuple[Any, Any]:
+    def values(self, inputs: Inputs) -> tuple[Any, Any]:
         """What each side gives. Under fastmath, one that meets infinity or NaN is undefined."""
         return self.value(self.left, inputs), self.value(self.right, inputs)
 
-    def matches(self, inputs: Mapping[Expr, Any], left: Any, right: Any) -> bool:
+    def matches(self, inputs: Inputs, left: Any, right: Any) -> bool:
         """Whether the values that the sides gave for `inputs`, both defined, count as equal."""
-        if self.type_difference:
+        if self.type_difference or np.shape(left) != np.shape(right):
             return False
         if agree(left, right, self.tolerance, self._keeps_signed_zeros):
             return True
-        if not self.rounds_freely or self.tolerance or not self._float_nodes:
+        if not self.rounds_freely or (self.tolerance and not self.fastmath):
             return False
-        parts = [p for side in (self.left, self.right) for p in self._float_parts(side, inputs)]
-        largest = max((np.abs(part[np.isfinite(part)]).max(initial=0) for part in parts), default=0)
-        allowance = rounding_allowance(node.dtype for node in self._float_nodes)
-        return agree(left, right, Tolerance(absolute=allowance * largest))
+        return not differ_beyond_rounding(self.left, self.right, inputs).any()
 
-    def value(self, term: Expr, inputs: Mapping[Expr, Any]) -> Any:
+    def value(self, term: Expr, inputs: Inputs) -> Any:
+        floats = [n for n in always_evaluated(term) if n.dtype.is_float and n.op != "const"]
         try:
-            (value,) = evaluate_bound([term], inputs)
+            value, *parts = evaluate_bound([term, *(floats if self.fastmath else ())], inputs)
         except (EvaluationError, LimitError) as error:
             return Undefined(str(error))
-        if self.fastmath and not all(np.isfinite(p).all() for p in self._float_parts(term, inputs)):
-            return Undefined("not a real number")
-        return value
-
-    def _float_parts(self, term: Expr, inputs: Mapping[Expr, Any]) -> list[np.ndarray[Any, Any]]:
-        nodes = [
-            node for node in always_evaluated(term) if node.dtype.is_float and node.op != "const"
-        ]
-        return [np.asarray(value, np.float64) for value in evaluate_bound(nodes, inputs)]
+        is_real = all(np.isfinite(part).all() for part in parts)
+        return value if is_real else Undefined("not a real number")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from eqsat.ir import DType, make, postorder, var
 from eqsat.prove import search
-from eqsat.prove.claims import EXACT, Claim, Tolerance, rounding_allowance
+from eqsat.prove.claims import EXACT, Claim
 from eqsat.prove.smt.solver import Answer, solve
 from eqsat.prove.verdicts import Status, Verdict
 
@@ -76,8 +76,10 @@ def _by_solver(claim: Claim, effort: float) -> Verdict | None:
     answer = solve(conditions, claim.variables, claim.real, effort)
     if answer.impossible:
         return Verdict(Status.PROVED, "z3, over the reals" if claim.real else "z3")
-    if answer.model is None or (claim.real and not answer.exact):
+    if answer.model is None:
         return None
+    if claim.real and not answer.exact:
+        claim = claim.on_floats()
     return search.refutation(claim, answer.model) if search.fails_at(claim, answer.model) else None
 
 
@@ -86,7 +88,5 @@ def _decide_over_reals(claim: Claim, effort: float) -> Verdict:
     solved = _by_solver(claim, effort)
     if solved:
         return solved
-    rounding = 4 * rounding_allowance(node.dtype for node in postorder([claim.left, claim.right]))
-    approximate = replace(claim, tolerance=claim.tolerance or Tolerance(rounding, rounding))
-    sampled = _by_sampling(approximate, _MANY_SAMPLES)
+    sampled = _by_sampling(claim.on_floats(), _MANY_SAMPLES)
     return sampled if solved is None or not sampled else solved

@@ -9,8 +9,9 @@ import numpy as np
 
 from eqsat.errors import ArgumentError
 from eqsat.ir import DType, Expr
-from eqsat.prove.claims import Tolerance, rounding_allowance
+from eqsat.prove.claims import Tolerance
 from eqsat.prove.comparison import agree
+from eqsat.prove.rounding import rounding_allowance
 from eqsat.prove.verdicts import Undefined
 
 _Parameter = inspect.Parameter

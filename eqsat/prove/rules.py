@@ -26,17 +26,15 @@ class RuleVerdict(Verdict):
     warnings: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.name} {super().__str__()}"
+        return "; warning: ".join([f"{self.name} {super().__str__()}", *self.warnings])
 
 
 def check_rule(rule: AnyRule, effort: float = 1) -> RuleVerdict:
     """Prove, test or refute a rule. `effort` scales how long z3 may try."""
     if not isinstance(rule, Rule):
-        verdict = tensors.check_programmed(rule)
         domain = "tensor fastmath" if rule.fastmath else "tensor"
-        return RuleVerdict(
-            **vars(verdict), name=rule.name, domain=domain, warnings=_untried(verdict)
-        )
+        verdict = tensors.check_programmed(rule)
+        return _unless_untried(RuleVerdict(**vars(verdict), name=rule.name, domain=domain))
     typed = _typed(rule)
     narrowest = next(iter(typed.values()))
     by_dtype: dict[DType, Verdict] = {}
@@ -50,14 +48,15 @@ def check_rule(rule: AnyRule, effort: float = 1) -> RuleVerdict:
     warning = (
         _scalar_warning(rule, list(typed.values())) if by_dtype else growth_warning(narrowest, {})
     )
-    return RuleVerdict(
+    named = RuleVerdict(
         **vars(verdict),
         name=rule.name,
         domain=rule.domain.name,
         place=rule.place,
-        dtypes={dtype: each.status for dtype, each in by_dtype.items()},
-        warnings=(warning,) if warning else _untried(verdict),
+        dtypes={dtype: _status(each) for dtype, each in by_dtype.items()},
+        warnings=(warning,) if warning else (),
     )
+    return _unless_untried(named)
 
 
 def _typed(rule: Rule) -> dict[DType, Sequence[Rewrite]]:
@@ -128,6 +127,16 @@ def _scalar_warning(rule: Rule, typed: Sequence[Sequence[Rewrite]]) -> str | Non
     return "its guard can never hold" if rule.syntax.guard else "its left side never has a value"
 
 
-def _untried(verdict: Verdict) -> tuple[str, ...]:
-    is_empty = verdict.status is Status.TESTED and not verdict.cases
-    return ("no case was found to which it applies",) if is_empty else ()
+def _status(verdict: Verdict) -> Status:
+    """A test of no cases has shown nothing."""
+    is_untried = verdict.status is Status.TESTED and not verdict.cases
+    return Status.ASSUMED if is_untried else verdict.status
+
+
+def _unless_untried(verdict: RuleVerdict) -> RuleVerdict:
+    if _status(verdict) is verdict.status:
+        return verdict
+    untried = [dtype for dtype, status in verdict.dtypes.items() if status is Status.ASSUMED]
+    which = f" for {', '.join(untried)}" if len(verdict.dtypes) > 1 else ""
+    warnings = verdict.warnings or ("no case was found to which it applies",)
+    return replace(verdict, status=Status.ASSUMED, method=f"untested{which}", warnings=warnings)

@@ -1,7 +1,7 @@
 """Looks for a counterexample by running the reference interpreter on many inputs at once."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -9,21 +9,20 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import DomainError, Error, EvaluationError
-from eqsat.ir import DType, Expr, cast, const, postorder, var
+from eqsat.ir import DType, Expr, const, postorder, var
 from eqsat.ir.interpreter import as_value, evaluate_bound
 from eqsat.prove import values
 from eqsat.prove.claims import Claim
-from eqsat.prove.definedness import all_of, has_value, has_value_for_each, implies, made_total
-from eqsat.prove.values import Column
+from eqsat.prove.definedness import TRUE, has_value, made_total
+from eqsat.prove.rounding import differ_beyond_rounding
+from eqsat.prove.values import Column, Inputs
 from eqsat.prove.verdicts import Undefined, Verdict, refuted
 
-Inputs = dict[Expr, Any]
 Table = dict[Expr, Column]  # a column for each variable; a row is one input
 
 _BATCH = 1 << 18
 _FEWEST_SAMPLES = 64
 _MOST_OPERATIONS = 3_000_000
-_LARGEST_REAL = 1e6
 _RANKED_ROWS = 200
 _REPLAYED_ROWS = 40
 _SHRINK_STEPS = 400
@@ -72,7 +71,7 @@ def _random_table(claim: Claim, count: int, small_only: bool = False) -> Table:
     }
     if small_only:
         table = {variable: rows[: count // 2] for variable, rows in table.items()}
-    for premise in (*_affordable(terms), *claim.premises, _within_reach_of_floats(claim)):
+    for premise in (*_affordable(terms), *claim.premises):
         table = _where(premise, table)
     return table
 
@@ -142,22 +141,26 @@ def _affordable(terms: list[Expr]) -> Iterator[Expr]:
             yield node.args[1] <= _LARGEST_COUNT[node.op]
 
 
-def _within_reach_of_floats(claim: Claim) -> Expr:
-    """Floats stand in for real numbers only while every intermediate value is of modest size."""
-    sides = [claim.left, claim.right] if claim.real else []
-    return all_of(
-        implies(defined, abs(cast(node, DType.FLOAT64)) < _LARGEST_REAL)
-        for node, defined in has_value_for_each(sides, claim.flags, real=True).items()
-        if node.dtype.is_float and node.args
-    )
+def _on_columns(terms: list[Expr], table: Table) -> tuple[list[Expr], Inputs]:
+    """The terms with a vector in place of each variable, and the values of those vectors."""
+    columns = {v: var(v.name, v.dtype, (_rows(table),)) for v in table}
+    total = [term.rewrite(made_total).substitute(columns) for term in terms]
+    return total, {columns[variable]: rows for variable, rows in table.items()}
 
 
 def _holds(condition: Expr, table: Table) -> Column:
-    # The interpreter takes arrays for any variable with a shape, whatever size is declared.
-    columns = {variable: var(variable.name, variable.dtype, (2,)) for variable in table}
-    on_columns = condition.rewrite(made_total).substitute(columns)
-    (truth,) = evaluate_bound([on_columns], {columns[v]: rows for v, rows in table.items()})
+    (truth,) = evaluate_bound(*_on_columns([condition], table))
     return np.broadcast_to(truth, _rows(table))
+
+
+def _beyond_rounding(claim: Claim, table: Table) -> Column:
+    """Say of each row whether the right side lacks a value or differs, whatever the rounding."""
+    is_defined = has_value(claim.right, claim.flags, claim.real)
+    (left, right, defined), inputs = _on_columns([claim.left, claim.right, is_defined], table)
+    lacks_value = differ_beyond_rounding(defined, TRUE, inputs)
+    return np.where(
+        _holds(is_defined, table), differ_beyond_rounding(left, right, inputs), lacks_value
+    )
 
 
 def _where(condition: Expr, table: Table) -> Table:
@@ -168,6 +171,8 @@ def _where(condition: Expr, table: Table) -> Table:
 def _test(claim: Claim, table: Table) -> Outcome:
     """`complete` says that every row passed."""
     failing = np.flatnonzero(~_holds(claim.goal, table))
+    if claim.approximate and failing.size:
+        failing = failing[_beyond_rounding(claim, {v: rows[failing] for v, rows in table.items()})]
     rows = _simplest_first(claim, table, failing)
     failure = next((inputs for inputs in rows[:_REPLAYED_ROWS] if fails_at(claim, inputs)), None)
     return Outcome(_rows(table), failure, complete=not rows)
@@ -181,11 +186,14 @@ def _simplest_first(claim: Claim, table: Table, rows: Iterable[int]) -> list[Inp
     return sorted(inputs, key=lambda row: sum(map(_complexity, row.values())))
 
 
-def fails_at(claim: Claim, inputs: Mapping[Expr, Any]) -> bool:
+def fails_at(claim: Claim, inputs: Inputs) -> bool:
     """Replay one input through the interpreter. No claim is refuted without this."""
     try:
         applies = all(evaluate_bound([premise], inputs)[0] for premise in claim.premises)
-        return applies and not evaluate_bound([claim.goal], inputs)[0]
+        if not applies or evaluate_bound([claim.goal], inputs)[0]:
+            return False
+        row = {v: values.as_column([value], v.dtype) for v, value in inputs.items()}
+        return not claim.approximate or bool(_beyond_rounding(claim, row)[0])
     except Error:
         return False
 

@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from eqsat.ir import Expr
-from eqsat.prove.search import Inputs
-from eqsat.prove.values import into_bounds
+from eqsat.prove.values import Inputs, into_bounds
 
 _MOST_STEPS = 150
 _MOST_ELEMENTS = 2_000_000  # in all the arrays that are tried

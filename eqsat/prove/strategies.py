@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from enum import Enum, auto
 from functools import cache, partial
 from typing import Any
 
@@ -15,7 +14,7 @@ from eqsat.ir import DType, Expr, const, variables
 from eqsat.ir.interpreter import as_value, evaluate_bound
 from eqsat.prove import search, values
 from eqsat.prove.claims import EXACT, equivalence_claim
-from eqsat.prove.search import Inputs
+from eqsat.prove.values import Inputs
 
 MAX_ELEMENTS = 1 << 24
 SMALL_SIZES = (0, 1, 2, 2, 3, 3, 4)
@@ -26,18 +25,14 @@ _CANDIDATE_INPUTS = 5000
 _LARGEST_SEED = 2**32
 
 
-class Floats(Enum):
-    """Which floats to draw. Sums of moderate ones are exact, whatever the order."""
-
-    ANY = auto()
-    MODERATE = auto()
-    MODERATE_OR_SPECIAL = auto()
+# Which floats to draw: with None any, and else moderate ones mixed with these.
+Floats = tuple[float, ...] | None
 
 
 def inputs_for(
     terms: Sequence[Expr],
     assumptions: Sequence[Expr] = (),
-    floats: Floats = Floats.ANY,
+    floats: Floats = None,
     lengths: Sequence[int] = LARGER_SIZES,
 ) -> st.SearchStrategy[Inputs]:
     """Values for some terms' variables, within their bounds and the assumptions.
@@ -60,7 +55,7 @@ def inputs_for(
                     values.into_bounds(draw(st.sampled_from(lengths)), size), size.dtype
                 )
         # Now and then all floats are tame at once, or one NaN would hide every other mistake.
-        kind = draw(st.sampled_from([Floats.MODERATE, floats, floats]))
+        kind = draw(st.sampled_from([(), floats, floats]))
         for variable in named:
             if variable not in inputs:
                 shape = values.concrete_shape(variable, inputs)
@@ -111,10 +106,10 @@ def _values(
 
     def from_seed(seed: int) -> Any:
         rng = np.random.default_rng(seed)
-        if not dtype.is_float or floats is Floats.ANY:
+        if not dtype.is_float or floats is None:
             return rng.permutation(values.random_values(variable, rng, count, hints)).reshape(shape)
-        special = floats is Floats.MODERATE_OR_SPECIAL and rng.random() < 0.5
-        return values.moderate_floats(dtype, rng, count, special).reshape(shape)
+        unusual = floats if rng.random() < 0.5 else ()
+        return values.moderate_floats(dtype, rng, count, unusual).reshape(shape)
 
     if count > _DRAWN_ELEMENTS:
         return st.integers(0, _LARGEST_SEED).map(from_seed)
@@ -135,9 +130,7 @@ def _elements(variable: Expr, floats: Floats, hints: Sequence[Any]) -> st.Search
             near.map(lambda n: values.into_bounds(n, variable)), st.integers(low, high)
         )
     moderate = st.one_of(st.integers(-4, 4), st.integers(-32, 32).map(lambda n: n / 8))
-    if floats is Floats.MODERATE:
-        return moderate
-    if floats is Floats.MODERATE_OR_SPECIAL:
-        return st.one_of(moderate, st.sampled_from(values.SPECIAL_FLOATS))
+    if floats is not None:
+        return st.one_of(moderate, st.sampled_from(floats)) if floats else moderate
     width: Any = 32 if dtype is DType.BFLOAT16 else dtype.bits
     return st.one_of(moderate, edges, st.floats(width=width, allow_nan=False), st.floats(-10, 10))

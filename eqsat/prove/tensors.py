@@ -14,8 +14,8 @@ from eqsat.ir.interpreter import as_value
 from eqsat.prove import values
 from eqsat.prove.claims import inline_calls
 from eqsat.prove.comparison import Comparison
-from eqsat.prove.search import Inputs
 from eqsat.prove.shrinking import clear_arrays
+from eqsat.prove.values import Inputs
 from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
 from eqsat.rulefile import Rule, bound_kind
 
@@ -153,4 +153,5 @@ def _random_elements(
     if not variable.dtype.is_float or (edges and not comparison.rounds_freely):
         small, mixed = np.split(values.random_values(variable, rng, 2 * count), 2)
         return mixed if edges else small
-    return values.moderate_floats(variable.dtype, rng, count, edges and not comparison.fastmath)
+    unusual = values.unusual_floats([comparison.left, comparison.right], comparison.fastmath)
+    return values.moderate_floats(variable.dtype, rng, count, unusual if edges else ())

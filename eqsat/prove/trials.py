@@ -12,9 +12,9 @@ from hypothesis.errors import NoSuchExample, Unsatisfiable
 
 from eqsat.errors import ArgumentError
 from eqsat.ir import Expr
-from eqsat.prove.search import Inputs
 from eqsat.prove.shrinking import clear_arrays
 from eqsat.prove.strategies import satisfies
+from eqsat.prove.values import Inputs
 from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
 
 

@@ -15,15 +15,22 @@ from eqsat.ir import ELEMENTWISE, DType, Expr, postorder, variables
 from eqsat.ir.interpreter import evaluate_bound
 
 Column = NDArray[Any]
+Inputs = dict[Expr, Any]  # a value for each variable
 
+EXTREMES = frozenset(["min", "max", "fmin", "fmax"])
 SPECIAL_FLOATS = (-0.0, math.inf, -math.inf, math.nan)
 _MODERATE = np.concatenate([np.arange(-32, 33) / 8, np.repeat(np.arange(-4, 5), 7)])
 _SMALL_RANGES = (2, 5, 12, 40)
+_LARGEST_UNUSUAL = 1e4
 
 
 def float_info(dtype: DType) -> np.finfo[Any]:
     """Like `numpy.finfo`, which does not know bfloat16."""
     return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
+
+
+def is_float_array(array: Column) -> bool:
+    return "float" in array.dtype.name
 
 
 @cache
@@ -109,9 +116,12 @@ def random_values(
     reach = np.resize(_SMALL_RANGES, count)
     small = rng.integers(-reach, reach + 1)
     small = np.where(rng.random(count) < 0.4, np.abs(small), small)  # guards favour positives
+    notable = rng.choice(as_column(notable_values(dtype, hints), dtype), count)
+    if dtype.is_float:
+        notable = np.where(rng.random(count) < 0.6, notable, _near(hints, dtype, rng, count))
     sources = [
         small.astype(object if dtype is DType.INDEX else dtype.numpy),
-        rng.choice(as_column(notable_values(dtype, hints), dtype), count),
+        notable,
         _arbitrary(dtype, rng, count),
     ]
     choice = rng.choice(3, count, p=(0.3, 0.4, 0.3)) * (np.arange(count) >= count // 2)
@@ -122,30 +132,51 @@ def random_values(
 
 
 def moderate_floats(
-    dtype: DType, rng: np.random.Generator, count: int, special: bool = False
+    dtype: DType, rng: np.random.Generator, count: int, unusual: Sequence[float] = ()
 ) -> Column:
     """Multiples of 1/8 up to 4, on which sums and short products neither round nor overflow.
 
-    With `special`, one of them is infinite, NaN or -0.0. More would turn every sum into NaN.
+    One is replaced by a value from `unusual`. More would turn every sum into NaN.
     """
     floats: Column = rng.choice(_MODERATE.astype(dtype.numpy), count)
-    if special and count:
-        floats[rng.integers(count)] = rng.choice(SPECIAL_FLOATS)
+    if unusual and count:
+        floats[rng.integers(count)] = rng.choice(as_column(unusual, dtype))
     return floats
+
+
+def unusual_floats(terms: Iterable[Expr], fastmath: bool) -> list[float]:
+    """What to mix into moderate floats: those beside a threshold, and the special ones."""
+    hints = [float(hint) for hint in literals_in(terms) if 4 < abs(hint) < _LARGEST_UNUSUAL]
+    return [*hints, *(-hint for hint in hints), *(() if fastmath else SPECIAL_FLOATS)]
 
 
 def real_numbers(
     dtype: DType, rng: np.random.Generator, count: int, hints: Sequence[Any]
 ) -> Column:
-    """Floats that can stand in for the reals: moderate ones, and those around the `hints`."""
-    around = [
-        hint * scale
-        for hint in hints
-        if _suits(hint, dtype) and abs(hint) < math.inf
-        for scale in (1, -1, 2)
+    """Floats that stand in for the reals: moderate ones, larger and smaller, and near `hints`."""
+    literals = [hint * scale for hint in _finite(hints) for scale in (1, -1, 2)]
+    sources = [
+        moderate_floats(dtype, rng, count),
+        rng.choice(as_column([0, *literals], dtype), count),
+        _near(hints, dtype, rng, count),
+        (rng.choice([-1, 1], count) * 10 ** rng.uniform(-3, 3, count)).astype(dtype.numpy),
     ]
-    unusual = rng.choice(as_column([0, *around], dtype), count)
-    return np.where(rng.random(count) < 0.2, unusual, moderate_floats(dtype, rng, count))
+    choice = rng.choice(len(sources), count, p=(0.5, 0.15, 0.2, 0.15))
+    column: Column = np.stack(sources)[choice, np.arange(count)]
+    return column
+
+
+def _near(hints: Sequence[Any], dtype: DType, rng: np.random.Generator, count: int) -> Column:
+    """Floats at all distances from a literal. A loose threshold fails only just inside it."""
+    centres = rng.choice(_finite(hints) or [1.0], count) * rng.choice([1, 1, -1], count)
+    distances = rng.choice([-1, 1], count) * 2 ** -rng.exponential(4, count)
+    with np.errstate(over="ignore"):
+        near: Column = (centres * (1 + distances)).astype(dtype.numpy)
+    return near
+
+
+def _finite(hints: Sequence[Any]) -> list[float]:
+    return [float(hint) for hint in hints if 0 < abs(hint) < 2**1023]
 
 
 def into_bounds(value: int, variable: Expr) -> int:

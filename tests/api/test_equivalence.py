@@ -90,6 +90,19 @@ def test_a_sum_may_add_in_any_order():
     assert eqsat.equivalent("trace(A @ B)", "sum(A * B.T)", vars=MATRICES)
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "options"),
+    [
+        ("log(1 + exp(x))", "x + 1", {"vars": FLOATS, "assume": "20 < x < 30", "fastmath": True}),
+        ("exp(min(x, 15))", "exp(x)", {"vars": VECTORS, "fastmath": True}),
+        ("sum(min(x, 15))", "sum(x)", {"vars": VECTORS}),
+        ("sum(log(exp(x + 30)))", "sum(x + 31)", {"vars": VECTORS}),
+    ],
+)
+def test_a_large_intermediate_or_a_threshold_hides_no_difference(a, b, options):
+    assert not eqsat.equivalent(a, b, **options)
+
+
 def test_tolerances_apply_to_floats():
     third = ("x / 3", "x * (1 / 3)")
     assert not eqsat.equivalent(*third, vars=FLOATS)

@@ -100,6 +100,15 @@ def test_true_rules_are_proved(heading, rule):
         ("fastmath", "exp(x) + exp(y) => exp(x + y)", "left is 2.0, right is 1.0"),
         ("fastmath", "x + 1e-12 => x", "left is 1e-12"),
         ("fastmath", "exp(min(x, 10.0)) => exp(x)", "x = 11.0"),
+        ("fastmath", "exp(x) => exp(min(x, 15))", "x = 16.0"),
+        ("fastmath", "exp(x) => x if x > 20", "x = 21.0"),
+        ("fastmath", "log(1 + exp(x)) => x if x > 20", "left is 21.0000000007"),
+        ("fastmath", "exp(-x) => 0 if x > 30", "x = 31.0"),
+        ("fastmath", "sin(x) * 1e-9 => cos(x) * 1e-9", "x = 0.0"),
+        ("fastmath", "sin(x) ** 2 + cos(x) ** 2 - 1 => 5", "right is 5.0"),
+        ("float32", "log1p(exp(x)) => x if 14 < x < 80", "x = 14."),
+        ("float32", "sin(x) => x if abs(x) < 0.0005", "x = 0.0004"),
+        ("tensor fastmath", "sum(exp(min(A, 15))) => sum(exp(A))", "16.0"),
         ("tensor fastmath", "sum(a + b) => sum(a) + sum(b)", "left is"),
         ("tensor", "A @ B => B @ A", "for float32: A = [[0.0, 0.0], ["),
         ("tensor", "A @ B @ C => A @ (B @ C)", "nan"),
@@ -138,6 +147,27 @@ def test_what_cannot_be_proved_says_what_was_tried(heading, rule, detail):
     verdict = verdict_on(heading, rule)
     assert verdict.status == "tested"
     assert detail in verdict.detail
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float64"])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "x => arctanh(tanh(x))",
+        "cosh(x) ** 2 - sinh(x) ** 2 => 1",
+        "floor(sinh(arcsinh(x))) => floor(x)",
+        "log2(exp2(x) * exp2(y)) => x + y",
+        "tan(x + y) => (tan(x) + tan(y)) / (1 - tan(x) * tan(y))",
+    ],
+)
+def test_rounding_does_not_refute_a_rule_that_holds_over_the_reals(dtype, rule):
+    assert verdict_on(f"{dtype} fastmath", rule).status == "tested"
+
+
+def test_a_rule_that_no_case_reaches_is_not_called_tested():
+    verdict = verdict_on("fastmath", "exp(x) => x if x > 1000")
+    assert (verdict.status, verdict.dtypes) == ("assumed", {"float64": "assumed"})
+    assert str(verdict).endswith("warning: no case was found to which it applies")
 
 
 def test_running_out_of_steps_is_not_a_proof(monkeypatch):

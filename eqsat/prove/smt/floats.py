@@ -7,9 +7,8 @@ import numpy as np
 import z3
 
 from eqsat.ir import DType, Expr
-from eqsat.prove.claims import EXTREMES
 from eqsat.prove.smt.unknowns import Unknowns
-from eqsat.prove.values import float_info
+from eqsat.prove.values import EXTREMES, float_info
 
 _ROUNDED = {
     "add": z3.fpAdd, "sub": z3.fpSub, "mul": z3.fpMul, "truediv": z3.fpDiv,

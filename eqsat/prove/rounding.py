@@ -1,0 +1,140 @@
+"""Tells a real difference between two float terms from one that rounding explains.
+
+No fixed tolerance can: `log(1 + exp(x))` is accurate although it passes through 1e10, and
+`(1 + x) - 1` is not. So the terms are run again with each rounded result moved by a few units in
+the last place, and a difference counts only if it is well beyond how far that moves it.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eqsat.errors import EvaluationError
+from eqsat.ir import ELEMENTWISE, DType, Expr, apply, const, make, postorder, var, variables
+from eqsat.ir.interpreter import as_value, evaluate_bound
+from eqsat.ir.operators import ROUNDINGS
+from eqsat.prove import values
+from eqsat.prove.values import EXTREMES, Inputs
+
+_PAIRS_OF_RUNS = 8
+_NOISE = 4  # its standard deviation, in machine epsilons
+_MARGIN = 2
+_PERIODIC = frozenset(["sin", "cos", "tan"])
+_EXACT = frozenset(["neg", "abs", "sign", "copysign", "where", "bitcast", *EXTREMES, *ROUNDINGS])
+
+
+def rounding_allowance(dtypes: Iterable[DType]) -> float:
+    """The most that rounding is taken to cost, relatively: half the coarsest float's digits."""
+    epsilons = [float(values.float_info(dtype).eps) for dtype in set(dtypes) if dtype.is_float]
+    return math.sqrt(max(epsilons, default=0))
+
+
+def accumulates(node: Expr) -> bool:
+    """Whether this is a sum or product of floats, whose order is open."""
+    folds = node.op in ("reduce", "scan") and node.attrs[0] not in EXTREMES
+    return node.dtype.is_float and (folds or node.op == "matmul")
+
+
+def differ_beyond_rounding(left: Expr, right: Expr, inputs: Inputs) -> NDArray[np.bool_]:
+    """Say of each element whether the terms differ there by more than rounding explains."""
+    with np.errstate(all="ignore"):
+        gap = _gap(*evaluate_bound([left, right], inputs))
+        differs: NDArray[np.bool_] = np.asarray(gap != 0)
+        is_special = ~np.isfinite(gap)
+        for run in _noisy_runs([left, right], inputs):
+            moved = abs(_gap(*run) - gap) if run else np.inf
+            differs = differs & (is_special | (abs(gap) > _MARGIN * moved))
+            if not differs.any():
+                break
+    return differs
+
+
+def _gap(left: Any, right: Any) -> NDArray[np.float64]:
+    a, b = np.asarray(left), np.asarray(right)
+    if not values.is_float_array(a):
+        return np.asarray(a != b, np.float64)
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, a - b)
+
+
+def _noisy_runs(terms: list[Expr], inputs: Inputs) -> Iterator[list[Any] | None]:
+    """The terms' values under noise, or None where it makes one fail.
+
+    Runs come in pairs with opposite noise, so that a value near a step is moved across it.
+    """
+    noisy = _NoisyTerms(terms, inputs)
+    for seed in range(_PAIRS_OF_RUNS if noisy.spreads else 0):
+        for sign in (1, -1):
+            try:
+                yield evaluate_bound(noisy.terms, _WithNoise(inputs, noisy.spreads, seed, sign))
+            except EvaluationError:
+                yield None
+
+
+class _NoisyTerms:
+    """Terms in which each rounded result is multiplied by a variable of its own."""
+
+    def __init__(self, terms: list[Expr], inputs: Inputs) -> None:
+        self.spreads: dict[Expr, float] = {}
+        self._inputs = inputs
+        self._unused_prefix = "_" * (1 + max(map(len, variables(terms)), default=0))
+        new: dict[Expr, Expr] = {}
+        for node in postorder(terms):
+            new[node] = self._noisy(node, [new[arg] for arg in node.args])
+        self.terms = [new[term] for term in terms]
+
+    def _noisy(self, node: Expr, args: list[Expr]) -> Expr:
+        if accumulates(node):
+            steps = self._steps(node)
+            return self._scaled(node.with_args([self._scaled(arg, steps) for arg in args]), steps)
+        rebuilt = node.with_args(args)
+        if not node.dtype.is_float or not _rounds(node):
+            return rebuilt
+        if node.op in ("const", "add", "sub"):
+            return self._scaled(rebuilt)
+        if node.op in _PERIODIC:  # an operand that is off by much of a period says nothing
+            is_lost = abs(args[0] - node.args[0]) > math.pi / 8
+            rebuilt = make("where", [is_lost, const(math.nan, node.dtype), rebuilt])
+        # The rest can underflow, which is an absolute error, unless an operand is zero.
+        underflow = const(float(values.float_info(node.dtype).tiny), node.dtype)
+        for arg in args:
+            underflow = make("where", [apply("eq", arg, 0), const(0, node.dtype), underflow])
+        factor = self._factor(node, 1)
+        return make("add", [make("mul", [rebuilt, factor]), (factor - 1) * underflow])
+
+    def _steps(self, node: Expr) -> int:
+        """How many terms a sum has."""
+        shape = values.concrete_shape(node.args[0], self._inputs)
+        if node.op == "reduce":
+            return math.prod(shape[axis] for axis in node.attrs[1])
+        return shape[-1 if node.op == "matmul" else int(node.attrs[1])]
+
+    def _scaled(self, term: Expr, steps: int = 1) -> Expr:
+        return make("mul", [term, self._factor(term, steps)])
+
+    def _factor(self, term: Expr, steps: int) -> Expr:
+        factor = var(f"{self._unused_prefix}{len(self.spreads)}", term.dtype, term.shape)
+        spread = _NOISE * float(values.float_info(term.dtype).eps) * math.sqrt(steps)
+        self.spreads[factor] = min(spread, rounding_allowance([term.dtype]) / _NOISE)
+        return factor
+
+
+def _rounds(node: Expr) -> bool:
+    if node.op == "const":  # 0.1 stands for a tenth; 0.5 is what it seems
+        return math.isfinite(node.value) and node.value.as_integer_ratio()[1] > 64
+    return node.op in ELEMENTWISE and node.op not in _EXACT
+
+
+class _WithNoise(dict[Expr, Any]):
+    """Inputs that draw each factor as it is needed, so that few are held at a time."""
+
+    def __init__(self, inputs: Inputs, spreads: Mapping[Expr, float], seed: int, sign: int) -> None:
+        super().__init__(inputs)
+        self._spreads, self._rng, self._sign = spreads, np.random.default_rng(seed), sign
+
+    def __missing__(self, factor: Expr) -> Any:
+        noise = self._rng.normal(0, self._spreads[factor], values.concrete_shape(factor, self))
+        return as_value(1 + self._sign * noise, factor.dtype)
