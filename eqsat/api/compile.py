@@ -2,39 +2,45 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
 
 from eqsat.api.simplify import Options, Request, Source
-from eqsat.egraph import LIGHT_BUDGET, simplify_terms
-from eqsat.errors import ArgumentError
+from eqsat.egraph import LIGHT_BUDGET
+from eqsat.errors import ArgumentError, IndexOverflowError
 from eqsat.ir import Expr, declare, make, postorder, variables
 from eqsat.ir.binding import bind
 from eqsat.ir.leaves import normal_name
+from eqsat.ir.printer import show_type
 from eqsat.ir.statements import Function, If, Layout, Raise, block
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
+from eqsat.rulefile import RuleSet
 
 
 class Kernel:
-    """Native code for some expressions, which takes its arguments by position.
+    """Native code, which takes its arguments by position. `str(kernel)` is its loop nest.
 
-    `str(kernel)` is its loop nest. `plain` is that before scheduling, and `steps` lead from there
-    to `function`. `entry` is the bare machine code, which takes arguments by position and returns
-    NotImplemented if they are not just what it was compiled for.
+    For eqsat's own use, `plain` is that nest before scheduling, and `entry` the bare machine code,
+    which returns NotImplemented for arguments that are not just what it was compiled for.
     """
 
     def __init__(self, plain: Function, *, fastmath: bool = False) -> None:
         from eqsat.llvm import compile_module, host_vector_bytes
 
-        self.plain = plain
-        self.function, self.steps = auto_schedule(plain, host_vector_bytes())
-        self._native = compile_module(self.function, fastmath=fastmath)
+        self.plain, self._fastmath = plain, fastmath
+        self._scheduled, _ = auto_schedule(plain, host_vector_bytes())
+        self._native = compile_module(self._scheduled, fastmath=fastmath)
 
     @property
     def entry(self) -> Callable[..., Any]:
         return self._native.entry
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(param.name for param in self.plain.params)
 
     @property
     def llvm_ir(self) -> str:
@@ -45,43 +51,76 @@ class Kernel:
         return self._native.assembly
 
     def __call__(self, /, *arguments: Any) -> Any:
-        return self._native(*arguments)
+        result = self._native.entry(*arguments)
+        return self._native(*map(_as_numpy, arguments)) if result is NotImplemented else result
 
     def __str__(self) -> str:
-        return str(self.function)
+        return str(self._scheduled)
+
+    def __repr__(self) -> str:
+        params = ", ".join(f"{param.name}: {show_type(param)}" for param in self.plain.params)
+        results = ", ".join(map(show_type, self.plain.body.stmts[-1].reads)) or "None"
+        return f"<eqsat kernel ({params}) -> {results}{', fastmath' * self._fastmath}>"
+
+
+def _as_numpy(value: Any) -> Any:
+    """Take another library's array through DLPack, with no copy."""
+    if isinstance(value, np.ndarray) or not hasattr(type(value), "__dlpack__"):
+        return value
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError) as error:
+        kind = type(value).__name__
+        raise ArgumentError(f"a {kind} cannot be read through DLPack: {error}") from None
 
 
 class ExpressionKernel(Kernel):
     """What `compile` returns. It takes the variables by name, or in the order of `parameters`."""
 
     def __init__(
-        self, plain: Function, declared: Mapping[str, Expr], *, is_list: bool, fastmath: bool
+        self, request: Request, declared: Mapping[str, Expr], *, is_list: bool, fastmath: bool
     ) -> None:
-        super().__init__(plain, fastmath=fastmath)
-        self.parameters = tuple(param.name for param in plain.params)
+        self._terms, self._assume = request.terms, request.assume
         self._declared, self._is_list = declared, is_list
-        self._count = len(plain.body.stmts[-1].reads)
+        super().__init__(self._lowered(request.run(is_detailed=False).results), fastmath=fastmath)
+        self._names = self.parameters
+
+    def _lowered(self, terms: Sequence[Expr]) -> Function:
+        used = variables([*self._terms, *self._assume])
+        from_shapes = {size for variable in used.values() for size in variable.shape}
+        given = [each for name, each in self._declared.items() if name in used]
+        checks = list(map(_check_of, self._assume))
+        plain = lower([v for v in given if v not in from_shapes], terms, assume=self._assume)
+        return replace(plain, body=block(*checks, plain.body))
+
+    @cached_property
+    def _as_written(self) -> Kernel:
+        return Kernel(self._lowered(self._terms), fastmath=self._fastmath)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
-        if named or len(arguments) != len(self.parameters):
-            is_plain = not arguments and tuple(named) == self.parameters
+        if named or len(arguments) != len(self._names):
+            is_plain = not arguments and tuple(named) == self._names
             arguments = tuple(named.values()) if is_plain else self._bound(arguments, named)
-        results = self._native(*arguments)
-        if not self._is_list or self._count > 1:
+        try:
+            results = Kernel.__call__(self, *arguments)
+        except IndexOverflowError:
+            # The simplifier takes indices to be unbounded, so its form may need more bits.
+            results = self._as_written(*arguments)
+        if not self._is_list or len(self._terms) > 1:
             return results
-        return (results,) * self._count
+        return (results,) * len(self._terms)
 
     def _bound(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         takes = f"the kernel takes {', '.join(self.parameters) or 'no arguments'}"
         if len(arguments) > len(self.parameters):
             raise ArgumentError(f"{len(arguments)} arguments are too many: {takes}")
-        given = dict(zip(self.parameters, arguments, strict=False))
+        given = dict(zip(self.parameters, map(_as_numpy, arguments), strict=False))
         for name, value in named.items():
             if (name := normal_name(name)) in given:
                 raise ArgumentError(f"{name} is given twice")
             if name not in self._declared:
                 raise ArgumentError(f"there is no variable {name}: {takes}")
-            given[name] = value
+            given[name] = _as_numpy(value)
         if missing := [name for name in self.parameters if name not in given]:
             raise ArgumentError(f"no value for {', '.join(missing)}: {takes}")
         sizes = variables(self.plain.params)
@@ -100,19 +139,12 @@ def compile(expr: Source | Sequence[Source], **options: Unpack[Options]) -> Expr
     from eqsat.llvm import cached
 
     request = Request(expr, **options)
-    assume = request.assume
-    used = variables([*request.terms, *assume])
-    declared = declare(options.get("vars")) | used
-    from_shapes = {size for variable in used.values() for size in variable.shape}
-    params = [each for name, each in declared.items() if name in used and each not in from_shapes]
+    declared = declare(options.get("vars")) | variables([*request.terms, *request.assume])
     is_list, fastmath = isinstance(expr, list | tuple), bool(options.get("fastmath"))
-
-    def build() -> ExpressionKernel:
-        plain = lower(params, request.run(is_detailed=False).results, assume=assume)
-        plain = replace(plain, body=block(*map(_check_of, assume), plain.body))
-        return ExpressionKernel(plain, declared, is_list=is_list, fastmath=fastmath)
-
-    return cached(("compile", request.key(), declared, is_list), build)
+    return cached(
+        ("compile", request.key(), declared, is_list),
+        lambda: ExpressionKernel(request, declared, is_list=is_list, fastmath=fastmath),
+    )
 
 
 def _check_of(assumption: Expr) -> If:
@@ -147,18 +179,28 @@ def compile_terms(
     layouts: Mapping[Expr, Layout] | None = None,
     assume: Sequence[Expr] = (),
     updates: Mapping[Expr, Expr] | None = None,
+    rules: Sequence[RuleSet] = (),
     fastmath: bool = False,
     name: str = "kernel",
 ) -> Kernel:
     """Simplify, lower, schedule and compile. `lower` says what the arguments mean."""
     from eqsat.llvm import cached
 
+    updates = updates or {}
+    request = Request(
+        [*results, *updates.values()],
+        assume=assume,
+        rules=rules,
+        fastmath=fastmath,
+        max_nodes=LIGHT_BUDGET.nodes,
+        max_iterations=LIGHT_BUDGET.iterations,
+    )
+
     def build() -> Kernel:
-        terms = [*results, *(updates or {}).values()]
-        terms = simplify_terms(terms, assume=assume, fastmath=fastmath, budget=LIGHT_BUDGET).results
+        terms = request.run(is_detailed=False).results
         values, new = terms[: len(results)], terms[len(results) :]
-        written = dict(zip(updates or {}, new, strict=True))
+        written = dict(zip(updates, new, strict=True))
         plain = lower(params, values, updates=written, layouts=layouts, assume=assume, name=name)
         return Kernel(plain, fastmath=fastmath)
 
-    return cached(("terms", params, results, layouts, assume, updates, fastmath, name), build)
+    return cached(("terms", request.key(), params, list(updates), layouts, name), build)

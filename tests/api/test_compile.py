@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -48,6 +50,61 @@ def test_the_kernel_shows_its_code(kernel):
     assert "in vector(" in str(kernel)
     assert " x float>" in kernel.llvm_ir
     assert "mul" in kernel.assembly
+
+
+def test_the_repr_is_the_signature(kernel):
+    assert repr(kernel) == "<eqsat kernel (x: float32[n], y: float32[n]) -> float32[n]>"
+
+
+def test_a_kernel_pickles(kernel):
+    copy = pickle.loads(pickle.dumps(kernel))
+    np.testing.assert_array_equal(copy(y=Y, x=X), X * Y + X, strict=True)
+
+
+class Foreign:
+    """An array of another library, which offers DLPack and nothing else."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+
+def test_arrays_come_in_through_dlpack(kernel):
+    for result in (kernel(Foreign(X), Y), kernel(y=Foreign(Y), x=Foreign(X), n=37)):
+        np.testing.assert_array_equal(result, X * Y + X, strict=True)
+    with pytest.raises(ArgumentError, match="dtype"):
+        kernel(Foreign(X.astype("f8")), Y)
+    with pytest.raises(ArgumentError, match="DLPack"):
+        kernel(Foreign(X.astype(">f4")), Y)
+
+
+def test_the_disk_cache_tells_requests_apart(tmp_path, monkeypatch):
+    monkeypatch.setenv("EQSAT_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("EQSAT_CACHE_MB", "10")
+    requests = [
+        ("i - j", {}),
+        (["i - j"], {}),
+        ("i - j", {"vars": {"j": "index", "i": "index"}}),
+        ("i - j", {"vars": {"i": (0, 9)}}),
+        ("i - j", {"assume": "i > j"}),
+        ("i - j", {"fastmath": True}),
+        ("i - j", {"builtin_rules": False}),
+        ("i - j", {"costs": {"sub": 9}}),
+    ]
+    for expr, options in requests * 2:
+        eqsat.compile(expr, **options)
+    assert len(list(tmp_path.iterdir())) == len(requests)
+
+
+def test_simplifying_adds_no_overflow():
+    power = eqsat.compile("i * i % 1000003 * i % 1000003 * i % 1000003", vars={"i": (0, 99_999)})
+    assert power(99_999) == 99_999**4 % 1_000_003
+    middle = eqsat.compile("lo + (hi - lo) // 2")
+    assert middle(lo=2**62, hi=2**62 + 2) == 2**62 + 1
+    with pytest.raises(OverflowError):
+        middle(lo=-(2**63), hi=-1 + 2**64)
 
 
 def test_the_expression_is_simplified_first():

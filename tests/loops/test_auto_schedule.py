@@ -133,5 +133,6 @@ def test_a_chain_of_stencils_is_computed_tile_by_tile(declared, in_place):
         np.testing.assert_array_equal(values[3:-3, 3:-3], expected)
     else:
         kernel = Kernel(lower([x], [smoothed(x)]))
-        assert sum(str(step).startswith("fuse_into") for step in kernel.steps) == 2
+        _, steps = auto_schedule(kernel.plain, 32)
+        assert sum(str(step).startswith("fuse_into") for step in steps) == 2
         np.testing.assert_array_equal(kernel(values), expected)

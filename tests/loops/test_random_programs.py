@@ -7,6 +7,8 @@ from support.random_tensors import RandomProgram
 from eqsat.api.compile import Kernel, layout_of
 from eqsat.ir.execution import execute
 from eqsat.ir.verifier import verify
+from eqsat.llvm import compile_module, host_vector_bytes
+from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
 
 
@@ -37,9 +39,9 @@ def test_plain_nests_mean_what_numpy_computes(seed):
 @pytest.mark.parametrize("seed", range(70))
 def test_scheduled_kernels_agree_with_numpy(seed):
     program = RandomProgram(seed, most=200_000 if seed % 4 else 300)
-    kernel = Kernel(lowered(program))
-    verify(kernel.function)
-    check(program, kernel.entry)
+    function, _ = auto_schedule(lowered(program), host_vector_bytes())
+    verify(function)
+    check(program, compile_module(function).entry)
 
 
 @pytest.mark.parametrize("seed", range(1000, 1030))
