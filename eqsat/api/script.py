@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 from eqsat.api.script_variant import Variant, are_direct
 from eqsat.errors import ArgumentError
-from eqsat.frontend.source import arguments
-from eqsat.frontend.source.arguments import Fixed, Pattern
-from eqsat.frontend.source.conversion import Converter
+from eqsat.frontend.source.boundary import arguments
+from eqsat.frontend.source.boundary.arguments import Fixed, Pattern
+from eqsat.frontend.source.boundary.conversion import Converter
+from eqsat.frontend.source.boundary.guards import python_function
 from eqsat.frontend.source.errors import NeedsStaticSizes
-from eqsat.frontend.source.outside import python_function
 from eqsat.frontend.source.translation import Translation, translate
 from eqsat.frontend.tracing import is_tracing
 from eqsat.ir.statements import Module

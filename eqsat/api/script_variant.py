@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from eqsat.errors import ArgumentError, IndexOverflowError
-from eqsat.frontend.source import arguments
-from eqsat.frontend.source.arguments import Buffer, Pattern
-from eqsat.frontend.source.conversion import Converter
-from eqsat.frontend.source.kinds import NONE, Array, Number
+from eqsat.frontend.source.boundary import arguments
+from eqsat.frontend.source.boundary.arguments import Buffer, Pattern
+from eqsat.frontend.source.boundary.conversion import Converter
+from eqsat.frontend.source.builder.kinds import NONE, Array, Number
 from eqsat.frontend.source.translation import Translation
 from eqsat.ir import DType
 from eqsat.passes import PassManager, default_pipeline

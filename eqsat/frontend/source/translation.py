@@ -8,21 +8,26 @@ from types import FunctionType
 from typing import Any
 
 from eqsat.errors import LimitError, Place
-from eqsat.frontend.source import iterators
-from eqsat.frontend.source.arguments import Pattern
-from eqsat.frontend.source.constants import UnforeseenValue
-from eqsat.frontend.source.conversion import Converter
-from eqsat.frontend.source.entry import Feeder, Parameters
+from eqsat.frontend.source.boundary.arguments import Pattern
+from eqsat.frontend.source.boundary.conversion import Converter
+from eqsat.frontend.source.boundary.guards import Guard
+from eqsat.frontend.source.boundary.parameters import Feeder, Parameters
+from eqsat.frontend.source.builder.constants import UnforeseenValue
+from eqsat.frontend.source.builder.frame import closed
+from eqsat.frontend.source.builder.kinds import (
+    NOTHING,
+    Kind,
+    join_all,
+    layout,
+    within,
+)
+from eqsat.frontend.source.builder.program import Instance, Program
+from eqsat.frontend.source.builder.stand_ins import check_stand_ins
+from eqsat.frontend.source.builder.storage import pack, unpack
+from eqsat.frontend.source.builder.values import NONE_VALUE, Value
 from eqsat.frontend.source.errors import NeedsStaticSizes, PathEnds, ScriptError, Unsupported
-from eqsat.frontend.source.frame import closed
-from eqsat.frontend.source.kinds import NOTHING, Kind, List, join_all, layout, options_of
-from eqsat.frontend.source.library import NotHandled
-from eqsat.frontend.source.outside import Guard
-from eqsat.frontend.source.program import Instance, Program
-from eqsat.frontend.source.stand_ins import check_stand_ins
-from eqsat.frontend.source.statements import RETURNED, FunctionFrame
-from eqsat.frontend.source.storage import pack, unpack
-from eqsat.frontend.source.values import NONE_VALUE, Value
+from eqsat.frontend.source.language.statements import RETURNED, FunctionFrame
+from eqsat.frontend.source.table import NotHandled
 from eqsat.ir import Expr
 from eqsat.ir.statements import Function, Module, Raise, Return, walk
 from eqsat.passes.calls import without_unreachable
@@ -120,7 +125,7 @@ def _attempt(
         entry.kinds = tuple(frame.variables[name].kind for name in definition.parameters)
         _translate_body(frame, entry)
     for description, kind in parameters.spread.items():
-        if kind.site.root.written or _reaches(entry.result, kind):
+        if kind.site.root.written or kind in within(entry.result):
             whole_lists.add(description)
             program.progress.changed = True
     main = Function(entry.name, tuple(parameters.params), closed(frame.code), parameters.layouts)
@@ -136,15 +141,6 @@ def _attempt(
         tuple(program.captured),
         tuple(program.functions),
         entry.result,
-    )
-
-
-def _reaches(kind: Kind, sought: List) -> bool:
-    return any(
-        option == sought
-        or any(_reaches(item, sought) for item in getattr(option, "items", ()))
-        or (hasattr(option, "item") and _reaches(option.item, sought))
-        for option in options_of(kind)
     )
 
 
@@ -173,9 +169,6 @@ def _translate_instance(
 def _translate_body(frame: FunctionFrame, instance: Instance) -> None:
     frame.program.active.append(instance)
     try:
-        for name, value in list(frame.variables.items()):
-            value = iterators.held(frame, value)
-            frame.variables[name] = value
         frame.run(instance.definition.body)
         frame.leave(NONE_VALUE)
     except PathEnds as ending:

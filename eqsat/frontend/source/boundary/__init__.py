@@ -1,0 +1,1 @@
+"""The border with running Python: arguments, results and globals. Start with `arguments.py`."""

@@ -1,0 +1,157 @@
+"""What a call's arguments look like, which decides whether compiled code can serve the call."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqsat.errors import ArgumentError, TypeCheckError
+from eqsat.frontend.source.builder.kinds import MAX_NESTING, Array, Number, Static
+from eqsat.ir import DType, as_dtype
+from eqsat.ir.statements import Layout
+
+# A list that is no longer is like a shape: the code is specialised on its length.
+LONGEST_SPREAD = 8
+
+_PYTHON_NUMBERS = {
+    bool: Number(DType.BOOL, weak=True),
+    int: Number(DType.INDEX, weak=True),
+    float: Number(DType.FLOAT64, weak=True),
+}
+
+
+class Buffer(NamedTuple):
+    dtype: DType
+    layout: Layout
+
+
+class Group(NamedTuple):
+    """A tuple, a range or a slice."""
+
+    form: type
+    items: tuple[Hashable, ...]
+
+
+class Listed(NamedTuple):
+    """A list, by the different descriptions of its elements."""
+
+    items: tuple[Hashable, ...]
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """Numbers that are compiled in, such as an axis. `text` tells 1 from 1.0 and from True."""
+
+    value: Any = field(compare=False)
+    text: str
+
+
+def can_be_fixed(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(each is None or can_be_fixed(each) for each in value)
+    return type(value) in _PYTHON_NUMBERS or isinstance(value, np.integer)
+
+
+def as_numpy(value: Any) -> Any:
+    """Take another library's array through DLPack, with no copy."""
+    is_foreign = hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray)
+    return np.from_dlpack(value) if is_foreign else value
+
+
+def parts_of(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, tuple) else (value.start, value.stop, value.step)
+
+
+def describe(value: Any, *, depth: int = 0, in_list: bool = False) -> Hashable:
+    """Return all that compiled code assumes of a value, apart from its sizes."""
+    if number := _PYTHON_NUMBERS.get(type(value)):
+        return number
+    if depth > MAX_NESTING:
+        raise ArgumentError(
+            f"lists and tuples may nest {MAX_NESTING} deep, and not hold themselves"
+        )
+    if isinstance(value, np.ndarray | np.generic) and not isinstance(value, str):
+        return _describe_array(value, in_list)
+    if isinstance(value, tuple | range | slice):
+        form = type(value) if hasattr(value, "_fields") or not isinstance(value, tuple) else tuple
+        items = (describe(item, depth=depth + 1, in_list=in_list) for item in parts_of(value))
+        return Group(form, tuple(items))
+    if isinstance(value, list):
+        types = set(map(type, value))
+        if types <= _PYTHON_NUMBERS.keys():
+            return Listed(tuple(kind for type, kind in _PYTHON_NUMBERS.items() if type in types))
+        items = (describe(item, depth=depth + 1, in_list=True) for item in value)
+        return Listed(tuple(dict.fromkeys(items)))
+    if isinstance(value, int | float):
+        return _PYTHON_NUMBERS[int if isinstance(value, int) else float]
+    if isinstance(value, complex | dict | set | bytearray):
+        raise ArgumentError(f"a scripted function cannot take a {type(value).__name__}")
+    return Static(value)
+
+
+def _describe_array(value: Any, in_list: bool) -> Hashable:
+    if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
+        raise ArgumentError(f"{type(value).__name__} has a meaning of its own. Use np.asarray")
+    try:
+        dtype = as_dtype(value.dtype)
+    except TypeCheckError:
+        raise ArgumentError(f"a scripted function cannot take the dtype {value.dtype}") from None
+    if not value.ndim:
+        return Number(dtype, weak=False, boxed=isinstance(value, np.ndarray))
+    if in_list:
+        return Array(dtype, (None,) * value.ndim, value.flags.c_contiguous)
+    return Buffer(dtype, simple_layout(value))
+
+
+def simple_layout(value: np.ndarray[Any, Any]) -> Layout:
+    """C order, Fortran order, or any strides at all."""
+    axes = tuple(range(value.ndim))
+    if value.flags.c_contiguous:
+        return Layout(axes, value.ndim)
+    return Layout(axes[::-1], value.ndim) if value.flags.f_contiguous else Layout(axes, 0)
+
+
+def sizes_in(values: Sequence[Any]) -> Iterator[int]:
+    """Yield the sizes of arrays and the lengths of lists, except of those that are in lists."""
+    for value in values:
+        if isinstance(value, np.ndarray):
+            yield from value.shape
+        elif isinstance(value, list):
+            yield min(len(value), LONGEST_SPREAD + 1)
+        elif isinstance(value, tuple):
+            yield from sizes_in(value)
+
+
+class Symbol(NamedTuple):
+    """A size that varies. Sizes with the same symbol are equal."""
+
+    number: int
+
+
+Pattern = tuple[int | Symbol, ...]
+
+
+def matches(pattern: Pattern, sizes: Sequence[int]) -> bool:
+    seen: dict[Symbol, int] = {}
+    return all(
+        size == (seen.setdefault(wanted, size) if isinstance(wanted, Symbol) else wanted)
+        for wanted, size in zip(pattern, sizes, strict=True)
+    )
+
+
+def generalised(earlier: Sequence[Pattern], sizes: Sequence[int]) -> Pattern:
+    """Return the pattern to compile for next.
+
+    The first fixes every size. The second frees those that varied, and keeps those equal that
+    varied together. The third lets them differ, and the fourth frees them all.
+    """
+    if not earlier:
+        return tuple(sizes)
+    symbols: dict[Hashable, Symbol] = {}
+    pattern: list[int | Symbol] = []
+    for position, (old, size) in enumerate(zip(earlier[-1], sizes, strict=True)):
+        key = (old, size) if len(earlier) == 1 else position
+        stays = old == size and len(earlier) < 3
+        pattern.append(size if stays else symbols.setdefault(key, Symbol(len(symbols))))
+    return tuple(pattern)

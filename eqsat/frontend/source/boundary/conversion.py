@@ -1,0 +1,137 @@
+"""Converts between a caller's Python values and the IR values that hold them, by their kinds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from eqsat.errors import ArgumentError
+from eqsat.frontend.source.boundary import arguments, guards
+from eqsat.frontend.source.builder.kinds import (
+    Array,
+    Functions,
+    Kind,
+    List,
+    Number,
+    Record,
+    Static,
+    Union,
+    VariableTuple,
+    carrier,
+    describe,
+    family,
+    layout,
+    shares,
+    slots_of,
+)
+from eqsat.frontend.source.operations.strings import Template
+from eqsat.ir import DType
+
+_PYTHON_TYPES = {DType.INDEX: int, DType.FLOAT64: float, DType.BOOL: bool}
+_RETURNABLE = (range, slice)
+
+
+class Converter:
+    """Serves one call. A list that is reached twice is converted once, in either direction."""
+
+    def __init__(self, functions: Sequence[Any]) -> None:
+        self._functions = functions
+        self._given: list[tuple[List, list[Any], list[Any]]] = []
+        self._twins: dict[int, list[Any]] = {}
+        self._alive: list[Any] = []
+
+    def to_parts(self, kind: Kind, value: Any) -> list[Any]:
+        match kind:
+            case Number() | Array():
+                return [value]
+            case Functions():
+                return [self._functions.index(guards.python_function(value))]
+            case Record(_, kinds):
+                pairs = zip(kinds, arguments.parts_of(value), strict=True)
+                parts = [part for each, item in pairs for part in self.to_parts(each, item)]
+                return [tuple(parts)] if kind.is_tuple and parts else parts
+            case VariableTuple(item):
+                return [self._to_elements(item, value)]
+            case List():
+                if id(value) not in self._twins:
+                    twin = self._to_elements(kind.item, value)
+                    self._twins.update({id(value): twin, id(twin): value})
+                    self._given.append((kind, value, twin))
+                return [self._twins[id(value)]]
+            case Union():
+                return self._to_union(kind, value)
+        return []
+
+    def _to_elements(self, item: Kind, values: Sequence[Any]) -> list[Any]:
+        if isinstance(item, Number):
+            return list(values)
+        rows = (self.to_parts(item, value) for value in values)
+        return [parts[0] if len(parts) == 1 else tuple(parts) for parts in rows]
+
+    def _to_union(self, union: Union, value: Any) -> list[Any]:
+        position = [family(option) for option in union.options].index(_family_of(value))
+        option, shared = union.options[position], carrier(union)
+        parts: list[Any] = [0 if isinstance(type, DType) else None for type in layout(union)]
+        parts[0], parts[slots_of(union)[position]] = position, self.to_parts(option, value)
+        if shared and shares(option, shared):
+            parts[1] = shared.numpy.type(value).item()
+        return parts
+
+    def from_parts(self, kind: Kind, parts: Sequence[Any]) -> Any:
+        match kind:
+            case Number(dtype, weak):
+                return (_PYTHON_TYPES[dtype] if weak else dtype.numpy.type)(parts[0])
+            case Static(value):
+                return value
+            case Functions():
+                return self._functions[parts[0]]
+            case Record():
+                return self._from_record(kind, parts)
+            case VariableTuple(item):
+                return tuple(self._from_elements(item, parts[0]))
+            case List():
+                if id(parts[0]) not in self._twins:
+                    self._alive.append(parts[0])
+                    self._twins[id(parts[0])] = self._from_elements(kind.item, parts[0])
+                return self._twins[id(parts[0])]
+            case Union(options):
+                return self.from_parts(options[parts[0]], parts[slots_of(kind)[parts[0]]])
+        return parts[0]
+
+    def _from_record(self, kind: Record, parts: Sequence[Any]) -> Any:
+        rest = iter(parts[0] if kind.is_tuple and parts else parts)
+        items = [self.from_parts(each, [next(rest) for _ in layout(each)]) for each in kind.items]
+        form: Any = kind.form
+        if isinstance(form, Template):
+            return form.text.format(*items)
+        if form is tuple:
+            return tuple(items)
+        if not kind.is_tuple and form not in _RETURNABLE:
+            raise ArgumentError(f"a scripted function cannot return a {describe(kind)} to Python")
+        return form(*items)
+
+    def _from_elements(self, item: Kind, elements: Sequence[Any]) -> list[Any]:
+        if isinstance(item, Number):
+            return list(
+                map(_PYTHON_TYPES[item.dtype] if item.weak else item.dtype.numpy.type, elements)
+            )
+        is_single = len(layout(item)) == 1
+        return [self.from_parts(item, [each] if is_single else each) for each in elements]
+
+    def write_back(self) -> None:
+        """Give the caller's lists what the function has put in them."""
+        for kind, original, twin in self._given:
+            if kind.site.root.written:
+                original[:] = self._from_elements(kind.item, twin)
+
+
+def _family_of(value: Any) -> Any:
+    if type(value) is tuple:
+        return VariableTuple
+    if isinstance(value, list):
+        return List
+    if guards.python_function(value):
+        return Functions
+    description = arguments.describe(value, in_list=True)
+    if isinstance(description, arguments.Group):
+        return description.form, len(description.items)
+    assert isinstance(description, Kind)
+    return family(description)

@@ -1,0 +1,104 @@
+"""The parameters of the entry function, and how the values of a call are given to them."""
+
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from eqsat.frontend.source.boundary import arguments
+from eqsat.frontend.source.boundary.arguments import Buffer, Fixed, Group, Listed, Pattern, Symbol
+from eqsat.frontend.source.boundary.conversion import Converter
+from eqsat.frontend.source.builder.frame import Frame
+from eqsat.frontend.source.builder.kinds import Kind, List, Number, Record, Static, join_all, layout
+from eqsat.frontend.source.builder.storage import copy_elements
+from eqsat.frontend.source.builder.values import Value, array, record
+from eqsat.ir import DType, Expr, Size
+from eqsat.ir.statements import Layout
+
+Feeder = Callable[[Any, Converter], Sequence[Any]]
+"""Gives the values of the parameters that stand for one argument."""
+
+
+class Parameters:
+    """Declares parameters in a frame. Lists that are in `whole_lists` are never spread."""
+
+    def __init__(self, frame: Frame, pattern: Pattern, whole_lists: Collection[Hashable]) -> None:
+        self.frame, self._sizes, self._whole_lists = frame, iter(pattern), whole_lists
+        self.params: list[Expr] = []
+        self.layouts: dict[Expr, Layout] = {}
+        self.spread: dict[Hashable, List] = {}
+        self._symbols: dict[Symbol, Expr] = {}
+
+    def declare(self, name: str, description: Hashable) -> tuple[Value, Feeder]:
+        match description:
+            case Number(dtype):
+                return Value(description, (self._param(name, dtype),)), lambda value, _: [value]
+            case Static(constant) | Fixed(constant):
+                return self.frame.program.constant(constant), lambda *_: []
+            case Buffer(dtype, order):
+                sizes = [self._size(next(self._sizes)) for _ in order.order]
+                return self._buffer(name, dtype, sizes, order), lambda value, _: [value]
+            case Group(form, items):
+                values, feeder = self._several(name, items, arguments.parts_of)
+                return record(form, values), feeder
+        assert isinstance(description, Listed)
+        return self._list(name, description)
+
+    def capture(self, value: np.ndarray[Any, Any]) -> Value:
+        dtype = self.frame.program.dtype_named(value.dtype)
+        assert dtype is not None
+        return self._buffer("captured", dtype, value.shape, arguments.simple_layout(value))
+
+    def _param(self, name: str, type: Any, shape: Sequence[Size] = ()) -> Expr:
+        self.params.append(self.frame.fresh(name, type, tuple(shape)))
+        return self.params[-1]
+
+    def _size(self, size: int | Symbol) -> Size:
+        if isinstance(size, Symbol) and size not in self._symbols:
+            self._symbols[size] = self.frame.fresh(f"n{size.number}", DType.INDEX, bounds=(0, None))
+        return self._symbols[size] if isinstance(size, Symbol) else size
+
+    def _buffer(self, name: str, dtype: DType, shape: Sequence[Size], order: Layout) -> Value:
+        buffer, dense = self._param(name, dtype, shape), order == Layout.c_order(len(shape))
+        self.layouts.update({} if dense else {buffer: order})
+        return array(buffer, dense=dense)
+
+    def _several(
+        self, name: str, items: Sequence[Hashable], parts_of: Callable[[Any], Sequence[Any]]
+    ) -> tuple[list[Value], Feeder]:
+        declared = [self.declare(f"{name}_{k}", item) for k, item in enumerate(items)]
+        feeders = [feeder for _, feeder in declared]
+
+        def feed(value: Any, converter: Converter) -> list[Any]:
+            pairs = zip(feeders, parts_of(value), strict=True)
+            return [each for feeder, part in pairs for each in feeder(part, converter)]
+
+        return [value for value, _ in declared], feed
+
+    def _list(self, name: str, description: Listed) -> tuple[Value, Feeder]:
+        """A short list of numbers that the function only reads is passed element by element."""
+        kind, length = self._kind(description), next(self._sizes)
+        assert isinstance(kind, List)
+        is_plain = len(description.items) < 2 and all(type(i) is Number for i in description.items)
+        is_short = isinstance(length, int) and length <= arguments.LONGEST_SPREAD
+        if is_plain and is_short and description not in self._whole_lists:
+            assert isinstance(length, int)
+            self.spread[description] = kind
+            values, feeder = self._several(name, description.items * length, lambda value: value)
+            return Value(kind, (copy_elements(self.frame, record(tuple, values), kind),)), feeder
+        whole = Value(kind, (self._param(name, layout(kind)[0]),))
+        return whole, lambda value, converter: converter.to_parts(kind, value)
+
+    def _kind(self, description: Hashable) -> Kind:
+        """Lists that look alike share a site, since two arguments may be the same list."""
+        match description:
+            case Listed(items):
+                site = self.frame.program.list_site(description)
+                site.admit(join_all(map(self._kind, items)))
+                return List(site)
+            case Group(form, items):
+                return Record(form, tuple(map(self._kind, items)))
+            case Static(constant):
+                return self.frame.program.constant(constant).kind
+        assert isinstance(description, Kind)
+        return description

@@ -1,0 +1,1 @@
+"""Values at compile time, and the writing of IR. Start with `kinds.py`, then `frame.py`."""

@@ -1,0 +1,331 @@
+"""Kinds: what the compiler knows of a Python value, and how the IR holds a value of each.
+
+A variable that has different kinds on different paths gets their union, with a tag at run time.
+So `total = 0` stays Python's int until the first `total += a[i]`, just as it does in Python.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any
+
+from eqsat.errors import TypeCheckError
+from eqsat.frontend.source.errors import Unsupported
+from eqsat.ir import DType, Expr, const
+from eqsat.ir.objects import ArrayType, ListType, TupleType, Type
+
+MAX_NESTING = 12
+
+
+class Kind:
+    """The base of all kinds."""
+
+
+@dataclass(frozen=True)
+class Number(Kind):
+    """A weak number is Python's own. `known` is its value, if that is the same on every path.
+
+    A boxed number may be the content of an array with no dimensions that the caller can see.
+    """
+
+    dtype: DType
+    weak: bool
+    known: Expr | None = None
+    boxed: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.dtype.is_float
+
+
+@dataclass(frozen=True, eq=False)
+class Static(Kind):
+    """An object that exists only at compile time: None, a string, a dtype, a module."""
+
+    value: Any
+
+    @property
+    def _key(self) -> object:
+        is_plain = type(self.value) is str or type(self.value).__module__ == "numpy.dtypes"
+        return (type(self.value), self.value) if is_plain else id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+@dataclass(frozen=True)
+class Functions(Kind):
+    """One of some Python functions. The IR holds the number that the program gave it."""
+
+    members: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Record(Kind):
+    """A fixed number of parts: a tuple, a range, a slice, a closure. `form` says which."""
+
+    form: Hashable
+    items: tuple[Kind, ...]
+
+    @property
+    def is_tuple(self) -> bool:
+        return isinstance(self.form, type) and issubclass(self.form, tuple)
+
+
+@dataclass(frozen=True)
+class Array(Kind):
+    """A size of None varies. A dense array is in C order."""
+
+    dtype: DType
+    shape: tuple[int | None, ...]
+    dense: bool = True
+
+
+@dataclass(frozen=True)
+class Union(Kind):
+    """One of several kinds, none of which is a union. With no options, there is no value."""
+
+    options: tuple[Kind, ...]
+
+
+NOTHING: Kind = Union(())
+NONE = Static(None)
+UNBOUND = Static(object())
+INDEX = Number(DType.INDEX, weak=True)
+
+
+@dataclass(frozen=True)
+class VariableTuple(Kind):
+    """A tuple whose length varies. The IR holds it as a list that never changes."""
+
+    item: Kind
+
+
+@dataclass
+class Progress:
+    """Whether a translation has learnt something that its earlier part should have known."""
+
+    changed: bool = False
+
+
+@dataclass(eq=False)
+class ListSite:
+    """The lists that one place in the source makes. Sites whose lists can meet are merged."""
+
+    progress: Progress
+    item: Kind = NOTHING
+    written: bool = False
+    merged_into: ListSite | None = field(default=None, repr=False)
+
+    @property
+    def root(self) -> ListSite:
+        site = self
+        while site.merged_into:
+            site = site.merged_into
+        return site
+
+    def admit(self, kind: Kind) -> None:
+        """Widen the kind of the elements."""
+        wider = join(self.root.item, kind)
+        if wider != self.root.item:
+            self.root.item, self.progress.changed = join(self.root.item, wider), True
+
+    def merge(self, other: ListSite) -> None:
+        kept, lost = self.root, other.root
+        if kept is not lost:
+            lost.merged_into, self.progress.changed = kept, True
+            kept.written |= lost.written
+            kept.admit(lost.item)
+
+
+@dataclass(frozen=True, eq=False)
+class List(Kind):
+    site: ListSite
+
+    @property
+    def item(self) -> Kind:
+        return self.site.root.item
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, List) and self.site.root is other.site.root
+
+    def __hash__(self) -> int:
+        return 0  # sites merge while kinds are in use as keys
+
+
+def options_of(kind: Kind) -> tuple[Kind, ...]:
+    return kind.options if isinstance(kind, Union) else (kind,)
+
+
+def is_sequence(kind: Kind) -> bool:
+    return isinstance(kind, List | VariableTuple) or (isinstance(kind, Record) and kind.is_tuple)
+
+
+def within(kind: Kind) -> list[Kind]:
+    """List a kind and the kinds of all that its values hold, apart from unions."""
+    found, pending = dict[Kind, None](), [kind]
+    while pending:
+        for option in options_of(pending.pop()):
+            if option not in found:
+                found[option] = None
+                pending += option.items if isinstance(option, Record) else ()
+                pending += [option.item] if isinstance(option, List | VariableTuple) else ()
+    return list(found)
+
+
+def family(kind: Kind) -> object:
+    """Kinds of one family join to one kind, and others to a union."""
+    match kind:
+        case Number(dtype, weak):
+            return dtype, weak
+        case Array(dtype, shape):
+            return Array, dtype, len(shape)
+        case Record(form, items):
+            return VariableTuple if form is tuple else (form, len(items))
+    return kind if isinstance(kind, Static) else type(kind)
+
+
+def join(left: Kind, right: Kind) -> Kind:
+    """Return the least kind that holds both."""
+    if left == right:
+        return left
+    merged = {family(option): option for option in options_of(left)}
+    for option in options_of(right):
+        key = family(option)
+        merged[key] = _join_in_family(merged[key], option) if key in merged else option
+    # Python's numbers come first, so that a branch and the loop around it agree on the tags.
+    options = tuple(sorted(merged.values(), key=lambda o: not (isinstance(o, Number) and o.weak)))
+    return options[0] if len(options) == 1 else Union(options)
+
+
+def join_all(kinds: Iterable[Kind]) -> Kind:
+    return reduce(join, kinds, NOTHING)
+
+
+def _join_in_family(left: Kind, right: Kind) -> Kind:
+    match left, right:
+        case _ if left == right:
+            return left
+        case Number(dtype, weak, _, boxed), Number(boxed=other_boxed):
+            return Number(dtype, weak, boxed=boxed or other_boxed)
+        case Array(dtype, shape, dense), Array(_, other_shape, other_dense):
+            sizes = (a if a == b else None for a, b in zip(shape, other_shape, strict=True))
+            return Array(dtype, tuple(sizes), dense and other_dense)
+        case Record(form, items), Record(_, others) if len(items) == len(others):
+            return Record(form, tuple(map(join, items, others)))
+        case Functions(members), Functions(others):
+            return Functions(tuple(dict.fromkeys(members + others)))
+        case List(site), List(other):
+            site.merge(other)
+            return left
+    return VariableTuple(join(element_kind(left), element_kind(right)))
+
+
+def element_kind(kind: Kind) -> Kind:
+    """Return the kind of any element of a list or a tuple."""
+    if isinstance(kind, Record):
+        return join_all(kind.items)
+    assert isinstance(kind, List | VariableTuple)
+    return kind.item
+
+
+def without_values(kind: Kind, *, floats_only: bool = False) -> Kind:
+    """Forget the values of numbers, so that calls can share a translation."""
+    if isinstance(kind, Record):
+        items = (without_values(item, floats_only=floats_only) for item in kind.items)
+        return Record(kind.form, tuple(items))
+    forgets = isinstance(kind, Number) and (kind.dtype.is_float or not floats_only)
+    return replace(kind, known=None) if isinstance(kind, Number) and forgets else kind
+
+
+def layout(kind: Kind, depth: int = 0) -> list[Type]:
+    """Return the types of the IR values that hold a value of this kind."""
+    if depth > MAX_NESTING:
+        raise Unsupported(f"lists and tuples may nest {MAX_NESTING} deep, and not hold themselves")
+    match kind:
+        case Number(dtype):
+            return [dtype]
+        case Functions():
+            return [DType.INDEX]
+        case Array(dtype, shape, dense):
+            return [ArrayType(dtype, len(shape), dense)]
+        case List() | VariableTuple():
+            return [ListType(element_type(kind.item, depth + 1))]
+        case Record(_, items):
+            parts = [part for item in items for part in layout(item, depth + 1)]
+            return [TupleType(tuple(parts))] if kind.is_tuple and parts else parts
+        case Union(options) if options:
+            shared = carrier(kind)
+            own = [part for o in options if not shares(o, shared) for part in layout(o, depth)]
+            return [DType.INDEX, *([shared] if shared else []), *own]
+    return []
+
+
+def element_type(item: Kind, depth: int = 0) -> Type:
+    parts = layout(item, depth)
+    return parts[0] if len(parts) == 1 else TupleType(tuple(parts))
+
+
+def shares(option: Kind, shared: DType | None) -> bool:
+    return shared is not None and isinstance(option, Number)
+
+
+def carrier(union: Union) -> DType | None:
+    """Return a dtype that holds each of a union's numbers exactly, so that they can share it."""
+    numbers = [option for option in union.options if isinstance(option, Number)]
+    own = [number.dtype for number in sorted(numbers, key=lambda number: number.weak)]
+    candidates = [*own, DType.INT64, DType.FLOAT64] if numbers else []
+    return next((dtype for dtype in candidates if all(_holds(dtype, n) for n in numbers)), None)
+
+
+def _holds(wide: DType, number: Number) -> bool:
+    narrow = number.dtype
+    if narrow is wide or narrow is DType.BOOL:
+        return True
+    if wide is DType.BOOL or (narrow.is_float and not wide.is_float):
+        return False
+    if number.known is not None:
+        return _holds_value(wide, number.known.value)
+    if wide.is_float:
+        return narrow.bits < wide.bits
+    return wide.limits[0] <= narrow.limits[0] and narrow.limits[1] <= wide.limits[1]
+
+
+def _holds_value(dtype: DType, value: float) -> bool:
+    try:
+        return bool(const(value, dtype).value == value or value != value)
+    except TypeCheckError:
+        return False
+
+
+def slots_of(union: Union) -> list[slice]:
+    """Return where each option lies in the union's layout."""
+    shared = carrier(union)
+    places, position = [], 2 if shared else 1
+    for option in union.options:
+        width = 0 if shares(option, shared) else len(layout(option))
+        places.append(slice(1, 2) if shares(option, shared) else slice(position, position + width))
+        position += width
+    return places
+
+
+def describe(kind: Kind) -> str:
+    """Name a kind as Python names the type."""
+    match kind:
+        case Number(dtype, True):
+            return {DType.INDEX: "int", DType.FLOAT64: "float"}.get(dtype, "bool")
+        case Number(dtype):
+            return f"numpy.{dtype}"
+        case Static(value):
+            return type(value).__name__
+        case Record(form):
+            named = getattr(form, "type", form)
+            return named.__name__ if isinstance(named, type) else "function"
+        case Union(options):
+            return " or ".join(map(describe, options))
+    return {Array: "ndarray", List: "list", VariableTuple: "tuple"}.get(type(kind), "function")

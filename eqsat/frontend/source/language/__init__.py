@@ -1,0 +1,1 @@
+"""The translation of syntax, node by node. Start with `statements.py`."""

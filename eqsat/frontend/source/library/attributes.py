@@ -1,0 +1,51 @@
+"""The attributes of values."""
+
+from functools import partial
+
+import numpy as np
+
+from eqsat.frontend.source.builder.frame import Frame
+from eqsat.frontend.source.builder.kinds import Static, describe
+from eqsat.frontend.source.builder.values import Value, literal, record
+from eqsat.frontend.source.errors import PathEnds, ScriptAttributeError, Unsupported
+from eqsat.frontend.source.library.built_ins import python_type
+from eqsat.frontend.source.operations.arithmetic import plain
+from eqsat.frontend.source.table import Method
+
+_THROUGH_NUMPY = {"shape": np.shape, "ndim": np.ndim, "size": np.size, "T": np.transpose}
+_METHOD_OWNERS = (np.ndarray, np.generic, list, tuple, int, float, str)
+
+
+def attribute(frame: Frame, name: str, value: Value) -> Value:
+    owner = python_type(value)
+    if isinstance(value.kind, Static) and owner is not str:
+        if hasattr(value.kind.value, name):
+            return frame.program.attribute(value.kind.value, name)
+    elif hasattr(owner, name):
+        return _of_instance(frame, name, value, owner)
+    raise PathEnds(
+        ScriptAttributeError, f"'{describe(value.kind)}' object has no attribute {name!r}"
+    )
+
+
+def _of_instance(frame: Frame, name: str, value: Value, owner: type) -> Value:
+    fields = ("start", "stop", "step") if owner in (range, slice) else getattr(owner, "_fields", ())
+    if name in fields:
+        return value.items[fields.index(name)]
+    if name == "real":
+        return value
+    if issubclass(owner, np.ndarray | np.generic):
+        dtype = value.expr.dtype.numpy
+        if name in _THROUGH_NUMPY:
+            return frame.call(_THROUGH_NUMPY[name], value)
+        if name == "dtype":
+            return Value(Static(dtype), value.parts if value.is_array else ())
+        if name in ("itemsize", "nbytes"):
+            count = literal(1) if name == "itemsize" else frame.call(np.size, value)
+            return plain("mul", count, dtype.itemsize)
+        if name == "flat":
+            return frame.call(np.ravel, value)
+    base = next(filter(partial(issubclass, owner), _METHOD_OWNERS), None)
+    if base is None or not callable(getattr(owner, name)):
+        raise Unsupported(f"the attribute {owner.__name__}.{name} is not supported")
+    return record(Method(base, name), [value])

@@ -1,0 +1,142 @@
+"""The `math` module, `pow` and `round`."""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+
+import numpy as np
+
+from eqsat.frontend.source import prelude
+from eqsat.frontend.source.builder.constants import (
+    with_items,
+)
+from eqsat.frontend.source.builder.frame import Frame
+from eqsat.frontend.source.builder.values import NONE_VALUE, Value, literal
+from eqsat.frontend.source.operations.arithmetic import (
+    check,
+    computed,
+    converted,
+    plain,
+    to_dtype,
+    to_index,
+)
+from eqsat.frontend.source.operations.operators import operator_on
+from eqsat.frontend.source.operations.ranges import named
+from eqsat.frontend.source.table import HANDLERS, TAKE_UNIONS, handles
+from eqsat.ir import DType, Expr, apply, make
+
+
+@handles(pow)
+def _pow(frame: Frame, base: Value, exp: Value, mod: Value = NONE_VALUE) -> Value:
+    if mod.is_none:
+        return operator_on(frame, "pow", base, exp)
+    return frame.call(
+        prelude.numbers.modular_power, *(to_index(frame, each) for each in (base, exp, mod))
+    )
+
+
+def _to_whole(op: str, frame: Frame, value: Value, /) -> Value:
+    is_float = value.is_number and value.expr.dtype.is_float
+    return to_dtype(frame, plain(op, value) if is_float else value, DType.INDEX)
+
+
+HANDLERS.update({getattr(math, op): partial(_to_whole, op) for op in ("floor", "ceil", "trunc")})
+
+
+@handles(round)
+def _round(frame: Frame, number: Value, ndigits: Value = NONE_VALUE) -> Value:
+    if ndigits.is_none:
+        return _to_whole("round", frame, number)
+    if not number.is_weak:
+        return frame.call(np.round, number, ndigits)
+    digits = to_index(frame, ndigits)
+    if not number.expr.dtype.is_float:
+        return frame.call(prelude.numbers.round_integer, number, digits)
+    scale = converted(plain("pow", 10, plain("min", plain("abs", digits), 18)), DType.FLOAT64)
+    return computed(_round_decimal, number, scale, plain("ge", digits, 0))
+
+
+def _round_decimal(value: Expr, scale: Expr, multiplies: Expr) -> Expr:
+    """Python rounds the exact value, so what scaling rounded off decides a seeming tie."""
+    scaled = apply("where", multiplies, value * scale, value / scale)
+    product_error, quotient_error = (
+        apply("fma", value, scale, -scaled),
+        apply("fma", -scaled, scale, value),
+    )
+    error, nearest = (
+        apply("where", multiplies, product_error, quotient_error),
+        apply("round", scaled),
+    )
+    seems_tied = make("and", [apply("eq", abs(scaled - nearest), 0.5), apply("ne", error, 0)])
+    whole = apply("where", seems_tied, scaled + apply("copysign", 0.5, error), nearest)
+    rounded = apply("where", multiplies, whole / scale, whole * scale)
+    return apply("where", abs(scaled) < 2.0**52, apply("copysign", rounded, value), value)
+
+
+_Test = Callable[..., Expr]
+
+
+def _outside_unit(x: Expr) -> Expr:
+    return abs(x) > 1
+
+
+_DOMAIN_ERRORS: dict[str, _Test] = {
+    "sqrt": lambda x: x < 0, "log1p": lambda x: x <= -1, "arccosh": lambda x: x < 1,
+    "arcsin": _outside_unit, "arccos": _outside_unit, "arctanh": lambda x: abs(x) >= 1,
+    **dict.fromkeys(["log", "log2", "log10"], lambda x: x <= 0),
+    "trunc_mod": lambda x, y: apply("eq", y, 0),
+    "pow": lambda x, y: apply("where", x < 0, apply("floor", y) < y, apply("eq", x, 0) & (y < 0)),
+}  # fmt: skip
+_MATH_NAMES = {
+    "asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "asinh": "arcsinh",
+    "acosh": "arccosh", "atanh": "arctanh", "fabs": "abs", "fmod": "trunc_mod",
+}  # fmt: skip
+_SAME_IN_MATH = """sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf erfc
+    lgamma copysign nextafter pow isnan isinf isfinite"""
+
+
+def _math(op: str, frame: Frame, *values: Value) -> Value:
+    operands = [named(frame, to_dtype(frame, value, DType.FLOAT64)) for value in values]
+    result = plain(op, *operands)
+    if op in _DOMAIN_ERRORS:
+        check(frame, computed(_DOMAIN_ERRORS[op], *operands), ValueError, "math domain error")
+    return result
+
+
+for _name in [*_MATH_NAMES, *_SAME_IN_MATH.split()]:
+    HANDLERS[getattr(math, _name)] = partial(_math, _MATH_NAMES.get(_name, _name))
+    TAKE_UNIONS.add(getattr(math, _name))
+TAKE_UNIONS.update([math.log, math.hypot])
+
+
+@handles(math.log)
+def _log(frame: Frame, value: Value, base: Value | None = None, /) -> Value:
+    natural = _math("log", frame, value)
+    return natural if base is None else operator_on(frame, "truediv", natural, _log(frame, base))
+
+
+@handles(math.hypot)
+def _hypot(frame: Frame, *values: Value) -> Value:
+    first, *rest = values or [literal(0)]
+    return reduce(partial(_math, "hypot", frame), rest or [literal(0)], first)
+
+
+@handles(math.dist)
+def _dist(frame: Frame, p: Value, q: Value, /) -> Value:
+    gaps = frame.call(prelude.numbers.gaps, p, q)
+    return with_items(frame, gaps, lambda items: _hypot(frame, *items))
+
+
+@handles(math.ldexp)
+def _ldexp(frame: Frame, value: Value, exponent: Value, /) -> Value:
+    return plain("ldexp", to_dtype(frame, value, DType.FLOAT64), to_index(frame, exponent))
+
+
+def _on_integers(op: str, start: int, frame: Frame, *values: Value) -> Value:
+    indices = [to_index(frame, value) for value in values]
+    return reduce(partial(plain, op), indices if len(indices) > 1 else [literal(start), *indices])
+
+
+HANDLERS.update(
+    {math.gcd: partial(_on_integers, "gcd", 0), math.lcm: partial(_on_integers, "lcm", 1)}
+)

@@ -1,0 +1,193 @@
+"""NumPy's functions that make arrays."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from eqsat.frontend.source import prelude
+from eqsat.frontend.source.builder.branching import for_each_option
+from eqsat.frontend.source.builder.constants import is_constant, python_value, with_items
+from eqsat.frontend.source.builder.frame import Frame
+from eqsat.frontend.source.builder.kinds import (
+    Number,
+    describe,
+    element_kind,
+    is_sequence,
+    options_of,
+)
+from eqsat.frontend.source.builder.values import (
+    NONE_VALUE,
+    Value,
+    array,
+    as_dtype,
+    is_dense,
+    literal,
+    record,
+    size_value,
+    static,
+)
+from eqsat.frontend.source.errors import Unsupported, wrong_type
+from eqsat.frontend.source.operations import sequences, subscripts
+from eqsat.frontend.source.operations.arithmetic import converted, plain, to_index
+from eqsat.frontend.source.operations.list_dtypes import DtypeVaries, dtypes_by_mask
+from eqsat.frontend.source.operations.ranges import named, range_length
+from eqsat.frontend.source.operations.whole_arrays import allocate, fill, materialize
+from eqsat.frontend.source.table import HANDLERS, Method, handles
+from eqsat.ir import DType, Expr, Size, tensors
+
+
+def dtype_of(frame: Frame, spec: Value, default: DType) -> DType:
+    if spec.is_none:
+        return default
+    dtype = frame.program.dtype_named(python_value(spec)) if is_constant(spec) else None
+    if dtype is None:
+        raise Unsupported("the dtype must be a constant: a bool, integer or float type")
+    return dtype
+
+
+def _held_dtype(frame: Frame, value: Value, dtype: Value) -> DType:
+    """Return the dtype that `np.array` gives."""
+    first, *others = dtypes_by_mask(value.kind)
+    if others and dtype.is_none:
+        raise DtypeVaries(value)
+    return dtype_of(frame, dtype, first)
+
+
+def _first_shape(frame: Frame, value: Value) -> Value:
+    """Return the shape of a nested sequence, going by its first elements."""
+    if value.is_number or value.is_array:
+        return record(tuple, map(size_value, value.expr.shape))
+    count = sequences.length(frame, value)
+    if all(isinstance(option, Number) for option in options_of(element_kind(value.kind))):
+        return record(tuple, [count])
+    frame.raise_if(plain("eq", count, 0).expr, ValueError, "an empty list of rows has no shape")
+    first = sequences.item_at(frame, value, literal(0).expr)
+    return record(
+        tuple, [count, *for_each_option(frame, partial(_first_shape, frame), first).items]
+    )
+
+
+@handles(np.array, np.copy, Method(np.ndarray, "copy"))
+def _array(frame: Frame, object: Value, dtype: Value = NONE_VALUE) -> Value:
+    if object.form is range:
+        object = frame.call(np.arange, *object.items)
+    if not (object.is_number or object.is_array or is_sequence(object.kind)):
+        raise wrong_type(f"cannot make an array of numbers from {describe(object.kind)}")
+    held = _held_dtype(frame, object, dtype)
+    if object.is_number:
+        return converted(object, held, weak=False)
+    if object.is_array:
+        return materialize(frame, as_dtype(object.expr, held))
+    result = with_shape(frame, _first_shape(frame, object), partial(_new, frame, held, None))
+    if object.is_tuple and result.expr.ndim == 1:
+        for position, item in enumerate(object.items):
+            subscripts.write(frame, result, literal(position), item)
+    else:
+        frame.call(prelude.arrays.copy_rows, result, object)
+    return result
+
+
+@handles(np.asarray, np.asanyarray)
+def as_array(frame: Frame, a: Value, dtype: Value = NONE_VALUE) -> Value:
+    is_ready = a.is_array and dtype_of(frame, dtype, a.expr.dtype) is a.expr.dtype
+    return a if is_ready or (a.is_boxed and dtype.is_none) else _array(frame, a, dtype)
+
+
+@handles(np.ascontiguousarray)
+def _contiguous(frame: Frame, a: Value, dtype: Value = NONE_VALUE) -> Value:
+    return as_array(frame, a, dtype) if is_dense(a) else _array(frame, a, dtype)
+
+
+@handles(Method(np.ndarray, "astype"), Method(np.generic, "astype"))
+def _astype(frame: Frame, a: Value, dtype: Value, *, copy: Value | None = None) -> Value:
+    if copy is not None and copy.known is None:
+        raise Unsupported("copy must be a constant")
+    return _array(frame, a, dtype) if copy is None or copy.known else as_array(frame, a, dtype)
+
+
+def _scalar_type(dtype: DType, frame: Frame, value: Value | None = None, /) -> Value:
+    return as_array(frame, value or literal(0), static(dtype.numpy))
+
+
+for _dtype in (dtype for dtype in DType if dtype not in (DType.INDEX, DType.BFLOAT16)):
+    HANDLERS[_dtype.numpy.type] = partial(_scalar_type, _dtype)
+
+
+def with_shape(frame: Frame, shape: Value, then: Callable[[list[Value]], Value]) -> Value:
+    def with_sizes(items: Sequence[Value]) -> Value:
+        return then([named(frame, to_index(frame, item)) for item in items])
+
+    return with_sizes([shape]) if shape.is_number else with_items(frame, shape, with_sizes)
+
+
+def checked_size(frame: Frame, size: Value) -> Size:
+    negative = plain("lt", size, 0)
+    frame.raise_if(negative.expr, ValueError, "negative dimensions are not allowed")
+    if size.known is not None:
+        return max(int(size.known), 0)
+    return (
+        size.expr if size.expr.op == "var" and size.expr.bounds[0] == 0 else frame.size(size.expr)
+    )
+
+
+def _new(frame: Frame, dtype: DType, value: Value | None, sizes: list[Value]) -> Value:
+    if not sizes:
+        raise Unsupported("an array with no dimensions is not supported. Use a number")
+    buffer = allocate(frame, dtype, [checked_size(frame, size) for size in sizes])
+    if value is not None:
+        fill(frame, buffer, value)
+    return array(buffer)
+
+
+def _filled(value: Value | None, frame: Frame, shape: Value, dtype: Value = NONE_VALUE) -> Value:
+    held = dtype_of(frame, dtype, DType.FLOAT64)
+    return with_shape(frame, shape, partial(_new, frame, held, value))
+
+
+def _filled_like(
+    value: Value | None,
+    frame: Frame,
+    a: Value,
+    dtype: Value = NONE_VALUE,
+    shape: Value = NONE_VALUE,
+) -> Value:
+    like = as_array(frame, a).expr
+    shape = record(tuple, map(size_value, like.shape)) if shape.is_none else shape
+    return _filled(value, frame, shape, static(like.dtype.numpy) if dtype.is_none else dtype)
+
+
+for _name, _value in (("empty", None), ("zeros", literal(0)), ("ones", literal(1))):
+    HANDLERS[getattr(np, _name)] = partial(_filled, _value)
+    HANDLERS[getattr(np, f"{_name}_like")] = partial(_filled_like, _value)
+
+
+@handles(np.full)
+def _full(frame: Frame, shape: Value, fill_value: Value, dtype: Value = NONE_VALUE) -> Value:
+    held = _held_dtype(frame, fill_value, dtype)
+    return _filled(as_operand(frame, fill_value), frame, shape, static(held.numpy))
+
+
+@handles(np.full_like)
+def _full_like(frame: Frame, a: Value, fill_value: Value, dtype: Value = NONE_VALUE) -> Value:
+    return _filled_like(as_operand(frame, fill_value), frame, a, dtype)
+
+
+@handles(np.arange)
+def _arange(frame: Frame, /, *ends: Value, dtype: Value = NONE_VALUE) -> Value:
+    if any(end.is_number and end.expr.dtype.is_float for end in ends):
+        parts = [literal(0), *ends, literal(1)][len(ends) > 1 :][:3]
+        return as_array(frame, frame.call(prelude.arrays.float_range, *parts), dtype)
+    start, stop, step = frame.call(range, *ends).items
+    count = checked_size(frame, range_length(start, stop, step))
+    values = as_dtype(tensors.ramp(start.expr, step.expr, count), DType.INT64)
+    return materialize(frame, as_dtype(values, dtype_of(frame, dtype, DType.INT64)))
+
+
+def as_operand(frame: Frame, value: Value) -> Value:
+    return value if value.is_number else as_array(frame, value)
+
+
+def one_element(frame: Frame, value: Value) -> Expr:
+    copy = _new(frame, value.expr.dtype, value, [literal(1)])
+    return (frame.stand_in(copy, value.expr) if value.is_boxed else copy).expr

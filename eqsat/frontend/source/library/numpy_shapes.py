@@ -1,0 +1,137 @@
+"""NumPy's functions that join, turn, reshape and measure arrays."""
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from eqsat.frontend.source.builder.branching import for_each_option
+from eqsat.frontend.source.builder.constants import with_items, with_python_values
+from eqsat.frontend.source.builder.frame import Frame
+from eqsat.frontend.source.builder.values import (
+    NONE_VALUE,
+    Value,
+    array,
+    is_dense,
+    literal,
+    number,
+    record,
+    size_value,
+)
+from eqsat.frontend.source.errors import PathEnds
+from eqsat.frontend.source.library.numpy_creation import (
+    as_array,
+    checked_size,
+    one_element,
+    with_shape,
+)
+from eqsat.frontend.source.operations import sequences
+from eqsat.frontend.source.operations.arithmetic import plain
+from eqsat.frontend.source.operations.whole_arrays import (
+    elementwise,
+    materialize,
+    resized,
+    tensor,
+    with_size,
+)
+from eqsat.frontend.source.table import Method, NotHandled, handles
+from eqsat.ir import DType, tensors
+from eqsat.ir.sizes import exact_quotient, product, size_expr
+
+
+@handles(np.concatenate)
+def _concatenate(frame: Frame, arrays: Value, /, axis: Value | None = None) -> Value:
+    def join(number: Any, *parts: Value) -> Value:
+        first, *rest = views = [part.expr for part in parts]
+        if number is None or any(view.ndim != first.ndim for view in views):
+            raise NotHandled
+        along: Any = tensor(tensors.as_axis, number, first.ndim)  # type: ignore[arg-type]
+        complaint = "the arrays' dimensions must match, except for the concatenation axis"
+        for other in (k for k in range(first.ndim) if k != along):
+            rest = [with_size(frame, view, other, first.shape[other], complaint) for view in rest]
+        return materialize(frame, tensors.concatenate([first, *rest], along))
+
+    def with_axis(constants: list[Any]) -> Value:
+        each = partial(for_each_option, frame, partial(join, constants[0]))
+        return with_items(
+            frame, arrays, lambda parts: each(*(frame.call(np.asarray, p) for p in parts))
+        )
+
+    return with_python_values(frame, [axis or literal(0)], with_axis, "an axis")
+
+
+@handles(np.broadcast_arrays)
+def _broadcast_arrays(frame: Frame, *args: Value) -> Value:
+    if len({arg.expr.shape for arg in args}) < 2:
+        return record(tuple, args)
+    picks = [partial(lambda k, *exprs: exprs[k], k) for k in range(len(args))]
+    copies = [elementwise(frame, pick, args).expr for pick in picks]
+    return record(tuple, [array(resized(copy, copies[0].shape)) for copy in copies])
+
+
+@handles(np.transpose, Method(np.ndarray, "transpose"))
+def _transpose(frame: Frame, a: Value, *order: Value, axes: Value = NONE_VALUE) -> Value:
+    values = as_array(frame, a)
+    if len(order) > 1 or (order and order[0].is_number):
+        order = (record(tuple, order),)
+
+    def turned(constants: list[Any]) -> Value:
+        view = tensor(tensors.transpose, values.expr, constants[0])
+        return values if view is values.expr else array(view, dense=False)
+
+    return with_python_values(frame, order or [axes], turned, "the order of the axes")
+
+
+@handles(np.reshape, Method(np.ndarray, "reshape"))
+def _reshape(frame: Frame, a: Value, shape: Value, *more: Value) -> Value:
+    values = as_array(frame, a)
+    flat = tensors.reshape(values.expr if values.is_array else one_element(frame, values), -1)
+    complaint = "cannot reshape the array to a shape of another size"
+
+    def reshaped(given: list[Value]) -> Value:
+        sizes = [-1 if size.known == -1 else checked_size(frame, size) for size in given]
+        if sizes.count(-1) > 1:
+            raise PathEnds(ValueError, "can only specify one unknown dimension")
+        others = product(size for size in sizes if size != -1)
+        rest = exact_quotient(flat.shape[0], others) if -1 in sizes else 1
+        if rest is None:
+            frame.raise_if(plain("eq", size_value(others), 0).expr, ValueError, complaint)
+            rest = checked_size(
+                frame, plain("floordiv", size_value(flat.shape[0]), size_value(others))
+            )
+        sizes = [rest if size == -1 else size for size in sizes]
+        fits = product(sizes) == flat.shape[0] and values.is_array
+        source = values.expr if fits else with_size(frame, flat, 0, product(sizes), complaint)
+        view = tensors.reshape(source, sizes)
+        if not values.is_array or is_dense(values):
+            return array(view)
+        if fits and [n for n in sizes if n != 1] == [n for n in source.shape if n != 1]:
+            return array(view, dense=False)
+        return frame.stand_in(materialize(frame, view), view)
+
+    return with_shape(frame, record(tuple, [shape, *more]) if more else shape, reshaped)
+
+
+@handles(np.ravel)
+def _ravel(frame: Frame, a: Value) -> Value:
+    if a.is_array and not is_dense(a):  # a view only if the strides turn out to be in C order
+        a = frame.stand_in(materialize(frame, a.expr), a.expr)
+    return _reshape(frame, a, literal(-1))
+
+
+@handles(np.shape)
+def _shape(frame: Frame, a: Value) -> Value:
+    values = as_array(frame, a)
+    return record(tuple, sequences.sizes_of(frame, values) if values.is_array else [])
+
+
+@handles(np.ndim)
+def _ndim(frame: Frame, a: Value) -> Value:
+    values = as_array(frame, a).expr
+    rank = size_expr(values.ndim)
+    return number(frame.primitive("rank_of", [values], DType.INDEX, "rank"), known=rank)
+
+
+@handles(np.size)
+def _size(frame: Frame, a: Value) -> Value:
+    return reduce(partial(plain, "mul"), _shape(frame, a).items or [literal(1)])

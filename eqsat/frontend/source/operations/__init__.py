@@ -1,0 +1,1 @@
+"""What operators, subscripts and iteration do to values. Start with `operators.py`."""

@@ -1,0 +1,183 @@
+"""Operators on numbers: Python's meaning between its own, and NumPy's beside any of NumPy's."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from eqsat.errors import TypeCheckError
+from eqsat.frontend.source.builder.branching import choose, for_each_option
+from eqsat.frontend.source.builder.frame import Frame
+from eqsat.frontend.source.builder.kinds import Number, Union, carrier, describe
+from eqsat.frontend.source.builder.values import Value, as_dtype, folded, literal, number
+from eqsat.frontend.source.errors import PathEnds, wrong_type
+from eqsat.ir import DType, Expr, apply, const, make, postorder, substitute, var
+from eqsat.ir.operators import COMPARISONS, CONVERSIONS
+
+# The compiler relies on a value only if it and the compiled code are sure to compute the same.
+_EXACT = COMPARISONS | CONVERSIONS | {
+    "const", "add", "sub", "mul", "truediv", "floordiv", "mod", "neg", "abs", "min", "max", "and",
+    "or", "not", "where", "bit_and", "bit_or", "bit_xor", "invert", "lshift", "rshift", "floor",
+    "ceil", "round", "trunc",
+}  # fmt: skip
+_EXACT_IN_FLOAT = 2**53
+
+
+def _placeholder(position: int, value: Value) -> Expr:
+    """Return what promotes as the value does. The IR infers weakness, which a variable loses."""
+    if not value.is_number or (value.expr.op == "const" and value.expr.weak == value.is_weak):
+        return value.expr
+    name, dtype = f"operand__{position}__", value.expr.dtype
+    if not value.is_weak or dtype is DType.INDEX:
+        return var(name, dtype)
+    return make("float", [var(name)]) if dtype.is_float else make("lt", [var(name), const(0)])
+
+
+def built(function: Callable[..., Expr], values: Sequence[Value]) -> Expr:
+    """Call a builder of expressions on numbers and arrays, with NumPy's promotion."""
+    placeholders = [_placeholder(position, value) for position, value in enumerate(values)]
+    try:
+        template = function(*placeholders)
+    except TypeCheckError as error:
+        if "does not fit" in str(error) or "too large" in str(error):
+            raise PathEnds(OverflowError, str(error)) from None
+        raise wrong_type(str(error)) from None
+    actual = {p: v.expr for p, v in zip(placeholders, values, strict=True) if p is not v.expr}
+    carried = {p: v.parts[-1] for p, v in zip(placeholders, values, strict=True) if v.parts[1:]}
+    for node in postorder([template]) if carried else ():
+        if node.op in ("cast", "narrow", "float") and node.args[0] in carried:
+            actual[node] = as_dtype(carried[node.args[0]], node.dtype)
+    return substitute([template], actual)[0] if actual else template
+
+
+def computed(function: Callable[..., Expr], *values: Value, weak: bool | None = None) -> Value:
+    """Return the number that a builder gives. By default it is weak if all operands are."""
+    expr, known = built(function, values), None
+    if all(value.known is not None for value in values):
+        constants = [number(value.kind.known, weak=value.is_weak) for value in values]  # type: ignore[attr-defined]
+        exact = built(function, constants)
+        known = folded(exact)
+        if known.op == "const" and all(value.expr.op == "const" for value in values):
+            expr = known
+        elif known.op != "const" or not all(map(_is_exact, postorder([exact]))):
+            known = None
+    weak = all(value.is_weak for value in values) if weak is None else weak
+    return number(expr, weak=weak or expr.dtype is DType.INDEX, known=known)
+
+
+def _is_exact(node: Expr) -> bool:
+    return node.op in _EXACT or node.dtype is DType.INDEX
+
+
+def plain(op: str, *operands: Value | int | float) -> Value:
+    """Apply an operator with none of Python's extra checks."""
+    values = [each if isinstance(each, Value) else literal(each) for each in operands]
+    return computed(partial(apply, op), *values)
+
+
+def operate(frame: Frame, op: str, *values: Value) -> Value:
+    """Apply one of Python's operators to numbers."""
+    if op in COMPARISONS:
+        return _compare(op, *values)
+    if not all(value.is_weak for value in values):
+        return plain(op, *values)
+    if op not in ("bit_and", "bit_or", "bit_xor"):
+        values = tuple(converted(v, DType.INDEX) if _is_bool(v) else v for v in values)
+    if op == "pow":
+        return _power(frame, *values)
+    if op in ("truediv", "floordiv", "mod") and any(v.expr.dtype.is_float for v in values):
+        check(frame, plain("eq", values[1], 0), ZeroDivisionError, "float division by zero")
+    return plain(op, *values)
+
+
+def check(frame: Frame, fails: Value, exception: type[Exception], message: str) -> None:
+    """Raise an arithmetic error, unless that would cost a branch on whether a number is weak."""
+    if fails.known is not False and not frame.choices:
+        frame.raise_if(fails.expr, exception, message)
+
+
+def _is_bool(value: Value) -> bool:
+    return value.expr.dtype is DType.BOOL
+
+
+def _power(frame: Frame, base: Value, exponent: Value) -> Value:
+    def in_floats() -> Value:
+        return _power(frame, converted(base, DType.FLOAT64), exponent)
+
+    if base.expr.dtype is exponent.expr.dtype is DType.INDEX:
+        return choose(
+            frame, plain("ge", exponent, 0), lambda: plain("pow", base, exponent), in_floats
+        )
+    if exponent.known is None or exponent.known < 0:
+        fails = plain("and", plain("eq", base, 0), plain("lt", exponent, 0))
+        check(frame, fails, ZeroDivisionError, "0.0 cannot be raised to a negative power")
+    if exponent.expr.dtype.is_float and (exponent.known is None or exponent.known % 1):
+        fraction = plain("lt", plain("floor", exponent), exponent)
+        negative = plain("and", plain("lt", base, 0), plain("gt", base, -math.inf))
+        fails = plain("and", negative, fraction)
+        check(frame, fails, ValueError, "a negative number to a fractional power is complex")
+    return plain("pow", base, exponent)
+
+
+def _compare(op: str, left: Value, right: Value) -> Value:
+    weak = left.is_weak and right.is_weak
+    if weak and {left.expr.dtype, right.expr.dtype} == {DType.INDEX, DType.FLOAT64}:
+        small = [v for v in (left, right) if v.known is not None and abs(v.known) < _EXACT_IN_FLOAT]
+        if not small:
+            return computed(partial(_compare_exactly, op), left, right)
+    # Integers compare the same in any type that holds them, so a union's options can share code.
+    both_whole = not (left.expr.dtype.is_float or right.expr.dtype.is_float)
+    operands = [
+        number(v.parts[1], weak=False) if both_whole and _has_whole_carrier(v) else v
+        for v in (left, right)
+    ]
+    return computed(partial(apply, op), *operands, weak=weak)
+
+
+def _has_whole_carrier(value: Value) -> bool:
+    return len(value.parts) > 1 and value.parts[1].dtype.is_integer
+
+
+def _compare_exactly(op: str, *operands: Expr) -> Expr:
+    """Python compares an int with a float without rounding the int."""
+    whole, real = sorted(operands, key=lambda operand: operand.dtype.is_float)
+    tied = make("and", [abs(real) < 2.0**63, apply("eq", whole, real)])
+    rounded = make("or", [whole > _EXACT_IN_FLOAT, whole < -_EXACT_IN_FLOAT])
+    exact = apply(op, *(as_dtype(operand, DType.INDEX) for operand in operands))
+    inexact = make("where", [make("and", [rounded, tied]), exact, apply(op, *operands)])
+    real_is_greater = folded(apply(op, *(const(int(each is real)) for each in operands)))
+    return make("where", [real >= 2.0**63, real_is_greater, inexact])
+
+
+def converted(value: Value, dtype: DType, *, weak: bool = True) -> Value:
+    """Cast a number. A Python int has to fit, as it does in NumPy."""
+    if value.expr.dtype is DType.INDEX and dtype.is_integer:
+        return computed(lambda x: make("narrow", [x], (dtype,)), value, weak=weak)
+    return computed(lambda x: as_dtype(x, dtype), value, weak=weak)
+
+
+def to_dtype(frame: Frame, value: Value, dtype: DType, *, weak: bool = True) -> Value:
+    """Cast a number or a union of numbers."""
+    kind = value.kind
+    if isinstance(kind, Union) and carrier(kind) and all(type(o) is Number for o in kind.options):
+        return number(as_dtype(value.parts[1], dtype), weak=weak)
+
+    def cast(option: Value) -> Value:
+        if not option.is_number:
+            raise wrong_type(f"expected a number, not {describe(option.kind)}")
+        return converted(option, dtype, weak=weak)
+
+    return for_each_option(frame, cast, value)
+
+
+def to_index(frame: Frame, value: Value) -> Value:
+    """Read an integer, as `operator.index` does."""
+
+    def whole(option: Value) -> Value:
+        if not (isinstance(option.kind, Number) and option.kind.is_whole):
+            raise wrong_type(
+                f"'{describe(option.kind)}' object cannot be interpreted as an integer"
+            )
+        source = number(option.parts[1], weak=False) if _has_whole_carrier(option) else option
+        return converted(source, DType.INDEX)
+
+    return for_each_option(frame, whole, value)

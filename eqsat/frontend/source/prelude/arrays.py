@@ -1,0 +1,135 @@
+"""NumPy's functions and methods that are loops."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from eqsat.frontend.source.prelude.sequences import sorted_order
+from eqsat.frontend.source.table import Method, replaces
+
+
+def array_truth(values: Any) -> Any:
+    if values.size != 1:
+        raise ValueError("The truth value of an array with more than one element is ambiguous")
+    return bool(values.ravel()[0])
+
+
+@replaces(Method(np.ndarray, "item"))
+def array_item(values: Any) -> Any:
+    if values.size != 1:
+        raise ValueError("can only convert an array of size 1 to a Python scalar")
+    return values.ravel()[0].item()
+
+
+@replaces(Method(np.ndarray, "tolist"))
+def array_tolist(values: Any) -> Any:
+    if values.ndim == 1:
+        return [value.item() for value in values]
+    return [row.tolist() for row in values]
+
+
+@replaces(Method(np.ndarray, "fill"))
+def array_fill(values: Any, value: Any) -> None:
+    values[...] = value
+
+
+@replaces(Method(np.ndarray, "flatten"))
+def array_flatten(values: Any) -> Any:
+    return values.copy().ravel()
+
+
+@replaces(Method(np.ndarray, "sort"))
+def array_sort(values: Any) -> None:
+    values[...] = np.sort(values)
+
+
+def argsort(values: Any) -> Any:
+    return sorted_order(values, False, True)
+
+
+def sort(values: Any) -> Any:
+    return values[sorted_order(values, False, True)]
+
+
+def copy_rows(target: Any, source: Any) -> None:
+    for k, item in enumerate(source):
+        if target.ndim > 1 and len(item) != target.shape[1]:
+            raise ValueError("setting an array element with a sequence")
+        target[k] = item
+
+
+@replaces(np.flatnonzero)
+def flat_nonzero(values: Any) -> Any:
+    flat = np.ravel(values)
+    found, count = np.empty(np.count_nonzero(flat), np.int64), 0
+    for k in range(len(flat)):
+        if flat[k]:
+            found[count] = k
+            count += 1
+    return found
+
+
+@replaces(np.unravel_index)
+def unravel(position: Any, shape: Any) -> Any:
+    if len(shape) == 1:
+        return (position,)
+    return (*np.unravel_index(position // shape[-1], shape[:-1]), position % shape[-1])
+
+
+@replaces(np.nonzero)
+def nonzero(values: Any) -> Any:
+    return np.unravel_index(flat_nonzero(values), np.shape(values))
+
+
+@replaces(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None) -> Any:
+    return np.sum(np.asarray(a) != 0, axis=axis)
+
+
+def flat_positions(values: Any) -> Any:
+    return np.arange(values.size).reshape(values.shape)
+
+
+def scatter(target: Any, places: Any, source: Any) -> None:
+    values = np.empty(places.shape, target.dtype)
+    values[...] = source
+    for place, value in zip(places.flatten(), values.ravel()):  # noqa: B905
+        target[place] = value
+
+
+def scatter_flat(target: Any, places: Any, source: Any) -> None:
+    values = np.empty(places.shape, target.dtype)
+    values[...] = source
+    for place, value in zip(places.ravel(), values.ravel()):  # noqa: B905
+        target[np.unravel_index(place, target.shape)] = value
+
+
+@replaces(np.eye)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    columns = np.arange(N if M is None else M)
+    return (np.arange(N)[:, None] + k == columns).astype(dtype)
+
+
+@replaces(np.identity)
+def identity(n: Any, dtype: Any = float) -> Any:
+    return np.eye(n, dtype=dtype)
+
+
+@replaces(np.linspace)
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    step = (float(stop) - float(start)) / max(num - 1 if endpoint else num, 1)
+    points = np.arange(num) * step + float(start)
+    if endpoint and num > 1:
+        points[-1] = stop
+    return points
+
+
+def float_range(start: Any, stop: Any, step: Any) -> Any:
+    count = max(math.ceil((stop - start) / step), 0)
+    return float(start) + np.arange(count) * (float(start + step) - float(start))
+
+
+def norm(x: Any, axis: Any = None, keepdims: Any = False) -> Any:
+    values = np.asarray(x) * 1.0
+    return np.sqrt(np.sum(values * values, axis=axis, keepdims=keepdims))

@@ -1,0 +1,1 @@
+"""Syntax trees. Start with `definitions.py`, which finds one and has it desugared and analysed."""
