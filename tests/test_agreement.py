@@ -9,6 +9,10 @@ from support import oracle
 import eqsat
 
 
+def scalars(dtype):
+    return dict.fromkeys(oracle.NAMES, dtype)
+
+
 def defined_points(text, dtype, seed):
     pairs = [(p, oracle.expected(text, dtype, p)) for p in oracle.points(dtype, 37, seed)]
     return [(point, value) for point, value in pairs if value is not None]
@@ -23,7 +27,7 @@ def assert_interprets(expr, cases):
 def run_on_vectors(text, dtype, cases):
     kernel = eqsat.compile(text, vars=dict.fromkeys(oracle.NAMES, f"{dtype}[n]"))
     columns = {name: np.array([point[name] for point, _ in cases]) for name in oracle.NAMES}
-    results = kernel(**{name: columns[name] for name in eqsat.parse(text, kernel_vars(dtype)).vars})
+    results = kernel(**{name: columns[name] for name in eqsat.parse(text, scalars(dtype)).vars})
     return results.tolist() if dtype == "bool" else list(results)
 
 
@@ -32,17 +36,13 @@ def run_on_scalars(text, cases):
     return [int(kernel(**{name: point[name] for name in names})) for point, _ in cases]
 
 
-def kernel_vars(dtype):
-    return dict.fromkeys(oracle.NAMES, dtype)
-
-
 @pytest.mark.parametrize("dtype", oracle.DTYPES)
 @settings(max_examples=25)
 @given(data=st.data(), seed=st.integers(0, 999))
 def test_input_simplified_and_compiled_agree(dtype, data, seed):
     text = data.draw(oracle.texts(dtype))
     cases = defined_points(text, dtype, seed)
-    expr = eqsat.parse(text, kernel_vars(dtype))
+    expr = eqsat.parse(text, scalars(dtype))
     assert eqsat.parse(str(expr), vars=expr.vars) == expr
     assert_interprets(expr, cases)
 

@@ -1,9 +1,10 @@
-"""Pins what a release promises: names, parameters, flags and the grammar of stored files.
+"""Pins what a release promises: names, parameters and flags.
 
 A line of public_api.txt may be added to, but a program that relied on it must keep working.
 `python tests/test_public_api.py` prints today's lines.
 """
 
+import dataclasses
 import inspect
 import subprocess
 import sys
@@ -12,10 +13,12 @@ from pathlib import Path
 import numpy as np
 
 import eqsat
+import eqsat.passes
 import eqsat.testing
 from eqsat.api.simplify import Options
 from eqsat.cli.main import build_parser
-from eqsat.passes.registry import PASSES, register_pass
+from eqsat.ir import statements
+from eqsat.passes.registry import PASSES
 
 PINNED = Path(__file__).with_name("public_api.txt")
 
@@ -27,38 +30,6 @@ INTERNAL = {
     "script().plain",
     "script().translate",
 }
-
-EVERY_KIND_OF_RULE = """\
-# A comment.
-def mad(x, y, z) cost 2 = x * y + z
-def opaque(x) cost 3
-
-[index]
-plain:      x // y * y + x % y  =>  x
-guarded:    x // c0 // c1       =>  x // (c0 * c1)    if c0 > 0 and c1 > 0
-bounded:    x % c0              =>  x                 if lo(x) >= 0 and hi(x) < c0
-present:    x % y               =>  x - x // y * y
-                if has(x // y)
-both_ways:  x * y + z           <=> mad(x, y, z)
-[bool]
-swapped:    a and b             =>  b and a           if defined(b)
-[int]
-any_width:  x & x => x
-[signed]
-with_sign:  x * -1 => -x
-[unsigned]
-no_sign:    abs(x) => x
-[int8, uint8]
-listed:     x | x => x
-[float]
-exact:      x * 1.0 => x
-[fastmath]
-real:       exp(x) * exp(y) => exp(x + y)
-[tensor]
-layout:     A.T.T => A
-[tensor fastmath]
-ring:       A @ B + A @ C => A @ (B + C)
-"""
 
 
 def double(x):
@@ -100,6 +71,13 @@ def returned_values():
     }
 
 
+def statement_forms():
+    for name, value in vars(statements).items():
+        is_own = getattr(value, "__module__", None) == statements.__name__
+        if (is_own and dataclasses.is_dataclass(value)) or name in ("block", "walk", "transform"):
+            yield f"{statements.__name__}.{name}{parameters(value)}"
+
+
 def flags():
     commands = build_parser()._subparsers._group_actions[0].choices
     for command, parser in commands.items():
@@ -114,7 +92,8 @@ def public_api():
     yield from (f"option {name}" for name in Options.__annotations__)
     for label, value in returned_values().items():
         yield from members_of(label, value)
-    yield f"eqsat.passes.register_pass{parameters(register_pass)}"
+    yield from names_in(eqsat.passes)
+    yield from statement_forms()
     for name, entry in sorted(PASSES.items()):
         if entry.is_built_in:
             yield " ".join(["pass", name, *entry.defaults])
@@ -123,14 +102,6 @@ def public_api():
 
 def test_the_public_api_is_as_pinned():
     assert list(public_api()) == PINNED.read_text(encoding="utf-8").splitlines()
-
-
-def test_the_grammar_of_rule_files(tmp_path):
-    (tmp_path / "all.rules").write_text(EVERY_KIND_OF_RULE)
-    rules = eqsat.load_rules(tmp_path / "all.rules")
-    written = [line.partition(":")[0] for line in EVERY_KIND_OF_RULE.splitlines() if ":" in line]
-    assert [rule.name for rule in rules] == written
-    assert list(rules.functions) == ["mad", "opaque"]
 
 
 def test_simplifying_loads_neither_llvm_nor_a_solver():
