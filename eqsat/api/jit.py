@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 import threading
-from collections.abc import Callable
-from types import FunctionType, MethodType
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from eqsat.api.arguments import Rules, read_rules
 from eqsat.api.compile import Kernel, compile_terms, layout_of
+from eqsat.api.decorated import Decorated, Info
 from eqsat.errors import ArgumentError
 from eqsat.frontend.tracing import (
     MISS,
     History,
-    Inlined,
     Launch,
     Program,
     Terms,
@@ -26,6 +25,7 @@ from eqsat.frontend.tracing import (
 )
 from eqsat.ir import Expr
 from eqsat.ir.statements import Layout
+from eqsat.rulefile import RuleSet
 
 MAX_TRACES = 256
 """How many traces a function keeps. Past that it forgets the oldest."""
@@ -33,31 +33,42 @@ _TRIED_FIRST = 4
 
 
 @overload
-def jit(function: Callable[..., Any], /, *, fastmath: bool = False) -> Jitted: ...
+def jit(
+    function: Callable[..., Any], /, *, fastmath: bool = False, rules: Rules = ()
+) -> Jitted: ...
 @overload
-def jit(*, fastmath: bool = False) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(*, fastmath: bool = False, rules: Rules = ()) -> Callable[[Callable[..., Any]], Jitted]: ...
 
 
-def jit(function: Callable[..., Any] | None = None, /, *, fastmath: bool = False) -> Any:
+def jit(
+    function: Callable[..., Any] | None = None, /, *, fastmath: bool = False, rules: Rules = ()
+) -> Any:
     """Compile a NumPy function into fused, vectorised and threaded loops when it is first called.
 
     Results have NumPy's values, shapes and dtypes. `fastmath` also allows the algebra of real
-    numbers. Use it as `@jit`, `@jit(fastmath=True)` or `jit(function)`.
+    numbers, and `rules` adds rule files of your own, loaded or as paths. Use it as `@jit`,
+    `@jit(fastmath=True)` or `jit(function)`.
     """
     if function is None:
-        return functools.partial(jit, fastmath=fastmath)
+        return functools.partial(jit, fastmath=fastmath, rules=rules)
     if not callable(function):
         raise ArgumentError(f"jit takes a function, not {type(function).__name__}")
-    return Jitted(function.__wrapped__ if isinstance(function, Jitted) else function, fastmath)
+    plain = function.__wrapped__ if isinstance(function, Decorated) else function
+    return Jitted(plain, bool(fastmath), read_rules(rules))
 
 
-class JitInfo(NamedTuple):
-    """What a jitted function has done so far."""
+class _Rules(tuple[RuleSet, ...]):
+    """Rule sets that compare by what they say, since each unpickled copy is a new object."""
 
-    traces: int
-    kernels: int
-    retraced_because: str | None
-    """Why the function has to be traced on every call, if it has."""
+    @functools.cached_property
+    def _text(self) -> str:
+        return repr([(each.rules, each.functions) for each in self])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Rules) and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
 
 
 class _KernelKey(NamedTuple):
@@ -68,6 +79,7 @@ class _KernelKey(NamedTuple):
     updates: tuple[tuple[Expr, Expr], ...]
     layouts: tuple[tuple[Expr, Layout], ...]
     facts: tuple[Expr, ...]
+    rules: _Rules
     fastmath: bool
     name: str
 
@@ -97,6 +109,7 @@ def _compile(terms: _KernelKey) -> Kernel:
         layouts=dict(terms.layouts),
         assume=terms.facts,
         updates=dict(terms.updates),
+        rules=terms.rules,
         fastmath=terms.fastmath,
         name=terms.name,
     )
@@ -121,16 +134,20 @@ class _Variant(NamedTuple):
         return any(verdicts)
 
 
-class Jitted(Inlined):
+class Jitted(Decorated):
     """A function that `jit` has wrapped."""
 
-    def __init__(self, function: Callable[..., Any], fastmath: bool) -> None:
-        functools.update_wrapper(self, function, updated=())
-        self.fastmath = fastmath
+    _decorator = "jit"
+
+    def __init__(
+        self, function: Callable[..., Any], fastmath: bool, rules: Sequence[RuleSet] = ()
+    ) -> None:
+        super().__init__(function, fastmath=fastmath, rules=list(rules))
+        self.fastmath, self._rules = fastmath, _Rules(rules)
         self._history = History()
         self._variants: tuple[_Variant, ...] = ()
         self._tried_first: tuple[_Variant, ...] = ()
-        self._info = JitInfo(0, 0, None)
+        self._info = Info(0, 0, None)
         self._latest: Kernel | None = None
         self._locks: dict[int, threading.RLock] = {}  # By process: a fork may copy a held lock.
 
@@ -167,7 +184,7 @@ class Jitted(Inlined):
 
         return _compile(self._key(program.terms)), lambda kernel: functools.partial(call, kernel)
 
-    def info(self) -> JitInfo:
+    def info(self) -> Info:
         """Return how often the function has been traced and compiled."""
         return self._info
 
@@ -206,7 +223,7 @@ class Jitted(Inlined):
         is_new = kernel is not self._latest and all(x.kernel is not kernel for x in self._variants)
         self._latest = kernel
         traces, kernels, _ = self._info
-        self._info = JitInfo(traces + 1, kernels + is_new, program.volatile_because)
+        self._info = Info(traces + 1, kernels + is_new, program.volatile_because)
         variant = _Variant(program.launch, kernel.entry, kernel, terms)
         if program.volatile_because is None:
             self._variants = (*self._variants[1 - MAX_TRACES :], variant)
@@ -227,59 +244,7 @@ class Jitted(Inlined):
             tuple(terms.updates.items()),
             tuple((x, layout_of(value)) for x, value in terms.params.items() if x.shape),
             tuple(terms.facts),
+            self._rules,
             self.fastmath,
             name if name.isascii() and name.isidentifier() else "kernel",
         )
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else _BoundJitted(self, instance)
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        path = getattr(self, "__qualname__", "")
-        found: Any = sys.modules.get(self.__module__)
-        for name in path.split("."):
-            found = getattr(found, name, None)
-        if found is not self:
-            return Jitted, (self.__wrapped__, self.fastmath)
-        by_value = self.__module__ == "__main__" and isinstance(self.__wrapped__, FunctionType)
-        return (Jitted, (self._picklable, self.fastmath)) if by_value else path
-
-    @functools.cached_property
-    def _picklable(self) -> FunctionType:
-        """The function under a name that leads to it, since its own name leads to us.
-
-        `pickle` sends that name, while cloudpickle, which Dask uses, sends a function of
-        `__main__` whole.
-        """
-        own = self.__wrapped__
-        twin = FunctionType(own.__code__, own.__globals__, None, own.__defaults__, own.__closure__)
-        twin.__kwdefaults__, twin.__module__ = own.__kwdefaults__, own.__module__
-        twin.__qualname__ = f"{own.__qualname__}._picklable"
-        return twin
-
-    def __repr__(self) -> str:
-        name = getattr(self, "__qualname__", None) or repr(self.__wrapped__)
-        return f"eqsat.jit({name}{', fastmath=True' * self.fastmath})"
-
-
-class _BoundJitted(Inlined):
-    """A jitted method of one object."""
-
-    def __init__(self, jitted: Jitted, instance: object) -> None:
-        self._jitted, self.__self__ = jitted, instance
-
-    @property
-    def __wrapped__(self) -> MethodType:
-        return MethodType(self._jitted.__wrapped__, self.__self__)
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._jitted(self.__self__, *args, **kwargs)
-
-    def lower(self, /, *args: Any, **kwargs: Any) -> Kernel:
-        return self._jitted.lower(self.__self__, *args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._jitted, name)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _BoundJitted, (self._jitted, self.__self__)

@@ -10,19 +10,22 @@ from eqsat.frontend.tracing import lowerings
 from eqsat.frontend.tracing.boundary.parameters import History, Terms
 from eqsat.frontend.tracing.boundary.reads import Inlined
 from eqsat.frontend.tracing.errors import TraceError
-from eqsat.frontend.tracing.launcher import MISS, Launch
+from eqsat.frontend.tracing.launcher import ARGS, KWARGS, MISS, Launch, LauncherBuilder
 from eqsat.frontend.tracing.program import Program, trace_call
 from eqsat.frontend.tracing.single_call import Applied, NeedsFixedSizes, Term, apply_numpy
 from eqsat.frontend.tracing.standins.array import Kind
 from eqsat.frontend.tracing.trace import is_tracing
 
 __all__ = [
+    "ARGS",
+    "KWARGS",
     "MISS",
     "Applied",
     "History",
     "Inlined",
     "Kind",
     "Launch",
+    "LauncherBuilder",
     "NeedsFixedSizes",
     "Program",
     "Term",

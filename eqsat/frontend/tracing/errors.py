@@ -20,37 +20,37 @@ class TraceError(LocatedError, TypeError):
     """Python code that works on NumPy's arrays but cannot be compiled."""
 
 
-class _TracedValueError(LocatedError, ValueError):
+class TracedValueError(LocatedError, ValueError):
     """What NumPy reports as a ValueError."""
 
 
-class _TracedTypeError(LocatedError, TypeError):
+class TracedTypeError(LocatedError, TypeError):
     """What NumPy reports as a TypeError."""
 
 
-class _TracedIndexError(LocatedError, IndexError):
+class TracedIndexError(LocatedError, IndexError):
     """What NumPy reports as an IndexError."""
 
 
-class _TracedOverflowError(LocatedError, OverflowError):
+class TracedOverflowError(LocatedError, OverflowError):
     """What NumPy reports as an OverflowError."""
 
 
-class _TracedAxisError(LocatedError, np.exceptions.AxisError):
+class TracedAxisError(LocatedError, np.exceptions.AxisError):
     """What NumPy reports as an AxisError."""
 
 
-class _TracedLinAlgError(LocatedError, np.linalg.LinAlgError):
+class TracedLinAlgError(LocatedError, np.linalg.LinAlgError):
     """What NumPy reports as a LinAlgError."""
 
 
 _LOCATED: dict[type[Exception], type[LocatedError]] = {
-    np.exceptions.AxisError: _TracedAxisError,
-    np.linalg.LinAlgError: _TracedLinAlgError,
-    ValueError: _TracedValueError,
-    IndexError: _TracedIndexError,
-    OverflowError: _TracedOverflowError,
-    TypeError: _TracedTypeError,
+    np.exceptions.AxisError: TracedAxisError,
+    np.linalg.LinAlgError: TracedLinAlgError,
+    ValueError: TracedValueError,
+    IndexError: TracedIndexError,
+    OverflowError: TracedOverflowError,
+    TypeError: TracedTypeError,
 }
 
 

@@ -20,6 +20,7 @@ _F = TypeVar("_F", bound=Function)
 LOWERINGS: dict[Function, Function] = {}
 """For each NumPy function, the one that does its work on traced arrays."""
 
+_CONTAINERS = (tuple, list, dict, slice)
 _HANDLERS: dict[int, Callable[[Function, Arguments, Options], Any]] = {}
 
 
@@ -42,8 +43,9 @@ class Tracer:
 
     def __array__(self, *args: Any, **options: Any) -> Any:
         raise refuse(
-            "code that eqsat cannot see into needs the values of a traced array",
-            "Call that code outside the jitted function",
+            "this call is not one that eqsat traces, and it needs the values of a traced array",
+            "Write it with the functions of NumPy or scipy.special, or make it outside the jitted "
+            "function",
         )
 
     def as_integer(self) -> Any:
@@ -54,7 +56,7 @@ class Tracer:
 def call(function: Function, /, *args: Any, **options: Any) -> Any:
     """Apply a NumPy function to arguments among which there may be stand-ins."""
     try:
-        current_trace().count_operation()
+        current_trace().count_operations()
         priority = max((tracer.priority for tracer in tracers_in((args, options))), default=0)
         return _HANDLERS[priority](function, args, options)
     except Exception as error:
@@ -110,15 +112,19 @@ def tracers_in(value: Any) -> Iterator[Tracer]:
         yield from tracers_in((value.start, value.stop, value.step))
 
 
+def has_tracers(value: Any) -> bool:
+    return any(True for _ in tracers_in(value))
+
+
 def map_leaves(function: Function, value: Any) -> Any:
     """Rebuild nested tuples, lists, dicts and slices with `function` applied to all else."""
-    if isinstance(value, list | tuple):
-        return rebuild_sequence(value, [map_leaves(function, item) for item in value])
+    if not isinstance(value, _CONTAINERS):
+        return function(value)
     if isinstance(value, dict):
         return {key: map_leaves(function, item) for key, item in value.items()}
     if isinstance(value, slice):
         return slice(*map_leaves(function, (value.start, value.stop, value.step)))
-    return function(value)
+    return rebuild_sequence(value, [map_leaves(function, item) for item in value])
 
 
 def rebuild_sequence(like: Any, items: list[Any]) -> Any:

@@ -10,11 +10,16 @@ import re
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
+from eqsat.errors import LimitError
+from eqsat.frontend.tracing.errors import user_place
+
 Launch = Callable[..., Any]
 """`launch(args, kwargs, entry, plain)`: `entry` is the kernel and `plain` the Python function."""
 
 MISS: Any = object()
 """What a launcher returns for a call that its trace does not describe."""
+
+MAX_LINES = 50_000
 
 _VARIABLE = re.compile(r"\bv\d+\b")
 
@@ -51,6 +56,11 @@ class LauncherBuilder:
         text = template.format(*(source.name for source in sources))
         name = self._variables.setdefault(text, f"v{len(self._variables)}")
         self._lines[f"{name} = {text}"] = name
+        if len(self._lines) > MAX_LINES:
+            raise LimitError(
+                f"{user_place()}: the function reads or computes so many separate Python values "
+                f"that each call would take over {MAX_LINES:,} steps to check. Put them in arrays"
+            )
         return Source(name, hash((template, *(source.path for source in sources))))
 
     def require(self, template: str, *operands: object) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from eqsat.errors import LimitError
 from eqsat.frontend.tracing.boundary.classify import package_of
@@ -16,11 +17,15 @@ from eqsat.frontend.tracing.boundary.reads import Watcher
 from eqsat.frontend.tracing.boundary.results import Outputs
 from eqsat.frontend.tracing.boundary.staged_calls import Compiler, Stages
 from eqsat.frontend.tracing.boundary.writes import NotATally, Store
+from eqsat.frontend.tracing.errors import user_place
 from eqsat.frontend.tracing.interception import Arguments, Function, Options
 from eqsat.frontend.tracing.launcher import ARGS, KWARGS, Launch, Source
-from eqsat.frontend.tracing.standins.array import new_result
+from eqsat.frontend.tracing.standins.array import Kind, new_result
 from eqsat.frontend.tracing.standins.views import Storage
 from eqsat.frontend.tracing.trace import Role, Trace
+
+_RUN_PLAIN = "return plain(*args, **kwargs)"
+_MAX_PAIRS = 64
 
 
 @dataclass
@@ -44,6 +49,11 @@ def trace_call(
         except NotATally:
             allow_tallies = False
             continue
+        except RecursionError:
+            raise LimitError(
+                f"{user_place()}: the function's calls, or the values that it reads or returns, "
+                "are nested too deeply to trace"
+            ) from None
         except (TypeError, LimitError):
             if not tracing.inputs.symbolic:
                 raise
@@ -122,7 +132,7 @@ class _Tracing:
         results = ", ".join(f"r{k}" for k in range(len(outputs.results)))
         body = [
             *self._plain_numpy_if_unsafe(changed),
-            f"r = entry({passed})",
+            *self._kernel_call(passed, may_repeat=not changed),
             "if r is NotImplemented: return MISS",
             *([f"{results} = r"] if results else []),
             *outputs.lines,
@@ -130,19 +140,39 @@ class _Tracing:
         ]
         return Program(terms, self.trace.volatile_because, self._launcher.build(body))
 
+    def _kernel_call(self, passed: str, may_repeat: bool) -> list[str]:
+        """An error of the kernel's comes too late for a handler, but not if the function is run."""
+        if may_repeat and self._watcher.has_handlers and not self.trace.volatile_because:
+            return [f"try: r = entry({passed})", f"except Exception: {_RUN_PLAIN}"]
+        return [f"r = entry({passed})"]
+
     def _plain_numpy_if_unsafe(self, changed: dict[Source, Storage]) -> list[str]:
         """The terms take it that a changed array is writable and shares memory with no other."""
-        spell, arrays = self._launcher.spell, self.inputs.arrays
-        tests = [
-            spell("not {}.flags.writeable", source)
-            if self.trace.inputs[storage.initial].source == source
-            else "True"  # The kernel gets a converted copy.
-            for source, storage in changed.items()
-        ]
-        for first, second in itertools.combinations(arrays, 2):
-            if first in changed or second in changed:
-                tests.append(spell("{}({}, {})", np.may_share_memory, first, second))
-        return [f"if {' or '.join(tests)}: return plain(*args, **kwargs)"] if tests else []
+        if self.inputs.converted.intersection(changed):
+            return [_RUN_PLAIN]
+        spell = self._launcher.spell
+        tests = [spell("not {}.flags.writeable", source) for source in changed]
+        arrays = [source for source, x in self.inputs.arrays.items() if x.kind is Kind.ARRAY]
+        if len(changed) * len(arrays) <= _MAX_PAIRS:
+            pairs = (x for x in itertools.combinations(arrays, 2) if changed.keys() & x)
+            tests += [spell("{}({}, {})", np.may_share_memory, *pair) for pair in pairs]
+        else:
+            is_written = [source in changed for source in arrays]
+            tests.append(spell("{}({}" + ", {}" * len(arrays) + ")", _overlap, is_written, *arrays))
+        return [f"if {test}: {_RUN_PLAIN}" for test in tests]
+
+
+def _overlap(is_written: list[bool], *arrays: np.ndarray[Any, Any]) -> bool:
+    """Whether a written array may share memory with another, without trying every pair."""
+    if len({id(array) for array in arrays if array.flags.owndata}) == len(arrays):
+        return False
+    spans = [(*byte_bounds(x), flag) for x, flag in zip(arrays, is_written, strict=True) if x.size]
+    end_of_any = end_of_written = 0
+    for start, end, written in sorted(spans):
+        if start < (end_of_any if written else end_of_written):
+            return True
+        end_of_any, end_of_written = max(end_of_any, end), end if written else end_of_written
+    return False
 
 
 def _positional_names(function: Function) -> list[str]:

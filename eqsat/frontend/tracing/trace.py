@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,11 +15,13 @@ import numpy as np
 from eqsat.errors import LimitError
 from eqsat.frontend.tracing.errors import TraceError, user_place
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
-from eqsat.ir import DType, Expr, Shape, as_dtype, const, var, variables
+from eqsat.ir import DType, Expr, Shape, as_dtype, const, postorder, var, variables
 from eqsat.ir.interpreter import evaluate_bound
 from eqsat.ir.leaves import FLOAT_LITERALS
+from eqsat.ir.walk import symbolic_sizes
 
 MAX_OPERATIONS = 20_000
+_NODES_PER_OPERATION = 32  # How many nodes the interpreter evaluates in the time of one call.
 
 
 class Role(Enum):
@@ -59,6 +62,8 @@ class Trace:
         """Set if the function reads what no check can watch, so the trace serves one call only."""
         self.refusal: TraceError | None = None
         self._names: set[str] = set()
+        self._suffixes = Counter[str]()
+        self._roles: dict[Expr, frozenset[Role]] = {}
         self._constants: dict[Hashable, Expr] = {}
         self._numbers: dict[tuple[str, DType], Expr] = {}
         self._operations = 0
@@ -66,10 +71,10 @@ class Trace:
     def add_input(self, name: str, dtype: DType, shape: Shape, entry: Input) -> Expr:
         """Return a new variable, named as closely to `name` as the IR allows."""
         stem = name if name.isascii() and name.isidentifier() else "value"
-        name, count = stem, 0
+        name = stem
         while name in self._names or not _is_free(name):
-            count += 1
-            name = f"{stem}_{count}"
+            self._suffixes[stem] += 1
+            name = f"{stem}_{self._suffixes[stem]}"
         self._names.add(name)
         variable = var(name, dtype, shape, (0, None) if entry.role is Role.SIZE else None)
         self.inputs[variable] = entry
@@ -100,11 +105,23 @@ class Trace:
             self._constants[key] = self.add_input("constant", dtype, array.shape, entry)
         return self._constants[key]
 
-    def roles_in(self, expr: Expr) -> set[Role]:
-        return {self.inputs[variable].role for variable in variables([expr]).values()}
+    def roles_in(self, expr: Expr) -> frozenset[Role]:
+        """The roles of the inputs that an expression depends on."""
+        known = self._roles
+        for node in postorder([expr], stop=known.__contains__):
+            if node not in known:
+                own = frozenset([self.inputs[node].role] if node.op == "var" else [])
+                from_sizes = map(self.roles_in, symbolic_sizes(node))
+                known[node] = own.union(*(known[arg] for arg in node.args), *from_sizes)
+        return known[expr]
+
+    def is_constant(self, expr: Expr) -> bool:
+        """Whether an expression is made from literals alone."""
+        return self.roles_in(expr) <= {Role.CONSTANT}
 
     def value_of(self, expr: Expr) -> Any:
         """Compute an expression now, and let the trace serve only calls that give the same."""
+        self.count_operations(len(postorder([expr])) // _NODES_PER_OPERATION)
         values = {}
         for variable in variables([expr]).values():
             self.pin(self.inputs[variable])
@@ -132,8 +149,8 @@ class Trace:
     def mark_volatile(self, reason: str) -> None:
         self.volatile_because = self.volatile_because or reason
 
-    def count_operation(self) -> None:
-        self._operations += 1
+    def count_operations(self, count: int = 1) -> None:
+        self._operations += count
         if self._operations > MAX_OPERATIONS:
             raise LimitError(
                 f"{user_place()}: the function makes over {MAX_OPERATIONS:,} NumPy calls, since "

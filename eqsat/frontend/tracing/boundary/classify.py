@@ -21,8 +21,9 @@ import numpy as np
 
 from eqsat.frontend.tracing.errors import is_installed, is_standard_library
 
+# A subclass of these may have attributes.
+_SIMPLE = {bool, int, float, complex, str, bytes, range, frozenset, NoneType, EllipsisType}
 _IMMUTABLE = (
-    bool, int, float, complex, str, bytes, range, frozenset, NoneType, EllipsisType,
     np.generic, np.dtype, np.finfo, np.iinfo, enum.Enum, fractions.Fraction, decimal.Decimal,
     pathlib.PurePath, datetime.date, datetime.timedelta, re.Pattern,
 )  # fmt: skip
@@ -41,7 +42,8 @@ _IMPURE_BUILTINS = frozenset(["open", "input", "eval", "exec", "globals", "id"])
 def is_immutable(value: object) -> bool:
     if type(value) is tuple:
         return all(map(is_immutable, value))
-    return issubclass(type(value), _IMMUTABLE)
+    is_record = type(value) is np.void  # It is a view of its array.
+    return type(value) in _SIMPLE or (issubclass(type(value), _IMMUTABLE) and not is_record)
 
 
 def package_of(module_name: str | None) -> str:

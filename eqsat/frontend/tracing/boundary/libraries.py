@@ -8,19 +8,20 @@ that lead here instead. Nothing global is patched, and other threads see nothing
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from types import ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.boundary.bytecode import is_being_called
 from eqsat.frontend.tracing.boundary.classify import is_pure, package_of
-from eqsat.frontend.tracing.interception import Function, call, map_leaves, tracers_in
+from eqsat.frontend.tracing.bytecode import is_being_called
+from eqsat.frontend.tracing.interception import Function, call, has_tracers, map_leaves, tracers_in
+from eqsat.frontend.tracing.launcher import Source
 from eqsat.frontend.tracing.standins.array import Traced, is_weak, new_result
 from eqsat.frontend.tracing.standins.methods import ArrayMethods
 from eqsat.frontend.tracing.standins.numbers import Number, compute, value_now
 from eqsat.frontend.tracing.standins.operands import adopted, as_array, common_dtype, element_type
-from eqsat.frontend.tracing.trace import current_trace
+from eqsat.frontend.tracing.trace import current_trace, refuse
 from eqsat.ir import make
 
 _LIBRARIES = ("numpy", "scipy", "math")
@@ -54,22 +55,53 @@ class NumpyFunction:
 
 
 class LibraryModule:
-    """NumPy, SciPy, one of their submodules, or `math`."""
+    """A module whose functions depend on no state, such as NumPy or `math`.
 
-    def __init__(self, module: ModuleType) -> None:
-        self.__wrapped__ = module
+    `admit` is the watcher's, for attributes that are data or that someone else has put there.
+    """
+
+    def __init__(self, module: ModuleType, admit: Callable[[Any, Source, str], Any]) -> None:
+        vars(self).update(__wrapped__=module, _admit=admit)
 
     def __getattr__(self, name: str) -> Any:
-        value = getattr(self.__wrapped__, name)
-        is_module = isinstance(value, ModuleType)
-        if name in _READING_FILES or not is_pure(
-            (value if is_module else self.__wrapped__).__name__
-        ):
-            current_trace().mark_volatile(f"it uses {self.__wrapped__.__name__}.{name}")
+        module, trace = self.__wrapped__, current_trace()
+        exists = hasattr(module, name)  # This imports a lazy submodule.
+        stored = vars(module).get(name)
+        place = trace.launcher.derive("{}({})", vars(module).get, name)
+        if exists and stored is not None and not _is_a_librarys(stored):
+            return self._admit(stored, place, name)
+        trace.launcher.require("{} is {}", place, stored)
+        value = getattr(module, name)
+        home = value if isinstance(value, ModuleType) else module
+        if name in _READING_FILES or not is_pure(home.__name__, name):
+            trace.mark_volatile(f"it uses {module.__name__}.{name}")
             return value
-        if self.__wrapped__ is np and name in ("r_", "c_", "mgrid", "ogrid"):
+        if home is value:
+            return LibraryModule(value, self._admit)
+        if module is np and name in ("r_", "c_", "mgrid", "ogrid"):
             return _Subscripted(value)
         return stand_in(value, is_being_called(sys._getframe(1)))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        cause = f"this changes the module {self.__wrapped__.__name__}"
+        raise refuse(cause, "Do that outside the jitted function")
+
+
+def _is_a_librarys(value: Any) -> bool:
+    """Whether a pure library defines this, so that it is enough to check which object it is."""
+    if isinstance(value, ModuleType):
+        return is_pure(package_of(value.__name__))
+    if isinstance(value, FunctionType):
+        return is_pure(value.__globals__.get("__name__"))
+    if isinstance(value, np.ndarray | np.generic):
+        return False
+    if isinstance(value, type | BuiltinFunctionType):
+        return is_pure(value.__module__)
+    is_builtin = type(value).__module__ == "builtins"
+    wraps_code = isinstance(value, functools.partial | np.vectorize)
+    return is_library_function(value) or (
+        is_pure(type(value).__module__) and not is_builtin and not wraps_code
+    )
 
 
 class _Subscripted:
@@ -81,16 +113,11 @@ class _Subscripted:
     def __getitem__(self, key: Any) -> Any:
         parts = key if isinstance(key, tuple) else (key,)
         is_plain = not any(isinstance(part, str | slice) for part in parts)
-        if not is_plain or not any(True for _ in tracers_in(parts)):
+        if not is_plain or not has_tracers(parts):
             return adopted(self._real[key])
         dtype = call(np.result_type, *(x if is_weak(x) else as_array(x) for x in parts))
         join = np.hstack if self._real is np.r_ else np.column_stack
         return call(join, [as_array(part).astype(dtype) for part in parts])
-
-
-def is_library_module(value: object) -> bool:
-    name = value.__name__ if type(value) is ModuleType else ""
-    return package_of(name) in _LIBRARIES and is_pure(name)
 
 
 def is_library_function(value: Any) -> bool:
@@ -109,8 +136,6 @@ def is_library_function(value: Any) -> bool:
 
 def stand_in(value: Any, is_called: bool) -> Any:
     """What traced code gets for a value of a library's. A type is replaced only in a call."""
-    if is_library_module(value):
-        return LibraryModule(value)
     if isinstance(value, type):
         if is_called and issubclass(value, np.generic):
             return functools.partial(_numpy_scalar, value)
@@ -122,7 +147,7 @@ def stand_in(value: Any, is_called: bool) -> Any:
 
 
 def _numpy_scalar(kind: type, *args: Any) -> Any:
-    if not any(True for _ in tracers_in(args)):
+    if not has_tracers(args):
         return kind(*args)
     return call(np.array, *args, kind)[()]
 
@@ -138,10 +163,9 @@ def _math(function: Function, *args: Any, **options: Any) -> Any:
     if name in _MATH_OPERATORS:
         return new_result(make(name, [as_array(*reals).expr])).item()
     ufunc = getattr(np, _MATH_NAMES.get(name, name), None)
-    if not isinstance(ufunc, np.ufunc) or (ufunc.nin, ufunc.nout) != (len(args), 1):
-        return function(*args)
-    if name in ("gcd", "lcm", "ldexp", "remainder"):  # NumPy's differ in type or in meaning.
-        return function(*args)
+    differs = name in ("gcd", "lcm", "ldexp", "remainder")  # In type or in meaning.
+    if differs or not isinstance(ufunc, np.ufunc) or (ufunc.nin, ufunc.nout) != (len(args), 1):
+        return call(function, *args)
     result = call(ufunc, *reals)
     return _to_python(int, result) if name in ("floor", "ceil", "trunc") else result.item()
 

@@ -70,6 +70,8 @@ class Inputs:
         self._trace, self._history, self._pinned = trace, history, pinned
         self._sizes: dict[Hashable, Expr] = {}
         self.arrays: dict[Source, Traced] = {}
+        self.converted: set[Source] = set()
+        """The arrays of which the kernel gets a copy."""
         self.symbolic: set[Hashable] = set()
         """The places for which the function got a Number."""
 
@@ -83,9 +85,12 @@ class Inputs:
         if not value.shape:
             launcher.require("{0}.shape == () and {0}.dtype == {1}", source, value.dtype)
         passed = source
+        if isinstance(value, np.memmap):
+            passed, value = launcher.derive("{}({})", np.asarray, source), np.asarray(value)
         if not value.dtype.isnative or not value.flags.aligned:
             launcher.require("{}.dtype == {}", source, value.dtype)
-            passed = launcher.derive("{}.astype({})", source, dtype.numpy)
+            passed = launcher.derive("{}.astype({})", passed, dtype.numpy)
+            self.converted.add(source)
             value = value.astype(dtype.numpy)
         varying = self._history.varying_axes(source.path, value.shape)
         shape = tuple(self._size(value, source, axis, varying) for axis in range(value.ndim))

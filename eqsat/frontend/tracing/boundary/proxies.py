@@ -4,11 +4,15 @@ import functools
 import inspect
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
+from eqsat.frontend.tracing.boundary.writes import ABSENT, Store
 from eqsat.frontend.tracing.launcher import Source
+from eqsat.frontend.tracing.trace import refuse
 
 _NOT_FORWARDED = frozenset([
     "__class__", "__class_getitem__", "__del__", "__delattr__", "__getattr__", "__getattribute__",
@@ -26,14 +30,53 @@ class Globals(dict[str, Any]):
         return self._read(name, sys._getframe(1))
 
 
-class Watched(NamedTuple):
+@dataclass
+class Watched:
     """An object from outside the traced function."""
 
     target: Any
     source: Source
     read: Callable[["Proxy", str], Any]
-    assigned: dict[str, Any]
-    """The attributes that the traced code has set, which the real object does not have yet."""
+    assigned: dict[str, Any] = field(default_factory=dict)
+    """What the traced code has set, or ABSENT if it deleted it. The real object is unchanged."""
+    namespace: dict[str, Any] | None = None
+    """The working copy of `__dict__`, once the traced code has asked for it."""
+
+    def assign(self, name: str, value: Any) -> None:
+        self.assigned[name] = value
+        if self.namespace is not None and value is ABSENT:
+            self.namespace.pop(name, None)
+        elif self.namespace is not None:
+            self.namespace[name] = value
+
+    def recall(self, name: str) -> Any:
+        """An attribute that the traced code has set."""
+        if self.assigned[name] is ABSENT:
+            raise AttributeError(f"{type(self.target).__name__!r} object has no attribute {name!r}")
+        kind = type(self.target)
+        setters = (
+            kind.__setattr__,
+            getattr(inspect.getattr_static(kind, name, None), "__set__", None),
+        )
+        if any(hasattr(x, "__code__") for x in setters):
+            raise refuse(
+                f"{kind.__name__} has code of its own for setting {name}, so its value is unknown",
+                "Keep the value in a local variable too",
+            )
+        return self.assigned[name]
+
+    def stores(self) -> Iterator[Store]:
+        for name, value in self.assigned.items():
+            latest = (self.namespace or {}).get(name, value)
+            if latest is ABSENT:
+                yield Store(_delete, self.source, (name,))
+            else:
+                yield Store(setattr, self.source, (name, latest))
+
+
+def _delete(target: Any, name: str) -> None:
+    with suppress(AttributeError):  # The traced code may have set it itself.
+        delattr(target, name)
 
 
 class Proxy:
@@ -45,14 +88,24 @@ class Proxy:
         state = watched(self)
         if name == "__class__" and name not in sys._getframe(1).f_code.co_names:
             return type(state.target)  # For isinstance, which reads nothing from the class.
-        return state.assigned[name] if name in state.assigned else state.read(self, name)
+        if name == "__dict__" and state.namespace is None:
+            state.namespace = state.read(self, name)
+            for earlier in list(state.assigned.items()):
+                state.assign(*earlier)
+        if state.namespace is not None and name in state.namespace:
+            return state.namespace[name]
+        return state.recall(name) if name in state.assigned else state.read(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         state = watched(self)
         if isinstance(inspect.getattr_static(state.target, name, None), property):
             state.read(self, f"{name}=")(value)
         else:
-            state.assigned[name] = value
+            state.assign(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        getattr(self, name)
+        watched(self).assign(name, ABSENT)
 
     def __eq__(self, other: object) -> bool:
         if isinstance(self, SimpleNamespace | Namespace) and isinstance(

@@ -19,8 +19,8 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.frontend.dlpack import is_foreign_array, shared_array
 from eqsat.frontend.tracing.boundary import libraries
-from eqsat.frontend.tracing.boundary.bytecode import is_being_called, tallies
 from eqsat.frontend.tracing.boundary.classify import (
     is_immutable,
     is_plain_object,
@@ -30,6 +30,7 @@ from eqsat.frontend.tracing.boundary.classify import (
 from eqsat.frontend.tracing.boundary.parameters import Inputs
 from eqsat.frontend.tracing.boundary.proxies import Globals, Proxy, Watched, make_proxy, watched
 from eqsat.frontend.tracing.boundary.writes import ABSENT, Effects, Store, can_be_tally
+from eqsat.frontend.tracing.bytecode import is_being_called, tallies
 from eqsat.frontend.tracing.errors import is_standard_library
 from eqsat.frontend.tracing.interception import rebuild_sequence
 from eqsat.frontend.tracing.launcher import Source
@@ -58,6 +59,8 @@ class Watcher:
         self._admitted: dict[int, tuple[Any, Any, Source]] = {}
         self._globals: dict[int, Globals] = {}
         self.effects = Effects()
+        self.has_handlers = False
+        """Whether any of the traced code has a `try` or a `with`."""
         self.sources: dict[int, tuple[Any, Source]] = {}
         """For the id of each stand-in for an object, that stand-in and where the object is."""
 
@@ -66,7 +69,7 @@ class Watcher:
         kind = type(value)
         if isinstance(value, np.ndarray):
             return self._array(value, source, name, role)
-        if hasattr(kind, "__dlpack__"):
+        if is_foreign_array(value):
             return self._foreign_array(value, source, name, role)
         if kind in (int, float) or (isinstance(value, np.number) and value.dtype.kind in "iuf"):
             return self._inputs.number(value, source, name, role)
@@ -111,12 +114,12 @@ class Watcher:
     def _foreign_array(self, value: Any, source: Source, name: str, role: Role) -> Any:
         """A torch or JAX array, seen as the NumPy array that shares its memory."""
         try:
-            shared = np.from_dlpack(value)
-        except (BufferError, RuntimeError, TypeError) as error:
-            way_out = "Pass a detached array on the CPU, with a dtype that NumPy has"
+            shared = shared_array(value)
+        except BufferError as error:
+            way_out = "Pass an array on the CPU that needs no gradient"
             raise refuse(f"{name} cannot be read through DLPack ({error})", way_out) from None
         self._launcher.require("type({}) is {}", source, type(value))
-        place = self._launcher.derive("{}({})", np.from_dlpack, source)
+        place = self._launcher.derive("{}({})", shared_array, source)
         return self._inputs.array(shared, place, name, role)
 
     def _object(self, value: Any, source: Source, name: str, role: Role) -> Any:
@@ -132,13 +135,17 @@ class Watcher:
         if is_own_module or is_plain_object(value, self._package):
             self._launcher.require("type({}) is {}", source, kind)
             read = functools.partial(self._read_attribute, role=role)
-            return make_proxy(self._watch_object(Watched(value, source, read, {})))
+            state = Watched(value, source, read)
+            self.effects.pending.append(state.stores)
+            return make_proxy(state)
         if isinstance(value, type):
             self._admit_class(value)
         elif not _is_pure_library_value(value):
             self._trace.mark_volatile(f"it uses {name}, of type {kind.__name__}")
             return value
         self._launcher.require("{} is {}", source, value)
+        if isinstance(value, ModuleType):
+            return libraries.LibraryModule(value, self.admit)
         return libraries.stand_in(value, is_called=False)
 
     def _items(self, value: Any, source: Source, name: str, role: Role) -> list[Any]:
@@ -162,7 +169,12 @@ class Watcher:
         elif isinstance(value, set):
             self._trace.require_same(source, value.copy())
         else:
-            self._launcher.require("list({}) == {}", source, list(value))
+            if all(type(key) is str for key in value):
+                self._launcher.require("list({}) == {}", source, list(value))
+            else:  # 1, 1.0 and True are equal.
+                self._trace.require_same(self._launcher.derive("list({})", source), list(value))
+            if isinstance(value, collections.defaultdict):
+                working.default_factory = self._attribute(value, source, "default_factory")
             for key in value:
                 working[key] = self._item(value, source, key, f"{name}_{key}", role)
         self.effects.watch_container(working, source)
@@ -212,6 +224,7 @@ class Watcher:
         self._launcher.require(
             "{0}.__code__ is {1} and {0}.__globals__ is {2}", source, code, function.__globals__
         )
+        self.has_handlers |= bool(code.co_exceptiontable)
         is_new = [id(cell) not in self._admitted for cell in real_cells]
         places = [
             self._launcher.derive(f"{{}}.__closure__[{k}]", source) for k in range(len(real_cells))
@@ -228,14 +241,20 @@ class Watcher:
                 self._fill_cell(cells[k], real_cells[k], places[k], name, may_tally)
             if not may_tally:
                 self.effects.read.add(places[k] if is_new[k] else self.sources[id(cells[k])][1])
+        self._copy_attributes(function, result, source)
+        return result
+
+    def _copy_attributes(self, function: FunctionType, twin: FunctionType, source: Source) -> None:
+        twin.__name__, twin.__qualname__ = function.__name__, function.__qualname__
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name):
-                setattr(result, name, self._attribute(function, source, name))
+                setattr(twin, name, self._attribute(function, source, name))
         if vars(function).keys() - {"__wrapped__"}:
-            result.__dict__ = self._attribute(function, source, "__dict__")
-        elif {"getattr", "hasattr"}.intersection(code.co_names):
+            twin.__dict__ = self._attribute(function, source, "__dict__")
+            return
+        if {"getattr", "hasattr"}.intersection(function.__code__.co_names):
             self._launcher.require("len(vars({})) == {}", source, len(vars(function)))
-        return result
+        self.effects.pending.append(lambda: (Store(setattr, source, x) for x in vars(twin).items()))
 
     def _fill_cell(
         self, cell: CellType, real: CellType, source: Source, name: str, may_tally: bool
@@ -303,14 +322,8 @@ class Watcher:
         module = builtins.__import__(*args, **options)
         return self.admit(module, self._launcher.constant(module), module.__name__)
 
-    def _watch_object(self, state: Watched) -> Watched:
-        self.effects.pending.append(
-            lambda: (Store(setattr, state.source, item) for item in state.assigned.items())
-        )
-        return state
-
     def _read_attribute(self, proxy: Proxy, name: str, role: Role) -> Any:
-        target, source = watched(proxy)[:2]
+        target, source = watched(proxy).target, watched(proxy).source
         member = inspect.getattr_static(target, name.removesuffix("="), None)
         if isinstance(member, property):
             accessor = member.fset if name.endswith("=") else member.fget

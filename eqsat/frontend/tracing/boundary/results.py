@@ -14,8 +14,9 @@ from eqsat.frontend.tracing.standins.complex_arrays import ComplexArray, from_pa
 from eqsat.frontend.tracing.standins.masked import Selection
 from eqsat.frontend.tracing.standins.numbers import Number
 from eqsat.frontend.tracing.standins.operands import is_real_array
+from eqsat.frontend.tracing.standins.views import axis_order, inverse_of, sizes_now
 from eqsat.frontend.tracing.trace import current_trace, refuse
-from eqsat.ir import Expr
+from eqsat.ir import Expr, make
 
 
 class Outputs:
@@ -71,8 +72,12 @@ class Outputs:
         value = array.expr
         if array.storage.source is not None and not array.steps:
             return array.storage.source.name
+        name, order = f"r{len(self.results)}", _order_in_memory(array)
+        if order is not None:
+            # A kernel's results are in C order, so it computes the array as it lies in memory.
+            self.results.append(make("transpose", [value], (order,)))
+            return self._launcher.spell(f"{name}.transpose({{}})", inverse_of(order))
         self.results.append(value)
-        name = f"r{len(self.results) - 1}"
         if value.shape:
             return name
         # A kernel gives a scalar, of NumPy's or of Python's, for a result with no axes.
@@ -106,6 +111,14 @@ class Outputs:
 
     def _call(self, function: Any, *arguments: Any) -> str:
         return f"{self._launcher.constant(function).name}({', '.join(map(self.spell, arguments))})"
+
+
+def _order_in_memory(array: Traced) -> tuple[int, ...] | None:
+    """The axes of NumPy's result from the outermost to the innermost, or None for C's order."""
+    sizes, strides = sizes_now(array.expr.shape), array.element_strides
+    steps = [abs(stride) for size, stride in zip(sizes, strides, strict=True) if size != 1]
+    is_c_order = 0 in (*sizes, *steps) or steps == sorted(steps, reverse=True)
+    return None if is_c_order else axis_order(strides)
 
 
 def _emptied(container: Any) -> Any:

@@ -79,8 +79,8 @@ class Stages:
         self._count += 1
         if self._count > MAX_STAGES:
             raise LimitError(
-                f"{user_place()}: over {MAX_STAGES} shapes in the function depend on the values in "
-                "an array. Use eqsat.script, or jit the body of the loop"
+                f"{user_place()}: over {MAX_STAGES} shapes or checks in the function depend on the "
+                "values in an array. Use eqsat.script, or jit the body of the loop"
             )
         trace = current_trace()
         recipe, operands = Plan(function, args, options).recipe()
@@ -93,7 +93,12 @@ class Stages:
         sources = [trace.inputs[param].source for param in terms.params]
         source = trace.launcher.derive("{}(" + "{}, " * len(sources) + ")", stage, *sources)
         source = source._replace(path=("stage", self._count))  # The same in the next trace.
-        result, dtypes = stage(*terms.params.values())
+        try:
+            result, dtypes = stage(*terms.params.values())
+        except Exception:
+            # The traced code may catch this, and then take a path that suits only this data.
+            trace.mark_volatile(f"it catches an error of {name_of(function)}")
+            raise
         trace.require_same(trace.launcher.derive("{}[1]", source), dtypes)
         place = trace.launcher.derive("{}[0]", source)
         stand_ins = self._watcher.admit(result, place, name_of(function), Role.ARGUMENT)

@@ -6,10 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.interception import LOWERINGS, NoLowering, lowers, tracers_in
+from eqsat.frontend.tracing.interception import (
+    LOWERINGS,
+    NoLowering,
+    has_tracers,
+    lowers,
+)
 from eqsat.frontend.tracing.lowerings.elementwise import order_of
 from eqsat.frontend.tracing.standins.array import Kind, Traced, is_weak, new_array
-from eqsat.frontend.tracing.standins.numbers import Dim, as_integer, as_size, compute, value_now
+from eqsat.frontend.tracing.standins.numbers import Dim, as_integer, as_size, compute
 from eqsat.frontend.tracing.standins.operands import (
     as_array,
     assignable,
@@ -24,7 +29,7 @@ from eqsat.ir import DType, tensors
 def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: Any = 0
 ) -> Any:
-    if not any(True for _ in tracers_in(object)):
+    if not has_tracers(object):
         raise NoLowering
     source = as_array(object)
     if source.kind is not Kind.ARRAY:
@@ -89,7 +94,7 @@ def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
     if not all(is_weak(each) and type(each) is not Traced for each in bounds):
         raise NoLowering
     start, stop, step = bounds
-    if all(type(value_now(each)) is int for each in bounds):
+    if all(isinstance(each, int) for each in bounds):
         count = (stop - start + step + (-1 if step > 0 else 1)) // step
         counted = _count_up(max(count, 0))
         counted = counted if type(step) is int and step == 1 else counted * step
@@ -108,7 +113,7 @@ def linspace(
 ) -> Any:
     count = as_integer(num)
     is_plain = np.ndim(start) == np.ndim(stop) == 0 and np.dtype(dtype).kind == "f"
-    if not is_plain or count < 0 or not any(True for _ in tracers_in((start, stop, num))):
+    if not is_plain or count < 0 or not has_tracers((start, stop, num)):
         raise NoLowering
     working = np.result_type(start, stop, 1.0)
     first, last = (as_array(end).astype(working) for end in (start, stop))

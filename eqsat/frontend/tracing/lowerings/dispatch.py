@@ -52,7 +52,7 @@ _FOLLOWING_SIZES = frozenset([
     "interp", "isin", "lexsort", "linalg.cholesky", "linalg.det", "linalg.eigh", "linalg.eigvalsh",
     "linalg.inv", "linalg.norm", "linalg.slogdet", "linalg.solve", "median", "nanargmax",
     "nanargmin", "nanmedian", "nanpercentile", "nanquantile", "partition", "percentile", "polyfit",
-    "quantile", "ravel_multi_index", "searchsorted", "sort", "unravel_index", "unwrap",
+    "quantile", "ravel_multi_index", "round", "searchsorted", "sort", "unravel_index", "unwrap",
 ])  # fmt: skip
 _MAKING_ARRAYS = {np.zeros, np.ones, np.empty, np.full, np.arange, np.eye, np.identity, np.tri}
 
@@ -60,6 +60,8 @@ _MAKING_ARRAYS = {np.zeros, np.ones, np.empty, np.full, np.arange, np.eye, np.id
 @handles(Tracer)
 def _call_on_arrays(function: Function, args: Arguments, options: Options) -> Any:
     tracers = list(tracers_in((args, options)))
+    if tracers:
+        _refuse_overrides(function, args)
     lowering = _lowering_of(function)
     if lowering and (tracers or function in _MAKING_ARRAYS) and not _is_complex_constant(args):
         try:
@@ -72,6 +74,19 @@ def _call_on_arrays(function: Function, args: Arguments, options: Options) -> An
         result, out = _call_on_arrays(function, *parted[:2]), parted[2]
         return result if out is None else deliver(result, out)
     return _leave_to_numpy(function, args, options)
+
+
+def _refuse_overrides(function: Function, args: Arguments) -> None:
+    """NumPy would hand the call to an operand such as a pandas Series, which has its own rules."""
+    is_ufunc = isinstance(function, np.ufunc)
+    protocols = ("__array_ufunc__", "__array_priority__") if is_ufunc else ("__array_function__",)
+    for kind in map(type, args):
+        is_numpys = issubclass(kind, Tracer | np.ndarray | np.generic)
+        if not is_numpys and any(hasattr(kind, protocol) for protocol in protocols):
+            raise refuse(
+                f"{name_of(function)} has a meaning of its own on a {kind.__name__}",
+                "Convert that with np.asarray first",
+            )
 
 
 def _is_complex_constant(args: Arguments) -> bool:
@@ -135,7 +150,14 @@ def _leave_to_numpy(function: Function, args: Arguments, options: Options) -> An
         return current_trace().stage(function, args, options)
     if name in ("cov", "corrcoef"):  # These drop axes of length one.
         follows_sizes = all(size != 1 for each in arrays for size in each.shape)
-    return finish(Call(function, args, options, follows_sizes), name)
+    try:
+        planned = Call(function, args, options, follows_sizes)
+    except (ArithmeticError, IndexError, ValueError):
+        if not current_trace().has_launcher:
+            raise
+        # The made-up operands may be at fault, so the real ones decide.
+        return current_trace().stage(function, args, options)
+    return finish(planned, name)
 
 
 def _depends_on_data(function: Function, args: Arguments, options: Options) -> bool:

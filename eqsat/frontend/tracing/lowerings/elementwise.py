@@ -19,6 +19,7 @@ from eqsat.frontend.tracing.standins.operands import (
     element_type,
     expr_of,
     is_computed_int,
+    is_inexact,
     layout_like,
     operand,
     read_axes,
@@ -110,7 +111,10 @@ def clip(
         if high is not None and is_computed_int(high) and array.itemsize < 8:
             high = np.minimum(high, greatest).item()
     bounds = [operand(bound) for bound in (low, high) if bound is not None]
-    result = array.astype(common_dtype(array, *bounds))
+    dtype = common_dtype(array, *bounds)
+    if len(bounds) == 2 and DType.BFLOAT16 is array.expr.dtype:  # It has no loop of its own.
+        dtype = common_dtype(array.astype(np.float32), *bounds)
+    result = array.astype(dtype)
     for ufunc, bound in ((np.maximum, low), (np.minimum, high)):
         result = result if bound is None else call(ufunc, result, bound)
     return result if out is None else deliver(result, out)
@@ -146,8 +150,8 @@ def nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
     result = array = as_array(x)
-    if array.expr.dtype.is_float:
-        largest = np.nextafter(array.dtype.type(np.inf), array.dtype.type(0))
+    if is_inexact(array):
+        largest = np.finfo(array.dtype).max
         for test, replacement in (
             (np.isnan(array), nan),
             (array == np.inf, largest if posinf is None else posinf),

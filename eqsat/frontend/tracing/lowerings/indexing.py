@@ -21,8 +21,8 @@ from eqsat.frontend.tracing.standins.numbers import (
     value_now,
 )
 from eqsat.frontend.tracing.standins.operands import align, as_array, assignable, convert, read_axis
-from eqsat.frontend.tracing.standins.views import Step, reshaped, reshaping, window
-from eqsat.frontend.tracing.trace import Role, current_trace
+from eqsat.frontend.tracing.standins.views import FlatIterator, Step, reshaped, reshaping, window
+from eqsat.frontend.tracing.trace import current_trace
 from eqsat.ir import DType, Expr, indexing, make, tensors
 from eqsat.ir.sizes import size_expr
 
@@ -77,11 +77,7 @@ def _read_item(item: Any) -> Any:
     if array.dtype.kind not in "biu":
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
     is_integer = array.ndim == 0 and array.dtype != np.bool_
-    return int(array) if is_integer and _is_constant(array) else array
-
-
-def _is_constant(array: Traced) -> bool:
-    return current_trace().roles_in(array.expr) <= {Role.CONSTANT}
+    return int(array) if is_integer and current_trace().is_constant(array.expr) else array
 
 
 def _is_index_array(item: Any) -> bool:
@@ -183,9 +179,11 @@ def getitem(a: Any, key: Any) -> Any:
     subscript = Subscript(array, key)
     view = subscript.view
     if not subscript.arrays:
+        if view.ndim and array.steps and type(array.steps[-1]) is FlatIterator:
+            return view.copy()
         if view.ndim or not subscript.gives_scalar:
             return view
-        is_literal = array.storage.value.op == "var" and _is_constant(view)
+        is_literal = array.storage.value.op == "var" and current_trace().is_constant(view.expr)
         return new_result(as_array(view.concrete()).expr if is_literal else view.expr)
     if not subscript.masks:
         return new_result(_gather(view.expr, subscript.rest))

@@ -8,6 +8,7 @@ import numpy as np
 from eqsat.frontend.tracing.interception import LOWERINGS, NoLowering, call, lowers, tracers_in
 from eqsat.frontend.tracing.lowerings.shaping import along, broadcast_to, expand_dims
 from eqsat.frontend.tracing.standins.array import Traced, new_array
+from eqsat.frontend.tracing.standins.external_calls import call_like
 from eqsat.frontend.tracing.standins.numbers import Dim, as_integer, as_sizes, compute, value_now
 from eqsat.frontend.tracing.standins.operands import (
     as_array,
@@ -127,21 +128,36 @@ def _cut(offset: int, size: int) -> int:
 
 
 @lowers(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
-    result = as_array(array)
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap") or type(pad_width) is dict:
+def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
+    source = result = as_array(array)
+    if not isinstance(mode, str) or type(pad_width) is dict:
         raise NoLowering
-    fills = _per_side(constant_values, result.ndim)
-    for axis, sides in enumerate(_per_side(pad_width, result.ndim)):
-        widths = [as_integer(width) for width in sides]
-        if any(width < 0 for width in widths):
-            raise ValueError("index can't contain negative values")
-        if mode == "constant":
-            before, after = (_filled(result, axis, widths[k], fills[axis][k]) for k in (0, 1))
+    widths = [tuple(map(as_integer, sides)) for sides in _per_side(pad_width, source.ndim)]
+    if any(width < 0 for sides in widths for width in sides):
+        raise ValueError("index can't contain negative values")
+    is_constant = mode == "constant" and options.keys() <= {"constant_values"}
+    if not is_constant and (options or not _has_borders(source, mode, widths)):
+        shape = [size + sum(sides) for size, sides in zip(source.shape, widths, strict=True)]
+        like = call(np.empty, shape, source.dtype)
+        return call_like(like, np.pad, source, widths, mode, **options)
+    fills = _per_side(options.get("constant_values", 0), source.ndim)
+    for axis, sides in enumerate(widths):
+        if is_constant:
+            before, after = (_filled(result, axis, sides[k], fills[axis][k]) for k in (0, 1))
         else:
-            before, after = _borders(result, axis, mode, *widths)
+            before, after = _borders(result, axis, mode, *sides)
         result = concatenate([before, result, after], axis)
-    return result.copy()
+    return result.copy("F" if source.T.is_dense and not source.is_dense else "C")
+
+
+def _has_borders(array: Traced, mode: str, widths: list[tuple[Dim, ...]]) -> bool:
+    """Whether each border is one slice of the array."""
+    if mode not in ("edge", "reflect", "symmetric", "wrap"):
+        return False
+    return all(
+        size >= (1 if mode == "edge" else max(1, max(sides) + (mode == "reflect")))
+        for size, sides in zip(array.shape, widths, strict=True)
+    )
 
 
 def _per_side(given: Any, ndim: int) -> list[list[Any]]:
@@ -168,8 +184,6 @@ def _filled(array: Traced, axis: int, width: Dim, fill: Any) -> Traced:
 
 def _borders(array: Traced, axis: int, mode: str, before: Dim, after: Dim) -> tuple[Any, Any]:
     size, skip = array.shape[axis], int(mode == "reflect")
-    if size == 0 or (mode != "edge" and any(width > size - skip for width in (before, after))):
-        raise NoLowering
     if mode == "edge":
         first, last = along(array, axis, 0, 1), along(array, axis, -1, None)
         return (

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqsat.frontend.tracing.interception import LOWERINGS, NoLowering, call, lowers
+from eqsat.frontend.tracing.interception import LOWERINGS, Function, NoLowering, call, lowers
 from eqsat.frontend.tracing.lowerings.reductions import working_dtype
 from eqsat.frontend.tracing.lowerings.shaping import moveaxis
 from eqsat.frontend.tracing.standins.array import Traced, new_result
-from eqsat.frontend.tracing.standins.external_calls import Call
+from eqsat.frontend.tracing.standins.external_calls import Call, call_like
 from eqsat.frontend.tracing.standins.masked import Selection
-from eqsat.frontend.tracing.standins.numbers import Dim, as_sizes, values_now
+from eqsat.frontend.tracing.standins.numbers import Dim, as_dim, as_sizes, values_now
 from eqsat.frontend.tracing.standins.operands import (
     aligned,
     as_array,
@@ -29,6 +29,7 @@ from eqsat.frontend.tracing.standins.operands import (
 )
 from eqsat.frontend.tracing.standins.views import resized
 from eqsat.ir import DType, make
+from eqsat.ir.sizes import larger, smaller
 
 # A filter up to this long is summed as shifted slices. NumPy's own loop suits longer ones.
 _MAX_UNROLLED_FILTER = 32
@@ -46,9 +47,7 @@ def matmul(x1: Any, x2: Any, /, *, dtype: Any = None) -> Traced:
     (depth,) = broadcast_dims([(size,) for size in inner])
     batch = broadcast_dims([left.shape[:-2], right.shape[:-2]])
     cores = (*left.shape[-2:-1], depth), (depth, *right.shape[1:][-1:])
-    if dtype is None:
-        dtype = np.matmul.resolve_dtypes((left.dtype, right.dtype, None))[-1]
-    result = element_type(dtype)
+    result = element_type(_matmul_dtype(left, right) if dtype is None else dtype)
     working = DType.INT64 if result is DType.BOOL else working_dtype(result)
     factors = []
     for factor, core in zip((left, right), cores, strict=True):
@@ -57,13 +56,18 @@ def matmul(x1: Any, x2: Any, /, *, dtype: Any = None) -> Traced:
     return new_result(convert(make("matmul", factors), result))
 
 
+def _matmul_dtype(left: Traced, right: Traced) -> np.dtype[Any]:
+    """Unlike `dot`, the ufuncs have no loop for bfloat16."""
+    return np.matmul.resolve_dtypes((left.dtype, right.dtype, None))[-1]
+
+
 @lowers(np.dot)
 def dot(a: Any, b: Any) -> Any:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
         return left * right
     if left.ndim == 1 or right.ndim <= 2:
-        return matmul(left, right)
+        return matmul(left, right, dtype=common_dtype(left, right))
     return tensordot(left, right, (-1, -2))
 
 
@@ -192,6 +196,7 @@ def _contract(left: _Labelled, right: _Labelled, wanted: str) -> _Labelled:
     product = matmul(
         left.arranged(batch + rows + summed).reshape([*left.sizes(batch), *heights, depth]),
         right.arranged(batch + summed + columns).reshape([*right.sizes(batch), depth, *widths]),
+        dtype=left.array.dtype,
     )
     shape = [*product.shape[: len(batch)], *left.sizes(rows), *right.sizes(columns)]
     return _Labelled(product.reshape(shape), labels)
@@ -202,12 +207,17 @@ def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = 
     return as_array(a).diagonal(offset, axis1, axis2).sum(-1, dtype)
 
 
+def _matmul_like(subscripts: str, x1: Any, x2: Any) -> Any:
+    left, right = as_array(x1), as_array(x2)
+    return einsum(subscripts, left, right, dtype=_matmul_dtype(left, right))
+
+
 @lowers(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     left, right = (moveaxis(each, axis, -1) for each in (x1, x2))
     if left.shape[-1] != right.shape[-1]:
         raise NoLowering
-    return einsum("...i,...i->...", left, right)
+    return _matmul_like("...i,...i->...", left, right)
 
 
 @lowers(np.cross)
@@ -238,15 +248,24 @@ def matrix_power(a: Any, n: Any) -> Any:
     return half @ half @ matrix if exponent % 2 else half @ half
 
 
-@lowers(np.convolve)
-def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+def _filter(function: Function, a: Any, v: Any, mode: str) -> Any:
+    """`convolve` or `correlate`."""
     signal, weights = np.atleast_1d(as_array(a), as_array(v))
     if signal.ndim != 1 or weights.ndim != 1 or mode not in ("full", "same", "valid"):
         raise NoLowering
-    if weights.size > signal.size:
+    is_convolution = function is np.convolve
+    if is_convolution and type(signal.size) is int and signal.size < weights.size:
         signal, weights = weights, signal
-    if not 0 < weights.size <= _MAX_UNROLLED_FILTER:
-        raise NoLowering
+    if 0 < weights.size <= _MAX_UNROLLED_FILTER and weights.size <= signal.size:
+        return _shifted_sum(signal, weights if is_convolution else weights[::-1], mode)
+    sizes = as_sizes([signal.size, weights.size])
+    long, short = as_dim(larger(*sizes)), as_dim(smaller(*sizes))
+    count = {"full": signal.size + weights.size - 1, "same": long, "valid": long - short + 1}[mode]
+    like = call(np.empty, count, common_dtype(signal, weights))
+    return call_like(like, function, signal, weights, mode)
+
+
+def _shifted_sum(signal: Any, weights: Any, mode: str) -> Any:
     taps = operator.index(weights.size)
     margins = {"full": (taps - 1, taps - 1), "same": (taps // 2, (taps - 1) // 2), "valid": (0, 0)}
     before, after = margins[mode]
@@ -266,14 +285,6 @@ def _partial_overlaps(signal: Any, weights: Any, count: int) -> Any:
     positions = np.arange(taps - 1 - count, taps - 1)[:, None] - np.arange(taps)
     products = signal[np.maximum(positions, 0)] * weights
     return np.where(positions >= 0, products, False).sum(1, products.dtype)
-
-
-@lowers(np.correlate)
-def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    signal, weights = as_array(a), as_array(v)
-    if signal.ndim != 1 or weights.ndim != 1 or weights.size > signal.size:
-        raise NoLowering
-    return convolve(signal, weights[::-1], mode)
 
 
 @lowers(np.linalg.lstsq)
@@ -303,11 +314,13 @@ def outer(a: Any, b: Any) -> Any:
     return outer_of(np.multiply, as_array(a).ravel(), as_array(b).ravel())
 
 
-lowers("matvec")(lambda x1, x2: einsum("...ij,...j->...i", x1, x2))
-lowers("vecmat")(lambda x1, x2: einsum("...i,...ij->...j", x1, x2))
+lowers("matvec")(functools.partial(_matmul_like, "...ij,...j->...i"))
+lowers("vecmat")(functools.partial(_matmul_like, "...i,...ij->...j"))
 LOWERINGS.update(
     {
-        np.vdot: lambda a, b: matmul(as_array(a).ravel(), as_array(b).ravel()),
+        np.convolve: lambda a, v, mode="full": _filter(np.convolve, a, v, mode),
+        np.correlate: lambda a, v, mode="valid": _filter(np.correlate, a, v, mode),
+        np.vdot: lambda a, b: dot(as_array(a).ravel(), as_array(b).ravel()),
         np.linalg.trace: lambda x, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype),
     }
 )

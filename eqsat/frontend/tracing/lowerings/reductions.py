@@ -8,6 +8,7 @@ import numpy as np
 from eqsat.frontend.tracing.interception import LOWERINGS, call, lowers
 from eqsat.frontend.tracing.lowerings.elementwise import deliver
 from eqsat.frontend.tracing.standins.array import Traced, new_array, new_result
+from eqsat.frontend.tracing.standins.numbers import as_dim
 from eqsat.frontend.tracing.standins.operands import (
     as_array,
     convert,
@@ -77,9 +78,21 @@ def reduce(
         kept = tuple(size for each, size in enumerate(array.shape) if each not in axes)
         return _finish(stretched(expr_of(initial, result), kept), array, axes, keepdims, out)
     total = tensors.reduce(_COMBINERS[ufunc], values, axes, dtype=values.dtype)
+    if ufunc is np.add and result.is_float and initial is None and where is True:
+        total = _with_sign_of_zero(total, values, axes, result)
     if initial is not None:
         total = call(ufunc, new_array(total), new_array(expr_of(initial, total.dtype))).expr
     return _finish(convert(total, result), array, axes, keepdims, out)
+
+
+def _with_sign_of_zero(total: Expr, values: Expr, axes: tuple[int, ...], dtype: DType) -> Expr:
+    """NumPy's sums start from 0.0, but those of bfloat16 from the first term, which may be -0.0."""
+    if dtype is not DType.BFLOAT16:
+        return total if axes else total + 0.0
+    if any(as_dim(values.shape[axis]) == 0 for axis in axes):
+        return total
+    is_negative = tensors.reduce("and", make("signbit", [values]), axes, dtype=DType.BOOL)
+    return make("where", [is_negative, -abs(total), total])
 
 
 def _with_neutral(ufunc: np.ufunc, values: Expr, mask: Expr, initial: Any) -> Expr:

@@ -14,14 +14,20 @@ from eqsat.frontend.tracing.standins.array import Traced
 from eqsat.frontend.tracing.standins.operands import (
     as_array,
     element_type,
+    is_inexact,
     operand,
     read_axes,
     read_axis,
 )
+from eqsat.ir import DType
 
 
 def _as_float(array: Traced) -> Any:
     return array if array.expr.dtype.is_float else array.astype(np.float64)
+
+
+def _as_inexact(array: Traced) -> Any:
+    return array if is_inexact(array) else array.astype(np.float64)
 
 
 def _count(array: Traced, axis: Any, keepdims: Any, where: Any) -> Any:
@@ -32,7 +38,8 @@ def _count(array: Traced, axis: Any, keepdims: Any, where: Any) -> Any:
 
 def _averaged(values: Traced, count: Any, result: Any, **options: Any) -> Any:
     working = working_dtype(element_type(result)).numpy
-    total = _as_float(reduce(np.add, values, dtype=working, **options))
+    summed = result if element_type(result) is DType.BFLOAT16 else working
+    total = _as_float(reduce(np.add, values, dtype=summed, **options).astype(working))
     divisor = count.astype(total.dtype) if type(count) is Traced else count
     return (total / divisor).astype(result)
 
@@ -93,14 +100,16 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = Fa
 
 
 def _replacing_nan(function: Function, fill: Any, a: Any, *args: Any, **options: Any) -> Any:
-    array = as_array(a)
-    return call(
-        function, np.where(np.isnan(array), array.dtype.type(fill), array), *args, **options
-    )
+    array: Any = as_array(a)
+    if is_inexact(array):
+        array = np.where(np.isnan(array), array.dtype.type(fill), array)
+    return call(function, array, *args, **options)
 
 
 def _skipping_nan(function: Function, a: Any, *args: Any, where: Any = True, **options: Any) -> Any:
     array = as_array(a)
+    if not is_inexact(array):
+        return call(function, array, *args, where=where, **options)
     counted = ~np.isnan(array) & where
     result = call(function, array, *args, where=counted, **options)
     if not options.get("ddof"):
@@ -121,7 +130,7 @@ def _nan_extreme(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: Any = F
 
 @lowers(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
-    array = _as_float(as_array(x))
+    array = _as_inexact(as_array(x))
     axes = read_axes(axis, array.ndim)
     if (axis is None and ord is None) or (len(axes) == 2 and ord in (None, "fro")):
         return vector_norm(array, axis=axes, keepdims=keepdims)
@@ -135,7 +144,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
 
 @lowers(np.linalg.vector_norm)
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
-    array = _as_float(as_array(x))
+    array = _as_inexact(as_array(x))
     over = partial(reduce, axis=axis, keepdims=keepdims)
     if ord == 2:
         return np.sqrt(over(np.add, array * array))
@@ -164,7 +173,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
 
 @lowers(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
-    array = _as_float(as_array(f))
+    array = _as_inexact(as_array(f))
     axes = read_axes(axis, array.ndim)
     spacings = varargs * len(axes) if len(varargs) == 1 else varargs or (1.0,) * len(axes)
     is_uniform = len(spacings) == len(axes) and not any(np.ndim(each) for each in spacings)

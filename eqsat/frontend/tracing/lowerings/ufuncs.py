@@ -37,7 +37,7 @@ _SAME_NAME = """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin
 _RENAMED = {
     "subtract": "sub", "divide": "truediv", "floor_divide": "floordiv", "remainder": "mod",
     "fmod": "trunc_mod", "negative": "neg", "fabs": "abs", "rint": "round",
-    "left_shift": "lshift", "right_shift": "rshift",
+    "left_shift": "lshift", "right_shift": "rshift", "float_power": "pow",
 }  # fmt: skip
 _ALSO_ON_BOOL = {
     "add": ("add", "or"), "multiply": ("mul", "and"),
@@ -94,7 +94,7 @@ def _comparison(op: str) -> Builder:
 def _power(base: Expr, exponent: Expr) -> Expr:
     if exponent.op == "const" and base.dtype.is_signed and exponent.value < 0:
         raise ValueError("Integers to negative integer powers are not allowed.")
-    if exponent.op == "const" and exponent.value == 0.5:
+    if exponent.op == "const" and exponent.value == 0.5 and base.dtype.bits > 16:
         return make("sqrt", [base])  # As NumPy does. It differs from pow at -0.0 and -inf.
     return make("pow", [base, exponent])
 
@@ -133,7 +133,7 @@ _BY_NAME: dict[str, Builder] = {
     **dict.fromkeys(("radians", "deg2rad"), _scaled(math.pi / 180)),
     **dict.fromkeys(("degrees", "rad2deg"), _scaled(180 / math.pi)),
     **dict.fromkeys(("positive", "conjugate"), lambda x: x),
-    **dict.fromkeys(("power", "float_power"), _power),
+    "power": _power,
     "absolute": lambda x: x if x.dtype is DType.BOOL else make("abs", [x]),
     "square": lambda x: make("mul", [x, x]),
     "reciprocal": _reciprocal,

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
+from eqsat.frontend.tracing.bytecode import decides_a_raise
 from eqsat.frontend.tracing.interception import Function, call
 from eqsat.frontend.tracing.standins.methods import ArrayMethods
 from eqsat.frontend.tracing.standins.numbers import Dim, Number, as_dims
 from eqsat.frontend.tracing.standins.views import (
+    FlatIterator,
     Step,
     Storage,
     Strides,
@@ -79,6 +82,7 @@ class Traced(ArrayMethods):
         trace = current_trace(self.storage.trace)
         if self.storage.has_fragile_sharing:
             trace.pin_layouts()
+        trace.count_operations(len(self.steps) // 8)  # Each view in a long chain is rebuilt.
         wholes = self._values_along(self.steps[:-1])
         for write, whole in zip(writers[::-1], wholes[::-1], strict=False):
             value = write(whole, value)
@@ -108,7 +112,7 @@ class Traced(ArrayMethods):
 
     @property
     def flat(self) -> Traced:
-        return self.viewed(reshaping((product(self.expr.shape),)), [1])
+        return self.viewed(FlatIterator(*reshaping((product(self.expr.shape),))), [1])
 
     @flat.setter
     def flat(self, values: Any) -> None:
@@ -167,8 +171,8 @@ class Traced(ArrayMethods):
         return self.size * self.itemsize
 
     def operate(self, ufunc: Function, *operands: Any) -> Any:
-        if ufunc is np.power and self.kind is Kind.ARRAY and _is_int_two(operands[1]):
-            return call(np.square, self)  # As ndarray does. It keeps bools narrow.
+        if ufunc is np.power and (shortcut := self._power_shortcut(operands[1])):
+            return call(shortcut, self)
         has_sequence = any(type(each) in (list, tuple) for each in operands)
         if ufunc is np.multiply and has_sequence and self.kind is not Kind.ARRAY:
             return NotImplemented  # A scalar repeats a sequence.
@@ -179,6 +183,15 @@ class Traced(ArrayMethods):
             return Traced(Storage(promotion.strong(exact)), Kind.PYTHON_SCALAR)
         result = call(ufunc, *operands)
         return tuple(part.item() for part in result) if type(result) is tuple else result.item()
+
+    def _power_shortcut(self, exponent: Any) -> Function | None:
+        """The ufunc that ndarray's `**` calls in place of `power`. Squaring keeps bools narrow."""
+        if self.kind is not Kind.ARRAY:
+            return None
+        if type(exponent) is int and exponent == 2:
+            return np.square
+        is_half = type(exponent) is float and exponent == 0.5
+        return np.sqrt if is_half and self.dtype.kind == "f" else None
 
     def operate_in_place(self, ufunc: Function, other: Any) -> Any:
         if self.kind is Kind.ARRAY:
@@ -202,13 +215,17 @@ class Traced(ArrayMethods):
         return super().copy(order) if self.kind is Kind.ARRAY else self
 
     def __round__(self, digits: Any = None) -> Any:
-        rounded = call(np.round, self, digits or 0)
         if digits is None:
-            return rounded.astype(np.int64).item()
-        return rounded.item() if self.kind is Kind.PYTHON_SCALAR else rounded
+            return call(np.round, self).astype(np.int64).item()
+        # Python rounds the exact value, where NumPy scales it first.
+        return call(round if self.kind is Kind.PYTHON_SCALAR else np.round, self, digits)
 
     def __bool__(self) -> bool:
-        return bool(self.concrete()) if self.is_known else super().__bool__()
+        if self.is_known:
+            return bool(self.concrete())
+        if decides_a_raise(sys._getframe(1)) and self.size == 1:
+            return bool(current_trace().stage(bool, (self,), {}))
+        return super().__bool__()
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
@@ -217,7 +234,7 @@ class Traced(ArrayMethods):
 
     def as_integer(self) -> Dim:
         trace = current_trace()
-        if trace.roles_in(self.expr) <= {Role.CONSTANT} or not trace.has_launcher:
+        if trace.is_constant(self.expr) or not trace.has_launcher:
             return super().as_integer()
         return trace.stage(operator.index, (self,), {})
 
@@ -272,10 +289,6 @@ def is_weak(value: object) -> bool:
     if type(value) is Traced:
         return value.kind is Kind.PYTHON_SCALAR
     return type(value) in (Number, bool, int, float)
-
-
-def _is_int_two(value: object) -> bool:
-    return type(value) is int and value == 2
 
 
 def _as_index(number: Any) -> Expr:

@@ -9,6 +9,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -31,14 +32,35 @@ from eqsat.frontend.tracing.standins.operands import (
     is_real_array,
 )
 from eqsat.frontend.tracing.standins.views import READ_ONLY, Storage
-from eqsat.frontend.tracing.trace import Role, current_trace, refuse
+from eqsat.frontend.tracing.trace import current_trace, is_tracing, refuse
 from eqsat.ir import DType, Expr, External, Shape, Size, make, variables
 from eqsat.ir.interpreter import evaluate_bound
 from eqsat.ir.sizes import canonical, product
-from eqsat.locks import process_lock
 
 _counter = itertools.count()
-_warnings_lock = process_lock()  # Threads share the filters that catch_warnings swaps.
+
+
+class _MatchesWhileTracing(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return is_tracing()
+
+
+class _AnyWarningOfATrace(Warning, metaclass=_MatchesWhileTracing):
+    """As a filter's category, it matches every warning of a thread that is tracing."""
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Ignore this thread's warnings. `catch_warnings` would swap the filters of all threads."""
+    filters: Any = warnings.filters
+    entry = ("ignore", None, _AnyWarningOfATrace, None, 0)
+    filters.insert(0, entry)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        with suppress(ValueError):  # Another thread may have reset the filters.
+            filters.remove(entry)
 
 
 @dataclass(frozen=True)
@@ -71,8 +93,8 @@ class Recipe:
     steps: tuple[tuple[Function, Arguments, Options], ...] = field(compare=False)
 
     def __call__(self, *operands: Any) -> Any:
-        results = tuple(np.asarray(leaf, order="C") for leaf in leaves_of(self.run(*operands)))
-        return results[0] if len(results) == 1 else results
+        results = [np.asarray(leaf, order="C") for leaf in leaves_of(self.run(*operands))]
+        return results[0] if len(results) == 1 else tuple(results)
 
     def run(self, *operands: Any) -> Any:
         """What the last call returns."""
@@ -82,7 +104,8 @@ class Recipe:
             return leaf.fill(values) if isinstance(leaf, _Slot) else leaf
 
         for function, args, options in self.steps:
-            values.append(function(*map_leaves(fill, args), **map_leaves(fill, options)))
+            keywords = map_leaves(fill, options) if options else options
+            values.append(function(*[map_leaves(fill, arg) for arg in args], **keywords))
         return values[-1]
 
 
@@ -153,7 +176,7 @@ class Call(Plan):
             return leaf
 
         args, options = map_leaves(fill, (self.args, self.options))
-        with _warnings_lock, warnings.catch_warnings(action="ignore"):
+        with _quietly():
             return self.function(*args, **options)
 
     @cached_property
@@ -259,7 +282,7 @@ def _made_up(expr: Expr, resized: bool) -> Any:
     trace = current_trace()
     if expr.dtype is DType.INDEX:
         return _size_value(expr, resized)
-    if trace.roles_in(expr) <= {Role.CONSTANT}:
+    if trace.is_constant(expr):
         return np.array(trace.value_of(expr), expr.dtype.numpy)
     shape = tuple(_size_value(size, resized) for size in expr.shape)
     if not expr.dtype.is_float and (len(shape) < 2 or expr.dtype is DType.BOOL):
@@ -272,6 +295,11 @@ def _made_up(expr: Expr, resized: bool) -> Any:
 
 def call_external(function: Function, args: Arguments, options: Options, name: str) -> Any:
     return Call(function, args, options, follows_sizes=True).results(name)
+
+
+def call_like(like: Traced, function: Function, *args: Any, **options: Any) -> Any:
+    """Have NumPy make a call whose result is known to have the dtype and shape of `like`."""
+    return Call(function, args, options, like=like.expr).results(name_of(function))
 
 
 def call_elementwise(

@@ -132,6 +132,9 @@ class ArrayMethods(Tracer):
     def __deepcopy__(self, memo: object) -> Any:
         return self.copy("K")
 
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return np
+
     def flatten(self, order: str = "C") -> Any:
         return call(np.ravel, self, order).copy()
 

@@ -167,11 +167,22 @@ def values_now(numbers: Iterable[Any]) -> tuple[Any, ...]:
 
 def compute(function: Callable[..., Any], *operands: Any) -> Any:
     """Have the launcher apply a pure Python function to numbers."""
-    value = function(*values_now(operands))
+    value = _result_now(function, operands)
     if not any(type(each) is Number for each in operands):
         return value
     template = "{}(" + ", ".join(["{}"] * len(operands)) + ")"
     return _derived(value, template, (function, *operands), may_change_type=True)
+
+
+def _result_now(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+    try:
+        return function(*values_now(operands))
+    except (ArithmeticError, ValueError):
+        # The traced code may catch this, and then take a path that suits only these values.
+        for number in operands:
+            if type(number) is Number:
+                number.pin()
+        raise
 
 
 def _derived(value: Any, template: str, operands: Any, may_change_type: bool) -> Any:
@@ -202,7 +213,7 @@ def _are_sizes(*operands: Any) -> bool:
 
 
 def _combine(op: str, left: Any, right: Any) -> Any:
-    value = getattr(operator, op)(value_now(left), value_now(right))
+    value = _result_now(getattr(operator, op), (left, right))
     if op in _SIZE_OPERATORS and _are_sizes(left, right):
         if op in ("floordiv", "mod"):
             _decide("ne", right, 0)

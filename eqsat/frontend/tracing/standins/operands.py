@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from eqsat.errors import TypeCheckError
-from eqsat.frontend.tracing.interception import Tracer, call, map_leaves, tracers_in
+from eqsat.frontend.tracing.interception import Tracer, call, has_tracers, map_leaves
 from eqsat.frontend.tracing.standins.array import Kind, Traced, is_weak, new_array
 from eqsat.frontend.tracing.standins.numbers import (
     Dim,
@@ -43,6 +43,11 @@ def is_real_array(value: object) -> bool:
     return issubclass(type(value), np.ndarray)
 
 
+def is_inexact(array: Traced) -> bool:
+    """Whether NumPy's Python code takes the array for a float. It does not know bfloat16."""
+    return issubclass(array.dtype.type, np.inexact)
+
+
 def is_computed_int(value: Any) -> bool:
     """Whether this stands for a Python int that comes from an array, as `int(x[0])` does."""
     return type(value) is Traced and value.__class__ is int
@@ -58,7 +63,7 @@ def as_array(value: Any) -> Traced:
     if type(value) is Number:
         dtype = DType.INT64 if value.is_int else DType.FLOAT64
         return Traced(Storage(_from_number(value, dtype)), Kind.NUMPY_SCALAR)
-    if isinstance(value, list | tuple) and any(True for _ in tracers_in(value)):
+    if isinstance(value, list | tuple) and has_tracers(value):
         stacked: Traced = call(np.stack, value)
         return stacked
     if is_real_array(value) and type(value) not in (np.ndarray, np.memmap):

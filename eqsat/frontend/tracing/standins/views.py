@@ -41,6 +41,10 @@ class Step(NamedTuple):
     write: Callable[[Expr, Expr], Expr] | None = None
 
 
+class FlatIterator(Step):
+    """`array.flat`, which can be written through, but whose slices are copies."""
+
+
 READ_ONLY = Step(lambda whole: whole)
 
 
@@ -54,11 +58,14 @@ def window(starts: Shape, steps: tuple[int, ...], counts: Shape) -> Step:
     return Step(lambda whole: make("slice", [whole], (starts, steps, counts)), write)
 
 
+def inverse_of(axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(axes.index(axis) for axis in range(len(axes)))
+
+
 def permutation(axes: tuple[int, ...]) -> Step:
-    inverse = tuple(axes.index(axis) for axis in range(len(axes)))
     return Step(
         lambda whole: make("transpose", [whole], (axes,)),
-        lambda whole, part: make("transpose", [part], (inverse,)),
+        lambda whole, part: make("transpose", [part], (inverse_of(axes),)),
     )
 
 

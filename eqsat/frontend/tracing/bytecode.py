@@ -1,9 +1,11 @@
-"""Reads from a function's bytecode what it does with the names that it loads."""
+"""Reads from a function's bytecode what it does with the values that it asks for."""
 
 import dis
 import functools
 import itertools
+import re
 from collections import defaultdict
+from collections.abc import Iterator
 from types import CodeType, FrameType
 
 _LOADS = {"LOAD_GLOBAL", "LOAD_DEREF"}
@@ -16,6 +18,21 @@ _RECORDING_METHODS = {"append", "add", "extend"}
 def is_being_called(frame: FrameType) -> bool:
     """Whether the name that `frame` is loading is called: `float(x)`, not `dtype=float`."""
     return frame.f_lasti in _callee_offsets(frame.f_code)
+
+
+def decides_a_raise(frame: FrameType) -> bool:
+    """Whether the condition that `frame` is testing is a check: an `assert`, or `if ...: raise`."""
+    instructions = [x for x in dis.get_instructions(frame.f_code) if x.opname not in _BOOKKEEPING]
+
+    def starting_at(offset: int) -> Iterator[dis.Instruction]:
+        return (each for each in instructions if each.offset >= offset)
+
+    def raises(offset: int) -> bool:
+        ends = (x.opname for x in starting_at(offset) if re.search("JUMP|RETURN|RAISE", x.opname))
+        return next(ends, "") == "RAISE_VARARGS"
+
+    jump = next(each for each in starting_at(frame.f_lasti) if each.opname != "TO_BOOL")
+    return jump.opname.startswith("POP_JUMP") and (raises(jump.offset + 1) or raises(jump.argval))
 
 
 @functools.lru_cache(maxsize=512)

@@ -1,0 +1,58 @@
+"""Arrays of other libraries, such as torch and JAX, as NumPy arrays that share their memory."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from eqsat.ir import DType
+
+_UNSIGNED, _BFLOAT = 1, 4  # DLPack's type codes.
+
+
+class _Tensor(ctypes.Structure):
+    """The start of DLPack's DLTensor."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("type_code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+    )
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _AsUnsigned:
+    """Exports a bfloat16 array as uint16, since NumPy's importer does not know bfloat16."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __dlpack__(self, **_: Any) -> Any:
+        capsule = self._array.__dlpack__()
+        tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+        if (tensor.type_code, tensor.bits) != (_BFLOAT, 16):
+            raise BufferError("its dtype is neither one of NumPy's nor bfloat16")
+        tensor.type_code = _UNSIGNED
+        return capsule
+
+
+def is_foreign_array(value: object) -> bool:
+    return hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray)
+
+
+def shared_array(value: Any) -> np.ndarray[Any, Any]:
+    """View a foreign array without a copy. Raises BufferError, with the cause, if it cannot be."""
+    if hasattr(value, "is_neg") and value.is_neg():  # torch would export it without its sign.
+        raise BufferError("its negation is pending; use tensor.resolve_neg()")
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        if "dtype" not in str(error):
+            raise BufferError(str(error)) from None
+    return np.from_dlpack(_AsUnsigned(value)).view(DType.BFLOAT16.numpy)

@@ -1,3 +1,0 @@
-from eqsat.frontend.tracing import Kind
-
-__all__ = ["Kind"]

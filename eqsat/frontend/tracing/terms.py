@@ -1,3 +1,0 @@
-from eqsat.frontend.tracing import Applied, NeedsFixedSizes, Term, apply_numpy
-
-__all__ = ["Applied", "NeedsFixedSizes", "Term", "apply_numpy"]
