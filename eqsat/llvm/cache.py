@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from platformdirs import user_cache_path
 
 from eqsat.errors import Error
-from eqsat.llvm.host import host_cpu, host_features, host_triple
+from eqsat.llvm.target import host
 from eqsat.rulefile import builtin_rule_files
 
 DEFAULT_MEGABYTES = 128
@@ -58,9 +58,7 @@ def fingerprint() -> str:
     package = Path(__file__).parents[1]
     sources = sorted([*package.rglob("*.py"), *package.rglob("*.ll")])
     versions = [sys.version, *map(version, ("egglog", "llvmlite", "numpy"))]
-    digest = hashlib.sha256(
-        repr((versions, host_triple(), host_cpu(), sorted(host_features()))).encode()
-    )
+    digest = hashlib.sha256(repr((versions, host())).encode())
     for path in [*sources, *builtin_rule_files()]:
         digest.update(path.read_bytes())
     return digest.hexdigest()

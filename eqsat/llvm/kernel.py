@@ -11,16 +11,16 @@ from eqsat.ir import DType, Expr, const, variables
 from eqsat.ir.binding import bind
 from eqsat.ir.statements import Function, Module
 from eqsat.llvm.cache import fingerprint
-from eqsat.llvm.elementwise import ModuleText, Target
+from eqsat.llvm.elementwise import ModuleText
 from eqsat.llvm.entry import ENTRY, written_parameters
 from eqsat.llvm.frame import Program
-from eqsat.llvm.host import host_features, host_triple
 from eqsat.llvm.machine import Library, emit_assembly, emit_object
 from eqsat.llvm.prepare import prepare
 from eqsat.llvm.ranges import ANY
 from eqsat.llvm.runtime import configure_threads, make_builtin, symbols_for
 from eqsat.llvm.statements import write_program
 from eqsat.llvm.status import Statuses
+from eqsat.llvm.target import host
 
 
 def compile_module(
@@ -57,11 +57,12 @@ class _Build(NamedTuple):
 
 
 def _build(request: _Request) -> _Build:
-    text = ModuleText(Target(host_features(), host_triple()))
+    text = ModuleText(host())
     program = Program(prepare(request.module), text, request.fastmath, request.optimize)
     write_program(program, disjoint=request.disjoint)
-    image = emit_object(str(text), optimize=request.optimize)
-    return _Build(request, str(text), image, program.statuses, tuple(program.hooks))
+    llvm_ir = str(text)
+    image = emit_object(llvm_ir, optimize=request.optimize)
+    return _Build(request, llvm_ir, image, program.statuses, tuple(program.hooks))
 
 
 def _restore(build: _Build, built_by: str) -> "NativeKernel":

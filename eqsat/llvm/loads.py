@@ -12,7 +12,6 @@ from eqsat.llvm.arithmetic import Linear, Term, lane_indices, lanes_of, number
 from eqsat.llvm.buffers import Buffer, stored_type
 from eqsat.llvm.elementwise import Value
 from eqsat.llvm.frame import Frame
-from eqsat.llvm.host import host_masks_memory
 from eqsat.llvm.ranges import ANY, Range
 from eqsat.llvm.vectors import blend, extract, gather_scalars, shuffle
 from eqsat.llvm.writer import RARELY, Placed
@@ -29,7 +28,7 @@ def load(frame: Frame, buffer: Buffer, indices: Sequence[Term], *, speculative: 
     if lanes_of(offset) == 1 or not _is_run(offset):
         return _load_lanes(frame, buffer, offset, risky)
     assert isinstance(offset, Linear) and offset.stride is not None
-    maskable = offset.stride == 1 and host_masks_memory(buffer.element_bytes)
+    maskable = offset.stride == 1 and frame.writer.target.masks_memory(buffer.element_bytes)
     if not maskable and buffer.lanes == 1:
         frame.note_unmaskable()
     if risky and maskable and not speculative:

@@ -12,7 +12,7 @@ from functools import cache
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
-from eqsat.llvm.host import host_cpu, host_is_x86, host_triple
+from eqsat.llvm.target import Target, host
 from eqsat.locks import process_lock
 
 LLVM_LOCK = process_lock()
@@ -30,9 +30,11 @@ class Library:
         for name in exports:
             builder.export_symbol(name)
         with LLVM_LOCK:
-            _target_machine()
+            _machine_for(host())
             # A linker never forgets a library that it has loaded, so each gets its own.
-            linker = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+            linker = llvm.create_lljit_compiler(
+                use_jit_link=host().system != "windows", suppress_errors=True
+            )
             self._tracker = builder.link(linker, "eqsat")
         # At exit other threads may still be running this code.
         weakref.finalize(self, _unload, self._tracker, linker).atexit = False
@@ -44,12 +46,12 @@ class Library:
 def emit_object(text: str, *, optimize: bool = False) -> bytes:
     """Compile a module. `optimize` adds the passes that scalar loops need."""
     with _prepared(text, optimize) as module:
-        return bytes(_target_machine().emit_object(module))
+        return bytes(_machine_for(host()).emit_object(module))
 
 
 def emit_assembly(text: str, *, optimize: bool = False) -> str:
     with _prepared(text, optimize) as module:
-        return str(_target_machine().emit_assembly(module))
+        return str(_machine_for(host()).emit_assembly(module))
 
 
 @contextmanager
@@ -60,8 +62,8 @@ def _prepared(text: str, optimize: bool) -> Iterator[llvm.ModuleRef]:
         llvm.create_context() as context,
         llvm.parse_assembly(text, context) as module,
     ):
-        module.triple = host_triple()
-        module.data_layout = _data_layout()
+        module.triple = host().triple
+        module.data_layout = str(_machine_for(host()).target_data)
         module.verify()
         _run_passes(module, optimize)
         with _keeping_selects():
@@ -74,7 +76,7 @@ def _keeping_selects() -> Iterator[None]:
 
     The option belongs to the whole process, and Numba shares it, so it is put back afterwards.
     """
-    if not host_is_x86():
+    if host().is_aarch64:
         yield
         return
     llvm.set_option("", "-x86-cmov-converter=false")
@@ -87,7 +89,7 @@ def _keeping_selects() -> Iterator[None]:
 def _run_passes(module: llvm.ModuleRef, optimize: bool) -> None:
     with (
         llvm.create_pipeline_tuning_options(speed_level=2) as options,
-        llvm.create_pass_builder(_target_machine(), options) as builder,
+        llvm.create_pass_builder(_machine_for(host()), options) as builder,
     ):
         passes = builder.getModulePassManager() if optimize else _light_passes()
         passes.run(module, builder)
@@ -105,21 +107,14 @@ def _light_passes() -> llvm.ModulePassManager:
 
 
 @cache
-def _target_machine() -> llvm.TargetMachine:
+def _machine_for(target: Target) -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    try:
-        features = llvm.get_host_cpu_features().flatten()
-    except RuntimeError:
-        features = ""
-    return llvm.Target.from_triple(host_triple()).create_target_machine(
-        cpu=host_cpu(), features=features, reloc="pic", codemodel="small", jit=True
+    # llvmlite has only its older linker on Windows, which may put code and data far apart.
+    model = "jitdefault" if target.system == "windows" else "small"
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, reloc="pic", codemodel=model, jit=True
     )
-
-
-@cache
-def _data_layout() -> str:
-    return str(_target_machine().target_data)
 
 
 def _unload(*handles: llvm.ResourceTracker | llvm.LLJIT) -> None:

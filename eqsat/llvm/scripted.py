@@ -9,8 +9,8 @@ import numpy as np
 from eqsat.ir.objects import is_object, type_of
 from eqsat.ir.statements import For, Function, Module, walk
 from eqsat.llvm.heap import CallHeap
-from eqsat.llvm.host import host_vector_bytes
 from eqsat.llvm.kernel import NativeKernel, compile_module
+from eqsat.llvm.target import host_vector_bytes
 from eqsat.loops.rewriting import renamed_in, stores_in
 from eqsat.passes.aliasing import writes_of
 from eqsat.passes.lowering.independent import with_independent_loops_marked

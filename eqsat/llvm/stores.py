@@ -17,7 +17,6 @@ from eqsat.llvm.buffers import (
 )
 from eqsat.llvm.elementwise import Value
 from eqsat.llvm.frame import Frame
-from eqsat.llvm.host import host_masks_memory
 from eqsat.llvm.loads import lane_offsets, scalar_offsets
 from eqsat.llvm.vectors import blend, extract, interleave, reverse
 
@@ -175,7 +174,7 @@ def _store_run(
     frame: Frame, buffer: Buffer, offset: Linear, value: Value, combine: str | None
 ) -> None:
     writer, mask, start = frame.writer, frame.mask, offset.first
-    if not host_masks_memory(buffer.element_bytes):
+    if not frame.writer.target.masks_memory(buffer.element_bytes):
         frame.note_unmaskable()
     if offset.stride == -1:
         start = frame.arithmetic.scalar("sub", start, number(offset.lanes - 1))

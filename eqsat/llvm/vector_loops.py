@@ -23,7 +23,6 @@ from eqsat.llvm.buffers import Buffer, Region
 from eqsat.llvm.divergence import write_vector_iteration
 from eqsat.llvm.elementwise.instructions import resize
 from eqsat.llvm.frame import Frame, VectorLoop
-from eqsat.llvm.host import host_vector_bytes
 from eqsat.llvm.iteration import Counter, WriteBody, counter_of, iterate, write_scalar_iteration
 from eqsat.llvm.ranges import Range
 from eqsat.llvm.stores import finish_reductions
@@ -63,7 +62,7 @@ def write_vector_loop(
     """Whole vectors first, then what is left: one masked register at a time, or else scalars."""
     scalar = frame.arithmetic.scalar
     count = scalar("max", scalar("sub", stop, start), number(0))
-    register = _register_lanes(loop)
+    register = _register_lanes(loop, frame.writer.target.vector_bytes)
     lanes = min(loop.lanes, MOST_LANES) or _choose_lanes(loop, register, count.range)
     left_over = scalar("mod", count, number(lanes))
     whole = scalar("sub", scalar("add", start, count), left_over)
@@ -132,11 +131,11 @@ def _dtypes(stmt: Stmt, counter: Expr) -> Iterator[DType]:
             yield node.dtype
 
 
-def _register_lanes(loop: For) -> int:
+def _register_lanes(loop: For, vector_bytes: int) -> int:
     dtypes = {dtype for stmt in walk(loop.body) for dtype in _dtypes(stmt, loop.var)}
     # The 16-bit floats are computed in float32.
     widths = [max(dtype.bits, 32 * dtype.is_float) // 8 for dtype in dtypes]
-    return host_vector_bytes() // max(widths, default=8)
+    return vector_bytes // max(widths, default=8)
 
 
 def _choose_lanes(loop: For, register: int, count: Range) -> int:

@@ -8,18 +8,17 @@ from eqsat.ir import DType
 from eqsat.llvm.elementwise import (
     Builder,
     ModuleText,
-    Target,
     Value,
     c_library_symbols,
     emit,
     llvm_type,
 )
-from eqsat.llvm.host import host_features, host_triple
 from eqsat.llvm.machine import Library, emit_object
+from eqsat.llvm.target import Target, host
 
-HOST = Target(host_features(), host_triple())
+HOST = host()
 # Selects the code written for processors without FMA or float16 conversions.
-BASELINE = Target(frozenset(), "x86_64")
+BASELINE = Target("x86_64")
 
 
 class Operator:

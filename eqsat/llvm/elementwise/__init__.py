@@ -4,7 +4,7 @@
 polynomials, within 4 ULP over their whole domain; benchmarks/ulp.py measures them.
 """
 
-from eqsat.llvm.elementwise.builder import Builder, ModuleText, Target, Value, llvm_type
+from eqsat.llvm.elementwise.builder import Builder, ModuleText, Value, llvm_type
 from eqsat.llvm.elementwise.c_library import c_library_symbols
 from eqsat.llvm.elementwise.failures import Failure, Result
 from eqsat.llvm.elementwise.operators import emit
@@ -14,7 +14,6 @@ __all__ = [
     "Failure",
     "ModuleText",
     "Result",
-    "Target",
     "Value",
     "c_library_symbols",
     "emit",

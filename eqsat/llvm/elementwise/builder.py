@@ -4,32 +4,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from eqsat.ir import DType
-
-
-@dataclass(frozen=True)
-class Target:
-    """The processor that code is written for, with LLVM's names for its features."""
-
-    features: frozenset[str]
-    triple: str
-
-    @property
-    def is_aarch64(self) -> bool:
-        return self.triple.startswith(("aarch64", "arm64"))
-
-    @property
-    def has_fma(self) -> bool:
-        return self.is_aarch64 or "fma" in self.features
-
-    @property
-    def converts_float16(self) -> bool:
-        return self.is_aarch64 or "f16c" in self.features
+from eqsat.llvm.target import Target
 
 
 class ModuleText:

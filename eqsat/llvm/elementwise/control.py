@@ -36,7 +36,7 @@ def rarely(mask: Value, usual: Values, repair: Callable[[], Values]) -> Values:
 def _fold(mask: Value, bits: int) -> Value:
     """OR the registers of a mask over `bits`-wide lanes into one, where LLVM would pack them."""
     register_lanes = _AVX_REGISTER_BITS // bits
-    if mask.lanes <= register_lanes or "avx512f" in mask.builder.target.features:
+    if mask.lanes <= register_lanes or mask.builder.target.has("avx512f"):
         return mask
     wide = convert("sext", mask, SIGNED[bits])
     while wide.lanes > register_lanes and wide.lanes % 2 == 0:

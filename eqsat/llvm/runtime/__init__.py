@@ -20,9 +20,9 @@ from eqsat.errors import Error
 from eqsat.ir import DType
 from eqsat.llvm.cache import cached
 from eqsat.llvm.elementwise import c_library_symbols
-from eqsat.llvm.host import host_is_x86, host_system
 from eqsat.llvm.machine import LLVM_LOCK, Library, emit_object
 from eqsat.llvm.status import MISMATCH, PYTHON_ERROR
+from eqsat.llvm.target import Target, host
 
 # NumPy's array flags.
 C_CONTIGUOUS = 0x1
@@ -80,12 +80,14 @@ def configure_threads() -> None:
 @cache
 def _runtime_symbols() -> dict[str, int]:
     library = _runtime()
-    return _process_symbols() | {name: library[name] for name in _EXPORT.findall(_source())}
+    return _process_symbols() | {
+        name: library[name] for name in _EXPORT.findall(source_for(host()))
+    }
 
 
 @cache
 def _runtime() -> Library:
-    text = _source()
+    text = source_for(host())
     image = cached(text, lambda: emit_object(text))
     library = Library(image, _EXPORT.findall(text), _resolve(text, _process_symbols()))
     new_capsule = _python_api("PyCapsule_New", ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
@@ -105,8 +107,8 @@ def _runtime() -> Library:
 
 
 @cache
-def _source() -> str:
-    system, x86 = host_system(), host_is_x86()
+def source_for(target: Target) -> str:
+    system, x86 = target.system, not target.is_aarch64
     parts = ["memory", "objects", "dispatch", "threads", "interrupts", "stack", f"stack_{system}"]
     parts.append("placement" if system == "linux" else "no_placement")
     text = "\n".join((files(__name__) / f"{part}.ll").read_text(encoding="utf-8") for part in parts)

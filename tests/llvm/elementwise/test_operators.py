@@ -8,7 +8,8 @@ from support.elementwise import BASELINE, HOST, operator_ir
 
 from eqsat.ir import ELEMENTWISE, DType, make, var
 from eqsat.ir.operators import CONVERSIONS
-from eqsat.llvm.elementwise import Target, c_library_symbols
+from eqsat.llvm.elementwise import c_library_symbols
+from eqsat.llvm.target import Target
 
 
 def typings(op, dtypes=tuple(DType)):
@@ -54,10 +55,8 @@ def test_every_operator_gives_valid_ir_for_every_dtype(op):
 def test_code_calls_only_the_functions_that_we_supply(triple, features):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    machine = llvm.Target.from_triple(triple).create_target_machine(
-        features=",".join(f"+{feature}" for feature in features), opt=1
-    )
-    target = Target(frozenset(features), triple)
+    target = Target(triple, features=",".join(f"+{feature}" for feature in features))
+    machine = llvm.Target.from_triple(triple).create_target_machine(features=target.features, opt=1)
     sources = [DType.FLOAT16, DType.BFLOAT16, DType.FLOAT64, DType.INDEX]
     called = set()
     for op in ["cast", "round", "fma", "mod", "min", "sin", "truediv", "lgamma"]:
