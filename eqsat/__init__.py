@@ -5,6 +5,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from eqsat.errors import Error, LimitError, ParseError, RuleError, ScheduleError
+from eqsat.locks import COMPILER_LOCK
 
 __all__ = [
     "Error", "Expr", "LimitError", "ParseError", "RuleError", "ScheduleError", "check", "compile",
@@ -49,12 +50,11 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        if name in _SUBMODULES:
-            return importlib.import_module(f"eqsat.{name}")
-        if name not in _HOMES:
+        if name not in _HOMES and name not in _SUBMODULES:
             raise AttributeError(f"module 'eqsat' has no attribute {name!r}")
-        value = globals()[name] = getattr(importlib.import_module(f"eqsat.{_HOMES[name]}"), name)
-        return value
+        with COMPILER_LOCK:
+            module = importlib.import_module(f"eqsat.{_HOMES.get(name, name)}")
+        return globals().setdefault(name, getattr(module, name) if name in _HOMES else module)
 
 
 def __dir__() -> list[str]:

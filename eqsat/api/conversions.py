@@ -9,6 +9,7 @@ from eqsat.api.arguments import Assumptions, Declarations, Term, read_arguments
 from eqsat.errors import LimitError, MissingExtraError
 from eqsat.interop import c
 from eqsat.ir import Expr
+from eqsat.locks import COMPILER_LOCK
 
 
 def from_sympy(expr: Any, vars: Declarations = None) -> Expr:
@@ -58,6 +59,7 @@ def _using_sympy() -> Iterator[None]:
     if importlib.util.find_spec("sympy") is None:
         raise MissingExtraError("this needs SymPy: install it, or eqsat's `sympy` extra")
     try:
-        yield
+        with COMPILER_LOCK:
+            yield
     except RecursionError:
         raise LimitError("the expression nests too deeply for SymPy, which recurses") from None

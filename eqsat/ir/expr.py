@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 from eqsat import ir
 from eqsat.errors import TypeCheckError
 from eqsat.ir.types import DType
-from eqsat.locks import process_lock
+from eqsat.locks import NODE_TABLE_LOCK
 
 Bounds: TypeAlias = tuple[int | None, int | None]
 
@@ -187,7 +187,6 @@ class Const(Expr):
 
 # A WeakValueDictionary would do, at twice the cost of every node that is built.
 _table: dict[tuple[Any, ...], weakref.ref[Expr]] = {}
-_lock = process_lock()
 _set_op, _set_args, _set_attrs, _set_dtype, _set_shape, _set_weak = (
     vars(Expr)[slot].__set__ for slot in ("op", "args", "attrs", "dtype", "shape", "weak")
 )
@@ -217,7 +216,7 @@ def intern(
     _set_weak(node, weak)
     # This callback runs no Python code, in which a Ctrl-C would be dropped.
     entry = weakref.ref(node, partial(next, map(_remove_if_dead, (_table,), (key,))))
-    with _lock:
+    with NODE_TABLE_LOCK:
         existing = _table.setdefault(key, entry)()
         if existing is None:
             _table[key] = entry

@@ -7,12 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from eqsat.errors import EvaluationError, LimitError, ParseError, Place, TypeCheckError
-from eqsat.locks import process_lock
+from eqsat.locks import PARSER_LOCK
 
 MAX_TEXT_LENGTH = 10_000_000
-
-# Neither the warning filters nor, before Python 3.11.8, `ast.parse` is safe from two threads.
-_parser_lock = process_lock()
 
 Located = ast.expr | ast.stmt | ast.arg
 
@@ -29,7 +26,7 @@ class Source:
 
     def parse(self) -> list[ast.stmt]:
         try:
-            with _parser_lock, warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+            with PARSER_LOCK, warnings.catch_warnings(action="ignore", category=SyntaxWarning):
                 return ast.parse("\n".join(self._code)).body
         except SyntaxError as error:
             if error.msg.startswith("too many nested"):

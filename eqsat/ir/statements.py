@@ -14,6 +14,7 @@ from eqsat.errors import ShapeError, TypeCheckError
 from eqsat.ir.expr import Expr
 from eqsat.ir.operators import External
 from eqsat.ir.walk import substitute
+from eqsat.locks import COMPILER_LOCK
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,20 @@ class Stmt:
 
     def with_exprs(self, function: Callable[[Expr], Expr], *, names: bool = False) -> Self:
         """Map the expressions that this statement reads, and with `names` its variables too."""
+        fields = self.READS + (self.BINDS + self.BUFFERS if names else ())
+        return self.with_fields(fields, function)
+
+    def with_fields(self, fields: Iterable[str], function: Callable[[Expr], Expr]) -> Self:
+        """Map the expressions in some of this statement's fields."""
         changes: dict[str, Any] = {}
-        for name in self.READS + (self.BINDS + self.BUFFERS if names else ()):
+        for name in fields:
             old = getattr(self, name)
             changes[name] = tuple(map(function, old)) if isinstance(old, tuple) else function(old)
         return replace(self, **changes) if changes else self
 
     def __str__(self) -> str:
-        from eqsat.ir.program_printer import show_statement
+        with COMPILER_LOCK:
+            from eqsat.ir.program_printer import show_statement
 
         return show_statement(self)
 
@@ -328,7 +335,8 @@ class Function:
         return self.layouts.get(buffer) or Layout.c_order(buffer.ndim)
 
     def __str__(self) -> str:
-        from eqsat.ir.program_printer import show_function
+        with COMPILER_LOCK:
+            from eqsat.ir.program_printer import show_function
 
         return show_function(self)
 
@@ -347,7 +355,8 @@ class Module:
 
     def stats(self) -> dict[str, int]:
         """Count "ifs", "loops", "calls", "list_ops", "tuple_ops", "bounds_checks" and more."""
-        from eqsat.ir.statistics import statistics
+        with COMPILER_LOCK:
+            from eqsat.ir.statistics import statistics
 
         return statistics(self)
 

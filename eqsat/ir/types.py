@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import TypeCheckError
+from eqsat.locks import COMPILER_LOCK
 
 
 class DType(StrEnum):
@@ -53,7 +54,8 @@ class DType(StrEnum):
     def numpy(self) -> np.dtype[Any]:
         """The NumPy dtype that stores this type."""
         if self is DType.BFLOAT16:
-            import ml_dtypes
+            with COMPILER_LOCK:
+                import ml_dtypes
 
             bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
             return bfloat16
