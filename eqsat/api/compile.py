@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
 
-from eqsat.api.simplify import Options, Request, Source
+from eqsat.api.arguments import Term
+from eqsat.api.simplify import Options, Request
 from eqsat.egraph import LIGHT_BUDGET
-from eqsat.errors import ArgumentError, IndexOverflowError
+from eqsat.errors import ArgumentError
 from eqsat.ir import Expr, declare, make, postorder, variables
 from eqsat.ir.binding import bind
 from eqsat.ir.leaves import normal_name
@@ -78,37 +78,20 @@ class ExpressionKernel(Kernel):
     """What `compile` returns. It takes the variables by name, or in the order of `parameters`."""
 
     def __init__(
-        self, request: Request, declared: Mapping[str, Expr], *, is_list: bool, fastmath: bool
+        self, plain: Function, declared: Mapping[str, Expr], *, is_list: bool, fastmath: bool
     ) -> None:
-        self._terms, self._assume = request.terms, request.assume
-        self._declared, self._is_list = declared, is_list
-        super().__init__(self._lowered(request.run(is_detailed=False).results), fastmath=fastmath)
-        self._names = self.parameters
-
-    def _lowered(self, terms: Sequence[Expr]) -> Function:
-        used = variables([*self._terms, *self._assume])
-        from_shapes = {size for variable in used.values() for size in variable.shape}
-        given = [each for name, each in self._declared.items() if name in used]
-        checks = list(map(_check_of, self._assume))
-        plain = lower([v for v in given if v not in from_shapes], terms, assume=self._assume)
-        return replace(plain, body=block(*checks, plain.body))
-
-    @cached_property
-    def _as_written(self) -> Kernel:
-        return Kernel(self._lowered(self._terms), fastmath=self._fastmath)
+        super().__init__(plain, fastmath=fastmath)
+        self._declared, self._names = declared, self.parameters
+        self._count = len(plain.body.stmts[-1].reads) if is_list else None
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         if named or len(arguments) != len(self._names):
             is_plain = not arguments and tuple(named) == self._names
             arguments = tuple(named.values()) if is_plain else self._bound(arguments, named)
-        try:
-            results = Kernel.__call__(self, *arguments)
-        except IndexOverflowError:
-            # The simplifier takes indices to be unbounded, so its form may need more bits.
-            results = self._as_written(*arguments)
-        if not self._is_list or len(self._terms) > 1:
-            return results
-        return (results,) * len(self._terms)
+        results = self._native.entry(*arguments)
+        if results is NotImplemented:
+            results = super().__call__(*arguments)
+        return results if self._count is None or self._count > 1 else (results,) * self._count
 
     def _bound(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         takes = f"the kernel takes {', '.join(self.parameters) or 'no arguments'}"
@@ -129,7 +112,7 @@ class ExpressionKernel(Kernel):
         return tuple(given[name] for name in self.parameters)
 
 
-def compile(expr: Source | Sequence[Source], **options: Unpack[Options]) -> ExpressionKernel:
+def compile(expr: Term | Sequence[Term], **options: Unpack[Options]) -> ExpressionKernel:
     """Simplify an expression as `simplify` does, with the same options, and compile the result.
 
     The kernel takes the expression's variables; symbolic sizes come from the arrays' shapes. It
@@ -139,12 +122,24 @@ def compile(expr: Source | Sequence[Source], **options: Unpack[Options]) -> Expr
     from eqsat.llvm import cached
 
     request = Request(expr, **options)
-    declared = declare(options.get("vars")) | variables([*request.terms, *request.assume])
+    assume = request.assume
+    used = variables([*request.terms, *assume])
+    declared = declare(options.get("vars")) | used
+    from_shapes = {size for variable in used.values() for size in variable.shape}
+    params = [each for name, each in declared.items() if name in used and each not in from_shapes]
     is_list, fastmath = isinstance(expr, list | tuple), bool(options.get("fastmath"))
-    return cached(
-        ("compile", request.key(), declared, is_list),
-        lambda: ExpressionKernel(request, declared, is_list=is_list, fastmath=fastmath),
-    )
+
+    def build() -> ExpressionKernel:
+        checks = list(map(_check_of, assume))
+        plain = lower(params, _simplified(request), assume=assume)
+        plain = replace(plain, body=block(*checks, plain.body))
+        return ExpressionKernel(plain, declared, is_list=is_list, fastmath=fastmath)
+
+    return cached(("compile", request.key(), declared, is_list), build)
+
+
+def _simplified(request: Request) -> list[Expr]:
+    return request.run(is_detailed=False, in_64_bits=True).results
 
 
 def _check_of(assumption: Expr) -> If:
@@ -197,7 +192,7 @@ def compile_terms(
     )
 
     def build() -> Kernel:
-        terms = request.run(is_detailed=False).results
+        terms = _simplified(request)
         values, new = terms[: len(results)], terms[len(results) :]
         written = dict(zip(updates, new, strict=True))
         plain = lower(params, values, updates=written, layouts=layouts, assume=assume, name=name)

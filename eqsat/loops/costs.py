@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from weakref import WeakKeyDictionary
 
 from eqsat.ir import DType, Expr, Size, postorder
 from eqsat.ir.scalars import ON_INDEX
@@ -27,6 +28,8 @@ _COSTS = {
     **dict.fromkeys(["pow", "lgamma", "gcd", "lcm"], 60),
 }
 
+_nominal_sizes: WeakKeyDictionary[Expr, int] = WeakKeyDictionary()
+
 
 def operator_cost(node: Expr) -> int:
     """The cost of one element of a node, its operands aside, in additions."""
@@ -41,6 +44,12 @@ def nominal(size: Size) -> int:
         return size
     if size.op == "const":
         return int(size.value)
+    if size not in _nominal_sizes:
+        _nominal_sizes[size] = _guessed(size)
+    return _nominal_sizes[size]
+
+
+def _guessed(size: Expr) -> int:
     guesses: dict[Expr, int] = {}
     for node in postorder([size]):
         value = index_value(node, [guesses[arg] for arg in node.args])

@@ -37,7 +37,7 @@ class Names:
     """Hands out names that differ from each other and from those taken at the start."""
 
     def __init__(self, taken: Iterable[str]) -> None:
-        self._taken = set(taken)
+        self.taken = set(taken)
         self._last: dict[str, int] = {}
 
     @classmethod
@@ -47,8 +47,11 @@ class Names:
     def fresh(self, stem: str) -> str:
         """Return `stem` itself if it is free, and otherwise `stem` with a number."""
         name = stem
-        while name in self._taken:
+        while name in self.taken:
             self._last[stem] = self._last.get(stem, 0) + 1
-            name = f"{stem}{'_' * stem[-1].isdigit()}{self._last[stem]}"
-        self._taken.add(name)
+            name = self.numbered(stem, self._last[stem])
+        self.taken.add(name)
         return name
+
+    def numbered(self, stem: str, number: int) -> str:
+        return f"{stem}{'_' * stem[-1].isdigit()}{number}"

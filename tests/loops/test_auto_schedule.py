@@ -9,11 +9,14 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from eqsat import parse
+from eqsat import ops, parse
 from eqsat.api.compile import Kernel
 from eqsat.ir import declare, tensors
 from eqsat.ir.statements import Allocate, For, LoopKind, walk
+from eqsat.ir.verifier import verify
+from eqsat.llvm import compile_module, host_vector_bytes
 from eqsat.loops.auto import auto_schedule
+from eqsat.loops.auto.sections import NESTS_PER_SECTION
 from eqsat.loops.lowering import lower
 
 SHIFTED = "exp(x - max(x, axis={0}, keepdims=True))"
@@ -136,3 +139,17 @@ def test_a_chain_of_stencils_is_computed_tile_by_tile(declared, in_place):
         _, steps = auto_schedule(kernel.plain, 32)
         assert sum(str(step).startswith("fuse_into") for step in steps) == 2
         np.testing.assert_array_equal(kernel(values), expected)
+
+
+@pytest.mark.parametrize("declared", ["int64[300, 200]", "int64[n, m]"])
+def test_a_long_function_is_scheduled_in_sections(declared):
+    term = x = declare({"x": declared})["x"]
+    expected = values = np.random.default_rng(0).integers(0, 99, (300, 200))
+    for axis in [0, 1, 1] * 9:
+        term = (term + ops.sum(term, axis=axis, keepdims=True)) % 101 + x
+        expected = (expected + expected.sum(axis=axis, keepdims=True)) % 101 + values
+    start = lower([x], [term])
+    assert sum(isinstance(stmt, For) for stmt in start.body.stmts) > NESTS_PER_SECTION
+    function, _ = auto_schedule(start, host_vector_bytes())
+    verify(function)
+    np.testing.assert_array_equal(compile_module(function)(values), expected)

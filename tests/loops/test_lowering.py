@@ -5,7 +5,7 @@ import pytest
 
 from eqsat import ops, parse, var
 from eqsat.api.compile import Kernel
-from eqsat.errors import DomainError, OutOfRangeError
+from eqsat.errors import DomainError, LimitError, OutOfRangeError
 from eqsat.ir import postorder, tensors
 from eqsat.ir.execution import execute
 from eqsat.ir.statements import Allocate, ExternalCall, For, Return, walk
@@ -145,12 +145,43 @@ def test_the_first_extreme_or_nan_is_found(name, shape, axis):
     np.testing.assert_array_equal(run(f"{name}(x, axis={axis})", x=x), getattr(x, name)(axis))
 
 
-@pytest.mark.parametrize("shape", [(100_000,), (100_003,), (100, 700)])
-@pytest.mark.parametrize("special", [9.0, np.nan])
-def test_the_first_extreme_of_a_long_array_is_found(shape, special):
-    x = RANDOM.random(shape)
-    x.flat[[54_321, 54_325, 69_999]] = special
-    assert run("argmax(x * 2)", x=x) == 54_321
+@pytest.mark.parametrize(
+    ("shape", "declared"),
+    [
+        ((102_400,), "102400"),
+        ((100_003,), "100003"),
+        ((100_003,), "n"),
+        ((7,), "n"),
+        ((256,), "n"),
+        ((200, 700), "200, 700"),
+        ((20_001, 5), "n, 5"),
+        ((3, 20_001), "3, 20001"),
+        ((30, 70), "n, m"),
+    ],
+)
+def test_the_first_extreme_of_a_long_array_is_found(shape, declared):
+    kernel = Kernel(lowered("argmax(x * 2)", x=f"float64[{declared}]"))
+    count = np.prod(shape)
+    for places in ([0, -1], [-1], [count // 2, count // 2 + 2, -1]):
+        for special in (9.0, np.nan):
+            x = RANDOM.random(shape)
+            x.flat[places] = special
+            assert kernel(x) == x.argmax()
+
+
+def test_an_empty_vector_has_no_first_extreme():
+    with pytest.raises(DomainError, match="empty axis"):
+        Kernel(lowered("argmin(x)", x="int32[n]"))(np.zeros(0, "i4"))
+
+
+@pytest.mark.parametrize("shift", [1, 7, 50, 1999, 1949])
+def test_a_flattened_table_is_rolled_without_a_copy(shift):
+    flat = "reshape(x, (-1,))"
+    text = f"reshape(concatenate([{flat}[-{shift}:], {flat}[:-{shift}]], axis=0), (40, 50)) - x"
+    function = lowered(text, x="int32[40, 50]")
+    assert temporaries(function) == []
+    x = RANDOM.integers(0, 99, (40, 50), "i4")
+    np.testing.assert_array_equal(Kernel(function)(x), np.roll(x, shift) - x)
 
 
 def test_short_floats_are_summed_in_float32():
@@ -216,6 +247,25 @@ def test_an_array_filled_row_by_row_is_written_once():
     assert operators(function).count("add") < 60
     values = RANDOM.integers(0, 99, (40, 100))
     np.testing.assert_array_equal(Kernel(function)(values), values.cumsum(0))
+
+
+def test_chained_reshapes_keep_short_subscripts():
+    term = x = var("x", "int64", (6, 35))
+    expected = values = RANDOM.integers(0, 99, (6, 35))
+    for _ in range(60):
+        term = tensors.reshape(tensors.transpose(term), (6, 35)) + 1
+        expected = expected.T.reshape(6, 35) + 1
+    function = lower([x], [term])
+    assert max(len(postorder(stmt.reads)) for stmt in walk(function.body)) < 200
+    np.testing.assert_array_equal(Kernel(function)(values), expected)
+
+
+def test_too_many_intermediate_arrays_are_refused():
+    term = x = var("x", "int64", (100,))
+    for _ in range(4001):
+        term = ops.cumsum(term)
+    with pytest.raises(LimitError, match="4,000 intermediate arrays"):
+        lower([x], [term])
 
 
 def test_a_deep_chain_needs_no_recursion():

@@ -5,26 +5,30 @@ It takes the nests as lowering writes them, and in four rounds
 2. runs neighbouring nests tile by tile on threads, with their temporaries shrunk to one tile;
 3. orders and vectorises the loops inside a tile;
 4. lets buffers share memory.
+A long function takes the first three rounds one section at a time.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
+from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr
-from eqsat.ir.statements import Allocate, For, Function, Stmt
+from eqsat.ir.statements import Allocate, For, Function, Stmt, block
 from eqsat.loops import transforms
 from eqsat.loops.auto.groups import Group
 from eqsat.loops.auto.nests import Nest
 from eqsat.loops.auto.preparation import prepare
 from eqsat.loops.auto.recorder import Recorder
+from eqsat.loops.auto.sections import sections
 from eqsat.loops.auto.stencils import stencil_group
 from eqsat.loops.auto.tiles import is_worth_tiling, tile
 from eqsat.loops.auto.vector_nest import arranged, schedule_nest, schedule_scalar_nest
 from eqsat.loops.costs import nominal_count
-from eqsat.loops.rewriting import used_by
+from eqsat.loops.names import Names, names_bound_in
+from eqsat.loops.rewriting import renamed_in, used_by
 from eqsat.loops.transforms import Step
-from eqsat.loops.transforms.lifetimes import lifetimes
+from eqsat.loops.transforms.lifetimes import lifetimes, reuse_all
 
 __all__ = ["auto_schedule"]
 
@@ -36,7 +40,26 @@ LEAST_REUSED_ELEMENTS = 1 << 15
 
 def auto_schedule(function: Function, vector_bytes: int) -> tuple[Function, list[Step]]:
     """Return the scheduled form of a lowered function, and the steps that lead to it."""
-    recorder = Recorder(function, vector_bytes)
+    names, steps, body = Names.of(function), list[Step](), list[Stmt]()
+    taken = Names.of(function).taken
+    for section in sections(function):
+        recorder = Recorder(section, vector_bytes, names)
+        _schedule_nests(recorder)
+        steps += recorder.steps
+        # A step that chooses a name sees only those of its own section.
+        stmts = recorder.function.body.stmts
+        bound = set[str]().union(*map(names_bound_in, stmts))
+        new = bound.difference(*map(names_bound_in, section.body.stmts))
+        names.taken |= new
+        clashes = {name: names.fresh(name) for name in sorted(new & taken)}
+        body += renamed_in(block(*stmts), clashes).stmts if clashes else stmts
+        taken |= new.union(clashes.values())
+    function, sharing = _with_shared_memory(replace(function, body=block(*body)))
+    return function, steps + sharing
+
+
+def _schedule_nests(recorder: Recorder) -> None:
+    function = recorder.function
     known = {id(stmt): recorder.nest(stmt) for stmt in function.body.stmts if isinstance(stmt, For)}
     merging = {prepare(recorder, nest) for nest in known.values()}
     parts = [
@@ -57,8 +80,6 @@ def auto_schedule(function: Function, vector_bytes: int) -> tuple[Function, list
             # A scan that passes along whole rows, in no loop over them, needs all its carries.
             with suppress(ScheduleError):
                 recorder.apply(transforms.compress, carry.name)
-    _share_memory(recorder)
-    return recorder.function, recorder.steps
 
 
 def _buffers_of(part: Nest | Stmt) -> list[Expr]:
@@ -121,17 +142,21 @@ def _carries(group: Group) -> list[Expr]:
     ]
 
 
-def _share_memory(recorder: Recorder) -> None:
+def _with_shared_memory(function: Function) -> tuple[Function, list[Step]]:
     """Put each large buffer in a dead one of its type: fresh pages cost more than most loops."""
-    spans = lifetimes(recorder.function.body)
-    free_after: dict[Expr, int] = {}
+    spans = lifetimes(function.body)
+    free_after: dict[object, dict[Expr, int]] = defaultdict(dict)
+    homes: dict[Expr, Expr] = {}
     for buffer, (first, last) in sorted(spans.items(), key=lambda item: item[1]):
-        if nominal_count(buffer.shape) < LEAST_REUSED_ELEMENTS:
-            continue
-        dead = (old for old, end in free_after.items() if end < first)
-        home = next((b for b in dead if (b.dtype, b.shape) == (buffer.dtype, buffer.shape)), buffer)
-        if home is not buffer:
-            recorder.apply(transforms.reuse, buffer.name, home.name)
-        free_after[home] = last
-    if any(last < len(recorder.function.body.stmts) - 1 for _, last in spans.values()):
-        recorder.apply(transforms.trim_lifetimes)
+        if nominal_count(buffer.shape) >= LEAST_REUSED_ELEMENTS:
+            alike = free_after[buffer.dtype, buffer.shape]
+            home = next((old for old, end in alike.items() if end < first), buffer)
+            alike[home] = last
+            if home is not buffer:
+                homes[buffer] = home
+    steps = [Step(transforms.reuse, (new.name, old.name)) for new, old in homes.items()]
+    ends_early = any(last < len(function.body.stmts) - 1 for _, last in spans.values())
+    function = reuse_all(function, homes) if homes else function
+    if not ends_early:
+        return function, steps
+    return transforms.trim_lifetimes(function), [*steps, Step(transforms.trim_lifetimes)]

@@ -19,10 +19,9 @@ COMPUTED_FACTOR = 256
 class Recorder:
     """A function in the course of being scheduled for registers of `vector_bytes`."""
 
-    def __init__(self, function: Function, vector_bytes: int) -> None:
-        self.function, self.vector_bytes = function, vector_bytes
+    def __init__(self, function: Function, vector_bytes: int, names: Names) -> None:
+        self.function, self.vector_bytes, self.fresh = function, vector_bytes, names.fresh
         self.steps: list[Step] = []
-        self.fresh = Names.of(function).fresh
         sizes = [each for each in variables(function.params).values() if each.dtype is DType.INDEX]
         self._sizes = {size: nominal(size) for size in sizes if not size.shape}
 

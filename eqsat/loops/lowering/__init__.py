@@ -1,6 +1,8 @@
 """Lowers tensor expressions to plain loop nests: serial, in the order of their axes, untiled.
 
-Lowering decides only what has a buffer and what shares a nest. The schedule does the rest.
+Lowering decides only what has a buffer and what shares a nest. The schedule does the rest. Read
+`lower` first: `storage` plans the buffers, `pieces` gives the formula of each store, `nests`
+gathers the stores, and `writing` turns them into statements.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,20 +11,14 @@ from dataclasses import replace
 from eqsat.ir import Expr, make, var, variables
 from eqsat.ir.statements import Allocate, Block, ExternalCall, Function, Layout, Return, Stmt
 from eqsat.loops.lowering.checks import size_checks
-from eqsat.loops.lowering.nests import (
-    Nest,
-    add_write,
-    call_nest,
-    in_fusion_order,
-    statements,
-    without_dead_writes,
-)
+from eqsat.loops.lowering.nests import Gatherer, Nest, in_fusion_order, without_dead_writes
 from eqsat.loops.lowering.pieces import Formulas, TangledError
 from eqsat.loops.lowering.primitives import to_primitives
 from eqsat.loops.lowering.spaces import Spaces
 from eqsat.loops.lowering.storage import StoragePlan, viewed, with_viewed
 from eqsat.loops.lowering.subscripts import with_simple_subscripts
 from eqsat.loops.lowering.updates import with_safe_updates
+from eqsat.loops.lowering.writing import statements
 from eqsat.loops.names import Names
 
 __all__ = ["lower"]
@@ -54,7 +50,7 @@ def lower(
             nests = _nests(plan, spaces, updates)
             break
         except TangledError as error:
-            forced.append(error.node)
+            forced += error.nodes
     nests = without_dead_writes(nests, [*plan.returned, *updates])
     nests = in_fusion_order(with_safe_updates(nests, updates, names))
     values = [buffer if buffer.shape else make("load", [buffer]) for buffer in plan.returned]
@@ -69,17 +65,23 @@ def lower(
 
 def _nests(plan: StoragePlan, spaces: Spaces, updates: Mapping[Expr, Expr]) -> list[Nest]:
     formulas = Formulas(plan.buffers, spaces)
-    nests: list[Nest] = []
+    gatherer = Gatherer(updates)
     called: set[tuple[Expr, ...]] = set()
+    tangled: list[Expr] = []
     for job in plan.jobs:
         if not isinstance(job, ExternalCall):
-            for write in formulas.writes(job):
-                add_write(nests, write, updates)
+            try:
+                for write in formulas.writes(job):
+                    gatherer.add_write(write)
+            except TangledError as error:
+                tangled += error.nodes
         elif job.outputs not in called:
             called.add(job.outputs)
             args = tuple(_argument(arg, plan.buffers) for arg in job.args)
-            nests.append(call_nest(replace(job, args=args)))
-    return nests
+            gatherer.add_call(replace(job, args=args))
+    if tangled:
+        raise TangledError(*tangled)
+    return gatherer.nests
 
 
 def _argument(arg: Expr, buffers: Mapping[Expr, Expr]) -> Expr:
@@ -103,9 +105,9 @@ def _body(nests: list[Nest], plan: StoragePlan, params: Sequence[Expr], names: N
             if job.running and job.target not in carries:
                 shape = [n for axis, n in enumerate(job.target.shape) if axis not in job.axes]
                 carries[job.target] = var(names.fresh("carry"), job.target.dtype, shape)
-    body: list[Stmt] = [
-        Allocate(each) for each in [*buffers, *carries.values()] if each not in params
-    ]
+    for param in params:
+        buffers.pop(param, None)
+    body: list[Stmt] = [Allocate(each) for each in [*buffers, *carries.values()]]
     looped = [nest for nest in nests if nest.writes and nest.space.extents]
     suffixes = {nest: str(number) for number, nest in enumerate(looped) if len(looped) > 1}
     for nest in nests:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import not_
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, Size, cast, const, identity, make
 from eqsat.ir.sizes import product, size_expr
@@ -27,6 +28,17 @@ class Region(NamedTuple):
 
     tests: tuple[Expr, ...]
     source: Element
+
+
+class _Chain(NamedTuple):
+    """Updates of `base`: the places that the last one writes, and a box around those of all."""
+
+    base: Expr
+    last: list[range | None]
+    hull: list[range | None]
+
+
+_chains: WeakKeyDictionary[Expr, _Chain] = WeakKeyDictionary()
 
 
 def needs_loop(node: Expr) -> bool:
@@ -57,21 +69,48 @@ def regions(element: Element, ranges: Ranges) -> list[Region]:
     return found
 
 
-def _misses(update: Expr, indices: Indices) -> bool:
-    """Whether a constant index lies outside an update's window."""
-    for index, start, step, count in zip(indices, *update.attrs, update.args[1].shape, strict=True):
-        is_known = index.op == "const" and isinstance(start, int) and isinstance(count, int)
-        if is_known and index.value not in range(start, start + count * step, step):
-            return True
-    return False
+def _places(update: Expr) -> list[range | None]:
+    """For each axis, the places in an update's window, if they are constants."""
+    return [
+        range(start, start + count * step, step)
+        if isinstance(start, int) and isinstance(count, int)
+        else None
+        for start, step, count in zip(*update.attrs, update.args[1].shape, strict=True)
+    ]
+
+
+def _hull(one: range | None, other: range | None) -> range | None:
+    if not one or not other:
+        return None
+    ends = one[0], one[-1], other[0], other[-1]
+    return range(min(ends), max(ends) + 1)
+
+
+def _chain_under(update: Expr) -> _Chain:
+    """Return the run of updates that ends in this one."""
+    new: list[Expr] = []
+    node = update
+    while node.op == "update_slice" and node not in _chains:
+        new.append(node)
+        node = node.args[0]
+    for node in reversed(new):
+        own = _places(node)
+        under = _chains.get(node.args[0]) or _Chain(node.args[0], own, own)
+        _chains[node] = _Chain(under.base, own, list(map(_hull, own, under.hull)))
+    return _chains[update]
+
+
+def _misses(places: list[range | None], indices: Indices) -> bool:
+    pairs = zip(places, indices, strict=True)
+    return any(each is not None and i.op == "const" and i.value not in each for each, i in pairs)
 
 
 def _all_regions(element: Element, ranges: Ranges) -> list[Region]:
     node, indices = element
     if node.op == "update_slice":
         # A loop that fills an array row by row leaves a long chain, which this passes at once.
-        while node.op == "update_slice" and _misses(node, indices):
-            node = node.args[0]
+        while node.op == "update_slice" and _misses((chain := _chain_under(node)).last, indices):
+            node = chain.base if _misses(chain.hull, indices) else node.args[0]
         if node is not element.node:
             return [Region((), Element(node, indices))]
         return [_window(element, ranges), Region((), Element(node.args[0], indices))]

@@ -1,24 +1,21 @@
-"""Gathers writes into loop nests, puts the nests in order, and writes them out as statements."""
+"""Gathers writes into loop nests, and puts the nests in order."""
 
 import heapq
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from eqsat.ir import DType, Expr, identity, make, postorder, var
-from eqsat.ir.sizes import size_expr
-from eqsat.ir.statements import Block, ExternalCall, For, Let, Stmt, Store
+from eqsat.ir import Expr, make, postorder
+from eqsat.ir.statements import ExternalCall
 from eqsat.loops.costs import nominal_count
-from eqsat.loops.indices import ZERO, counter
 from eqsat.loops.lowering.pieces import Write
 from eqsat.loops.lowering.spaces import Space
-from eqsat.loops.lowering.storage import may_fail
-from eqsat.loops.names import Names
-from eqsat.loops.rewriting import loads_in, neutral, replaced
+from eqsat.loops.rewriting import loads_in, replaced
 
 # More streams than this overwhelm the registers and the prefetcher.
 MAX_WRITES_PER_NEST = 12
-LOOP_LETTERS = "ijklmnpqrs"
+# How many of the latest nests a write tries to join.
+MAX_NESTS_TRIED = 64
 
 
 @dataclass(eq=False)
@@ -29,6 +26,9 @@ class Nest:
     call: ExternalCall | None = None
     read: set[Expr] = field(default_factory=set)
     written: set[Expr] = field(default_factory=set)
+    # The nodes of its formulas, and the operators that the last write added or built on.
+    nodes: set[Expr] = field(default_factory=set)
+    latest: set[Expr] = field(default_factory=set)
 
     @property
     def space(self) -> Space:
@@ -38,77 +38,92 @@ class Nest:
     def reduced(self) -> tuple[bool, ...]:
         return max(write.reduced for write in self.writes)
 
-    def follows(self, earlier: "Nest") -> bool:
-        """Whether this nest has to stay after an earlier one."""
-        return bool(earlier.written & (self.read | self.written) or earlier.read & self.written)
+    def parts_of(self, value: Expr) -> list[Expr]:
+        """List a formula's nodes, without entering loads or what this nest computes already."""
+        return postorder([value], lambda node: node.op == "load" or node in self.nodes)
+
+    def add(self, write: Write, read: Collection[Expr]) -> None:
+        self.latest = {n for n in self.parts_of(write.value) if n.args and n.op != "load"}
+        self.nodes |= self.latest
+        self.writes.append(write)
+        self.read.update(read)
+        self.written.add(write.job.target)
 
 
-def call_nest(call: ExternalCall) -> Nest:
-    read = {node for node in postorder(call.args) if node.op == "var"}
-    return Nest(call=call, read=read, written=set(call.outputs))
+class Gatherer:
+    """Collects writes and calls into `nests`. The arguments `in_place` are among those written."""
+
+    def __init__(self, in_place: Collection[Expr]) -> None:
+        self.nests: list[Nest] = []
+        self._in_place = in_place
+        self._reads: dict[Expr, frozenset[Expr]] = {}
+
+    def add_call(self, call: ExternalCall) -> None:
+        read = {node for node in postorder(call.args) if node.op == "var"}
+        self.nests.append(Nest(call=call, read=read, written=set(call.outputs)))
+
+    def add_write(self, write: Write) -> None:
+        """Put a write in the earliest nest that can take it and gains by it, or in a new one."""
+        read, target = self._buffers_in(write.value), write.job.target
+        home: tuple[Nest, Write] | None = None
+        for nest in reversed(self.nests[-MAX_NESTS_TRIED:]):
+            if _suits(nest, write, read) and (joined := self._joined(nest, write, read)):
+                home = nest, joined
+            if target in nest.read or target in nest.written or not read.isdisjoint(nest.written):
+                break
+        if home is None:
+            self.nests.append(Nest())
+        nest, write = home or (self.nests[-1], write)
+        nest.add(write, self._buffers_in(write.value))
+
+    def _buffers_in(self, value: Expr) -> frozenset[Expr]:
+        """Each node is visited once, as the formulas of an unrolled loop hold one another."""
+        reads = self._reads
+        for node in postorder([value], stop=reads.__contains__):
+            if node not in reads:
+                found = frozenset(node.args[:1] if node.op == "load" else ())
+                for theirs in map(reads.__getitem__, node.args):
+                    found = theirs if found <= theirs else found | theirs
+                reads[node] = found
+        return reads[value]
+
+    def _joined(self, nest: Nest, write: Write, read: frozenset[Expr]) -> Write | None:
+        """Give a write the values that the nest stores, in place of its loads, if they match."""
+        # An argument that is updated in place is always read for its old values.
+        fresh = {each for each in read & nest.written if each not in self._in_place}
+        if not fresh:
+            return write
+        stored = {
+            make("load", [other.job.target, *other.indices]): other.value
+            for other in nest.writes
+            if other.job.target in fresh and not other.job.combiner
+        }
+        if any(load.args[0] in fresh and load not in stored for load in loads_in([write.value])):
+            return None
+        return replace(write, value=replaced([write.value], stored)[0])
 
 
-def add_write(nests: list[Nest], write: Write, in_place: Collection[Expr]) -> None:
-    """Put a write in the earliest nest that can take it and gains by it, or else in a new one."""
-    alone = _nest_of(write)
-    home: tuple[Nest, Write] | None = None
-    for nest in reversed(nests):
-        if (joined := _joined(nest, write, alone, in_place)) is not None:
-            home = nest, joined
-        if alone.follows(nest):
-            break
-    if home is None:
-        nests.append(alone)
-    else:
-        nest, write = home
-        nest.writes.append(write)
-        nest.read |= alone.read if write is alone.writes[0] else _nest_of(write).read
-        nest.written |= alone.written
-
-
-def _nest_of(write: Write) -> Nest:
-    read = {load.args[0] for load in loads_in([write.value])}
-    return Nest([write], None, read, {write.job.target})
-
-
-def _joined(nest: Nest, write: Write, alone: Nest, in_place: Collection[Expr]) -> Write | None:
-    """Return the write as it would stand in a nest, or None if it cannot or should not join."""
+def _suits(nest: Nest, write: Write, read: frozenset[Expr]) -> bool:
+    """Whether a write can share the loops of a nest, and gains by it."""
     if nest.call or nest.space is not write.space:
-        return None
-    if len(nest.writes) >= MAX_WRITES_PER_NEST and not _builds_on(write, nest.writes[-1]):
-        return None
-    target = write.job.target
-    for other in nest.writes:
-        if other.job.running or write.job.running:
-            return None
-        if other.job.combiner and write.job.combiner and other.reduced != write.reduced:
-            return None
-        if other.job.target is target and (write.job.combiner or _may_overlap(write, other)):
-            return None
-    if write.space.extents and (nest.read | nest.written).isdisjoint(alone.read | alone.written):
-        return None
-    # An argument that is updated in place is always read for its old values.
-    fresh = (alone.read & nest.written).difference(in_place)
-    if not fresh:
-        return write
-    stored = {
-        make("load", [other.job.target, *other.indices]): other.value
-        for other in nest.writes
-        if other.job.target in fresh and not other.job.combiner
-    }
-    if any(load.args[0] in fresh and load not in stored for load in loads_in([write.value])):
-        return None
-    return replace(write, value=replaced([write.value], stored)[0])
+        return False
+    # In another nest, a write that builds on the last one would have to repeat its work.
+    is_full = len(nest.writes) >= MAX_WRITES_PER_NEST
+    if is_full and nest.latest.isdisjoint(nest.parts_of(write.value)):
+        return False
+    touched = read | {write.job.target}
+    if write.space.extents and touched.isdisjoint(nest.read) and touched.isdisjoint(nest.written):
+        return False
+    return not any(_clash(write, other) for other in nest.writes)
 
 
-def _builds_on(write: Write, other: Write) -> bool:
-    """Whether a write would have to repeat the other's work, if they were in different nests."""
-    theirs = {n for n in postorder([other.value], _is_load) if n.args and not _is_load(n)}
-    return not theirs.isdisjoint(postorder([write.value], lambda n: n in theirs or _is_load(n)))
-
-
-def _is_load(node: Expr) -> bool:
-    return node.op == "load"
+def _clash(write: Write, other: Write) -> bool:
+    if other.job.running or write.job.running:
+        return True
+    if other.job.combiner and write.job.combiner and other.reduced != write.reduced:
+        return True
+    is_same_buffer = other.job.target is write.job.target
+    return is_same_buffer and (bool(write.job.combiner) or _may_overlap(write, other))
 
 
 def _may_overlap(write: Write, other: Write) -> bool:
@@ -141,15 +156,10 @@ def in_fusion_order(nests: Sequence[Nest]) -> list[Nest]:
         heaviest[row] = max(heaviest.get(row, 0), amount)
     waits = [0] * len(nests)
     followers: list[list[int]] = [[] for _ in nests]
-    users: dict[Expr, list[int]] = {}
-    for number, nest in enumerate(nests):
-        touched = nest.read | nest.written
-        for earlier in sorted({user for buffer in touched for user in users.get(buffer, ())}):
-            if nest.follows(nests[earlier]):
-                followers[earlier].append(number)
-                waits[number] += 1
-        for buffer in touched:
-            users.setdefault(buffer, []).append(number)
+    for number, leaders in enumerate(_predecessors(nests)):
+        waits[number] = len(leaders)
+        for leader in leaders:
+            followers[leader].append(number)
     ready = sorted((heaviest[rows[k]], k) for k in range(len(nests)) if not waits[k])
     ordered: list[Nest] = []
     while ready:
@@ -162,85 +172,16 @@ def in_fusion_order(nests: Sequence[Nest]) -> list[Nest]:
     return ordered
 
 
-def carry_of(write: Write) -> tuple[Expr, ...]:
-    """Return the indices of the running total of a scan, or of the result of a reduction."""
-    return tuple(index for axis, index in enumerate(write.indices) if axis not in write.job.axes)
-
-
-def statements(nest: Nest, suffix: str, carries: dict[Expr, Expr], names: Names) -> list[Stmt]:
-    """Write a nest out: the kept loops, the start of each reduction, then the reduced loops."""
-    if nest.call:
-        return [nest.call]
-    space = nest.space
-    renamed = {
-        old: counter(names.fresh(LOOP_LETTERS[loop % len(LOOP_LETTERS)] + suffix), extent)
-        for loop, (old, extent) in enumerate(zip(space.counters, space.extents, strict=True))
-    }
-    lets, values = _shared_values([write.value for write in nest.writes], renamed, names)
-    starts: list[Stmt] = []
-    body: list[Stmt] = [*lets]
-    for write, value in zip(nest.writes, values, strict=True):
-        write = replace(write, indices=tuple(replaced(write.indices, renamed)), value=value)
-        start, stores = _stores(write, carries)
-        starts += start * write.starts
-        body += stores
-    loops = list(zip(renamed.values(), space.extents, nest.reduced, strict=True))
-    for is_reduced, before in ((True, starts), (False, [])):
-        for loop_counter, extent, flag in reversed(loops):
-            if flag == is_reduced:
-                body = [For(loop_counter, ZERO, size_expr(extent), Block(tuple(body)))]
-        body = before + body
-    return body
-
-
-def _stores(write: Write, carries: dict[Expr, Expr]) -> tuple[list[Stmt], list[Stmt]]:
-    """Return the store that starts a combination, and those of the innermost loop."""
-    job, dtype = write.job, write.value.dtype
-    if job.combiner is None:
-        return [], [Store(job.target, write.indices, write.value)]
-    kept = carry_of(write)
-    if not job.running:
-        start = Store(job.target, kept, identity(job.combiner, dtype))
-        return [start], [Store(job.target, kept, write.value, job.combiner)]
-    first = neutral(job.combiner, dtype)
-    carry = carries[job.target]
-    total = make("load", [carry, *kept])
-    update = Store(carry, kept, make(job.combiner, [total, write.value]))
-    return [Store(carry, kept, first)], [update, Store(job.target, write.indices, total)]
-
-
-def _shared_values(
-    values: list[Expr], renamed: dict[Expr, Expr], names: Names
-) -> tuple[list[Let], list[Expr]]:
-    """Name what is used twice. With several stores, every load comes before the first of them."""
-    nodes = postorder(values)
-    uses = Counter([*values, *(arg for node in nodes for arg in node.args)])
-    if len(values) > 1:
-        uses.update(value for value in values[1:] if value.args)
-    new, lets = dict(renamed), list[Let]()
-    # Where a size chooses between regions, the loads of the other one may be out of range.
-    choices = [
-        n for n in nodes if n.op == "where" and n.args[0].op == "ge" and n.args[0].args[1] is ZERO
-    ]
-    fallible = set(loads_in(branch for choice in choices for branch in choice.args[1:]))
-    for node in nodes:
-        if not node.args:
-            continue
-        args = tuple([new.get(arg, arg) for arg in node.args])
-        new[node] = node if args == node.args else make(node.op, args, node.attrs)
-        if _may_fail_here(node, fallible):
-            fallible.add(node)
-        is_root = node in values
-        is_cheap = node.dtype is DType.INDEX or node.op == "load"
-        if uses[node] > 1 and (is_root or not (is_cheap or node in fallible)):
-            name = var(names.fresh("v"), node.dtype)
-            lets.append(Let(name, new[node]))
-            new[node] = name
-    return lets, [new.get(value, value) for value in values]
-
-
-def _may_fail_here(node: Expr, fallible: set[Expr]) -> bool:
-    """A name is evaluated at once, even if only a branch of a `where` would have needed it."""
-    if node.op == "load":
-        return any(index.op == "wrap_index" for index in node.args)
-    return may_fail(node) or not fallible.isdisjoint(node.args)
+def _predecessors(nests: Sequence[Nest]) -> list[set[int]]:
+    """For each nest, the last to write what it uses, and since then to read what it writes."""
+    writer: dict[Expr, int] = {}
+    readers: dict[Expr, list[int]] = defaultdict(list)
+    found: list[set[int]] = []
+    for number, nest in enumerate(nests):
+        found.append({writer[buffer] for buffer in nest.read | nest.written if buffer in writer})
+        for buffer in nest.written:
+            found[-1].update(readers.pop(buffer, ()))
+            writer[buffer] = number
+        for buffer in nest.read:
+            readers[buffer].append(number)
+    return found

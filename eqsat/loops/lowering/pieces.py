@@ -47,10 +47,10 @@ class Write:
 
 
 class TangledError(Exception):
-    """The regions of `node` do not fall on the loops that read it, so it needs a buffer."""
+    """The regions of `nodes` do not fall on the loops that read them, so they need buffers."""
 
-    def __init__(self, node: Expr) -> None:
-        self.node = node
+    def __init__(self, *nodes: Expr) -> None:
+        self.nodes = nodes
 
 
 @dataclass(frozen=True)
@@ -178,25 +178,48 @@ class Formulas:
         """Cut the one loop that a test depends on, where the test changes its answer."""
         space = piece.space
         used = [each for each in postorder([test]) if each in space.counters]
-        line = (
-            space.ranges.line(test, used[0])
-            if len(used) == 1 and space.ranges.knows(test)
-            else None
-        )
+        if not space.ranges.knows(test):
+            raise TangledError(cause)
+        if len(used) > 1:
+            return self._around_turning_row(piece, test, used, cause)
+        line = space.ranges.line(test, used[0])
         if line is None or not isinstance(line.slope, int):
             raise TangledError(cause)
         loop, slope, rest = space.counters.index(used[0]), line.slope, line.rest
-        if piece.in_order and piece.reduced[loop] and any(piece.reduced[:loop]):
-            raise TangledError(cause)  # a scan cannot take the halves of an inner loop in turn
         extent, rest = space.extents[loop], _defined_outside(rest, space.ranges)
         turn = (slope - 1 - rest) // slope if slope > 0 else rest // -slope + 1
-        cut = as_size(self._spaces.outside.clamped(turn, extent))
-        remainder = as_size(self._spaces.outside.simplify(size_expr(extent) - cut))
         low = replace(piece, decided={**piece.decided, test: slope < 0})
         high = replace(piece, decided={**piece.decided, test: slope > 0})
-        low = self._moved(low, loop, [cut], lambda new: new[0])
-        high = self._moved(high, loop, [remainder], lambda new: new[0] + cut)
-        return [low, replace(high, starts=piece.starts and (cut == 0 or not piece.reduced[loop]))]
+        return self._cut(
+            low, high, loop, as_size(self._spaces.outside.clamped(turn, extent)), cause
+        )
+
+    def _around_turning_row(
+        self, piece: _Piece, test: Expr, used: list[Expr], cause: Expr
+    ) -> list[_Piece]:
+        """A test of a flattened position changes its answer within one row: set that row apart."""
+        ranges = piece.space.ranges
+        for each in used:
+            loop, line = piece.space.counters.index(each), ranges.line(test, each)
+            extent = piece.space.extents[loop]
+            if line is None or not isinstance(line.slope, int) or not isinstance(extent, int):
+                continue
+            low, high = ranges.facts.bounds(line.rest)
+            if low is not None and high is not None and high - low < abs(line.slope):
+                row = -(high // line.slope) if line.slope > 0 else low // -line.slope + 1
+                return self._cut(piece, piece, loop, min(max(row, 1), extent - 1), cause)
+        raise TangledError(cause)
+
+    def _cut(self, low: _Piece, high: _Piece, loop: int, at: Size, cause: Expr) -> list[_Piece]:
+        """Keep the iterations of a loop before `at` in one piece, and the rest in the other."""
+        if low.in_order and low.reduced[loop] and any(low.reduced[:loop]):
+            raise TangledError(cause)  # a scan cannot take the halves of an inner loop in turn
+        remainder = as_size(self._spaces.outside.simplify(size_expr(low.space.extents[loop]) - at))
+        high = replace(high, starts=high.starts and (at == 0 or not high.reduced[loop]))
+        return [
+            self._moved(low, loop, [at], lambda new: new[0]),
+            self._moved(high, loop, [remainder], lambda new: new[0] + at),
+        ]
 
     def _cut_divisions(self, indices: Indices, piece: _Piece, cause: Expr) -> None:
         nodes = postorder(indices, stop=lambda node: node.op == "wrap_index")

@@ -1,21 +1,34 @@
 """Rewrites tensor expressions into the few operators that become loops directly."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from eqsat.errors import TypeCheckError
-from eqsat.ir import DType, Expr, External, apply, cast, const, identity, make, postorder, tensors
-from eqsat.ir.sizes import product
+from eqsat.ir import (
+    DType,
+    Expr,
+    External,
+    Size,
+    apply,
+    cast,
+    const,
+    identity,
+    make,
+    postorder,
+    tensors,
+)
+from eqsat.ir.sizes import canonical, exact_quotient, larger, product, smaller
 from eqsat.loops.costs import VIEWS, nominal
 from eqsat.loops.indices import largest
 
 # Below these, the call to BLAS and the temporaries around it cost more than its kernel saves.
 BLAS_LEAST_SIDE = 5
 BLAS_LEAST_PRODUCTS = 32**3
-# The lengths of block in which a long vector is searched for its extreme.
-SEARCH_BLOCKS = range(512, 4096)
-LEAST_BLOCKS = 64
+# The least length of the blocks in which a long axis is searched for its extreme.
+SEARCH_BLOCK = 256
+LEAST_BLOCKS = 128
 
 
 def to_primitives(terms: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
@@ -98,26 +111,64 @@ def _rounded_parts(values: Expr) -> list[Expr]:
 
 
 def _search(op: str, values: Expr, axis: int, computed_once: list[Expr]) -> Expr:
-    """A long vector is read only once: its best block is found, and then the place in that."""
+    """A long last axis is read only once: its best block is found, and then the place in that."""
     values = cast(values, DType.UINT8) if values.dtype is DType.BOOL else values
-    blocks = _in_blocks(values)
-    if blocks is None:
+    batch, count = values.shape[:-1], values.shape[axis]
+    # A symbolic axis of a table is often short, and every row would pay for its two searches.
+    is_long = nominal(count) >= LEAST_BLOCKS * SEARCH_BLOCK and (
+        not batch or isinstance(count, int)
+    )
+    if axis < len(batch) or not is_long:
         return _position_of_extreme(op, values, axis, computed_once)
-    extremes = _reduce(blocks, op.removeprefix("arg"), (1,))
-    best = _position_of_extreme(op, extremes, 0, computed_once)
-    return best * blocks.shape[1] + _position_of_extreme(op, blocks[best], 0, computed_once)
+    table = values.args[0] if values.op == "reshape" and not batch else values
+    if nominal(table.shape[axis]) >= LEAST_BLOCKS:
+        values = table  # blocks of whole rows need no division to find their elements
+    rows, row_length = values.shape[axis], product(values.shape[axis + 1 :])
+    height = max(max(SEARCH_BLOCK, math.isqrt(nominal(count))) // nominal(row_length), 1)
+    height = 1 << height.bit_length() - 1
+    extremes = _extremes_of_blocks(op.removeprefix("arg"), values, axis, height)
+    first_row = _position_of_extreme(op, extremes, axis, computed_once) * height
+    window = _rows_from(values, first_row, height, rows)
+    return first_row * row_length + _position_of_extreme(op, window, axis, computed_once)
 
 
-def _in_blocks(values: Expr) -> Expr | None:
-    if values.ndim != 1 or nominal(values.shape[0]) < LEAST_BLOCKS * SEARCH_BLOCKS.start:
-        return None
-    (count,), source = values.shape, values.args[0] if values.op == "reshape" else values
-    if source.ndim > 1:
-        rows, length = source.shape[0], product(source.shape[1:])
-        if nominal(rows) >= LEAST_BLOCKS and nominal(length) >= SEARCH_BLOCKS.start:
-            return tensors.reshape(source, (rows, length))
-    lengths = (each for each in SEARCH_BLOCKS if isinstance(count, int) and count % each == 0)
-    return next((tensors.reshape(values, (-1, length)) for length in lengths), None)
+def _extremes_of_blocks(combiner: str, values: Expr, axis: int, height: int) -> Expr:
+    """Reduce each `height` places of an axis with all that follows it. The last may be fewer."""
+    batch, rows, rest = values.shape[:axis], values.shape[axis], values.shape[axis + 1 :]
+
+    def extremes(first: Size, count: Size, each: Size) -> Expr:
+        starts = (*[0] * axis, first, *[0] * len(rest))
+        shape = (*batch, canonical(count * each), *rest)
+        part = tensors.strided_slice(values, starts, [1] * values.ndim, shape)
+        blocks = tensors.reshape(part, (*batch, count, each, *rest))
+        return _reduce(blocks, combiner, tuple(range(axis + 1, blocks.ndim)))
+
+    if (count := exact_quotient(rows, height)) is not None:
+        return extremes(0, count, height)
+    count = larger(rows - 1, 0) // height
+    last = extremes(count * height, 1, canonical(rows - count * height))
+    return tensors.concatenate([extremes(0, count, height), last], axis)
+
+
+def _rows_from(values: Expr, first: Expr, height: int, rows: Size) -> Expr:
+    """Return `height` places of the axis after those of `first`, with the later axes flattened.
+
+    Past the end the last place repeats, which cannot change where an extreme first stands.
+    """
+    batch, count = first.shape, smaller(height, rows)
+    places = tensors.expand_dims(first, -1) + _counting(count, DType.INT64)
+    if exact_quotient(rows, height) is None:
+        places = apply("min", places, cast(rows - 1, DType.INT64))
+    leading = [
+        tensors.reshape(_counting(size, DType.INT64), (size, *[1] * (len(batch) - axis)))
+        for axis, size in enumerate(batch)
+    ]
+    length = product((count, *values.shape[len(batch) + 1 :]))
+    return tensors.reshape(values[(*leading, places)], (*batch, length))
+
+
+def _counting(count: Size, dtype: DType) -> Expr:
+    return tensors.ramp(const(0, dtype), const(1, dtype), count)
 
 
 def _position_of_extreme(op: str, values: Expr, axis: int, computed_once: list[Expr]) -> Expr:
@@ -131,7 +182,6 @@ def _position_of_extreme(op: str, values: Expr, axis: int, computed_once: list[E
         found = make("or", [found, make("isnan", [values])])
     is_narrow = isinstance(count, int) and count < 2**31 and values.dtype.bits < 64
     dtype = DType.INT32 if is_narrow else DType.INT64
-    places = tensors.ramp(const(0, dtype), const(1, dtype), count)
-    places = tensors.reshape(places, (count, *[1] * (values.ndim - axis - 1)))
+    places = tensors.reshape(_counting(count, dtype), (count, *[1] * (values.ndim - axis - 1)))
     candidates = apply("where", found, places, cast(count - 1, dtype))
     return _in_dtype(_reduce(candidates, "min", (axis,)), DType.INT64)

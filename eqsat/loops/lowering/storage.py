@@ -8,6 +8,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from eqsat.errors import LimitError
 from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, can_fail, make, postorder, var
 from eqsat.ir.sizes import canonical
 from eqsat.ir.statements import ExternalCall
@@ -36,6 +37,9 @@ CACHED_ELEMENTS = 1 << 15
 MAX_COPIED_OPERATORS = 200
 MAX_NESTED_REGIONS = 6
 MAX_JOINED_PARTS = 16
+# Each reshape that does not cancel can double the subscripts that pass through it.
+MAX_SUBSCRIPT_NODES = 64
+MAX_BUFFERS = 4_000
 
 _STEMS = {"add": "total", "mul": "product", "and": "every", "or": "some"}
 
@@ -113,6 +117,11 @@ class StoragePlan:
         self.jobs = [job for node in nodes for job in jobs_of.get(node, ())] + last
 
     def _new_buffer(self, stem: str, dtype: DType, shape: Shape) -> Expr:
+        if len(self.buffers) >= MAX_BUFFERS:
+            raise LimitError(
+                f"a kernel would need over {MAX_BUFFERS:,} intermediate arrays; "
+                "jit the body of a long loop, or compile the loop with eqsat.script"
+            )
         return var(self._names.fresh(stem), dtype, shape)
 
     def _update(self, param: Expr, term: Expr) -> list[Job]:
@@ -239,6 +248,8 @@ class StoragePlan:
     def _should_store(self, node: Expr, reads: Mapping[_Read, _Demand], *, has_room: bool) -> bool:
         if needs_loop(node) or node in self._forced or node in self._passed_out:
             return True
+        if node.op == "reshape" and not _is_subscript(node) and any(map(_is_involved, reads)):
+            return True
         if node.op in VIEWS or node.op == "diagonal" or node in self._lazy or _is_subscript(node):
             return False
         if has_regions(node):
@@ -249,20 +260,28 @@ class StoragePlan:
             limit = MAX_NESTED_REGIONS if len(reads) <= 2 else 2
             if nested >= limit or len(node.args) > MAX_JOINED_PARTS:
                 return True
-        size = nominal_count(node.shape)
-        repeats = sum(demand.times for demand in reads.values()) - size
-        if repeats <= 0 and len(reads) == 1:
-            return False
-        cost, operators = _formula_cost(node)
-        if operators * (len(reads) - 1) > MAX_COPIED_OPERATORS:
-            return True
-        if size <= CACHED_ELEMENTS or repeats > 16 * size or _is_read_by_rows(reads):
-            price = CACHED_ELEMENT_COST
-        elif has_room or _is_read_by_rows(reads, halo=MAX_HALO):
-            price = NEARBY_ELEMENT_COST
-        else:
-            price = MEMORY_ELEMENT_COST
-        return cost * repeats > price * size + NEST_COST
+        return _is_cheaper_stored(node, reads, has_room=has_room)
+
+
+def _is_involved(read: _Read) -> bool:
+    return len(postorder(read.indices)) > MAX_SUBSCRIPT_NODES + len(read.indices)
+
+
+def _is_cheaper_stored(node: Expr, reads: Mapping[_Read, _Demand], *, has_room: bool) -> bool:
+    size = nominal_count(node.shape)
+    repeats = sum(demand.times for demand in reads.values()) - size
+    if repeats <= 0 and len(reads) == 1:
+        return False
+    cost, operators = _formula_cost(node)
+    if operators * (len(reads) - 1) > MAX_COPIED_OPERATORS:
+        return True
+    if size <= CACHED_ELEMENTS or repeats > 16 * size or _is_read_by_rows(reads):
+        price = CACHED_ELEMENT_COST
+    elif has_room or _is_read_by_rows(reads, halo=MAX_HALO):
+        price = NEARBY_ELEMENT_COST
+    else:
+        price = MEMORY_ELEMENT_COST
+    return cost * repeats > price * size + NEST_COST
 
 
 def viewed(node: Expr) -> Expr:

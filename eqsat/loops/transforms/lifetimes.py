@@ -1,7 +1,7 @@
 """Steps that decide when a buffer holds memory."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from eqsat.errors import ScheduleError
@@ -18,7 +18,6 @@ from eqsat.ir.statements import (
     transform,
 )
 from eqsat.loops.indices import ONE, ZERO, Ranges, minus
-from eqsat.loops.names import names_bound_in
 from eqsat.loops.rewriting import find_buffer, redirected, replaced_in, used_by
 
 
@@ -28,7 +27,7 @@ def lifetimes(body: Block) -> dict[Expr, tuple[int, int]]:
     users: dict[Expr, list[int]] = {buffer: [] for buffer in allocated}
     for place, stmt in enumerate(body.stmts):
         if not isinstance(stmt, Allocate | Free):
-            for buffer in used_by(stmt).intersection(users):
+            for buffer in filter(users.__contains__, used_by(stmt)):
                 users[buffer].append(place)
     return {buffer: (places[0], places[-1]) for buffer, places in users.items() if places}
 
@@ -58,13 +57,21 @@ def reuse(function: Function, buffer: str, dead: str) -> Function:
     if new is old or new in function.params or old in function.params:
         raise ScheduleError(f"cannot keep {buffer} in {dead}: they must be two allocated buffers")
 
+    return reuse_all(function, {new: old})
+
+
+def reuse_all(function: Function, homes: Mapping[Expr, Expr]) -> Function:
+    """Keep each of some buffers in the memory of its home, in one pass over the function."""
+    dropped = {*map(Allocate, homes), *map(Free, homes.values())}
+
     def merged(stmt: Stmt) -> Stmt | None:
-        return block() if stmt in (Allocate(new), Free(old)) else None
+        return block() if isinstance(stmt, Allocate | Free) and stmt in dropped else None
 
     def renamed(stmt: Stmt) -> Stmt:
-        is_touched = new in used_by(stmt) or not names_bound_in(stmt).isdisjoint([buffer, dead])
-        is_touched = is_touched or isinstance(stmt, Free)
-        return _moved(transform(stmt, merged), new, old) if is_touched else stmt
+        stmt = transform(stmt, merged)
+        for new in sorted(filter(homes.__contains__, used_by(stmt)), key=str):
+            stmt = _moved(stmt, new, homes[new])
+        return stmt
 
     return replace(function, body=block(*map(renamed, function.body.stmts)))
 
