@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from eqsat.api.compile import Kernel
@@ -13,6 +14,7 @@ from eqsat.api.script import Script
 from eqsat.errors import ArgumentError
 from eqsat.ir.program_parser import parse_module
 from eqsat.ir.statements import Function, Module
+from eqsat.loops.checked.arguments import shown
 from eqsat.passes.lowering.objects import needs_words
 
 if TYPE_CHECKING:
@@ -38,6 +40,9 @@ class ScheduledKernel:
 
     def __str__(self) -> str:
         return str(self._module)
+
+    def __repr__(self) -> str:
+        return f"<scheduled kernel {self._module.functions[0].name}>"
 
 
 @dataclass(frozen=True)
@@ -84,10 +89,9 @@ class _KernelWithLists:
 
 
 def schedulable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Schedulable:
-    if isinstance(function, Script | Jitted) and "fastmath" in kwargs:
-        source = vars(function)["__wrapped__"]
-        if "fastmath" not in inspect.signature(source).parameters:
-            function = type(function)(source, bool(kwargs.pop("fastmath")))
+    is_option = isinstance(function, Script | Jitted) and "fastmath" in kwargs
+    if is_option and "fastmath" not in inspect.signature(function).parameters:
+        function = function.with_options(fastmath=kwargs.pop("fastmath"))
     if isinstance(function, Script):
         module, fastmath, wrap = function.plain(*args, **kwargs)
         return Schedulable(module, fastmath, False, wrap)
@@ -95,12 +99,24 @@ def schedulable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         kernel, call = function.specialize(args, kwargs)
         return Schedulable(Module((kernel.plain,)), function.fastmath, True, call)
     if not isinstance(function, Kernel | Module | str):
-        kind = type(function).__name__
-        raise ArgumentError(f"schedule takes a function from `script` or `jit`, not a {kind}")
+        given = "an undecorated function" if inspect.isfunction(function) else shown(function)
+        wanted = "a function from `script` or `jit`, a kernel or the text of a module"
+        raise ArgumentError(f"schedule takes {wanted}, not {given}")
     if args or kwargs.keys() - {"fastmath"}:
         raise ArgumentError("a kernel or a module declares its types, and takes only `fastmath`")
     fastmath = bool(kwargs.get("fastmath"))
     if isinstance(function, Kernel):
         return Schedulable(Module((function.plain,)), fastmath, True)
     module = parse_module(function) if isinstance(function, str) else function
-    return Schedulable(module, fastmath, False)
+    if not module.functions:
+        raise ArgumentError("the module has no function to schedule")
+    return Schedulable(module, fastmath, False, partial(_packing, module.functions[0]))
+
+
+def _packing(function: Function, kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Give the results in the tuples and lists that the function's `@returns` asks for."""
+    from eqsat.llvm.scripted import packed_result
+
+    if function.packing is None:
+        return kernel
+    return lambda *arguments: packed_result(function, kernel(*arguments))

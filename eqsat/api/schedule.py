@@ -13,13 +13,16 @@ import numpy as np
 from eqsat.api.schedulable import Schedulable, ScheduledKernel, schedulable
 from eqsat.errors import ScheduleError, TypeCheckError
 from eqsat.ir import Size
-from eqsat.ir.statements import For, Function, Module, Store, walk
+from eqsat.ir.statements import For, Function, LoopKind, Module, Store, walk
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.checked import buffers, fission, fusion, kinds, nests, ranges, reductions
 from eqsat.loops.checked.forms import finished, prepared
-from eqsat.loops.checked.naming import label, labelled, unambiguous_name
+from eqsat.loops.checked.naming import Loops, label, labelled
 from eqsat.loops.checked.summation import with_blocked_sums
 from eqsat.loops.transforms import Step
+
+# `auto` tries as many steps as this over the number of statements, since each reads them all.
+AUTOMATIC_WORK = 50_000
 
 _ONLY_REORDER = (
     *(ranges.split, ranges.slice_head, ranges.slice_tail, ranges.pad, ranges.normalize),
@@ -40,7 +43,7 @@ def schedule(function: Any, /, *args: Any, **kwargs: Any) -> Schedule:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Schedule:
-    """A loop nest, and the `steps` that led to it. `str()` shows the nest.
+    """A loop nest, and the steps that led to it. `str()` shows the nest.
 
     Each method returns a new schedule with the same result, or raises `ScheduleError`. A loop is
     given by its name, or as `"buffer.name"` by a buffer that it writes too.
@@ -48,7 +51,7 @@ class Schedule:
 
     _source: Schedulable
     _function: Function
-    steps: tuple[Step, ...] = ()
+    _steps: tuple[Step, ...] = ()
 
     @property
     def module(self) -> Module:
@@ -57,13 +60,13 @@ class Schedule:
     @property
     def loops(self) -> tuple[str, ...]:
         """A name for each loop, in the order of the text."""
-        found = (stmt for stmt in walk(self._function.body) if isinstance(stmt, For))
-        return tuple(unambiguous_name(self._function, loop) for loop in found)
+        loops = Loops(self._function)
+        return tuple(map(loops.name_of, loops.all))
 
     @property
     def calls(self) -> str:
         """The steps as Python: put this after a new schedule to rebuild this one."""
-        return "".join(f".{step}" for step in self.steps)
+        return "".join(f".{step}" for step in self._steps)
 
     def __str__(self) -> str:
         return str(self.module)
@@ -80,31 +83,31 @@ class Schedule:
         """Add the steps that eqsat would choose. `calls` then shows them."""
         from eqsat.llvm import host_vector_bytes
 
-        if self.steps or not self._source.is_lowered:
-            return self._with_threads_and_lanes()
+        most = AUTOMATIC_WORK // sum(1 for _ in walk(self._function.body))
+        if self._steps or not self._source.is_lowered:
+            return self._with_threads_and_lanes(most)
         _, steps = auto_schedule(self._source.module.functions[0], host_vector_bytes())
-        for step in steps:
+        for step in steps[:most]:
             self = getattr(self, step.transform.__name__)(*step.args, **step.options)
         return self
 
-    def _with_threads_and_lanes(self) -> Schedule:
-        stmts = self._function.body.stmts
-        outermost = [stmt for stmt in stmts if isinstance(stmt, For) and _holds_loops(stmt)]
-        every = (stmt for stmt in walk(self._function.body) if isinstance(stmt, For))
-        innermost = [loop for loop in every if not _holds_loops(loop)]
-        for step, loops in ((Schedule.vectorize, innermost), (Schedule.parallel, outermost)):
-            for loop in (each for each in loops if each.kind == "serial"):
-                with suppress(ScheduleError):
-                    attempt = step(self, unambiguous_name(self._function, loop))
-                    self = self if _has_atomics(attempt._function) else attempt
+    def _with_threads_and_lanes(self, most: int) -> Schedule:
+        serial = [each for each in Loops(self._function).all if each.kind is LoopKind.SERIAL]
+        outermost = set(map(id, self._function.body.stmts))
+        tries = [(Schedule.vectorize, each) for each in serial if not _holds_loops(each)]
+        tries += [(Schedule.parallel, e) for e in serial if id(e) in outermost and _holds_loops(e)]
+        for step, loop in tries[:most]:
+            with suppress(ScheduleError):
+                attempt = step(self, Loops(self._function).name_of(loop))
+                self = self if _has_atomics(attempt._function) else attempt
         return self
 
     def split(
         self,
         loop: str,
         factor: Size | str,
-        names: Sequence[str] | None = None,
         *,
+        names: Sequence[str] | None = None,
         tail: str = "short",
     ) -> Schedule:
         """Make a loop two, of which the inner runs `factor` times. `names` is (outer, inner).
@@ -133,8 +136,8 @@ class Schedule:
         self,
         loops: Sequence[str],
         factors: Sequence[Size | str],
-        names: Sequence[Sequence[str]] | None = None,
         *,
+        names: Sequence[Sequence[str]] | None = None,
         tail: str = "short",
     ) -> Schedule:
         """Split each loop by its factor, and put all the outer halves first."""
@@ -171,9 +174,9 @@ class Schedule:
         """Write out all iterations of a short loop, or `factor` at a time of any."""
         return self._then(kinds.unroll, loop, *([] if factor is None else [factor]))
 
-    def vectorize(self, loop: str, lanes: int = 0) -> Schedule:
-        """Run `lanes` iterations at once; 0 leaves the number to the back end."""
-        return self._then(kinds.vectorize, loop, *([] if lanes == 0 else [lanes]))
+    def vectorize(self, loop: str, lanes: int | None = None) -> Schedule:
+        """Run `lanes` iterations at once, or as many as suit the processor."""
+        return self._then(kinds.vectorize, loop, *([] if lanes is None else [lanes]))
 
     def parallel(self, loop: str) -> Schedule:
         """Share the iterations among threads. Totals get partial sums, or atomic updates."""
@@ -196,13 +199,13 @@ class Schedule:
         return self._then(buffers.inline, buffer)
 
     def cache_read(
-        self, buffer: str, loop: str, axes: Sequence[int] | None = None, *, name: str | None = None
+        self, buffer: str, loop: str, *, axes: Sequence[int] | None = None, name: str | None = None
     ) -> Schedule:
         """Copy what a loop reads of a buffer just before it, with the axes in the order `axes`."""
         return self._then(buffers.cache_read, buffer, loop, axes=axes, name=name)
 
     def cache_write(
-        self, buffer: str, loop: str, axes: Sequence[int] | None = None, *, name: str | None = None
+        self, buffer: str, loop: str, *, axes: Sequence[int] | None = None, name: str | None = None
     ) -> Schedule:
         """Let a loop work on a copy of its part of a buffer, which is stored back after it."""
         return self._then(buffers.cache_write, buffer, loop, axes=axes, name=name)
@@ -229,8 +232,8 @@ class Schedule:
 
     def _then(self, transform: Callable[..., Function], *args: Any, **options: Any) -> Schedule:
         parameters = inspect.signature(transform).parameters
-        plain = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in options.items()}
-        given = {k: v for k, v in plain.items() if v != parameters[k].default}
+        args, options = tuple(map(_plain, args)), {k: _plain(v) for k, v in options.items()}
+        given = {k: v for k, v in options.items() if v != parameters[k].default}
         setting = {"fastmath": self._source.fastmath} if "fastmath" in parameters else {}
         try:
             function = transform(self._function, *args, **given, **setting)
@@ -238,7 +241,15 @@ class Schedule:
             function = finished(self._function, function, others, only_reorders=only_reorders)
         except (ScheduleError, TypeCheckError) as error:
             raise ScheduleError(label(str(error))) from None
-        return replace(self, _function=function, steps=(*self.steps, Step(transform, args, given)))
+        steps = (*self._steps, Step(transform, args, given))
+        return replace(self, _function=function, _steps=steps)
+
+
+def _plain(argument: Any) -> Any:
+    """Turn NumPy's numbers into Python's, so that `calls` can be pasted."""
+    if type(argument) in (list, tuple):
+        return type(argument)(map(_plain, argument))
+    return argument.tolist() if isinstance(argument, np.ndarray | np.generic) else argument
 
 
 def _listed(loops: tuple[Any, ...]) -> Sequence[Any]:

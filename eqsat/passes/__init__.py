@@ -1,6 +1,11 @@
-"""Passes on modules, and the manager that runs pipelines of them."""
+"""Passes on modules, and the manager that runs pipelines of them.
 
-from eqsat.passes import (
+Start with `manager`. `pipeline` reads the text of a pipeline, and `registry` knows the passes.
+`lowering` holds no passes: it makes an optimised module ready for the back end.
+"""
+
+from eqsat.ir.program_parser import parse_module
+from eqsat.passes import (  # noqa: F401  Importing a pass registers it.
     inline,
     list_mutation,
     simplify,
@@ -19,15 +24,9 @@ __all__ = [
     "PassManager",
     "Pipeline",
     "default_pipeline",
-    "inline",
-    "list_mutation",
+    "parse_module",
     "parse_pipeline",
     "register_pass",
-    "simplify",
-    "specialize",
-    "tensor_mutation",
-    "tuples",
-    "unroll",
 ]
 
 

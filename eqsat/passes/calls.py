@@ -1,59 +1,61 @@
 """The call graph."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from eqsat.ir.statements import Call, Function, IndirectCall, Module, walk
+from eqsat.ir.statements import Call, IndirectCall, Module, Stmt, walk
 
 
-def callees_of(function: Function) -> list[str]:
-    """List the function that each call names, or all those that it may name."""
-    names = []
-    for stmt in walk(function.body):
-        if isinstance(stmt, Call):
-            names.append(stmt.callee)
-        elif isinstance(stmt, IndirectCall):
-            names += [name for _, name in stmt.callees]
-    return names
+def callees_in(stmt: Stmt) -> list[str]:
+    """List the function that a call names, or all those that it may name."""
+    if isinstance(stmt, IndirectCall):
+        return [name for _, name in stmt.callees]
+    return [stmt.callee] if isinstance(stmt, Call) else []
 
 
 class CallGraph:
     """An analysis of a module."""
 
     def __init__(self, module: Module) -> None:
-        self.edges = {function.name: callees_of(function) for function in module.functions}
+        self.edges = {
+            function.name: [name for stmt in walk(function.body) for name in callees_in(stmt)]
+            for function in module.functions
+        }
         self.call_counts = Counter(name for callees in self.edges.values() for name in callees)
 
-    def reachable(self, roots: list[str]) -> dict[str, None]:
-        found = dict.fromkeys(roots)
-        pending = list(found)
-        while pending:
-            new = [name for name in self.edges[pending.pop()] if name not in found]
-            found.update(dict.fromkeys(new))
-            pending += new
-        return found
+    @cached_property
+    def components(self) -> list[list[str]]:
+        """The strongly connected components, each after all those that it calls (by Kosaraju)."""
+        callers: dict[str, list[str]] = {name: [] for name in self.edges}
+        for name, callees in self.edges.items():
+            for callee in callees:
+                callers[callee].append(name)
+        seen: set[str] = set()
+        order = reversed(_reached(reversed(self.edges), callers, set()))
+        return [_reached([name], self.edges, seen) for name in order if name not in seen]
 
     @cached_property
-    def _below(self) -> dict[str, dict[str, None]]:
-        return {name: self.reachable(callees) for name, callees in self.edges.items()}
+    def recursive(self) -> set[str]:
+        cycles = (c for c in self.components if len(c) > 1 or c[0] in self.edges[c[0]])
+        return {name for cycle in cycles for name in cycle}
 
-    def is_recursive(self, name: str) -> bool:
-        return name in self._below[name]
 
-    @cached_property
-    def components(self) -> list[tuple[str, ...]]:
-        """The strongly connected components, each after all those that it calls."""
-        below = {name: {name, *names} for name, names in self._below.items()}
-        ordered = sorted(self.edges, key=lambda name: len(below[name]))
-        groups = (
-            tuple(other for other in self.edges if other in below[name] and name in below[other])
-            for name in ordered
-        )
-        return list(dict.fromkeys(groups))
+def _reached(roots: Iterable[str], edges: Mapping[str, Sequence[str]], seen: set[str]) -> list[str]:
+    """List what is reached and not yet `seen`, in the order that a depth-first search leaves it."""
+    order, stack = [], [("", iter(roots))]
+    while stack:
+        name = next((each for each in stack[-1][1] if each not in seen), None)
+        if name is None:
+            order.append(stack.pop()[0])
+        else:
+            seen.add(name)
+            stack.append((name, iter(edges[name])))
+    return order[:-1]
 
 
 def without_unreachable(module: Module) -> Module:
     """Erase the private functions that no public one, nor the entry, can reach."""
     roots = [f.name for f in module.functions if not f.private or f is module.functions[0]]
-    reached = CallGraph(module).reachable(roots)
+    reached = set(_reached(roots, CallGraph(module).edges, set()))
     return Module(tuple(function for function in module.functions if function.name in reached))

@@ -1,5 +1,6 @@
 """The pass `inline`."""
 
+from collections import Counter
 from dataclasses import replace
 
 from eqsat.ir import Expr, make
@@ -30,11 +31,13 @@ from eqsat.passes.rewriting import rebuilt, size_of
 
 # A function stops taking in others that are also called elsewhere once it has this many statements.
 LARGEST_CALLER = 3000
+# Each level of a chain of calls optimises all below it again, so one run takes only so many.
+MOST_LEVELS = 32
 
 _SIMPLIFY, _NO_PIPELINE = parse_pipeline("simplify"), Pipeline()
 
 
-@register_pass("inline", "module")
+@register_pass("inline", level="module")
 def inline(
     module: Module,
     context: Context,
@@ -49,6 +52,7 @@ def inline(
         raise PassError("op-pipelines takes a pipeline for each kind, as in private(simplify)")
     graph = context.analysis(CallGraph)
     functions = {function.name: function for function in module.functions}
+    levels = Counter[str]()
 
     def optimised(function: Function) -> Function:
         own = (s.nested for s in op_pipelines.steps if context.is_of_kind(function, s.name))
@@ -57,7 +61,9 @@ def inline(
     for component in graph.components:
         for _ in range(max_iterations):
             functions |= {name: optimised(functions[name]) for name in component}
-            inliners = [_Inliner(functions[n], functions, graph, threshold) for n in component]
+            inliners = [
+                _Inliner(functions[n], functions, graph, threshold, levels) for n in component
+            ]
             if not any([inliner.run() for inliner in inliners]):  # noqa: C419
                 break
             functions |= {inliner.function.name: inliner.function for inliner in inliners}
@@ -66,12 +72,17 @@ def inline(
 
 class _Inliner:
     def __init__(
-        self, function: Function, functions: dict[str, Function], graph: CallGraph, threshold: int
+        self,
+        function: Function,
+        functions: dict[str, Function],
+        graph: CallGraph,
+        threshold: int,
+        levels: Counter[str],
     ) -> None:
         self.function, self._functions, self._graph = function, functions, graph
         self._threshold, self._size = threshold, size_of(function.body)
         self._names = UniqueNames.of(function)
-        self._changed = False
+        self._levels, self._changed = levels, False
 
     def run(self) -> bool:
         """Inline what is worth it, and return whether anything was."""
@@ -79,9 +90,11 @@ class _Inliner:
         return self._changed
 
     def _inlined(self, stmt: Stmt) -> Stmt | None:
-        if not isinstance(stmt, Call) or self._graph.is_recursive(stmt.callee):
+        if not isinstance(stmt, Call) or stmt.callee in self._graph.recursive:
             return None
-        callee = self._functions[stmt.callee]
+        callee, levels = self._functions[stmt.callee], self._levels
+        if levels[callee.name] >= MOST_LEVELS:
+            return None
         cost = size_of(callee.body)
         is_only_call = callee.private and self._graph.call_counts[callee.name] == 1
         is_cheap = cost <= self._threshold and self._size + cost <= LARGEST_CALLER
@@ -89,6 +102,7 @@ class _Inliner:
         if binding is None or not _can_restructure(callee, stmt):
             return None
         self._size, self._changed = self._size + cost, True
+        levels[self.function.name] = max(levels[self.function.name], levels[callee.name] + 1)
         values, lets = binding
         return block(*lets, self._with_results(copy_of(callee.body, self._names, values), stmt))
 

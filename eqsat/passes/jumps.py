@@ -3,28 +3,45 @@
 from collections.abc import Callable, Sequence
 
 from eqsat.ir import DType, const, make, var
-from eqsat.ir.statements import Allocate, Block, Break, Free, If, Return, Stmt, Store, block, walk
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    Break,
+    Free,
+    If,
+    Return,
+    Stmt,
+    Store,
+    While,
+    block,
+    walk,
+)
 from eqsat.passes.naming import UniqueNames
-from eqsat.passes.rewriting import Loop, never_ends, own_jumps
+from eqsat.passes.rewriting import Loop, never_ends, own_jumps, with_bodies
+
+# What follows a jump goes into a branch. More jumps than this leave a loop that runs once instead.
+MOST_NESTED_JUMPS = 16
 
 Replacement = Callable[[Stmt], Sequence[Stmt]]
 
 
 def without_returns(body: Block, instead: Replacement, names: UniqueNames) -> Block:
     """Replace each `return` with some statements, after which nothing more of the block runs."""
-    return _Restructurer(lambda s: any(isinstance(e, Return) for e in walk(s)), instead, names).run(
-        body
-    )
+
+    def returns_in(stmt: Stmt) -> list[Stmt]:
+        return [each for each in walk(stmt) if isinstance(each, Return)]
+
+    return _Restructurer(returns_in, instead, names).run(body)
 
 
 def without_own_jumps(body: Block, instead: Replacement, names: UniqueNames) -> Block:
     """Do the same for each `break` and `continue` of the loop that has this body."""
-    return _Restructurer(lambda stmt: bool(own_jumps(stmt)), instead, names).run(body)
+    return _Restructurer(own_jumps, instead, names).run(body)
 
 
 class _Restructurer:
     def __init__(
-        self, jumps: Callable[[Stmt], bool], instead: Replacement, names: UniqueNames
+        self, jumps: Callable[[Stmt], list[Stmt]], instead: Replacement, names: UniqueNames
     ) -> None:
         self._jumps, self._instead = jumps, instead
         self._flag = var(names.fresh("done"), DType.BOOL)
@@ -35,37 +52,62 @@ class _Restructurer:
     def run(self, body: Block) -> Block:
         if not self._jumps(body):
             return body
-        result = self._block(body.stmts, in_loop=False)
+        result = self._restructured(body)
         if not self._needs_flag:
             return result
         self._sets_flag = True
         start = Allocate(self._flag), Store(self._flag, (), const(False))
-        return block(*start, self._block(body.stmts, in_loop=False))
+        return block(*start, self._restructured(body))
+
+    def _restructured(self, body: Block) -> Block:
+        if len(self._jumps(body)) <= MOST_NESTED_JUMPS:
+            return self._block(body.stmts, in_loop=False)
+        once = self._block(body.stmts, in_loop=True)
+        return block(While(once if never_ends(once) else block(once, Break())))
 
     def _block(self, stmts: Sequence[Stmt], *, in_loop: bool) -> Block:
-        first = next((k for k, stmt in enumerate(stmts) if self._jumps(stmt)), None)
-        if first is None:
-            return Block(tuple(stmts))
-        # What follows may move into a branch, where it could not free this block's buffers.
-        rest = [stmt for stmt in stmts[first + 1 :] if not isinstance(stmt, Free)]
-        return block(*stmts[:first], *self._from_jump(stmts[first], rest, in_loop))
+        out: list[Stmt] = []
+        for place, stmt in enumerate(stmts):
+            if not self._jumps(stmt):
+                out.append(stmt)
+            elif in_loop:
+                out += self._breaking(stmt)
+                if not stmt.children:
+                    break
+            else:
+                # What follows may move into a branch, where it could not free this block's buffers.
+                rest = [each for each in stmts[place + 1 :] if not isinstance(each, Free)]
+                return block(*out, *self._branching(stmt, rest))
+        return block(*out)
 
-    def _from_jump(self, stmt: Stmt, rest: list[Stmt], in_loop: bool) -> list[Stmt]:
-        if isinstance(stmt, Block):
-            return [self._block([*stmt.stmts, *rest], in_loop=in_loop)]
+    def _in_place_of(self, jump: Stmt) -> list[Stmt]:
+        return [*self._instead(jump), *[Store(self._flag, (), const(True))] * self._sets_flag]
+
+    def _breaking(self, stmt: Stmt) -> list[Stmt]:
+        """Leave the loop around a statement where that jumps."""
         if not stmt.children:
-            noted = [Store(self._flag, (), const(True))] * self._sets_flag
-            return [*self._instead(stmt), *noted, *[Break()] * in_loop]
-        bodies: list[Block] = [getattr(stmt, name) for name in stmt.BODIES]
-        if isinstance(stmt, If) and not in_loop and any(map(never_ends, bodies)):
-            arms = (body.stmts if never_ends(body) else [*body.stmts, *rest] for body in bodies)
-            return [stmt.with_children(self._block(arm, in_loop=False) for arm in arms)]
-        inside = in_loop or isinstance(stmt, Loop)
-        new = stmt.with_children(self._block(body.stmts, in_loop=inside) for body in bodies)
-        following = self._block(rest, in_loop=in_loop)
-        if in_loop and isinstance(stmt, If):
-            return [new, following]
-        self._needs_flag |= in_loop or bool(rest)
-        if in_loop:
-            return [new, If(self._done, Block((Break(),))), following]
-        return [new, If(make("not", [self._done]), following)] if rest else [new]
+            return [*self._in_place_of(stmt), Break()]
+        new = with_bodies(stmt, lambda body: self._block(body.stmts, in_loop=True))
+        if not isinstance(stmt, Loop):
+            return [new]
+        self._needs_flag = True
+        return [new, If(self._done, block(Break()))]
+
+    def _branching(self, stmt: Stmt, rest: list[Stmt]) -> list[Stmt]:
+        """Run the rest of a block only where a statement does not jump."""
+        if isinstance(stmt, Block):
+            return [self._block([*stmt.stmts, *rest], in_loop=False)]
+        if not stmt.children:
+            return self._in_place_of(stmt)
+        if isinstance(stmt, If) and (never_ends(stmt.then) or never_ends(stmt.otherwise)):
+            arms = (
+                arm if never_ends(arm) else block(arm, *rest) for arm in (stmt.then, stmt.otherwise)
+            )
+            return [stmt.with_children(self._block(arm.stmts, in_loop=False) for arm in arms)]
+        new = with_bodies(
+            stmt, lambda body: self._block(body.stmts, in_loop=isinstance(stmt, Loop))
+        )
+        if not rest:
+            return [new]
+        self._needs_flag = True
+        return [new, If(make("not", [self._done]), self._block(rest, in_loop=False))]

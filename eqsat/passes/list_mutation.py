@@ -9,7 +9,7 @@ from eqsat.ir.statements import Block, Function, Let, Primitive, Stmt, walk
 from eqsat.passes.manager import Context
 from eqsat.passes.naming import UniqueNames
 from eqsat.passes.registry import register_pass
-from eqsat.passes.rewriting import buffers_read, is_primitive, rebuilt
+from eqsat.passes.rewriting import buffers_read, is_primitive, rebuilt, with_bodies
 
 
 @register_pass("remove-list-mutation")
@@ -75,10 +75,7 @@ class _Remover:
         return Block(tuple(out))
 
     def _renamed(self, stmt: Stmt) -> Stmt:
-        if isinstance(stmt, Block):
-            return self.block(stmt)
-        new = stmt.with_exprs(lambda expr: rebuilt(expr, self._versions))
-        return new.with_children(self.block(getattr(new, name)) for name in new.BODIES)
+        return with_bodies(stmt.with_exprs(lambda expr: rebuilt(expr, self._versions)), self.block)
 
     def _named(self, stmt: Stmt, out: list[Stmt]) -> Primitive:
         """Compute the operands here, since the list may be built later."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TextIO, TypeVar, cast
 
-from eqsat.errors import Error, LimitError
+from eqsat.errors import ArgumentError, Error, LimitError
 from eqsat.ir.statements import Function, Module
 from eqsat.ir.verifier import verify
 from eqsat.passes.calls import CallGraph
@@ -52,12 +52,14 @@ class PassManager:
         self._settled: dict[tuple[Step, str | None], object] = {}
 
     def run(self, pipeline: Pipeline | str, module: Module) -> Module:
-        parsed = parse_pipeline(pipeline) if isinstance(pipeline, str) else pipeline
+        parsed = _as_pipeline(pipeline)
         check_pipeline(parsed)
+        if not isinstance(module, Module):
+            raise ArgumentError(f"a pipeline runs on a Module, not on a {type(module).__name__}")
         if not parsed.steps:
             return module
         try:
-            unique = Module(tuple(map(with_unique_names, module.functions)))
+            unique = _with_unique_names(module)
             return with_plain_names(self.run_nested(parsed, unique, unique))
         except RecursionError:
             raise LimitError("the statements of the module nest too deeply") from None
@@ -74,7 +76,7 @@ class PassManager:
 
     def is_of_kind(self, function: Function, kind: str, module: Module) -> bool:
         if kind == "recursive":
-            return self.analysis(CallGraph, module).is_recursive(function.name)
+            return function.name in self.analysis(CallGraph, module).recursive
         return kind == "func" or function.private == (kind == "private")
 
     def run_nested(self, pipeline: Pipeline, unit: _Unit, module: Module) -> _Unit:
@@ -114,14 +116,10 @@ class PassManager:
             except RecursionError:
                 raise
             except Exception as error:
-                cause = (
-                    str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-                )
-                raise PassError(f"{where} failed: {cause}") from error
+                kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
+                raise PassError(f"{where} failed: {kind}{error}") from error
         if self._log:
-            shown = with_plain_names(
-                Module((new,)) if isinstance(new, Function) else cast(Module, new)
-            )
+            shown = with_plain_names(Module(_functions_of(new)))
             print(f"# after {where}\n{shown}\n", file=self._log)
         return new
 
@@ -164,6 +162,14 @@ class PassManager:
             timing.runs += 1
 
 
+def _functions_of(unit: Function | Module) -> tuple[Function, ...]:
+    return unit.functions if isinstance(unit, Module) else (unit,)
+
+
+def _as_pipeline(pipeline: Pipeline | str) -> Pipeline:
+    return pipeline if isinstance(pipeline, Pipeline) else parse_pipeline(pipeline)
+
+
 def _with_unique_names(unit: _Unit) -> _Unit:
     if isinstance(unit, Function):
         return cast(_Unit, with_unique_names(unit))
@@ -172,10 +178,14 @@ def _with_unique_names(unit: _Unit) -> _Unit:
 
 
 class Context:
-    """What a running pass may ask of the manager. Names are unique within each function."""
+    """What a running pass may ask of the manager. Names are unique within each function.
+
+    `run` and `analysis` are public. The rest serves the built-in passes.
+    """
 
     def __init__(self, manager: PassManager, unit: Function | Module, module: Module) -> None:
         self._manager, self._unit, self._module = manager, unit, module
+        self._functions = {function.name: function for function in _functions_of(unit)}
         self.is_settled = False
         """A pass sets this if running it again on its result would change nothing."""
 
@@ -191,15 +201,14 @@ class Context:
 
     def run(self, pipeline: Pipeline | str, target: _Unit) -> _Unit:
         """Run a pipeline on what the pass got, on a function in it, or on a new form of either."""
-        parsed = parse_pipeline(pipeline) if isinstance(pipeline, str) else pipeline
-        own = self._unit.functions if isinstance(self._unit, Module) else [self._unit]
+        parsed = _as_pipeline(pipeline)
         if isinstance(target, Module) and isinstance(self._unit, Function):
             raise PassError("a pass on a function cannot run a pipeline on a module")
-        if isinstance(target, Function) and target.name not in [each.name for each in own]:
+        if isinstance(target, Function) and target.name not in self._functions:
             raise PassError(
                 f"a pass runs pipelines only on what is under it, and not on {target.name}"
             )
         check_pipeline(parsed, "module" if isinstance(target, Module) else "function")
-        is_own = target is self._unit or any(target is each for each in own)
+        is_own = target is self._unit or target is self._functions.get(getattr(target, "name", ""))
         unique = target if is_own else _with_unique_names(target)
         return self._manager.run_nested(parsed, unique, self._module)

@@ -4,12 +4,13 @@ import keyword
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 from eqsat.ir import Expr, var, variables
 from eqsat.ir.leaves import FLOAT_LITERALS
 from eqsat.ir.statements import Allocate, Block, For, Function, Module, Stmt, walk
-from eqsat.passes.rewriting import rebuilt, with_fields
+from eqsat.passes.rewriting import rebuilt, with_bodies, with_fields
 
 _SERIAL = re.compile(r"(?<=.)__\d+$")
 
@@ -39,11 +40,6 @@ class UniqueNames:
     def like(self, variable: Expr) -> Expr:
         return var(self.fresh(variable.name), *variable.attrs[1:])
 
-    def copy(self) -> "UniqueNames":
-        twin = UniqueNames(self._taken)
-        twin._last = dict(self._last)
-        return twin
-
 
 def _names_in(function: Function) -> list[str]:
     bound = [variable.name for stmt in walk(function.body) for variable in stmt.binds]
@@ -69,11 +65,7 @@ def _renamed(
 
         new = with_fields(stmt, stmt.READS + stmt.BUFFERS, lambda expr: rebuilt(expr, values))
         new = with_fields(new, stmt.BINDS, bind)
-        if isinstance(new, Block):
-            stmts.append(_renamed(new, values, choose, scope))
-        else:
-            bodies = [getattr(new, name) for name in new.BODIES]
-            stmts.append(new.with_children(_renamed(b, values, choose, inner) for b in bodies))
+        stmts.append(with_bodies(new, partial(_renamed, values=values, choose=choose, scope=inner)))
     return Block(tuple(stmts))
 
 

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from eqsat.errors import LimitError, ParseError, Place
+from eqsat.errors import ArgumentError, LimitError, ParseError, Place
 
 MAX_NESTING = 32
 
-_NAME = re.compile(r"[A-Za-z_][\w.-]*")
+NAME = re.compile(r"[A-Za-z_][\w.-]*")
 _CLOSERS = {"{": "}", "(": ")"}
 
 
@@ -39,6 +39,8 @@ def unquoted(value: str) -> str:
 
 
 def parse_pipeline(text: str) -> Pipeline:
+    if not isinstance(text, str):
+        raise ArgumentError(f"a pipeline is text, not a {type(text).__name__}")
     reader = _Reader(re.sub(r"\s", " ", text.removeprefix("\ufeff")))
     pipeline = reader.pipeline(0)
     if reader.peek():
@@ -65,7 +67,7 @@ class _Reader:
 
     def _name(self, role: str) -> str:
         self.peek()
-        match = _NAME.match(self._text, self._at)
+        match = NAME.match(self._text, self._at)
         if not match:
             raise self.error(f"expected the name of {role}")
         self._at = match.end()

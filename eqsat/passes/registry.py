@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from eqsat.errors import ArgumentError, ParseError
-from eqsat.passes.pipeline import Pipeline, Step, parse_pipeline, unquoted
+from eqsat.passes.pipeline import NAME, Pipeline, Step, parse_pipeline, unquoted
 
 Level = Literal["function", "module"]
 _Run = TypeVar("_Run", bound=Callable[..., Any])
@@ -21,7 +21,6 @@ REPEAT = "repeat"
 class Pass:
     """A pass may have a form for each level. `defaults` are its options."""
 
-    name: str
     forms: dict[Level, Callable[..., Any]] = field(default_factory=dict)
     defaults: dict[str, Any] = field(default_factory=dict)
 
@@ -37,14 +36,14 @@ class Pass:
 PASSES: dict[str, Pass] = {}
 
 
-def register_pass(name: str, level: Level = "function") -> Callable[[_Run], _Run]:
+def register_pass(name: str, *, level: Level = "function") -> Callable[[_Run], _Run]:
     """Make a function a pass that pipelines can name.
 
     It takes a function, or at the module level a module, and a `Context`, and returns the new one.
     Its keyword-only parameters are its options: each has a bool, int, float, str or `Pipeline`
     as its default, and is written with hyphens for underscores.
     """
-    if parse_pipeline(name) != Pipeline((Step(name),)) or name in (*FUNCTION_KINDS, REPEAT):
+    if not (isinstance(name, str) and NAME.fullmatch(name)) or name in (*FUNCTION_KINDS, REPEAT):
         raise ArgumentError(f"{name!r} cannot be the name of a pass")
     if level not in ("function", "module"):
         raise ArgumentError(f"a pass works on a 'function' or a 'module', not on {level!r}")
@@ -54,14 +53,23 @@ def register_pass(name: str, level: Level = "function") -> Callable[[_Run], _Run
         is_ours = run.__module__.startswith("eqsat.")
         if known and known.is_built_in and not is_ours:
             raise ArgumentError(f"{name} is a built-in pass")
-        entry = PASSES[name] = known if known and is_ours else Pass(name)
+        defaults = _defaults_of(name, run)
+        entry = PASSES[name] = known if known and is_ours else Pass()
         entry.forms[level] = run
-        for parameter in inspect.signature(run).parameters.values():
-            if parameter.kind is parameter.KEYWORD_ONLY:
-                entry.defaults[parameter.name.replace("_", "-")] = parameter.default
+        entry.defaults |= defaults
         return run
 
     return register
+
+
+def _defaults_of(name: str, run: Callable[..., Any]) -> dict[str, Any]:
+    options = (p for p in inspect.signature(run).parameters.values() if p.kind is p.KEYWORD_ONLY)
+    defaults = {option.name.replace("_", "-"): option.default for option in options}
+    for option, default in defaults.items():
+        if type(default) not in (bool, int, float, str, Pipeline):
+            wanted = "a bool, int, float, str or Pipeline as its default"
+            raise ArgumentError(f"the option {option} of {name} needs {wanted}")
+    return defaults
 
 
 def _unknown(what: str, name: str, known: Iterable[str]) -> ParseError:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from eqsat.ir import Expr, postorder, rebuild
+from eqsat.ir import Expr, postorder, rebuild, variables
 from eqsat.ir.sizes import canonical
 from eqsat.ir.statements import (
     Block,
@@ -19,7 +19,7 @@ from eqsat.ir.statements import (
     While,
     walk,
 )
-from eqsat.ir.walk import map_sizes, symbolic_sizes
+from eqsat.ir.walk import map_sizes
 
 Jump = Break | Continue | Return | Raise
 Loop = For | While
@@ -50,17 +50,7 @@ def rebuilt(
 
 
 def variables_in(exprs: Iterable[Expr]) -> list[Expr]:
-    """List the variables of expressions, with those in their sizes."""
-    found: list[Expr] = []
-    pending = list(exprs)
-    while pending:
-        nodes, pending = postorder(pending), []
-        for node in nodes:
-            if node.op == "var":
-                found.append(node)
-            if node.shape:
-                pending += symbolic_sizes(node)
-    return found
+    return list(variables(exprs).values())
 
 
 def variables_used(stmt: Stmt) -> list[Expr]:
@@ -87,6 +77,18 @@ def with_fields(stmt: Stmt, names: Iterable[str], function: Callable[[Expr], Exp
     return replace(stmt, **changes) if changes else stmt
 
 
+def with_bodies(stmt: Stmt, function: Callable[[Block], Block]) -> Stmt:
+    """Map the blocks directly under a statement, or the statement if it is one."""
+    if isinstance(stmt, Block):
+        return function(stmt)
+    return stmt.with_children(function(getattr(stmt, name)) for name in stmt.BODIES)
+
+
+def has_check(exprs: Iterable[Expr]) -> bool:
+    """An arithmetic error may be optimised away, but not an IndexError."""
+    return any(node.op == "wrap_index" for node in postorder(exprs))
+
+
 def is_primitive(stmt: Stmt | None, *names: str) -> bool:
     return isinstance(stmt, Primitive) and stmt.name in names
 
@@ -107,9 +109,8 @@ def own_jumps(stmt: Stmt) -> list[Stmt]:
     """List the `break`s and `continue`s in a statement that belong to the loop around it."""
     if isinstance(stmt, Break | Continue):
         return [stmt]
-    return (
-        [] if isinstance(stmt, Loop) else [j for child in stmt.children for j in own_jumps(child)]
-    )
+    children = () if isinstance(stmt, Loop) else stmt.children
+    return [jump for child in children for jump in own_jumps(child)]
 
 
 def touches_arrays(stmt: Stmt) -> bool:

@@ -21,6 +21,7 @@ from eqsat.ir.statements import (
     block,
 )
 from eqsat.passes.naming import UniqueNames
+from eqsat.passes.rewriting import with_bodies
 
 
 class Splitter(ABC):
@@ -82,8 +83,6 @@ class Splitter(ABC):
 
     def statement(self, stmt: Stmt) -> None:
         match stmt:
-            case Block():
-                self.out.append(self.block(stmt))
             case Let(variable, value):
                 self.name(variable, self.split([value]))
             case Allocate(cell):
@@ -100,9 +99,7 @@ class Splitter(ABC):
             case Return(values):
                 self.leave(values)
             case _:
-                self.out.append(
-                    stmt.with_children(self.block(getattr(stmt, n)) for n in stmt.BODIES)
-                )
+                self.out.append(with_bodies(stmt, self.block))
 
     def call(self, stmt: Call | IndirectCall) -> None:
         self.out.append(

@@ -6,11 +6,12 @@ from dataclasses import replace
 from eqsat.ir import Expr, make
 from eqsat.ir.statements import Allocate, Block, Function, Let, Primitive, Stmt, walk
 from eqsat.ir.views import base_of
+from eqsat.loops.names import remembered
 from eqsat.passes.aliasing import writes_of
 from eqsat.passes.manager import Context
 from eqsat.passes.naming import UniqueNames
 from eqsat.passes.registry import register_pass
-from eqsat.passes.rewriting import is_primitive, rebuilt, variables_in, variables_used
+from eqsat.passes.rewriting import is_primitive, rebuilt, variables_in, variables_used, with_bodies
 
 
 @register_pass("remove-tensor-mutation")
@@ -27,12 +28,7 @@ class _Remover:
         self._names = names
 
     def block(self, body: Block) -> Block:
-        stmts = [
-            self.block(stmt)
-            if isinstance(stmt, Block)
-            else stmt.with_children(self.block(getattr(stmt, name)) for name in stmt.BODIES)
-            for stmt in body.stmts
-        ]
+        stmts = [with_bodies(stmt, self.block) for stmt in body.stmts]
         for allocation in [s for s in stmts if isinstance(s, Allocate) and s.buffer.shape]:
             start = stmts.index(allocation)
             stmts[start:] = self._as_values(allocation.buffer, stmts[start + 1 :]) or stmts[start:]
@@ -44,7 +40,7 @@ class _Remover:
         current: Expr | None = None
         removed = 0
         for position, stmt in enumerate(stmts):
-            if not any(buffer in variables_used(each) for each in walk(stmt)):
+            if buffer not in _needed_by(stmt):
                 out.append(stmt)
             elif (value := _new_value(buffer, stmt, current)) is not None:
                 current, removed = self._names.like(buffer), removed + 1
@@ -62,6 +58,11 @@ class _Remover:
         others = (s for s in walk(root) if not isinstance(s, Let) and not is_primitive(s, "assign"))
         is_handed_on = any(base_of(read) is buffer for stmt in others for read in stmt.reads)
         return not (is_handed_on or buffer.name in writes_of(root).buffers)
+
+
+@remembered
+def _needed_by(root: Stmt) -> set[Expr]:
+    return {variable for stmt in walk(root) for variable in variables_used(stmt)}
 
 
 def _new_value(buffer: Expr, stmt: Stmt, current: Expr | None) -> Expr | None:

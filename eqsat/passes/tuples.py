@@ -30,7 +30,7 @@ def lower_tuples(function: Function, context: Context) -> Function:
     return _lowered(function, context, ())
 
 
-@register_pass("lower-tuples", "module")
+@register_pass("lower-tuples", level="module")
 def lower_all_tuples(module: Module, context: Context) -> Module:
     stmts = (stmt for function in module.functions for stmt in walk(function.body))
     tables = [dict(stmt.callees).values() for stmt in stmts if isinstance(stmt, IndirectCall)]

@@ -31,7 +31,7 @@ from eqsat.passes.rewriting import (
     touches_arrays,
     variables_in,
 )
-from eqsat.passes.simplify.forward import Forward
+from eqsat.passes.simplify.forward import MOST_UNROLLED, Forward
 
 
 @register_pass("unroll")
@@ -45,7 +45,7 @@ def unroll(
     keep_loops: bool = False,
 ) -> Function:
     """Replace short loops with a known number of iterations by copies of their bodies."""
-    names = UniqueNames.of(function)
+    names, max_size = UniqueNames.of(function), min(max_size, MOST_UNROLLED)
 
     def most_trips(loop: For | While) -> int:
         """Unrolling is what melts lists. A loop over arrays gains only if it is short and inner."""
@@ -65,11 +65,8 @@ def unroll(
             return None
         is_wanted = loop.kind is LoopKind.SERIAL and trips <= most_trips(loop)
         fits = trips <= most_copies(loop)
-        return (
-            copies_of(loop, names)
-            if fits and (is_wanted or loop.kind is LoopKind.UNROLLED)
-            else None
-        )
+        is_wanted |= loop.kind is LoopKind.UNROLLED
+        return _copies_of(loop, names) if fits and is_wanted else None
 
     def most_peels(loop: While) -> int:
         return min(most_trips(loop), most_copies(loop))
@@ -99,7 +96,7 @@ def _uses_lists(loop: For | While) -> bool:
     return selects or follows_counter or is_measured or bool(writes_of(loop).lists)
 
 
-def copies_of(loop: For, names: UniqueNames) -> Block:
+def _copies_of(loop: For, names: UniqueNames) -> Block:
     """Unroll a loop whose ends are constants."""
     counts = [{loop.var: const(k)} for k in range(loop.start.value, loop.stop.value)]
     if not any(isinstance(jump, Break) for jump in own_jumps(loop.body)):

@@ -12,6 +12,8 @@ from support.schedules import Case, floats, kinds, shapes
 import eqsat
 from eqsat import ScheduleError
 from eqsat.api.compile import Kernel, layout_of
+from eqsat.llvm import host_vector_bytes
+from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -68,7 +70,7 @@ def test_a_malformed_step_says_why_and_changes_nothing(case, step, cause):
     before = str(case.plain)
     with pytest.raises(ScheduleError, match=cause):
         step(case.plain)
-    assert (str(case.plain), case.plain.steps) == (before, ())
+    assert (str(case.plain), case.plain.calls) == (before, "")
 
 
 def test_a_kernel_checks_its_arguments(case):
@@ -101,7 +103,8 @@ def test_the_automatic_schedule_prints_the_calls_that_rebuild_it():
     x, jitted = floats(300, 200, dtype=np.float32), eqsat.jit(softmax)
     plain = eqsat.schedule(jitted, x)
     automatic = plain.auto()
-    assert automatic.calls == "".join(f".{step}" for step in jitted.lower(x).steps)
+    _, steps = auto_schedule(jitted.lower(x).plain, host_vector_bytes())
+    assert automatic.calls == "".join(f".{step}" for step in steps)
     assert {"parallel", "vector"} <= set(kinds(automatic).values())
     assert str(eval(f"plain{automatic.calls}")) == str(automatic)
     np.testing.assert_array_equal(automatic.compile()(x), jitted(x))

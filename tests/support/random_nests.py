@@ -171,7 +171,7 @@ def random_step(random, schedule):
     factor, tail = random.choice([1, 2, 2, 3, 4, 8]), {"tail": random.choice(["short", *TAILS])}
 
     steps = [("split", [name, random.choice([factor, factor, "n + 1"])], tail)] * 2
-    steps += [("vectorize", [name, random.choice([0, 2, 4])], {}), ("parallel", [name], {})] * 2
+    steps += [("vectorize", [name, random.choice([None, 2, 4])], {}), ("parallel", [name], {})] * 2
     steps += [("bind", [name, "block.x"], {}), ("unroll", [name, random.choice([None, 2])], {})]
     steps += [(random.choice(["slice_head", "slice_tail", "pad"]), [name, factor], {})]
     steps += [(random.choice(["normalize", "scalarize"]), [name], {}), ("trim_lifetimes", [], {})]

@@ -1,5 +1,6 @@
 """The transformations as users call them: each keeps the result, or raises `ScheduleError`.
 
-They check dependences, and then apply the steps of `eqsat.loops.transforms`. They take and give
-functions in the form that `prepared` and `finished` return.
+They check dependences, and then apply the steps of `eqsat.loops.transforms`. Start with `forms`,
+which gives the form that a function has between steps, and `legality`, which words the refusals.
+The steps are in `ranges`, `nests`, `fission`, `kinds`, `reductions`, `buffers` and `fusion`.
 """

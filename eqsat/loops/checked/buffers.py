@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from eqsat.errors import ScheduleError
-from eqsat.ir import Expr
+from eqsat.ir import Expr, postorder
 from eqsat.ir.statements import Allocate, Block, For, Function, Return, walk
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_count, as_sequence
 from eqsat.loops.checked.legality import depth_of, in_order, refuse, require_no_barrier
+from eqsat.loops.checked.limits import MOST_OPERATORS
 from eqsat.loops.checked.naming import buffer_named, derived_name, loop_named, new_names
 from eqsat.loops.checked.privacy import carried_read, without_dead_fill
 from eqsat.loops.dependence.queries import Dependences
@@ -39,10 +40,8 @@ def dependences_of(function: Function, buffers: Sequence[Expr], action: str) -> 
 def _cache_arguments(
     function: Function, buffer: str, loop: str, axes: Sequence[int] | None, name: str | None
 ) -> tuple[Expr, Path, list[int] | None, str]:
-    source, path = (
-        buffer_named(function, buffer),
-        path_to_loop(function, loop_named(function, loop)),
-    )
+    source = buffer_named(function, buffer)
+    path = path_to_loop(function, loop_named(function, loop))
     dependences_of(function, [source], f"cache {source.name}")
     if source in allocated_by(path[-1]):
         raise ScheduleError(f"cannot cache {source.name}: it exists only inside {loop}")
@@ -56,8 +55,8 @@ def cache_read(
     function: Function,
     buffer: str,
     loop: str,
-    axes: Sequence[int] | None = None,
     *,
+    axes: Sequence[int] | None = None,
     name: str | None = None,
 ) -> Function:
     source, path, order, copy = _cache_arguments(function, buffer, loop, axes, name)
@@ -68,8 +67,8 @@ def cache_write(
     function: Function,
     buffer: str,
     loop: str,
-    axes: Sequence[int] | None = None,
     *,
+    axes: Sequence[int] | None = None,
     name: str | None = None,
 ) -> Function:
     target, path, order, copy = _cache_arguments(function, buffer, loop, axes, name)
@@ -106,13 +105,13 @@ def compress(function: Function, buffer: str) -> Function:
 def inline(function: Function, buffer: str) -> Function:
     old = buffer_named(function, buffer)
     action, function = f"inline {old.name}", without_dead_fill(function, old)
-    dependences, definition = (
-        dependences_of(function, [old], action),
-        inlining.Definition(function, old),
-    )
+    dependences = dependences_of(function, [old], action)
+    definition = inlining.Definition(function, old)
     stage, depth = definition.stage[-1], depth_of(definition.stage)
     later = dependences.inside(Block(tuple(definition.readers)))
     reads = [each for each in later if each.buffer is old and each.indices is not None]
+    if len(reads) * len(postorder([definition.value])) > MOST_OPERATORS:
+        raise ScheduleError(f"cannot {action}: that would take over {MOST_OPERATORS:,} operators")
     if any(each.is_write and each.buffer is old for each in later):
         raise ScheduleError(f"cannot {action}: a call may write it")
     if read := dependences.exposed(reads, [stage], depth):

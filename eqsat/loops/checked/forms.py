@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from eqsat.errors import ScheduleError
+from eqsat.errors import LimitError, ScheduleError
 from eqsat.ir import Expr, can_fail, make, postorder, substitute
 from eqsat.ir.statements import (
     Allocate,
@@ -19,12 +19,14 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     block,
+    jumps_in,
     transform,
     walk,
 )
 from eqsat.ir.verifier import VerifyError, verify
 from eqsat.loops.checked.flags import as_one_test, with_flags_as_reductions, with_named_tests
 from eqsat.loops.checked.legality import require_sound_kinds
+from eqsat.loops.checked.limits import excess_of, require_within_limits
 from eqsat.loops.checked.naming import uniquely_named
 from eqsat.loops.checked.tidying import tidied
 from eqsat.loops.dependence.accesses import Accesses
@@ -38,11 +40,17 @@ from eqsat.loops.transforms.fission import with_named_ends
 
 # An index that takes more to write out keeps its name.
 MOST_INLINED_NODES = 24
+# A statement of more nodes takes in no further values.
+MOST_MOVED_NODES = 200
+# Each `continue` that goes adds a level of nesting.
+MOST_CONTINUES = 16
 _LAZY = ("where", "and", "or")
 
 
 def prepared(function: Function) -> Function:
     """Remove what would only stand in the way of steps: names of indices, frees and jumps."""
+    if excess := excess_of(function):
+        raise LimitError(f"cannot schedule {function.name}: it has {excess}")
     function = uniquely_named(function)
     fresh = Names.of(function).fresh
     has_views = bool(Accesses(function.body).addressed)  # A store may then change any load.
@@ -56,7 +64,9 @@ def prepared(function: Function) -> Function:
             case If():
                 return as_choice(stmt) or as_one_test(stmt)
             case For():
-                return with_named_ends(replace(stmt, body=_without_continue(stmt.body)), fresh)
+                if len(jumps_in(stmt)) <= MOST_CONTINUES:
+                    stmt = replace(stmt, body=_without_continue(stmt.body))
+                return with_named_ends(stmt, fresh)
         return None
 
     body = transform(_with_indices_written_out(function.body, {}), plainer)
@@ -75,7 +85,7 @@ def finished(
     A step that `only_reorders` gives no iteration of a loop around it anything new to do.
     """
     done = set(map(id, old.body.stmts))
-    new = tidied(uniquely_named(new), done)
+    new = tidied(uniquely_named(require_within_limits(new)), done)
     try:
         verify(Module((new, *others)))
     except VerifyError as error:
@@ -150,6 +160,8 @@ def _may_take(stmt: Stmt, let: Let) -> bool:
     if not isinstance(stmt, Let | Store | If) or let.var.shape or is_used_inside:
         return False
     nodes = postorder(stmt.reads)
+    if len(nodes) > MOST_MOVED_NODES:
+        return False
     is_repeated = stmt.reads.count(let.var) + sum(n.args.count(let.var) for n in nodes) > 1
     if any(node.args and node.shape for node in nodes) or (
         is_repeated and let.value.op not in ("load", "wrap_index")

@@ -4,7 +4,7 @@ from eqsat.errors import ScheduleError
 from eqsat.ir import const
 from eqsat.ir.statements import GPU_AXES, Function
 from eqsat.loops import transforms
-from eqsat.loops.checked.arguments import as_count
+from eqsat.loops.checked.arguments import as_count, shown
 from eqsat.loops.checked.legality import (
     may_reorder,
     require_no_barrier,
@@ -32,13 +32,16 @@ MOST_LANES = 256
 MOST_UNROLLED = 1024
 
 
-def vectorize(function: Function, loop: str, lanes: int = 0, *, fastmath: bool) -> Function:
-    name, lanes = loop_named(function, loop), as_count(lanes, "lanes", 0, MOST_LANES)
+def vectorize(
+    function: Function, loop: str, lanes: int | None = None, *, fastmath: bool
+) -> Function:
+    name = loop_named(function, loop)
+    width = 0 if lanes is None else as_count(lanes, "lanes", 1, MOST_LANES)
     require_no_barrier(find_loop(function, name).body.stmts, f"vectorize {name}")
 
     def attempt(function: Function) -> Function:
         function = with_combining_stores(function, _shared_updates(function, name, fastmath))
-        return _sound(transforms.vectorize(changed(function, name, axis=""), name, lanes), name)
+        return _sound(transforms.vectorize(changed(function, name, axis=""), name, width), name)
 
     return with_private_temporaries(function, [name], attempt)
 
@@ -69,8 +72,8 @@ def _parallel(function: Function, name: str, fastmath: bool) -> Function:
 
 def bind(function: Function, loop: str, axis: str, *, fastmath: bool) -> Function:
     name = loop_named(function, loop)
-    if axis not in GPU_AXES:
-        raise ScheduleError(f"an axis is one of {', '.join(GPU_AXES)}, not {axis!r}")
+    if not isinstance(axis, str) or axis not in GPU_AXES:
+        raise ScheduleError(f"an axis is one of {', '.join(GPU_AXES)}, not {shown(axis)}")
     return changed(_parallel(function, name, fastmath), name, axis=axis)
 
 

@@ -15,10 +15,13 @@ from eqsat.ir.statements import (
     While,
     jumps_in,
 )
+from eqsat.ir.views import base_of
 from eqsat.loops.dependence.accesses import ADDRESSED, Access
 from eqsat.loops.dependence.queries import Conflict, Dependences, Relation, common_depth
 from eqsat.loops.rewriting import Path, Rewriter, loop_at, paths_to
 from eqsat.loops.scopes import all_of, chained
+
+_MOST_SHOWN = 60
 
 
 class ConflictError(ScheduleError):
@@ -44,8 +47,8 @@ def refuse(conflict: Conflict | None, action: str, why: str) -> None:
         places = [", ".join(f"{k} = {v}" for k, v in each.items()) for each in conflict.iterations]
         message += f" (as at {places[0]} and then {places[1]})"
     message += f", and {why}"
-    if first.combiner and first.combiner == second.combiner and first.buffer.dtype.is_float:
-        message += ". Reordering a float sum or product needs fastmath=True" * (not _is_free(first))
+    if first.combiner and first.combiner == second.combiner and not _is_free(first):
+        message += ". Reordering a float sum or product needs fastmath=True"
     raise ConflictError(message, first.buffer)
 
 
@@ -53,12 +56,14 @@ def _described(access: Access) -> str:
     if access.buffer is ADDRESSED:
         return f"`{access.stmt}`"
     kind = "update" if access.combiner else "write" if access.is_write else "read"
-    return f"the {kind} of {as_written(access.element)}"
+    return f"the {kind} of {_as_written(access.element)}"
 
 
-def as_written(element: Expr) -> str:
+def _as_written(element: Expr) -> str:
     """Spell an element as a script does, without the checks and conversions of its subscripts."""
-    loads = [node for node in postorder([element]) if node.op == "load"]
+    if len(nodes := postorder([element])) > _MOST_SHOWN:
+        return f"{base_of(element.args[0]).name}[...]"
+    loads = [node for node in nodes if node.op == "load"]
     text = str(element)
     for index in (index for load in reversed(loads) for index in load.args[1:]):
         plain = index

@@ -5,16 +5,22 @@ own, such as `y·2`, and its label, `y`, is what the user reads and writes.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
+from typing import TypeVar
 
 from eqsat.errors import ScheduleError, TypeCheckError
 from eqsat.ir import Expr, var, variables
 from eqsat.ir.leaves import normal_name
 from eqsat.ir.statements import Allocate, AllocatingCall, For, Function, Stmt, walk
+from eqsat.loops.checked.arguments import shown
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import Path, rebound, statements_before
 from eqsat.loops.slicing import written_by
+
+T = TypeVar("T")
 
 _TAG = re.compile(r"·\d+")
 
@@ -102,40 +108,58 @@ def derived_name(function: Function, name: str, suffix: str) -> str:
 def loop_named(function: Function, text: str) -> str:
     """Find a loop by its label, by `buffer.label`, or by `label#2` for the second of that name."""
     if not isinstance(text, str):
-        raise ScheduleError(f"a loop is given by its name, not by {text!r}")
-    found = _loops_named(function, text)
+        raise ScheduleError(f"a loop is given by its name, not by {shown(text)}")
+    loops = Loops(function)
+    found = loops.named(text)
     if len(found) == 1:
         return found[0].var.name
-    loops = found or [stmt for stmt in walk(function.body) if isinstance(stmt, For)]
-    known = ", ".join(unambiguous_name(function, loop) for loop in loops) or "none"
+    known = ", ".join(map(loops.name_of, found or loops.all)) or "none"
     if found:
         raise ScheduleError(f"the loop name {text} is ambiguous; write one of {known}")
     raise ScheduleError(f"there is no loop {text}; the loops are {known}")
 
 
-def _loops_named(function: Function, text: str) -> list[For]:
-    name, _, ordinal = normal_name(text).strip().partition("#")
-    buffer, _, counter = name.rpartition(".")
-    loops = [stmt for stmt in walk(function.body) if isinstance(stmt, For)]
-    found = [loop for loop in loops if label(loop.var.name) == counter]
-    if buffer:
+class Loops:
+    """The loops of a function, and the texts by which users find them."""
+
+    def __init__(self, function: Function) -> None:
+        self.all = [stmt for stmt in walk(function.body) if isinstance(stmt, For)]
+        self._namesakes: dict[str, list[For]] = defaultdict(list)
+        for loop in self.all:
+            self._namesakes[label(loop.var.name)].append(loop)
+        self._written = cache(lambda: {loop.var: _written_labels(loop) for loop in self.all})
+        self._writing = cache(self._find_writing)
+
+    def named(self, text: str) -> list[For]:
+        name, _, ordinal = normal_name(text).strip().partition("#")
+        buffer, _, counter = name.rpartition(".")
+        return _numbered(
+            self._writing(buffer, counter) if buffer else self._namesakes[counter], ordinal
+        )
+
+    def name_of(self, loop: For) -> str:
+        """Return the shortest text that finds just this loop."""
+        name = label(loop.var.name)
+        if len(self._namesakes[name]) == 1:
+            return name
+        for buffer in self._written()[loop.var]:
+            found = self._writing(buffer, name)
+            if len(found) == 1 and found[0].var is loop.var:
+                return f"{buffer}.{name}"
+        return f"{name}#{[each.var for each in self._namesakes[name]].index(loop.var) + 1}"
+
+    def _find_writing(self, buffer: str, counter: str) -> list[For]:
+        """List the loops that write a buffer, or its tile, but none that holds another of them."""
         # A producer's loop that was fused into a namesake has had to take another label.
-        moved = [loop for loop in loops if label(loop.var.name) == f"{counter}_tile"]
-        found = _writing(moved + found, buffer)
-    if ordinal:
-        found = [loop for place, loop in enumerate(found, 1) if str(place) == ordinal]
-    return found
-
-
-def _writing(loops: list[For], buffer: str) -> list[For]:
-    """Keep the loops that write a buffer, or its tile, but none that holds another of them."""
-    for name in (buffer, f"{buffer}_tile"):
-        found = [loop for loop in loops if name in _written_labels(loop)]
-        if found:
-            inner = [set(map(id, walk(loop.body))) for loop in found]
-            ids = set(map(id, found))
-            return [loop for loop, held in zip(found, inner, strict=True) if ids.isdisjoint(held)]
-    return []
+        loops, written = (
+            self._namesakes[f"{counter}_tile"] + self._namesakes[counter],
+            self._written(),
+        )
+        for name in (buffer, f"{buffer}_tile"):
+            if found := [loop for loop in loops if name in written[loop.var]]:
+                ids = set(map(id, found))
+                return [loop for loop in found if ids.isdisjoint(map(id, walk(loop.body)))]
+        return []
 
 
 def _written_labels(loop: For) -> list[str]:
@@ -143,29 +167,18 @@ def _written_labels(loop: For) -> list[str]:
     return [label(buffer.name) for buffer in ordered]
 
 
-def unambiguous_name(function: Function, loop: For) -> str:
-    """Return the shortest text by which `loop_named` finds a loop."""
-    name = label(loop.var.name)
-    loops = [stmt for stmt in walk(function.body) if isinstance(stmt, For)]
-    namesakes = [each for each in loops if label(each.var.name) == name]
-    if len(namesakes) == 1:
-        return name
-    for text in (f"{buffer}.{name}" for buffer in _written_labels(loop)):
-        if [each.var for each in _loops_named(function, text)] == [loop.var]:
-            return text
-    return f"{name}#{[each.var for each in namesakes].index(loop.var) + 1}"
+def _numbered(found: list[T], ordinal: str) -> list[T]:
+    return [each for place, each in enumerate(found, 1) if ordinal in ("", str(place))]
 
 
 def buffer_named(function: Function, text: str) -> Expr:
     if not isinstance(text, str):
-        raise ScheduleError(f"a buffer is given by its name, not by {text!r}")
+        raise ScheduleError(f"a buffer is given by its name, not by {shown(text)}")
     name, _, ordinal = normal_name(text).strip().partition("#")
     made = [s for s in walk(function.body) if isinstance(s, Allocate | AllocatingCall)]
     buffers = [param for param in function.params if param.shape]
     buffers += [each for s in made for each in s.binds if each.shape or isinstance(s, Allocate)]
-    found = [each for each in buffers if label(each.name) == name]
-    if ordinal:
-        found = [each for place, each in enumerate(found, 1) if str(place) == ordinal]
+    found = _numbered([each for each in buffers if label(each.name) == name], ordinal)
     if len(found) > 1:
         raise ScheduleError(f'the name {name} is ambiguous; write "{name}#1" for the first buffer')
     if not found:

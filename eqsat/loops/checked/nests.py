@@ -17,6 +17,7 @@ from eqsat.loops.checked.legality import (
     require_no_jumps,
     unless_commuting,
 )
+from eqsat.loops.checked.limits import require_within_limits
 from eqsat.loops.checked.naming import derived_name, label, loop_named, namesake, new_names
 from eqsat.loops.checked.privacy import with_private_temporaries
 from eqsat.loops.checked.ranges import as_factor, names_for_halves, split_into
@@ -165,7 +166,7 @@ def tile(
     pairs = []
     for old, size, halves in zip(olds, sizes, wanted, strict=True):
         pairs.append(names_for_halves(function, old, halves))
-        function = split_into(function, old, size, pairs[-1], tail)
+        function = require_within_limits(split_into(function, old, size, pairs[-1], tail))
     order = [pair[half] for half in (0, 1) for pair in pairs]
     return _reordered(tidied(function), order, fastmath)
 

@@ -21,7 +21,7 @@ from eqsat.ir.statements import (
     jumps_in,
 )
 from eqsat.loops import transforms
-from eqsat.loops.checked.arguments import as_count, as_sequence
+from eqsat.loops.checked.arguments import as_count, as_sequence, shown
 from eqsat.loops.checked.legality import require_no_barrier
 from eqsat.loops.checked.naming import derived_name, loop_named, new_names
 from eqsat.loops.indices import ZERO, Ranges
@@ -72,8 +72,8 @@ def as_factor(function: Function, factor: Size | str) -> Size:
 def split_into(
     function: Function, name: str, factor: Size, halves: Sequence[str], tail: str = "short"
 ) -> Function:
-    if tail not in TAILS:
-        raise ScheduleError(f"a tail is one of {', '.join(map(repr, TAILS))}, not {tail!r}")
+    if not isinstance(tail, str) or tail not in TAILS:
+        raise ScheduleError(f"a tail is one of {', '.join(map(repr, TAILS))}, not {shown(tail)}")
     function = ranges.clamp(function, name) if tail == "loop" else function
     old, (outer, inner) = find_loop(function, name), halves
     require_no_barrier(old.body.stmts, f"split {name}")
@@ -111,11 +111,9 @@ def _with_breaks_passed_on(function: Function, outer: str, inner: str) -> Functi
     def flagged(stmt: Stmt) -> Stmt:
         if isinstance(stmt, Break):
             return block(Store(flag, (), const(True)), stmt)
-        return (
-            stmt
-            if isinstance(stmt, For | While)
-            else stmt.with_children(map(flagged, stmt.children))
-        )
+        if isinstance(stmt, For | While):
+            return stmt
+        return stmt.with_children(map(flagged, stmt.children))
 
     start = Allocate(flag), Store(flag, (), const(False))
     leave = If(make("load", [flag]), block(Break()))

@@ -149,12 +149,8 @@ def _with_partial_arrays(
     function: Function, name: str, names: Sequence[str] | None, fastmath: bool
 ) -> Function:
     """Give each iteration its own copy of the arrays that it updates, as a histogram does."""
-    path, dependences, action = (
-        path_to_loop(function, name),
-        Dependences(function),
-        f"rfactor {name}",
-    )
-    loop = loop_at(path)
+    path, dependences = path_to_loop(function, name), Dependences(function)
+    loop, action = loop_at(path), f"rfactor {name}"
     require_no_jumps(loop, action, may_continue=True)
     require_no_barrier(loop.body.stmts, action)
     updates = meeting_updates(dependences, path, lambda each: each.combiner is not None)

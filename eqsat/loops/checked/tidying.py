@@ -1,28 +1,41 @@
 """Simplifies subscripts, ranges and conditions under what their loops make known."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import DType, Expr, const, make, postorder, var
 from eqsat.ir.statements import Block, For, Function, If, Stmt, Store, block, walk
+from eqsat.loops.checked.overflow import Magnitudes
 from eqsat.loops.indices import Ranges
 from eqsat.loops.rewriting import replaced_in
 from eqsat.loops.scopes import clean, facts_after, facts_inside, mentions, steady
 
 _DIVISIONS = ("floordiv", "mod")
 
+# Past these, indices stay as they are.
+MOST_HEIGHT = 32
+MOST_FACTS = 48
+MOST_SATURATIONS = 64
+
 
 def tidied(function: Function, done: Collection[int] = ()) -> Function:
     """Rebuild the outermost statements, but those whose `id` is in `done`. No loop is removed."""
-    return replace(function, body=_Scope([], set()).block(function.body, done))
+    outermost = _Scope(_Shared(Magnitudes(function)), [], set())
+    return replace(function, body=outermost.block(function.body, done))
+
+
+@dataclass
+class _Shared:
+    magnitudes: Magnitudes
+    saturations: int = 0
 
 
 class _Scope:
-    def __init__(self, facts: list[Expr], counters: set[Expr]) -> None:
-        self._facts, self._counters = facts, counters
+    def __init__(self, shared: _Shared, facts: list[Expr], counters: set[Expr]) -> None:
+        self._shared, self._facts, self._counters = shared, facts, counters
         self._ranges: Ranges | None = None
-        self._indices: dict[Expr, Expr] = {}
+        self._indices: dict[tuple[Expr, bool], Expr] = {}
 
     @property
     def ranges(self) -> Ranges:
@@ -32,7 +45,9 @@ class _Scope:
     def _given(self, facts: list[Expr], *counters: Expr) -> "_Scope":
         if not facts and not counters:
             return self
-        return _Scope(self._facts + facts, self._counters.union(counters))
+        known = self._facts + facts
+        del known[MOST_FACTS // 2 : -MOST_FACTS // 2]  # The outermost and the nearest say most.
+        return _Scope(self._shared, known, self._counters.union(counters))
 
     def block(self, body: Block, done: Collection[int] = ()) -> Block:
         stmts, scope = list[Stmt](), self
@@ -61,8 +76,9 @@ class _Scope:
         """The counter loses its declared bounds, which later steps could make false."""
         counter = var(old.var.name)
         body = old.body if counter is old.var else replaced_in(old.body, {old.var: counter})
-        start, stop = (self._index(self._expr(end)) for end in (old.start, old.stop))
+        start, stop = (self._expr(self._expr(end), is_subscript=True) for end in old.reads)
         loop = replace(old, var=counter, start=start, stop=stop)
+        self._shared.magnitudes.enter(loop)
         return replace(loop, body=self._given(facts_inside(loop, body), counter).block(body))
 
     def _if(self, old: If) -> Stmt:
@@ -77,37 +93,44 @@ class _Scope:
                 return bodies[not stmt.condition.value]
         return stmt.with_children(bodies)
 
-    def _expr(self, root: Expr) -> Expr:
+    def _expr(self, root: Expr, *, is_subscript: bool = False) -> Expr:
         """Simplify the largest terms of index arithmetic that are subscripts or hold a counter."""
         new: dict[Expr, Expr] = {}
+        heights: dict[Expr, int] = {}
         arithmetic: set[Expr] = set()
         for node in postorder([root]):
-            if not node.args or (arithmetic.issuperset(node.args) and _is_arithmetic(node)):
-                new[node] = node
-                arithmetic.update([node] if _is_arithmetic(node) else [])
+            heights[node] = 1 + max(map(heights.__getitem__, node.args), default=0)
+            is_low = heights[node] <= MOST_HEIGHT
+            if is_low and arithmetic.issuperset(node.args) and _is_arithmetic(node):
+                arithmetic.add(node)
                 continue
             args = [
-                self._operand(arg, node) if arg in arithmetic else new[arg] for arg in node.args
+                self._index(arg, node.op == "load") if arg in arithmetic else new[arg]
+                for arg in node.args
             ]
-            new[node] = self._decided(node.with_args(args))
-        return self._operand(root, root) if root in arithmetic else new[root]
+            new[node] = self._decided(node.with_args(args)) if is_low else node.with_args(args)
+        return self._index(root, is_subscript) if root in arithmetic else new[root]
 
-    def _operand(self, index: Expr, user: Expr) -> Expr:
-        is_subscript = user.op == "load"
-        return self._index(index) if is_subscript or mentions(index, self._counters) else index
-
-    def _index(self, index: Expr) -> Expr:
-        if not index.args or not Ranges.knows(index):
+    def _index(self, index: Expr, is_subscript: bool) -> Expr:
+        if not index.args or not (is_subscript or mentions(index, self._counters)):
             return index
-        if index not in self._indices:
-            forms = [clean(index, self.ranges), index]
-            if _is_worth_saturating(forms[0]) and not self.ranges.is_empty:
-                facts = self.ranges.facts
-                saturated = simplify_terms([index], assume=facts, budget=LIGHT_BUDGET).results[0]
-                is_simpler = Ranges.knows(saturated) and _cost(saturated)[0] < _cost(forms[0])[0]
-                forms += [saturated] * is_simpler
-            self._indices[index] = self._with_counters_outside(min(forms, key=_cost))
-        return self._indices[index]
+        if (index, is_subscript) not in self._indices:
+            best = self._with_counters_outside(self._simplest(index))
+            if not self._shared.magnitudes.may_replace(index, best, is_subscript=is_subscript):
+                best = index.with_args([self._index(arg, is_subscript) for arg in index.args])
+            self._indices[index, is_subscript] = best
+        return self._indices[index, is_subscript]
+
+    def _simplest(self, index: Expr) -> Expr:
+        plain = clean(index, self.ranges)
+        is_allowed = self._shared.saturations < MOST_SATURATIONS and not self.ranges.is_empty
+        if is_allowed and _is_worth_saturating(plain):
+            self._shared.saturations += 1
+            facts = self.ranges.facts
+            saturated = simplify_terms([index], assume=facts, budget=LIGHT_BUDGET).results[0]
+            if Ranges.knows(saturated) and _cost(saturated)[0] < _cost(plain)[0]:
+                plain = saturated
+        return min(plain, index, key=_cost)
 
     def _with_counters_outside(self, index: Expr) -> Expr:
         """Write `max(i, i + k)` as `i + max(k, 0)`, in which neighbours can be seen to be so."""
@@ -142,7 +165,10 @@ class _Scope:
         if gap.op not in ("add", "sub") or mentions(gap.args[1], self._counters):
             return test
         limit = gap.args[1] if gap.op == "sub" else self.ranges.simplify(-gap.args[1])
-        return min(test.with_args([gap.args[0], limit]), test, key=_cost)
+        sides = [gap.args[0], limit]
+        if not self._shared.magnitudes.fit(sides, beside=test):
+            return test
+        return min(test.with_args(sides), test, key=_cost)
 
 
 def _with_known_test(node: Expr) -> Expr:

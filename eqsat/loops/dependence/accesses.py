@@ -34,10 +34,13 @@ from eqsat.ir.statements import (
 from eqsat.ir.views import base_of
 from eqsat.loops.dependence.updates import as_update
 from eqsat.loops.indices import ZERO
-from eqsat.loops.rewriting import Rewriter
+from eqsat.loops.names import Names, names_bound_in
+from eqsat.loops.rewriting import Rewriter, used_by
 
 # Stands for everything that is reached by address, any part of which may overlap any other.
 ADDRESSED = var("memory", DType.UINT8, (1,))
+# Of the checks before an access, and of the `where`s around a load, only the nearest count.
+MOST_TESTS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +110,7 @@ class Accesses:
         self._uses_addresses = bool(primitives)
         self._changing = {*self.addressed, *(b for stmt in stmts for b in self._written(stmt))}
         self._only, self._position = only, 0
+        self._names = Names([*names_bound_in(root), *(each.name for each in used_by(root))])
         self._values: dict[Expr, Expr] = {}
         self._statement(root, Context())
 
@@ -116,7 +120,7 @@ class Accesses:
         return [access for access in accesses if id(access.stmt) in members]
 
     def _unknown(self, dtype: DType, depth: int) -> Expr:
-        unknown = var(f"unknown··{len(self.depths)}", dtype)
+        unknown = var(self._names.fresh("unknown"), dtype)
         self.depths[unknown] = depth
         return unknown
 
@@ -168,7 +172,7 @@ class Accesses:
             self._statement(body, _given(context, taken))
             last = body.stmts[-1] if body.stmts else None
             if isinstance(last, Raise | Return):
-                following = following._replace(assumed=(*following.assumed, other))
+                following = following._replace(assumed=(*following.assumed, other)[-MOST_TESTS:])
             elif isinstance(last, Break | Continue):
                 following = _given(following, other)
         self._position += 1
@@ -225,7 +229,7 @@ class Accesses:
                 yield node, guards[node]
             for place, arg in enumerate(node.args):
                 if place or node.op != "load":
-                    tests = guards[node] + _lazy_test(node, place)
+                    tests = (guards[node] + _lazy_test(node, place))[-MOST_TESTS:]
                     guards[arg] = tuple(t for t in guards.get(arg, tests) if t in tests)
 
 

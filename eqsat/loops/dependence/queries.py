@@ -4,23 +4,32 @@ Can two accesses touch one element in iterations that stand in some relation? An
 find an element that one of some writes has filled?
 """
 
-from collections.abc import Callable, Iterable, Sequence
+import importlib.util
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 
-from eqsat.ir import Expr, make, postorder, var
+from eqsat.errors import MissingExtraError, ScheduleError
+from eqsat.ir import Expr, make, postorder, var, variables
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Block, Function, Stmt
 from eqsat.loops.dependence.accesses import ADDRESSED, Access, Accesses
 from eqsat.loops.dependence.references import References
-from eqsat.loops.dependence.solver import Example, Solver
 from eqsat.loops.indices import ZERO
+from eqsat.loops.names import Names
 from eqsat.loops.rewriting import Rewriter
+
+Example = dict[Expr, int]
 
 # Gives the conditions on the counters of a pair, or None to pass the pair over. The function that
 # it gets turns an expression into its value at the second access.
 Relation = Callable[[Access, Access, Rewriter], Sequence[Expr] | None]
 
-_OTHER = "··"
+# The work that one analysis may do, in terms looked at. It comes to a few seconds.
+MOST_WORK = 1_000_000
+_WORK_OF_SOLVING = 8
 
 
 @dataclass(frozen=True)
@@ -36,14 +45,22 @@ class Dependences:
     """The accesses of a function in which every variable has a name of its own."""
 
     def __init__(self, function: Function) -> None:
+        if importlib.util.find_spec("islpy") is None:
+            raise MissingExtraError("checking this step needs islpy, which is not installed")
+        from eqsat.loops.dependence.solver import Solver
+
         self.accesses = Accesses(function.body)
         self._references = References(function.body)
+        known = [*variables(function.params), *(each.name for each in self.accesses.depths)]
+        self._fresh, self._work = Names(known).fresh, 0
+        self._axes = cache(lambda axis: var(self._fresh("axis")))
         self._twins = {
-            each: var(each.name + _OTHER, each.dtype, each.shape, each.bounds)
+            each: var(self._fresh(each.name), each.dtype, each.shape, each.bounds)
             for each, depth in self.accesses.depths.items()
             if depth
         }
-        self._solver = Solver({*self._twins, *self._twins.values()})
+        self._others = set(self._twins.values())
+        self._solver = Solver(self._others.union(self._twins))
         self._rewriters: dict[int, Rewriter] = {}
 
     def inside(self, stmt: Stmt, buffer: Expr | None = None) -> list[Access]:
@@ -54,21 +71,45 @@ class Dependences:
     ) -> Conflict | None:
         """Find a conflict within one iteration of the outermost `shared` loops."""
         other, asked = self._other(shared), set[tuple[Expr, ...]]()
-        for first in firsts:
-            for second in seconds:
-                if not (first.is_write or second.is_write) or not self._may_overlap(
-                    first, second, shared
-                ):
-                    continue
-                if (related := relation(first, second, other)) is None:
-                    continue
-                same = self._same_element(first, second, other, shared)
-                tests = (*same, *related, *_reached(first), *map(other, _reached(second)))
-                if tests not in asked and (example := self._solver.example(tests)) is not None:
-                    iterations = _counters(first, example), _counters(second, example, other)
-                    return Conflict(first, second, iterations)
-                asked.add(tests)
+        for first, second in self._pairs(firsts, seconds, shared):
+            if (related := relation(first, second, other)) is None:
+                continue
+            same = self._same_element(first, second, other, shared)
+            tests = (*same, *related, *_reached(first), *map(other, _reached(second)))
+            self._spend(len(tests))
+            if tests not in asked and (example := self._example(tests)) is not None:
+                iterations = _counters(first, example), _counters(second, example, other)
+                return Conflict(first, second, iterations)
+            asked.add(tests)
         return None
+
+    def _pairs(
+        self, firsts: Iterable[Access], seconds: Sequence[Access], shared: int
+    ) -> Iterator[tuple[Access, Access]]:
+        """Yield the pairs with a write in them that may be of one element, by a quick look."""
+
+        def memory(access: Access) -> Expr:
+            return ADDRESSED if self._is_addressed(access) else access.buffer
+
+        partners: dict[tuple[Expr, bool], list[Access]] = defaultdict(list)
+        for second in seconds:
+            for is_write in (True, False) if second.is_write else (True,):
+                partners[memory(second), is_write].append(second)
+        for first in firsts:
+            ours = partners[memory(first), first.is_write]
+            self._spend(len(ours))
+            yield from ((first, each) for each in ours if self._may_overlap(first, each, shared))
+
+    def _spend(self, work: int) -> None:
+        self._work += work
+        if self._work > MOST_WORK:
+            raise ScheduleError("the step has too many pairs of accesses to check")
+
+    def _example(
+        self, tests: Sequence[Expr], excluded: Sequence[Sequence[Expr]] = ()
+    ) -> Example | None:
+        self._spend(_WORK_OF_SOLVING * len(postorder(chain(tests, *excluded))))
+        return self._solver.example(tests, excluded, self._others)
 
     def exposed(
         self, reads: Iterable[Access], around: Sequence[Stmt], shared: int, *, ordered: bool = True
@@ -81,7 +122,8 @@ class Dependences:
         accesses = self.accesses.inside(Block(tuple(around)), with_either_way=True)
         writes = [each for each in accesses if each.is_write and not (ordered and each.is_read)]
         for read in reads:
-            ours = [each for each in writes if each.buffer is read.buffer]
+            self._spend(len(writes))
+            ours = [e for e in writes if e.buffer is read.buffer and not _are_apart(e, read)]
             ways = [way for each in ours for way in self._ways(each, read, shared, ordered)]
             indices = self._indices_of(read)
             inside = [
@@ -89,15 +131,14 @@ class Dependences:
                 for index, size in zip(indices, read.buffer.shape, strict=True)
                 for test in (make("le", [ZERO, index]), make("lt", [index, size_expr(size)]))
             ]
-            twins = set(self._twins.values())
-            if self._solver.example([*_reached(read), *inside], ways, twins) is not None:
+            if self._example([*_reached(read), *inside], ways) is not None:
                 return read
         return None
 
     def _indices_of(self, access: Access) -> tuple[Expr, ...]:
         if access.indices is not None:
             return access.indices
-        return tuple(var(f"axis{_OTHER}{axis}") for axis in range(access.buffer.ndim))
+        return tuple(map(self._axes, range(access.buffer.ndim)))
 
     def _ways(self, write: Access, read: Access, shared: int, ordered: bool) -> list[list[Expr]]:
         """List the conditions under which a write surely runs, and fills the element in time."""
@@ -115,8 +156,11 @@ class Dependences:
             tests += [make("eq", [other(ours), theirs]) for ours, theirs in pairs]
             tests += [make("lt", [other(own[0].counter), own[0].counter])] if depth < common else []
             counters = {other(level.counter) for level in own}
-            unknown = set(self._twins.values()) - counters
-            if unknown.isdisjoint(postorder(tests)) and self._solver.is_affine_in(tests, counters):
+            nodes = postorder(tests)
+            self._spend(len(nodes))
+            if self._others.intersection(nodes) <= counters and self._solver.is_affine_in(
+                tests, counters
+            ):
                 ways.append(tests)
         return ways
 
@@ -135,9 +179,7 @@ class Dependences:
     def _may_overlap(self, first: Access, second: Access, shared: int) -> bool:
         buffers = first.buffer, second.buffer
         if first.buffer is second.buffer:
-            return True
-        if not (self._is_addressed(first) and self._is_addressed(second)):
-            return False
+            return self._is_addressed(first) or not _are_apart(first, second)
         are_fixed = all(self.accesses.depths.get(each, 0) <= shared for each in buffers)
         return ADDRESSED in buffers or not (are_fixed and self._references.are_apart(*buffers))
 
@@ -152,6 +194,12 @@ class Dependences:
         if first.indices is not None and second.indices is not None:
             pairs += zip(first.indices, second.indices, strict=True)
         return [make("eq", [ours, other(theirs)]) for ours, theirs in pairs]
+
+
+def _are_apart(first: Access, second: Access) -> bool:
+    """Whether two accesses of one buffer have different numbers as their subscripts on an axis."""
+    pairs = zip(first.indices or (), second.indices or (), strict=False)
+    return any(one is not other and one.op == other.op == "const" for one, other in pairs)
 
 
 def _reached(access: Access) -> tuple[Expr, ...]:

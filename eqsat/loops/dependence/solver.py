@@ -17,8 +17,11 @@ from eqsat.ir import DType, Expr, const, make, postorder
 
 isl: Any = islpy
 
-# Past these a term counts as unknown, and a question as undecided. Neither depends on the clock.
+# Past these a term counts as unknown.
 MOST_PIECES = 32
+MOST_HEIGHT = 48
+# Past these a question is undecided. isl counts its operations over all the questions to a solver.
+MOST_TERMS = 500
 MOST_CASES = 2000
 MOST_OPERATIONS = 20_000_000
 
@@ -26,8 +29,6 @@ _BINARY = {"add": "add", "sub": "sub", "min": "min", "max": "max"}
 _BINARY |= {op: f"{op}_set" for op in ("lt", "le", "gt", "ge", "eq", "ne")}
 
 _LAZY = ("where", "and", "or")
-
-Example = dict[Expr, int]
 
 
 class _Product(NamedTuple):
@@ -47,6 +48,7 @@ class Solver:
         self._context.set_max_operations(MOST_OPERATIONS)
         self._everything = isl.Set("{ : }", context=self._context)
         self._meanings: dict[Expr, Any] = {}
+        self._heights: dict[Expr, int] = {}
         self._names: dict[Expr, str] = {}
         self._facts: dict[Expr, Any] = {}
         self._products: dict[Expr, _Product] = {}
@@ -56,13 +58,12 @@ class Solver:
         conditions: Sequence[Expr],
         excluded: Sequence[Sequence[Expr]] = (),
         existential: Collection[Expr] = (),
-    ) -> Example | None:
+    ) -> dict[Expr, int] | None:
         """Return values that may meet all the conditions, or None if there surely are none.
 
         They must meet no list in `excluded`, for any values of the variables in `existential`.
         The example is empty where a term was not affine, or the question was too hard.
         """
-        self._context.reset_operations()
         try:
             sets = self._sets(conditions)
             choices = [each for each in sets if each.n_basic_set() > 1]
@@ -79,7 +80,6 @@ class Solver:
 
     def is_affine_in(self, tests: Sequence[Expr], variables: Collection[Expr]) -> bool:
         """Whether no unknown term depends on any of the variables."""
-        self._context.reset_operations()
         try:
             self._translate(tests)
         except isl.Error:
@@ -144,7 +144,7 @@ class Solver:
             facts.append(value.ge_set(zero).union(is_signed))
         return facts
 
-    def _sample(self, points: Any, nodes: list[Expr]) -> Example:
+    def _sample(self, points: Any, nodes: list[Expr]) -> dict[Expr, int]:
         if any(node.args and node in self._names for node in nodes):
             return {}
         point, names = points.sample_point(), points.get_var_names(isl.dim_type.param)
@@ -158,9 +158,14 @@ class Solver:
 
     def _translate(self, roots: Sequence[Expr]) -> list[Expr]:
         nodes = postorder(roots, stop=lambda node: not _is_transparent(node))
+        if len(nodes) > MOST_TERMS:
+            raise isl.Error("too many terms")
         for node in nodes:
             if node not in self._meanings:
-                meaning = self._operation(node) if _is_transparent(node) else None
+                operands = node.args if _is_transparent(node) else ()
+                self._heights[node] = 1 + max(map(self._heights.__getitem__, operands), default=0)
+                is_open = _is_transparent(node) and self._heights[node] <= MOST_HEIGHT
+                meaning = self._operation(node) if is_open else None
                 if meaning is None or _piece_count(meaning) > MOST_PIECES:
                     meaning = self._unknown(node)
                 self._meanings[node] = meaning

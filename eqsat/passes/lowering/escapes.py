@@ -34,11 +34,14 @@ def escaping_buffers(function: Function) -> set[Expr]:
 
 
 def allocating_functions(module: Module) -> set[str]:
-    direct = {
+    found = {
         function.name
         for function in module.functions
         if escaping_buffers(function)
         or any(is_primitive(s, "list_new") for s in walk(function.body))
     }
     graph = CallGraph(module)
-    return {name for name in graph.edges if not direct.isdisjoint(graph.reachable([name]))}
+    for component in graph.components:
+        if any(not found.isdisjoint(graph.edges[name]) for name in component):
+            found.update(component)
+    return found

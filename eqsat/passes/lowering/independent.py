@@ -23,7 +23,7 @@ from eqsat.ir.statements import (
 )
 from eqsat.loops.rewriting import accesses_in, stores_in
 from eqsat.passes.aliasing import Aliases
-from eqsat.passes.rewriting import Loop, own_jumps, variables_in
+from eqsat.passes.rewriting import Loop, own_jumps, variables_in, with_bodies
 from eqsat.passes.unroll import trip_count
 
 _PLAIN = Allocate | Block | Break | Continue | For | If | Let | Store | While
@@ -47,9 +47,7 @@ class _Marker:
             isinstance(stmt, For) and stmt.kind is LoopKind.SERIAL and self._is_independent(stmt)
         )
         inner = may_thread and not is_free
-        new = stmt.with_children(
-            self.block(getattr(stmt, n), may_thread=inner) for n in stmt.BODIES
-        )
+        new = with_bodies(stmt, lambda body: self.block(body, may_thread=inner))
         if not is_free:
             return new
         assert isinstance(new, For)

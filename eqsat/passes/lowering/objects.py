@@ -35,7 +35,8 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.ir.views import multiply_add, only_moves_unit_axes
-from eqsat.passes.calls import without_unreachable
+from eqsat.loops.indices import ONE, ZERO
+from eqsat.passes.calls import callees_in, without_unreachable
 from eqsat.passes.lowering.escapes import allocating_functions, escaping_buffers
 from eqsat.passes.lowering.words import WORD_BYTES, Head, Heap, element_form, words_of
 from eqsat.passes.rewriting import is_primitive
@@ -43,7 +44,6 @@ from eqsat.passes.splitting import Splitter
 
 # A heap is not collected until it has grown by this much.
 SLACK_BYTES = 1 << 20
-_ZERO, _ONE = const(0), const(1)
 
 
 class MessageInHeap(Exception):
@@ -153,7 +153,7 @@ class _Lowering(Splitter):
                 self.out.append(Primitive("view", view, (buffer,)))
             case Allocate(cell) if is_object(cell):
                 super().statement(stmt)
-                self.out += [Store(part, (), _ZERO) for part in self._blocks_in(cell)]
+                self.out += [Store(part, (), ZERO) for part in self._blocks_in(cell)]
             case Raise(values=values) if values:
                 for position, value in enumerate(values, Heap.MESSAGE):
                     self._write(self._heap, position, value)
@@ -169,13 +169,8 @@ class _Lowering(Splitter):
         return [part for part, word in pairs if word.is_block]
 
     def _allocates(self, stmt: Stmt) -> bool:
-        callees = (
-            dict(stmt.callees).values()
-            if isinstance(stmt, IndirectCall)
-            else [getattr(stmt, "callee", None)]
-        )
         is_new = is_primitive(stmt, "list_new") or not self._on_heap.isdisjoint(stmt.binds)
-        return is_new or not self._allocating.isdisjoint(callees)
+        return is_new or not self._allocating.isdisjoint(callees_in(stmt))
 
     def _collecting_loop(self, loop: For | While) -> None:
         def set_limit() -> None:
@@ -249,7 +244,7 @@ class _Lowering(Splitter):
         if not view.args:
             address, *strides = found = [self._new("word") for _ in range(view.ndim + 1)]
             self.out.append(Primitive("locate", (view,), tuple(found)))
-            return _Placement(self._owners.get(view, _ZERO), address, strides)
+            return _Placement(self._owners.get(view, ZERO), address, strides)
         whole = self._placement(view.args[0])
         if view.op == "transpose":
             return whole._replace(strides=[whole.strides[axis] for axis in view.attrs[0]])
@@ -257,8 +252,8 @@ class _Lowering(Splitter):
             return whole._replace(strides=_dense_strides(view.shape))
         if view.op == "reshape":
             kept = (s for s, n in zip(whole.strides, view.args[0].shape, strict=True) if n != 1)
-            return whole._replace(strides=[_ONE if n == 1 else next(kept) for n in view.shape])
-        offset, (starts, steps, _) = _ZERO, view.attrs
+            return whole._replace(strides=[ONE if n == 1 else next(kept) for n in view.shape])
+        offset, (starts, steps, _) = ZERO, view.attrs
         for start, stride in zip(starts, whole.strides, strict=True):
             offset = multiply_add(size_expr(start), stride, offset)
         strides = [multiply_add(s, step, 0) for s, step in zip(whole.strides, steps, strict=True)]

@@ -114,7 +114,10 @@ class _Lowering:
             return value
         from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 
-        return simplify_terms([value], fastmath=self._fastmath, budget=LIGHT_BUDGET).results[0]
+        outcome = simplify_terms(
+            [value], fastmath=self._fastmath, budget=LIGHT_BUDGET, in_64_bits=True
+        )
+        return outcome.results[0]
 
     def _nest(self, results: list[Expr], updates: dict[Expr, Expr]) -> Block:
         params = list(dict.fromkeys(variables_in([*results, *updates, *updates.values()])))

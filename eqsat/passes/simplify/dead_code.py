@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
-from eqsat.ir import Expr, can_fail, make, postorder
+from eqsat.ir import Expr, make
 from eqsat.ir.primitives import PRIMITIVES, Effect
 from eqsat.ir.statements import (
     Allocate,
@@ -22,8 +22,18 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.ir.views import base_of
+from eqsat.loops.scopes import may_fail
 from eqsat.passes.aliasing import Aliases
-from eqsat.passes.rewriting import buffers_read, is_primitive, variables_used
+from eqsat.passes.rewriting import (
+    buffers_read,
+    has_check,
+    is_primitive,
+    variables_used,
+    with_bodies,
+)
+
+# A dead store is found among this many later ones.
+_MOST_REMEMBERED = 64
 
 
 def without_dead_code(function: Function, aliases: Aliases) -> Function:
@@ -46,11 +56,6 @@ def without_unused(function: Function, primitives: Collection[str]) -> Function:
             uses.subtract(variables_used(stmt))
     body = transform(function.body, lambda stmt: Block() if id(stmt) in unused else None)
     return replace(function, body=body)
-
-
-def has_check(exprs: list[Expr]) -> bool:
-    """An arithmetic error may be optimised away, but not an IndexError."""
-    return any(node.op == "wrap_index" for node in postorder(exprs))
 
 
 class _Liveness:
@@ -118,24 +123,25 @@ def _without_overwritten(body: Block, aliases: Aliases) -> Block:
     kept: list[Stmt] = []
     overwritten: list[Expr] = []
     for old in reversed(body.stmts):
-        bodies = (_without_overwritten(getattr(old, name), aliases) for name in old.BODIES)
-        stmt = old if isinstance(old, Block) else old.with_children(bodies)
+        stmt = with_bodies(old, lambda inner: _without_overwritten(inner, aliases))
         if isinstance(stmt, Store) and stmt.combine is None and not buffers_read(stmt.indices):
             element = make("load", [stmt.buffer, *stmt.indices])
             if element in overwritten and not has_check(stmt.reads):
                 continue
-            overwritten.append(element)
+            overwritten = [*overwritten[-_MOST_REMEMBERED:], element]
         elif not isinstance(stmt, Let | Allocate):
             overwritten = []
         kept.append(stmt)
-        if overwritten:
-            overwritten = [each for each in overwritten if not _may_see(stmt, each, aliases)]
+        overwritten = overwritten and _unseen(stmt, overwritten, aliases)
     return Block(tuple(reversed(kept)))
 
 
-def _may_see(stmt: Stmt, element: Expr, aliases: Aliases) -> bool:
-    """A statement that raises shows the caller all that it has been lent."""
-    name = element.args[0].name
-    may_raise = any(can_fail(node) and node.op != "load" for node in postorder(stmt.reads))
-    reads_it = any(aliases.may_overlap(name, other) for other in buffers_read(stmt.reads))
-    return reads_it or (may_raise and not aliases.is_private(name))
+def _unseen(stmt: Stmt, elements: list[Expr], aliases: Aliases) -> list[Expr]:
+    """Keep the elements that a statement does not read. One that raises shows all that is lent."""
+    may_raise, read = any(map(may_fail, stmt.reads)), buffers_read(stmt.reads)
+
+    def is_seen(name: str) -> bool:
+        is_read = any(aliases.may_overlap(name, other) for other in read)
+        return is_read or (may_raise and not aliases.is_private(name))
+
+    return [each for each in elements if not is_seen(each.args[0].name)]

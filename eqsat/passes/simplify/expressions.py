@@ -6,16 +6,14 @@ from eqsat.errors import Error
 from eqsat.ir import DType, Expr, const, fold, make, postorder, var
 from eqsat.ir.operators import COMPARISONS
 from eqsat.ir.views import VIEW_OPERATORS, element_of, is_view
-from eqsat.loops.indices import Ranges
+from eqsat.loops.indices import ONE, ZERO, Ranges
 from eqsat.passes.rewriting import rebuilt
-from eqsat.passes.simplify.knowledge import Knowledge
+from eqsat.passes.simplify.knowledge import MOST_OPERATORS, Knowledge
 
-ZERO, ONE = const(0), const(1)
 TRUE, FALSE = const(True), const(False)
 
 _OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 _DIVISIONS = ("floordiv", "mod", "trunc_div", "trunc_mod")
-_LARGEST_SATURATED = 200
 
 
 def negation(condition: Expr) -> Expr:
@@ -112,11 +110,13 @@ def _count(expr: Expr) -> int:
 def tidied(index: Expr, knowledge: Knowledge) -> Expr:
     """Return the cheapest form of an index that can overflow only where the given one does."""
     nodes = postorder([index])
-    if len(nodes) < 3 or len(nodes) > _LARGEST_SATURATED or not Ranges.knows(index):
+    if len(nodes) < 3 or len(nodes) > MOST_OPERATORS or not Ranges.knows(index):
         return index
     best = _accepted(_normal_form(index), index, knowledge)
-    divisions = sum(node.op in _DIVISIONS for node in postorder([best]))
-    extremes = sum(node.op in ("min", "max") for node in postorder([best]))
+    if len(nodes := postorder([best])) > MOST_OPERATORS:
+        return best
+    divisions = sum(node.op in _DIVISIONS for node in nodes)
+    extremes = sum(node.op in ("min", "max") for node in nodes)
     if divisions + extremes > 2 or divisions > 1 or (divisions and knowledge.is_safe(best)):
         cheapest = _saturated(knowledge.meaning(best), knowledge.conditions, False)
         best = _accepted(rebuilt(cheapest, knowledge.originals), best, knowledge)
@@ -149,7 +149,7 @@ def _saturated(expr: Expr, conditions: tuple[Expr, ...], fastmath: bool) -> Expr
 
 def with_real_algebra(value: Expr) -> Expr:
     """Simplify float arithmetic as that of real numbers. All else in it is left as it is."""
-    if not value.dtype.is_float or value.shape or not 0 < _count(value) <= _LARGEST_SATURATED:
+    if not value.dtype.is_float or value.shape or not 0 < _count(value) <= MOST_OPERATORS:
         return value
 
     def is_leaf(node: Expr) -> bool:

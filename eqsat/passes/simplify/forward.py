@@ -24,25 +24,29 @@ from eqsat.ir.statements import (
     phases_of,
 )
 from eqsat.ir.views import element_of
+from eqsat.loops.indices import ZERO
 from eqsat.passes.aliasing import Aliases, writes_of
 from eqsat.passes.naming import UniqueNames, copy_of, same_but_for_names
 from eqsat.passes.rewriting import (
-    Jump,
     buffers_read,
+    has_check,
     never_ends,
     own_jumps,
     rebuilt,
+    size_of,
     touches_arrays,
     with_fields,
 )
-from eqsat.passes.simplify.expressions import ZERO, improved, negation, tidied, with_real_algebra
-from eqsat.passes.simplify.knowledge import LARGEST_SIZE, Knowledge
+from eqsat.passes.simplify.expressions import improved, negation, tidied, with_real_algebra
+from eqsat.passes.simplify.knowledge import GREATEST, LARGEST_SIZE, Knowledge
 from eqsat.passes.simplify.objects import Objects
 from eqsat.passes.simplify.state import State
 
 # A safe index of up to this many nodes replaces its name, so that subscripts show their form.
 _MOST_FORWARDED = 12
 _MOST_COPIED = 8
+# The statements that one loop may unroll to, and that one walk may copy in trying `while` loops.
+MOST_UNROLLED = 4096
 
 
 class Forward:
@@ -65,6 +69,7 @@ class Forward:
         self._state = State(Knowledge())
         self._out: list[Stmt] = []
         self._is_peeling = self.has_peeled = False
+        self._copied = 0
 
     def run(self) -> Function:
         params = self._function.params
@@ -84,11 +89,7 @@ class Forward:
 
     def _run(self, body: Block) -> None:
         for stmt in body.stmts:
-            if (
-                self._out
-                and isinstance(self._out[-1], Jump | If)
-                and never_ends(Block((self._out[-1],)))
-            ):
+            if never_ends(Block(tuple(self._out[-1:]))):
                 return
             try:
                 self._statement(stmt)
@@ -108,10 +109,10 @@ class Forward:
             return tidied(new, self._state.knowledge)
         return with_real_algebra(new) if self._fastmath and new.args else new
 
-    def _bind(self, old: Expr, high: int | None = None) -> Expr:
+    def _bind(self, old: Expr) -> Expr:
         self._values.pop(old, None)
         new = self._values[old] = rebuilt(old, self._values)
-        self._state.knowledge.declare(new, None, high)
+        self._state.knowledge.declare(new)
         return new
 
     def _statement(self, stmt: Stmt) -> None:
@@ -204,16 +205,14 @@ class Forward:
 
     def _if(self, old: If) -> None:
         condition = self._expr(old.condition)
-        is_open = condition.op in ("var", "and", "or", "not")
-        decision = (
-            self._state.knowledge.decide(condition) if is_open or not condition.args else None
-        )
+        is_open = condition.op in ("const", "var", "and", "or", "not")
+        decision = self._state.knowledge.decide(condition) if is_open else None
         if decision is not None:
             self._run(old.then if decision else old.otherwise)
             return
         then, after_then = self._branch(old.then, condition)
         otherwise, after_otherwise = self._branch(old.otherwise, negation(condition))
-        if not _has_check(condition) and same_but_for_names(then, otherwise):
+        if not has_check([condition]) and same_but_for_names(then, otherwise):
             self._out += then.stmts
             self._state.forget(writes_of(then), self._aliases)
         elif never_ends(then):
@@ -242,9 +241,7 @@ class Forward:
             return
         counter = self._values[old.var] = old.var
         low, high = knowledge.bounds(start)[0], knowledge.bounds(stop)[1]
-        knowledge.declare(
-            counter, low, min(high or 0, 2**63 - 1) - 1 if high is not None else 2**63 - 2
-        )
+        knowledge.declare(counter, low, (GREATEST if high is None else min(high, GREATEST)) - 1)
         self._state.forget(writes_of(old.body), self._aliases)
         inside = self._state.copy()
         ends = [(start, make("le", [start, counter])), (stop, make("lt", [counter, stop]))]
@@ -271,8 +268,10 @@ class Forward:
         stmts: list[Stmt] = []
         state = self._state.copy()
         for _ in range(self._peels(loop) + 1):
-            copy = copy_of(loop.body, self._names)
-            body, state = self._scope(copy, state)
+            self._copied += size_of(loop)
+            if self._copied > MOST_UNROLLED:
+                break
+            body, state = self._scope(copy_of(loop.body, self._names), state)
             body = _without_last_continue(body)
             ends = never_ends(body)
             body = Block(body.stmts[:-1]) if ends and isinstance(body.stmts[-1], Break) else body
@@ -305,10 +304,6 @@ def _is_short_list_loop(loop: For, start: Expr, stop: Expr) -> bool:
         return False
     is_flat = all(isinstance(stmt, Let | Primitive) for stmt in loop.body.stmts)
     return is_flat and bool(writes_of(loop).lists) and not touches_arrays(loop.body)
-
-
-def _has_check(expr: Expr) -> bool:
-    return any(node.op == "wrap_index" for node in postorder([expr]))
 
 
 def _without_last_continue(body: Block) -> Block:

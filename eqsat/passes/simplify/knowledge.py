@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from itertools import count
+
 from eqsat.arith import ContradictionError, Facts
 from eqsat.ir import DType, Expr, const, make, postorder, var
 from eqsat.passes.rewriting import buffers_read, rebuilt
 
 LEAST, GREATEST = DType.INDEX.limits
 LARGEST_SIZE = 1 << 48
+# Past this many conditions only the outermost and the nearest are kept.
+MOST_CONDITIONS = 48
+# Nothing is known of an expression with more operators.
+MOST_OPERATORS = 200
 
 _TOTAL = frozenset(
     "add sub neg mul min max abs where lt le gt ge eq ne and or not bit_and bit_or bit_xor".split()  # noqa: SIM905
@@ -24,6 +31,7 @@ class Knowledge:
 
     def __init__(self, outer: Knowledge | None = None, condition: Expr | None = None) -> None:
         self._outer, self._condition = outer, condition
+        self._depth: int = outer._depth + 1 if outer else 0
         self._facts = None if outer else Facts()
         self._meanings: dict[Expr, Expr] = outer._meanings if outer else {}
         self.originals: dict[Expr, Expr] = outer.originals if outer else {}
@@ -32,9 +40,15 @@ class Knowledge:
     def assuming(self, *conditions: Expr) -> Knowledge:
         inner = self
         for condition in conditions:
-            if not buffers_read([condition]):
-                inner = Knowledge(inner, self.meaning(condition))
+            if not (_is_large(condition) or buffers_read([condition])):
+                inner = Knowledge(inner._thinned(), self.meaning(condition))
         return inner
+
+    def _thinned(self) -> Knowledge:
+        if self._depth < MOST_CONDITIONS:
+            return self
+        chain, kept = self._chain(all=True), MOST_CONDITIONS // 3
+        return reduce(Knowledge, (each._condition for each in chain[-kept:]), chain[kept])
 
     @property
     def conditions(self) -> tuple[Expr, ...]:
@@ -73,7 +87,7 @@ class Knowledge:
         if variable.shape or variable.dtype not in (DType.INDEX, DType.BOOL):
             return
         nodes = postorder([value])
-        is_plain = all(_is_integer_node(node) for node in nodes)
+        is_plain = len(nodes) <= MOST_OPERATORS and all(_is_integer_node(node) for node in nodes)
         if is_plain and len(postorder([meaning := self.meaning(value)])) < 24:
             self._meanings[variable] = meaning
         elif variable.dtype is DType.INDEX:
@@ -82,14 +96,14 @@ class Knowledge:
             )
 
     def meaning(self, expr: Expr) -> Expr:
-        return (
-            rebuilt(expr, self._meanings) if not buffers_read([expr]) else self._outside_loads(expr)
-        )
+        if _is_large(expr):
+            return _unknown(expr)
+        return self._outside_loads(expr) if buffers_read([expr]) else rebuilt(expr, self._meanings)
 
     def _outside_loads(self, expr: Expr) -> Expr:
         """A load means a different value each time, so it is all that its type can hold."""
         loads = [n for n in postorder([expr], stop=_is_opaque) if _is_opaque(n)]
-        unknowns = {node: var(f"load__{id(node)}", node.dtype) for node in loads}
+        unknowns = {node: _unknown(node) for node in loads}
         return rebuilt(expr.substitute(unknowns), self._meanings)
 
     def bounds(self, expr: Expr) -> tuple[int | None, int | None]:
@@ -123,6 +137,18 @@ class Knowledge:
             if node.op in ("add", "sub", "neg", "mul", "abs") and not _fits(*self.bounds(node)):
                 return False
         return True
+
+
+def _unknown(expr: Expr) -> Expr:
+    """Another expression may get this name later, so no fact may mention it."""
+    return var(f"unknown__{id(expr)}", expr.dtype)
+
+
+def _is_large(expr: Expr) -> bool:
+    """It stops counting at the limit, since each operator of a deep expression may ask."""
+    operators = count()
+    postorder([expr], stop=lambda _: next(operators) >= MOST_OPERATORS)
+    return next(operators) > MOST_OPERATORS
 
 
 def _fits(low: int | None, high: int | None) -> bool:

@@ -43,13 +43,15 @@ def _without_idle_barriers(loop: For, phases: list[Block]) -> For:
 
 def _with_ifs_fused(body: Block, aliases: Aliases) -> Block | None:
     stmts: list[Stmt] = []
-    for stmt in body.stmts:
+    for place, stmt in enumerate(body.stmts):
         last = stmts[-1] if stmts else None
         if (
             isinstance(stmt, If)
             and isinstance(last, If)
             and stmt.condition is last.condition
-            and not aliases.changes(writes_of(last), buffers_read([stmt.condition]))
+            and not aliases.changes(
+                writes_of(body.stmts[place - 1]), buffers_read([stmt.condition])
+            )
         ):
             arms = block(last.then, stmt.then), block(last.otherwise, stmt.otherwise)
             stmts[-1] = If(stmt.condition, *arms)

@@ -2,15 +2,25 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 from eqsat.ir import Expr, postorder
 from eqsat.ir.objects import is_object
 from eqsat.ir.statements import Allocate, Block, Function, If, Let, Return, Stmt, Store, walk
 from eqsat.passes.aliasing import Aliases, writes_of
-from eqsat.passes.rewriting import buffers_read, is_primitive, rebuilt, variables_in, variables_used
-from eqsat.passes.simplify.dead_code import has_check
+from eqsat.passes.rewriting import (
+    buffers_read,
+    has_check,
+    is_primitive,
+    rebuilt,
+    variables_in,
+    variables_used,
+    with_bodies,
+)
 
 _LARGEST = 400
+# No more values than this move past a store.
+_MOST_WAITING = 64
 
 
 def with_single_uses_inlined(function: Function, aliases: Aliases) -> Function:
@@ -22,25 +32,19 @@ def _inlined(body: Block, users: Counter[Expr], aliases: Aliases) -> Block:
     out: list[Stmt | None] = []
     waiting: dict[Expr, tuple[int, Expr]] = {}  # each with its position in `out`, and its value
     for old in body.stmts:
-        stmt = (
-            old.with_children(_inlined(getattr(old, n), users, aliases) for n in old.BODIES)
-            if old.BODIES
-            else old
-        )
+        stmt = with_bodies(old, lambda inner: _inlined(inner, users, aliases))
         if waiting:
             values = {each: waiting.pop(each) for each in _open_places(stmt, waiting)}
             for position, _ in values.values():
                 out[position] = None
             inlined = {each: value for each, (_, value) in values.items()}
-            stmt = stmt.with_exprs(lambda expr: rebuilt(expr, inlined)) if inlined else stmt  # noqa: B023
+            stmt = stmt.with_exprs(partial(rebuilt, values=inlined)) if inlined else stmt
         if waiting and not isinstance(stmt, Let | Allocate):
-            writes, is_plain = (
-                writes_of(stmt),
-                isinstance(stmt, Store) or is_primitive(stmt, "assign"),
-            )
+            writes = writes_of(stmt)
+            is_plain = isinstance(stmt, Store) or is_primitive(stmt, "assign")
             waiting = {
                 each: entry
-                for each, entry in waiting.items()
+                for each, entry in list(waiting.items())[-_MOST_WAITING:]
                 if is_plain and not aliases.changes(writes, buffers_read([entry[1]]))
             }
         if isinstance(stmt, Let) and users[stmt.var] == 1 and _can_move(stmt.value):

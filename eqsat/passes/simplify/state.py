@@ -11,6 +11,9 @@ from eqsat.passes.rewriting import buffers_read
 from eqsat.passes.simplify.expressions import FALSE, TRUE, negation
 from eqsat.passes.simplify.knowledge import Knowledge
 
+# Every write looks at all that is known of memory, so beyond this the oldest entry goes.
+MOST_REMEMBERED = 256
+
 
 @dataclass
 class State:
@@ -36,6 +39,8 @@ class State:
     def remember(self, expr: Expr, value: Expr) -> None:
         if buffers := buffers_read([expr]):
             self.memory[expr] = value, buffers
+            if len(self.memory) > MOST_REMEMBERED:
+                del self.memory[next(iter(self.memory))]
         else:
             self.pure[expr] = value
 

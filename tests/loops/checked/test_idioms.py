@@ -199,7 +199,7 @@ def test_flatten_undoes_a_split_by_a_size():
 
 def test_axes_may_be_an_array():
     case = Case(transpose, floats(7, 3), floats(3, 7))
-    cached = case.plain.cache_read("a", "i", np.argsort([5, 1]))
+    cached = case.plain.cache_read("a", "i", axes=np.argsort([5, 1]))
     assert shapes(case.check(cached)) == {"a_copy": (3, 7)}
 
 

@@ -187,7 +187,7 @@ def test_a_cache_holds_what_its_loop_uses_in_the_order_asked():
 
     case = Case(transpose, floats(11, 13), floats(13, 11))
     tiled = case.plain.tile(("i", "j"), (4, 2))
-    cached = tiled.cache_read("a", "ii", (1, 0), name="block").cache_write("out", "ji")
+    cached = tiled.cache_read("a", "ii", axes=(1, 0), name="block").cache_write("out", "ji")
     assert shapes(case.check(cached.parallel("io"))) == {"block": (4, 2), "out_copy": (2,)}
 
 
