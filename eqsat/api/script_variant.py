@@ -10,11 +10,12 @@ import numpy as np
 
 from eqsat.errors import ArgumentError, IndexOverflowError
 from eqsat.frontend.source.boundary import arguments
-from eqsat.frontend.source.boundary.arguments import Buffer, Pattern
-from eqsat.frontend.source.boundary.conversion import Converter
+from eqsat.frontend.source.boundary.arguments import Buffer, Call, Pattern
 from eqsat.frontend.source.builder.kinds import NONE, Array, Number
 from eqsat.frontend.source.translation import Translation
+from eqsat.frontend.tracing import ARGS, KWARGS, Launch, LauncherBuilder
 from eqsat.ir import DType
+from eqsat.locks import COMPILER_LOCK
 from eqsat.passes import PassManager, default_pipeline
 
 if TYPE_CHECKING:
@@ -26,16 +27,15 @@ class Variant:
 
     def __init__(
         self,
-        described: tuple[tuple[str, Hashable], ...],
+        described: Hashable,
         pattern: Pattern,
         translation: Translation,
         fastmath: bool,
     ) -> None:
         self.described, self._pattern, self._translation = described, pattern, translation
-        self._fastmath, self._guards = fastmath, translation.guards
-        self._entry = self._compile(disjoint=True).entry
-        self._types: tuple[type, ...] | None = None
-        self._is_final = translation.result == NONE or isinstance(translation.result, Array)
+        self._fastmath, self.kernels = fastmath, 0
+        self.entry = self._compile(disjoint=True).entry
+        self._launchers: dict[tuple[type, ...], Launch | None] = {}
 
     def _compile(self, *, disjoint: bool) -> ScriptKernel:
         from eqsat.llvm import cached
@@ -47,44 +47,35 @@ class Variant:
             optimised = PassManager().run(default_pipeline(fastmath=fastmath), module)
             return ScriptKernel(optimised, disjoint=disjoint, fastmath=fastmath)
 
+        self.kernels += 1
         return cached(("script", module, disjoint, fastmath), build)
 
     @cached_property
     def _overlapping_entry(self) -> Callable[..., Any]:
-        return self._compile(disjoint=False).entry
+        with COMPILER_LOCK:
+            return self._compile(disjoint=False).entry
 
     def serves(self, described: Hashable, sizes: Sequence[int]) -> bool:
         fits = described == self.described and arguments.matches(self._pattern, sizes)
-        return fits and all(guard.holds() for guard in self._guards)
+        return fits and all(guard.holds() for guard in self._translation.guards)
 
-    def allow_quick_calls(self, args: tuple[Any, ...], values: tuple[Any, ...]) -> bool:
-        if are_direct(self.described, args, values):
-            self._types = tuple(map(type, args))
-        return self._types is not None
-
-    def call_quickly(self, args: tuple[Any, ...]) -> Any:
-        """Return NotImplemented if this cannot serve the call just as it is."""
-        if tuple(map(type, args)) != self._types:
-            return NotImplemented
-        for guard in self._guards:
-            if not guard.holds():
-                return NotImplemented
-        result = self._entry(*args, *self._translation.captured)
-        if self._is_final or result is NotImplemented:
-            return result
-        return self._translation.result_from(result, Converter(self._translation.functions))
+    def launcher_for(self, call: Call, args: tuple[Any, ...]) -> Launch | None:
+        types = tuple(map(type, args))
+        if types not in self._launchers:
+            self._launchers[types] = launcher_for(self._translation, call, args)
+        return self._launchers[types]
 
     def call(self, values: Sequence[Any]) -> Any:
         return self._translation.call(self._run, values)
 
     def _run(self, *parts: Any) -> Any:
-        result = self._entry(*parts)
+        result = self.entry(*parts)
         if result is not NotImplemented:
             return result
         params = self._translation.module.functions[0].params
         usable = [_usable(p.dtype, part) for p, part in zip(params, parts, strict=True)]
         try:
-            result = self._entry(*usable)
+            result = self.entry(*usable)
             result = self._overlapping_entry(*usable) if result is NotImplemented else result
         finally:
             for part, copy in zip(parts, usable, strict=True):
@@ -94,18 +85,47 @@ class Variant:
         return result
 
 
-def are_direct(
-    described: tuple[tuple[str, Hashable], ...], args: tuple[Any, ...], values: tuple[Any, ...]
-) -> bool:
-    """Numbers and arrays can go straight to the native code, which checks them itself."""
-    is_flat = len(args) == len(values) and all(isinstance(d, Number | Buffer) for _, d in described)
-    return is_flat and all(np.ndim(v) or not isinstance(v, np.ndarray) for v in values)
+def _is_direct(description: Hashable, value: Any, given: Any) -> bool:
+    is_number = isinstance(description, Number) and not description.boxed
+    return value is given and (is_number or isinstance(description, Buffer))
+
+
+def launcher_for(translation: Translation, call: Call, args: tuple[Any, ...]) -> Launch | None:
+    """Return a quick way to make calls like this one, if it has only numbers and arrays.
+
+    They go straight to the native code, which checks their dtypes, shapes and layouts itself.
+    """
+    descriptions = (description for _, description in call.described)
+    are_direct = len(args) == len(call.values) and all(
+        map(_is_direct, descriptions, call.values, args)
+    )
+    if not are_direct or translation.apart:
+        return None
+    builder = LauncherBuilder()
+    builder.require(f"len({{}}) == {len(args)} and not {{}}", ARGS, KWARGS)
+    for position, value in enumerate(args):
+        builder.require(f"type({{}}[{position}]) is {{}}", ARGS, type(value))
+    for guard in translation.guards:
+        if guard.contents is None:
+            builder.require("{}() is {} or {}()", guard.read, guard.value, guard.holds)
+        else:
+            builder.require("{}()", guard.holds)
+    captured = builder.spell(", *{}", translation.captured) if translation.captured else ""
+    is_final = translation.result == NONE or isinstance(translation.result, Array)
+    result = "result" if is_final else builder.spell("{}(result)", translation.result_reader)
+    return builder.build(
+        [
+            f"result = entry(*args{captured})",
+            f"return MISS if result is NotImplemented else {result}",
+        ]
+    )
 
 
 def _usable(dtype: Any, value: Any) -> Any:
     """Copy an array that is read-only, unaligned or byte-swapped. Make a number a plain one."""
     if isinstance(value, np.ndarray) and value.ndim:
         is_fine = value.flags.writeable and value.flags.aligned and value.dtype.isnative
+        value = np.asarray(value)
         return (
             value if is_fine else value.astype(dtype.numpy, order="F" if value.flags.fnc else "C")
         )
@@ -117,6 +137,6 @@ def _usable(dtype: Any, value: Any) -> Any:
 
 
 def _write_back(original: Any, copy: Any) -> None:
-    is_copy = copy is not original and isinstance(copy, np.ndarray)
+    is_copy = isinstance(copy, np.ndarray) and not np.may_share_memory(original, copy)
     if is_copy and original.astype(copy.dtype).tobytes() != copy.tobytes():
         original[...] = copy

@@ -85,7 +85,7 @@ def test_many_lengths_compile_at_most_three_times():
         out = np.ones(length + (length > 50))
         assert scripted(np.ones(length), out) is out
         assert out.sum() == len(out) + length
-    assert scripted.compilations == 3
+    assert scripted.info().traces == 3
     with pytest.raises(IndexError):
         scripted(np.ones(5), np.ones(4))
 
@@ -193,7 +193,7 @@ def test_first_calls_from_many_threads():
     scripted = eqsat.script(lambda n: [k * k for k in range(n)])
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(scripted, range(16))) == [[k * k for k in range(n)] for n in range(16)]
-    assert scripted.compilations == 1
+    assert scripted.info().traces == 1
 
 
 def test_a_scripted_function_pickles():
@@ -248,7 +248,7 @@ def test_only_the_argument_that_is_an_axis_is_compiled_in():
     scripted, x = eqsat.script(lambda a, add, axis: a.sum(axis=axis) + add), np.ones((2, 3))
     sums = [scripted(x, add, axis).tolist() for add, axis in [(0, 0), (1, 0), (1, 1), (2, 0)]]
     assert sums == [[2, 2, 2], [3, 3, 3], [4, 4], [4, 4, 4]]
-    assert scripted.compilations == 2
+    assert scripted.info().traces == 2
 
 
 def changes_what_a_closure_holds(n):

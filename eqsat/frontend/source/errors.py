@@ -43,8 +43,12 @@ def wrong_type(message: str) -> PathEnds:
     return PathEnds(ScriptTypeError, message)
 
 
+def fixed_list_write() -> Unsupported:
+    return Unsupported("a list from NumPy cannot be changed. Copy it with list(...)")
+
+
 def boxed_write() -> Unsupported:
     return Unsupported(
         "this changes an array with no dimensions in place, which is not supported. "
-        "Give the function `array.reshape(1)`, or a number"
+        "Use a number, or an array of one element"
     )

@@ -7,9 +7,11 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any
 
-from eqsat.errors import LimitError, Place
+import numpy as np
+
+from eqsat.errors import ArgumentError, LimitError, Place
 from eqsat.frontend.source.boundary.arguments import Pattern
-from eqsat.frontend.source.boundary.conversion import Converter
+from eqsat.frontend.source.boundary.conversion import Converter, maker_of
 from eqsat.frontend.source.boundary.guards import Guard
 from eqsat.frontend.source.boundary.parameters import Feeder, Parameters
 from eqsat.frontend.source.builder.constants import UnforeseenValue
@@ -17,12 +19,13 @@ from eqsat.frontend.source.builder.frame import closed
 from eqsat.frontend.source.builder.kinds import (
     NOTHING,
     Kind,
+    Number,
     join_all,
     layout,
     within,
 )
 from eqsat.frontend.source.builder.program import Instance, Program
-from eqsat.frontend.source.builder.stand_ins import check_stand_ins
+from eqsat.frontend.source.builder.stand_ins import Apart, check_stand_ins, stale_copy
 from eqsat.frontend.source.builder.storage import pack, unpack
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value
 from eqsat.frontend.source.errors import NeedsStaticSizes, PathEnds, ScriptError, Unsupported
@@ -46,24 +49,52 @@ class Translation:
     captured: tuple[Any, ...]
     functions: tuple[FunctionType, ...]
     result: Kind
+    apart: Apart
+    outside_lists: tuple[list[Any], ...]
 
     def call(self, entry: Callable[..., Any], values: Sequence[Any]) -> Any:
         """Call the module's entry, compiled or interpreted, with the values of the parameters."""
         converter = Converter(self.functions)
         pairs = zip(self.feeders, values, strict=True)
         parts = [part for feeder, value in pairs for part in feeder(value, converter)]
+        parts += self.captured
+        self._check_sharing(parts, converter)
         try:
-            returned = entry(*parts, *self.captured)
+            returned = entry(*parts)
         finally:
             converter.write_back()
-        return self.result_from(returned, converter)
+        return self._result_from(returned, converter)
 
-    def result_from(self, returned: Any, converter: Converter) -> Any:
+    def _check_sharing(self, parts: Sequence[Any], converter: Converter) -> None:
+        for pair, place in self.apart.items():
+            sources, written = (_arrays_in(parts[position]) for position in pair)
+            if any(np.may_share_memory(a, b) for a in sources for b in written):
+                raise stale_copy(place)
+        if any(map(converter.changes, self.outside_lists)):
+            name = self.module.functions[0].name
+            raise ArgumentError(
+                f"{name} changes a list that it also reads as a global or a default"
+            )
+
+    @property
+    def result_reader(self) -> Callable[[Any], Any]:
+        """What makes the result of what the entry returned, in a call that was given no lists."""
+        if isinstance(self.result, Number):
+            return maker_of(self.result)
+        return lambda returned: self._result_from(returned, Converter(self.functions))
+
+    def _result_from(self, returned: Any, converter: Converter) -> Any:
         return converter.from_parts(self.result, returned if self._has_parts else [returned])
 
     @cached_property
     def _has_parts(self) -> bool:
         return len(layout(self.result)) > 1
+
+
+def _arrays_in(part: Any) -> list[Any]:
+    if isinstance(part, list | tuple):
+        return [each for item in part for each in _arrays_in(item)]
+    return [part] if isinstance(part, np.ndarray) else []
 
 
 def translate(
@@ -114,6 +145,7 @@ def _attempt(
     whole_lists: set[Hashable],
 ) -> Translation:
     definition = program.definition(function)
+    program.watch_function(function)
     entry = Instance(program.names.fresh(definition.name), definition, (), "entry")
     with _frame_of(program, entry) as frame:
         parameters, feeders = Parameters(frame, pattern, whole_lists), []
@@ -131,8 +163,7 @@ def _attempt(
     main = Function(entry.name, tuple(parameters.params), closed(frame.code), parameters.layouts)
     others = [each.function for each in program.instances.values() if each.function]
     made = {each.name: each.stand_ins for each in (entry, *program.instances.values())}
-    if not program.progress.changed:
-        check_stand_ins([*others[::-1], main], made)
+    apart = {} if program.progress.changed else check_stand_ins([*others[::-1], main], made)
     module = without_unreachable(Module((main, *others)))
     return Translation(
         module if program.progress.changed else with_plain_names(module),
@@ -141,6 +172,8 @@ def _attempt(
         tuple(program.captured),
         tuple(program.functions),
         entry.result,
+        apart,
+        tuple(program.outside_lists.values()),
     )
 
 

@@ -1,12 +1,13 @@
 """What a call's arguments look like, which decides whether compiled code can serve the call."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eqsat.errors import ArgumentError, TypeCheckError
+from eqsat.frontend.dlpack import is_foreign_array, shared_array
 from eqsat.frontend.source.builder.kinds import MAX_NESTING, Array, Number, Static
 from eqsat.ir import DType, as_dtype
 from eqsat.ir.statements import Layout
@@ -55,8 +56,12 @@ def can_be_fixed(value: Any) -> bool:
 
 def as_numpy(value: Any) -> Any:
     """Take another library's array through DLPack, with no copy."""
-    is_foreign = hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray)
-    return np.from_dlpack(value) if is_foreign else value
+    if isinstance(value, tuple) and any(map(is_foreign_array, value)):
+        return getattr(type(value), "_make", tuple)(map(as_numpy, value))
+    try:
+        return shared_array(value) if is_foreign_array(value) else value
+    except BufferError as error:
+        raise ArgumentError(f"this {type(value).__name__} cannot be taken: {error}") from None
 
 
 def parts_of(value: Any) -> Sequence[Any]:
@@ -85,8 +90,11 @@ def describe(value: Any, *, depth: int = 0, in_list: bool = False) -> Hashable:
         return Listed(tuple(dict.fromkeys(items)))
     if isinstance(value, int | float):
         return _PYTHON_NUMBERS[int if isinstance(value, int) else float]
-    if isinstance(value, complex | dict | set | bytearray):
-        raise ArgumentError(f"a scripted function cannot take a {type(value).__name__}")
+    if isinstance(value, str):
+        return Static(value)
+    if isinstance(value, complex | dict | set | bytearray) or hasattr(type(value), "__array__"):
+        advice = "Give it numbers, tuples, lists, or arrays from np.asarray"
+        raise ArgumentError(f"a scripted function cannot take a {type(value).__name__}. {advice}")
     return Static(value)
 
 
@@ -100,7 +108,8 @@ def _describe_array(value: Any, in_list: bool) -> Hashable:
     if not value.ndim:
         return Number(dtype, weak=False, boxed=isinstance(value, np.ndarray))
     if in_list:
-        return Array(dtype, (None,) * value.ndim, value.flags.c_contiguous)
+        dense = value.flags.c_contiguous
+        return Array(dtype, (None,) * value.ndim, dense, permuted=not dense and value.ndim > 1)
     return Buffer(dtype, simple_layout(value))
 
 
@@ -121,6 +130,51 @@ def sizes_in(values: Sequence[Any]) -> Iterator[int]:
             yield min(len(value), LONGEST_SPREAD + 1)
         elif isinstance(value, tuple):
             yield from sizes_in(value)
+
+
+class Call(NamedTuple):
+    """`described` has the parameters that the caller gave, and `values` their values."""
+
+    described: tuple[tuple[str, Hashable], ...]
+    values: tuple[Any, ...]
+    sizes: tuple[int, ...]
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], fixed: Container[str]) -> "Call":
+        """The numbers of the parameters in `fixed` are compiled in."""
+        values = tuple(map(as_numpy, given.values()))
+        described = tuple(
+            (name, Fixed(v, repr(v)) if name in fixed and can_be_fixed(v) else describe(v))
+            for name, v in zip(given, values, strict=True)
+        )
+        return cls(described, values, tuple(sizes_in(values)))
+
+    def is_like(self, other: "Call") -> bool:
+        """Whether the two differ in nothing but the layouts of arrays."""
+        return self.sizes == other.sizes and _alike(self.described, other.described)
+
+    def outline(self) -> dict[str, str]:
+        """Describe each argument for a message."""
+        pairs = zip(self.described, self.values, strict=True)
+        return {n: d.text if isinstance(d, Fixed) else _outline(value) for (n, d), value in pairs}
+
+
+def _alike(one: Any, other: Any) -> bool:
+    if isinstance(one, Buffer) and isinstance(other, Buffer):
+        return one.dtype is other.dtype and len(one.layout.order) == len(other.layout.order)
+    if isinstance(one, tuple) and isinstance(other, tuple):
+        return len(one) == len(other) and all(map(_alike, one, other))
+    return bool(one == other)
+
+
+def _outline(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype.name}{list(value.shape)}"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_outline, value))})"
+    if isinstance(value, list):
+        return f"a list of length {len(value)}"
+    return type(value).__name__ if isinstance(value, int | float | np.number) else repr(value)
 
 
 class Symbol(NamedTuple):

@@ -1,12 +1,15 @@
 """Converts between a caller's Python values and the IR values that hold them, by their kinds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from eqsat.errors import ArgumentError
+import numpy as np
+
 from eqsat.frontend.source.boundary import arguments, guards
 from eqsat.frontend.source.builder.kinds import (
     Array,
+    FixedList,
     Functions,
     Kind,
     List,
@@ -21,12 +24,28 @@ from eqsat.frontend.source.builder.kinds import (
     layout,
     shares,
     slots_of,
+    within,
 )
+from eqsat.frontend.source.errors import Unsupported
 from eqsat.frontend.source.operations.strings import Template
 from eqsat.ir import DType
 
 _PYTHON_TYPES = {DType.INDEX: int, DType.FLOAT64: float, DType.BOOL: bool}
-_RETURNABLE = (range, slice)
+
+
+def maker_of(kind: Number) -> Callable[[Any], Any]:
+    """Return what gives a number the type that it has in Python."""
+    if kind.boxed:
+        return partial(np.array, dtype=kind.dtype.numpy)
+    return _PYTHON_TYPES[kind.dtype] if kind.weak else kind.dtype.numpy.type
+
+
+def check_returnable(kind: Kind) -> None:
+    for each in (each for each in within(kind) if isinstance(each, Record)):
+        if isinstance(each.form, Template) and not each.form.exact:
+            raise Unsupported("the text of a list or an array can only be an exception's message")
+        if not (each.is_tuple or each.form in (range, slice) or isinstance(each.form, Template)):
+            raise Unsupported(f"a scripted function cannot return a {describe(each)} to Python")
 
 
 class Converter:
@@ -77,8 +96,8 @@ class Converter:
 
     def from_parts(self, kind: Kind, parts: Sequence[Any]) -> Any:
         match kind:
-            case Number(dtype, weak):
-                return (_PYTHON_TYPES[dtype] if weak else dtype.numpy.type)(parts[0])
+            case Number():
+                return maker_of(kind)(parts[0])
             case Static(value):
                 return value
             case Functions():
@@ -102,19 +121,19 @@ class Converter:
         form: Any = kind.form
         if isinstance(form, Template):
             return form.text.format(*items)
-        if form is tuple:
-            return tuple(items)
-        if not kind.is_tuple and form not in _RETURNABLE:
-            raise ArgumentError(f"a scripted function cannot return a {describe(kind)} to Python")
+        if form is tuple or form is FixedList:
+            return tuple(items) if form is tuple else items
         return form(*items)
 
     def _from_elements(self, item: Kind, elements: Sequence[Any]) -> list[Any]:
         if isinstance(item, Number):
-            return list(
-                map(_PYTHON_TYPES[item.dtype] if item.weak else item.dtype.numpy.type, elements)
-            )
+            return list(map(maker_of(item), elements))
         is_single = len(layout(item)) == 1
         return [self.from_parts(item, [each] if is_single else each) for each in elements]
+
+    def changes(self, sought: list[Any]) -> bool:
+        """Whether this list is among those given, and the function may write it."""
+        return any(given is sought and kind.site.root.written for kind, given, _ in self._given)
 
     def write_back(self) -> None:
         """Give the caller's lists what the function has put in them."""

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqsat.frontend.source.errors import Unsupported
+from eqsat.frontend.tracing import Inlined
 
 _STABLE_PACKAGES = ("numpy", "math", "operator", "functools", "builtins")
 _Memoized: Any = type(functools.cache(abs))
 
 
 class Guard(NamedTuple):
-    """`contents` is a copy of a list, since a list may change and stay the same object."""
+    """`contents` is a copy of a value that may change and stay the same object, such as a list."""
 
     read: Callable[[], Any]
     value: Any
@@ -34,27 +35,42 @@ class Guard(NamedTuple):
         return now is self.value or _is_same(now, self.value)
 
 
+class _Items(NamedTuple):
+    type: type
+    items: list[Any]
+
+
 def guard_of(read: Callable[[], Any]) -> Guard:
     value = read()
-    return Guard(read, value, _snapshot(value) if _holds_list(value) else None)
+    return Guard(read, value, _snapshot(value) if _may_change(value) else None)
 
 
-def _holds_list(value: Any) -> bool:
-    return isinstance(value, list) or (isinstance(value, tuple) and any(map(_holds_list, value)))
+def _may_change(value: Any) -> bool:
+    is_mutable = isinstance(value, list) or _is_boxed(value)
+    return is_mutable or (isinstance(value, tuple) and any(map(_may_change, value)))
+
+
+def _is_boxed(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and not value.ndim
 
 
 def _snapshot(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_snapshot, value))
-    return value
+    if isinstance(value, list | tuple):
+        return _Items(type(value), list(map(_snapshot, value)))
+    return value.copy() if _is_boxed(value) else value
 
 
 def _is_same(now: Any, then: Any) -> bool:
+    if isinstance(then, _Items):
+        is_alike = type(now) is then.type and len(now) == len(then.items)
+        return is_alike and all(map(_is_same, now, then.items))
     if type(now) is not type(then):
         return False
-    if isinstance(now, MethodType):
+    if isinstance(now, MethodType | Inlined):
         return bool(now == then)
-    if isinstance(now, list | tuple):
+    if _is_boxed(then):
+        return not now.ndim and _is_same(now[()], then[()])
+    if isinstance(now, tuple):
         return len(now) == len(then) and all(map(_is_same, now, then))
     return now is then or (
         isinstance(now, int | float | str | np.generic) and repr(now) == repr(then)
@@ -73,10 +89,9 @@ def reader_of(function: FunctionType, name: str) -> Callable[[], Any] | None:
     free = function.__code__.co_freevars
     if name in free and function.__closure__:
         cell = function.__closure__[free.index(name)]
-        return lambda: cell.cell_contents
+        return functools.partial(getattr, cell, "cell_contents")
     if name in function.__globals__:
-        namespace = function.__globals__
-        return lambda: namespace[name]
+        return functools.partial(function.__globals__.__getitem__, name)
     if not hasattr(builtins, name):
         raise Unsupported(f"the name {name!r} is not defined")
     return None
@@ -84,7 +99,7 @@ def reader_of(function: FunctionType, name: str) -> Callable[[], Any] | None:
 
 def python_function(value: Any) -> FunctionType | None:
     """Return the function whose source is compiled when this object is called, if there is one."""
-    if type(value).__module__.startswith("eqsat.api.") or isinstance(value, _Memoized):
+    if isinstance(value, Inlined | _Memoized):
         value = getattr(value, "__wrapped__", None)
     if not isinstance(value, FunctionType):
         return None

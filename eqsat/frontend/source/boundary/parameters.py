@@ -61,7 +61,7 @@ class Parameters:
     def _buffer(self, name: str, dtype: DType, shape: Sequence[Size], order: Layout) -> Value:
         buffer, dense = self._param(name, dtype, shape), order == Layout.c_order(len(shape))
         self.layouts.update({} if dense else {buffer: order})
-        return array(buffer, dense=dense)
+        return array(buffer, dense=dense, permuted=not dense)
 
     def _several(
         self, name: str, items: Sequence[Hashable], parts_of: Callable[[Any], Sequence[Any]]

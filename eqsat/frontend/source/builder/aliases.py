@@ -118,10 +118,10 @@ class Aliases:
 
     def effects(self) -> Effects:
         written = set[Expr]().union(*map(self.written, self.stmts))
-        returned = ((slot, k) for slot, found in self.returned() for k in self._positions(found))
-        return Effects(self._positions(written), frozenset(returned))
+        returned = ((slot, k) for slot, found in self.returned() for k in self.positions(found))
+        return Effects(self.positions(written), frozenset(returned))
 
-    def _positions(self, variables: set[Expr]) -> frozenset[int]:
+    def positions(self, variables: set[Expr]) -> frozenset[int]:
         return frozenset(k for k, param in enumerate(self._params) if param in variables)
 
 

@@ -152,7 +152,7 @@ class Frame(ABC):
 
     def stand_in(self, copy: Value, source: Expr) -> Value:
         """Note that NumPy may give a view of `source` in place of this copy."""
-        if copy.is_array:
+        if copy.is_array or copy.is_boxed:
             self.stand_ins.append(StandIn(base_of(copy.expr), base_of(source), self.place))
         return copy
 

@@ -27,7 +27,7 @@ class Kind:
 class Number(Kind):
     """A weak number is Python's own. `known` is its value, if that is the same on every path.
 
-    A boxed number may be the content of an array with no dimensions that the caller can see.
+    A boxed number is an array with no dimensions.
     """
 
     dtype: DType
@@ -77,13 +77,21 @@ class Record(Kind):
         return isinstance(self.form, type) and issubclass(self.form, tuple)
 
 
+class FixedList(tuple[Any, ...]):
+    """The form of a list of arrays from NumPy. It cannot change, so each keeps its own shape."""
+
+
 @dataclass(frozen=True)
 class Array(Kind):
-    """A size of None varies. A dense array is in C order."""
+    """A size of None varies. A dense array is in C order.
+
+    If it is `permuted`, NumPy may keep its axes in another order, as it does for `a.T * 2`.
+    """
 
     dtype: DType
     shape: tuple[int | None, ...]
     dense: bool = True
+    permuted: bool = False
 
 
 @dataclass(frozen=True)
@@ -181,8 +189,8 @@ def within(kind: Kind) -> list[Kind]:
 def family(kind: Kind) -> object:
     """Kinds of one family join to one kind, and others to a union."""
     match kind:
-        case Number(dtype, weak):
-            return dtype, weak
+        case Number(dtype, weak, _, boxed):
+            return (dtype, Array) if boxed else (dtype, weak)
         case Array(dtype, shape):
             return Array, dtype, len(shape)
         case Record(form, items):
@@ -211,11 +219,12 @@ def _join_in_family(left: Kind, right: Kind) -> Kind:
     match left, right:
         case _ if left == right:
             return left
-        case Number(dtype, weak, _, boxed), Number(boxed=other_boxed):
-            return Number(dtype, weak, boxed=boxed or other_boxed)
-        case Array(dtype, shape, dense), Array(_, other_shape, other_dense):
-            sizes = (a if a == b else None for a, b in zip(shape, other_shape, strict=True))
-            return Array(dtype, tuple(sizes), dense and other_dense)
+        case Number() as number, _:
+            return replace(number, known=None)
+        case Array() as one, Array() as other:
+            sizes = (a if a == b else None for a, b in zip(one.shape, other.shape, strict=True))
+            dense, permuted = one.dense and other.dense, one.permuted or other.permuted
+            return Array(one.dtype, tuple(sizes), dense, permuted)
         case Record(form, items), Record(_, others) if len(items) == len(others):
             return Record(form, tuple(map(join, items, others)))
         case Functions(members), Functions(others):
@@ -319,12 +328,14 @@ def describe(kind: Kind) -> str:
     match kind:
         case Number(dtype, True):
             return {DType.INDEX: "int", DType.FLOAT64: "float"}.get(dtype, "bool")
+        case Number(boxed=True):
+            return "ndarray"
         case Number(dtype):
             return f"numpy.{dtype}"
         case Static(value):
             return type(value).__name__
         case Record(form):
-            named = getattr(form, "type", form)
+            named = list if form is FixedList else getattr(form, "type", form)
             return named.__name__ if isinstance(named, type) else "function"
         case Union(options):
             return " or ".join(map(describe, options))

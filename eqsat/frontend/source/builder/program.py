@@ -8,12 +8,12 @@ import builtins
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
 
-from eqsat.errors import Place
+from eqsat.errors import LimitError, Place
 from eqsat.frontend.source import prelude
 from eqsat.frontend.source.boundary import guards
 from eqsat.frontend.source.builder.frame import Frame
@@ -39,6 +39,7 @@ from eqsat.passes.naming import UniqueNames
 
 # Past this many copies of a function, further ones are not specialised on the values of numbers.
 MOST_SPECIALISED = 16
+MAX_CONSTANT_LENGTH = 10_000
 _Memory = TypeVar("_Memory")
 _prelude_definition = cache(definition_of)
 
@@ -86,7 +87,7 @@ class Program:
         self._sites: dict[Hashable, ListSite] = {}
         self._loops: dict[Hashable, Any] = {}
         self._constant_arrays: dict[Hashable, np.ndarray[Any, Any]] = {}
-        self._outside_lists: list[tuple[Any, ListSite]] = []
+        self.outside_lists: dict[ListSite, list[Any]] = {}
         self.start_attempt()
 
     def start_attempt(self) -> None:
@@ -98,6 +99,10 @@ class Program:
         self.guards: dict[Hashable, guards.Guard] = {}
         self.resized: list[ListSite | None] = []  # in the order of the code; None is any list
         self.writes: list[tuple[ListSite, Place]] = []
+
+    @property
+    def is_in_loop(self) -> bool:
+        return any(frame.loops for frame in self.frames)
 
     def definition(self, function: FunctionType) -> Definition:
         if function not in self._definitions:
@@ -159,7 +164,7 @@ class Program:
         )
 
     def check_outside_lists(self) -> None:
-        roots = [site.root for _, site in self._outside_lists]
+        roots = [site.root for site in self.outside_lists]
         for site, place in self.writes:
             if site.root in roots:
                 cause = "this may change a global or a default list. Pass it as an argument"
@@ -180,8 +185,7 @@ class Program:
             value = read()
         except ValueError:
             raise Unsupported(f"the variable {name!r} has no value yet") from None
-        is_library = isinstance(value, ModuleType) and guards.is_stable(value)
-        is_fixed = is_library or prelude.holds(function)
+        is_fixed = prelude.holds(function)
         return self.constant(value) if is_fixed else self.watched(read, (function, name))
 
     def _watch_builtin(self, namespace: dict[str, Any], name: str) -> None:
@@ -197,6 +201,10 @@ class Program:
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             if getattr(function, name):
                 self.guards[function, name] = guards.guard_of(partial(getattr, function, name))
+        for name in (keywords := function.__kwdefaults__ or {}):
+            self.guards[id(keywords), name] = guards.guard_of(partial(keywords.get, name))
+        for name in self.definition(function).assumed_builtins:
+            self._watch_builtin(function.__globals__, name)
 
     def attribute(self, owner: Any, name: str) -> Value:
         if guards.is_stable(owner):
@@ -222,6 +230,9 @@ class Program:
             return literal(value)
         if isinstance(value, range | slice):
             return record(type(value), map(self.constant, (value.start, value.stop, value.step)))
+        if isinstance(value, tuple | list) and len(value) > MAX_CONSTANT_LENGTH:
+            cause = f"a constant list or tuple may have {MAX_CONSTANT_LENGTH:,} elements"
+            raise LimitError(self.frames[-1].place.describe(f"{cause}. Use an array"))
         if isinstance(value, tuple):
             return record(
                 type(value) if hasattr(value, "_fields") else tuple, map(self.constant, value)
@@ -236,7 +247,7 @@ class Program:
         items = record(tuple, map(self.constant, value))
         kind = List(self.list_site(("outside", id(value))))
         kind.site.admit(element_kind(items.kind))
-        self._outside_lists.append((value, kind.site))
+        self.outside_lists[kind.site] = value
         return Value(kind, (copy_elements(self.frames[-1], items, kind),))
 
     def constant_array(self, value: np.ndarray[Any, Any]) -> Value:

@@ -4,54 +4,90 @@ A copy does as well as the view until one of the two arrays is written. Code tha
 them apart is refused.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from eqsat.errors import Place
 from eqsat.frontend.source.builder.aliases import Aliases, Effects, Slot, callees
 from eqsat.frontend.source.errors import ScriptError
 from eqsat.ir import Expr
-from eqsat.ir.statements import For, Function, Stmt, While, walk
+from eqsat.ir.objects import is_object
+from eqsat.ir.statements import For, Function, Let, While, walk
+
+Apart = dict[tuple[int, int], Place]
+"""Positions of parameters that must share no memory, and the stand-in that would show it."""
 
 
 class StandIn(NamedTuple):
-    """`copy` and `source` are buffers."""
+    """`source` is a buffer. So is `copy`, or else it is a number, for a view with no dimensions."""
 
     copy: Expr
     source: Expr
     place: Place
 
 
-def check_stand_ins(functions: Sequence[Function], made: Mapping[str, list[StandIn]]) -> None:
-    """`made` has the stand-ins that each function makes itself."""
+def stale_copy(place: Place) -> ScriptError:
+    return ScriptError(
+        "NumPy may give a view here, but this is a copy, and one of the two arrays "
+        "is written later. Add .copy(), or subscript the original",
+        place,
+    )
+
+
+def check_stand_ins(functions: Sequence[Function], made: Mapping[str, list[StandIn]]) -> Apart:
+    """`made` has the stand-ins of each function itself. Return what the last needs of a call."""
     effects = {function.name: Effects() for function in functions}
+    apart: dict[str, Apart] = {function.name: {} for function in functions}
     returned: dict[tuple[str, Slot], Place] = {}  # where functions may return a stand-in
     before = None
-    while any(made.values()) and before != (effects, returned):
-        before = dict(effects), dict(returned)
+    while any(made.values()) and before != (effects, returned, apart):
+        before = dict(effects), dict(returned), dict(apart)
         for function in functions:
             aliases = Aliases(function, effects)
             effects[function.name] = aliases.effects()
+            conflicts = list(_in_calls(aliases, apart))
             for start, copy, sources, place in _met(aliases, made[function.name], returned):
-                if _shows_in(aliases, aliases.stmts[start + 1 :], copy, sources):
-                    raise ScriptError(
-                        "NumPy may give a view here, but this is a copy, and one of the two arrays "
-                        "is written later. Add .copy(), or subscript the original",
-                        place,
-                    )
+                conflicts.append((sources, _written_in_life(aliases, start, copy, place), place))
                 for slot, reached in aliases.returned():
-                    if copy in reached and not sources.isdisjoint(function.params):
+                    if (copy in reached or _is_number(copy)) and aliases.positions(sources):
                         returned.setdefault((function.name, slot), place)
+            apart[function.name] = _kept_apart(aliases, conflicts)
+    return apart[functions[-1].name]
+
+
+_Conflict = tuple[set[Expr], set[Expr], Place]
+
+
+def _is_number(copy: Expr) -> bool:
+    return not (copy.shape or is_object(copy))
+
+
+def _kept_apart(aliases: Aliases, conflicts: Sequence[_Conflict]) -> Apart:
+    """Only a caller knows whether two parameters are the same array."""
+    pairs: Apart = {}
+    for sources, written, place in conflicts:
+        if sources & written:
+            raise stale_copy(place)
+        pairs |= dict.fromkeys(product(*map(aliases.positions, (sources, written))), place)
+    return pairs
+
+
+def _in_calls(aliases: Aliases, apart: Mapping[str, Apart]) -> Iterator[_Conflict]:
+    for name, args, _ in (call for stmt in aliases.stmts for call in callees(stmt)):
+        for (source, written), place in apart[name].items():
+            yield aliases.reached([args[source]]), aliases.reached([args[written]]), place
 
 
 def _met(
     aliases: Aliases, own: list[StandIn], returned: Mapping[tuple[str, Slot], Place]
-) -> Iterable[tuple[int, Expr, set[Expr], Place]]:
+) -> Iterator[tuple[int, Expr, set[Expr], Place]]:
     """Yield where each stand-in is made or comes back from a call, itself, and its sources."""
     for copy, source, place in own:
-        writes = (k for k, stmt in enumerate(aliases.stmts) if copy in aliases.written(stmt))
-        if (start := next(writes, None)) is not None:
-            yield start, copy, aliases.reached([source]), place
+        for start, stmt in enumerate(aliases.stmts):
+            if copy in aliases.written(stmt) or (isinstance(stmt, Let) and stmt.var is copy):
+                yield start, copy, aliases.reached([source]), place
+                break
     for start, stmt in enumerate(aliases.stmts):
         for name, args, results in callees(stmt):
             for (giver, slot), place in list(returned.items()):
@@ -59,13 +95,26 @@ def _met(
                     yield start, aliases.receiver(results, slot), aliases.reached(args), place
 
 
-def _shows_in(aliases: Aliases, later: list[Stmt], copy: Expr, sources: set[Expr]) -> bool:
-    is_stale = False
-    for stmt in later:
-        # In a loop, a write comes before the next iteration's reads. In a call, it may come first.
-        inside = walk(stmt) if isinstance(stmt, For | While) or callees(stmt) else ()
-        is_stale = is_stale or any(aliases.written(each) & sources for each in inside)
-        if copy in aliases.written(stmt) or (is_stale and copy in aliases.read(stmt)):
-            return True
-        is_stale = is_stale or bool(aliases.written(stmt) & sources)
-    return False
+def _written_in_life(aliases: Aliases, start: int, copy: Expr, place: Place) -> set[Expr]:
+    """Return what may be written between the making of a copy and a read of it."""
+    stmts = aliases.stmts
+    orders = [stmts[start + 1 :]]
+    for first, loop in enumerate(stmts[:start]):
+        end = first + sum(1 for _ in walk(loop)) if isinstance(loop, For | While) else 0
+        if start < end and not _is_number(copy):  # a variable may carry it into the next iteration
+            orders.append(stmts[start + 1 : end] + stmts[first + 1 : start])
+    found = set[Expr]()
+    for order in orders:
+        written = set[Expr]()
+        for stmt in order:
+            # In a loop, a write comes before the next iteration's reads. In a call, it may too.
+            inside = walk(stmt) if isinstance(stmt, For | While) or callees(stmt) else ()
+            written.update(*map(aliases.written, inside))
+            if copy in aliases.read(stmt):
+                found |= written
+            written |= aliases.written(stmt)
+        if copy in written:
+            raise stale_copy(place)
+        if _is_number(copy):  # the reads of a number are not followed
+            found |= written
+    return found

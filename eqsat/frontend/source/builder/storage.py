@@ -49,12 +49,12 @@ def unpack(frame: Frame, kind: Kind, parts: Sequence[Expr], stem: str = "t") -> 
         case Union(()):
             frame.emit(UNREACHABLE)
             raise PathEnds
-        case Array(dtype, shape, dense):
+        case Array(dtype, shape, dense, permuted):
             sizes = [frame.fresh("size", DType.INDEX, bounds=(0, None)) for _ in shape]
             spelled = [size if n is None else n for n, size in zip(shape, sizes, strict=True)]
             buffer = frame.fresh(stem, dtype, tuple(spelled))
             frame.emit(Primitive("array_open", tuple(parts), (*sizes, buffer)))
-            return array(buffer, dense=dense)
+            return array(buffer, dense=dense, permuted=permuted)
         case Record(form, kinds):
             rest = iter(tuple_items(frame, parts[0]) if kind.is_tuple and parts else parts)
             items = [unpack(frame, each, [next(rest) for _ in layout(each)]) for each in kinds]

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.source.builder.kinds import Array, Kind, Number, Record, Static, options_of
+from eqsat.frontend.source.builder.kinds import (
+    Array,
+    Kind,
+    Number,
+    Record,
+    Static,
+    options_of,
+    within,
+)
 from eqsat.ir import DType, Expr, Size, const, fold, make, rewrite
 
 
@@ -31,8 +39,8 @@ class Value:
     @property
     def known(self) -> Any:
         """The value of a number, if the compiler knows it, and else None."""
-        is_known = isinstance(self.kind, Number) and self.kind.known is not None
-        return self.kind.known.value if is_known else None  # type: ignore[attr-defined]
+        known = self.kind.known if isinstance(self.kind, Number) else None
+        return None if known is None else known.value
 
     @property
     def form(self) -> Hashable:
@@ -86,9 +94,32 @@ def record(form: Any, items: Iterable[Value]) -> Value:
     return Value(Record(form, tuple(item.kind for item in items)), items=items)
 
 
-def array(view: Expr, *, dense: bool = True) -> Value:
+def array(view: Expr, *, dense: bool = True, permuted: bool = False) -> Value:
     shape = tuple(size if isinstance(size, int) else None for size in view.shape)
-    return Value(Array(view.dtype, shape, dense), (view,))
+    return Value(Array(view.dtype, shape, dense, permuted and view.ndim > 1), (view,))
+
+
+def boxed(value: Value) -> Value:
+    """Make an array with no dimensions of a NumPy scalar. Return any other value as it is."""
+    return (
+        Value(replace(value.kind, boxed=True), value.parts)
+        if isinstance(value.kind, Number)
+        else value
+    )
+
+
+def is_permuted(value: Value) -> bool:
+    return any(isinstance(kind, Array) and kind.permuted for kind in within(value.kind))
+
+
+def ordered_like(result: Value, sources: Iterable[Value]) -> Value:
+    """NumPy gives a result the order in memory of what it was computed from."""
+    if result.items:
+        sources = list(sources)
+        return record(result.form, (ordered_like(item, sources) for item in result.items))
+    if result.is_array and not is_permuted(result) and any(map(is_permuted, sources)):
+        return array(result.expr, dense=is_dense(result), permuted=True)
+    return result
 
 
 def is_dense(value: Value) -> bool:

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from eqsat.frontend.source.builder.frame import UNREACHABLE, Frame
 from eqsat.frontend.source.builder.kinds import (
     NOTHING,
     UNBOUND,
+    FixedList,
     Functions,
     Kind,
     Record,
@@ -27,10 +27,17 @@ from eqsat.frontend.source.builder.kinds import (
 )
 from eqsat.frontend.source.builder.program import Instance
 from eqsat.frontend.source.builder.storage import pack, unpack
-from eqsat.frontend.source.builder.values import Value, is_number_or_union, number, record
-from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
+from eqsat.frontend.source.builder.values import (
+    Value,
+    is_number_or_union,
+    number,
+    ordered_like,
+    record,
+)
+from eqsat.frontend.source.errors import PathEnds, Unsupported, fixed_list_write, wrong_type
 from eqsat.frontend.source.library.traced import call_traced, is_traceable
 from eqsat.frontend.source.operations.arithmetic import plain
+from eqsat.frontend.source.operations.iterators import behind_flat
 from eqsat.frontend.source.operations.list_dtypes import DtypeVaries, array_by_contents
 from eqsat.frontend.source.syntax.definitions import Definition
 from eqsat.frontend.source.table import (
@@ -45,6 +52,9 @@ from eqsat.ir.statements import Call, IndirectCall, Stmt
 
 Named = Mapping[str, Value]
 _Parameter = inspect.Parameter
+_GIVE_C_ORDER = (Method(np.ndarray, "copy"), np.ascontiguousarray, np.matmul, np.dot)
+# NumPy's functions of these names do something else.
+_UNLIKE_FUNCTIONS = ("resize", "compress")
 
 
 class Closure(NamedTuple):
@@ -68,14 +78,14 @@ def closed(frame: Frame, value: Value, depth: int = 0) -> Value:
         names = [name for name in form.definition.free_variables if name != form.definition.name]
         values = [closed(frame, frame.variables.get(n, Value(UNBOUND)), depth + 1) for n in names]
         return record(Closure(form.definition, None, tuple(names)), [*value.items, *values])
-    if isinstance(value.kind, Union) and any(f.owner == frame.key for f in _closures(value.kind)):
+    if isinstance(value.kind, Union) and any(f.owner == frame.key for f in closures_in(value.kind)):
         return for_each_option(frame, lambda option: closed(frame, option, depth), value)
     if value.items:
         return record(form, [closed(frame, item, depth) for item in value.items])
     return value
 
 
-def _closures(kind: Kind) -> list[Closure]:
+def closures_in(kind: Kind) -> list[Closure]:
     forms = (each.form for each in within(kind) if isinstance(each, Record))
     return [form for form in forms if isinstance(form, Closure)]
 
@@ -84,18 +94,18 @@ def check_not_captured(frame: Frame, name: str) -> None:
     """Refuse to assign a variable of which a closure that came back from a call holds a copy."""
     own = frame.definition
     held = (value for each, value in frame.variables.items() if each != name)
-    for form in (form for value in held for form in _closures(value.kind)):
+    for form in (form for value in held for form in closures_in(value.kind)):
         if name in form.captured and form.definition.owner_of(name) is own:
             raise Unsupported(f"{name} cannot change while a function or a generator holds it")
 
 
 def is_numpy(callee: Value) -> bool:
     """Whether a function or a method is NumPy's, and so changes no list that it is given."""
-    owner = (
-        callee.form.owner
-        if isinstance(callee.form, Method)
-        else getattr(callee.kind, "value", None)
-    )
+    return _is_numpys(callee.kind.value if isinstance(callee.kind, Static) else callee.form)
+
+
+def _is_numpys(function: object) -> bool:
+    owner = function.owner if isinstance(function, Method) else function
     return isinstance(owner, np.ufunc) or str(getattr(owner, "__module__", "")).startswith("numpy")
 
 
@@ -229,11 +239,17 @@ def _call_closure(frame: Frame, closure: Value, args: Sequence[Value], named: Na
 def _call_method(
     frame: Frame, method: Method, owner: Value, args: Sequence[Value], named: Named
 ) -> Value:
+    if owner.form is FixedList and method.name not in ("index", "count", "copy"):
+        raise fixed_list_write()
     if method.owner is list and method in HANDLERS:  # these store a union as it is
         return _handled(frame, HANDLERS[method], method.name, [owner, *args], named)
     if method in HANDLERS or method in REPLACEMENTS:
         return _call_library(frame, method, [owner, *args], named)
-    if method.owner in (np.ndarray, np.generic) and hasattr(np, method.name):
+    if (
+        method.owner in (np.ndarray, np.generic)
+        and hasattr(np, method.name)
+        and method.name not in _UNLIKE_FUNCTIONS
+    ):
         return _call_library(frame, getattr(np, method.name), [owner, *args], named)
     if method.owner is str and all(map(is_constant, [owner, *args])) and not named:
         result = getattr(python_value(owner), method.name)(*map(python_value, args))
@@ -259,12 +275,13 @@ def _call_library(frame: Frame, function: Any, args: Sequence[Value], named: Nam
     key = function if isinstance(function, Hashable) else None
     if key in REPLACEMENTS:
         return frame.call(REPLACEMENTS[key], *args, named=named)
-    if isinstance(function, MethodType) and guards.python_function(function.__func__):
+    if guards.python_function(getattr(function, "__func__", None)):
         owner = frame.program.constant(function.__self__)
         return frame.call(function.__func__, owner, *args, named=named)
     if isinstance(function, partial):
-        fixed = {name: frame.program.constant(each) for name, each in function.keywords.items()}
-        first = map(frame.program.constant, function.args)
+        watched = frame.program.watched
+        fixed = {key: watched(partial(function.keywords.get, key)) for key in function.keywords}
+        first = watched(partial(getattr, function, "args")).items
         return frame.call(function.func, *first, *args, named={**fixed, **named})
     if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
         values = _bound(
@@ -272,12 +289,15 @@ def _call_library(frame: Frame, function: Any, args: Sequence[Value], named: Nam
         )
         return record(function, values.values())
     if key not in HANDLERS and not is_traceable(function):
-        raise Unsupported(f"{name} cannot be called in a scripted function")
+        raise Unsupported(f"{name} cannot be called in a scripted function. Pass its result in")
 
     def call_options(*values: Value) -> Value:
+        values = tuple(map(behind_flat, values)) if _is_numpys(function) else values
         keywords = dict(zip(named, values[len(args) :], strict=True))
         try:
-            return _handled_or_traced(frame, function, name, values[: len(args)], keywords)
+            result = _handled_or_traced(frame, function, name, values[: len(args)], keywords)
+            keeps_order = _is_numpys(function) and function not in _GIVE_C_ORDER
+            return ordered_like(result, values) if keeps_order else result
         except DtypeVaries as varies:
             items = varies.items
             if not any(_holds(value, items) for value in values):

@@ -15,6 +15,7 @@ from eqsat.frontend.source.library.attributes import attribute
 from eqsat.frontend.source.library.iteration import CONSUMERS
 from eqsat.frontend.source.operations import iterators, operators, sequences, strings
 from eqsat.frontend.source.syntax.desugar import Steps
+from eqsat.frontend.source.syntax.liveness import names_assigned
 from eqsat.ir import DType
 from eqsat.ir.parser import AST_OPERATORS
 
@@ -28,17 +29,12 @@ class ExpressionFrame(Frame):
         return iterators.started(self, calls.call(self, callee, args, named))
 
     def evaluate(self, node: ast.expr) -> Value:
+        return iterators.started(self, self.iterable(node))
+
+    def iterable(self, node: ast.expr) -> Value:
         """On an error, `self.node` is left at the innermost expression."""
         outer, self.node = self.node, node
         value = self._evaluate(node)
-        self.node = outer
-        return value
-
-    def iterable(self, node: ast.expr) -> Value:
-        if not isinstance(node, ast.Call):
-            return self.evaluate(node)
-        outer, self.node = self.node, node
-        value = self._call(node)
         self.node = outer
         return value
 
@@ -56,7 +52,7 @@ class ExpressionFrame(Frame):
             case ast.Constant(value):
                 return self.program.constant(value)
             case ast.Name(name):
-                return self._variable(name)
+                return self.variable(name)
             case ast.BinOp():
                 return self._arithmetic(node)
             case ast.UnaryOp(ast.Not()):
@@ -71,7 +67,7 @@ class ExpressionFrame(Frame):
                 arms = partial(self.evaluate, body), partial(self.evaluate, orelse)
                 return choose(self, self.test(test), *arms)
             case ast.Call():
-                return iterators.started(self, self._call(node))
+                return self._call(node)
             case ast.Attribute(owner, name):
                 return for_each_option(self, partial(attribute, self, name), self.evaluate(owner))
             case ast.Subscript(whole, key):
@@ -91,7 +87,7 @@ class ExpressionFrame(Frame):
                 return for_each_option(self, partial(sequences.new_list, self), self._tuple(items))
             case ast.NamedExpr(target, source):
                 self.assign(target, self.evaluate(source))
-                return self._variable(target.id)
+                return self.variable(target.id)
             case ast.Lambda():
                 return self.closure(node)
             case ast.JoinedStr(parts):
@@ -100,13 +96,21 @@ class ExpressionFrame(Frame):
             case ast.FormattedValue(source, conversion, spec):
                 form = self.evaluate(spec) if spec else static("")
                 if is_constant(form):
-                    as_repr = conversion == ord("r")
-                    show = partial(strings.formatted, spec=python_value(form), as_repr=as_repr)
+                    letter = chr(conversion) if conversion > 0 else None
+                    show = partial(strings.formatted, spec=python_value(form), conversion=letter)
                     return for_each_option(self, show, self.evaluate(source))
             case Steps(body, result):
                 self.run(body)
-                return self.variables.pop(result.id)
+                return self._from_comprehension(self.variables.pop(result.id), node)
         raise Unsupported(f"`{ast.unparse(node)}` is not supported in a scripted function")
+
+    def _from_comprehension(self, result: Value, node: Steps) -> Value:
+        """Python has new variables for each run of a comprehension, and here they are the same."""
+        own = set(names_assigned(node.body))
+        readers = (f for f in calls.closures_in(result.kind) if f.owner == self.key)
+        if self.loops and any(own.intersection(f.definition.free_variables) for f in readers):
+            raise Unsupported("a function that reads this comprehension's variable outlives it")
+        return result
 
     def closure(self, tree: ast.FunctionDef | ast.Lambda) -> Value:
         definition = self.definition.nested(tree)
@@ -117,12 +121,13 @@ class ExpressionFrame(Frame):
         self, action: Callable[..., Value], whole: Value, key: Value, *rest: Value
     ) -> Value:
         """Apply a function to a container and a subscript. A union of numbers stays one."""
+        whole = iterators.behind_flat(whole)
         splits_key = any(not isinstance(option, Number | Static) for option in options_of(key.kind))
         if splits_key:
             return for_each_option(self, lambda w, k: action(self, w, k, *rest), whole, key)
         return for_each_option(self, lambda option: action(self, option, key, *rest), whole)
 
-    def _variable(self, name: str) -> Value:
+    def variable(self, name: str) -> Value:
         if name not in self.variables and not self.definition.is_local(name):
             return self.program.outer_variable(self.definition.function, name)
 

@@ -118,9 +118,9 @@ class _Loop:
     def translate(self, opening: Callable[[], _Opening], *, may_skip: bool) -> None:
         frame = self.frame
         self._widen([Exit([], self.entry)], self.at_head)
-        names, returns, stand_ins = frame.names.copy(), len(frame.returns), len(frame.stand_ins)
+        returns, stand_ins = len(frame.returns), len(frame.stand_ins)
         for _ in range(MAX_WIDENINGS):
-            frame.names, frame.returns[returns:], frame.stand_ins[stand_ins:] = names.copy(), [], []
+            del frame.returns[returns:], frame.stand_ins[stand_ins:]
             code: Code = []
             with frame.inside(code):
                 exits, is_stale = self._attempt(opening)

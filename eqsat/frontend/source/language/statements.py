@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from types import FunctionType
 
+from eqsat.frontend.source.boundary.conversion import check_returnable
 from eqsat.frontend.source.builder.branching import branch, for_each_option
 from eqsat.frontend.source.builder.constants import is_constant, python_value
 from eqsat.frontend.source.builder.kinds import Union
 from eqsat.frontend.source.builder.storage import pack, unpack
-from eqsat.frontend.source.builder.values import NONE_VALUE, Value, record, static
+from eqsat.frontend.source.builder.values import NONE_VALUE, Value, number, record, static
 from eqsat.frontend.source.errors import PathEnds, Unsupported
 from eqsat.frontend.source.language import calls
 from eqsat.frontend.source.language.expressions import ExpressionFrame
@@ -32,6 +33,8 @@ class FunctionFrame(ExpressionFrame):
 
     def leave(self, value: Value) -> None:
         """Note a return. It is written once the kind of all results is known."""
+        if len(self.program.frames) == 1:
+            check_returnable(value.kind)
         self.variables[RETURNED] = calls.closed(self, value)
         self.returns.append(self.exit())
 
@@ -99,7 +102,7 @@ class FunctionFrame(ExpressionFrame):
             raise Unsupported(f"{kind.__name__} can be given a message here, and nothing else")
 
         def raise_with(argument: Value) -> Value:
-            text = strings.formatted(argument)
+            text = strings.formatted(argument, conversion="s")
             message = text.form.text if isinstance(text.form, strings.Template) else None
             numbers = tuple(item.expr for item in text.items)
             self.emit(Raise(kind, message or python_value(text), numbers))
@@ -143,12 +146,15 @@ class FunctionFrame(ExpressionFrame):
                 )
             case ast.Subscript(container, subscript):
                 whole, key = self.evaluate(container), self.evaluate(subscript)
+                count = len(self.stand_ins)
                 old = self.on_item(sequences.get_item, whole, key)
+                if whole.is_array and old.is_boxed:  # `a[..., 0] += 1` writes the element itself
+                    old, self.stand_ins[count:] = number(old.expr, weak=False), []
                 new = operators.operator_in_place(self, op, old, self.evaluate(source))
-                in_place = (
-                    whole.is_array and new is old and base_of(old.expr) is base_of(whole.expr)
+                is_view = (
+                    whole.is_array and old.is_array and base_of(old.expr) is base_of(whole.expr)
                 )
-                if not in_place:
+                if not (is_view and new is old):
                     self.on_item(sequences.set_item, whole, key, new)
             case _:
                 self.assign(target, NONE_VALUE)
@@ -156,7 +162,8 @@ class FunctionFrame(ExpressionFrame):
     def _delete(self, target: ast.expr) -> None:
         match target:
             case ast.Name(name):
-                self.variables.pop(name, None)
+                self.variable(name)
+                del self.variables[name]
             case ast.Subscript(whole, key):
                 self.on_item(sequences.delete_item, self.evaluate(whole), self.evaluate(key))
             case _:

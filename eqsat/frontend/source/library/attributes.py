@@ -10,6 +10,7 @@ from eqsat.frontend.source.builder.values import Value, literal, record
 from eqsat.frontend.source.errors import PathEnds, ScriptAttributeError, Unsupported
 from eqsat.frontend.source.library.built_ins import python_type
 from eqsat.frontend.source.operations.arithmetic import plain
+from eqsat.frontend.source.operations.iterators import flat
 from eqsat.frontend.source.table import Method
 
 _THROUGH_NUMPY = {"shape": np.shape, "ndim": np.ndim, "size": np.size, "T": np.transpose}
@@ -33,7 +34,7 @@ def _of_instance(frame: Frame, name: str, value: Value, owner: type) -> Value:
     if name in fields:
         return value.items[fields.index(name)]
     if name == "real":
-        return value
+        return frame.call(int, value) if owner is bool else value
     if issubclass(owner, np.ndarray | np.generic):
         dtype = value.expr.dtype.numpy
         if name in _THROUGH_NUMPY:
@@ -44,7 +45,7 @@ def _of_instance(frame: Frame, name: str, value: Value, owner: type) -> Value:
             count = literal(1) if name == "itemsize" else frame.call(np.size, value)
             return plain("mul", count, dtype.itemsize)
         if name == "flat":
-            return frame.call(np.ravel, value)
+            return flat(frame.call(np.ravel, value))
     base = next(filter(partial(issubclass, owner), _METHOD_OWNERS), None)
     if base is None or not callable(getattr(owner, name)):
         raise Unsupported(f"the attribute {owner.__name__}.{name} is not supported")

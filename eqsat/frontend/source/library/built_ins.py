@@ -2,6 +2,7 @@
 
 import operator
 from functools import partial, reduce
+from typing import get_args
 
 import numpy as np
 
@@ -14,9 +15,11 @@ from eqsat.frontend.source.builder.constants import (
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import (
     Array,
+    FixedList,
     Functions,
     List,
     Number,
+    Record,
     Static,
     VariableTuple,
     is_sequence,
@@ -30,7 +33,7 @@ from eqsat.frontend.source.operations.arithmetic import (
     to_dtype,
     to_index,
 )
-from eqsat.frontend.source.operations.iterators import Stepped, Walked
+from eqsat.frontend.source.operations.iterators import Stepped, Walked, behind_flat
 from eqsat.frontend.source.operations.operators import is_or_equals, operator_on, truth
 from eqsat.frontend.source.operations.ranges import named
 from eqsat.frontend.source.table import HANDLERS, TAKE_UNIONS, Method, handles
@@ -47,7 +50,8 @@ def _operator(op: str, frame: Frame, *operands: Value) -> Value:
 
 
 HANDLERS.update({getattr(operator, n): partial(_operator, op) for n, op in _OPERATOR_NAMES.items()})
-HANDLERS.update({abs: partial(_operator, "abs"), len: sequences.length, operator.index: to_index})
+HANDLERS.update({abs: partial(_operator, "abs"), operator.index: to_index})
+HANDLERS[len] = lambda frame, value: sequences.length(frame, behind_flat(value))
 HANDLERS.update({Method(list, "pop"): sequences.list_pop, table.is_or_equals: is_or_equals})
 
 
@@ -102,6 +106,17 @@ def _tuple(frame: Frame, source: Value | None = None, /) -> Value:
     )
 
 
+@handles(sorted)
+def _sorted(frame: Frame, source: Value, /, **options: Value) -> Value:
+    """A few integers whose values are known are sorted here, so that shape helpers melt."""
+    reverse = options.get("reverse", literal(False))
+    is_known = source.is_tuple and all(type(item.known) is int for item in source.items)
+    if not is_known or options.keys() - {"reverse"} or reverse.known is None:
+        return frame.call(prelude.sequences.sorted_list, source, named=options)
+    items = sorted(source.items, key=lambda item: item.known, reverse=bool(reverse.known))
+    return sequences.new_list(frame, record(tuple, items))
+
+
 @handles(bool)
 def _bool(frame: Frame, value: Value | None = None, /) -> Value:
     return truth(frame, value or literal(False))
@@ -129,14 +144,21 @@ def _item(frame: Frame, value: Value) -> Value:
     return converted(value, python)
 
 
-@handles(str, format)
+@handles(str)
+def _str(frame: Frame, value: Value, /) -> Value:
+    return strings.formatted(value, conversion="s")
+
+
+@handles(format)
 def _text(frame: Frame, value: Value, spec: Value | None = None, /) -> Value:
-    return strings.formatted(value, python_value(spec) if spec and is_constant(spec) else "")
+    if spec and not is_constant(spec):
+        raise Unsupported("a format must be a constant")
+    return strings.formatted(value, python_value(spec) if spec else "")
 
 
 @handles(repr)
 def _repr(frame: Frame, value: Value, /) -> Value:
-    return strings.formatted(value, as_repr=True)
+    return strings.formatted(value, conversion="r")
 
 
 @handles(Method(str, "format"))
@@ -146,6 +168,10 @@ def _format(frame: Frame, template: Value, /, *args: Value, **named: Value) -> V
 
 def python_type(value: Value) -> type:
     match value.kind:
+        case Number(boxed=True):
+            return np.ndarray
+        case Record(form) if form is FixedList:
+            return list
         case Number(dtype, weak):
             scalar: type = dtype.numpy.type
             return type(scalar(0).item()) if weak else scalar
@@ -181,7 +207,18 @@ def _hasattr(frame: Frame, value: Value, name: Value, /) -> Value:
 def _isinstance(frame: Frame, value: Value, classes: Value, /) -> Value:
     if not is_constant(classes):
         raise Unsupported("the second argument of isinstance must be a constant")
-    return literal(issubclass(python_type(value), python_value(classes)))
+    own, wanted = python_type(value), python_value(classes)
+    if isinstance(value.kind, Static):
+        return literal(isinstance(value.kind.value, wanted))
+    listed = wanted if isinstance(wanted, tuple) else get_args(wanted) or [wanted]
+    subclasses = (c for c in listed if own in getattr(c, "__mro__", ())[1:])
+    if (
+        not issubclass(own, wanted)
+        and any(c.__module__ not in ("builtins", "numpy") for c in subclasses)
+        and own in (int, float)
+    ):
+        raise Unsupported(f"a subclass of {own.__name__} cannot be told from {own.__name__} here")
+    return literal(issubclass(own, wanted))
 
 
 def _extreme(

@@ -14,6 +14,7 @@ from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value, literal
 from eqsat.frontend.source.operations.arithmetic import (
     check,
+    check_overflow,
     computed,
     converted,
     plain,
@@ -24,6 +25,8 @@ from eqsat.frontend.source.operations.operators import operator_on
 from eqsat.frontend.source.operations.ranges import named
 from eqsat.frontend.source.table import HANDLERS, TAKE_UNIONS, handles
 from eqsat.ir import DType, Expr, apply, make
+
+_EXACT_DIGITS = 22  # the largest power of ten that is a float
 
 
 @handles(pow)
@@ -52,7 +55,20 @@ def _round(frame: Frame, number: Value, ndigits: Value = NONE_VALUE) -> Value:
     digits = to_index(frame, ndigits)
     if not number.expr.dtype.is_float:
         return frame.call(prelude.numbers.round_integer, number, digits)
-    scale = converted(plain("pow", 10, plain("min", plain("abs", digits), 18)), DType.FLOAT64)
+    places = plain("abs", digits)
+    is_far = plain("gt", places, _EXACT_DIGITS)
+    # Further right, a number must have no digits left to lose. Further left, it must round to zero.
+    size, tiny = plain("abs", number), plain("eq", number, 0)
+    is_whole = plain("or", tiny, plain("ge", size, 2.0**53 / 10.0**_EXACT_DIGITS))
+    is_plain = plain(
+        "where", plain("gt", digits, 0), is_whole, plain("lt", size, 10.0**_EXACT_DIGITS / 2)
+    )
+    cause = f"round is exact to at most {_EXACT_DIGITS} digits on either side of the point"
+    frame.refuse_if(plain("and", is_far, plain("not", is_plain)).expr, cause)
+    places = plain("min", places, _EXACT_DIGITS)
+    half = plain("floordiv", places, 2)  # 10**22 is a float, but too large for an index
+    factors = (plain("pow", 10, each) for each in (half, plain("sub", places, half)))
+    scale = plain("mul", *(converted(factor, DType.FLOAT64) for factor in factors))
     return computed(_round_decimal, number, scale, plain("ge", digits, 0))
 
 
@@ -84,9 +100,11 @@ _DOMAIN_ERRORS: dict[str, _Test] = {
     "sqrt": lambda x: x < 0, "log1p": lambda x: x <= -1, "arccosh": lambda x: x < 1,
     "arcsin": _outside_unit, "arccos": _outside_unit, "arctanh": lambda x: abs(x) >= 1,
     **dict.fromkeys(["log", "log2", "log10"], lambda x: x <= 0),
+    "lgamma": lambda x: (x <= 0) & apply("eq", apply("floor", x), x) & apply("isfinite", x),
     "trunc_mod": lambda x, y: apply("eq", y, 0),
     "pow": lambda x, y: apply("where", x < 0, apply("floor", y) < y, apply("eq", x, 0) & (y < 0)),
 }  # fmt: skip
+_OVERFLOW = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
 _MATH_NAMES = {
     "asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "asinh": "arcsinh",
     "acosh": "arccosh", "atanh": "arctanh", "fabs": "abs", "fmod": "trunc_mod",
@@ -100,7 +118,9 @@ def _math(op: str, frame: Frame, *values: Value) -> Value:
     result = plain(op, *operands)
     if op in _DOMAIN_ERRORS:
         check(frame, computed(_DOMAIN_ERRORS[op], *operands), ValueError, "math domain error")
-    return result
+    if op in ("sin", "cos", "tan") and not frame.program.is_in_loop:
+        check(frame, plain("isinf", *operands), ValueError, "math domain error")
+    return check_overflow(frame, result, operands) if op in _OVERFLOW else result
 
 
 for _name in [*_MATH_NAMES, *_SAME_IN_MATH.split()]:
@@ -129,7 +149,8 @@ def _dist(frame: Frame, p: Value, q: Value, /) -> Value:
 
 @handles(math.ldexp)
 def _ldexp(frame: Frame, value: Value, exponent: Value, /) -> Value:
-    return plain("ldexp", to_dtype(frame, value, DType.FLOAT64), to_index(frame, exponent))
+    value = to_dtype(frame, value, DType.FLOAT64)
+    return check_overflow(frame, plain("ldexp", value, to_index(frame, exponent)), [value])
 
 
 def _on_integers(op: str, start: int, frame: Frame, *values: Value) -> Value:

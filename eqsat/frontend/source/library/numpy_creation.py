@@ -21,7 +21,9 @@ from eqsat.frontend.source.builder.values import (
     Value,
     array,
     as_dtype,
+    boxed,
     is_dense,
+    is_permuted,
     literal,
     record,
     size_value,
@@ -30,7 +32,11 @@ from eqsat.frontend.source.builder.values import (
 from eqsat.frontend.source.errors import Unsupported, wrong_type
 from eqsat.frontend.source.operations import sequences, subscripts
 from eqsat.frontend.source.operations.arithmetic import converted, plain, to_index
-from eqsat.frontend.source.operations.list_dtypes import DtypeVaries, dtypes_by_mask
+from eqsat.frontend.source.operations.list_dtypes import (
+    DtypeVaries,
+    array_by_contents,
+    dtypes_by_mask,
+)
 from eqsat.frontend.source.operations.ranges import named, range_length
 from eqsat.frontend.source.operations.whole_arrays import allocate, fill, materialize
 from eqsat.frontend.source.table import HANDLERS, Method, handles
@@ -69,6 +75,18 @@ def _first_shape(frame: Frame, value: Value) -> Value:
 
 
 @handles(np.array, np.copy, Method(np.ndarray, "copy"))
+def _new_array(frame: Frame, object: Value, dtype: Value = NONE_VALUE) -> Value:
+    if dtype.is_none and is_sequence(object.kind):
+        return array_by_contents(frame, object)
+    return boxed(_array(frame, object, dtype))
+
+
+@handles(np.asarray, np.asanyarray)
+def _asarray(frame: Frame, a: Value, dtype: Value = NONE_VALUE) -> Value:
+    return boxed(as_array(frame, a, dtype))
+
+
+@handles(Method(np.generic, "copy"))
 def _array(frame: Frame, object: Value, dtype: Value = NONE_VALUE) -> Value:
     if object.form is range:
         object = frame.call(np.arange, *object.items)
@@ -88,22 +106,34 @@ def _array(frame: Frame, object: Value, dtype: Value = NONE_VALUE) -> Value:
     return result
 
 
-@handles(np.asarray, np.asanyarray)
 def as_array(frame: Frame, a: Value, dtype: Value = NONE_VALUE) -> Value:
+    """As `np.asarray`, but a number that is not boxed stays so."""
     is_ready = a.is_array and dtype_of(frame, dtype, a.expr.dtype) is a.expr.dtype
     return a if is_ready or (a.is_boxed and dtype.is_none) else _array(frame, a, dtype)
 
 
 @handles(np.ascontiguousarray)
 def _contiguous(frame: Frame, a: Value, dtype: Value = NONE_VALUE) -> Value:
-    return as_array(frame, a, dtype) if is_dense(a) else _array(frame, a, dtype)
+    if a.is_number:
+        return frame.call(np.ravel, as_array(frame, a, dtype))
+    if not a.is_array or dtype_of(frame, dtype, a.expr.dtype) is not a.expr.dtype:
+        return _array(frame, a, dtype)
+    return in_c_order(frame, a)
+
+
+def in_c_order(frame: Frame, a: Value) -> Value:
+    """NumPy copies only if the strides turn out not to be in C order."""
+    if is_dense(a) and not is_permuted(a):
+        return a
+    return frame.stand_in(materialize(frame, a.expr), a.expr)
 
 
 @handles(Method(np.ndarray, "astype"), Method(np.generic, "astype"))
 def _astype(frame: Frame, a: Value, dtype: Value, *, copy: Value | None = None) -> Value:
     if copy is not None and copy.known is None:
         raise Unsupported("copy must be a constant")
-    return _array(frame, a, dtype) if copy is None or copy.known else as_array(frame, a, dtype)
+    result = _array(frame, a, dtype) if copy is None or copy.known else as_array(frame, a, dtype)
+    return boxed(result) if a.is_boxed else result
 
 
 def _scalar_type(dtype: DType, frame: Frame, value: Value | None = None, /) -> Value:
@@ -177,6 +207,9 @@ def _full_like(frame: Frame, a: Value, fill_value: Value, dtype: Value = NONE_VA
 def _arange(frame: Frame, /, *ends: Value, dtype: Value = NONE_VALUE) -> Value:
     if any(end.is_number and end.expr.dtype.is_float for end in ends):
         parts = [literal(0), *ends, literal(1)][len(ends) > 1 :][:3]
+        held = dtype_of(frame, dtype, DType.FLOAT64)
+        if not held.is_float:
+            raise Unsupported("arange of floats must have a float dtype")
         return as_array(frame, frame.call(prelude.arrays.float_range, *parts), dtype)
     start, stop, step = frame.call(range, *ends).items
     count = checked_size(frame, range_length(start, stop, step))

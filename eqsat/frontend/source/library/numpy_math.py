@@ -16,10 +16,11 @@ from eqsat.frontend.source.builder.values import (
     Value,
     array,
     as_dtype,
+    boxed,
     literal,
     size_value,
 )
-from eqsat.frontend.source.errors import boxed_write
+from eqsat.frontend.source.errors import boxed_write, wrong_type
 from eqsat.frontend.source.library.numpy_creation import as_array, as_operand, one_element
 from eqsat.frontend.source.operations.arithmetic import plain
 from eqsat.frontend.source.operations.operators import truth
@@ -40,11 +41,14 @@ from eqsat.ir.sizes import product
 def _ufunc(
     builder: Callable[..., Expr], frame: Frame, *args: Value, out: Value = NONE_VALUE
 ) -> Value:
+    out = out.items[0] if out.is_tuple and len(out.items) == 1 else out
+    if out.is_boxed:
+        raise boxed_write()
+    if not (out.is_array or out.is_none):
+        raise wrong_type("return arrays must be of ArrayType")
     operands = [as_operand(frame, arg) for arg in args]
     if all(operand.is_weak for operand in operands):
         operands = [as_array(frame, operand) for operand in operands]
-    if out.is_boxed:
-        raise boxed_write()
     if out.is_array:
         return update(frame, out, builder, operands)
     return elementwise(frame, builder, operands)
@@ -89,7 +93,7 @@ def _where(frame: Frame, condition: Value, /, *branches: Value) -> Value:
         values = tuple(map(strong, values)) if all(value.weak for value in values) else values
         return apply("where", as_dtype(test, DType.BOOL), *values)
 
-    return _ufunc(where, frame, condition, *branches)
+    return boxed(_ufunc(where, frame, condition, *branches))
 
 
 @handles(np.clip)
@@ -131,8 +135,8 @@ def _reduction(
 
     def reduce_with(constants: list[Any]) -> Value:
         if name in ("min", "max", "argmin", "argmax"):
-            axes = tensor(tensors.as_axes, constants[0], values.expr.ndim)  # type: ignore[arg-type]
-            count = size_value(product(values.expr.shape[k] for k in axes))  # type: ignore[misc]
+            axes = tensor(tensors.as_axes, constants[0], values.expr.ndim)
+            count = size_value(product(values.expr.shape[k] for k in axes))
             frame.raise_if(plain("eq", count, 0).expr, ValueError, f"{name} of an empty array")
         named = dict(zip(["axis", *options], constants, strict=True))
         return materialize(frame, tensor(FUNCTIONS[name], values.expr, **named))

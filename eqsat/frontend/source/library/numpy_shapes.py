@@ -13,6 +13,7 @@ from eqsat.frontend.source.builder.values import (
     Value,
     array,
     is_dense,
+    is_permuted,
     literal,
     number,
     record,
@@ -22,15 +23,15 @@ from eqsat.frontend.source.errors import PathEnds
 from eqsat.frontend.source.library.numpy_creation import (
     as_array,
     checked_size,
+    in_c_order,
     one_element,
     with_shape,
 )
 from eqsat.frontend.source.operations import sequences
 from eqsat.frontend.source.operations.arithmetic import plain
 from eqsat.frontend.source.operations.whole_arrays import (
-    elementwise,
+    broadcast_together,
     materialize,
-    resized,
     tensor,
     with_size,
 )
@@ -45,7 +46,7 @@ def _concatenate(frame: Frame, arrays: Value, /, axis: Value | None = None) -> V
         first, *rest = views = [part.expr for part in parts]
         if number is None or any(view.ndim != first.ndim for view in views):
             raise NotHandled
-        along: Any = tensor(tensors.as_axis, number, first.ndim)  # type: ignore[arg-type]
+        along = tensor(tensors.as_axis, number, first.ndim)
         complaint = "the arrays' dimensions must match, except for the concatenation axis"
         for other in (k for k in range(first.ndim) if k != along):
             rest = [with_size(frame, view, other, first.shape[other], complaint) for view in rest]
@@ -62,11 +63,12 @@ def _concatenate(frame: Frame, arrays: Value, /, axis: Value | None = None) -> V
 
 @handles(np.broadcast_arrays)
 def _broadcast_arrays(frame: Frame, *args: Value) -> Value:
-    if len({arg.expr.shape for arg in args}) < 2:
-        return record(tuple, args)
-    picks = [partial(lambda k, *exprs: exprs[k], k) for k in range(len(args))]
-    copies = [elementwise(frame, pick, args).expr for pick in picks]
-    return record(tuple, [array(resized(copy, copies[0].shape)) for copy in copies])
+    given = [as_array(frame, arg) for arg in args]
+    pairs = zip(broadcast_together(frame, given), given, strict=True)
+    return record(
+        tuple,
+        (a if a is b else frame.stand_in(materialize(frame, a.expr), b.expr) for a, b in pairs),
+    )
 
 
 @handles(np.transpose, Method(np.ndarray, "transpose"))
@@ -77,7 +79,7 @@ def _transpose(frame: Frame, a: Value, *order: Value, axes: Value = NONE_VALUE) 
 
     def turned(constants: list[Any]) -> Value:
         view = tensor(tensors.transpose, values.expr, constants[0])
-        return values if view is values.expr else array(view, dense=False)
+        return values if view is values.expr else array(view, dense=False, permuted=True)
 
     return with_python_values(frame, order or [axes], turned, "the order of the axes")
 
@@ -103,7 +105,7 @@ def _reshape(frame: Frame, a: Value, shape: Value, *more: Value) -> Value:
         fits = product(sizes) == flat.shape[0] and values.is_array
         source = values.expr if fits else with_size(frame, flat, 0, product(sizes), complaint)
         view = tensors.reshape(source, sizes)
-        if not values.is_array or is_dense(values):
+        if not values.is_array or (is_dense(values) and not is_permuted(values)):
             return array(view)
         if fits and [n for n in sizes if n != 1] == [n for n in source.shape if n != 1]:
             return array(view, dense=False)
@@ -114,9 +116,7 @@ def _reshape(frame: Frame, a: Value, shape: Value, *more: Value) -> Value:
 
 @handles(np.ravel)
 def _ravel(frame: Frame, a: Value) -> Value:
-    if a.is_array and not is_dense(a):  # a view only if the strides turn out to be in C order
-        a = frame.stand_in(materialize(frame, a.expr), a.expr)
-    return _reshape(frame, a, literal(-1))
+    return _reshape(frame, in_c_order(frame, a) if a.is_array else a, literal(-1))
 
 
 @handles(np.shape)

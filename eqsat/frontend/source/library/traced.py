@@ -9,7 +9,7 @@ from eqsat.errors import Error, LocatedError, ShapeError
 from eqsat.frontend.source.builder.branching import negated
 from eqsat.frontend.source.builder.constants import is_constant, python_value
 from eqsat.frontend.source.builder.frame import Frame
-from eqsat.frontend.source.builder.kinds import describe, is_sequence
+from eqsat.frontend.source.builder.kinds import FixedList, describe, is_sequence
 from eqsat.frontend.source.builder.values import Value, array, number, record
 from eqsat.frontend.source.errors import NeedsStaticSizes, PathEnds, Unsupported
 from eqsat.frontend.source.library.numpy_creation import as_array
@@ -103,13 +103,14 @@ class _Bridge:
         if isinstance(result, Term):
             (expr,) = substitute([result.expr], self.actual)
             if result.view_of is not None and is_view(expr):
-                return array(expr, dense=False)
+                return array(expr, dense=False, permuted=True)
             if result.view_of in self.actual:
                 copy = materialize(self._frame, expr)
                 return self._frame.stand_in(copy, self.actual[result.view_of])
             return number(expr) if expr.dtype is DType.INDEX else materialize(self._frame, expr)
         if isinstance(result, tuple | list):
-            return record(tuple, map(self.value_of, result))
+            form = FixedList if isinstance(result, list) else type(result)
+            return record(form, map(self.value_of, result))
         if isinstance(result, np.ndarray) and result.ndim:
             return materialize(self._frame, self._frame.program.constant_array(result).expr)
         return self._frame.program.constant(result)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 from eqsat.errors import TypeCheckError
 from eqsat.frontend.source.builder.branching import choose, for_each_option
@@ -53,7 +53,7 @@ def computed(function: Callable[..., Expr], *values: Value, weak: bool | None = 
     """Return the number that a builder gives. By default it is weak if all operands are."""
     expr, known = built(function, values), None
     if all(value.known is not None for value in values):
-        constants = [number(value.kind.known, weak=value.is_weak) for value in values]  # type: ignore[attr-defined]
+        constants = [number(const(v.known, v.expr.dtype), weak=v.is_weak) for v in values]
         exact = built(function, constants)
         known = folded(exact)
         if known.op == "const" and all(value.expr.op == "const" for value in values):
@@ -90,9 +90,20 @@ def operate(frame: Frame, op: str, *values: Value) -> Value:
 
 
 def check(frame: Frame, fails: Value, exception: type[Exception], message: str) -> None:
-    """Raise an arithmetic error, unless that would cost a branch on whether a number is weak."""
-    if fails.known is not False and not frame.choices:
+    """Raise an arithmetic error, unless a loop would have to branch on whether a number is weak."""
+    if fails.known is not False and not (frame.choices and frame.program.is_in_loop):
         frame.raise_if(fails.expr, exception, message)
+
+
+def check_overflow(frame: Frame, result: Value, operands: Sequence[Value]) -> Value:
+    """Raise for an infinity from finite operands, except in a loop, which could not use lanes."""
+    if frame.program.is_in_loop:
+        return result
+    result = Value(result.kind, (frame.let(result.expr, frame.stem),))
+    finite = (plain("isfinite", each) for each in operands if each.expr.dtype.is_float)
+    fails = reduce(partial(plain, "and"), finite, plain("isinf", result))
+    check(frame, fails, OverflowError, "math range error")
+    return result
 
 
 def _is_bool(value: Value) -> bool:
@@ -115,7 +126,7 @@ def _power(frame: Frame, base: Value, exponent: Value) -> Value:
         negative = plain("and", plain("lt", base, 0), plain("gt", base, -math.inf))
         fails = plain("and", negative, fraction)
         check(frame, fails, ValueError, "a negative number to a fractional power is complex")
-    return plain("pow", base, exponent)
+    return check_overflow(frame, plain("pow", base, exponent), [base, exponent])
 
 
 def _compare(op: str, left: Value, right: Value) -> Value:

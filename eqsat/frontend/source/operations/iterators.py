@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from eqsat.frontend.source import prelude
 from eqsat.frontend.source.builder.branching import choose, for_each_option
 from eqsat.frontend.source.builder.frame import Frame
@@ -82,6 +84,18 @@ def can_walk(value: Value) -> bool:
 def is_inert(value: Value) -> bool:
     forms = (option.form for option in options_of(value.kind) if isinstance(option, Record))
     return can_walk(value) and all(form.inert for form in forms if isinstance(form, Walked))
+
+
+def flat(values: Value) -> Value:
+    """Return `a.flat`, given `a.ravel()`."""
+    return record(Walked(np.flatiter, walk_of), [values])
+
+
+def behind_flat(value: Value) -> Value:
+    """Return the array for `a.flat`, which also serves as one, and any other value as it is."""
+    while isinstance(value.form, Walked | Stepped) and value.form.type is np.flatiter:
+        value = value.items[0]
+    return value
 
 
 def started(frame: Frame, value: Value) -> Value:

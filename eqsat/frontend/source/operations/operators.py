@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import UnionType
+from types import NoneType, UnionType
 
 import numpy as np
 
@@ -11,11 +11,19 @@ from eqsat.frontend.source import prelude
 from eqsat.frontend.source.builder.branching import choose, for_each_option, negated
 from eqsat.frontend.source.builder.constants import is_constant, python_value
 from eqsat.frontend.source.builder.frame import Frame
-from eqsat.frontend.source.builder.kinds import Functions, Static, describe, family, is_sequence
+from eqsat.frontend.source.builder.kinds import (
+    FixedList,
+    Functions,
+    Static,
+    describe,
+    family,
+    is_sequence,
+)
 from eqsat.frontend.source.builder.values import Value, literal, number, record, static
-from eqsat.frontend.source.errors import Unsupported, boxed_write, wrong_type
+from eqsat.frontend.source.errors import Unsupported, boxed_write, fixed_list_write, wrong_type
 from eqsat.frontend.source.operations import strings
 from eqsat.frontend.source.operations.arithmetic import computed, operate, plain, to_dtype, to_index
+from eqsat.frontend.source.operations.iterators import behind_flat
 from eqsat.frontend.source.operations.sequences import (
     MOST_SELECTED,
     as_variable_tuple,
@@ -27,6 +35,8 @@ from eqsat.frontend.source.operations.whole_arrays import elementwise, fill, upd
 from eqsat.ir import DType, apply, const
 from eqsat.ir.build import SYMBOLS
 from eqsat.ir.operators import COMPARISONS
+
+_PLAIN = (str, bytes, NoneType, np.dtype)
 
 
 def truth(frame: Frame, value: Value) -> Value:
@@ -75,6 +85,8 @@ def operator_in_place(frame: Frame, op: str, target: Value, operand: Value) -> V
         if left.is_array:
             fill(frame, left.expr, _on_options(frame, op, left, right))
             return left
+        if left.form is FixedList:
+            raise fixed_list_write()
         if is_list(left) and op in ("add", "mul"):
             frame.call(
                 prelude.sequences.list_extend if op == "add" else prelude.sequences.repeat_in_place,
@@ -100,9 +112,14 @@ def _is_array_like(value: Value) -> bool:
 
 
 def _on_options(frame: Frame, op: str, *values: Value) -> Value:
+    values = tuple(map(behind_flat, values))
     if op == "matmul":
         return frame.call(np.matmul, *values)
     if op == "pos":
+        if values[0].is_weak:
+            return _on_options(frame, "mul", values[0], literal(1))
+        if not (values[0].is_number or values[0].is_array) or values[0].expr.dtype is DType.BOOL:
+            raise wrong_type(f"bad operand type for unary +: '{describe(values[0].kind)}'")
         return _on_options(frame, "mul", values[0], literal(1))
     if all(value.is_number for value in values):
         return operate(frame, op, *values)
@@ -111,6 +128,7 @@ def _on_options(frame: Frame, op: str, *values: Value) -> Value:
         return for_each_option(
             frame, lambda *v: elementwise(frame, partial(apply, op), v), *operands
         )
+    _check_operands(values)
     result = _on_objects(frame, op, *values) if len(values) == 2 else None
     if result is None:
         types = " and ".join(f"'{describe(value.kind)}'" for value in values)
@@ -118,17 +136,33 @@ def _on_options(frame: Frame, op: str, *values: Value) -> Value:
     return result
 
 
+def _check_operands(values: Sequence[Value]) -> None:
+    """Refuse an object whose own method Python would call with a value that varies."""
+    if all(isinstance(value.kind, Static) or value.is_none for value in values) and len(values) > 1:
+        return
+    for value in values:
+        is_object = isinstance(value.kind, Static) and not isinstance(value.kind.value, _PLAIN)
+        if is_object and _has_operators(type(python_value(value))):
+            raise Unsupported(f"the operators of a {describe(value.kind)} are not supported")
+
+
+def _has_operators(kind: type) -> bool:
+    return any("__eq__" in vars(base) for base in kind.__mro__[:-1])
+
+
 def _on_objects(frame: Frame, op: str, left: Value, right: Value) -> Value | None:
     if op in COMPARISONS:
         return _compare_objects(frame, op, left, right)
     if op == "mod" and strings.is_text(left) and is_constant(left):
-        return strings.with_percents(python_value(left), right)
+        return strings.with_percents(frame, python_value(left), right)
     if op == "mul" and left.is_number != right.is_number:
         return _repeated(frame, *((right, left) if left.is_number else (left, right)))
     if op == "bit_or" and isinstance(left.kind, Static) and isinstance(right.kind, Static):
         return static(python_value(left) | python_value(right)) if _is_class(left) else None
     if op != "add":
         return None
+    if FixedList in (left.form, right.form):
+        return frame.call(prelude.sequences.concatenated, left, right)
     if strings.is_text(left) and strings.is_text(right):
         return strings.joined([left, right])
     if left.is_tuple and right.is_tuple:
@@ -150,6 +184,8 @@ def _repeated(frame: Frame, sequence: Value, times: Value) -> Value | None:
     if not is_sequence(sequence.kind):
         return None
     count = to_index(frame, times)
+    if sequence.form is FixedList:
+        sequence = frame.call(list, sequence)
     if sequence.is_tuple and count.known is not None and count.known <= MOST_SELECTED:
         return record(tuple, sequence.items * count.known)
     copies = frame.call(prelude.sequences.repeated, sequence, count)
@@ -184,6 +220,8 @@ def _compare_statics(frame: Frame, op: str, left: Value, right: Value) -> Value 
         outcome = bool(getattr(operator, op)(*objects))
     except TypeError:
         return None
+    if not all(isinstance(each, (*_PLAIN, type)) for each in objects):
+        return frame.program.watched(lambda: bool(getattr(operator, op)(*objects)))
     arrays = [value.expr for value in (left, right) if value.parts]
     if not arrays or op not in ("eq", "ne"):
         return literal(outcome)

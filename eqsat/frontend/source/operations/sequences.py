@@ -13,6 +13,7 @@ from eqsat.frontend.source.builder.constants import (
 )
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import (
+    FixedList,
     List,
     Static,
     Union,
@@ -38,7 +39,13 @@ from eqsat.frontend.source.builder.values import (
     record,
     size_value,
 )
-from eqsat.frontend.source.errors import PathEnds, Unsupported, boxed_write, wrong_type
+from eqsat.frontend.source.errors import (
+    PathEnds,
+    Unsupported,
+    boxed_write,
+    fixed_list_write,
+    wrong_type,
+)
 from eqsat.frontend.source.operations import subscripts
 from eqsat.frontend.source.operations.arithmetic import plain, to_index
 from eqsat.frontend.source.operations.list_dtypes import array_by_contents
@@ -122,7 +129,11 @@ def get_item(frame: Frame, whole: Value, key: Value) -> Value:
             ends = [range_element(start, step, end) for end in positions.items[:2]]
             return record(range, [*ends, plain("mul", step, positions.items[2])])
         picked = frame.call(prelude.sequences.pick, whole, positions)
-        return picked if is_list(whole) else as_variable_tuple(frame, picked)
+        return (
+            picked
+            if is_list(whole) or whole.form is FixedList
+            else as_variable_tuple(frame, picked)
+        )
     return item_at(frame, whole, checked_position(frame, key, length(frame, whole).expr))
 
 
@@ -164,7 +175,8 @@ def _constant_part(whole: Value, key: Value) -> Value:
         raise PathEnds(type(error), str(error)) from None
     except TypeError as error:
         raise wrong_type(str(error)) from None
-    return part if isinstance(part, Value) else record(tuple, part)
+    form = FixedList if whole.form is FixedList else tuple
+    return part if isinstance(part, Value) else record(form, part)
 
 
 def _positions(frame: Frame, whole: Value, key: Value) -> Value:
@@ -222,6 +234,8 @@ def delete_item(frame: Frame, whole: Value, key: Value) -> Value:
 
 
 def _immutable(whole: Value, action: str) -> Exception:
+    if whole.form is FixedList:
+        return fixed_list_write()
     if isinstance(whole.kind, Static) and hasattr(whole.kind.value, "__setitem__"):
         return Unsupported(f"a scripted function cannot change a {describe(whole.kind)}")
     return wrong_type(f"'{describe(whole.kind)}' object does not support item {action}")

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from eqsat.frontend.source.builder.constants import is_constant, python_value
+from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import Static, describe
 from eqsat.frontend.source.builder.values import Value, record, static
-from eqsat.frontend.source.errors import Unsupported
+from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
 
 _PERCENT_FIELD = re.compile(r"%([-+ 0]*)(\d*(?:\.\d+)?)([a-zA-Z%])")
 
@@ -17,6 +18,7 @@ class Template(NamedTuple):
     """The form of a record whose items are the numbers for `str.format`."""
 
     text: str
+    exact: bool = True  # or else it names the type of a list or an array in place of the contents
 
 
 def is_text(value: Value) -> bool:
@@ -34,27 +36,32 @@ def joined(parts: Iterable[Value]) -> Value:
         else python_value(part).replace("{", "{{").replace("}", "}}")
         for part in parts
     )
-    return record(Template("".join(texts)), [item for part in parts for item in part.items])
+    exact = all(part.form.exact for part in parts if isinstance(part.form, Template))
+    return record(Template("".join(texts), exact), [item for part in parts for item in part.items])
 
 
-def formatted(value: Value, spec: str = "", *, as_repr: bool = False) -> Value:
-    """Return what `format(value, spec)` gives."""
+def formatted(value: Value, spec: str = "", conversion: str | None = None) -> Value:
+    """Return what `f"{value!conversion:spec}"` gives."""
     if is_constant(value):
-        constant = python_value(value)
-        return static(format(repr(constant) if as_repr else constant, spec))
-    if isinstance(value.form, Template) and not spec:
+        constant = string.Formatter().convert_field(python_value(value), conversion)
+        try:
+            return static(format(constant, spec))
+        except (ValueError, TypeError) as error:
+            raise PathEnds(type(error), str(error)) from None
+    if value.is_number and (value.is_weak or conversion not in ("r", "a")):
+        return record(Template(f"{{{'!s' * bool(conversion)}:{spec}}}"), [value])
+    if isinstance(value.form, Template) and not spec and conversion in (None, "s"):
         return value
+    if spec or not (value.parts or value.form is tuple):
+        raise Unsupported(f"this {describe(value.kind)} cannot be formatted so")
     if value.is_number:
-        text = record(Template(f"{{:{spec}}}" if spec else "{!s}"), [value])
-        if as_repr and not value.is_weak:
-            return joined([static(f"np.{value.expr.dtype}("), text, static(")")])
-        return text
+        text = formatted(value, conversion="s")
+        return joined([static(f"np.{value.expr.dtype}("), text, static(")")])
     if value.form is tuple:
-        parts = [p for item in value.items for p in (static(", "), formatted(item, as_repr=True))]
+        shown = (formatted(item, conversion="r") for item in value.items)
+        parts = [part for item in shown for part in (static(", "), item)]
         return joined([static("("), *parts[1:], static(",)" if len(parts) == 2 else ")")])
-    if not value.parts:
-        raise Unsupported(f"a {describe(value.kind)} cannot be put in a message")
-    return static(f"<{describe(value.kind)}>")
+    return record(Template(f"<{describe(value.kind)}>", exact=False), [])
 
 
 def with_braces(template: str, args: Sequence[Value], named: Mapping[str, Value]) -> Value:
@@ -68,18 +75,29 @@ def with_braces(template: str, args: Sequence[Value], named: Mapping[str, Value]
             value = args[int(name)] if name.isdigit() else named[name] if name else next(following)
         except (LookupError, StopIteration):
             raise Unsupported(f"there is no argument for the field {{{name}}}") from None
-        parts.append(formatted(value, spec or "", as_repr=conversion == "r"))
+        parts.append(formatted(value, spec or "", conversion))
     return joined(parts)
 
 
-def with_percents(template: str, operand: Value) -> Value:
+def with_percents(frame: Frame, template: str, operand: Value) -> Value:
     """Return what `template % operand` gives."""
+    values = list(operand.items if operand.is_tuple else [operand])
+    text, *fields = _PERCENT_FIELD.split(template)
+    if "%" in "".join([text, *fields[3::4]]):
+        raise Unsupported(f"the format {template!r} is not supported")
+    if len(values) != sum(letter != "%" for letter in fields[2::4]):
+        raise wrong_type("the format and the arguments differ in number")
+    parts = [static(text)]
+    for flags, width, letter, text in zip(*[iter(fields)] * 4, strict=True):
+        field = static("%") if letter == "%" else _field(frame, values.pop(0), flags, width, letter)
+        parts += [field, static(text)]
+    return joined(parts)
 
-    def field(match: re.Match[str]) -> str:
-        flags, width, letter = match.groups()
-        if letter in "%sr":
-            return {"%": "%", "s": "{}", "r": "{!r}"}[letter]
-        return f"{{:{flags.replace('-', '<')}{width}{'.0f' if letter in 'di' else letter}}}"
 
-    braced = _PERCENT_FIELD.sub(field, template.replace("{", "{{").replace("}", "}}"))
-    return with_braces(braced, operand.items if operand.is_tuple else [operand], {})
+def _field(frame: Frame, value: Value, flags: str, width: str, letter: str) -> Value:
+    if letter in "sra":
+        return formatted(value, width and ("<" if "-" in flags else ">") + width, letter)
+    sign = "+" if "+" in flags else " " * (" " in flags)
+    spec = f"<{sign}" if "-" in flags else sign + "0" * ("0" in flags)
+    number = frame.call(float if letter in "eEfFgG" else int, value)
+    return formatted(number, spec + width + ("d" if letter in "iu" else letter))

@@ -13,6 +13,7 @@ from eqsat.frontend.source.builder.kinds import (
     Static,
     is_sequence,
     options_of,
+    within,
 )
 from eqsat.frontend.source.builder.storage import unpack
 from eqsat.frontend.source.builder.values import (
@@ -20,16 +21,20 @@ from eqsat.frontend.source.builder.values import (
     Value,
     array,
     as_dtype,
+    boxed,
     is_dense,
+    is_permuted,
     number,
+    ordered_like,
     record,
     size_value,
 )
 from eqsat.frontend.source.errors import PathEnds, Unsupported
-from eqsat.frontend.source.operations.arithmetic import to_dtype
+from eqsat.frontend.source.operations.arithmetic import converted, to_dtype
 from eqsat.frontend.source.operations.ranges import Window, checked_position, slice_window
 from eqsat.frontend.source.operations.whole_arrays import (
     assign_elementwise,
+    broadcast_together,
     fill,
     materialize,
     tensor,
@@ -41,14 +46,20 @@ from eqsat.ir.statements import Store
 from eqsat.ir.tensors import reshape, transpose
 from eqsat.ir.views import element_of
 
+_ELLIPSIS = Static(Ellipsis)
 _WHOLE_AXIS = record(slice, [NONE_VALUE] * 3)
 
 
 def read(frame: Frame, source: Value, key: Value) -> Value:
     items = _spelled_out(frame, source, key)
     if any(item.is_array for item in items):
-        return _gather(frame, source, items)
-    return _element_or_view(frame, source, items)
+        result = _gather(frame, source, items)
+        return array(result.expr, permuted=not items[0].is_array or is_permuted(source))
+    if not all(map(_is_position, items)):
+        return ordered_like(_view(frame, source, items), [source])
+    element = _load(frame, source.expr, _positions(frame, source, items))
+    is_view = _ELLIPSIS in within(key.kind)
+    return frame.stand_in(boxed(element), source.expr) if is_view else element
 
 
 def write(frame: Frame, target: Value, key: Value, value: Value) -> None:
@@ -60,10 +71,19 @@ def write(frame: Frame, target: Value, key: Value, value: Value) -> None:
     elif all(map(_is_position, items)):
         if value.is_array:
             raise PathEnds(ValueError, "setting an array element with a sequence")
-        element = to_dtype(frame, value, target.expr.dtype).expr
+        element = _as_element(frame, value, target.expr.dtype).expr
         frame.emit(Store(*element_of(target.expr, _positions(frame, target, items)), element))
     else:
         fill(frame, _view(frame, target, items).expr, value)
+
+
+def _as_element(frame: Frame, value: Value, dtype: DType) -> Value:
+    """NumPy stores a Python float, and any scalar in a signed array, by way of `int`."""
+    is_signed = dtype.is_integer and dtype.limits[0] < 0
+    is_checked = dtype.is_integer if value.is_weak else is_signed and not frame.program.is_in_loop
+    if is_checked and value.is_number and not np.can_cast(value.expr.dtype.numpy, dtype.numpy):
+        value = converted(value, DType.INDEX)
+    return to_dtype(frame, value, dtype)
 
 
 def row(frame: Frame, source: Value, position: Expr) -> Value:
@@ -74,7 +94,7 @@ def row(frame: Frame, source: Value, position: Expr) -> Value:
     rest = view.shape[1:]
     starts = (_as_size(position), *[0] * len(rest))
     window = make("slice", [view], (starts, (1,) * view.ndim, (1, *rest)))
-    return array(reshape(window, rest), dense=is_dense(source))
+    return array(reshape(window, rest), dense=is_dense(source), permuted=is_permuted(source))
 
 
 def _is_position(item: Value) -> bool:
@@ -92,7 +112,7 @@ def _spelled_out(frame: Frame, source: Value, key: Value) -> list[Value]:
         raise Unsupported("a bool as a subscript adds an axis in NumPy. Write int(...) around it")
     if any(isinstance(i.kind, Number | Array) and i.kind.dtype.is_float for i in items):
         raise PathEnds(IndexError, "only integers, slices and integer or bool arrays are indices")
-    gaps = [k for k, item in enumerate(items) if item.kind == Static(Ellipsis)]
+    gaps = [k for k, item in enumerate(items) if item.kind == _ELLIPSIS]
     used = sum(i.expr.ndim if _is_mask(i) else not i.is_none for i in items) - len(gaps)
     if used > source.expr.ndim or len(gaps) > 1:
         raise PathEnds(IndexError, f"too many indices for {source.expr.ndim} dimensions")
@@ -108,12 +128,6 @@ def _positions(frame: Frame, source: Value, items: Sequence[Value]) -> list[Expr
 def _load(frame: Frame, view: Expr, positions: Sequence[Expr]) -> Value:
     buffer, indices = element_of(view, positions)
     return number(frame.let(make("load", [buffer, *indices]), frame.stem), weak=False)
-
-
-def _element_or_view(frame: Frame, source: Value, items: Sequence[Value]) -> Value:
-    if all(map(_is_position, items)):
-        return _load(frame, source.expr, _positions(frame, source, items))
-    return _view(frame, source, items)
 
 
 def _as_size(index: Expr) -> Size:
@@ -191,7 +205,7 @@ def _gather(frame: Frame, source: Value, items: Sequence[Value]) -> Value:
     items = _without_masks(frame, items)
     sliced = [item if item.form is slice else _WHOLE_AXIS for item in items if not item.is_none]
     view = _view(frame, source, sliced).expr
-    indices = iter(frame.call(np.broadcast_arrays, *(i for i in items if i.is_array)).items)
+    indices = iter(broadcast_together(frame, [item for item in items if item.is_array]))
     sizes = iter(map(size_expr, view.shape))
     key: list[object] = []
     for item in items:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from eqsat.errors import ShapeError, TypeCheckError
 from eqsat.frontend.source.builder.branching import branch
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import Number
-from eqsat.frontend.source.builder.values import Value, array, as_dtype, number
+from eqsat.frontend.source.builder.values import Value, array, as_dtype, number, ordered_like
 from eqsat.frontend.source.errors import PathEnds, wrong_type
 from eqsat.frontend.source.operations.arithmetic import built, computed, to_dtype
 from eqsat.ir import DType, Expr, Shape, Size, const, make, var
@@ -18,6 +19,7 @@ from eqsat.ir.statements import Allocate, Primitive
 from eqsat.ir.tensors import ramp, reshape
 
 Builder = Callable[..., Expr]
+_Built = TypeVar("_Built")
 
 
 def allocate(frame: Frame, dtype: DType, shape: Sequence[Size]) -> Expr:
@@ -39,7 +41,7 @@ def materialize(frame: Frame, expr: Expr) -> Value:
     return array(buffer)
 
 
-def tensor(function: Builder, *operands: object, **options: object) -> Expr:
+def tensor(function: Callable[..., _Built], *operands: object, **options: object) -> _Built:
     """Build a tensor expression. What the IR refuses, NumPy refuses too."""
     try:
         return function(*operands, **options)
@@ -75,7 +77,16 @@ def elementwise(frame: Frame, function: Builder, operands: Sequence[Value]) -> V
         return computed(function, *operands, weak=False)
     target = allocate(frame, result_dtype(function, operands), _broadcast_shape(frame, shapes))
     assign_elementwise(frame, target, function, operands)
-    return array(target)
+    return ordered_like(array(target), operands)
+
+
+def broadcast_together(frame: Frame, arrays: Sequence[Value]) -> Sequence[Value]:
+    """Return the arrays if they have one shape, and else copies that do."""
+    if len({each.expr.shape for each in arrays}) < 2:
+        return arrays
+    picks = [partial(lambda k, *exprs: exprs[k], k) for k in range(len(arrays))]
+    copies = [elementwise(frame, pick, arrays).expr for pick in picks]
+    return [array(resized(copy, copies[0].shape)) for copy in copies]
 
 
 def result_dtype(function: Builder, operands: Sequence[Value]) -> DType:

@@ -39,6 +39,11 @@ def array_flatten(values: Any) -> Any:
     return values.copy().ravel()
 
 
+@replaces(Method(np.ndarray, "partition"))
+def array_partition(values: Any, kth: Any, axis: Any = -1) -> None:
+    values[...] = np.partition(values, kth, axis)
+
+
 @replaces(Method(np.ndarray, "sort"))
 def array_sort(values: Any) -> None:
     values[...] = np.sort(values)
@@ -72,14 +77,20 @@ def flat_nonzero(values: Any) -> Any:
 
 @replaces(np.unravel_index)
 def unravel(position: Any, shape: Any) -> Any:
+    if np.any((position < 0) | (position >= math.prod(shape))):
+        raise ValueError("an index is out of bounds for this shape")
+    return coordinates(np.int64(position), shape)
+
+
+def coordinates(position: Any, shape: Any) -> Any:
     if len(shape) == 1:
         return (position,)
-    return (*np.unravel_index(position // shape[-1], shape[:-1]), position % shape[-1])
+    return (*coordinates(position // shape[-1], shape[:-1]), position % shape[-1])
 
 
 @replaces(np.nonzero)
 def nonzero(values: Any) -> Any:
-    return np.unravel_index(flat_nonzero(values), np.shape(values))
+    return coordinates(flat_nonzero(values), np.shape(values))
 
 
 @replaces(np.count_nonzero)
@@ -102,7 +113,7 @@ def scatter_flat(target: Any, places: Any, source: Any) -> None:
     values = np.empty(places.shape, target.dtype)
     values[...] = source
     for place, value in zip(places.ravel(), values.ravel()):  # noqa: B905
-        target[np.unravel_index(place, target.shape)] = value
+        target[coordinates(place, target.shape)] = value
 
 
 @replaces(np.eye)
@@ -122,7 +133,7 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
     points = np.arange(num) * step + float(start)
     if endpoint and num > 1:
         points[-1] = stop
-    return points
+    return np.asarray(points, np.result_type(start, stop, 0.5))
 
 
 def float_range(start: Any, stop: Any, step: Any) -> Any:

@@ -188,7 +188,6 @@ def sorted_order(keys: Any, descending: Any, nan_last: Any) -> Any:
     return order
 
 
-@replaces(sorted)
 def sorted_list(source: Any, *, key: Any = None, reverse: Any = False) -> Any:
     items = list(source)
     keys = items if key is None else [key(item) for item in items]

@@ -6,17 +6,21 @@ import ast
 import builtins
 import inspect
 import linecache
-from collections.abc import Sequence
+import warnings
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType
 from typing import NoReturn
 
 from eqsat.errors import ParseError, Place
+from eqsat.frontend.source import prelude
 from eqsat.frontend.source.errors import ScriptError
 from eqsat.frontend.source.syntax.desugar import Desugarer, Steps
 from eqsat.frontend.source.syntax.liveness import Liveness, names_assigned, names_read
 from eqsat.ir.source import Source
+from eqsat.locks import PARSER_LOCK
 
 Tree = ast.FunctionDef | ast.Lambda
 
@@ -28,6 +32,7 @@ class Definition:
     tree: Tree
     function: FunctionType
     outer: Definition | None = None
+    assumed_builtins: Collection[str] = ()  # those whose calls have been desugared
 
     def __post_init__(self) -> None:
         self._nested: dict[Tree, Definition] = {}
@@ -122,6 +127,7 @@ class Definition:
 
 
 def definition_of(function: FunctionType) -> Definition:
+    _check_unedited(function)
     definition = Definition(_tree_of(function.__code__), function)
     scopes = [Definition(n, function) for n in ast.walk(definition.tree) if isinstance(n, Tree)]
     shadowed = {*function.__code__.co_freevars, *function.__globals__}
@@ -133,7 +139,44 @@ def definition_of(function: FunctionType) -> Definition:
         definition.tree.decorator_list = []
     desugarer.check(definition.tree)
     desugarer.rewrite(definition.tree)
-    return Definition(definition.tree, function)
+    return Definition(definition.tree, function, assumed_builtins=desugarer.assumed_builtins)
+
+
+def _check_unedited(function: FunctionType) -> None:
+    """Refuse to compile a later text of the file in place of the code that Python runs."""
+    # Other loaders, such as pytest's, may rewrite the code.
+    if type(function.__globals__.get("__loader__")) is not SourceFileLoader or prelude.holds(
+        function
+    ):
+        return
+    code = function.__code__
+    linecache.checkcache(code.co_filename)
+    is_its_own_file = code.co_filename == function.__globals__.get("__file__")
+    text = "".join(linecache.getlines(code.co_filename)) if is_its_own_file else ""
+    if text and _essence(code) not in _essences_in(text):
+        cause = f"the file has changed since {code.co_name} was defined. Reload its module"
+        raise ScriptError(cause, Place(code.co_filename, code.co_firstlineno, 1))
+
+
+def _essence(code: CodeType) -> Hashable:
+    # A folded NaN would equal no other.
+    constants = tuple(
+        _essence(c) if isinstance(c, CodeType) else "nan" if "nan" in repr(c) else c
+        for c in code.co_consts
+    )
+    return code.co_firstlineno, code.co_code, code.co_names, constants
+
+
+@lru_cache(maxsize=8)
+def _essences_in(text: str) -> set[Hashable]:
+    try:
+        with PARSER_LOCK, warnings.catch_warnings(action="ignore"):
+            codes = [compile(text, "", "exec", dont_inherit=True)]
+    except (SyntaxError, ValueError):
+        return set()
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+    return set(map(_essence, codes))
 
 
 def _tree_of(code: CodeType) -> Tree:

@@ -56,7 +56,8 @@ class Desugarer:
     def __init__(
         self, is_builtin: Callable[[str], bool], refuse: Callable[[ast.AST, str], None]
     ) -> None:
-        self._is_builtin, self._refuse = is_builtin, refuse
+        self._may_be_builtin, self._refuse = is_builtin, refuse
+        self.assumed_builtins: set[str] = set()
         self._numbers = itertools.count(1)
 
     def rewrite(self, root: ast.AST) -> None:
@@ -77,7 +78,14 @@ class Desugarer:
         refused = [n for n in refused if not (isinstance(n, ast.Set) and n in tested)]
         if refused:
             first = min(refused, key=lambda node: getattr(node, "lineno", 0))
-            self._refuse(first, f"{_REFUSED[type(first)]} is not supported in a scripted function")
+            what = _REFUSED[type(first)]
+            advice = ". Use tuples, lists or arrays" * (what in ("a dict", "a set"))
+            self._refuse(first, f"{what} is not supported in a scripted function{advice}")
+
+    def _is_builtin(self, name: str) -> bool:
+        if self._may_be_builtin(name):
+            self.assumed_builtins.add(name)
+        return name in self.assumed_builtins
 
     def _hidden(self, stem: str) -> str:
         return f"{stem}__{next(self._numbers)}"

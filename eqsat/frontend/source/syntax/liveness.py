@@ -16,7 +16,7 @@ class _Targets(NamedTuple):
 
 def names_read(node: ast.AST) -> Names:
     names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
-    read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
+    read = {name.id for name in names if not isinstance(name.ctx, ast.Store)}
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         read.add(node.target.id)
     return frozenset(read)
