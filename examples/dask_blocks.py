@@ -32,7 +32,7 @@ def main():
         env={"EQSAT_NUM_THREADS": "1"},
     )
     with cluster, Client(cluster):
-        # Without meta, Dask would first call the function on an empty block.
+        # Without meta, Dask would first compile the function for a made-up block.
         result = blocks.map_blocks(softmax, meta=scores[:0]).compute()
     np.testing.assert_allclose(result, softmax.__wrapped__(scores), rtol=1e-5)
     print(f"{blocks.npartitions} blocks agree with NumPy")

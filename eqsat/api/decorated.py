@@ -24,12 +24,15 @@ class Info(NamedTuple):
 class Decorated(Inlined):
     """The base of what `jit` and `script` return. `options` are the constructor's keywords."""
 
+    # `functools.wraps` copies `__dict__`, so state goes in slots, in subclasses too.
+    __slots__ = ("_known_alias", "_options")
     __call__: Callable[..., Any]
     _decorator: ClassVar[str]
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         functools.update_wrapper(self, function, updated=())
         self._options = options
+        self._known_alias: FunctionType | None = None
 
     def with_options(self, **changes: Any) -> Self:
         return type(self)(self.__wrapped__, **(self._options | changes))
@@ -44,17 +47,21 @@ class Decorated(Inlined):
 
     def __reduce__(self) -> tuple[Any, ...]:
         function = self.__wrapped__
-        has_its_name = type(function) is FunctionType and _found_under(function) is self
-        return _restore, (type(self), self._alias if has_its_name else function, self._options)
+        owner = _found_under(function) if type(function) is FunctionType else None
+        if isinstance(owner, Decorated) and owner.__wrapped__ is function:
+            function = owner._alias
+        return _restore, (type(self), function, self._options, owner is self)
 
-    @functools.cached_property
+    @property
     def _alias(self) -> FunctionType:
         """The function under a name that leads to it, since its own name leads to us.
 
         `pickle` sends that name. cloudpickle, which Dask uses, sends it too, unless the receiver
         could not import it: then it sends the code.
         """
-        return _renamed(self.__wrapped__, self.__wrapped__.__qualname__ + _ALIAS)
+        if self._known_alias is None:
+            self._known_alias = _renamed(self.__wrapped__, self.__wrapped__.__qualname__ + _ALIAS)
+        return self._known_alias
 
 
 def _found_under(function: FunctionType) -> Any:
@@ -62,7 +69,7 @@ def _found_under(function: FunctionType) -> Any:
     found = sys.modules.get(function.__module__)
     for name in function.__qualname__.removesuffix(_ALIAS).split("."):
         found = getattr(found, name, None)
-    return found
+    return getattr(found, "__func__", found)  # A class method is found bound.
 
 
 def _renamed(function: FunctionType, qualified_name: str) -> FunctionType:
@@ -74,11 +81,14 @@ def _renamed(function: FunctionType, qualified_name: str) -> FunctionType:
     return twin
 
 
-def _restore(kind: type[Decorated], function: Any, options: dict[str, Any]) -> Decorated:
+def _restore(
+    kind: type[Decorated], function: Any, options: dict[str, Any], is_owner: bool
+) -> Decorated:
     if type(function) is FunctionType and function.__qualname__.endswith(_ALIAS):
         owner = _found_under(function)
         if isinstance(owner, Decorated) and owner._alias is function:
-            return owner  # It keeps its kernels from one task to the next.
+            # The owner keeps its kernels from one task to the next.
+            return owner if is_owner else kind(owner.__wrapped__, **options)
         function = _renamed(function, function.__qualname__.removesuffix(_ALIAS))
     return kind(function, **options)
 

@@ -137,6 +137,9 @@ class _Variant(NamedTuple):
 class Jitted(Decorated):
     """A function that `jit` has wrapped."""
 
+    __slots__ = (
+        "_history", "_info", "_latest", "_locks", "_rules", "_tried_first", "_variants", "fastmath",
+    )  # fmt: skip
     _decorator = "jit"
 
     def __init__(

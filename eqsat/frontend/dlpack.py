@@ -22,9 +22,29 @@ class _Tensor(ctypes.Structure):
     )
 
 
+class _VersionedTensor(ctypes.Structure):
+    """The start of DLManagedTensorVersioned, which can say whether the array is writable."""
+
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("owner", ctypes.c_void_p * 2),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+
+
+def _tensor_in(capsule: Any) -> _Tensor:
+    name = _capsule_name(capsule)
+    offset = _VersionedTensor.tensor.offset if name == b"dltensor_versioned" else 0
+    return _Tensor.from_address(_capsule_pointer(capsule, name) + offset)
 
 
 class _AsUnsigned:
@@ -33,9 +53,9 @@ class _AsUnsigned:
     def __init__(self, array: Any) -> None:
         self._array = array
 
-    def __dlpack__(self, **_: Any) -> Any:
-        capsule = self._array.__dlpack__()
-        tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._array.__dlpack__(**options)
+        tensor = _tensor_in(capsule)
         if (tensor.type_code, tensor.bits) != (_BFLOAT, 16):
             raise BufferError("its dtype is neither one of NumPy's nor bfloat16")
         tensor.type_code = _UNSIGNED

@@ -1,7 +1,6 @@
 import concurrent.futures
 import inspect
 import json
-import pickle
 import runpy
 import threading
 import weakref
@@ -215,11 +214,42 @@ def test_a_method_follows_its_object_and_inlines_jitted_functions():
     assert "for " in str(layer.forward.lower(X))
 
 
-def test_pickling():
-    assert pickle.loads(pickle.dumps(scaled)) is scaled
-    copy = pickle.loads(pickle.dumps(eqsat.jit(np.tanh, fastmath=True)))
-    assert copy.fastmath
-    assert_same(copy(X), np.tanh(X), ulps=10**4)
+@pytest.mark.parametrize(
+    "case", ["x * 2", "x.T + 1", "(x + 1).T", "x.sum(1)", "x[::-1, :1] - 1", "np.roll(x, 1, 2)"]
+)
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
+def test_results_lie_in_memory_as_numpys_do(case, axes):
+    function = numpy_cases.function_of(case)[0]
+    x = np.arange(60.0).reshape(3, 4, 5).transpose(axes)
+    actual, expected = eqsat.jit(function)(x), function(x)
+    assert_same(actual, expected)
+    assert actual.squeeze().strides == expected.squeeze().strides
+
+
+def test_a_memory_map_is_read_and_written(tmp_path):
+    def function(x):
+        x += 1
+        return x.sum()
+
+    mapped = np.memmap(tmp_path / "data", float, "w+", shape=4)
+    assert eqsat.jit(function)(mapped) == 4
+    assert np.fromfile(tmp_path / "data").tolist() == [1] * 4
+
+
+def test_overlap_is_found_among_many_written_arrays():
+    def step(weights, change):
+        for weight in weights:
+            weight += change
+
+    def arguments(memory, start):
+        return list(memory[:20].reshape(10, 2)), memory[start : start + 2]
+
+    jitted = eqsat.jit(step)
+    for start in (20, 3, 19):
+        ours, theirs = np.arange(22.0), np.arange(22.0)
+        jitted(*arguments(ours, start)), step(*arguments(theirs, start))
+        assert_same(ours, theirs)
+    assert jitted.info().traces == 1
 
 
 def test_eight_threads_make_one_first_call():

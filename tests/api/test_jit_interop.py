@@ -1,9 +1,12 @@
 """Jitted functions in other processes, and on arrays of other libraries."""
 
+import ctypes
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support.tracing import assert_same
@@ -29,6 +32,33 @@ if __name__ == "__main__":
             print(*pool.map(function, [np.arange(2), np.arange(3)]))
 """
 
+CACHED = """
+import sys
+import numpy as np
+import eqsat
+
+@eqsat.jit
+def f(x):
+    return np.sort(x * 2) + np.unique(x + 1).sum() + x[x > 0].max()
+
+print(f(np.arange(2.0)), "egglog" in sys.modules)
+"""
+
+FORKING = """
+import os, signal, sys, threading, time
+import numpy as np
+import eqsat
+
+f = eqsat.jit(lambda x: x * 2)
+threading.Thread(target=f, args=[np.ones(2)]).start()
+while "llvmlite" not in sys.modules:
+    time.sleep(0.001)
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(int(f(np.ones(2, int)).sum()))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
 
 class Foreign:
     """An array that offers nothing but DLPack."""
@@ -43,8 +73,20 @@ class Foreign:
         return self._array.__dlpack_device__()
 
 
-def output_of(script):
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
+class ForeignBfloat16(Foreign):
+    """NumPy cannot export bfloat16, so this changes the type code of an export of uint16."""
+
+    def __dlpack__(self, **options):
+        capsule = self._array.view(np.uint16).__dlpack__(**options)
+        prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        address_in = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
+        ctypes.c_uint8.from_address(address_in(capsule, b"dltensor_versioned") + 52).value = 4
+        return capsule
+
+
+def output_of(script, **settings):
+    command, env = [sys.executable, script], os.environ | settings
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=env)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -52,6 +94,19 @@ def output_of(script):
 def test_a_spawned_pool_runs_jitted_functions(tmp_path):
     (tmp_path / "main.py").write_text(SPAWNING, encoding="utf-8")
     assert output_of(tmp_path / "main.py") == "[0 3] [0 3 6]\n[1 2] [1 2 3]\n"
+
+
+def test_a_second_process_runs_from_the_disk_cache_without_egglog(tmp_path):
+    (tmp_path / "main.py").write_text(CACHED, encoding="utf-8")
+    settings = {"EQSAT_CACHE_DIR": str(tmp_path / "cache"), "EQSAT_CACHE_MB": "8"}
+    outputs = [output_of(tmp_path / "main.py", **settings) for _ in range(2)]
+    assert outputs == ["[4. 6.] True\n", "[4. 6.] False\n"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_fork_during_another_threads_first_call_can_compile(tmp_path):
+    (tmp_path / "main.py").write_text(FORKING, encoding="utf-8")
+    assert output_of(tmp_path / "main.py") == "4\n"
 
 
 def test_dask_maps_one_over_blocks_on_a_cluster():
@@ -67,6 +122,17 @@ def test_dlpack_arrays_come_in_without_a_copy():
         assert_same(product, x * x)
         assert np.shares_memory(same, x)
     assert jitted.info().traces == 1
+
+
+def test_a_bfloat16_array_is_shared_through_dlpack():
+    def double(x):
+        x *= 2
+        return x + 1
+
+    x = np.arange(6).astype(ml_dtypes.bfloat16)
+    result = eqsat.jit(double)(ForeignBfloat16(x[::2]))
+    assert_same(result, np.array([1, 5, 9], x.dtype))
+    assert x.tolist() == [0, 1, 4, 3, 8, 5]
 
 
 def test_an_array_that_dlpack_cannot_share_is_refused():

@@ -110,6 +110,7 @@ np.pad(x, 1), np.pad(i, ((1, 0), (2, 3)), constant_values=((7, 8), (5, 6))), np.
 [np.pad(x, (2, 3), mode) for mode in ("edge", "reflect", "symmetric", "wrap")]
 np.roll(v, 1), np.roll(x, -1, 0), np.roll(x, (1, 7), (0, 1)), np.roll(x, 5), np.roll(v, 0)
 np.tile(v, 2), np.tile(x, (2, 1, 3)), np.repeat(v, 3), x.repeat(2, 0), np.repeat(w, [1, 0, 2, 1])
+np.delete(v, -1), np.arange(True), x.__array_namespace__().exp(x)
 np.delete(x, 1, 1), np.delete(w, [0, 2]), np.insert(v, 0, 0), np.insert(x, -1, v, axis=1)
 np.piecewise(x, [x < 0, x > 1], [lambda e: -e, 1, np.sqrt]), w[i[(i >= 0) & (i < 4)]].sum()
 np.zeros_like(x), np.ones_like(i, float), np.full_like(u, 7), np.zeros_like(x, shape=3)
@@ -156,6 +157,7 @@ z += 1; z[...] *= 2; np.matmul(s, v, out=v)
 y.view(np.int32)[0] &= 0x7FFFFFFF; np.split(x, 2, 1)[1][:] = 0; np.flip(v)[0] = 3; None
 np.asarray(x)[0] = 1; np.array(x)[1] = 2; x.astype(float, copy=False)[2] = 3; x[[0]][0] = 4; None
 s.flat[:: len(s) + 1] += 1; r, p = np.mgrid[:2, :4]; r += i[:2]; (r, np.mean(x, out=None))
+r = x.flat[1:]; r[0] = 9; r
 i[0] = 2.7; u[1] = i[1]; b[2] = x[2]; x[:] = np.ones((1, 1, 4)); None
 """)
 
@@ -174,6 +176,7 @@ r = np.fft.rfft(v); r[2:] = 0; r[:1] *= 2; r *= 1j; np.fft.irfft(r)
 np.unravel_index(x.argmax(0), x.shape), np.logaddexp.reduce(x), x.ravel("K")
 np.linalg.lstsq(x, v), np.linalg.lstsq(x * [1, 1, 0, 0], y)[:3], np.einsum(x, [0, 1], w, [1])
 np.fft.ifft(1j * np.fft.fftfreq(len(v)) * np.fft.fft(v)).real
+np.correlate(w[:2], v, "same"), np.convolve(v, np.ones(40)), np.pad(w, 5, "reflect")
 x[b].max(), np.median(x[b]), np.percentile(x[b], 30)
 r = np.zeros_like(x); r[np.arange(len(k)), k] = 1; np.add.at(w, k, v); v.sort(); r
 x[k, k] += 1; np.put(v, [0, 1], 5); y[:, [0, 2]] = x[:, :2]; None

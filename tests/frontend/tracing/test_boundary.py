@@ -102,6 +102,16 @@ CHANGES = {
         "K = 1\ng = np.frompyfunc(lambda v: v * K, 1, 1)\ndef f(x): return x * g(2)",
         ["K = 2"],
     ),
+    "default of a dict": (
+        "K = 1\nD = collections.defaultdict(lambda: K)\ndef f(x): return x * D.default_factory()",
+        ["K = 2"],
+    ),
+    "equal keys": ("D = {1: 0}\ndef f(x): return x.astype(int) * [*D][0]", ["D = {1.0: 0}"]),
+    "record": ("R = np.zeros(1, [('a', 'f8')])[0]\ndef f(x): return x + R['a']", ["R['a'] = 1"]),
+    "subclass of float": (
+        "class C(float): k = 1\nc = C()\ndef f(x): return x * c.k",
+        ["c.k = 2"],
+    ),
     "library object": ("D = collections.deque([1])\ndef f(x): return x * D[0]", ["D[0] = 2"]),
     "shadowed built-in": ("def f(x): return abs(x)", ["abs = np.square"]),
     "comprehension": ("K = 1\ndef f(x): return [x * K for _ in range(2)]", ["K = 2"]),
@@ -125,6 +135,23 @@ def test_a_change_between_calls_is_seen(name):
     for change in ["", *changes]:
         exec(change, scope)
         assert_same(traced(X), scope["f"](X))
+
+
+@pytest.mark.parametrize("module", [np, np.linalg, math, functools])
+def test_an_attribute_that_is_set_on_a_library_is_seen(module, monkeypatch):
+    scale = [2]
+
+    def function(x):
+        extra = getattr(module, "extra", 1)
+        return extra(x) if callable(extra) else x * extra
+
+    traced = Interpreted(function)
+    assert_same(traced(X), X)
+    for extra in (2, 3, np.ones(3), np.sin, np.cos, lambda x: x * scale[0]):
+        monkeypatch.setattr(module, "extra", extra, raising=False)
+        assert_same(traced(X), function(X))
+    scale[0] = 5
+    assert_same(traced(X), X * 5)
 
 
 def test_an_argument_that_is_logged_is_logged_on_every_call():
@@ -170,6 +197,11 @@ STATEFUL = {
     "dict": "S = {'m': np.zeros(3)}\ndef f(x):\n S['m'] = S['m'] + x\n S['last'] = x * 2",
     "object": "class C:\n def f(self, x):\n  self.t += 1\n  self.m = self.m + x / self.t\n"
     "  return self.m\nc = C()\nc.t, c.m = 0, np.zeros(3)\nf, S = c.f, vars(c)",
+    "vars": "c = types.SimpleNamespace(k=1)\nS = vars(c)\n"
+    "def f(x):\n c.k += 1\n vars(c)['k'] *= 2\n return x * c.k",
+    "deleted attribute": "c = types.SimpleNamespace(k=1)\nS = vars(c)\n"
+    "def f(x):\n if not hasattr(c, 'k'): return -x\n del c.k\n return x * hasattr(c, 'k')",
+    "function attribute": "def f(x): f.last = x * 2\nS = vars(f)",
     "closure": "def make():\n s = 0.0\n def f(x):\n  nonlocal s\n  s += x.sum()\n  return s\n"
     " return f\nf = make()",
 }

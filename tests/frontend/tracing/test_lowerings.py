@@ -1,13 +1,14 @@
 """Every row of the table of NumPy functions, against NumPy itself."""
 
 import itertools
+import math
 
 import ml_dtypes
 import numpy as np
 import pytest
 from support import numpy_cases
 from support.numpy_cases import function_of, operands
-from support.tracing import Interpreted, assert_matches
+from support.tracing import Interpreted, assert_matches, assert_same
 
 import eqsat
 from eqsat.ir import postorder
@@ -99,6 +100,36 @@ def test_an_exponent_argument_of_one_half_is_a_square_root():
     for exponent in (1.5, 0.5, 2.0, 2.5, 0.5):
         assert_matches(traced, pow, np.array([-np.inf, 3]), exponent)
     assert [each.terms.results[0].op for each in traced.programs] == ["pow", "sqrt", "pow"]
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16, np.float32])
+@pytest.mark.parametrize(
+    "case",
+    [
+        "np.clip(x, 0.5, 2), x.clip(None, 1), np.clip(x, x[0], 4)",
+        "x[:, 0].sum(), x.sum(0), x[:, 0].mean(), x[:0].sum(), x.sum(()), x[0, 0].sum()",
+        "np.linalg.norm(x[:, 1:], 1), np.gradient(x[0])",
+        "np.nan_to_num(x / 0), np.nansum(x / x), np.nanmean(x / x), np.nanmax(x / x)",
+        "x.dot(x[0]), np.vdot(x, x), np.inner(x, x), np.vecdot(x, x), x @ x.T",
+        "x[:, 0] ** 0.5, np.power(x[:, 0], 0.5), np.float_power(x[:, 0], 0.5)",
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_narrow_floats_have_numpys_dtypes_and_signs_of_zero(case, dtype):
+    function, x = function_of(case)[0], np.array([[-0.0, 1, 3], [-0.0, -1, 2]], dtype)
+    for actual, expected in zip(eqsat.jit(function)(x), function(x), strict=True):
+        assert_same(actual, expected, ulps=0)
+        is_zero = np.asarray(expected) == 0
+        assert np.array_equal(np.signbit(actual) & is_zero, np.signbit(expected) & is_zero)
+
+
+def test_pythons_own_functions_of_scalars_give_pythons_results():
+    def function(x):
+        return round(float(x[0]), 2), math.log(x[1], 2), math.gcd(int(x[1]), 12)
+
+    traced = Interpreted(function)
+    for x in ([2.675, 8], [0.125, 9]):
+        assert_matches(traced, function, np.array(x), ulps=0)
 
 
 def test_an_error_of_numpys_is_ours_too_and_names_the_line():

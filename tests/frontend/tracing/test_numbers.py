@@ -36,9 +36,29 @@ def test_any_number_of_lengths_takes_at_most_three_traces(function):
     assert len(traced.programs) <= 3
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.convolve(x, [1, 2, 1, 3], "same"),
+        lambda x: np.convolve([1, 2, 3], x, "valid"),
+        lambda x: np.correlate(x, x, "full"),
+        lambda x: np.pad(x, (2, 3), "reflect"),
+        lambda x: np.pad(x, 2, "mean"),
+        lambda x: np.delete(x, -1),
+        lambda x: np.vander(x, 3) + 1,
+        lambda x: np.linalg.lstsq(np.c_[x, x * x], x)[0],
+    ],
+)
+def test_very_short_lengths_and_external_calls_take_at_most_three_traces(function):
+    traced = Interpreted(function)
+    for length in (9, *range(1, 20)):
+        assert_matches(traced, function, vector(length), ulps=64)
+    assert len(traced.programs) <= 3
+
+
 def test_a_size_that_was_needed_once_is_not_compiled_in_for_ever():
     def function(x):
-        return np.convolve(x, [1, 2, 1], "same")
+        return x * (sum(range(len(x))) if len(x) < 3 else 2)
 
     traced = Interpreted(function)
     for length in range(1, 20):
@@ -139,3 +159,15 @@ def test_python_errors_on_scalars_are_raised_on_later_calls_too():
         traced(x, 300, 2.0)
     with pytest.raises(ZeroDivisionError):
         traced(x, 2, 0.0)
+
+
+def test_a_long_python_loop_over_a_scalar_runs_on_its_value(monkeypatch):
+    def function(x, rate):
+        for _ in range(200):
+            rate = rate * 0.99 + 1
+        return x * rate
+
+    monkeypatch.setattr("eqsat.frontend.tracing.launcher.MAX_LINES", 100)
+    traced = Interpreted(function)
+    for rate in (0.5, 0.25):
+        assert_matches(traced, function, vector(3), rate)

@@ -30,6 +30,6 @@ def test_views_writes_and_constants_are_reported():
 
 def test_a_call_that_needs_the_value_of_a_size_says_so():
     with pytest.raises(NeedsFixedSizes):
-        apply_numpy(np.delete, (Term(A), 0), {})
+        apply_numpy(np.delete, (Term(A), [0, 2]), {})
     with pytest.raises(NeedsFixedSizes):
         apply_numpy(np.add, (Term(A), [1, 2, 3]), {})

@@ -249,7 +249,7 @@ class Watcher:
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name):
                 setattr(twin, name, self._attribute(function, source, name))
-        if vars(function).keys() - {"__wrapped__"}:
+        if vars(function).keys() - {"__wrapped__", *functools.WRAPPER_ASSIGNMENTS}:
             twin.__dict__ = self._attribute(function, source, "__dict__")
             return
         if {"getattr", "hasattr"}.intersection(function.__code__.co_names):

@@ -48,7 +48,7 @@ _UNTRACEABLE = frozenset([
 _MUTATING = frozenset(["put", "place", "put_along_axis", "fill_diagonal"])
 # Each size of what these return follows one size of an operand.
 _FOLLOWING_SIZES = frozenset([
-    "argpartition", "argsort", "choose", "corrcoef", "cov", "digitize", "histogram",
+    "argpartition", "argsort", "choose", "digitize", "histogram",
     "interp", "isin", "lexsort", "linalg.cholesky", "linalg.det", "linalg.eigh", "linalg.eigvalsh",
     "linalg.inv", "linalg.norm", "linalg.slogdet", "linalg.solve", "median", "nanargmax",
     "nanargmin", "nanmedian", "nanpercentile", "nanquantile", "partition", "percentile", "polyfit",
@@ -139,17 +139,25 @@ def _leave_to_numpy(function: Function, args: Arguments, options: Options) -> An
     # The operands may be the caller's arrays, or be needed again.
     options = {key: False if key.startswith("overwrite") else x for key, x in options.items()}
     args, options = map_leaves(_with_known_integer, (args, options))
-    tracers, follows_sizes = list(tracers_in((args, options))), _follows_sizes(function)
+    tracers, trace = list(tracers_in((args, options))), current_trace()
     arrays = [each for each in tracers if type(each) is Traced]
-    roles = set().union(*(current_trace().roles_in(each.expr) for each in arrays))
+    roles = set().union(*(trace.roles_in(each.expr) for each in arrays))
+    follows_sizes = _follows_sizes(function, arrays)
     depends_on_data = _depends_on_data(function, args, options)
     is_made_now = roles <= {Role.CONSTANT} and not (follows_sizes and len(arrays) < len(tracers))
     if is_made_now or (depends_on_data and Role.ARGUMENT not in roles):
         return adopted(function(*map_leaves(_concrete, args), **map_leaves(_concrete, options)))
-    if depends_on_data or _may_set_a_size(function, tracers):
-        return current_trace().stage(function, args, options)
-    if name in ("cov", "corrcoef"):  # These drop axes of length one.
-        follows_sizes = all(size != 1 for each in arrays for size in each.shape)
+    # In the kernel, this call would fix the sizes, and each new size would be compiled again.
+    would_fix_sizes = not follows_sizes and {Role.ARGUMENT, Role.SIZE} <= roles
+    may_set_a_size = not isinstance(function, np.ufunc) and _may_set_a_size(tracers, follows_sizes)
+    if depends_on_data or (trace.has_launcher and (would_fix_sizes or may_set_a_size)):
+        return trace.stage(function, args, options)
+    return _call_in_kernel(function, args, options, follows_sizes)
+
+
+def _call_in_kernel(
+    function: Function, args: Arguments, options: Options, follows_sizes: bool
+) -> Any:
     try:
         planned = Call(function, args, options, follows_sizes)
     except (ArithmeticError, IndexError, ValueError):
@@ -157,7 +165,7 @@ def _leave_to_numpy(function: Function, args: Arguments, options: Options) -> An
             raise
         # The made-up operands may be at fault, so the real ones decide.
         return current_trace().stage(function, args, options)
-    return finish(planned, name)
+    return finish(planned, name_of(function))
 
 
 def _depends_on_data(function: Function, args: Arguments, options: Options) -> bool:
@@ -173,18 +181,18 @@ def _with_known_integer(value: Any) -> Any:
     return value.concrete() if is_integer and value.is_known else value
 
 
-def _may_set_a_size(function: Function, tracers: list[Any]) -> bool:
+def _may_set_a_size(tracers: list[Any], follows_sizes: bool) -> bool:
     """Whether a scalar among the operands could decide a shape, as the step of `arange` does."""
-    if isinstance(function, np.ufunc) or not current_trace().has_launcher:
-        return False
     # An int that is a Number is a size, or is compiled in.
     floats = [x for x in tracers if isinstance(x, float | np.floating)]
     integers = [x for x in tracers if type(x) is Traced and not x.ndim and x.dtype.kind in "biu"]
-    return bool(integers or (floats and not _follows_sizes(function)))
+    return bool(integers or (floats and not follows_sizes))
 
 
-def _follows_sizes(function: Function) -> bool:
+def _follows_sizes(function: Function, arrays: list[Traced]) -> bool:
     name = name_of(function)
+    if name in ("cov", "corrcoef"):  # These drop axes of length one.
+        return all(size != 1 for each in arrays for size in each.shape)
     is_family = name.startswith("fft.") or name.endswith((".reduce", ".accumulate"))
     return is_family or name in _FOLLOWING_SIZES or isinstance(function, np.ufunc)
 

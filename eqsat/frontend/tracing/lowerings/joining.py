@@ -9,7 +9,13 @@ from eqsat.frontend.tracing.interception import LOWERINGS, NoLowering, call, low
 from eqsat.frontend.tracing.lowerings.shaping import along, broadcast_to, expand_dims
 from eqsat.frontend.tracing.standins.array import Traced, new_array
 from eqsat.frontend.tracing.standins.external_calls import call_like
-from eqsat.frontend.tracing.standins.numbers import Dim, as_integer, as_sizes, compute, value_now
+from eqsat.frontend.tracing.standins.numbers import (
+    Dim,
+    as_integer,
+    as_sizes,
+    compute,
+    value_now,
+)
 from eqsat.frontend.tracing.standins.operands import (
     as_array,
     broadcast_dims,
@@ -47,7 +53,10 @@ def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Traced:
     values = [resized(x, (*shared[:axis], x.shape[axis], *shared[axis + 1 :])) for x in values]
     filled = [value for value in values if value.shape[axis] != 0] or values[:1]
     joined = make("concatenate", filled, (axis,)) if len(filled) > 1 else filled[0]
-    return new_array(joined, layout_like(parts[:1]))
+    # Where the parts disagree, NumPy takes C's order. A single row says little about its own.
+    thick = [part for part in parts if value_now(part.shape[axis]) > 1]
+    orders = {layout_like([part]) for part in thick or parts}
+    return new_array(joined, orders.pop() if len(orders) == 1 else None)
 
 
 @lowers(np.stack)
@@ -201,6 +210,9 @@ def _borders(array: Traced, axis: int, mode: str, before: Dim, after: Dim) -> tu
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     array = as_array(arr).ravel() if axis is None else as_array(arr)
     axis = read_axis(axis or 0, array.ndim)
+    if type(value_now(obj)) is int and -array.shape[axis] <= obj < array.shape[axis]:
+        place = obj + array.shape[axis] if obj < 0 else obj
+        return concatenate([along(array, axis, place), along(array, axis, place + 1, None)], axis)
     removed = obj if isinstance(obj, slice) else _known(obj)
     return np.take(array, np.delete(np.arange(operator.index(array.shape[axis])), removed), axis)
 

@@ -254,9 +254,13 @@ def _filter(function: Function, a: Any, v: Any, mode: str) -> Any:
     if signal.ndim != 1 or weights.ndim != 1 or mode not in ("full", "same", "valid"):
         raise NoLowering
     is_convolution = function is np.convolve
-    if is_convolution and type(signal.size) is int and signal.size < weights.size:
+    is_shorter = type(signal.size) is int and (
+        type(weights.size) is not int or signal.size < weights.size
+    )
+    if is_convolution and is_shorter:
         signal, weights = weights, signal
-    if 0 < weights.size <= _MAX_UNROLLED_FILTER and weights.size <= signal.size:
+    taps = weights.size
+    if type(taps) is int and 0 < taps <= _MAX_UNROLLED_FILTER and taps <= signal.size:
         return _shifted_sum(signal, weights if is_convolution else weights[::-1], mode)
     sizes = as_sizes([signal.size, weights.size])
     long, short = as_dim(larger(*sizes)), as_dim(smaller(*sizes))
@@ -266,7 +270,7 @@ def _filter(function: Function, a: Any, v: Any, mode: str) -> Any:
 
 
 def _shifted_sum(signal: Any, weights: Any, mode: str) -> Any:
-    taps = operator.index(weights.size)
+    taps = weights.size
     margins = {"full": (taps - 1, taps - 1), "same": (taps // 2, (taps - 1) // 2), "valid": (0, 0)}
     before, after = margins[mode]
     count = signal.size - taps + 1
@@ -281,7 +285,7 @@ def _partial_overlaps(signal: Any, weights: Any, count: int) -> Any:
 
     Padding with zeros would not do: beside an infinite weight they give NaN.
     """
-    taps = operator.index(weights.size)
+    taps = weights.size
     positions = np.arange(taps - 1 - count, taps - 1)[:, None] - np.arange(taps)
     products = signal[np.maximum(positions, 0)] * weights
     return np.where(positions >= 0, products, False).sum(1, products.dtype)
@@ -289,10 +293,13 @@ def _partial_overlaps(signal: Any, weights: Any, count: int) -> Any:
 
 @lowers(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
-    operands = (as_array(a), as_array(b), rcond)
-    fit, residuals, has_residuals, rank, singular = Call(_lstsq, operands, {}).results(
-        "linalg.lstsq"
+    matrix = as_array(a)
+    # There are as many singular values as rows or as columns, whichever are fewer.
+    is_tall = (
+        matrix.ndim == 2 and type(matrix.shape[1]) is int and matrix.shape[0] >= matrix.shape[1]
     )
+    planned = Call(_lstsq, (matrix, as_array(b), rcond), {}, follows_sizes=is_tall)
+    fit, residuals, has_residuals, rank, singular = planned.results("linalg.lstsq")
     return fit, Selection(residuals, has_residuals), rank, singular
 
 

@@ -37,7 +37,7 @@ _SAME_NAME = """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin
 _RENAMED = {
     "subtract": "sub", "divide": "truediv", "floor_divide": "floordiv", "remainder": "mod",
     "fmod": "trunc_mod", "negative": "neg", "fabs": "abs", "rint": "round",
-    "left_shift": "lshift", "right_shift": "rshift", "float_power": "pow",
+    "left_shift": "lshift", "right_shift": "rshift",
 }  # fmt: skip
 _ALSO_ON_BOOL = {
     "add": ("add", "or"), "multiply": ("mul", "and"),
@@ -95,7 +95,15 @@ def _power(base: Expr, exponent: Expr) -> Expr:
     if exponent.op == "const" and base.dtype.is_signed and exponent.value < 0:
         raise ValueError("Integers to negative integer powers are not allowed.")
     if exponent.op == "const" and exponent.value == 0.5 and base.dtype.bits > 16:
-        return make("sqrt", [base])  # As NumPy does. It differs from pow at -0.0 and -inf.
+        return make("sqrt", [base])  # As NumPy's loops for float32 and float64 do.
+    return _c_power(base, exponent)
+
+
+def _c_power(base: Expr, exponent: Expr) -> Expr:
+    """C's `pow`, which differs from a square root at -0.0 and -inf."""
+    if exponent.op == "const" and exponent.value == 0.5:
+        is_special = make("or", [make("eq", [base, const(x, base.dtype)]) for x in (0, -math.inf)])
+        return make("sqrt", [make("where", [is_special, abs(base), base])])
     return make("pow", [base, exponent])
 
 
@@ -134,6 +142,7 @@ _BY_NAME: dict[str, Builder] = {
     **dict.fromkeys(("degrees", "rad2deg"), _scaled(180 / math.pi)),
     **dict.fromkeys(("positive", "conjugate"), lambda x: x),
     "power": _power,
+    "float_power": _c_power,
     "absolute": lambda x: x if x.dtype is DType.BOOL else make("abs", [x]),
     "square": lambda x: make("mul", [x, x]),
     "reciprocal": _reciprocal,

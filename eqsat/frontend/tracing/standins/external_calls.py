@@ -139,8 +139,7 @@ class Plan:
             (each.function, map_leaves(slot, each.args), map_leaves(slot, each.options))
             for each in calls
         )
-        key = tuple((repr(step[1:]), *map(_identity, leaves_of(step))) for step in steps)
-        return Recipe(key, steps), exprs
+        return Recipe(tuple(map(_key_of, steps)), steps), exprs
 
 
 class Call(Plan):
@@ -262,9 +261,13 @@ def leaves_of(value: Any) -> list[Any]:
     return found
 
 
-def _identity(leaf: Any) -> Hashable:
-    """What tells one literal from another, where its repr may not."""
-    return leaf.tobytes() if is_real_array(leaf) else leaf if callable(leaf) else None
+def _key_of(step: tuple[Function, Arguments, Options]) -> Hashable:
+    """What tells one call from another, in any process. A function's repr holds its address."""
+    text = repr(map_leaves(lambda leaf: None if callable(leaf) else leaf, step))
+    exact = [
+        x.tobytes() if is_real_array(x) else x if callable(x) else None for x in leaves_of(step)
+    ]
+    return text, *exact
 
 
 def _size_value(size: Size, resized: bool) -> int:
