@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from eqsat.ir import DType
 from eqsat.ir.operators import COMPARISONS
-from eqsat.llvm.elementwise import Result, Value, emit
+from eqsat.llvm.elementwise import Result, Value, emit, emit_out_of_line
 from eqsat.llvm.elementwise.instructions import resize
 from eqsat.llvm.ranges import ANY, NARROW, Range, result_range
 from eqsat.llvm.vectors import lane_numbers
@@ -26,6 +26,14 @@ _NARROWABLE = RING_OPERATORS | {
     "floordiv", "mod", "trunc_div", "trunc_mod", "min", "max", "abs", "where", "cast", "float",
     "bit_and", "bit_or", "bit_xor", "rshift", *COMPARISONS,
 }  # fmt: skip
+
+# Each of these takes LLVM a millisecond or more, so past a number a function calls shared copies.
+_LONG_OPERATORS = frozenset([
+    "exp", "exp2", "expm1", "sigmoid", "log", "log2", "log10", "log1p", "logaddexp", "logaddexp2",
+    "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh",
+    "arcsinh", "arccosh", "arctanh", "erf", "erfc", "cbrt",
+])  # fmt: skip
+_MOST_INLINE = 48
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +104,7 @@ class Arithmetic:
     def __init__(self, writer: Writer, fastmath: bool) -> None:
         self.writer = writer
         self.fastmath = fastmath
+        self._long_operators = 0
 
     def apply(
         self, op: str, operands: Sequence[Term], dtypes: Sequence[DType], dtype: DType
@@ -123,6 +132,8 @@ class Arithmetic:
     def wrapping(self, op: str, *operands: Term) -> Term:
         """Address arithmetic: only the final value has to fit, so nothing is checked."""
         range, safe = result_range(op, [operand.range for operand in operands])
+        if safe and range.low == range.high:
+            return number(range.low)
         range = range if safe else ANY
         dtypes = [DType.INDEX] * len(operands)
         return self._linear(op, operands, range) or self._emit(
@@ -151,6 +162,10 @@ class Arithmetic:
         else:
             placed = term
         return self._splat(placed, lanes)
+
+    def _has_enough_inline(self) -> bool:
+        self._long_operators += 1
+        return self._long_operators > _MOST_INLINE
 
     def _divides_by_scalar(self, operands: Sequence[Term], dtype: DType) -> bool:
         """Whether one reciprocal may stand in for a division in every lane."""
@@ -195,7 +210,9 @@ class Arithmetic:
         result_dtype = width if dtype is DType.INDEX else dtype
         nonnegative = bool(ranges) and all(each.low >= 0 for each in ranges)
 
-        def build() -> Result:
+        def build() -> Result | Value:
+            if op in _LONG_OPERATORS and dtype.is_float and self._has_enough_inline():
+                return emit_out_of_line(op, values, dtype, fastmath=self.fastmath)
             return emit(
                 op, values, result_dtype,
                 fastmath=self.fastmath, checked=not safe, nonnegative=nonnegative,

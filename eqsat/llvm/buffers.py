@@ -127,7 +127,11 @@ def to_stored(value: Value) -> Value:
 
 
 def from_stored(value: Value, dtype: DType) -> Value:
-    return value.ne(0) if dtype is DType.BOOL else value
+    if dtype is not DType.BOOL:
+        return value
+    truth = value.ne(0)
+    truth.byte = value
+    return truth
 
 
 def read(writer: Writer, address: str, dtype: DType, lanes: int = 1, tag: str = "") -> Value:

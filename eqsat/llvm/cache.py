@@ -57,7 +57,7 @@ def fingerprint() -> str:
     """Differs between any two installations, or machines, that could compile differently."""
     package = Path(__file__).parents[1]
     sources = sorted([*package.rglob("*.py"), *package.rglob("*.ll")])
-    versions = [sys.version, *map(version, ("egglog", "llvmlite", "numpy"))]
+    versions = [sys.version, *map(version, ("egglog", "llvmlite", "ml_dtypes", "numpy"))]
     digest = hashlib.sha256(repr((versions, host())).encode())
     for path in [*sources, *builtin_rule_files()]:
         digest.update(path.read_bytes())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -40,6 +41,8 @@ class Program:
     hooks: list[Callable[..., Any]] = field(default_factory=list)
     # The symbol of each function that is called, in the order of the first calls.
     callees: dict[str, str] = field(default_factory=dict)
+    # The symbol of each loop that has a function of its own, by its parameters and its text.
+    outlined: dict[tuple[str, str], str] = field(default_factory=dict)
     _symbols: int = 0
 
     def symbol(self, hint: str) -> str:
@@ -47,12 +50,14 @@ class Program:
         self._symbols += 1
         return f"{hint}{self._symbols}"
 
-    def distinct_region(self) -> Region:
-        """A region that LLVM knows to overlap no other made here."""
+    def define(self, header: str, body: str) -> None:
+        self.text.define(header, f"define {header} nounwind {{\n{body}\n}}")
+
+    def region(self, number: int) -> Region:
+        """A region that LLVM knows to overlap none with another number in the same function."""
         self.text.define("!0", '!0 = !{!"regions"}')
-        name = self.symbol("")
-        kind, access = f"!{name}0", f"!{name}1"
-        self.text.define(kind, f'{kind} = !{{!"region {name}", !0, i64 0}}')
+        kind, access = f"!{number}0", f"!{number}1"
+        self.text.define(kind, f'{kind} = !{{!"region {number}", !0, i64 0}}')
         self.text.define(access, f"{access} = !{{{kind}, {kind}, i64 0}}")
         return Region(f", !tbaa {access}")
 
@@ -87,8 +92,11 @@ class Frame:
         self.returned: set[Expr] = set()
         self.only_returned: set[Expr] = set()
         self.stack_bytes = 0
+        # Whether each outermost loop goes into a function of its own.
+        self.outlines = False
+        self._regions = itertools.count(1)
         # The one region of all the buffers that may overlap: views, and those in `aliased`.
-        self.shared = self._new_region()
+        self.shared = self.new_region()
         self.aliased: set[Expr] = set()
         # For each open loop, where `Break` and `Continue` go.
         self.jumps: list[tuple[str, str]] = []
@@ -114,11 +122,11 @@ class Frame:
         return buffer
 
     def region_of(self, buffer: Expr) -> Region:
-        return self.shared if buffer in self.aliased else self._new_region()
+        return self.shared if buffer in self.aliased else self.new_region()
 
-    def _new_region(self) -> Region:
+    def new_region(self) -> Region:
         # A callee may be inlined twice, with one copy's buffer as the other's argument.
-        return Region() if self.is_callee else self.program.distinct_region()
+        return Region() if self.is_callee else self.program.region(next(self._regions))
 
     def scalar(self, index: Linear) -> Value:
         return self.arithmetic.value(index)
@@ -141,12 +149,15 @@ class Frame:
 
     def fold(self, vector: Value, combiner: str) -> Value:
         """Combine all the lanes of a vector, active or not."""
+        if combiner in ("or", "and"):
+            return any_lane(vector) if combiner == "or" else ~any_lane(~vector)
         loop, self.vector = self.vector, None
         total = fold_lanes(vector, lambda old, new: self.combined(combiner, old, new))
         self.vector = loop
         return total
 
-    def define(self, header: str) -> None:
+    def finish(self) -> str:
+        """Close the function, and give the text of its body."""
         writer = self.writer
         result = f"i32 {writer.finish()}"
         if self.is_callee and not self.is_task:
@@ -154,4 +165,4 @@ class Frame:
             pair = writer.assign(f"insertvalue {OUTCOME} {pair}, {self.fuel.left()}, 1")
             result = f"{OUTCOME} {pair}"
         writer.line(f"ret {result}")
-        self.program.text.define(header, f"define {header} nounwind {{\n{writer.text()}\n}}")
+        return writer.text()

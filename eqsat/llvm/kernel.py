@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqsat.errors import ArgumentError, IndexOverflowError
+from eqsat.errors import AllocationError, ArgumentError, IndexOverflowError
 from eqsat.ir import DType, Expr, const, variables
 from eqsat.ir.binding import bind
 from eqsat.ir.statements import Function, Module
@@ -111,14 +111,16 @@ class NativeKernel:
         bind(variables(params), given)
         self._check_written(given)
         converted = {param: self._converted(param, value) for param, value in given.items()}
-        result = self.entry(*converted.values())
+        try:
+            result = self.entry(*converted.values())
+        finally:
+            for param in self.written:
+                if converted[param] is not given[param]:
+                    given[param][...] = converted[param]
         if result is NotImplemented:
             raise ArgumentError(
                 f"{name} writes an argument that overlaps another, or a size is past 2**48"
             )
-        for param in self.written:
-            if converted[param] is not given[param]:
-                given[param][...] = converted[param]
         return result
 
     def _check_written(self, given: dict[Expr, Any]) -> None:
@@ -143,7 +145,10 @@ class NativeKernel:
                 raise IndexOverflowError(f"{param.name} does not fit in 64 bits")
             return scalar
         order = self.function.layout(param).order
-        packed = np.require(np.asarray(value).transpose(order), param.dtype.numpy, ["C", "A", "E"])
+        try:
+            packed = np.require(np.asarray(value).transpose(order), param.dtype.numpy, "CAE")
+        except MemoryError:
+            raise AllocationError(f"there is no room for a copy of {param.name}") from None
         return packed.transpose(np.argsort(order))
 
 

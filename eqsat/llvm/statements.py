@@ -37,7 +37,7 @@ from eqsat.llvm.expressions import evaluate, with_bounds
 from eqsat.llvm.externals import write_external_call
 from eqsat.llvm.frame import Frame, Program
 from eqsat.llvm.iteration import counter_of, iterate, repeated, write_scalar_iteration
-from eqsat.llvm.parallel_loops import can_share, write_parallel_loop
+from eqsat.llvm.outlining import can_share, can_stand_alone, write_alone, write_parallel_loop
 from eqsat.llvm.primitives import write_primitive
 from eqsat.llvm.stores import flush, store
 from eqsat.llvm.vector_loops import can_vectorize, write_vector_loop
@@ -45,17 +45,20 @@ from eqsat.llvm.work import is_long
 
 # A loop that would unroll to more statements than this stays a loop.
 MOST_UNROLLED = 2048
+_MOST_LOOPS_TOGETHER = 24
 
 
 def write_program(program: Program, *, disjoint: bool) -> None:
     """Write the entry, and every function that it reaches."""
     function = program.source.functions[0]
     frame = _new_frame(program, function, is_callee=False)
+    loops = sum(isinstance(stmt, For) for stmt in walk(function.body))
+    frame.outlines = loops > _MOST_LOOPS_TOGETHER and not program.optimize
     entry.start_entry(frame, function, disjoint=disjoint)
     write_block(frame, function.body)
     if not any(isinstance(stmt, Return) for stmt in function.body.stmts):
         entry.return_to_python(frame, Return())
-    frame.define(entry.HEADER)
+    program.define(entry.HEADER, frame.finish())
     written = 0
     while written < len(program.callees):
         name, symbol = list(program.callees.items())[written]
@@ -64,7 +67,7 @@ def write_program(program: Program, *, disjoint: bool) -> None:
         header = start_callee(frame, function, symbol)
         write_block(frame, function.body)
         end_callee(frame, function)
-        frame.define(header)
+        program.define(header, frame.finish())
 
 
 def _new_frame(program: Program, function: Function, *, is_callee: bool) -> Frame:
@@ -96,6 +99,8 @@ def _write_statement(frame: Frame, stmt: Stmt) -> None:
             store(frame, stmt, subscripts, term)
         case Allocate(buffer):
             frame.names[buffer] = allocate(frame, buffer)
+        case For() if frame.outlines and not frame.writer.in_loop and can_stand_alone(frame, stmt):
+            write_alone(frame, stmt, lambda inner, loop: write_block(inner, Block((loop,))))
         case For():
             _write_for(frame, stmt)
             frame.names.pop(stmt.var, None)

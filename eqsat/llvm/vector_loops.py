@@ -19,9 +19,9 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.llvm.arithmetic import Linear, across, number
-from eqsat.llvm.buffers import Buffer, Region
+from eqsat.llvm.buffers import Buffer, Region, read
 from eqsat.llvm.divergence import write_vector_iteration
-from eqsat.llvm.elementwise.instructions import resize
+from eqsat.llvm.elementwise.instructions import any_lane, resize
 from eqsat.llvm.frame import Frame, VectorLoop
 from eqsat.llvm.iteration import Counter, WriteBody, counter_of, iterate, write_scalar_iteration
 from eqsat.llvm.ranges import Range
@@ -32,6 +32,9 @@ from eqsat.llvm.work import operation_count
 # Several registers at once hide latency, but multiply the code. A body with more operations
 # than this has enough independent work of its own.
 _MOST_OPERATIONS = {4: 80, 2: 600}
+_NARROW_LANES = 8
+# In a shorter loop, a mispredicted exit costs more than the iterations that it saves.
+_SHORTEST_SEARCH = 8
 
 _VECTORIZABLE = (Block, Let, Store, For, While, Break, Continue, If, Allocate, Free, Raise)
 
@@ -75,9 +78,19 @@ def write_vector_loop(
     if left_over.multiple_of % register == 0:
         _write_lanes(frame, loop, rest, body)
     elif main is None or main.resists_masks or left_over.range.high == 1:
+        if main and _is_worth_narrowing(frame, loop, register, left_over):
+            middle = scalar("sub", end, scalar("mod", left_over, number(_NARROW_LANES)))
+            _write_lanes(frame, loop, rest._replace(stop=middle, step=_NARROW_LANES), body)
+            rest = rest._replace(start=middle)
         _write_lanes(frame, loop, rest._replace(step=1), body)
     else:
         _write_lanes(frame, loop, rest, body, masked=True)
+
+
+def _is_worth_narrowing(frame: Frame, loop: For, register: int, left_over: Linear) -> bool:
+    """Whether dozens of small elements may be left, row after row, and the body is short."""
+    is_long = register > _NARROW_LANES <= left_over.range.high
+    return is_long and frame.writer.in_loop and _operations(loop.body) <= _MOST_OPERATIONS[4]
 
 
 def _write_lanes(
@@ -95,11 +108,14 @@ def _write_lanes(
         if written and masked:
             remaining = resize(frame.scalar(counter.stop) - frame.scalar(position), DType.INT32)
             written.mask = lane_numbers(frame.writer, DType.INT32, lanes) < remaining.splat(lanes)
-        if written:
-            write_vector_iteration(frame, loop.body, body)
-        else:
+        if not written:
             write_scalar_iteration(frame, loop.body, body, done)
+            return
+        exits = frame.writer.exits
+        write_vector_iteration(frame, loop.body, body)
         frame.vector = None
+        if frame.writer.exits == exits and counter.reach >= _SHORTEST_SEARCH * lanes:
+            _leave_if_settled(frame, loop, written, done)
 
     def afterwards() -> None:
         if written:
@@ -109,13 +125,24 @@ def _write_lanes(
     return written
 
 
+def _leave_if_settled(frame: Frame, loop: For, written: VectorLoop, done: str) -> None:
+    """End a loop that only computes one `any` or `all`, as soon as the answer is known."""
+    stores = [stmt.combine for stmt in walk(loop.body) if isinstance(stmt, Store)]
+    if stores in (["or"], ["and"]) and len(written.accumulators) == 1:
+        (accumulator,) = written.accumulators.values()
+        partial = read(frame.writer, accumulator.lanes, DType.BOOL, written.lanes)
+        with frame.writer.when(any_lane(partial if stores == ["or"] else ~partial)):
+            finish_reductions(frame, [accumulator], written.lanes)
+            frame.writer.jump(done)
+
+
 def _loaded(frame: Frame, loop: For) -> frozenset[Region]:
     """The regions whose elements must be up to date all through the loop."""
     stmts = list(walk(loop.body))
     stores = [stmt for stmt in stmts if isinstance(stmt, Store)]
     combiners = {store.buffer: store.combine for store in stores}
     mixed = [store.buffer for store in stores if store.combine != combiners[store.buffer]]
-    nodes = postorder(read for stmt in stmts for read in stmt.reads)
+    nodes = postorder(each for stmt in stmts for each in stmt.reads)
     named = (frame.names.get(node) for node in [*nodes, *mixed] if node.op == "var")
     return frozenset(each.region for each in named if isinstance(each, Buffer))
 

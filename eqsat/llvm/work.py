@@ -38,7 +38,8 @@ def _work(frame: Frame, stmt: Stmt, factor: int) -> Linear:
         frame.names[stmt.var] = value
     total = number(factor * (operation_count(stmt.reads) + len(stmt.buffers) + len(stmt.binds)))
     for child in stmt.children:
-        total = scalar("add", total, _work(frame, child, factor))
+        if total.range.low < LONG:
+            total = scalar("add", total, _work(frame, child, factor))
     frame.names = outer
     return _saturated(frame, scalar("mul", total, trips))
 
@@ -63,6 +64,8 @@ def _foresee(frame: Frame, index: Expr) -> Linear | None:
     """The value of a scalar index that depends on nothing in memory."""
     if index.dtype is not DType.INDEX or index.shape:
         return None
+    if index.op == "const":
+        return number(DType.INT64.wrap(index.value))
     for node in postorder([index]):
         if node.op == "var" and isinstance(frame.names.get(node), Buffer | None):
             return None

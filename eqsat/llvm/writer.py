@@ -55,7 +55,7 @@ class Writer(Builder):
         self._segments = [self._lines]
         self._numbered: dict[Hashable, Placed] = {}
         self._exits: list[str] = []
-        self._owners = 0
+        self._owners = self._scratch_bytes = 0
 
     @property
     def depth(self) -> int:
@@ -69,6 +69,11 @@ class Writer(Builder):
     def size(self) -> int:
         """About how many instructions have been written."""
         return self._names
+
+    @property
+    def exits(self) -> int:
+        """How many ways out of the function have been written."""
+        return len(self._exits)
 
     def text(self) -> str:
         lines = [line for segment in self._segments for line in segment]
@@ -97,6 +102,11 @@ class Writer(Builder):
         self.entry_line(f"{name} = getelementptr ptr, ptr %owners, i64 {self._owners}")
         self._owners += 1
         return name
+
+    def scratch(self, size: int) -> str:
+        """Stack memory that all its users share, each for the length of one call."""
+        self._scratch_bytes = max(self._scratch_bytes, size, 1)
+        return "%scratch"
 
     def test(self, name: str, arguments: Sequence[str]) -> Value:
         """Call a function that answers yes or no."""
@@ -219,6 +229,8 @@ class Writer(Builder):
         self._exits.append(f"[0, %{self.block}]")
         self.goto("exit")
         status = self.assign(f"phi i32 {', '.join(self._exits)}")
+        if self._scratch_bytes:
+            self.entry_line(f"%scratch = alloca [{self._scratch_bytes} x i8], align 8")
         if count := self._owners:
             self._entry_lines[:0] = [
                 f"  %owners = alloca [{count} x ptr]",

@@ -11,10 +11,18 @@ from eqsat.llvm import cache, cached, kernel
 
 SECOND_PROCESS = """
 import sys, numpy as np, eqsat
-x = np.arange(6.0)
+
+@eqsat.script
+def blur(x, out):
+    for i in range(len(out)):
+        out[i] = x[(2 * i + 2) // 2] + x[i % 9]
+
+x, out = np.arange(6.0), np.zeros((2, 5))
 jitted = eqsat.jit(lambda x: np.sort(-x)[0] * x + x * 0, fastmath=True)
 compiled = eqsat.compile("x * 2.0 + x // 3.0", vars={"x": "float64[n]"})
-print(jitted(x).tolist(), compiled(x=x).tolist(), len(str(compiled)), "egglog" in sys.modules)
+blur(x, out[0])
+eqsat.schedule(blur, x, out[1]).split("i", 2).compile()(x, out[1])
+print(jitted(x), compiled(x=x), out, len(str(compiled)), "egglog" in sys.modules)
 """
 
 
@@ -25,8 +33,10 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-def test_a_second_process_does_without_egglog():
-    command = [sys.executable, "-c", SECOND_PROCESS]
+def test_a_second_process_does_without_egglog(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(SECOND_PROCESS)
+    command = [sys.executable, program]
     first, second = (
         subprocess.check_output(command, text=True, env=os.environ | {"PYTHONHASHSEED": seed})
         for seed in "12"
@@ -66,6 +76,15 @@ def test_a_damaged_entry_is_replaced(folder, damage):
     entry.write_bytes(damage(entry.read_bytes()))
     assert cached("a", lambda: 2) == 2
     assert cached("a", lambda: 3) == 2
+
+
+def test_an_entry_under_another_name_is_not_used(folder):
+    cached("a", lambda: 1)
+    (first,) = folder.iterdir()
+    cached("b", lambda: 2)
+    (second,) = set(folder.iterdir()) - {first}
+    first.replace(second)
+    assert cached("b", lambda: 3) == 3
 
 
 def test_a_folder_that_cannot_be_made(folder):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.native import kernel_of, whole_numbers
 
-from eqsat.errors import ArgumentError
+from eqsat.errors import ArgumentError, LimitError
 from eqsat.ir import DType
 
 ADD = """
@@ -133,6 +133,29 @@ def test_written_arguments():
     with pytest.raises(ArgumentError, match="overlaps"):
         kernel(out[:4], out[3:7])
     kernel(out[:4], out[4:])
+
+
+def test_a_copied_argument_is_written_back_after_an_error():
+    kernel = kernel_of("def f(x: int64[n]):\n    x[1] = 5\n    raise KeyError('late')")
+    x = np.zeros(4, "i8")
+    with pytest.raises(KeyError):
+        kernel(x[::2])
+    assert x.tolist() == [0, 0, 5, 0]
+
+
+def test_an_argument_too_large_to_copy():
+    with pytest.raises(LimitError, match="no room for a copy of x"):
+        kernel_of(COPY.replace("out: int64[n]", "out: int64[m]"))(
+            np.broadcast_to(1, 2**47), np.zeros(1, "i8")
+        )
+
+
+def test_only_a_written_argument_may_not_overlap():
+    kernel = kernel_of("def f(a: int8[2], k: index, b: int8[2], c: int8[2], d: int8[2]): c[0] = 1")
+    x, y = np.zeros((2, 2), "i1")
+    assert kernel.entry(x, 0, x, y, x) is None
+    for a, b, d in [(y, x, x), (x, y, x), (x, x, y)]:
+        assert kernel.entry(a, 0, b, y, d) is NotImplemented
 
 
 @pytest.mark.parametrize("optimize", [False, True])

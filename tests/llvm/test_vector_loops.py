@@ -266,3 +266,54 @@ def test_only_aligned_rows_of_a_huge_result_pass_the_cache(width, streams):
     x = whole_numbers(width, "f4")
     assert (kernel(x) == x).all()
     assert ("nontemporal" in kernel.llvm_ir) == streams
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16"])
+def test_every_tail_of_a_row_of_small_elements(dtype):
+    kernel = kernel_of(f"""
+        def f(x: {dtype}[2, n], out: {dtype}[2, m], most: {dtype}[2]):
+            for i in range(2):
+                for j in vector(n):
+                    out[i, j] = x[i, j]
+                    reduce_max(most[i], x[i, j])
+    """)
+    for length in range(1, 140):
+        x = np.arange(1, length + 1, dtype=dtype) + np.array([[0], [9]], dtype)
+        out, most = np.zeros((2, length + 70), dtype), np.zeros(2, dtype)
+        kernel(x, out, most)
+        assert (out[:, :length] == x).all() and not out[:, length:].any()
+        assert most.tolist() == [length, length + 9]
+
+
+@pytest.mark.parametrize(("combiner", "found"), [("or", True), ("and", False)])
+def test_a_search_finds_an_element_anywhere(combiner, found):
+    kernel = kernel_of(f"""
+        def f(x: bool[n], out: bool[1]):
+            for i in vector(n):
+                reduce_{combiner}(out[0], x[i])
+    """)
+    for place in range(-1, 300):
+        out = np.array([not found])
+        kernel((np.arange(300) == place) == found, out)
+        assert out[0] == (found if place >= 0 else not found)
+
+
+def test_a_search_still_fails_past_its_first_find():
+    kernel = kernel_of("""
+        def f(x: index[n], out: bool[1]):
+            for i in vector(n):
+                reduce_or(out[0], 6 // x[i] > 0)
+    """)
+    with pytest.raises(ZeroDivisionError):
+        kernel((np.arange(900) != 500).astype("i8"), np.zeros(1, bool))
+
+
+def test_any_byte_but_zero_counts_as_one():
+    kernel = kernel_of("""
+        def f(x: bool[n], out: float32[n]):
+            for i in vector(n):
+                out[i] = float32(x[i]) + float32(int32(x[i]))
+    """)
+    out = np.zeros(256, "f4")
+    kernel(np.arange(256, dtype="u1").view(bool), out)
+    assert out.tolist() == [0] + [2] * 255

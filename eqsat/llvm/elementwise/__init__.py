@@ -7,7 +7,7 @@ polynomials, within 4 ULP over their whole domain; benchmarks/ulp.py measures th
 from eqsat.llvm.elementwise.builder import Builder, ModuleText, Value, llvm_type
 from eqsat.llvm.elementwise.c_library import c_library_symbols
 from eqsat.llvm.elementwise.failures import Failure, Result
-from eqsat.llvm.elementwise.operators import emit
+from eqsat.llvm.elementwise.operators import emit, emit_out_of_line
 
 __all__ = [
     "Builder",
@@ -17,5 +17,6 @@ __all__ = [
     "Value",
     "c_library_symbols",
     "emit",
+    "emit_out_of_line",
     "llvm_type",
 ]

@@ -92,7 +92,7 @@ class Value:
     range, and `>>` is arithmetic on signed types. The other operand may be a Python number.
     """
 
-    __slots__ = ("builder", "constant", "dtype", "lanes", "ref", "type")
+    __slots__ = ("builder", "byte", "constant", "dtype", "lanes", "ref", "type")
 
     def __init__(
         self, builder: Builder, ref: str, dtype: DType, lanes: int, constant: float | None = None
@@ -103,6 +103,8 @@ class Value:
         self.lanes = lanes
         self.constant = constant
         self.type = llvm_type(dtype, lanes)
+        # For a bool that was loaded, what memory held: widening that is quicker than a mask.
+        self.byte: Value | None = None
 
     def __str__(self) -> str:
         return f"{self.type} {self.ref}"

@@ -14,7 +14,7 @@ from eqsat.llvm.elementwise.instructions import (
     select,
     unsigned_bits,
 )
-from eqsat.llvm.elementwise.integers import absolute
+from eqsat.llvm.elementwise.integers import absolute, minimum
 
 
 def cast(x: Value, dtype: DType) -> Result:
@@ -46,6 +46,8 @@ def _convert(x: Value, dtype: DType) -> Value:
         return x
     if dtype == DType.BOOL:
         return x.ne(0)
+    if x.byte is not None and x.lanes > 1:
+        return _convert(minimum(x.byte, x.byte.like(1)), dtype)
     if dtype.is_float:
         return _to_float(x, dtype)
     return _float_to_integer(x, dtype) if x.dtype.is_float else resize(x, dtype)

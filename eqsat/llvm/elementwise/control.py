@@ -1,6 +1,7 @@
 """Branches, loops and calls inside an operator."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from eqsat.ir import DType
 from eqsat.llvm.elementwise.builder import Builder, Value, llvm_type
@@ -118,12 +119,20 @@ def map_lanes_out_of_line(
     name: str, function: Callable[..., Values], operands: Values, dtypes: Sequence[DType]
 ) -> Values:
     """`map_lanes` through a function of the module, so that all its uses are compiled once."""
-    symbol = f"maths.{name}.{operands[0].dtype}"
-    record = "{" + ", ".join(map(llvm_type, dtypes)) + "}"
+    return map_lanes(partial(call_out_of_line, name, function, dtypes), operands, dtypes)
+
+
+def call_out_of_line(
+    name: str, function: Callable[..., Values], dtypes: Sequence[DType], *operands: Value
+) -> Values:
+    """Apply a function, whose code the module holds once for each name and type."""
+    lanes = operands[0].lanes
+    symbol = f"maths.{name}.{operands[0].dtype}.{lanes}"
+    record = "{" + ", ".join(llvm_type(dtype, lanes) for dtype in dtypes) + "}"
     builder = operands[0].builder
     if symbol not in builder.module:
         inner = Builder(builder.module)
-        parameters = [Value(inner, f"%x{i}", x.dtype, 1) for i, x in enumerate(operands)]
+        parameters = [Value(inner, f"%x{i}", x.dtype, lanes) for i, x in enumerate(operands)]
         packed = "poison"
         for position, result in enumerate(function(*parameters)):
             packed = inner.assign(f"insertvalue {record} {packed}, {result}, {position}")
@@ -132,12 +141,8 @@ def map_lanes_out_of_line(
         builder.module.define(
             symbol, f"define internal {signature} noinline nounwind {{\n{inner.text()}\n}}"
         )
-
-    def call(*scalars: Value) -> Values:
-        results = builder.call(record, symbol, [str(x) for x in scalars])
-        return [
-            scalars[0].derive(f"extractvalue {record} {results}, {position}", dtype)
-            for position, dtype in enumerate(dtypes)
-        ]
-
-    return map_lanes(call, operands, dtypes)
+    results = builder.call(record, symbol, [str(x) for x in operands])
+    return [
+        operands[0].derive(f"extractvalue {record} {results}, {position}", dtype)
+        for position, dtype in enumerate(dtypes)
+    ]

@@ -6,9 +6,10 @@ from operator import or_
 
 from eqsat.ir import DType
 from eqsat.llvm.elementwise.builder import Value
-from eqsat.llvm.elementwise.control import Values, repeat
+from eqsat.llvm.elementwise.control import Values, rarely, repeat
 from eqsat.llvm.elementwise.failures import Failure, Result
 from eqsat.llvm.elementwise.instructions import (
+    FORMATS,
     convert,
     intrinsic,
     reinterpret,
@@ -66,10 +67,13 @@ def trunc_div(x: Value, y: Value) -> Value:
     # For 0 and -1, which can trap, the quotient is x * y.
     awkward = unsigned_bits(y + 1) < 2 if x.dtype.is_signed else y.eq(0)
     divisor = select(awkward, 1, y)
-    if x.lanes > 1 and x.dtype.bits < 64:
+    if x.lanes == 1:
+        quotient = x.binary(opcode, divisor)
+    elif x.dtype.bits < 64:
         quotient = _divide_as_floats(x, divisor)
     else:
-        quotient = x.binary(opcode, divisor)
+        usual, too_large = _divide_small(x, divisor)
+        (quotient,) = rarely(too_large, [usual], lambda: [x.binary(opcode, divisor)])
     return select(awkward, -x & y, quotient)
 
 
@@ -81,6 +85,19 @@ def _divide_as_floats(x: Value, y: Value) -> Value:
     if x.dtype == DType.UINT32:
         return convert("fptoui", quotient, x.dtype)
     return resize(convert("fptosi", quotient, DType.INT32), x.dtype)
+
+
+def _divide_small(x: Value, y: Value) -> tuple[Value, Value]:
+    """The same for 64 bits, and a mask of the lanes whose operands are too large for that.
+
+    They become floats by way of the low bits of a constant, since AVX2 cannot convert them.
+    """
+    origin = x.builder.constant(FORMATS[DType.FLOAT64].rounder, DType.FLOAT64, x.lanes)
+    bits = reinterpret(origin, x.dtype)
+    a, b = (reinterpret(each + bits, origin.dtype) - origin for each in (x, y))
+    quotient = reinterpret(intrinsic("trunc", a / b) + origin, x.dtype) - bits
+    spread = (x + 2**50) | (y + 2**50) if x.dtype.is_signed else x | y
+    return quotient, (spread & -(2**51)).ne(0)
 
 
 def _unless_zero(divisor: Value, remainder: Value) -> Value:

@@ -23,6 +23,7 @@ from eqsat.llvm.elementwise import (
 )
 from eqsat.llvm.elementwise.builder import Value
 from eqsat.llvm.elementwise.c_library import call_c_library
+from eqsat.llvm.elementwise.control import call_out_of_line
 from eqsat.llvm.elementwise.failures import Result
 from eqsat.llvm.elementwise.instructions import (
     at_least,
@@ -239,6 +240,15 @@ def emit(
     if isinstance(result, Value):
         return Result(result)
     return result if checked else Result(result.value)
+
+
+def emit_out_of_line(op: str, operands: Sequence[Value], dtype: DType, *, fastmath: bool) -> Value:
+    """`emit` an operator that cannot fail, in a function that all its uses in the module share."""
+
+    def compute(*values: Value) -> list[Value]:
+        return [emit(op, values, dtype, fastmath=fastmath).value]
+
+    return call_out_of_line(f"{op}.{fastmath}", compute, [dtype], *operands)[0]
 
 
 def _table(dtype: DType, fastmath: bool, checked: bool) -> dict[str, Emitter]:

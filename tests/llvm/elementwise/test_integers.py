@@ -70,6 +70,18 @@ def test_literal_divisors_and_shift_counts(dtype):
             assert_same_bits(actual, function(x, x.dtype.type(literal)), [x], (op, literal))
 
 
+@pytest.mark.parametrize("dtype", [DType.INT64, DType.UINT64])
+@pytest.mark.parametrize("op", ["floordiv", "trunc_mod"])
+def test_near_multiples_on_both_sides_of_what_floats_divide(op, dtype):
+    rng = np.random.default_rng(0)
+    y = (2 ** rng.uniform(0, 50, 20_000)).astype(np.int64)
+    x = (2 ** rng.uniform(46, 54, len(y))).astype(np.int64) // y * y + rng.integers(-1, 2, len(y))
+    signs = rng.choice([1, -1] if dtype.is_signed else [1], (2, len(y)))
+    x, y = (np.array([x, y]) * signs).astype(dtype.numpy)
+    actual = Operator(op, [dtype] * 2, dtype, lanes=2)(x, y)
+    assert_same_bits(actual, DIVISIONS[op](x, y), [x, y])
+
+
 @pytest.mark.parametrize("op", DIVISIONS)
 def test_nonnegative_division_is_right_where_promised_and_never_traps(op):
     x, y = pairs(DType.INT32)

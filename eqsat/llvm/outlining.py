@@ -1,12 +1,16 @@
-"""Moves the body of a parallel loop into a function of its own, for the thread pool to call."""
+"""Moves a loop into a function of its own: for the thread pool to call, or to compile sooner.
+
+LLVM takes more than linear time over a long function. Loops that come out the same, as those of
+an unrolled Python loop do, share one function.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from eqsat.ir import Expr, variables
-from eqsat.ir.statements import ExternalCall, For, Return, walk
+from eqsat.ir.statements import Call, ExternalCall, For, LoopKind, Return, Stmt, walk
 from eqsat.llvm.arithmetic import Linear, Term, scalar_index
-from eqsat.llvm.buffers import Buffer, Region
+from eqsat.llvm.buffers import Buffer
 from eqsat.llvm.calls import find_stack_limit, makes_calls
 from eqsat.llvm.elementwise import Value
 from eqsat.llvm.frame import Frame
@@ -35,37 +39,51 @@ def can_share(frame: Frame, loop: For) -> bool:
 def write_parallel_loop(
     frame: Frame, loop: For, start: Linear, stop: Linear, is_long: Linear, serial: WriteLoop
 ) -> None:
-    writer, symbol = frame.writer, frame.program.symbol("parallel")
-    task = Frame(frame.program, is_callee=frame.is_callee, is_task=True)
-    task.aliased, task.shared = frame.aliased, Region(frame.shared.tag)
-    closure = _Closure(frame, task)
-    for variable in _variables_of(loop):
-        if variable in frame.names:
-            task.names[variable] = closure.capture(frame.names[variable])
+    writer, task = frame.writer, Frame(frame.program, is_callee=frame.is_callee, is_task=True)
+    closure = _Closure(frame, task, loop.body)
     task.writer.line("%call = getelementptr i8, ptr null")
     find_stack_limit(task, loop.body)
     low, high = counter_of(loop, start, stop).bounds
     first = scalar_index(Placed(task.writer.index("%from"), 0, Range(low, high)))
     last = scalar_index(Placed(task.writer.index("%to"), 0, Range(low, high + 1)))
     serial(task, loop, first, last)
-    task.define(f"internal i32 @{symbol}(ptr %closure, i64 %from, i64 %to) noinline")
+    symbol = closure.define("ptr %closure, i64 %from, i64 %to")
 
     ends = [str(frame.scalar(start)), str(frame.scalar(stop))]
-    arguments = [f"ptr @{symbol}", f"ptr {closure.write()}", *ends, str(frame.scalar(is_long))]
+    arguments = [f"ptr @{symbol}", f"ptr {closure.pass_on()}", *ends, str(frame.scalar(is_long))]
     status = writer.call("i32", "eqsat_parallel_for", arguments)
-    for region in closure.regions:
-        region.version += 1
     writer.leave_on_failure(status)
     frame.fuel.note_unbounded()
     if frame.fuel.is_read_later:
         frame.fuel.burn(frame.scalar(is_long) * FULL + LONG)
 
 
-def _variables_of(loop: For) -> list[Expr]:
-    exprs = [each for stmt in walk(loop.body) for each in (*stmt.reads, *stmt.buffers)]
+def can_stand_alone(frame: Frame, loop: For) -> bool:
+    """Whether a loop needs nothing but its closure, and would run as fast with that."""
+    stmts = list(walk(loop))
+    if any(isinstance(stmt, Call | ExternalCall | Return) for stmt in stmts):
+        return False
+    # A scalar that a serial loop carries would have to live in memory.
+    carries = any(not b.shape and b in frame.names for stmt in stmts for b in stmt.buffers)
+    return loop.kind is LoopKind.VECTOR or not carries
+
+
+def write_alone(frame: Frame, loop: For, write: Callable[[Frame, For], None]) -> None:
+    inner = Frame(frame.program, is_callee=False)
+    closure = _Closure(frame, inner, loop)
+    write(inner, loop)
+    symbol = closure.define("ptr %closure")
+    status = frame.writer.assign(f"call i32 @{symbol}(ptr {closure.pass_on()})")
+    frame.writer.leave_on_failure(status)
+    if (worst := inner.fuel.cost().worst) > LONG:
+        frame.fuel.check(min(worst, FULL + 1))
+
+
+def _variables_of(root: Stmt) -> list[Expr]:
+    exprs = [each for stmt in walk(root) for each in (*stmt.reads, *stmt.buffers)]
     exprs += [
         size
-        for stmt in walk(loop.body)
+        for stmt in walk(root)
         for each in stmt.binds
         for size in each.shape
         if isinstance(size, Expr)
@@ -76,18 +94,32 @@ def _variables_of(loop: For) -> list[Expr]:
 class _Closure:
     """The values that a task takes from the function around it."""
 
-    def __init__(self, outer: Frame, task: Frame) -> None:
+    def __init__(self, outer: Frame, task: Frame, body: Stmt) -> None:
         self.outer, self.task = outer, task
-        self.regions = {outer.shared: task.shared}
+        self._regions = {outer.shared: task.shared}
         self._buffers: dict[Buffer, Buffer] = {}
         self._fields: dict[str, tuple[str, int, str]] = {}
         self._bytes = 0
+        task.aliased = outer.aliased
+        for variable in _variables_of(body):
+            if variable in outer.names:
+                task.names[variable] = self._capture(outer.names[variable])
 
-    def capture(self, named: Term | Buffer) -> Term | Buffer:
+    def define(self, parameters: str) -> str:
+        """Finish the task, and give its symbol."""
+        program, body = self.task.program, self.task.finish()
+        if (parameters, body) not in program.outlined:
+            symbol = program.outlined[parameters, body] = program.symbol("loop")
+            program.define(f"internal i32 @{symbol}({parameters}) noinline", body)
+        return program.outlined[parameters, body]
+
+    def _capture(self, named: Term | Buffer) -> Term | Buffer:
         if isinstance(named, Linear):
             return self._linear(named)
         if isinstance(named, Placed):
             return self._placed(named)
+        if named.region not in self._regions:
+            self._regions[named.region] = self.task.new_region()
         if named not in self._buffers:
             self._buffers[named] = Buffer(
                 named.dtype,
@@ -95,16 +127,18 @@ class _Closure:
                 0,
                 tuple(map(self._linear, named.sizes)),
                 tuple(map(self._linear, named.strides)),
-                self.regions.setdefault(named.region, Region(named.region.tag)),
+                self._regions[named.region],
                 named.packed,
                 streams=named.streams,
             )
         return self._buffers[named]
 
-    def write(self) -> str:
-        """Fill a record with the captured values, and give its address."""
+    def pass_on(self) -> str:
+        """Fill a record with the values, and give its address. The task may write the buffers."""
         writer = self.outer.writer
-        record = writer.slot(f"[{self._bytes} x i8]")
+        for region in self._regions:
+            region.version += 1
+        record = writer.scratch(self._bytes)
         for ref, (type, offset, _) in self._fields.items():
             address = writer.assign(f"getelementptr i8, ptr {record}, i64 {offset}")
             writer.line(f"store {type} {ref}, ptr {address}, align 8")
