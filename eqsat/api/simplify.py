@@ -1,27 +1,25 @@
 """`simplify` and `explain`."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypedDict, Unpack, overload
 
+from eqsat.api.arguments import Assumptions, Declarations, Rules, Term, read_arguments
 from eqsat.egraph import DEFAULT_BUDGET, DEFAULT_COSTS, Budget, Costs, Outcome, simplify_terms
 from eqsat.egraph.progress import Round, Snapshot, StopReason
 from eqsat.errors import ArgumentError
-from eqsat.ir import Expr, as_condition, as_expr, declare, variables
-from eqsat.ir.parser import lookup_in, read_text
-from eqsat.rulefile import RuleSet, load_rules
+from eqsat.ir import Expr
+from eqsat.locks import COMPILER_LOCK
 
-Source: TypeAlias = Expr | str | int | float
-Rules: TypeAlias = RuleSet | str | os.PathLike[str]
+Source: TypeAlias = Term
 
 
 class Options(TypedDict, total=False):
     """The keyword arguments of `simplify`, which `explain` takes too."""
 
-    vars: Mapping[str, Any] | None
-    assume: Iterable[Expr | str] | Expr | str
-    rules: Iterable[Rules] | Rules
+    vars: Declarations
+    assume: Assumptions
+    rules: Rules
     builtin_rules: bool
     fastmath: bool
     costs: Mapping[str, float] | None
@@ -48,7 +46,8 @@ class Report:
     graph: Snapshot = field(repr=False)
 
     def _repr_html_(self) -> str:
-        from eqsat.api.report_html import render_fragment
+        with COMPILER_LOCK:
+            from eqsat.api.report_html import render_fragment
 
         return render_fragment(self)
 
@@ -97,27 +96,15 @@ def _as_given(given: object, terms: list[Expr]) -> Any:
     return terms if isinstance(given, list | tuple) else terms[0]
 
 
-def _listed(value: Any) -> list[Any]:
-    """Take one item, or several."""
-    is_one = isinstance(value, Expr | str | RuleSet | os.PathLike) or not isinstance(
-        value, Iterable
-    )
-    return [] if value is None else [value] if is_one else list(value)
-
-
-def _rule_set(rules: Any) -> RuleSet:
-    return rules if isinstance(rules, RuleSet) else load_rules(rules)
-
-
 class Request:
     """The arguments of a call, read and checked."""
 
     def __init__(
         self,
         expr: Any,
-        vars: Mapping[str, Any] | None = None,
-        assume: Any = (),
-        rules: Any = (),
+        vars: Declarations = None,
+        assume: Assumptions = (),
+        rules: Rules = (),
         builtin_rules: bool = True,
         fastmath: bool = False,
         costs: Mapping[str, float] | None = None,
@@ -128,28 +115,14 @@ class Request:
         if unknown:
             known = ", ".join(Options.__annotations__)
             raise ArgumentError(f"unknown option {next(iter(unknown))}; the options are {known}")
-        self._rules = [_rule_set(item) for item in _listed(rules)]
+        sources = expr if isinstance(expr, list | tuple) else [expr]
+        self.terms, self.assume, self._rules, self._functions = read_arguments(
+            sources, vars, assume, rules
+        )
         self._builtin_rules, self._fastmath = bool(builtin_rules), bool(fastmath)
         self._budget = Budget(max_nodes, max_iterations)
-        self._functions = {n: f for rules in self._rules for n, f in rules.functions.items()}
         self._prices = costs
         self.costs = DEFAULT_COSTS if costs is None else Costs(costs, self._functions)
-        sources, facts = list(expr) if isinstance(expr, list | tuple) else [expr], _listed(assume)
-        built = [item for item in (*sources, *facts) if isinstance(item, Expr)]
-        self._lookup = lookup_in(variables([*built, *declare(vars).values()]))
-        self.terms = [as_expr(self._read(source, "<expression>")) for source in sources]
-        self.assume = [self._assumption(fact) for fact in facts]
-
-    def _read(self, source: Any, name: str) -> Any:
-        if isinstance(source, str):
-            return read_text(source, self._lookup, self._functions, name)
-        return source
-
-    def _assumption(self, fact: Any) -> Expr:
-        condition = as_condition(self._read(fact, "<assumption>"), "an assumption")
-        if condition.shape:
-            raise ArgumentError(f"an assumption must be a scalar, and `{condition}` is a tensor")
-        return condition
 
     def key(self) -> tuple[Any, ...]:
         """Plain values that between them decide the outcome."""
@@ -157,7 +130,7 @@ class Request:
         options = self._builtin_rules, self._fastmath, self._prices, self._budget
         return self.terms, self.assume, rules, self._functions, options
 
-    def run(self, is_detailed: bool) -> Outcome:
+    def run(self, is_detailed: bool, in_64_bits: bool = False) -> Outcome:
         return simplify_terms(
             self.terms,
             assume=self.assume,
@@ -167,4 +140,5 @@ class Request:
             costs=self.costs,
             budget=self._budget,
             is_detailed=is_detailed,
+            in_64_bits=in_64_bits,
         )

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from eqsat.arith import intervals
 from eqsat.arith import polynomial as poly
 from eqsat.arith.congruence import Congruences, Contradiction, align
-from eqsat.arith.elimination import Elimination, Limit, implied_by
+from eqsat.arith.elimination import TERMS_A_STEP, Elimination, Limit, implied_by
+from eqsat.arith.fact_index import FactIndex
 from eqsat.arith.intervals import EVERYTHING, INF, NEG_INF, ON_INTERVALS, UNDECIDED, Interval
 from eqsat.arith.polynomial import Monomial, Polynomial
 from eqsat.arith.terms import HAS_CASES, ZERO_TESTS, Ring, Term, subterms
@@ -31,9 +32,9 @@ class Analysis:
     def __init__(self, ring: Ring, outer: Analysis | None = None) -> None:
         self.ring = ring
         self.congruences: Congruences = Congruences(outer.congruences if outer else None)
-        # Polynomials that are not negative, under each of their atoms.
-        self.inequalities: dict[Term, tuple[Polynomial, ...]] = {}
-        self.equalities: list[Polynomial] = []
+        # Polynomials that are not negative, and those that are zero.
+        self.inequalities: FactIndex[Polynomial] = FactIndex(outer and outer.inequalities)
+        self.equalities: FactIndex[Polynomial] = FactIndex(outer and outer.equalities)
         self.conditions: dict[Term, None] = {}
         self.related_support = 0
         self._declared: dict[Term, Interval] = {}
@@ -43,8 +44,6 @@ class Analysis:
         self._nesting = 0
         self._witnesses: Witnesses | None = None
         if outer:
-            self.inequalities |= outer.inequalities
-            self.equalities += outer.equalities
             self.conditions |= outer.conditions
             self.related_support = outer.related_support
             self._declared |= outer._declared
@@ -100,8 +99,8 @@ class Analysis:
             bounds = (-(constant // scale), INF) if scale > 0 else (NEG_INF, constant // -scale)
             self._declare(monomial[0], bounds)
         else:
-            for atom in {atom: None for monomial in parts for atom in monomial}:
-                self.inequalities[atom] = (*self.inequalities.get(atom, ()), fact)
+            self.inequalities.add(parts, fact)
+            for atom in poly.atoms_of(parts):
                 self.related_support |= atom.support
         if depth and len(parts) <= 2:
             for monomial, scale in parts.items():
@@ -125,7 +124,7 @@ class Analysis:
         atom, *others = value.args if value.op == "sum" else [value]
         is_alone = not others and poly.without_constant(value.polynomial) == atom.polynomial
         if not is_alone:
-            self.equalities.append(value.polynomial)
+            self.equalities.add(value.polynomial, value.polynomial)
             self.congruences.assume(value, (0, 0))
         elif atom.op in ("mod", "trunc_mod"):
             (dividend, divisor), residue = atom.args, -value.polynomial.get((), 0)
@@ -134,7 +133,8 @@ class Analysis:
                     dividend, (abs(divisor.value), residue % abs(divisor.value))
                 )
             if multiple := poly.shifted(dividend.polynomial, -residue):
-                self.congruences.multiples.append((multiple, divisor.polynomial))
+                factor = divisor.polynomial
+                self.congruences.multiples.add(multiple | factor, (multiple, factor))
 
     def _assume_nonzero(self, value: Term) -> None:
         low, high = self.bounds(value)
@@ -193,7 +193,7 @@ class Analysis:
             if term in self._declared:
                 found = intervals.meet(found, self._declared[term])
         self._bounds[term] = found  # a fact may lead back to this term
-        if self._may_search() and (term.op == "sum" or term in self.inequalities):
+        if (term.op == "sum" or term in self.inequalities.by_atom) and self._may_search():
             found = self._tightened(term, found)
         if self.congruences.facts and not term.is_bool:
             found = align(found, self.congruences.of(term))
@@ -239,9 +239,8 @@ class Analysis:
     def _by_one_fact(self, term: Term, bounds: Interval) -> Interval:
         """Use each fact that is about this atom, or about several terms of this sum."""
         low, high = bounds
-        polynomial, atoms = term.polynomial, term.args if term.op == "sum" else (term,)
-        facts = {id(fact): fact for atom in atoms for fact in self.inequalities.get(atom, ())}
-        for fact in facts.values():
+        polynomial = term.polynomial
+        for fact in self.inequalities.about(polynomial):
             shared = [monomial for monomial in fact if monomial and monomial in polynomial]
             if len(shared) < (2 if term.op == "sum" else 1):
                 continue
@@ -259,6 +258,7 @@ class Analysis:
         return max(low, Elimination(self, BOUND_STEPS, low is NEG_INF).lower(polynomial))
 
     def _is_refuted(self, polynomial: Polynomial, least: int) -> bool:
+        self.ring.search_steps += len(polynomial) // TERMS_A_STEP
         return self._refute(lambda point: point.of_sum(polynomial) >= least)
 
     def _refute(self, claim: Callable[[Point], object]) -> bool:
@@ -296,7 +296,7 @@ class Analysis:
             return INF
         lead = max(divisor.polynomial, key=poly.monomial_order)
         for atom in dividend.args if dividend.op == "sum" else [dividend]:
-            for fact in self.inequalities.get(atom, ()):
+            for fact in self.inequalities.of(atom):
                 ours, theirs = dividend.polynomial.get((atom,), 0), -fact.get((atom,), 0)
                 if ours > 0 < theirs and fact.get(lead, 0) > 0 < divisor.polynomial[lead]:
                     count = -(-fact[lead] * ours // (theirs * divisor.polynomial[lead]))

@@ -8,6 +8,7 @@ from functools import reduce
 from typing import TypeAlias
 
 from eqsat.arith import polynomial as poly
+from eqsat.arith.fact_index import FactIndex
 from eqsat.arith.intervals import Interval, is_finite
 from eqsat.arith.polynomial import Polynomial
 from eqsat.arith.terms import Term
@@ -15,6 +16,7 @@ from eqsat.arith.terms import Term
 Congruence: TypeAlias = tuple[int, int]
 UNKNOWN: Congruence = (1, 0)
 _MAX_MODULUS_BITS = 4096
+_MAX_NESTING = 6  # of facts that lead to further facts, as `x == y + 4` and `y == z + 4` do
 
 
 class Contradiction(Exception):
@@ -62,13 +64,17 @@ class Congruences:
     """The congruence of each term, and what divides it, under the facts that were added."""
 
     def __init__(self, outer: "Congruences | None" = None) -> None:
-        self.facts: list[tuple[Polynomial, Congruence]] = [*outer.facts] if outer else []
-        self.multiples: list[tuple[Polynomial, Polynomial]] = [*outer.multiples] if outer else []
+        self.facts: FactIndex[tuple[Polynomial, Congruence]] = FactIndex(outer and outer.facts)
+        # Pairs of a multiple and its factor, filed under the atoms of both.
+        self.multiples: FactIndex[tuple[Polynomial, Polynomial]] = FactIndex(
+            outer and outer.multiples
+        )
+        self._nesting = 0
         self._known: dict[Term, Congruence] = {}
 
     def assume(self, value: Term, congruence: Congruence) -> None:
         both(self.of(value), congruence)
-        self.facts.append((value.polynomial, congruence))
+        self.facts.add(value.polynomial, (value.polynomial, congruence))
         self._known.clear()
 
     def of(self, term: Term) -> Congruence:
@@ -78,12 +84,16 @@ class Congruences:
         if found is None:
             found = self._of_sum(term.polynomial) if term.op == "sum" else self._of_atom(term)
             self._known[term] = found  # a fact may lead back to this term
-            if self.facts and not term.is_guarded:
-                found = self._known[term] = self._with_facts(term.polynomial, found)
+            if self.facts and not term.is_guarded and self._nesting < _MAX_NESTING:
+                self._nesting += 1
+                try:
+                    found = self._known[term] = self._with_facts(term.polynomial, found)
+                finally:
+                    self._nesting -= 1
         return found
 
     def _with_facts(self, polynomial: Polynomial, found: Congruence) -> Congruence:
-        for fact, (modulus, residue) in self.facts:
+        for fact, (modulus, residue) in self.facts.about(polynomial):
             for monomial, coefficient in fact.items():
                 if monomial and (ours := polynomial.get(monomial)) and ours % coefficient == 0:
                     scale = ours // coefficient
@@ -125,7 +135,7 @@ class Congruences:
         remainder = poly.divide(value, divisor)[1]
         if not remainder:
             return True
-        for multiple, factor in self.multiples if depth else ():
+        for multiple, factor in self.multiples.about(remainder | divisor) if depth else ():
             quotient, rest = poly.divide(remainder, multiple)
             if (
                 quotient

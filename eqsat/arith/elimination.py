@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 MAX_TERMS = 40
 MAX_DEPTH = 20
+TERMS_A_STEP = 8  # work on a longer polynomial counts as several steps
 
 Limit = tuple[Polynomial, Polynomial]  # one that is not negative, and an atom's cofactor in it
 
@@ -36,7 +37,7 @@ class Elimination:
         """Return a lower bound; the search ends as soon as it has one of at least `goal`."""
         best, ceiling = self._analysis.interval(polynomial)
         self._steps -= 1
-        self._analysis.ring.search_steps += 1
+        self._analysis.ring.search_steps += 1 + len(polynomial) // TERMS_A_STEP
         if best >= goal or best == ceiling or ceiling < goal < INF:
             return best
         if self._steps < 0 or depth > MAX_DEPTH or len(polynomial) > MAX_TERMS:
@@ -57,7 +58,7 @@ class Elimination:
 
     def _candidates(self, polynomial: Polynomial) -> Iterator[tuple[Term, Polynomial, int]]:
         """Yield the atoms worth eliminating, each with its cofactor and that one's sign."""
-        facts = self._analysis.inequalities
+        facts = self._analysis.inequalities.by_atom
         atoms: dict[Term, int] = {}
         seen = shared = 0
         for monomial, coefficient in polynomial.items():
@@ -130,7 +131,7 @@ class Elimination:
             sign = 0
         if (atom, sign) not in analysis.limits:
             implied = implied_by(atom, sign, analysis) if sign else ()
-            facts = (*analysis.inequalities.get(atom, ()), *implied)
+            facts = (*analysis.inequalities.of(atom), *implied)
             analysis.limits[atom, sign] = [(fact, poly.cofactor(fact, atom)) for fact in facts]
         return analysis.limits[atom, sign]
 

@@ -166,6 +166,10 @@ _floordiv = _by_sign_of_divisor(_floor_quotient, is_remainder=False)
 
 # Conditions count as 0 and 1.
 ON_INTERVALS: dict[str, Callable[..., Interval]] = {
+    "add": lambda left, right: (left[0] + right[0], left[1] + right[1]),
+    "sub": lambda left, right: (left[0] - right[1], left[1] - right[0]),
+    "neg": negate,
+    "invert": lambda value: (-1 - value[1], -1 - value[0]),
     "mul": multiply,
     "floordiv": _floordiv,
     "mod": _by_sign_of_divisor(_floor_remainder, is_remainder=True),

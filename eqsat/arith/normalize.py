@@ -6,9 +6,9 @@ the ring sees into its operands only where their bounds show that they did not w
 
 from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
-from eqsat.arith.intervals import EVERYTHING, INF, NEG_INF, Interval
+from eqsat.arith.intervals import EVERYTHING, INF, End, Interval, is_finite
 from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import DIVISIONS, LAZY, Term
+from eqsat.arith.terms import DIVISIONS, LAZY, SHORT_SUM, Term
 from eqsat.ir import INTEGER_DTYPES, DType, Expr, can_fail, const, make, postorder
 
 # Deeper terms are cut into leaves, so that everything which works on terms may recurse.
@@ -69,10 +69,12 @@ class Normalizer:
                 terms[node] = None
             elif node.op not in _RING_OPERATORS:
                 terms[node] = self._atom(node)
-            elif is_inner.get(node):
-                partial[node] = self._polynomial(node, partial)
             else:
-                terms[node] = self._shallow(node, self._ring.sum(self._polynomial(node, partial)))
+                polynomial = self._polynomial(node, partial)
+                if is_inner.get(node) and not (node.op == "mul" and _is_too_high(polynomial)):
+                    partial[node] = polynomial
+                else:
+                    terms[node] = self._shallow(node, self._ring.sum(polynomial))
             if (failing and not failing.isdisjoint(node.args)) or (
                 node.args and node.op not in _RING_OPERATORS and self._fails_itself(node)
             ):
@@ -95,13 +97,17 @@ class Normalizer:
         found = partial.pop(arg, None)
         if found is None:
             found = self.term(arg).polynomial
-            if len(found) <= MAX_COPIED_TERMS:
+            if self._may_copy(found):
                 return found.copy()
-        elif not is_copied or len(found) <= MAX_COPIED_TERMS:
+        elif not is_copied or self._may_copy(found):
             return found
         else:
             self._terms[arg] = self._ring.sum(found)
         return {(self._ring.leaf(arg, _limits(arg.dtype)),): 1}
+
+    def _may_copy(self, polynomial: Polynomial) -> bool:
+        size = len(polynomial)
+        return size <= SHORT_SUM or (size <= MAX_COPIED_TERMS and not self._ring.is_crowded())
 
     def _atom(self, node: Expr) -> Term:
         ring = self._ring
@@ -172,9 +178,7 @@ class Normalizer:
             # A leaf outlives this scope, so its bounds are part of its identity.
             low, high = self._bounds(node.args[0])
             if least <= low and high <= most:
-                return int(low) if low is not NEG_INF else low, int(
-                    high
-                ) if high is not INF else high
+                return _as_int(low), _as_int(high)
         if node.op == "load" and node.args[0].op == "var":
             return self._leaf_bounds(node.args[0])
         return least, most
@@ -188,6 +192,11 @@ class Normalizer:
         return True
 
 
+def _is_too_high(product: Polynomial) -> bool:
+    """A product that was not multiplied out is one atom, which is higher than its factors."""
+    return len(product) == 1 and any(atom.height > MAX_HEIGHT for atom in next(iter(product)))
+
+
 def _divides_the_width(divisor: Expr) -> bool:
     return divisor.op == "const" and divisor.value > 0 and divisor.value.bit_count() == 1
 
@@ -197,6 +206,11 @@ def _keeps_integer(node: Expr) -> bool:
     types = {node.dtype, *[arg.dtype for arg in node.args]}
     is_cast = node.op == "cast" and node.args[0].op != "cast"
     return is_cast and types <= WHOLE_DTYPES - {DType.BOOL}
+
+
+def _as_int(end: End) -> End:
+    """The bounds of a condition may be Python's bools."""
+    return int(end) if is_finite(end) else end
 
 
 def _limits(dtype: DType) -> Interval:

@@ -7,7 +7,7 @@ Chains of `min`, `max`, `and` and `or` are flat. Equal normal forms are one obje
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from typing import Any
 
 from eqsat.arith import polynomial as poly
@@ -28,6 +28,8 @@ MAX_PRODUCT_TERMS = 64
 MAX_DEGREE = 12
 MAX_CHAIN = 64
 MAX_FACTORS_KEPT = 12
+SHORT_SUM = 4
+_FREE_SIZE = 5000
 
 # A term's weight steers the search. It counts an operand more than once, so that moving anything
 # out of a division is progress, even where the cost stays the same until a later step.
@@ -86,6 +88,7 @@ class Ring:
         self.terms: list[Term] = []
         self._known: dict[Hashable, Term] = {}
         self._leaves = 0
+        self._size = 0  # the terms of all sums and products so far
         self.search_steps = self.failed_proofs = 0  # on these terms, in all scopes
         self.factors: dict[Term, None] = {}  # sums that were multiplied out with other sums
 
@@ -142,11 +145,16 @@ class Ring:
         if term is None:
             term = self._new(key, "sum", tuple(poly.atoms_of(polynomial)))
             term.polynomial = polynomial
+            self._size += len(polynomial)
             term.weight = sum(map(weight_of, polynomial, polynomial.values()))
         return term
 
     def add(self, left: Term, right: Term, scale: int = 1) -> Term:
         return self.sum(poly.add(left.polynomial, right.polynomial, scale))
+
+    def is_crowded(self) -> bool:
+        """Whether long sums have become the rule. From then on they are no longer copied."""
+        return self._size > _FREE_SIZE + SHORT_SUM * len(self.terms)
 
     def product(self, left: Polynomial, right: Polynomial) -> Polynomial:
         """Multiply out, unless that would be too large: then the product is an atom."""
@@ -154,8 +162,10 @@ class Ring:
             left, right = right, left
         if len(right) == 1 and (scale := right.get(())) and scale.bit_length() < 64:
             return poly.scaled(left, scale)
+        size = len(left) * len(right)
         if right and (
-            (len(right) > 1 and len(left) * len(right) > MAX_PRODUCT_TERMS)
+            (len(right) > 1 and size > MAX_PRODUCT_TERMS)
+            or (len(left) > 1 and self.is_crowded())
             or poly.degree(left) + poly.degree(right) > MAX_DEGREE
             or _bits(left) + _bits(right) > MAX_INDEX_BITS
         ):
@@ -163,6 +173,7 @@ class Ring:
             return {(self._atom("mul", tuple(factors)),): 1}
         if len(right) > 1 and len(self.factors) < MAX_FACTORS_KEPT:
             self.factors |= {self.sum(factor.copy()): None for factor in (left, right)}
+        self._size += size
         return poly.multiply(left, right)
 
     def compare(self, op: str, difference: Polynomial) -> Term:
@@ -274,13 +285,13 @@ class Ring:
         return term
 
 
-def subterms(roots: Sequence[Term]) -> dict[Term, None]:
-    """Return each term under `roots` once, in a fixed order."""
-    found = dict.fromkeys(roots)
+def subterms(roots: Sequence[Term], known: Container[Term] = ()) -> dict[Term, None]:
+    """Return each term under `roots` once, in a fixed order, without entering what is `known`."""
+    found = {root: None for root in roots if root not in known}
     pending = list(found)
     while pending:
         for arg in pending.pop().args:
-            if arg not in found:
+            if arg not in found and arg not in known:
                 found[arg] = None
                 pending.append(arg)
     return found

@@ -9,12 +9,13 @@ from typing import Any
 from eqsat.arith.intervals import INF, NEG_INF, Interval, meet
 from eqsat.arith.polynomial import Polynomial
 from eqsat.arith.terms import Term
-from eqsat.errors import Error
+from eqsat.errors import Error, LimitError
 from eqsat.ir.scalars import ON_INDEX
 
 POINTS = 7
 MAX_CONDITIONS = 64  # among more, a point is too rare and too dear to look for
 _REPAIRS = 4
+_MAX_BITS = 4096
 _REACH = (0, 3, 40, 1000, 12, 100_000, 200)  # how far each point may stray on an unbounded side
 
 _MEANINGS: dict[str, Callable[..., Any]] = {
@@ -34,6 +35,7 @@ class Point:
 
     def __init__(self, number: int, declared: Mapping[Term, Interval]) -> None:
         self._number, self._declared = number, declared
+        self.is_too_far = False  # from zero, for the values at it to be computed
         self._leaves: dict[Term, int] = {}
         self._values: dict[Term, int] = {}
 
@@ -43,6 +45,9 @@ class Point:
         if value is None:
             if term.op == "sum":
                 value = self.of_sum(term.polynomial)
+                if value.bit_length() > _MAX_BITS:  # nested powers would fill the memory
+                    self.is_too_far = True
+                    raise LimitError("the value is too large")
             elif term.args:
                 value = _MEANINGS[term.op](*[self.of(arg) for arg in term.args])
             else:
@@ -135,6 +140,6 @@ class Witnesses:
 
 def _fails(claim: Callable[[Point], object], point: Point) -> bool:
     try:
-        return not claim(point)
+        return not (point.is_too_far or claim(point))
     except (Error, KeyError):
         return False

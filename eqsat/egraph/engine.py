@@ -9,10 +9,12 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import count
 from typing import Any, TypeAlias
 
 from eqsat.errors import LimitError
+from eqsat.locks import COMPILER_LOCK
 
 # A hole's number, or an operator and its operands.
 Pattern: TypeAlias = "int | tuple[Any, ...]"
@@ -62,6 +64,18 @@ class Query:
         self.holes = len({part for part in parts if isinstance(part, int)})
 
 
+class Queries:
+    """The queries of some rules, in order."""
+
+    def __init__(self, queries: Iterable[Query]) -> None:
+        self._all = list(queries)
+        self.operators = frozenset().union(*[query.operators for query in self._all])
+        self.possible_with = lru_cache(maxsize=1024)(self._possible_with)
+
+    def _possible_with(self, operators: frozenset[Hashable]) -> tuple[Query, ...]:
+        return tuple([query for query in self._all if query.operators <= operators])
+
+
 def _subpatterns(pattern: Pattern) -> Iterator[Pattern]:
     yield pattern
     if isinstance(pattern, tuple):
@@ -87,7 +101,8 @@ class Engine:
         return _idle.engines.pop() if _idle.engines else Engine()
 
     def __init__(self) -> None:
-        from egglog.bindings import EGraph
+        with COMPILER_LOCK:  # a fork must not land in the middle of an import
+            from egglog.bindings import EGraph
 
         self._graph = EGraph()
         self._codes: dict[Hashable, int] = {}

@@ -7,11 +7,11 @@ So each class keeps its terms here, and the lightest of them, its leader, stands
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable
 from types import TracebackType
 from typing import Generic, Protocol, TypeVar
 
-from eqsat.egraph.engine import Engine, Query
+from eqsat.egraph.engine import Engine, Queries, Query
 
 
 class Member(Protocol):
@@ -42,7 +42,7 @@ class EGraph(Generic[T]):
 
     def __init__(
         self,
-        queries: Sequence[Query],
+        queries: Queries,
         weigh: Callable[[T], int],
         may_merge: Callable[[T, T], bool] = lambda left, right: False,
     ) -> None:
@@ -156,7 +156,7 @@ class EGraph(Generic[T]):
         return engine
 
     def _step(self) -> None:
-        possible = tuple([query for query in self._queries if query.operators <= self._operators])
+        possible = self._queries.possible_with(self._queries.operators & self._operators)
         if not (possible or self.merges or self._has_twins):
             return
         self._is_stale = False

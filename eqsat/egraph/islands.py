@@ -1,6 +1,6 @@
 """Finds the integer expressions and conditions within larger ones, and simplifies them together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from eqsat.arith import Facts
 from eqsat.arith import polynomial as poly
@@ -11,41 +11,74 @@ from eqsat.egraph.index.circuit import Circuit
 from eqsat.egraph.index.extraction import Extraction
 from eqsat.egraph.index.saturation import Saturation
 from eqsat.egraph.index.spelling import Spelling
+from eqsat.egraph.overflow import overflowing
 from eqsat.egraph.scopes import evaluated_operands
 from eqsat.egraph.settings import Settings
 from eqsat.egraph.snapshot import snapshot_of_terms
 from eqsat.errors import TypeCheckError
-from eqsat.ir import DType, Expr, make, postorder, substitute
+from eqsat.ir import DType, Expr, make, postorder
 
 MAX_SATURATED_APART = 200
 MAX_JUDGED_APART = 64
+MAX_DESCENTS = 6
+
+OnRound = Callable[[list[Expr], int], None]
 
 
-class Islands:
+def simplified_islands(
+    roots: list[Expr], facts: Facts, settings: Settings, on_round: OnRound | None
+) -> list[Expr]:
+    """Return the roots with their integer parts simplified, or as they are if that saves nothing.
+
+    A part whose simplest form could overflow keeps its operator, and its operands are tried next.
+    """
+    kept: set[Expr] = set()
+    for _ in range(MAX_DESCENTS):
+        islands = _Islands(roots, facts, settings, kept)
+        results = islands.simplified(on_round)
+        if results == roots:
+            break
+        unsafe = overflowing(roots, results, facts, settings.in_64_bits)
+        if not unsafe:
+            return results
+        kept.update(islands.ending_up_in(unsafe))
+    return roots
+
+
+class _Islands:
     """The largest parts of `roots` that have a normal form. Their leaves may hold further ones."""
 
-    def __init__(self, roots: Sequence[Expr], facts: Facts, settings: Settings) -> None:
-        self._roots, self._facts, self._settings = roots, facts, settings
+    def __init__(self, roots: list[Expr], facts: Facts, settings: Settings, kept: set[Expr]):
+        self._roots, self._facts, self._settings, self._kept = roots, facts, settings, kept
         self._circuit = Circuit(settings.costs)
         self._terms: dict[Expr, Term] = {}
-        self._leaves: dict[Expr, list[Expr]] = {}
+        self._results: dict[Expr, Expr] = {}
+        self._compound_leaves: set[Expr] = set()
         self._find()
 
     def _find(self) -> None:
-        pending, seen = list(reversed(self._roots)), set()
+        pending, seen, inner = self._roots[::-1], set(), set[Term]()
         while pending:
             node = pending.pop()
             if node in seen or not (node.args or self._is_pinned(node)):
                 continue
             seen.add(node)
-            term = self._facts.term(node) if node.dtype in WHOLE_DTYPES else None
+            is_whole = node.dtype in WHOLE_DTYPES and node not in self._kept
+            term = self._facts.term(node) if is_whole else None
             if term is None or (node.args and term.op == "leaf" and term.attrs[0] is node):
                 pending += reversed(evaluated_operands(node, self._facts))
                 continue
-            leaves = [t for t in subterms([term]) if t.op == "leaf" and not t.is_guarded]
             self._terms[node] = term
-            self._leaves[node] = [leaf.attrs[0] for leaf in leaves if leaf.attrs[0].args]
-            pending += self._leaves[node]
+            parts = subterms([term], known=inner)
+            inner.update(parts)
+            leaves = [part.attrs[0] for part in parts if part.op == "leaf" and not part.is_guarded]
+            pending += (compound := [leaf for leaf in leaves if leaf.args])
+            self._compound_leaves.update(compound)
+
+    def ending_up_in(self, nodes: set[Expr]) -> list[Expr]:
+        """Return the islands that have changed into one of these nodes."""
+        new = self._rebuilt(self._results)
+        return [old for old, result in self._results.items() if result != old and new[old] in nodes]
 
     def _is_pinned(self, leaf: Expr) -> bool:
         """Whether this is a variable to which the facts leave one value."""
@@ -54,19 +87,18 @@ class Islands:
         low, high = self._facts.analysis.bounds(self._facts.term(leaf))
         return bool(low == high)
 
-    def simplified(self, on_round: Callable[[list[Expr], int], None] | None) -> list[Expr]:
-        """Return the roots with their islands simplified, or as they are if that saves nothing."""
+    def simplified(self, on_round: OnRound | None) -> list[Expr]:
         if not self._terms:
-            return list(self._roots)
+            return self._placed({}) if self._kept else self._roots
         best: dict[Expr, Term] = dict(self._terms)
         groups = self._groups()
         for group in groups[:MAX_SATURATED_APART]:
             spelling = self._saturate(group, best, is_alone=len(groups) == 1, on_round=on_round)
         if len(groups) > 1:
             spelling = self._spelled(best)
-        results = self._expressions(best, spelling)
+        results = self._results = self._expressions(best, spelling)
         costs = self._settings.costs
-        candidates = [list(self._roots), self._placed(results)]
+        candidates = [self._roots, self._placed(results)]
         if 1 < len(results) <= MAX_JUDGED_APART:
             gains = {old: new for old, new in results.items() if costs.of([new]) < costs.of([old])}
             candidates.append(self._placed(gains))
@@ -85,7 +117,7 @@ class Islands:
         group: list[Expr],
         best: dict[Expr, Term],
         is_alone: bool,
-        on_round: Callable[[list[Expr], int], None] | None,
+        on_round: OnRound | None,
     ) -> Spelling:
         facts, settings = self._facts, self._settings
         analysis = facts.analysis if is_alone else Analysis(facts.ring, facts.analysis)
@@ -134,18 +166,29 @@ class Islands:
         )
 
     def _placed(self, results: dict[Expr, Expr]) -> list[Expr]:
-        if all(root in results and not self._leaves[root] for root in self._roots):
-            return [results[root] for root in self._roots]
+        is_flat = not self._compound_leaves and all(root in results for root in self._roots)
+        new = results if is_flat else self._rebuilt(results)
+        return [new[root] for root in self._roots]
+
+    def _rebuilt(self, results: dict[Expr, Expr]) -> dict[Expr, Expr]:
+        """Return each node's new form. Within a result, only the leaves take theirs."""
         new: dict[Expr, Expr] = {}
+        within: dict[Expr, Expr] = {}
         for node in postorder(self._roots):
             if node in results:
-                changed = {
-                    leaf: new[leaf]
-                    for leaf in self._leaves[node]
-                    if new.get(leaf, leaf) is not leaf
-                }
-                new[node] = substitute([results[node]], changed)[0] if changed else results[node]
+                for part in postorder([results[node]], stop=within.__contains__):
+                    if part not in within:
+                        within[part] = part.with_args([within[arg] for arg in part.args])
+                new[node] = within[results[node]]
+            elif node in self._kept and (operand := self._equal_operand(node)) is not None:
+                new[node] = new[operand]
             else:
-                args = [new[arg] for arg in node.args]
-                new[node] = node.with_args(args)
-        return [new[root] for root in self._roots]
+                new[node] = node.with_args([new[arg] for arg in node.args])
+            if node in self._compound_leaves:
+                within[node] = new[node]
+        return new
+
+    def _equal_operand(self, node: Expr) -> Expr | None:
+        """Return the operand that a node is equal to, as `x + 0` is."""
+        alike = [arg for arg in node.args if (arg.dtype, arg.shape) == (node.dtype, node.shape)]
+        return next((arg for arg in alike if self._facts.term(arg) is self._facts.term(node)), None)

@@ -1,11 +1,11 @@
 """The rules in force for a simplification, compiled once and kept."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from eqsat.egraph import tensor
-from eqsat.egraph.engine import Query
+from eqsat.egraph.engine import Queries, Query
 from eqsat.egraph.general import lanes
 from eqsat.egraph.general.patterns import NodeRule, NodeRules
 from eqsat.egraph.general.regroup import ChainPattern, chain_patterns
@@ -30,12 +30,8 @@ class Selection:
     has_user_rules: bool
 
     @cached_property
-    def queries(self) -> list[Query]:
-        return list(self.by_query)
-
-    @cached_property
-    def operators(self) -> frozenset[Hashable]:
-        return frozenset().union(*[query.operators for query in self.by_query])
+    def queries(self) -> Queries:
+        return Queries(self.by_query)
 
 
 class Library:

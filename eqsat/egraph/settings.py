@@ -12,3 +12,4 @@ class Settings(NamedTuple):
     costs: Costs
     budget: Budget
     trace: Trace
+    in_64_bits: bool

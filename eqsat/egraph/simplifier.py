@@ -9,7 +9,7 @@ from eqsat.egraph.cost import DEFAULT_COSTS, Costs
 from eqsat.egraph.general.portions import MAX_PORTION, simplified_in_portions
 from eqsat.egraph.general.saturation import Saturation
 from eqsat.egraph.graph import ConstantsMerged
-from eqsat.egraph.islands import Islands
+from eqsat.egraph.islands import simplified_islands
 from eqsat.egraph.library import Selection, library_of
 from eqsat.egraph.progress import DEFAULT_BUDGET, Budget, Round, Trace
 from eqsat.egraph.scopes import Branches, evaluated_nodes, has_branches
@@ -44,14 +44,18 @@ def simplify_terms(
     costs: Costs = DEFAULT_COSTS,
     budget: Budget = DEFAULT_BUDGET,
     is_detailed: bool = False,
+    in_64_bits: bool = False,
 ) -> Outcome:
     """Simplify terms together. With `is_detailed`, the trace has each round and the e-graph.
+
+    `in_64_bits` is for compiled code: every index variable is a 64-bit value, and no result may
+    overflow where its input does not.
 
     Raises `ContradictionError` if the assumptions cannot hold, and `RuleError` if the rules do not.
     """
     facts = Facts(outer=assume) if isinstance(assume, Facts) else Facts(assume, about=terms)
     library = library_of(tuple(rules), builtin_rules, fastmath)
-    settings = Settings(library, costs, budget, Trace(is_detailed))
+    settings = Settings(library, costs, budget, Trace(is_detailed), in_64_bits)
     results = _Simplifier(settings).simplified(list(terms), facts, 0)
     if _suspects(settings):
         # A second opinion exposes a false rule that got to a result before the true ones did.
@@ -123,6 +127,8 @@ class _Simplifier:
             if depth == MAX_SCOPE_DEPTH or self._work_left <= 0:
                 return branch
             self._work_left -= len(postorder([branch, condition]))
+            if self._work_left < 0:
+                return branch
             return self.simplified([branch], facts.assuming(condition), depth + 1)[0]
 
         informed = Branches(nodes, facts).simplified(plain, in_branch)
@@ -138,7 +144,7 @@ class _Simplifier:
         on_round = self._note_round if self._settings.trace.is_detailed and not depth else None
         is_logic = all(node.dtype in _LOGIC and not node.shape for node in nodes)
         for number in range(MAX_PASSES):
-            reduced = Islands(roots, facts, self._settings).simplified(on_round)
+            reduced = simplified_islands(roots, facts, self._settings, on_round)
             if (is_logic and not self._settings.library.user) or (number and reduced == roots):
                 return reduced
             roots = self._saturated(reduced, roots, facts, on_round)

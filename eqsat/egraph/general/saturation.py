@@ -166,7 +166,7 @@ class Saturation:
             self._add_rows(node)
 
     def _add_rows(self, node: Expr) -> None:
-        graph, wanted = self.graph, self._rules.operators
+        graph, wanted = self.graph, self._rules.queries.operators
         marks = [any_operator(node.dtype)]
         if node.op == "const":
             marks += literal_operator(), literal_operator(node)

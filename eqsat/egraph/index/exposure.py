@@ -7,8 +7,9 @@ from eqsat.arith.analysis import Analysis
 from eqsat.arith.polynomial import Polynomial
 from eqsat.arith.terms import CHAINS, COMMUTATIVE, DIVISIONS, LAZY, Term
 from eqsat.egraph.graph import EGraph
-from eqsat.egraph.index.patterns import IndexRules, operator_of
-from eqsat.egraph.index.shapes import Shape, ShapeSearch, View, neighbourhoods
+from eqsat.egraph.index.divisions import Match, Neighbours
+from eqsat.egraph.index.patterns import IndexRules, Place, operator_of
+from eqsat.egraph.index.shapes import Effort, Shape, ShapeSearch, View, neighbourhoods
 
 MAX_LINKS_SPLIT = 6
 MAX_LINK_PAIRS = 40
@@ -21,14 +22,17 @@ class Exposure:
     listed in `pieces`, with the multiple of it that the sum holds, or in `link_pairs`.
     """
 
-    def __init__(self, graph: EGraph[Term], rules: IndexRules, analysis: Analysis) -> None:
+    def __init__(
+        self, graph: EGraph[Term], rules: IndexRules, analysis: Analysis, effort: Effort
+    ) -> None:
         self._graph, self._rules, self._analysis = graph, rules, analysis
-        self._ring = analysis.ring
+        self._ring, self.effort = analysis.ring, effort
         self.shown: set[Term] = set()
         self.pieces: dict[Term, list[tuple[Term, Polynomial]]] = {}
         self.link_pairs: dict[Term, list[Term]] = {}
         self.has_news = False  # whether a search could find a match that the last one did not
-        self._dividends: set[int] = set()
+        self._matches: list[Match] = []
+        self._neighbours = Neighbours(rules.on_divisions, graph)
         # A quotient and its remainder ask for the same views.
         self._views: dict[tuple[Term, Term | None, Shape], list[View]] = {}
 
@@ -36,32 +40,31 @@ class Exposure:
         self.shown.add(term)
         if term.op == "sum":
             self._add_sum(term)
+        elif term.op in DIVISIONS:
+            self._add_division(term)
         elif term.args and operator_of(term) in self._rules.operators:
             self._add_atom(term)
 
     def _add_sum(self, term: Term) -> None:
         shapes = self._rules.shapes_at(None, term)
         for part, suited in neighbourhoods(term.polynomial, shapes):
-            search = ShapeSearch(part, None, self._analysis)
+            search = ShapeSearch(part, None, self._analysis, self.effort)
             for shape in suited:
                 for view in search.views(shape):
                     piece = term
                     if view.rest or view.scale != {(): 1} or part is not term.polynomial:
                         piece = self._ring.sum(shape.filled(view.holes))
                         self.pieces.setdefault(term, []).append((piece, view.scale))
-                    self._add_view(piece, shape, view)
+                    self._add_view(piece, None, shape, view)
 
-    def _add_view(self, term: Term, shape: Shape, view: View) -> None:
-        self._graph.add_node(term, shape, [view.holes[hole] for hole in range(len(shape.kinds))])
-        self.has_news = True
+    def _add_view(self, term: Term, place: Place | None, shape: Shape, view: View) -> None:
+        is_near_root = self._rules.searched.get((place, shape))
+        if is_near_root is not None:
+            self._graph.add_node(term, shape, view.operands())
+            self.has_news |= is_near_root
 
     def _add_atom(self, atom: Term) -> None:
         op, args = atom.op, atom.args
-        if op in DIVISIONS:
-            if args[1].value != 0:
-                self.add_node(atom, args)
-                self.has_news |= self._touches_another(atom)
-            return
         self.has_news = True
         if op in CHAINS and len(args) > 2:
             self._add_chain(atom)
@@ -72,31 +75,39 @@ class Exposure:
         elif op in ("eq", "ne"):
             self.add_node(atom, [self._ring.apply("neg", args)])
 
-    def _touches_another(self, division: Term) -> bool:
-        """Whether a division is nested with another node, or has the dividend of one."""
-        dividend = self._graph.class_of(division.args[0])
-        is_shared = dividend.age in self._dividends
-        self._dividends.add(dividend.age)
-        if is_shared or self._rules.searches_widely or division.args[0] is division.args[1]:
-            return True
-        operands = [*dividend.members, division.args[1]]
-        nestings = self._rules.nestings
-        return any(0 < nestings.get((division.op, o.op), 0) <= o.height for o in operands)
+    def _add_division(self, division: Term) -> None:
+        dividend, divisor = division.args
+        if divisor.value != 0:
+            self.add_node(division, division.args)
+            self._neighbours.add(division)
+            operands = [*self._graph.classes[dividend].members, divisor]
+            self.has_news |= self._rules.on_divisions.may_nest(division, operands)
+
+    def matches_without_search(self, divisions: list[Term]) -> list[Match]:
+        """Return the new matches that need no search, given the divisions being explored."""
+        found, self._matches = self._matches, []
+        for division in divisions:
+            found += self._neighbours.matches(division)
+            self.has_news |= self._neighbours.calls_for_search(division)
+        return found
 
     def add_node(self, atom: Term, args: Sequence[Term]) -> None:
         self._graph.add_node(atom, operator_of(atom), args)
+        alone = self._rules.on_divisions.alone
         # In a chain, the node with the operands swapped sees to the second one.
         for position, arg in enumerate(args[:1] if atom.op in CHAINS else args):
             if arg.value is not None or arg.is_bool or (atom.op in LAZY and arg.is_guarded):
                 continue
-            if shapes := self._rules.shapes_at((atom.op, position), arg):
+            if shapes := self._rules.shapes_at(place := (atom.op, position), arg):
                 sibling = args[1 - position] if len(args) == 2 else None
-                search = ShapeSearch(arg.polynomial, sibling, self._analysis)
+                search = ShapeSearch(arg.polynomial, sibling, self._analysis, self.effort)
                 for shape in shapes:
                     if (key := (arg, sibling, shape)) not in self._views:
                         self._views[key] = search.views(shape)
                     for view in self._views[key]:
-                        self._add_view(arg, shape, view)
+                        self._add_view(arg, place, shape, view)
+                        if not position and (rules := alone.get((atom.op, shape))):
+                            self._matches.append(Match(rules, atom, [*view.operands(), args[1]]))
 
     def _add_chain(self, chain: Term) -> None:
         """Show a chain as each link beside the others, and each pair of links as a piece of it."""

@@ -6,15 +6,15 @@ regroup, and none does.
 """
 
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from functools import reduce
 from operator import or_
-from typing import NamedTuple
 
 from eqsat.arith.terms import CHAINS, DIVISIONS, ZERO_TESTS, Ring, Term
-from eqsat.egraph.engine import Pattern, Query
-from eqsat.egraph.index.shapes import ANY, LITERAL, Shape, stem
-from eqsat.egraph.templates import Template, compile_condition, compile_template
+from eqsat.egraph.engine import Pattern, Queries, Query
+from eqsat.egraph.index.divisions import DivisionRules, IndexRule
+from eqsat.egraph.index.shapes import ANY, LITERAL, Shape
+from eqsat.egraph.templates import compile_condition, compile_template
 from eqsat.ir import DType, Expr, postorder
 from eqsat.ir.operators import CONVERSIONS
 from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_variable
@@ -22,33 +22,22 @@ from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_vari
 Place = tuple[str, int]  # an operator, and the position of one of its operands
 
 
-class IndexRule(NamedTuple):
-    """What is left to check and to build once a query has matched."""
-
-    name: str
-    literals: tuple[int, ...]  # the holes that must hold a literal
-    numbers: tuple[tuple[int, int], ...]  # those that must hold one particular literal
-    conditions: tuple[Template, ...]
-    right: Template
-
-
 class IndexRules:
     """Rules, grouped by their queries, and the shapes that those queries look for."""
 
     def __init__(self, rewrites: Iterable[Rewrite]) -> None:
         self.by_query: dict[Query, list[IndexRule]] = {}
-        self.on_division: dict[str, list[IndexRule]] = {}  # those that look at just one
-        # For a division and its operand's operator, the least height that a pattern asks of that.
-        self.nestings: dict[tuple[str, str], int] = {}
-        self.searches_widely = False  # whether some `has` looks beyond the same dividend
+        self.on_divisions = DivisionRules()
+        # The shapes that queries ask for, and whether one of them does so at or next to its root.
+        self.searched: dict[tuple[Place | None, Shape], bool] = {}
         self._by_place: dict[Place | None, list[Shape]] = {}
         self._suitable: dict[tuple[Place | None, frozenset[str], bool], list[Shape]] = {}
         self._queries: dict[tuple[Pattern, ...], Query] = {}
         self._shapes: dict[tuple[object, ...], Shape] = {}
         for rewrite in rewrites:
             self._add(rewrite)
-        self.queries = list(self.by_query)
-        self.operators = frozenset().union(*[query.operators for query in self.queries])
+        self.queries = Queries(self.by_query)
+        self.operators = self.queries.operators
 
     def _add(self, rewrite: Rewrite) -> None:
         parts = [rewrite.left, rewrite.right, *rewrite.present, *rewrite.conditions]
@@ -75,17 +64,15 @@ class IndexRules:
             tuple(compile_condition(condition, reader.slots) for condition in rewrite.conditions),
             compile_template(rewrite.right, reader.slots),
         )
-        if left.op in DIVISIONS and patterns == ((left.op, 0, 1),):
-            self.on_division.setdefault(left.op, []).append(rule)
-            return
+        if left.op in DIVISIONS:
+            if self.on_divisions.take(rule, patterns):
+                return
+            self.on_divisions.note_search(left, present)
+        tops = [arg for top in (left, *present) for arg in (top, *top.args)]
+        for term, place, shape in reader.sums:
+            self.searched[place, shape] = term in tops or self.searched.get((place, shape), False)
         query = self._queries.setdefault(patterns, Query(patterns))
         self.by_query.setdefault(query, []).append(rule)
-        if left.op in DIVISIONS:
-            for arg in left.args if not present else ():  # `has` shows as a shared dividend
-                if arg.height and arg.op != "sum":
-                    least = self.nestings.get((left.op, arg.op), arg.height)
-                    self.nestings[left.op, arg.op] = min(least, arg.height)
-            self.searches_widely |= any(other.args[0] is not stem(left) for other in present)
 
     def shapes_at(self, place: Place | None, term: Term) -> list[Shape]:
         """Return the shapes that a term might have as an operand or, for None, at a root."""
@@ -137,11 +124,12 @@ def operator_of(atom: Term) -> object:
     return (atom.op, atom.attrs) if atom.attrs else atom.op
 
 
-@dataclass
 class _PatternReader:
-    rules: IndexRules
+    """Reads the patterns of one rule, and numbers their holes in order of appearance."""
 
-    def __post_init__(self) -> None:
+    def __init__(self, rules: IndexRules) -> None:
+        self._rules = rules
+        self.sums: list[tuple[Term, Place | None, Shape]] = []
         self.slots: dict[str, int] = {}
         self.literals: list[int] = []
         self.numbers: list[tuple[int, int]] = []
@@ -192,7 +180,9 @@ class _PatternReader:
             is_compared=place is not None and place[0] in ZERO_TESTS,
             are_related=_are_related(term),
         )
-        return (self.rules.register(shape, place), *map(self._pattern, atoms))
+        shape = self._rules.register(shape, place)
+        self.sums.append((term, place, shape))
+        return (shape, *map(self._pattern, atoms))
 
 
 def _kind(atom: Term) -> str:

@@ -11,15 +11,18 @@ from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.terms import DIVISIONS, Term
 from eqsat.egraph.graph import EClass, EGraph
+from eqsat.egraph.index.divisions import IndexRule
 from eqsat.egraph.index.exposure import Exposure
-from eqsat.egraph.index.patterns import IndexRule, IndexRules
+from eqsat.egraph.index.patterns import IndexRules
 from eqsat.egraph.index.rebuilding import MAX_DEPTH, MAX_GROWN_HEIGHT, Rebuilder, evaluated_args
+from eqsat.egraph.index.shapes import Effort
 from eqsat.egraph.progress import Budget, StopReason, Trace
 from eqsat.egraph.templates import Inapplicable, Value, as_term, as_value
 
 # A detour goes through a term that is at most so many times as heavy as its leader.
 MAX_DETOUR = 2.6
 MAX_TERMS_FOR_DETOURS = 80
+EFFORT_A_TERM = 50
 
 
 class Saturation:
@@ -29,9 +32,11 @@ class Saturation:
         self.graph = EGraph[Term](rules.queries, lambda term: term.weight)
         self._rules, self._analysis, self._budget, self._trace = rules, analysis, budget, trace
         self._ring = analysis.ring
-        self._exposure = Exposure(self.graph, rules, analysis)
+        effort = Effort(EFFORT_A_TERM * (budget.nodes + len(self._ring.terms)))
+        self._exposure = Exposure(self.graph, rules, analysis, effort)
         self._rebuilder = Rebuilder(self.graph, self._exposure, analysis, self._apply_to_division)
         self._live: set[EClass[Term]] = set()
+        self._divisions: list[Term] = []  # those among the live terms
         self._detours: list[Term] = []
         self._growth: Counter[str] = Counter()
         self._limit = 0
@@ -62,8 +67,11 @@ class Saturation:
 
     def _is_full(self) -> bool:
         """However large the input is, only so many of its terms are searched."""
-        is_searched_out = len(self._exposure.shown) > 2 * self._budget.nodes
-        return is_searched_out or len(self.graph.classes) > self._limit
+        return (
+            len(self._exposure.shown) > 2 * self._budget.nodes
+            or self._exposure.effort.left <= 0
+            or len(self.graph.classes) > self._limit
+        )
 
     def _take_detours(self) -> StopReason | None:
         """With no progress left, give one round to terms a little heavier than their leaders.
@@ -99,6 +107,9 @@ class Saturation:
                 self._live.add(self.graph.class_of(term))
                 self._show(term, 0)
         self._rebuilder.follow_ups.clear()
+        for rules, root, holes in self._exposure.matches_without_search(self._divisions):
+            self._apply(rules, root, [self.graph.leader(term) for term in holes])
+        self._divisions.clear()
         if self._exposure.has_news:
             self._exposure.has_news = False
             for query, root, leaders in self.graph.search(self._live):
@@ -112,7 +123,7 @@ class Saturation:
             self._show(eclass.leader, depth)
 
     def _show(self, term: Term, depth: int) -> None:
-        exposure, equalities = self._exposure, self._analysis.equalities
+        exposure, equalities = self._exposure, self._analysis.equalities.by_atom
         for arg in evaluated_args(term):
             if arg.args or equalities:
                 self._explore(arg, depth + 1)
@@ -120,6 +131,8 @@ class Saturation:
             exposure.show(term)
             if equalities and not term.is_bool:
                 self._use_equalities(term)
+        if term.op in DIVISIONS and term.args[1].value != 0 and term in exposure.shown:
+            self._divisions.append(term)
         parts = [piece for piece, _ in exposure.pieces.get(term, ())]
         for part in parts or exposure.link_pairs.get(term, []):
             self._live.add(self.graph.class_of(part))
@@ -133,7 +146,7 @@ class Saturation:
 
     def _equal_by_facts(self, term: Term) -> list[Term]:
         ours, found = term.polynomial, []
-        for zero in self._analysis.equalities:
+        for zero in self._analysis.equalities.about(ours):
             shared = [m for m, c in zero.items() if m and m in ours and ours[m] % c == 0]
             scales = dict.fromkeys(ours[monomial] // zero[monomial] for monomial in shared)
             found += [self._ring.sum(poly.add(ours, zero, -scale)) for scale in scales]
@@ -141,7 +154,9 @@ class Saturation:
 
     def _apply_to_division(self, division: Term) -> None:
         """A pattern that is one division needs no search, so its rules apply to each at once."""
-        self._apply(self._rules.on_division.get(division.op, ()), division, division.args)
+        self._apply(
+            self._rules.on_divisions.alone.get((division.op, None), ()), division, division.args
+        )
 
     def _apply(self, rules: Iterable[IndexRule], root: Term, match: Sequence[Term]) -> None:
         classes, values = self.graph.classes, [as_value(term) for term in match]

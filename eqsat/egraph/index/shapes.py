@@ -20,6 +20,7 @@ from eqsat.arith.terms import Term
 ANY, LITERAL = "any term", "a literal"
 MAX_FACTORS = 6
 MAX_TERMS_SEARCHED_WHOLE = 24
+_FREE_STEPS, _STEPS_A_TERM = 5000, 4  # for one shape, which could else take quadratic time
 
 Part = tuple[int, tuple[int, ...]]  # a coefficient, and the holes that it multiplies
 Holes = dict[int, Term]
@@ -97,16 +98,28 @@ class View(NamedTuple):
     scale: Polynomial
     rest: Polynomial
 
+    def operands(self) -> list[Term]:
+        return [self.holes[hole] for hole in range(len(self.holes))]
+
 
 _ONE: Polynomial = {(): 1}
+
+
+@dataclass(slots=True)
+class Effort:
+    """What some searches may still spend between them, in terms of a sum that are looked at."""
+
+    left: int
 
 
 class ShapeSearch:
     """The views of one subject. `sibling` is the other operand of its parent, if it has one."""
 
-    def __init__(self, subject: Polynomial, sibling: Term | None, analysis: Analysis) -> None:
+    def __init__(
+        self, subject: Polynomial, sibling: Term | None, analysis: Analysis, effort: Effort
+    ) -> None:
         self._subject, self._sibling, self._analysis = subject, sibling, analysis
-        self._ring = analysis.ring
+        self._ring, self._effort = analysis.ring, effort
         self._known_factors: dict[bool, list[Term]] = {}
         self._atoms: dict[str, list[Term]] = {}
         for atom in poly.atoms_of(subject):
@@ -121,8 +134,11 @@ class ShapeSearch:
         if shape.sibling is not None and not self._bind(holes, shape.sibling, self._sibling):
             return []
         scale = _ONE if shape.takes_all else None
-        found = self._match(0, self._subject, holes, scale)
-        return list(islice(found, 12 + min(2 * len(self._subject), 50)))
+        size = len(self._subject)
+        self._steps_left = steps = min(self._effort.left, _FREE_STEPS + _STEPS_A_TERM * size)
+        found = list(islice(self._match(0, self._subject, holes, scale), 12 + min(2 * size, 50)))
+        self._effort.left -= steps - self._steps_left
+        return found
 
     def _bind(self, holes: Holes, hole: int, term: Term | None) -> bool:
         if term is None or (self._shape.kinds[hole] == LITERAL and term.value is None):
@@ -135,6 +151,9 @@ class ShapeSearch:
     ) -> Iterator[View]:
         """Match the parts from `position` on against what is `left` of the subject."""
         shape = self._shape
+        self._steps_left -= len(left)
+        if self._steps_left < 0:
+            return
         if position == len(shape.parts):
             if not left or not shape.takes_all:
                 yield View(holes, scale or _ONE, left)
@@ -177,6 +196,9 @@ class ShapeSearch:
         shape = self._shape
         taken = [term for other, term in holes.items() if shape.kinds[other] in shape.anchors]
         for atom in self._atoms[shape.kinds[hole]]:
+            self._steps_left -= 1
+            if self._steps_left < 0:
+                return
             if atom in taken or (
                 taken and shape.are_related and not atom.support & taken[0].support
             ):
@@ -249,10 +271,7 @@ class ShapeSearch:
 
     def _tied_to(self, rest: Polynomial, quotient: Polynomial) -> Polynomial:
         """Return the terms of the quotient that a fact mentions beside a term of the rest."""
-        inequalities = self._analysis.inequalities
-        facts = [
-            fact for monomial in rest if monomial for fact in inequalities.get(monomial[0], ())
-        ]
+        facts = self._analysis.inequalities.about(rest)
         tied = {m: c for m, c in quotient.items() if m and any(m in fact for fact in facts)}
         return tied if len(tied) < len(quotient) else {}
 
@@ -269,10 +288,10 @@ class ShapeSearch:
         return poly.shifted(quotient, carry), poly.shifted(rest, -carry * step)
 
     def _known_multiples(self, divisor: Term) -> list[Polynomial]:
-        congruences = self._analysis.congruences
+        facts = self._analysis.congruences.multiples.about(self._subject | divisor.polynomial)
         return [
             multiple
-            for multiple, factor in congruences.multiples
+            for multiple, factor in facts
             if poly.exact_quotient(factor, divisor.polynomial) is not None
         ]
 
@@ -314,12 +333,12 @@ def neighbourhoods(whole: Polynomial, shapes: list[Shape]) -> list[tuple[Polynom
     for monomial, coefficient in whole.items():
         for atom in monomial:
             if atom.args:
-                parts.setdefault(stem(atom), {})[monomial] = coefficient
+                parts.setdefault(_stem(atom), {})[monomial] = coefficient
     others = [shape for shape in shapes if not shape.is_local]
-    return [(whole, others), *[(part, local) for part in parts.values()]]
+    return [*[(part, local) for part in parts.values()], (whole, others)]
 
 
-def stem(atom: Term) -> Term:
+def _stem(atom: Term) -> Term:
     """Return the term at the bottom of a nest of divisions."""
     while atom.args and atom.op != "sum":
         atom = atom.args[0]
@@ -340,7 +359,8 @@ def _common_numbers(polynomial: Polynomial, modulus: int) -> list[int]:
 def _common_factors(polynomial: Polynomial, divisor: Polynomial) -> list[Polynomial]:
     """Return the factors of a symbolic divisor that multiply some atom of the polynomial."""
     number, product, core = poly.factored(divisor)
-    strides = [poly.cofactor(polynomial, atom) for atom in poly.atoms_of(polynomial)]
+    atoms = poly.atoms_of(polynomial)[:MAX_TERMS_SEARCHED_WHOLE]
+    strides = [poly.cofactor(polynomial, atom) for atom in atoms]
     found: list[Polynomial] = []
     for stride in (polynomial, *strides):
         theirs = poly.factored(stride)

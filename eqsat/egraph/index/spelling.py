@@ -16,6 +16,7 @@ from eqsat.egraph.index.circuit import Circuit, Gate
 MAX_SHARING_SUMS = 24
 MAX_FACTORED_TERMS = 48
 _BRANCHING = (4, 2)  # how many factors are tried at each depth; one, below that
+_MAX_FACTORINGS = 500  # and one throughout, after so many
 
 Item = tuple[int, Gate]  # a coefficient, and what it multiplies
 
@@ -139,7 +140,8 @@ class Spelling:
         if poly.degree(polynomial) <= 1 or len(polynomial) > MAX_FACTORED_TERMS:
             ordered = sorted(polynomial, key=poly.monomial_order)
             return [(polynomial[monomial], self._product(monomial)) for monomial in ordered]
-        width = _BRANCHING[depth] if depth < len(_BRANCHING) else 1
+        may_branch = depth < len(_BRANCHING) and self.factorings < _MAX_FACTORINGS
+        width = _BRANCHING[depth] if may_branch else 1
         options = [self._around(polynomial, f, depth) for f in self._factors(polynomial)[:width]]
         if len(options) == 1:
             return options[0]
@@ -155,7 +157,7 @@ class Spelling:
             if atom in in_products
         ]
         for block in self._blocks:
-            if len(block.polynomial) == 1:
+            if len(block.polynomial) == 1 and all(atom in counts for atom in block.args):
                 ((product, coefficient),) = block.polynomial.items()
                 quotient = poly.divide(polynomial, block.polynomial)[0]
                 if quotient and (len(product) > 1 or any(quotient)):

@@ -35,7 +35,9 @@ def _continues_chain(product: Expr, is_first: bool, is_last: bool) -> bool:
     return (left == 2 or (left == 1 and is_first)) and (right == 2 or (right == 1 and is_last))
 
 
-@rule("matmul", "A @ B @ w", "u @ (A @ B @ C) @ u", "(A @ B).T @ u", fastmath=True)
+@rule(
+    "matmul", "A @ B @ w", "u @ (A @ B @ C) @ u", "(A @ B).T @ u", fastmath=True, reads_deeply=True
+)
 def order_matrix_chain(expr: Expr) -> Expr | None:
     """Parenthesise a chain for the fewest multiplications, by dynamic programming."""
     factors = _chain(expr)
