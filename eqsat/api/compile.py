@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
@@ -15,9 +15,12 @@ from eqsat.ir.binding import bind
 from eqsat.ir.leaves import normal_name
 from eqsat.ir.printer import show_type
 from eqsat.ir.statements import Function, If, Layout, Raise, block
+from eqsat.locks import COMPILER_LOCK
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
 from eqsat.rulefile import RuleSet
+
+KernelType = TypeVar("KernelType", bound="Kernel")
 
 
 class Kernel:
@@ -28,7 +31,8 @@ class Kernel:
     """
 
     def __init__(self, plain: Function, *, fastmath: bool = False) -> None:
-        from eqsat.llvm import compile_module, host_vector_bytes
+        with COMPILER_LOCK:
+            from eqsat.llvm import compile_module, host_vector_bytes
 
         self.plain, self._fastmath = plain, fastmath
         self._scheduled, _ = auto_schedule(plain, host_vector_bytes())
@@ -119,8 +123,6 @@ def compile(expr: Term | Sequence[Term], **options: Unpack[Options]) -> Expressi
     returns a new array or a scalar, and a tuple of them if `expr` is a list. Each call checks the
     dtypes, shapes and bounds of its arguments, and what `assume` says of them.
     """
-    from eqsat.llvm import cached
-
     request = Request(expr, **options)
     assume = request.assume
     used = variables([*request.terms, *assume])
@@ -135,7 +137,14 @@ def compile(expr: Term | Sequence[Term], **options: Unpack[Options]) -> Expressi
         plain = replace(plain, body=block(*checks, plain.body))
         return ExpressionKernel(plain, declared, is_list=is_list, fastmath=fastmath)
 
-    return cached(("compile", request.key(), declared, is_list), build)
+    return _cached(("compile", request.key(), declared, is_list), build)
+
+
+def _cached(key: object, build: Callable[[], KernelType]) -> KernelType:
+    with COMPILER_LOCK:
+        from eqsat.llvm import cached
+
+        return cached(key, build)
 
 
 def _simplified(request: Request) -> list[Expr]:
@@ -179,8 +188,6 @@ def compile_terms(
     name: str = "kernel",
 ) -> Kernel:
     """Simplify, lower, schedule and compile. `lower` says what the arguments mean."""
-    from eqsat.llvm import cached
-
     updates = updates or {}
     request = Request(
         [*results, *updates.values()],
@@ -198,4 +205,4 @@ def compile_terms(
         plain = lower(params, values, updates=written, layouts=layouts, assume=assume, name=name)
         return Kernel(plain, fastmath=fastmath)
 
-    return cached(("terms", request.key(), params, list(updates), layouts, name), build)
+    return _cached(("terms", request.key(), params, list(updates), layouts, name), build)

@@ -56,7 +56,7 @@ def _part_size(nest: Nest, axis: VectorAxis) -> int | None:
     if axis.loops and not axis.loops[-1].reduced:
         width = count_of(axis.loops)
         has_few = results // min(width, 256) < ENOUGH_RESULTS
-        is_split = has_few or streams_rows(nest, axis.loops)
+        is_split = has_few or (nest.sums_floats and streams_rows(nest, axis.loops))
         rows = max(ROWS_PER_PART, ELEMENTS_PER_PART // width // ROWS_PER_PART * ROWS_PER_PART)
         if not is_split or terms <= rows:
             return None

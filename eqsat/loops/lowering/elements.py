@@ -249,10 +249,18 @@ def _is_widened_index(value: Expr) -> bool:
     return value.op == "cast" and value.dtype is DType.INT64 and value.args[0].dtype is DType.INDEX
 
 
+def _is_clamped(subscript: Expr) -> bool:
+    return subscript.op == "add" and any(arg.op in ("min", "max") for arg in subscript.args)
+
+
 def checked_subscript(subscript: Expr, size: Size, ranges: Ranges) -> Expr:
     """Wrap a negative subscript and check its range, unless the loops' ranges show it needless."""
     if ranges.knows(subscript):
         plain = ranges.simplify(subscript)
         if ranges.nonnegative(plain) and ranges.nonnegative(size - 1 - plain):
             return plain
+    elif isinstance(size, int) and _is_clamped(subscript):
+        low, high = ranges.facts.bounds(subscript)
+        if low is not None and high is not None and low >= 0 and high < size:
+            return subscript
     return make("wrap_index", [subscript, size_expr(size)])

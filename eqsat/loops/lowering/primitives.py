@@ -19,16 +19,20 @@ from eqsat.ir import (
     postorder,
     tensors,
 )
-from eqsat.ir.sizes import canonical, exact_quotient, larger, product, smaller
-from eqsat.loops.costs import VIEWS, nominal
+from eqsat.ir.sizes import canonical, exact_quotient, larger, product, size_expr, smaller
+from eqsat.loops.costs import VIEWS, nominal, nominal_count
 from eqsat.loops.indices import largest
+from eqsat.loops.lowering.elements import needs_loop
 
 # Below these, the call to BLAS and the temporaries around it cost more than its kernel saves.
 BLAS_LEAST_SIDE = 5
 BLAS_LEAST_PRODUCTS = 32**3
-# The least length of the blocks in which a long axis is searched for its extreme.
-SEARCH_BLOCK = 256
-LEAST_BLOCKS = 128
+# The extreme of an axis is sought block by block if the axis and the whole array are this long.
+LEAST_SEARCHED_BYTES = 4096
+LEAST_SEARCHED_ELEMENTS = 1 << 15
+LEAST_SEARCHED_ROWS = 128
+
+_TOTALS = (DType.INT8, DType.INT16, DType.INT32)
 
 
 def to_primitives(terms: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
@@ -71,12 +75,28 @@ def _in_dtype(values: Expr, dtype: DType) -> Expr:
 
 
 def _counted(values: Expr, axes: tuple[int, ...]) -> Expr:
-    """Add bools and small integers in 32 bits where that is exact: twice the lanes."""
-    source = values.args[0] if values.op == "cast" and values.dtype.bits == 64 else values
+    """Add bools and small integers in as few bits as are exact, for more lanes."""
+    source = values
+    while source.op == "cast" and _holds_all(source.dtype, source.args[0].dtype):
+        source = source.args[0]
     count = largest(product(values.shape[axis] for axis in axes))
-    if source.dtype.is_float or source.dtype.bits > 16 or source is values or count is None:
+    if values.dtype.bits < 64 or source.dtype.is_float or source.dtype.bits > 16 or count is None:
         return values
-    return cast(source, DType.INT32) if count * (source.dtype.limits[1] + 1) < 2**31 else values
+    # Narrowing the result of a wide comparison would cost what the lanes save.
+    least_bits = min(max(part.dtype.bits for part in _operands_of_test(source)), 32)
+    most = count * (source.dtype.limits[1] + 1)
+    exact = (each for each in _TOTALS if each.bits >= least_bits and most <= each.limits[1])
+    dtype = next(exact, None)
+    return values if dtype is None else _in_dtype(source, dtype)
+
+
+def _holds_all(wide: DType, narrow: DType) -> bool:
+    return DType.INDEX not in (wide, narrow) and np.can_cast(narrow.numpy, wide.numpy)
+
+
+def _operands_of_test(test: Expr) -> list[Expr]:
+    parts = postorder([test], lambda node: node.dtype is not DType.BOOL or needs_loop(node))
+    return [part for part in parts if part.shape] or [test]
 
 
 def _reduce(values: Expr, combiner: str, axes: tuple[int, ...]) -> Expr:
@@ -115,20 +135,23 @@ def _search(op: str, values: Expr, axis: int, computed_once: list[Expr]) -> Expr
     values = cast(values, DType.UINT8) if values.dtype is DType.BOOL else values
     batch, count = values.shape[:-1], values.shape[axis]
     # A symbolic axis of a table is often short, and every row would pay for its two searches.
-    is_long = nominal(count) >= LEAST_BLOCKS * SEARCH_BLOCK and (
-        not batch or isinstance(count, int)
-    )
-    if axis < len(batch) or not is_long:
+    is_long = nominal(count) * values.dtype.bits // 8 >= LEAST_SEARCHED_BYTES
+    is_long = is_long and (not batch or isinstance(count, int))
+    if axis < len(batch) or not is_long or nominal_count(values.shape) < LEAST_SEARCHED_ELEMENTS:
         return _position_of_extreme(op, values, axis, computed_once)
     table = values.args[0] if values.op == "reshape" and not batch else values
-    if nominal(table.shape[axis]) >= LEAST_BLOCKS:
+    if table.ndim > 1 and nominal(table.shape[axis]) >= LEAST_SEARCHED_ROWS:
         values = table  # blocks of whole rows need no division to find their elements
     rows, row_length = values.shape[axis], product(values.shape[axis + 1 :])
-    height = max(max(SEARCH_BLOCK, math.isqrt(nominal(count))) // nominal(row_length), 1)
-    height = 1 << height.bit_length() - 1
+    block = 2 << math.isqrt(nominal(count)).bit_length()
+    height = max(block // nominal(row_length), 1)
     extremes = _extremes_of_blocks(op.removeprefix("arg"), values, axis, height)
-    first_row = _position_of_extreme(op, extremes, axis, computed_once) * height
-    window = _rows_from(values, first_row, height, rows)
+    best = cast(_position_of_extreme(op, extremes, axis, computed_once), DType.INDEX)
+    # A short last block reaches back into the one before it, which does not hold the extreme.
+    taken = smaller(height, rows)
+    first = apply("min", apply("max", best * height, 0), size_expr(canonical(rows - taken)))
+    first_row = cast(first, DType.INT64)
+    window = _rows_from(values, first, taken)
     return first_row * row_length + _position_of_extreme(op, window, axis, computed_once)
 
 
@@ -150,17 +173,12 @@ def _extremes_of_blocks(combiner: str, values: Expr, axis: int, height: int) -> 
     return tensors.concatenate([extremes(0, count, height), last], axis)
 
 
-def _rows_from(values: Expr, first: Expr, height: int, rows: Size) -> Expr:
-    """Return `height` places of the axis after those of `first`, with the later axes flattened.
-
-    Past the end the last place repeats, which cannot change where an extreme first stands.
-    """
-    batch, count = first.shape, smaller(height, rows)
-    places = tensors.expand_dims(first, -1) + _counting(count, DType.INT64)
-    if exact_quotient(rows, height) is None:
-        places = apply("min", places, cast(rows - 1, DType.INT64))
+def _rows_from(values: Expr, first: Expr, count: Size) -> Expr:
+    """Return `count` places of the axis after those of `first`, with the later axes flattened."""
+    batch = first.shape
+    places = tensors.expand_dims(first, -1) + _counting(count, DType.INDEX)
     leading = [
-        tensors.reshape(_counting(size, DType.INT64), (size, *[1] * (len(batch) - axis)))
+        tensors.reshape(_counting(size, DType.INDEX), (size, *[1] * (len(batch) - axis)))
         for axis, size in enumerate(batch)
     ]
     length = product((count, *values.shape[len(batch) + 1 :]))

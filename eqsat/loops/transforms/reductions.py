@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from eqsat.errors import ScheduleError
-from eqsat.ir import Expr, make, postorder, var
+from eqsat.ir import Expr, identity, make, postorder, var
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, transform, walk
 from eqsat.loops.indices import ZERO, as_size, minus
@@ -13,13 +13,16 @@ from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
     Path,
     extent_of,
+    loads_in,
     loop_at,
     nested,
     neutral,
     path_to_loop,
     redirected,
     replaced_in,
+    statements_before,
     stores_in,
+    used_by,
     with_replaced,
 )
 
@@ -75,7 +78,28 @@ def accumulate(function: Function, loop: str) -> Function:
     places = {total: make("load", [var(fresh("acc"), total[0].dtype)]) for total in _totals(old)}
     allocations = [Allocate(place.args[0]) for place in places.values()]
     body = _sent_to(old, places)
-    return with_replaced(function, path, *allocations, *_starts(places), body, *_merges(places))
+    before = statements_before(path)
+    if not _start_afresh(before[-len(places) :], list(places), function, body):
+        return with_replaced(function, path, *allocations, *_starts(places), body, *_merges(places))
+    # The registers then take the place of the totals, which are stored just once.
+    starts = [Store(at.args[0], (), identity(each[2], at.dtype)) for each, at in places.items()]
+    stores = [Store(buffer, indices, place) for (buffer, indices, _), place in places.items()]
+    after = path[-2].children[len(before) + 1 :]
+    new = [*before[: -len(places)], *allocations, *starts, body, *stores, *after]
+    return with_replaced(function, path[:-1], *new)
+
+
+def _start_afresh(
+    stmts: Sequence[Stmt], totals: list[_Total], function: Function, between: Stmt
+) -> bool:
+    """Whether statements set the totals to their identities, and nothing `between` can see that."""
+    buffers = {buffer for buffer, _, _ in totals}
+    starts = [
+        Store(buffer, at, identity(combiner, buffer.dtype)) for buffer, at, combiner in totals
+    ]
+    is_private = buffers.isdisjoint(function.params) and buffers.isdisjoint(used_by(between))
+    is_fixed = not loads_in(index for _, indices, _ in totals for index in indices)
+    return is_private and is_fixed and len(buffers) == len(totals) and list(stmts) == starts
 
 
 def rfactor(
