@@ -14,6 +14,7 @@ from eqsat.api.schedulable import Schedulable, ScheduledKernel, schedulable
 from eqsat.errors import ScheduleError, TypeCheckError
 from eqsat.ir import Size
 from eqsat.ir.statements import For, Function, LoopKind, Module, Store, walk
+from eqsat.locks import COMPILER_LOCK
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.checked import buffers, fission, fusion, kinds, nests, ranges, reductions
 from eqsat.loops.checked.forms import finished, prepared
@@ -37,8 +38,9 @@ def schedule(function: Any, /, *args: Any, **kwargs: Any) -> Schedule:
     A kernel from `compile`, or the text of a module, needs no arguments. The function's own
     `fastmath` setting holds, unless one is given here.
     """
-    source = schedulable(function, args, kwargs)
-    return Schedule(source, prepared(source.module.functions[0]))
+    with COMPILER_LOCK:
+        source = schedulable(function, args, kwargs)
+        return Schedule(source, prepared(source.module.functions[0]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,11 +79,13 @@ class Schedule:
     def compile(self) -> ScheduledKernel:
         """Return native code, which is called like the function, with arrays of these shapes."""
         function = self._function if self._source.fastmath else with_blocked_sums(self._function)
-        return self._source.compile(labelled(function))
+        with COMPILER_LOCK:
+            return self._source.compile(labelled(function))
 
     def auto(self) -> Schedule:
         """Add the steps that eqsat would choose. `calls` then shows them."""
-        from eqsat.llvm import host_vector_bytes
+        with COMPILER_LOCK:
+            from eqsat.llvm import host_vector_bytes
 
         most = AUTOMATIC_WORK // sum(1 for _ in walk(self._function.body))
         if self._steps or not self._source.is_lowered:

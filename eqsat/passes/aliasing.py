@@ -100,8 +100,6 @@ class Aliases:
 
     def changes(self, writes: Writes, buffers: Iterable[str]) -> bool:
         """Whether the writes may change any of these buffers."""
-        if not writes.anything and all(map(self.is_private, writes.buffers)):
-            return not writes.buffers.isdisjoint(buffers)
         return any(
             (writes.anything and not self.is_private(name))
             or any(self.may_overlap(name, written) for written in writes.buffers)

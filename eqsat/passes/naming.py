@@ -10,7 +10,7 @@ from itertools import count
 from eqsat.ir import Expr, var, variables
 from eqsat.ir.leaves import FLOAT_LITERALS
 from eqsat.ir.statements import Allocate, Block, For, Function, Module, Stmt, walk
-from eqsat.passes.rewriting import rebuilt, with_bodies, with_fields
+from eqsat.passes.rewriting import rebuilt, with_bodies
 
 _SERIAL = re.compile(r"(?<=.)__\d+$")
 
@@ -63,8 +63,8 @@ def _renamed(
             inner.add(values[old].name)
             return values[old]
 
-        new = with_fields(stmt, stmt.READS + stmt.BUFFERS, lambda expr: rebuilt(expr, values))
-        new = with_fields(new, stmt.BINDS, bind)
+        new = stmt.with_fields(stmt.READS + stmt.BUFFERS, lambda expr: rebuilt(expr, values))
+        new = new.with_fields(stmt.BINDS, bind)
         stmts.append(with_bodies(new, partial(_renamed, values=values, choose=choose, scope=inner)))
     return Block(tuple(stmts))
 

@@ -1,8 +1,6 @@
 """Small tools for reading and rebuilding statements, shared by the passes."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from typing import Any
 
 from eqsat.ir import Expr, postorder, rebuild, variables
 from eqsat.ir.sizes import canonical
@@ -66,15 +64,6 @@ def buffers_read(exprs: Iterable[Expr]) -> set[str]:
         if source.op == "var" and (source.shape or node.op == "load"):
             names.add(source.name)
     return names
-
-
-def with_fields(stmt: Stmt, names: Iterable[str], function: Callable[[Expr], Expr]) -> Stmt:
-    """Map the expressions in some of a statement's fields."""
-    changes: dict[str, Any] = {}
-    for name in names:
-        old = getattr(stmt, name)
-        changes[name] = tuple(map(function, old)) if isinstance(old, tuple) else function(old)
-    return replace(stmt, **changes) if changes else stmt
 
 
 def with_bodies(stmt: Stmt, function: Callable[[Block], Block]) -> Stmt:

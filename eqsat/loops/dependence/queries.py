@@ -15,6 +15,7 @@ from eqsat.errors import MissingExtraError, ScheduleError
 from eqsat.ir import Expr, make, postorder, var, variables
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Block, Function, Stmt
+from eqsat.locks import COMPILER_LOCK
 from eqsat.loops.dependence.accesses import ADDRESSED, Access, Accesses
 from eqsat.loops.dependence.references import References
 from eqsat.loops.indices import ZERO
@@ -47,7 +48,8 @@ class Dependences:
     def __init__(self, function: Function) -> None:
         if importlib.util.find_spec("islpy") is None:
             raise MissingExtraError("checking this step needs islpy, which is not installed")
-        from eqsat.loops.dependence.solver import Solver
+        with COMPILER_LOCK:
+            from eqsat.loops.dependence.solver import Solver
 
         self.accesses = Accesses(function.body)
         self._references = References(function.body)

@@ -20,14 +20,18 @@ isl: Any = islpy
 # Past these a term counts as unknown.
 MOST_PIECES = 32
 MOST_HEIGHT = 48
-# Past these a question is undecided. isl counts its operations over all the questions to a solver.
+# Past these a question is undecided.
 MOST_TERMS = 500
 MOST_CASES = 2000
-MOST_OPERATIONS = 20_000_000
+# isl's operations, which a solver gets at the start, and for each question on top of what is left.
+FIRST_OPERATIONS, FURTHER_OPERATIONS = 200_000, 10_000
+# Counting them is not enough: with many divisions and unrelated numbers each can take seconds.
+MOST_DIFFICULTY = 256
 
 _BINARY = {"add": "add", "sub": "sub", "min": "min", "max": "max"}
 _BINARY |= {op: f"{op}_set" for op in ("lt", "le", "gt", "ge", "eq", "ne")}
 
+_SCALINGS = ("mul", "floordiv", "mod")
 _LAZY = ("where", "and", "or")
 
 
@@ -45,7 +49,7 @@ class Solver:
     def __init__(self, varying: Collection[Expr]) -> None:
         self._varying = varying
         self._context = isl.Context()
-        self._context.set_max_operations(MOST_OPERATIONS)
+        self._context.set_max_operations(FIRST_OPERATIONS)
         self._everything = isl.Set("{ : }", context=self._context)
         self._meanings: dict[Expr, Any] = {}
         self._heights: dict[Expr, int] = {}
@@ -64,7 +68,11 @@ class Solver:
         They must meet no list in `excluded`, for any values of the variables in `existential`.
         The example is empty where a term was not affine, or the question was too hard.
         """
+        self._context.set_max_operations(self._context.get_max_operations() + FURTHER_OPERATIONS)
         try:
+            nodes = postorder([*conditions, *itertools.chain(*excluded)])
+            if _difficulty(nodes) > MOST_DIFFICULTY:
+                return {}
             sets = self._sets(conditions)
             choices = [each for each in sets if each.n_basic_set() > 1]
             points = self._common(each for each in sets if each.n_basic_set() <= 1)
@@ -72,7 +80,6 @@ class Solver:
                 if points.is_empty():
                     return None
                 points = points.subtract(self._for_some(tests, existential))
-            nodes = postorder([*conditions, *itertools.chain(*excluded)])
             found = self._refined(points, self._product_facts(nodes) + choices)
             return None if found is None else self._sample(found, postorder(conditions))
         except isl.Error:
@@ -271,6 +278,14 @@ def _is_transparent(node: Expr) -> bool:
     if node.op in ("var", "load") or node.dtype not in whole or node.shape:
         return False
     return all(arg.dtype in whole for arg in node.args)
+
+
+def _difficulty(nodes: list[Expr]) -> int:
+    """Multiply the divisions by the bits of all coefficients, less twos and shared factors."""
+    scalings = [node for node in nodes if node.op in _SCALINGS and _is_transparent(node)]
+    divisions = {node.args for node in scalings if node.op != "mul" and node.args[1].op == "const"}
+    common = math.lcm(*(a.value or 1 for node in scalings for a in node.args if a.op == "const"))
+    return (len(divisions) + 2) * (common // (common & -common)).bit_length()
 
 
 def _logical(op: str, args: list[Any]) -> Any:

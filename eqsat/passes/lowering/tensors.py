@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import Expr, make, postorder, substitute, var
 from eqsat.ir.objects import ArrayType, type_of
 from eqsat.ir.statements import (
@@ -112,8 +113,6 @@ class _Lowering:
         """The tensor rules cost milliseconds, so they run only where they can gain much."""
         if not (self._fastmath or any(node.op in _WORTH_REWRITING for node in postorder([value]))):
             return value
-        from eqsat.egraph import LIGHT_BUDGET, simplify_terms
-
         outcome = simplify_terms(
             [value], fastmath=self._fastmath, budget=LIGHT_BUDGET, in_64_bits=True
         )

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, const, fold, make, postorder, var
 from eqsat.ir.operators import COMPARISONS
@@ -135,8 +136,6 @@ def _normal_form(index: Expr) -> Expr:
 
 @lru_cache(maxsize=512)
 def _saturated(expr: Expr, conditions: tuple[Expr, ...], fastmath: bool) -> Expr:
-    from eqsat.egraph import LIGHT_BUDGET, simplify_terms
-
     names = expr.vars.keys()
     relevant = [condition for condition in conditions if names & condition.vars.keys()]
     try:

@@ -35,7 +35,6 @@ from eqsat.passes.rewriting import (
     rebuilt,
     size_of,
     touches_arrays,
-    with_fields,
 )
 from eqsat.passes.simplify.expressions import improved, negation, tidied, with_real_algebra
 from eqsat.passes.simplify.knowledge import GREATEST, LARGEST_SIZE, Knowledge
@@ -132,8 +131,8 @@ class Forward:
             case Primitive():
                 self._primitive(stmt.with_exprs(self._expr))
             case _:
-                new = with_fields(stmt, stmt.READS + stmt.BUFFERS, self._expr)
-                new = with_fields(_made_direct(new), stmt.BINDS, self._bind)
+                new = stmt.with_fields(stmt.READS + stmt.BUFFERS, self._expr)
+                new = _made_direct(new).with_fields(stmt.BINDS, self._bind)
                 self._state.forget(writes_of(new), self._aliases)
                 self._out.append(new)
 

@@ -66,7 +66,12 @@ class State:
             return value.op == "const" and all(each is value for each in stored)
 
         if writes.buffers or writes.anything:
-            self.memory = {e: entry for e, entry in self.memory.items() if survives(e, *entry)}
+            is_shared = writes.anything or not all(map(aliases.is_private, writes.buffers))
+            self.memory = {
+                expr: entry
+                for expr, entry in self.memory.items()
+                if (not is_shared and writes.buffers.isdisjoint(entry[1])) or survives(expr, *entry)
+            }
         if writes.lists or writes.anything:
             self.lists = {
                 k: v for k, v in self.lists.items() if not aliases.changes_list(writes, k)
