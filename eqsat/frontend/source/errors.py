@@ -11,6 +11,10 @@ class Unsupported(Exception):
     """Becomes a ScriptError at the line that is being translated."""
 
 
+class TooLarge(Unsupported):
+    """Becomes a LimitError at the line that is being translated."""
+
+
 class NeedsStaticSizes(ScriptError):
     """Code that compiles only when the sizes of its arrays are constants."""
 

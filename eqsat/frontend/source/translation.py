@@ -28,7 +28,13 @@ from eqsat.frontend.source.builder.program import Instance, Program
 from eqsat.frontend.source.builder.stand_ins import Apart, check_stand_ins, stale_copy
 from eqsat.frontend.source.builder.storage import pack, unpack
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value
-from eqsat.frontend.source.errors import NeedsStaticSizes, PathEnds, ScriptError, Unsupported
+from eqsat.frontend.source.errors import (
+    NeedsStaticSizes,
+    PathEnds,
+    ScriptError,
+    TooLarge,
+    Unsupported,
+)
 from eqsat.frontend.source.language.statements import RETURNED, FunctionFrame
 from eqsat.frontend.source.table import NotHandled
 from eqsat.ir import Expr
@@ -112,7 +118,7 @@ def translate(
         program.start_attempt()
         try:
             translation = _attempt(program, function, arguments, defaults, pattern, whole_lists)
-        except RecursionError:
+        except RecursionError:  # in the analysis of its syntax
             raise LimitError(f"the code of {function.__name__} nests too deeply") from None
         except ScriptError:
             if program.progress.changed:
@@ -130,6 +136,14 @@ def _frame_of(program: Program, instance: Instance) -> Iterator[FunctionFrame]:
     program.frames.append(frame)
     try:
         yield frame
+    except TooLarge as excess:
+        raise LimitError(frame.place.describe(str(excess))) from None
+    except RecursionError:
+        if len(program.frames) > 1:  # the stack has no room here
+            raise
+        raise LimitError(
+            frame.place.describe("this code, or what it calls, nests too deeply")
+        ) from None
     except (Unsupported, NotHandled) as refusal:
         raise ScriptError(str(refusal), frame.place) from None
     finally:

@@ -8,7 +8,7 @@ import numpy as np
 
 from eqsat.errors import ArgumentError, TypeCheckError
 from eqsat.frontend.dlpack import is_foreign_array, shared_array
-from eqsat.frontend.source.builder.kinds import MAX_NESTING, Array, Number, Static
+from eqsat.frontend.source.builder.kinds import MAX_NESTING, Array, Number, Static, VariableTuple
 from eqsat.ir import DType, as_dtype
 from eqsat.ir.statements import Layout
 
@@ -111,6 +111,11 @@ def _describe_array(value: Any, in_list: bool) -> Hashable:
         dense = value.flags.c_contiguous
         return Array(dtype, (None,) * value.ndim, dense, permuted=not dense and value.ndim > 1)
     return Buffer(dtype, simple_layout(value))
+
+
+def table_kind(numbers: list[Any]) -> VariableTuple:
+    """Return the kind of a constant sequence of Python numbers of one type."""
+    return VariableTuple(_PYTHON_NUMBERS[type(numbers[0])])
 
 
 def simple_layout(value: np.ndarray[Any, Any]) -> Layout:

@@ -44,7 +44,10 @@ class Parameters:
         assert isinstance(description, Listed)
         return self._list(name, description)
 
-    def capture(self, value: np.ndarray[Any, Any]) -> Value:
+    def capture(self, value: np.ndarray[Any, Any] | list[Any]) -> Value:
+        if isinstance(value, list):
+            kind = arguments.table_kind(value)
+            return Value(kind, (self._param("captured", layout(kind)[0]),))
         dtype = self.frame.program.dtype_named(value.dtype)
         assert dtype is not None
         return self._buffer("captured", dtype, value.shape, arguments.simple_layout(value))

@@ -1,5 +1,6 @@
 """Branches, and the joining of the variables that they assign."""
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from eqsat.frontend.source.builder.kinds import (
     carrier,
     join_all,
     layout,
+    options_of,
 )
 from eqsat.frontend.source.builder.storage import (
     has_tag,
@@ -24,11 +26,12 @@ from eqsat.frontend.source.builder.storage import (
     unpack,
 )
 from eqsat.frontend.source.builder.values import Value, as_dtype, folded, number
-from eqsat.frontend.source.errors import PathEnds
+from eqsat.frontend.source.errors import PathEnds, TooLarge
 from eqsat.ir import Expr, make, substitute
 from eqsat.ir.objects import is_object
 from eqsat.ir.statements import Block, If
 
+MAX_COMBINATIONS = 256
 NO_VALUE = Value(UNBOUND)
 _RESULT = "chosen value"  # no Python variable has this name
 
@@ -173,6 +176,8 @@ def for_each_option(frame: Frame, function: Callable[..., Value], *values: Value
     if union is None:
         return function(*values)
     assert isinstance(union.kind, Union)
+    if math.prod(len(options_of(each.kind)) for each in dict.fromkeys(values)) > MAX_COMBINATIONS:
+        raise TooLarge(f"the types of these operands vary in over {MAX_COMBINATIONS} combinations")
     options, has_carrier = union.kind.options, carrier(union.kind) is not None
     constants = {
         position: option.known

@@ -12,11 +12,12 @@ from functools import reduce
 from typing import Any
 
 from eqsat.errors import TypeCheckError
-from eqsat.frontend.source.errors import Unsupported
+from eqsat.frontend.source.errors import TooLarge, Unsupported
 from eqsat.ir import DType, Expr, const
 from eqsat.ir.objects import ArrayType, ListType, TupleType, Type
 
 MAX_NESTING = 12
+MAX_PARTS = 4096
 
 
 class Kind:
@@ -71,6 +72,14 @@ class Record(Kind):
 
     form: Hashable
     items: tuple[Kind, ...]
+    parts: int = field(init=False, compare=False)  # at all depths
+
+    def __post_init__(self) -> None:
+        options = (option for item in self.items for option in options_of(item))
+        parts = len(self.items) + sum(each.parts for each in options if isinstance(each, Record))
+        if parts > MAX_PARTS:
+            raise TooLarge(f"a tuple or a display may have {MAX_PARTS:,} parts. Use an array")
+        object.__setattr__(self, "parts", parts)
 
     @property
     def is_tuple(self) -> bool:

@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from eqsat.errors import LimitError, Place
+from eqsat.errors import ArgumentError, Place
 from eqsat.frontend.source import prelude
-from eqsat.frontend.source.boundary import guards
+from eqsat.frontend.source.boundary import arguments, guards
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import (
     NOTHING,
@@ -24,8 +24,10 @@ from eqsat.frontend.source.builder.kinds import (
     List,
     ListSite,
     Progress,
+    VariableTuple,
     element_kind,
     join,
+    layout,
     without_values,
 )
 from eqsat.frontend.source.builder.stand_ins import StandIn
@@ -39,7 +41,8 @@ from eqsat.passes.naming import UniqueNames
 
 # Past this many copies of a function, further ones are not specialised on the values of numbers.
 MOST_SPECIALISED = 16
-MAX_CONSTANT_LENGTH = 10_000
+# A longer constant sequence of numbers is given to the code, which is quicker to compile.
+LONGEST_SPELLED_OUT = 512
 _Memory = TypeVar("_Memory")
 _prelude_definition = cache(definition_of)
 
@@ -79,7 +82,7 @@ class Program:
         self.progress = Progress()
         self.has_symbolic_sizes = False
         self.functions: list[FunctionType] = []
-        self.captured: list[np.ndarray[Any, Any]] = []
+        self.captured: list[np.ndarray[Any, Any] | list[Any]] = []
         self.questions: dict[Hashable, Question] = {}
         self.results: dict[Hashable, Kind] = {}
         self._definitions: dict[FunctionType, Definition] = {}
@@ -87,6 +90,7 @@ class Program:
         self._sites: dict[Hashable, ListSite] = {}
         self._loops: dict[Hashable, Any] = {}
         self._constant_arrays: dict[Hashable, np.ndarray[Any, Any]] = {}
+        self._tables: dict[str, list[Any]] = {}
         self.outside_lists: dict[ListSite, list[Any]] = {}
         self.start_attempt()
 
@@ -223,19 +227,19 @@ class Program:
         if isinstance(value, complex | np.complexfloating):
             raise Unsupported("complex numbers are not supported. Keep the two parts apart")
         if isinstance(value, np.ndarray | np.generic) and not isinstance(value, str):
-            if self.dtype_named(value.dtype) is None:
-                raise Unsupported(f"values of dtype {value.dtype} are not supported")
+            try:
+                arguments.describe(value)
+            except ArgumentError as error:
+                raise Unsupported(str(error)) from None
             return self._captured(value) if value.ndim else literal(value)
         if isinstance(value, int | float):
             return literal(value)
         if isinstance(value, range | slice):
             return record(type(value), map(self.constant, (value.start, value.stop, value.step)))
-        if isinstance(value, tuple | list) and len(value) > MAX_CONSTANT_LENGTH:
-            cause = f"a constant list or tuple may have {MAX_CONSTANT_LENGTH:,} elements"
-            raise LimitError(self.frames[-1].place.describe(f"{cause}. Use an array"))
         if isinstance(value, tuple):
-            return record(
-                type(value) if hasattr(value, "_fields") else tuple, map(self.constant, value)
+            is_named = hasattr(value, "_fields")
+            return (
+                record(type(value), map(self.constant, value)) if is_named else self._tuple(value)
             )
         if isinstance(value, list):
             return self._outside_list(value)
@@ -243,11 +247,18 @@ class Program:
             return Value(Functions((function,)), (const(self.function_number(function)),))
         return static(value)
 
+    def _tuple(self, value: Sequence[Any]) -> Value:
+        if len(value) > LONGEST_SPELLED_OUT and set(map(type, value)) in ({int}, {float}, {bool}):
+            return self._captured(self._tables.setdefault(repr(value), list(value)))
+        return record(tuple, map(self.constant, value))
+
     def _outside_list(self, value: list[Any]) -> Value:
-        items = record(tuple, map(self.constant, value))
+        items = self._tuple(value)
         kind = List(self.list_site(("outside", id(value))))
         kind.site.admit(element_kind(items.kind))
         self.outside_lists[kind.site] = value
+        if items.kind == VariableTuple(kind.item):  # nothing may write it, so it needs no copy
+            return Value(kind, items.parts)
         return Value(kind, (copy_elements(self.frames[-1], items, kind),))
 
     def constant_array(self, value: np.ndarray[Any, Any]) -> Value:
@@ -255,7 +266,7 @@ class Program:
         return self._captured(self._constant_arrays.setdefault(key, np.ascontiguousarray(value)))
 
     def _captured(self, value: Any) -> Value:
-        """An array from outside is a hidden argument, so the code sees what is written to it."""
+        """Make a hidden argument of a table, or of an array, whose changes the code must see."""
         frame = self.frames[-1]
         position = next((k for k, each in enumerate(self.captured) if each is value), None)
         if position is None:
@@ -263,6 +274,9 @@ class Program:
         if position is not None and position < len(frame.captured):
             return frame.captured[position]
         self.progress.changed = True
+        if isinstance(value, list):
+            kind = arguments.table_kind(value)
+            return Value(kind, (frame.fresh("captured", layout(kind)[0]),))
         return array(frame.fresh("captured", as_dtype(value.dtype), value.shape))
 
     @staticmethod

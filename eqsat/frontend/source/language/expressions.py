@@ -2,12 +2,14 @@
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 from eqsat.frontend.source.builder.branching import choose, for_each_option
 from eqsat.frontend.source.builder.constants import is_constant, python_value, with_items
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import UNBOUND, Number, Static, Union, family, options_of
+from eqsat.frontend.source.builder.program import LONGEST_SPELLED_OUT
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value, literal, record, static
 from eqsat.frontend.source.errors import PathEnds, ScriptUnboundError, Unsupported
 from eqsat.frontend.source.language import calls
@@ -190,10 +192,17 @@ class ExpressionFrame(Frame):
         """Evaluate a list display that nothing can change as a tuple, whose length is known."""
         if not isinstance(node, ast.List | ast.Tuple) or any(map(_is_starred, node.elts)):
             return self.evaluate(node)
+        if len(node.elts) > LONGEST_SPELLED_OUT:
+            return self._tuple(node.elts)
         read = partial(self._as_tuples, nested=True) if nested else self.evaluate
         return record(tuple, map(read, node.elts))
 
     def _tuple(self, nodes: Sequence[ast.expr]) -> Value:
+        if len(nodes) > LONGEST_SPELLED_OUT:
+            with suppress(ValueError):
+                numbers = tuple(map(ast.literal_eval, nodes))
+                if all(isinstance(each, int | float) for each in numbers):
+                    return self.program.constant(numbers)
         if not any(map(_is_starred, nodes)):
             return record(tuple, map(self.evaluate, nodes))
         whole = record(tuple, [])

@@ -9,7 +9,7 @@ import numpy as np
 
 from eqsat.frontend.source.builder.constants import with_constant, with_items
 from eqsat.frontend.source.builder.frame import Frame
-from eqsat.frontend.source.builder.kinds import describe
+from eqsat.frontend.source.builder.kinds import MAX_PARTS, describe
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value, literal, record
 from eqsat.frontend.source.errors import PathEnds, wrong_type
 from eqsat.frontend.source.library.numpy_creation import as_array
@@ -187,7 +187,11 @@ def _product(frame: Frame, *sources: Value, repeat: Value | None = None) -> Valu
     """Python copies each iterable first."""
     copies = [each if each.form is range else frame.call(tuple, each) for each in sources]
     form = Walked(itertools.product, _crossed)
-    return with_constant(frame, repeat or literal(1), "repeat", lambda n: record(form, copies * n))
+
+    def repeated(times: int) -> Value:
+        return record(form, copies * min(times, MAX_PARTS + 1))
+
+    return with_constant(frame, repeat or literal(1), "repeat", repeated)
 
 
 def _crossed(frame: Frame, *sources: Value) -> Walk:

@@ -181,6 +181,8 @@ def _is_class(value: Value) -> bool:
 
 
 def _repeated(frame: Frame, sequence: Value, times: Value) -> Value | None:
+    if strings.is_text(sequence):
+        raise Unsupported("a string cannot be repeated in a scripted function")
     if not is_sequence(sequence.kind):
         return None
     count = to_index(frame, times)

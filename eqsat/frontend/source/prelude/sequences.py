@@ -2,15 +2,23 @@
 
 import functools
 import math
+import os
 from typing import Any
 
 import numpy as np
 
 from eqsat.frontend.source.table import Method, is_or_equals, refuse, replaces
 
+# Python asks for all the room at once. Here a list grows, and would first use up the memory.
+_LONGEST_LIST = (
+    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**38
+) // 8
+
 
 @replaces(Method(list, "copy"))
 def to_list(source: Any = ()) -> Any:
+    if isinstance(source, range) and len(source) > _LONGEST_LIST:
+        raise MemoryError
     return [item for item in source]  # noqa: C416
 
 
@@ -26,7 +34,7 @@ def concatenated(left: Any, right: Any) -> Any:
 
 
 def repeated(source: Any, times: Any) -> Any:
-    if len(source) * times >= 2**48:
+    if source and times > _LONGEST_LIST // len(source):
         raise MemoryError
     return [item for _ in range(times if source else 0) for item in source]
 
