@@ -1,9 +1,12 @@
 """Turns "these scalar terms agree" into premises and a goal, all of them ordinary conditions."""
 
+import math
+import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from eqsat.errors import ArgumentError
 from eqsat.ir import DType, Expr, apply, cast, make, postorder, var, variables
 from eqsat.prove.definedness import (
     TRUE,
@@ -24,6 +27,11 @@ class Tolerance:
 
     relative: float = 0.0
     absolute: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, value in (("rtol", self.relative), ("atol", self.absolute)):
+            if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+                raise ArgumentError(f"{name} must be a number that is at least 0, not {value!r}")
 
     def __bool__(self) -> bool:
         return bool(self.relative or self.absolute)
@@ -83,7 +91,8 @@ class Claim:
 
 def _close(left: Expr, right: Expr, tolerance: Tolerance) -> Expr:
     left, right = cast(left, DType.FLOAT64), cast(right, DType.FLOAT64)
-    allowed = tolerance.absolute + tolerance.relative * apply("max", abs(left), abs(right))
+    larger = apply("max", abs(left), abs(right))
+    allowed = float(tolerance.absolute) + float(tolerance.relative) * larger
     return all_of([apply("isfinite", left - right), abs(left - right) <= allowed])
 
 

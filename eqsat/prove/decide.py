@@ -17,11 +17,15 @@ _BITWISE = frozenset(["var", "bit_and", "bit_or", "bit_xor", "invert"])
 
 def decide(claim: Claim, effort: float = 1) -> Verdict:
     """Prove, refute or test a claim. With no `effort`, z3 is not asked."""
+    verdict = first_look(claim)
+    return closer_look(claim, effort) if verdict is None else verdict
+
+
+def closer_look(claim: Claim, effort: float = 1) -> Verdict:
+    """Settle what `first_look` has left open."""
     if claim.real:
         return _decide_over_reals(claim, effort)
-    verdict = first_look(claim)
-    if verdict is None and effort:
-        verdict = _by_solver(claim, effort)
+    verdict = _by_solver(claim, effort) if effort else None
     if verdict is None:
         verdict = _by_exhaustion(claim, _LARGE_DOMAIN)
     return _by_sampling(claim, _MANY_SAMPLES) if verdict is None else verdict
@@ -29,6 +33,8 @@ def decide(claim: Claim, effort: float = 1) -> Verdict:
 
 def first_look(claim: Claim) -> Verdict | None:
     """Settle what takes only milliseconds. Most false claims end here."""
+    if claim.real:
+        return None
     sampled = _by_sampling(claim, _FIRST_SAMPLES)
     if not sampled:
         return sampled

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import DomainError, Error, EvaluationError
-from eqsat.ir import DType, Expr, const, postorder, var
+from eqsat.ir import DType, Expr, const, postorder, rewrite, var
 from eqsat.ir.interpreter import as_value, evaluate_bound
 from eqsat.prove import values
 from eqsat.prove.claims import Claim
@@ -26,6 +26,7 @@ _MOST_OPERATIONS = 3_000_000
 _RANKED_ROWS = 200
 _REPLAYED_ROWS = 40
 _SHRINK_STEPS = 400
+_SHRINK_OPERATIONS = 300_000
 _LARGEST_COUNT = {"lshift": 300, "pow": 12}  # samples keep indices to a size that is quick
 
 
@@ -71,7 +72,7 @@ def _random_table(claim: Claim, count: int, small_only: bool = False) -> Table:
     }
     if small_only:
         table = {variable: rows[: count // 2] for variable, rows in table.items()}
-    for premise in (*_affordable(terms), *claim.premises):
+    for premise in dict.fromkeys([*_affordable(terms), *claim.premises]):
         table = _where(premise, table)
     return table
 
@@ -144,7 +145,7 @@ def _affordable(terms: list[Expr]) -> Iterator[Expr]:
 def _on_columns(terms: list[Expr], table: Table) -> tuple[list[Expr], Inputs]:
     """The terms with a vector in place of each variable, and the values of those vectors."""
     columns = {v: var(v.name, v.dtype, (_rows(table),)) for v in table}
-    total = [term.rewrite(made_total).substitute(columns) for term in terms]
+    total = rewrite(terms, lambda node: columns[node] if node.op == "var" else made_total(node))
     return total, {columns[variable]: rows for variable, rows in table.items()}
 
 
@@ -234,12 +235,14 @@ def _complexity(value: Any) -> float:
 
 
 def _shrink(claim: Claim, inputs: Inputs) -> Inputs:
-    steps, improved = 0, True
-    while improved and steps < _SHRINK_STEPS:
+    steps = min(_SHRINK_STEPS, _SHRINK_OPERATIONS // len(postorder([claim.goal])))
+    improved = True
+    while improved:
         improved = False
         for variable in inputs:
             for candidate in _simpler(variable, inputs[variable], variable in claim.flags.values()):
-                steps += 1
+                if (steps := steps - 1) < 0:
+                    return inputs
                 if fails_at(claim, {**inputs, variable: candidate}):
                     inputs, improved = {**inputs, variable: candidate}, True
                     break

@@ -96,7 +96,8 @@ def _with_exact_bounds(term: Expr) -> Expr:
 
 def _random_shapes(names: Iterable[str], rng: np.random.Generator, trial: int) -> dict[str, Shape]:
     """Early trials are small, for the sake of small counterexamples."""
-    largest, most_axes = (2, 2) if trial < _SMALL_TRIALS else (rng.integers(2, 5), 4)
+    most_axes = min(4, 2 + trial // _SMALL_TRIALS)
+    largest = 2 if most_axes < 4 else rng.integers(2, 5)
     smallest = largest if rng.random() < 0.4 else 1  # equal sizes fit any product
     usual_rank = rng.choice([1, 2, 2, 2, 3, 4])
     shapes: dict[str, Shape] = {}

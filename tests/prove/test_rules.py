@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -36,6 +38,11 @@ def verdict_on(heading, rule, **options):
         ("index", "x // y % z * w + x // u % w => x // u % (w * z) if u * w == y and w > 0 < z"),
         ("index", "x & (y | z) => x & y | x & z"),
         ("index", "x & 7 => x % 8"),
+        ("index", "x % c0 => x & (c0 - 1) if c0 > 0 and c0 & (c0 - 1) == 0"),
+        ("index", "x * c0 | y => x * c0 + y if c0 & (c0 - 1) == 0 and 0 <= y < c0"),
+        ("index", "x * c0 ^ y => x * c0 + y if 0 <= y < c0 & -c0"),
+        ("int64", "x // y * y + x % y => x if y != 0"),
+        ("int64", "x >> c0 >> c1 => x >> c0 + c1 if c0 >= 0 and c1 >= 0 and c0 + c1 < 128"),
         ("index", "x << c0 => x * (1 << c0)"),
         ("index", "x ** c0 * x => x ** (c0 + 1)"),
         ("index", "lcm(x, x) => gcd(x, x)"),
@@ -85,6 +92,7 @@ def test_true_rules_are_proved(heading, rule):
         ("index", "x // y * y + x % y <=> x + y * 0", "from right to left: x = 0, y = 0"),
         ("index", "x * y + z => mad(x, z, y)", "left is"),
         ("int", "x >> 8 => x >> 7 >> 2", "for int16: x = 256"),
+        ("index", "x % c0 => x & (c0 - 1) if c0 > 0 and c0 & (c0 - 1) <= 4096", "c0 = 3"),
         ("int8", "x + c0 > x => True if c0 > 0", "left is False"),
         ("int", "x // y * y + x % y => x", "y = 0"),
         ("index", "where(y != 0, x, 0) => unless_zero(y, x)", "y = 0, x = undefined"),
@@ -110,6 +118,7 @@ def test_true_rules_are_proved(heading, rule):
         ("float32", "sin(x) => x if abs(x) < 0.0005", "x = 0.0004"),
         ("tensor fastmath", "sum(exp(min(A, 15))) => sum(exp(A))", "16.0"),
         ("tensor fastmath", "sum(a + b) => sum(a) + sum(b)", "left is"),
+        ("tensor fastmath", "sum(outer(u, v)) => sum(u) + sum(v)", "left is"),
         ("tensor", "A @ B => B @ A", "for float32: A = [[0.0, 0.0], ["),
         ("tensor", "A @ B @ C => A @ (B @ C)", "nan"),
         ("tensor fastmath", "(A @ B).T => A.T @ B.T", "A = [["),
@@ -141,6 +150,8 @@ def test_a_counterexample_is_data():
         ("index", "x + 10**5000 - 10**5000 => x", "samples"),
         ("tensor fastmath", "sum(A + B) => sum(A) + sum(B)", "random shapes"),
         ("tensor fastmath", "trace(A @ B) => sum(A * B.T)", "random shapes"),
+        ("tensor fastmath", "var(A) => mean(A * A) - mean(A) ** 2", "random shapes"),
+        ("tensor fastmath", "sum(A @ v) => sum(A, axis=0) @ v", "random shapes"),
     ],
 )
 def test_what_cannot_be_proved_says_what_was_tried(heading, rule, detail):
@@ -231,6 +242,27 @@ class DropTranspose:
 def test_a_rule_written_in_python_is_refuted_too():
     verdict = check_rule(DropTranspose())
     assert verdict.detail.startswith("A.T => A: A = [[")
+
+
+def test_ctrl_c_stops_z3():
+    code = """if True:
+        import signal, sys, threading, eqsat, z3
+        from eqsat.rulefile import parse_rules
+
+        def check(solver, original=z3.Solver.check):
+            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+            print(original(solver), solver.reason_unknown())
+
+        rules = parse_rules("[int64]\\nr: x * (y | z) => x * (y ^ z) + x * (y & z)")
+        z3.Solver.check = check
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            eqsat.check(rules, effort=1000)
+        except KeyboardInterrupt:
+            sys.exit(130)
+    """
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout.split()[0]) == (130, "unknown")
 
 
 def test_checks_can_run_in_several_threads_at_once():

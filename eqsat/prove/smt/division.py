@@ -49,15 +49,20 @@ def nesting_lemma(first: Division, second: Division, whole: Division) -> z3.Bool
         first.divisor != 0,
         second.divisor != 0 if whole.truncates else second.divisor > 0,
     )
-    return z3.Implies(nested, whole.quotient == second.quotient)
+    digits = first.divisor * second.remainder + first.remainder
+    return z3.Implies(nested, z3.And(whole.quotient == second.quotient, whole.remainder == digits))
 
 
 def with_lemmas(
-    facts: Sequence[z3.BoolRef], divisions: Sequence[Division], variables: Sequence[z3.ExprRef]
+    facts: Sequence[z3.BoolRef],
+    divisions: Sequence[Division],
+    variables: Sequence[z3.ExprRef],
+    compare: bool = True,
 ) -> tuple[z3.BoolRef, list[z3.ExprRef]]:
     """Return a formula that is satisfiable just when `facts` are, and `variables` in its terms.
 
-    The facts must imply each division's equation.
+    The facts must imply each division's equation. To `compare` every two quotients is the key to
+    some proofs, and slows the others.
     """
     solved = _Substitution()
     for difference in _equations(facts):
@@ -73,8 +78,15 @@ def with_lemmas(
         solved.eliminate(rest, among=division.dividend, sparing=division.divisor)
     for division in divisions:
         lemmas += _suggest_quotient(division, divisions, solved)
-        lemmas += _compare_quotients(division, divisions[:_MAX_COMPARED_QUOTIENTS], solved)
+        if compare:
+            lemmas += _compare_quotients(division, divisions[:_MAX_COMPARED_QUOTIENTS], solved)
     return solved.expand(z3.And(*facts, *lemmas)), list(map(solved.expand, variables))
+
+
+def is_zero(term: z3.ArithRef) -> bool:
+    """Whether a term is zero on its face, whatever its variables are."""
+    value = z3.simplify(term)
+    return bool(z3.is_int_value(value) and value.as_long() == 0)
 
 
 def _equations(facts: Sequence[z3.BoolRef]) -> Iterator[z3.ArithRef]:
@@ -93,12 +105,17 @@ def _equations(facts: Sequence[z3.BoolRef]) -> Iterator[z3.ArithRef]:
 
 def _nest_quotients(divisions: Sequence[Division], solved: _Substitution) -> Iterator[z3.BoolRef]:
     for first, second, whole in permutations(divisions[:_MAX_COMPARED_QUOTIENTS], 3):
-        if first.truncates == second.truncates == whole.truncates and first.dividend.eq(
-            whole.dividend
+        if not first.truncates == second.truncates == whole.truncates:
+            continue
+        branches = second.dividend.children() if z3.is_app_of(second.dividend, z3.Z3_OP_ITE) else []
+        if first.dividend.eq(whole.dividend) and (
+            any(first.quotient.eq(term) for term in (second.dividend, *branches))
+            or is_zero(solved.expand(whole.divisor - first.divisor * second.divisor))
         ):
-            excess = solved.expand(whole.divisor - first.divisor * second.divisor)
-            if z3.is_int_value(excess) and excess.as_long() == 0:
-                yield nesting_lemma(first, second, whole)
+            yield nesting_lemma(first, second, whole)
+            for digit in divisions:  # x % (y * z) // y is x // y % z
+                if digit.dividend.eq(whole.remainder) and digit.divisor.eq(first.divisor):
+                    yield multiple_lemma(digit.divisor, digit.quotient - second.remainder)
 
 
 def _suggest_quotient(

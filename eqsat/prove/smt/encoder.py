@@ -41,6 +41,11 @@ class Encoder:
                 self._terms[node] = self._node(node, [self._terms[arg] for arg in node.args])
         return self._terms[term]
 
+    def identities(self) -> list[z3.BoolRef]:
+        """What is known of the opaque functions. Ask once every term has been encoded."""
+        theories = [t for t in (self.integers, self.floats) if isinstance(t, Integers | Reals)]
+        return [fact for theory in theories for fact in theory.identities()]
+
     def read(self, numeral: z3.ExprRef, dtype: DType) -> Any:
         """A value from a model, in the interpreter's form."""
         if dtype is DType.BOOL:

@@ -93,6 +93,8 @@ class Floats:
             return z3.fpRoundToIntegral(_TO_INTEGRAL[op](context), first, context)
         if op in EXTREMES:
             return self._extreme(op, *args)
+        if op == "pow" and node.args[1].op == "const" and node.args[1].value == 0:
+            return self.constant(1.0, node.dtype)  # IEEE 754 says so even of NaN
         if op == "isfinite":
             return z3.Not(z3.Or(self._is_nan(first), z3.fpIsInf(first, context)))
         if op == "signbit":

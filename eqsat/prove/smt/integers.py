@@ -8,25 +8,12 @@ import z3
 from eqsat.ir import DType, Expr
 from eqsat.prove.smt.arithmetic import ARITHMETIC, like, power, small_exponent
 from eqsat.prove.smt.division import Division
+from eqsat.prove.smt.masks import BitAnd, mask_lemmas
 from eqsat.prove.smt.unknowns import Unknowns
 from eqsat.prove.values import value_range
 
-_MAY_WRAP = frozenset(
-    [
-        "add",
-        "sub",
-        "mul",
-        "neg",
-        "abs",
-        "invert",
-        "pow",
-        "lshift",
-        "floordiv",
-        "trunc_div",
-        "gcd",
-        "lcm",
-    ]
-)
+_RING = frozenset(["add", "sub", "mul", "neg", "invert"])
+_MAY_WRAP = _RING | {"abs", "pow", "lshift", "floordiv", "trunc_div", "gcd", "lcm"}
 _LARGEST_SHIFT = 4096
 _MAX_RELATED_POWERS = 6
 
@@ -36,6 +23,7 @@ class Integers:
         self._unknowns = unknowns
         self._sort = z3.IntSort(unknowns.context)
         self.divisions: dict[tuple[int, int, bool], Division] = {}
+        self._before_wrapping: dict[Expr, z3.ArithRef] = {}
 
     def variable(self, variable: Expr) -> z3.ArithRef:
         term = z3.FreshConst(self._sort)
@@ -62,10 +50,18 @@ class Integers:
         return self.convert(self._unknowns.opaque(name, args, self._sort), DType.INDEX, dtype)
 
     def apply(self, node: Expr, args: Sequence[z3.ArithRef]) -> z3.ExprRef | None:
+        if node.op in _RING:  # wrapping once at the end gives the same, and is far easier for z3
+            args = [self._before_wrapping.get(*pair) for pair in zip(node.args, args, strict=True)]
         result = self._unwrapped(node, args)
-        if result is not None and node.op in _MAY_WRAP:
-            return self.convert(result, DType.INDEX, node.dtype)
-        return result
+        if result is None or node.op not in _MAY_WRAP:
+            return result
+        self._before_wrapping[node] = result
+        return self.convert(result, DType.INDEX, node.dtype)
+
+    def identities(self) -> list[z3.BoolRef]:
+        """Facts that relate the opaque applications that have been met."""
+        applied = [BitAnd(a, b, value) for (a, b), value in self._unknowns.applications["bit_and"]]
+        return list(mask_lemmas(applied, self.divide))
 
     def _unwrapped(self, node: Expr, args: Sequence[z3.ArithRef]) -> z3.ExprRef | None:
         op, first, last = node.op, args[0], args[-1]
@@ -75,8 +71,8 @@ class Integers:
             division = self.divide(first, last, truncate=op.startswith("trunc"))
             result = division.quotient if op.endswith("div") else division.remainder
             return result if node.dtype is DType.INDEX else z3.If(last == 0, 0, result)
-        if op in ("lshift", "rshift") and (scale := self._scale(node.args[1], last)) is not None:
-            return first * scale if op == "lshift" else self.divide(first, scale).quotient
+        if op in ("lshift", "rshift"):
+            return self._shift(node, first, last)
         if op in ("bit_and", "bit_or", "bit_xor"):
             both = self._bit_and(first, last)
             return both if op == "bit_and" else first + last - (1 if op == "bit_or" else 2) * both
@@ -108,22 +104,23 @@ class Integers:
         self.divisions[key] = Division(dividend, divisor, quotient, remainder, truncate)
         return self.divisions[key]
 
-    def _scale(self, count: Expr, term: z3.ArithRef) -> z3.ArithRef | None:
-        """Two to the power of a shift count."""
-        if count.op == "const" and 0 <= count.value <= _LARGEST_SHIFT:
-            return like(term, 1 << count.value)
-        if count.dtype is not DType.INDEX:
-            return None
-        scale = self._power(like(term, 2), term)
-        self._unknowns.facts += [scale > 0, scale > term]
-        return scale
+    def _shift(self, node: Expr, value: z3.ArithRef, count: z3.ArithRef) -> z3.ArithRef:
+        literal = node.args[1]
+        if literal.op == "const" and 0 <= literal.value <= _LARGEST_SHIFT:
+            scale = like(count, 1 << literal.value)
+        else:
+            scale = self._power(like(count, 2), count)
+            self._unknowns.facts += [scale > 0, scale > count]
+        shifted = value * scale if node.op == "lshift" else self.divide(value, scale).quotient
+        if node.dtype is DType.INDEX:
+            return shifted
+        # To NumPy a negative count is an over-long one.
+        return z3.If(count >= 0, shifted, 0 if node.op == "lshift" else z3.If(value < 0, -1, 0))
 
     def _power(self, base: z3.ArithRef, exponent: z3.ArithRef) -> z3.ArithRef:
         """A power with any exponent, known by its first two values and the law of exponents."""
-        result, facts = (
-            self._unknowns.opaque("pow", [base, exponent], self._sort),
-            self._unknowns.facts,
-        )
+        result = self._unknowns.opaque("pow", [base, exponent], self._sort)
+        facts = self._unknowns.facts
         facts += [z3.Implies(exponent == 0, result == 1), z3.Implies(exponent == 1, result == base)]
         powers = self._unknowns.applications["pow"][-_MAX_RELATED_POWERS:]
         known = [(args[1], value) for args, value in powers if args[0].eq(base)]

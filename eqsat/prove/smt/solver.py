@@ -5,6 +5,7 @@ Effort is counted in z3's own steps, not seconds, so a busy machine gives the sa
 
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,6 @@ from eqsat.prove.smt.arithmetic import small_exponent
 from eqsat.prove.smt.division import with_lemmas
 from eqsat.prove.smt.encoder import Encoder
 from eqsat.prove.smt.integers import Integers
-from eqsat.prove.smt.reals import Reals
 from eqsat.prove.smt.unknowns import Unsupported
 
 _MAX_NODES = 3000
@@ -26,6 +26,7 @@ _MAX_MONOMIALS = 3000
 _MAX_DIVISIONS_FOR_LEMMAS = 24
 _STEPS = 1_000_000  # for each unit of effort: about a third of a second
 _WATCHDOG_MS = 20_000  # for each unit of effort; a few of z3's procedures do not count their steps
+_POLL_SECONDS = 0.1
 _BIT_OPERATORS = frozenset(["bit_and", "bit_or", "bit_xor", "lshift", "rshift", "bitcast"])
 
 
@@ -43,6 +44,7 @@ class _Attempt:
     effort: float
     bits: bool = False
     lemmas: bool = False
+    compare: bool = True
     signs_only: bool = False
     seed: int = 0
 
@@ -101,14 +103,17 @@ def _attempts(nodes: list[Expr], real: bool) -> Iterator[_Attempt]:
         if DType.INDEX in dtypes:
             yield _Attempt(8)
     elif any(dtype.is_integer for dtype in dtypes):
-        yield _Attempt(1, bits=True)
-        yield _Attempt(0.5, lemmas=True)
+        as_integers = [_Attempt(0.5, lemmas=True)]
+        as_bits = [_Attempt(1, bits=True)]
+        divides = any(node.op in DIVISIONS for node in nodes) and not _has_bit_operators(nodes)
+        yield from as_integers + as_bits if divides else as_bits + as_integers
     else:
         if _has_bit_operators(nodes):
             yield _Attempt(2, bits=True)
         # Non-linear search is erratic: several short tries beat one long one.
         yield _Attempt(0.05)
-        yield _Attempt(1, lemmas=True)
+        yield _Attempt(0.5, lemmas=True)
+        yield _Attempt(1, lemmas=True, compare=False)
         yield _Attempt(1, seed=1)
         yield from (_Attempt(2 ** (seed - 1), lemmas=True, seed=seed) for seed in (2, 3, 4))
         yield _Attempt(2, bits=True)
@@ -125,24 +130,36 @@ def _run(
     unknowns = encoder.unknowns
     for variable in variables:
         encoder.encode(variable)
-    facts = [*map(encoder.encode, conditions), *unknowns.facts]
-    if isinstance(encoder.floats, Reals):
-        facts += encoder.floats.identities()
+    facts = [*map(encoder.encode, conditions), *encoder.identities(), *unknowns.facts]
     terms = [encoder.encode(variable) for variable in variables]
     formula = z3.And(*facts, unknowns.context)
     if attempt.lemmas and isinstance(encoder.integers, Integers):
         divisions = list(encoder.integers.divisions.values())
         if len(divisions) <= _MAX_DIVISIONS_FOR_LEMMAS:
-            formula, terms = with_lemmas(facts, divisions, terms)
+            formula, terms = with_lemmas(facts, divisions, terms, attempt.compare)
     solver = _solver(attempt, real, unknowns.context, effort)
     solver.add(z3.simplify(formula, som=True) if attempt.bits else formula)
-    result = solver.check()
+    result = _check(solver)
     if result != z3.sat:
         return Answer(impossible=result == z3.unsat)
     model = solver.model()
     values = [model.eval(term, model_completion=True) for term in terms]
     inputs = {v: encoder.read(value, v.dtype) for v, value in zip(variables, values, strict=True)}
     return Answer(model=inputs, exact=unknowns.exact)
+
+
+def _check(solver: z3.Solver) -> z3.CheckSatResult:
+    """Solve in a thread, so that this one hears Ctrl-C. z3's own handler is not thread-safe."""
+    with ThreadPoolExecutor(1) as pool:
+        checking = pool.submit(solver.check)
+        try:
+            while not checking.done():
+                wait([checking], _POLL_SECONDS)  # on Windows, an endless wait is deaf too
+        finally:
+            while not checking.done():
+                solver.ctx.interrupt()
+                wait([checking], _POLL_SECONDS)
+    return checking.result()
 
 
 def _solver(attempt: _Attempt, real: bool, context: z3.Context, effort: float) -> z3.Solver:
