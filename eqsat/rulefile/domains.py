@@ -40,6 +40,12 @@ def read_heading(heading: Span) -> Domain:
     for word, offset in words.items():
         if word not in _GROUPS and word not in _MODIFIERS:
             raise heading.error(_unknown_domain(word), offset)
+    for item in map(str.split, inside.split(",")):
+        if item and set(item) <= set(_MODIFIERS) and set(item) != words.keys():
+            cause = (
+                f"{item[0]} qualifies a whole heading without a comma, as in [{item[0]} float32]"
+            )
+            raise heading.error(cause, words[item[0]])
     fastmath, tensor = "fastmath" in words, "tensor" in words
     dtypes = tuple(dict.fromkeys(dtype for word in words for dtype in _GROUPS.get(word, ())))
     if fastmath and not all(dtype.is_float for dtype in dtypes):

@@ -17,6 +17,8 @@ MAX_FILE_SIZE = 2_000_000
 _MAX_MISTAKES = 20
 
 _NAME = re.compile(r"(\w[\w.-]*)\s*:")
+_DEF = re.compile(r"def\s+(?=[^\s:])(\w*)")
+_CALLED = re.compile(r"\b(\w+)\s*\(")
 _ARROW = re.compile(r"<=>|=>")
 _IF = re.compile(r"\bif\b")
 _ELSE = re.compile(r"\belse\b")
@@ -83,6 +85,7 @@ class _FileReader:
         self.functions: dict[str, FunctionDef] = {}
         self.mistakes: list[RuleError] = []
         self.domain: Domain | None = None
+        self._unread_functions: set[str] = set()  # whose uses are no further mistakes
 
     def read(self, text: str, filename: str) -> None:
         if len(text) > MAX_FILE_SIZE:
@@ -113,10 +116,15 @@ class _FileReader:
         if entry.text.startswith("["):
             self.domain = Domain("", ())  # if the heading is wrong, do not blame its rules too
             self.domain = read_heading(entry)
-        elif re.match(r"def\s+[^\s:]", entry.text):
-            function = read_declaration(entry, self.functions)
-            self.functions[function.name] = function
-        else:
+            return
+        is_readable = self._unread_functions.isdisjoint(_CALLED.findall(entry.text))
+        if declared := _DEF.match(entry.text):
+            self._unread_functions.add(declared[1])
+            if is_readable:
+                function = read_declaration(entry, self.functions)
+                self.functions[function.name] = function
+                self._unread_functions.remove(declared[1])
+        elif is_readable:
             self._read_rule(entry)
 
     def _read_rule(self, entry: Span) -> None:
@@ -134,6 +142,8 @@ class _FileReader:
         if arrow is None:
             offset = max(body.text.find("->"), 0)
             raise body.error(f"rule {name} has no `=>`; {_FORM}", offset)
+        if body.text[: arrow.start()].endswith("="):
+            raise body.error(f"rule {name}: the arrow is `=>` or `<=>`", arrow.start() - 1)
         parts = (body.cut(0, arrow.start()), *_result_and_guard(body.cut(arrow.end()), name))
         self.rules[name] = Rule(name, self.domain, arrow[0] == "<=>", entry, parts, self.functions)
 

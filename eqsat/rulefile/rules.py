@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from eqsat.errors import Place, RuleError
-from eqsat.ir import DType, Expr, FunctionDef, Shape, const, convert, var
+from eqsat.ir import DType, Expr, FunctionDef, Shape, const, convert, fold, postorder, var
 from eqsat.rulefile import guards
 from eqsat.rulefile.domains import Domain
 from eqsat.rulefile.scanner import Span
-from eqsat.rulefile.shapes import ANY_SIZE, check_shapes, shape_objection
+from eqsat.rulefile.shapes import ANY_SIZE, check_shapes, shape_objection, trial_shapes
 from eqsat.rulefile.syntax import Phrase, Syntax
 
 Shapes = Mapping[str, Shape]
 
-_TRIAL_RANKS = (2, 1, 3, 4)  # a tensor rule is well typed if squares of one of these ranks fit it
+_RESERVED_VARIABLES = ("_", ANY_SIZE.name)
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,10 @@ class Rule:
 
     def validate(self) -> None:
         """Raise RuleError unless the rule is well typed, and says what it seems to say."""
+        for phrase in (self.syntax.left, self.syntax.right, *self.syntax.guard):
+            for name in filter(phrase.variables.__contains__, _RESERVED_VARIABLES):
+                cause = f"the name {name} is reserved; a pattern has no wildcard, only variables"
+                raise phrase.part(phrase.variables[name]).error(cause)
         typed = [rewrite for dtype in self.domain.dtypes for rewrite in self.rewrites(dtype)]
         for rewrite in typed[:1]:
             for phrase, term in (
@@ -114,10 +118,15 @@ class Rule:
             raise
 
     def _directions_on_squares(self, dtype: DType) -> tuple[Rewrite, ...]:
-        names = [*self.syntax.left.variables, *self.syntax.right.variables]
-        trials = [dict.fromkeys(names, (ANY_SIZE,) * rank) for rank in _TRIAL_RANKS]
-        fitting = (shapes for shapes in trials if self._left_fits(dtype, shapes))
-        return self._directions(dtype, next(fitting, trials[0]))
+        names = [*self.syntax.left.variables | self.syntax.right.variables]
+        trials = list(trial_shapes(names))
+        mistakes = []
+        for shapes in [each for each in trials if self._left_fits(dtype, each)] or trials[:1]:
+            try:
+                return self._directions(dtype, shapes)
+            except RuleError as mistake:
+                mistakes.append(mistake)
+        raise mistakes[0]
 
     def _left_fits(self, dtype: DType, shapes: Shapes) -> bool:
         left = self.syntax.left
@@ -187,9 +196,11 @@ class _Typing:
         if right.dtype is not left.dtype and (left.dtype is self.dtype or not phrase.variables):
             right = _adapted(right, left.dtype)
         if right.dtype is not left.dtype:
-            raise phrase.error(f"the result changes the type from {left.dtype} to {right.dtype}")
+            cause = f"the result changes the type from {left.dtype} to {right.dtype}"
+            raise phrase.error(cause + _promotion_hint([left, right], self.dtype))
         if right.shape != left.shape:
-            raise phrase.error(f"the result changes the shape from {left.shape} to {right.shape}")
+            cause = f"the result changes the shape from {left.shape} to {right.shape}"
+            raise phrase.error(cause.replace(ANY_SIZE.name, "n"))
         return right
 
     def _condition(self, phrase: Phrase) -> Expr:
@@ -209,6 +220,15 @@ def _operand_of(function: str, phrase: Phrase) -> Phrase | None:
         case ast.Call(ast.Name(name), [operand], []) if name == function:
             return phrase.part(operand)
     return None
+
+
+def _promotion_hint(sides: list[Expr], dtype: DType) -> str:
+    """As in NumPy, `log(2)` is a float64 and widens what it meets, whereas its value does not."""
+    for node in reversed(postorder(sides)):
+        is_wider = node.dtype is DType.FLOAT64 and dtype is not node.dtype and not node.weak
+        if is_wider and not node.vars and (number := node.rewrite(fold)).op == "const":
+            return f", since {node} is a float64; write {number.value!r}"
+    return ""
 
 
 def _adapted(result: Expr, dtype: DType) -> Expr:

@@ -5,15 +5,26 @@ an axis or stacks matrices, so neither the engine nor the checker takes a rule t
 """
 
 import ast
-from collections.abc import Container
+from collections.abc import Container, Iterator, Sequence
+from itertools import islice, product
 
-from eqsat.ir import ELEMENTWISE, Expr, postorder, var
+from eqsat.ir import ELEMENTWISE, Expr, Shape, postorder, var
 from eqsat.rulefile.syntax import Phrase
 
 ANY_SIZE = var("_n", bounds=(1, None))  # of each axis, until a tensor rule has a match
+_OTHER_RANKS = (1, 3, 4)
+_MOST_MIXTURES = 32
 
 # These leave no trace on a scalar, so that `sum(x * y) => sum(x) * sum(y)` would be proved.
 _IDLE_ON_SCALARS = frozenset(["T", "transpose", "sum", "prod", "mean", "var", "std", "all", "any"])
+
+
+def trial_shapes(names: Sequence[str]) -> Iterator[dict[str, Shape]]:
+    """The shapes on which to type a tensor rule: squares, then vectors for small letters."""
+    choices = [(2,) if name[0].isupper() else (2, 1) for name in names]
+    uniform = [[rank] * len(names) for rank in _OTHER_RANKS]
+    for ranks in (*islice(product(*choices), _MOST_MIXTURES), *uniform):
+        yield {name: (ANY_SIZE,) * rank for name, rank in zip(names, ranks, strict=True)}
 
 
 def check_shapes(phrase: Phrase, side: Expr, is_tensor: bool, declared: Container[str]) -> None:
@@ -36,11 +47,12 @@ def check_shapes(phrase: Phrase, side: Expr, is_tensor: bool, declared: Containe
 def shape_objection(left: Expr, right: Expr) -> str | None:
     """Say why a rule does not apply to the shapes for which these sides were typed."""
     nodes = postorder([left, right])
+    stretchable = _meant_to_stretch(nodes)
     for node in nodes:
         if node.op == "var" and node.name[0].isupper() and not node.shape:
             return f"{node} has a capital, so it does not match a scalar"
         if node.op in ELEMENTWISE or node.op == "call":
-            if any(arg.shape not in ((), node.shape) for arg in node.args):
+            if any(arg.shape != node.shape and arg not in stretchable for arg in node.args):
                 return f"the operands of {node} differ in shape"
         elif node.op in ("matmul", "diagonal") and any(arg.ndim > 2 for arg in node.args):
             return f"an operand of {node} has more than two axes"
@@ -49,3 +61,13 @@ def shape_objection(left: Expr, right: Expr) -> str | None:
         if first.ndim == 1 and any(first is second for _, second in products):
             return f"the vector {first} would be both a row and a column"
     return None
+
+
+def _meant_to_stretch(nodes: list[Expr]) -> set[Expr]:
+    """Scalars, and what the rule itself gives axes of length one, as `keepdims` and `outer` do."""
+    found: set[Expr] = set()
+    for node in nodes:
+        inherits = node.op in ELEMENTWISE and found.issuperset(node.args)
+        if not node.shape or node.op == "reshape" or inherits:
+            found.add(node)
+    return found

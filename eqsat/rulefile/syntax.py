@@ -15,6 +15,13 @@ from eqsat.rulefile.inference import infer_kinds
 from eqsat.rulefile.scanner import Span
 
 _LOGIC = re.compile(r"where|if|and|or|not|True|False|[<>=]")
+# What people bring from other rewriting systems. None of it is Python.
+_OTHER_NOTATIONS = {
+    r"\b(when|unless|where(?!\s*\())\b": "a guard starts with `if`",
+    r"&&|\|\||!(?!=)": "conditions are joined by `and`, `or` and `not`",
+    r"\?(?=\w)": "a pattern variable is a plain name, without `?`",
+    r"(?<=[\w)] )cost\b": "the cost stands before the `=`",
+}
 
 
 @dataclass(frozen=True)
@@ -27,8 +34,14 @@ class Phrase:
 
     @classmethod
     def parse(cls, span: Span, owner: str, role: str) -> "Phrase":
-        with span.locate_errors(owner):
-            statements = Source(span.text, str(span.place())).parse()
+        try:
+            with span.locate_errors(owner):
+                statements = Source(span.text, str(span.place())).parse()
+        except RuleError:
+            for pattern, advice in _OTHER_NOTATIONS.items():
+                if found := re.search(pattern, span.text):
+                    raise span.error(f"{owner}: {advice}", found.start()) from None
+            raise
         match statements:
             case [ast.Expr(tree)]:
                 return cls(tree, span, owner)

@@ -131,6 +131,14 @@ def test_a_tensor_rule_refuses_shapes_that_it_does_not_speak_for(shapes):
         ("[flaot]\nr: x => x", "1:2", "did you mean float?"),
         ("[index", "1:7", "lacks its `]`"),
         ("[]", "1:1", "empty"),
+        ("[float32, fastmath]", "1:11", "without a comma"),
+        ("[index]\nr: x + 0 ==> x", "2:10", "the arrow is"),
+        ("[index]\nr: x + 0 => x when x > 0", "2:15", "starts with `if`"),
+        ("[index]\nr: x + 0 => x if x > 0 && x < 3", "2:24", "joined by `and`"),
+        ("[index]\nr: ?x + 0 => ?x", "2:4", "without `?`"),
+        ("[index]\nr: x * 0 + _ * 0 => 0", "2:12", "no wildcard"),
+        ("[fastmath]\nr: log2(x) => log(x) / log(2)", "2:15", "write 0.6931471805599453"),
+        ("def f(x) = x + 1 cost 1", "1:18", "before the `=`"),
         ("[int fastmath]", "1:6", "floats only"),
         ("[index]\nx + 0 => x", "2:1", "has no name"),
         ("[index]\nr: x + 0 -> x", "2:10", "no `=>`"),
@@ -178,6 +186,12 @@ def test_a_mistake_has_its_place_its_line_and_its_cause(text, place, cause):
     assert first.startswith(f"f:{place}: ")
     assert cause in first
     assert quoted.strip() == text.splitlines()[int(place.split(":")[0]) - 1].strip()
+
+
+def test_uses_of_a_mistaken_function_are_not_further_mistakes():
+    with pytest.raises(RuleError) as caught:
+        parse_rules("def f(x) cost 0.5 = x\ndef g(x) = f(x)\n[index]\nr: x + 0 => g(x)", "f")
+    assert str(caught.value).count("f:") == 1
 
 
 def test_all_mistakes_are_reported_together_and_survive_pickling():
