@@ -1,16 +1,19 @@
 """`eqsat.check`: a verdict on each rule."""
 
 import multiprocessing
+import numbers
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
+from eqsat.api.arguments import listed, read_rules
 from eqsat.egraph.library import PYTHON_RULES
-from eqsat.errors import ArgumentError
+from eqsat.errors import ArgumentError, RuleError
 from eqsat.prove.rules import AnyRule, RuleVerdict, check_rule
-from eqsat.rulefile import Rule, RuleSet, builtin_rules, load_rules
+from eqsat.rulefile import Rule, RuleSet, builtin_rules
 
 RuleSource = str | os.PathLike[str] | RuleSet | Rule
 
@@ -24,31 +27,42 @@ class CheckReport(tuple[RuleVerdict, ...]):
     def __str__(self) -> str:
         return "\n".join(map(str, self))
 
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self)) or "<no rules>"
 
-def check(*sources: RuleSource, effort: float = 1) -> CheckReport:
-    """Prove, test or refute the rules in some files or rule sets; with none, the built-in rules.
 
+def check(*sources: RuleSource | Iterable[RuleSource], effort: float = 1) -> CheckReport:
+    """Prove, test or refute each rule, or with no arguments each built-in one.
+
+    A source is a file, a folder of `.rules` files, a rule set, a rule, or a list of these.
     `effort` multiplies the number of steps that z3 may take.
     """
     return CheckReport(check_each(collect_rules(sources), effort))
 
 
-def collect_rules(sources: Sequence[RuleSource]) -> list[AnyRule]:
+def collect_rules(sources: Sequence[RuleSource | Iterable[RuleSource]]) -> list[AnyRule]:
     if not sources:
         return [*builtin_rules(), *PYTHON_RULES]
-    rules: list[AnyRule] = []
-    for source in sources:
-        if isinstance(source, Rule):
-            rules.append(source)
-        else:
-            rules += source if isinstance(source, RuleSet) else load_rules(source)
-    return rules
+    return [rule for several in sources for each in listed(several) for rule in _rules_in(each)]
 
 
-def check_each(rules: Sequence[AnyRule], effort: float, jobs: int = 1) -> Iterator[RuleVerdict]:
+def _rules_in(source: RuleSource) -> list[Rule]:
+    if isinstance(source, Rule):
+        return [source]
+    if not isinstance(source, str | os.PathLike) or not os.path.isdir(source):
+        return list(*read_rules([source]))
+    files = sorted(Path(source).glob("*.rules"))
+    if not files:
+        raise RuleError(f"the folder {source} has no .rules file")
+    return [rule for rule_set in read_rules(files) for rule in rule_set]
+
+
+def check_each(
+    rules: Sequence[AnyRule], effort: float, jobs: int = 1
+) -> Generator[RuleVerdict, None, None]:
     """Yield the verdicts in order, working in `jobs` processes."""
-    if not 0 < effort <= 1000:
-        raise ArgumentError(f"effort must be above 0 and at most 1000, not {effort}")
+    if not isinstance(effort, numbers.Real) or not 0 < float(effort) <= 1000:
+        raise ArgumentError(f"effort must be above 0 and at most 1000, not {effort!r}")
     check_one = partial(check_rule, effort=effort)
     if jobs == 1:
         yield from map(check_one, rules)

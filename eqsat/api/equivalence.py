@@ -1,71 +1,76 @@
 """`eqsat.equivalent`: whether two terms, or functions, agree wherever both are defined."""
 
 import math
-import numbers
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from eqsat.api.arguments import Assumptions, Declarations, Rules, read_arguments
 from eqsat.egraph import simplify_terms
 from eqsat.errors import ArgumentError
-from eqsat.ir import (
-    DType,
-    Expr,
-    as_condition,
-    as_expr,
-    const,
-    declare,
-    parse,
-    postorder,
-    substitute,
-    var,
-    variables,
-)
+from eqsat.ir import DType, Expr, const, declare, postorder, substitute, var, variables
 from eqsat.ir.binding import bind
 from eqsat.ir.interpreter import as_value
-from eqsat.ir.leaves import normal_name
 from eqsat.ir.promotion import result_dtype, unify
 from eqsat.prove import values
 from eqsat.prove.claims import Claim, Tolerance, equivalence_claim, inline_calls
 from eqsat.prove.comparison import Comparison
-from eqsat.prove.decide import decide, first_look, satisfying_input
+from eqsat.prove.decide import closer_look, first_look, satisfying_input
 from eqsat.prove.functions import FunctionSide, results_agree
-from eqsat.prove.strategies import (
-    LARGER_SIZES,
-    MAX_ELEMENTS,
-    SMALL_SIZES,
-    Floats,
-    inputs_for,
-)
+from eqsat.prove.strategies import LARGER_SIZES, MAX_ELEMENTS, SMALL_SIZES, Floats, inputs_for
 from eqsat.prove.trials import Trial
 from eqsat.prove.values import Inputs
 from eqsat.prove.verdicts import Status, Verdict
 
 _EXAMPLES = 100
 _FEWEST_EXAMPLES = 8
-_ELEMENTS = 1_000_000
+_WORK = 1_000_000  # in elements computed
+_WORK_OF_A_NODE = 20
 
 
 def equivalent(
     a: Any,
     b: Any,
     *,
-    vars: Mapping[str, Any] | None = None,
-    assume: Iterable[Expr | str] = (),
+    vars: Declarations = None,
+    assume: Assumptions = (),
+    rules: Rules = (),
     rtol: float = 0.0,
     atol: float = 0.0,
     fastmath: bool = False,
+    at: Mapping[Any, Any] | None = None,
 ) -> Verdict:
     """Prove, test or refute that two sides agree wherever both are defined.
 
-    A side is an expression, its text, or a Python function of the variables in `vars`. Floats
-    must have the same bits, unless `rtol` or `atol` is given or `fastmath` makes them real numbers.
+    A side is an expression, its text, or a Python function of the variables in `vars`. Text may
+    call the functions that `rules` declare; the rules themselves are not trusted, and not used.
+    Floats must have the same bits, unless `rtol` or `atol` is given or `fastmath` makes them real
+    numbers. `at` is one input to try instead of a search.
+
     The verdict has a `status` and a `counterexample`, and is falsy when refuted.
     """
-    return Question.read(a, b, vars, assume, rtol, atol, fastmath).answer()
+    scope = Scope(vars, assume, rules)
+    return Question.read((a, b), scope, Tolerance(rtol, atol), fastmath).answer(at)
+
+
+class Scope(NamedTuple):
+    """What gives the names in a side their meaning."""
+
+    vars: Declarations = None
+    assume: Assumptions = ()
+    rules: Rules = ()
+
+    def read(self, terms: Sequence[Any]) -> tuple[list[Expr], tuple[Expr, ...]]:
+        """Return the terms and the assumptions, with each call replaced by its definition."""
+        arguments = read_arguments(terms, *self)
+        inlined = [inline_calls(term) for term in (*arguments.terms, *arguments.assume)]
+        for node in postorder(inlined):
+            if node.op == "call":
+                raise ArgumentError(f"{node.attrs[0].name} is uninterpreted, so it has no value")
+        return inlined[: len(terms)], tuple(inlined[len(terms) :])
 
 
 Side = Expr | Callable[..., Any]
@@ -84,27 +89,16 @@ class Question:
 
     @classmethod
     def read(
-        cls,
-        a: Any,
-        b: Any,
-        vars: Mapping[str, Any] | None,
-        assume: Iterable[Expr | str],
-        rtol: float,
-        atol: float,
-        fastmath: bool,
+        cls, sides: tuple[Any, Any], scope: Scope, tolerance: Tolerance, fastmath: bool
     ) -> "Question":
-        for name, value in (("rtol", rtol), ("atol", atol)):
-            if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
-                raise ArgumentError(f"{name} must be a number that is at least 0, not {value!r}")
-        declared, (left, right), facts = read_terms([a, b], vars, assume)
-        tolerance = Tolerance(float(rtol), float(atol))
-        if isinstance(left, Expr) and isinstance(right, Expr):
-            left, right = _in_one_dtype(left, right, always=bool(tolerance))
-        terms = [side for side in (left, right) if isinstance(side, Expr)]
-        named = [declared[normal_name(name)] for name in vars or {}]
+        terms, facts = scope.read([side for side in sides if not callable(side)])
+        if len(terms) == 2:
+            terms = list(_in_one_dtype(*terms, always=bool(tolerance)))
+        declared = list(declare(scope.vars).values())[: len(scope.vars or {})]  # sizes come last
         used = [node for node in postorder(terms) if node.op == "var"]
-        arguments = tuple(dict.fromkeys([*named, *used]))
-        return cls(left, right, arguments, facts, tolerance, fastmath)
+        arguments = tuple(dict.fromkeys([*declared, *used]))
+        left, right = (side if callable(side) else terms.pop(0) for side in sides)
+        return cls(left, right, arguments, facts, tolerance, bool(fastmath))
 
     @cached_property
     def terms(self) -> list[Expr]:
@@ -112,7 +106,9 @@ class Question:
         terms = [side for side in (self.left, self.right) if isinstance(side, Expr)]
         return terms if len(terms) == 2 else [*terms, *self.arguments]
 
-    def answer(self) -> Verdict:
+    def answer(self, at: Mapping[Any, Any] | None = None) -> Verdict:
+        if at is not None:
+            return self._answer_at(at)
         verdict = self._by_reasoning()
         if verdict is not None and verdict.status is not Status.TESTED:
             return verdict
@@ -126,8 +122,9 @@ class Question:
                 return verdict
         return trial.summary()
 
-    def answer_at(self, given: Mapping[str, Any]) -> Verdict:
-        """Compare the sides on one input."""
+    def _answer_at(self, given: Mapping[Any, Any]) -> Verdict:
+        if not isinstance(given, Mapping):
+            raise ArgumentError("at must map each variable's name to a number or an array")
         inputs = bind(variables([*self.terms, *self.assumptions]), given)
         trial = self._trial()
         refutation = trial.at(inputs)
@@ -143,12 +140,11 @@ class Question:
             return Verdict(Status.PROVED, "they are the same term")
         claim = self._claim_about_elements(left, right)
         # A quick look comes first, so that a fault in the simplifier cannot vouch for itself.
-        verdict = first_look(claim) if claim and not self.fastmath else None
-        if verdict is None or verdict:
-            if self._meet_in_egraph(left, right):
-                verdict = Verdict(Status.PROVED, "e-graph")
-            elif claim:
-                verdict = decide(claim)
+        verdict = first_look(claim) if claim else None
+        if verdict is None and self._meet_in_egraph(left, right):
+            verdict = Verdict(Status.PROVED, "e-graph")
+        if verdict is None and claim:
+            verdict = closer_look(claim)
         if verdict and claim and claim.premises and satisfying_input(claim).impossible:
             return Verdict(Status.PROVED, "vacuously, since no input gives both sides a value")
         if verdict is None or verdict or all(map(values.is_scalar, self.terms)):
@@ -188,12 +184,11 @@ class Question:
     @cached_property
     def _examples(self) -> int:
         """How many inputs to try in each round: fewer, if they are large."""
-        shapes = [
-            [size for size in node.shape if isinstance(size, int)] for node in postorder(self.terms)
-        ]
-        return max(
-            _FEWEST_EXAMPLES, min(_EXAMPLES, _ELEMENTS // max(1, sum(map(math.prod, shapes))))
+        work = sum(
+            _WORK_OF_A_NODE + math.prod(size for size in node.shape if isinstance(size, int))
+            for node in postorder(self.terms)
         )
+        return max(_FEWEST_EXAMPLES, min(_EXAMPLES, _WORK // max(1, work)))
 
     @cached_property
     def _rounds_freely(self) -> bool:
@@ -225,28 +220,6 @@ class Question:
         if isinstance(side, Expr):
             return partial(Comparison(side, side, self.fastmath).value, side)
         return FunctionSide(side, self.arguments, values.size_variables(self.terms))
-
-
-def read_terms(
-    sides: Sequence[Any], vars: Mapping[str, Any] | None, assume: Iterable[Expr | str]
-) -> tuple[dict[str, Expr], list[Side], tuple[Expr, ...]]:
-    """Return the declared variables, sides and assumptions. Text may use the others' variables."""
-    facts = [assume] if isinstance(assume, str | Expr | bool) else list(assume or ())
-    built = [item for item in (*sides, *facts) if isinstance(item, Expr)]
-    declared = variables([*declare(vars).values(), *built])
-
-    def read(item: Any) -> Expr:
-        term = inline_calls(parse(item, declared) if isinstance(item, str) else as_expr(item))
-        for node in postorder([term]):
-            if node.op == "call":
-                raise ArgumentError(f"{node.attrs[0].name} is uninterpreted, so it has no value")
-        return term
-
-    checked = [read(f) if isinstance(f, str | Expr) else f for f in facts]
-    assumptions = tuple(as_condition(fact, "an assumption") for fact in checked)
-    if any(fact.shape for fact in assumptions):
-        raise ArgumentError("an assumption is one truth value; for a tensor, write all(...)")
-    return declared, [side if callable(side) else read(side) for side in sides], assumptions
 
 
 def _in_one_dtype(left: Expr, right: Expr, always: bool) -> Sequence[Expr]:

@@ -1,1 +1,1 @@
-"""The command line: one module for each command."""
+"""The command line. Start at `main`; each command is a module that imports its work only to run."""

@@ -3,36 +3,34 @@
 from __future__ import annotations
 
 import argparse
+import glob
 import json
 import math
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from eqsat.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from eqsat.prove.rules import RuleVerdict
 
 _RULES_PER_PROCESS = 16  # with fewer, starting a process costs more than it saves
 _MOST_DECIMAL_BITS = 14_000  # Python refuses to write or read longer decimals
 
+SUMMARY = "give each rule a status: proved, tested, assumed or refuted"
+EXAMPLES = ("eqsat check my.rules", "eqsat check rules/ --strict --json", "eqsat check")
 
-def add_parser(commands: Any) -> None:
-    parser = commands.add_parser(
-        "check",
-        help="prove, test or refute rules",
-        description="Give each rule a status: proved, tested, assumed or refuted.",
-        epilog="example: eqsat check my.rules",
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", nargs="*", metavar="FILE", help="or a folder; default: the built-in rules"
     )
-    parser.add_argument("files", nargs="*", metavar="FILE", help="default: the built-in rules")
     parser.add_argument("--json", action="store_true", help="print a JSON list, an object a rule")
-    parser.add_argument("--strict", action="store_true", help="exit with status 1 on a warning too")
+    parser.add_argument("--strict", action="store_true", help="fail on a warning, or on no rules")
     parser.add_argument(
         "--effort", type=float, default=1, metavar="N", help="let z3 try N times as long"
     )
@@ -46,12 +44,13 @@ def run(args: argparse.Namespace) -> int:
 
     if args.jobs is not None and args.jobs < 1:
         raise ArgumentError(f"--jobs must be at least 1, not {args.jobs}")
-    rules = collect_rules(args.files)
+    rules = collect_rules([path for name in args.files for path in _expanded(name)])
     jobs = args.jobs or max(1, min(os.cpu_count() or 1, len(rules) // _RULES_PER_PROCESS))
     width = min(32, max((len(rule.name) for rule in rules), default=0))
     verdicts = []
-    with _progress_bar(len(rules)) as advance:
-        for verdict in check_each(rules, args.effort, jobs):
+    checks = check_each(rules, args.effort, jobs)
+    with _progress_bar(len(rules)) as advance, closing(checks):
+        for verdict in checks:
             verdicts.append(verdict)
             if not args.json:
                 print(_as_line(verdict, width), flush=True)
@@ -59,7 +58,13 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps([_as_json(verdict) for verdict in verdicts], indent=2))
     print(_totals(verdicts), file=sys.stderr)
-    return int(not all(verdicts) or (args.strict and any(v.warnings for v in verdicts)))
+    is_doubtful = not verdicts or any(verdict.warnings for verdict in verdicts)
+    return int(not all(verdicts) or (args.strict and is_doubtful))
+
+
+def _expanded(name: str) -> list[str]:
+    """Windows' shells leave `*.rules` to the program."""
+    return [name] if os.path.exists(name) else sorted(glob.glob(name)) or [name]
 
 
 @contextmanager

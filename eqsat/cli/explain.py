@@ -5,31 +5,32 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from eqsat.cli.options import add_context_options, context_arguments
+import eqsat
+from eqsat.cli import options
 
 if TYPE_CHECKING:
     from eqsat.api.simplify import Report
 
+SUMMARY = "show the costs, the rounds and the rules that fired in a simplification"
+EXAMPLES = (
+    'eqsat explain "t // 7 % 9 * 7 + t % 7" --html report.html',
+    'eqsat explain "i // 6" --var i=0..99 --rules my.rules',
+)
 
-def add_parser(commands: Any) -> None:
-    parser = commands.add_parser(
-        "explain",
-        help="show how an expression is simplified",
-        description="Show the costs, the rounds, the rules that fired, and why the search stopped.",
-        epilog='example: eqsat explain "t // 7 % 9 * 7 + t % 7" --html report.html',
-    )
-    parser.add_argument("expression", metavar="EXPR")
-    add_context_options(parser)
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("expr", metavar="EXPR", help="an expression, in Python's syntax")
+    options.add_simplify_options(parser)
     parser.add_argument("--html", metavar="FILE", help="also write a page that shows the e-graph")
 
 
 def run(args: argparse.Namespace) -> int:
     from eqsat.api.report_html import render_page
-    from eqsat.api.simplify import explain
 
-    report = explain(args.expression, **context_arguments(args))
+    report = eqsat.explain(args.expr, **options.simplify_arguments(args))
+    options.warn_of_unused_variables(args, args.expr)
     if args.html is not None:
         Path(args.html).write_text(render_page(report), encoding="utf-8")
     print("\n".join(_lines(report)))

@@ -1,39 +1,48 @@
 """The `eqsat` command. Results go to standard output, and all else to standard error."""
 
 import argparse
-import importlib
+import io
 import os
 import sys
+import textwrap
 from collections.abc import Sequence
 
-from eqsat.errors import Error
+import eqsat
+from eqsat.cli import check, equiv, explain, opt, simplify
 
-COMMANDS = ("simplify", "explain", "equiv", "check", "opt")
+COMMANDS = {"simplify": simplify, "explain": explain, "equiv": equiv, "check": check, "opt": opt}
 
 BAD_INPUT = 2
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
 
-class _ShowVersion(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version
-
-        print(f"eqsat {version('eqsat')}")
-        parser.exit()
-
-
 def build_parser() -> argparse.ArgumentParser:
+    # Abbreviated options are refused, since a later option could make one ambiguous.
     parser = argparse.ArgumentParser(
         prog="eqsat",
         description="Simplify tensor and index expressions by equality saturation.",
-        epilog='example: eqsat simplify "x // 8 * 8 + x % 8"',
+        epilog=_examples([command.EXAMPLES[0] for command in COMMANDS.values()]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
-    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="print the version")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in COMMANDS:
-        importlib.import_module(f"eqsat.cli.{name}").add_parser(commands)
+    parser.add_argument("--version", action="version", version=f"eqsat {eqsat.__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name,
+            help=command.SUMMARY,
+            description=f"{command.SUMMARY.capitalize()}.",
+            epilog=_examples(command.EXAMPLES),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        command.add_arguments(subparser)
     return parser
+
+
+def _examples(lines: Sequence[str]) -> str:
+    return "examples:\n" + textwrap.indent("\n".join(lines), "  ")
 
 
 def _shield_negation(word: str) -> str:
@@ -43,18 +52,24 @@ def _shield_negation(word: str) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else argv
-    args = build_parser().parse_args([_shield_negation(word) for word in words])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot write
     try:
-        status: int = importlib.import_module(f"eqsat.cli.{args.command}").run(args)
-        sys.stdout.flush()
+        return _run(sys.argv[1:] if argv is None else argv)
     except BrokenPipeError:
         # The reader has gone; without this Python complains as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
-    except (Error, OSError) as error:
+    except (eqsat.Error, OSError) as error:
         print(f"eqsat: error: {error}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
-    return status
+
+
+def _run(words: Sequence[str]) -> int:
+    try:
+        args = build_parser().parse_args([_shield_negation(word) for word in words])
+        return int(COMMANDS[args.command].run(args))
+    finally:
+        sys.stdout.flush()

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from eqsat.errors import ParseError
 
+SUMMARY = "run a pipeline of passes on a module in its text form, and print the result"
+EXAMPLES = (
+    'eqsat opt blur.ir --passes "inline,func(unroll,simplify)"',
+    "eqsat opt blur.ir --verify-each --timing",
+    "eqsat opt --list-passes",
+)
 
-def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "opt",
-        help="run passes on a module of textual IR",
-        description="Read a module of textual IR, run a pipeline of passes, and print the result.",
-        epilog='example: eqsat opt blur.ir --passes "inline,func(unroll,simplify)"',
-    )
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", metavar="FILE", nargs="?", default="-", help="the module; - is standard input"
     )

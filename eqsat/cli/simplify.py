@@ -7,49 +7,57 @@ import time
 from typing import Any
 
 import eqsat
-from eqsat.cli.options import add_context_options, context_arguments
-from eqsat.errors import ArgumentError, Error
+from eqsat.cli import options
+from eqsat.errors import ArgumentError
 
-_EXAMPLES = """examples:
-  eqsat simplify "x // 8 * 8 + x % 8"
-  eqsat simplify "(64*i + j) // 64" --var j=0..63
-  eqsat simplify "i % n" --var i=0.. --assume "i < n"
-  eqsat simplify --batch cases.jsonl"""
+SUMMARY = "print the cheapest equivalent expression"
+EXAMPLES = (
+    'eqsat simplify "x // 8 * 8 + x % 8"',
+    'eqsat simplify "(64*i + j) // 64" --var j=0..63',
+    'eqsat simplify "i % n" --var i=0.. --assume "i < n"',
+    'eqsat simplify "i // 7 // 3" --c',
+    "eqsat simplify --batch cases.jsonl",
+)
+
+_MISSPELT_KEYS = {"var": "vars", "variables": "vars", "assumes": "assume", "assumptions": "assume"}
 
 
-def add_parser(commands: Any) -> None:
-    parser = commands.add_parser(
-        "simplify",
-        help="print the cheapest equivalent expression",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("expr", nargs="?", metavar="EXPR", help="an expression, in Python's syntax")
     source.add_argument(
         "--batch",
         metavar="FILE",
-        help='JSON lines of {"id", "expr", "vars", "assume"}, or - for standard input',
+        help='JSON lines of {"id", "expr", "vars", "assume", "fastmath"}; - is standard input',
     )
-    add_context_options(parser)
+    options.add_simplify_options(parser)
+    parser.add_argument("--c", action="store_true", help="print an index or a condition as C")
 
 
 def run(args: argparse.Namespace) -> int:
-    context = context_arguments(args)
-    if args.batch is None:
-        print(eqsat.simplify(args.expr, **context))
-        return 0
-    return _run_batch(args.batch, context)
+    arguments = options.simplify_arguments(args)
+    if args.batch is not None:
+        return _run_batch(args.batch, arguments, args.c)
+    print(_simplified(args.expr, arguments, args.c))
+    options.warn_of_unused_variables(args, args.expr)
+    return 0
 
 
-def _run_batch(path: str, context: dict[str, Any]) -> int:
+def _simplified(text: str, arguments: dict[str, Any], as_c: bool) -> str:
+    result = eqsat.simplify(text, **arguments)
+    if as_c:
+        return eqsat.to_c(result, vars=arguments["vars"], assume=arguments["assume"])
+    return str(result)
+
+
+def _run_batch(path: str, arguments: dict[str, Any], as_c: bool) -> int:
     """Answer each line as it arrives; a bad one gets an error and the others go on."""
     cases = failures = 0
     file, name = (sys.stdin.fileno(), "<stdin>") if path == "-" else (path, path)
     with open(file, encoding="utf-8-sig", errors="surrogateescape") as lines:
         for number, line in enumerate(lines, 1):
             if line.strip():
-                answer = _answer(line.strip(), f"{name}:{number}", context)
+                answer = _answer(line.strip(), f"{name}:{number}", arguments, as_c)
                 cases, failures = cases + 1, failures + ("error" in answer)
                 print(json.dumps(answer), flush=True)
     if failures or not cases:
@@ -57,31 +65,39 @@ def _run_batch(path: str, context: dict[str, Any]) -> int:
     return 1 if failures else 0
 
 
-def _answer(line: str, place: str, context: dict[str, Any]) -> dict[str, Any]:
+def _answer(line: str, place: str, arguments: dict[str, Any], as_c: bool) -> dict[str, Any]:
     try:
         case = json.loads(line)
+        identifier = case.get("id") if isinstance(case, dict) else None
+        json.dumps([[identifier]], allow_nan=False)  # it must be fit to write back
     except json.JSONDecodeError as error:
         return {"id": None, "error": f"{place}:{error.colno}: not UTF-8 JSON: {error.msg}"}
     except (ValueError, RecursionError) as error:
         return {"id": None, "error": f"{place}: {error}"}
-    identifier = case.get("id") if isinstance(case, dict) else None
     try:
-        arguments = _case_arguments(case, context)
+        arguments = arguments | _case_arguments(case, arguments)
         start = time.perf_counter()
-        result = str(eqsat.simplify(case["expr"], **arguments))
-    except Error as error:
-        return {"id": identifier, "error": f"{place}: {error}"}
+        result = _simplified(case["expr"], arguments, as_c)
+    except (eqsat.Error, MemoryError) as error:
+        return {"id": identifier, "error": f"{place}: {str(error) or 'out of memory'}"}
+    for key, meant in _MISSPELT_KEYS.items():
+        if key in case and meant not in case:
+            options.warn(f'{place}: "{key}" is ignored; did you mean "{meant}"?')
     return {"id": identifier, "result": result, "seconds": round(time.perf_counter() - start, 7)}
 
 
-def _case_arguments(case: Any, context: dict[str, Any]) -> dict[str, Any]:
-    """Add a case's own declarations and facts to those of the command line."""
+def _case_arguments(case: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Add a case's own declarations and facts to those `given` on the command line."""
     if not isinstance(case, dict) or not isinstance(case.get("expr"), str):
         raise ArgumentError('a case must be a JSON object with the text of an expression in "expr"')
     declared, facts = case.get("vars") or {}, case.get("assume") or []
     facts = [facts] if isinstance(facts, str) else facts
+    fastmath = given["fastmath"] if case.get("fastmath") is None else case["fastmath"]
     if not isinstance(declared, dict):
         raise ArgumentError('"vars" must be an object such as {"i": [0, 127]}')
     if not isinstance(facts, list) or not all(isinstance(fact, str) for fact in facts):
         raise ArgumentError('"assume" must be a list of conditions as text')
-    return context | {"vars": context["vars"] | declared, "assume": context["assume"] + facts}
+    if not isinstance(fastmath, bool):
+        raise ArgumentError('"fastmath" must be true or false')
+    types = {n: options.as_type(s) if isinstance(s, str) else s for n, s in declared.items()}
+    return {"vars": given["vars"] | types, "assume": given["assume"] + facts, "fastmath": fastmath}

@@ -1,14 +1,16 @@
 """`assert_equivalent`, whose failure message is itself a test."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from eqsat.api.equivalence import Question, Side
+from eqsat.api.arguments import Assumptions, Declarations, Rules
+from eqsat.api.equivalence import Question, Scope, Side
 from eqsat.ir import DType, Expr, variables
 from eqsat.ir.printer import show_type
+from eqsat.prove.claims import Tolerance
 from eqsat.prove.functions import name_of
 from eqsat.prove.verdicts import Verdict, show
 
@@ -19,17 +21,18 @@ def assert_equivalent(
     a: Any,
     b: Any,
     *,
-    vars: Mapping[str, Any] | None = None,
-    assume: Iterable[Expr | str] = (),
+    vars: Declarations = None,
+    assume: Assumptions = (),
+    rules: Rules = (),
     rtol: float = 0.0,
     atol: float = 0.0,
     fastmath: bool = False,
-    at: Mapping[str, Any] | None = None,
+    at: Mapping[Any, Any] | None = None,
 ) -> None:
     """Raise AssertionError if `eqsat.equivalent` refutes the sides. `at` is one input to try."""
     __tracebackhide__ = True
-    question = Question.read(a, b, vars, assume, rtol, atol, fastmath)
-    verdict = question.answer() if at is None else question.answer_at(at)
+    question = Question.read((a, b), Scope(vars, assume, rules), Tolerance(rtol, atol), fastmath)
+    verdict = question.answer(at)
     if not verdict:
         raise AssertionError(f"{verdict}\n\n{_as_test(question, verdict)}")
 
@@ -44,8 +47,8 @@ def _as_test(question: Question, verdict: Verdict) -> str:
     options = {
         "vars": declared,
         "assume": [str(fact) for fact in question.assumptions],
-        "rtol": question.tolerance.relative,
-        "atol": question.tolerance.absolute,
+        "rtol": float(question.tolerance.relative),
+        "atol": float(question.tolerance.absolute),
         "fastmath": question.fastmath,
     }
     arguments = [_side(question.left, "left"), _side(question.right, "right")]

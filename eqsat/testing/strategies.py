@@ -1,27 +1,20 @@
 """Hypothesis strategies for expressions, and for the values of their variables."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from hypothesis import strategies as st
 
-from eqsat.api.equivalence import read_terms
+from eqsat.api.arguments import Assumptions, Declarations, Rules
+from eqsat.api.equivalence import Scope
 from eqsat.errors import ArgumentError
 from eqsat.ir import DType, Expr, apply, as_dtype, const, declare, var
 from eqsat.prove.strategies import inputs_for
 from eqsat.prove.values import edge_values
 
 _BOUNDS = (
-    (None, None),
-    (0, None),
-    (1, None),
-    (0, 3),
-    (0, 7),
-    (0, 63),
-    (-8, 8),
-    (1, 12),
-    (None, -1),
-)
+    (None, None), (0, None), (1, None), (0, 3), (0, 7), (0, 63), (-8, 8), (1, 12), (None, -1),
+)  # fmt: skip
 _DIVISORS = (2, 3, 4, 8, 1, 5, 6, 7, 12, 16, 64)
 _COMPARISONS = ("lt", "le", "eq", "ne", "gt", "ge")
 
@@ -34,25 +27,23 @@ _UNARY = frozenset(["neg", "abs", "sqrt", "floor", "round", *_INEXACT])
 
 
 def values_for(
-    *terms: Expr | str, vars: Mapping[str, Any] | None = None, assume: Iterable[Expr | str] = ()
+    *terms: Expr | str, vars: Declarations = None, assume: Assumptions = (), rules: Rules = ()
 ) -> st.SearchStrategy[dict[str, Any]]:
     """Values for the variables of some expressions, by name, as `eqsat.evaluate` takes them.
 
     They keep to bounds, shapes and assumptions, and favour edges: zero, the limits of a type,
     infinities, NaN, subnormals, and the neighbours of the expressions' own literals.
     """
-    _, sides, facts = read_terms(terms, vars, assume)
-    parsed = [side for side in sides if isinstance(side, Expr)]
-    if len(parsed) < len(sides):
+    if any(map(callable, terms)):
         raise ArgumentError("values_for takes expressions, not functions")
-    drawn = inputs_for(parsed, facts)
+    drawn = inputs_for(*Scope(vars, assume, rules).read(terms))
     return drawn.map(lambda inputs: {variable.name: value for variable, value in inputs.items()})
 
 
 def expressions(
     dtype: Any = "index",
     *,
-    vars: Mapping[str, Any] | None = None,
+    vars: Declarations = None,
     max_depth: int = 3,
     inexact: bool = False,
 ) -> st.SearchStrategy[Expr]:

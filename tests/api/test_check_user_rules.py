@@ -39,6 +39,21 @@ def test_a_tensor_rule_fires_only_for_the_shapes_that_were_checked():
     assert not fires("8, 1")
 
 
+@pytest.mark.parametrize(
+    ("rule", "term", "result"),
+    [
+        ("sum(outer(u, v)) => sum(u) * sum(v)", "sum(outer(p, q))", "sum(p) * sum(q)"),
+        ("sum(u * v) => u @ v", "sum(p * q)", "p @ q"),
+        ("max(u - max(u, keepdims=True)) => 0", "max(p - max(p, keepdims=True))", "0.0"),
+    ],
+)
+def test_a_tensor_rule_may_speak_of_vectors_and_of_kept_axes(rule, term, result):
+    rules, vectors = parse_rules(f"[tensor fastmath]\nr: {rule}"), dict.fromkeys("pq", "float64[9]")
+    assert eqsat.check(rules)[0].status == "tested"
+    options = {"vars": vectors, "rules": rules, "builtin_rules": False, "fastmath": True}
+    assert str(eqsat.simplify(term, **options)) == result
+
+
 def test_a_guard_does_not_wrap_when_the_rule_is_applied():
     rules = parse_rules("[int8]\none: x // c0 => x if c0 > 0 and c0 * c0 / 2 < 1")
     options = {"vars": {"a": "int8"}, "rules": [rules], "builtin_rules": False}
@@ -48,9 +63,9 @@ def test_a_guard_does_not_wrap_when_the_rule_is_applied():
 
 
 def test_a_call_evaluates_every_operand():
-    functions = parse_rules("def unless_zero(y, x) = where(y != 0, x, 0)").functions
+    rules = parse_rules("def unless_zero(y, x) = where(y != 0, x, 0)")
     with pytest.raises(ZeroDivisionError):
-        eqsat.evaluate(eqsat.parse("unless_zero(n, 6 // n)", functions=functions), {"n": 0})
+        eqsat.evaluate("unless_zero(n, 6 // n)", {"n": 0}, rules=rules)
 
 
 def test_true_rules_are_not_blamed_outright_for_an_input_without_a_value():

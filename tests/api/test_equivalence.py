@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import eqsat
 from eqsat.api import equivalence
 from eqsat.errors import ArgumentError
+from eqsat.rulefile import parse_rules
 
 FLOATS = {"x": "float32", "y": "float32", "z": "float32"}
 VECTORS = {"x": "float32[n]", "y": "float32[n]"}
@@ -116,6 +117,12 @@ def test_text_may_use_the_other_sides_variables():
     assert eqsat.equivalent(x * 128 * 2, "x - x").status == "proved"
 
 
+def test_text_may_call_declared_functions_and_rules_are_not_trusted():
+    rules = parse_rules("def mad(x, y, z) = x * y + z\n[index]\nwrong: x * y => x")
+    assert eqsat.equivalent("mad(a, b, c)", "c + b * a", rules=rules).status == "proved"
+    assert not eqsat.equivalent("a * b", "a", rules=rules)
+
+
 def test_a_fault_in_the_simplifier_is_not_believed(monkeypatch):
     monkeypatch.setattr(equivalence.Question, "_meet_in_egraph", lambda *_: True)
     assert not eqsat.equivalent("x // 2", "trunc_div(x, 2)")
@@ -188,7 +195,7 @@ def test_it_works_inside_a_hypothesis_test(step):
         (lambda x: None, "x", {}, "returned None"),
         (lambda x: x // 0, "x", {}, "ZeroDivisionError"),
         ("x", "x", {"rtol": -1}, "rtol"),
-        ("x", "x", {"vars": VECTORS, "assume": ["x > 0"]}, "all"),
+        ("x", "x", {"vars": VECTORS, "assume": ["x > 0"]}, "must be a scalar"),
     ],
 )
 def test_a_question_that_cannot_be_answered_is_an_error(a, b, options, cause):

@@ -43,6 +43,16 @@ def test_a_refuted_rule_fails_the_run_and_so_may_a_warning(check):
     assert check(RULES, "--strict")[0] == 1
 
 
+def test_a_strict_run_needs_a_rule(check):
+    assert (check("# nothing")[0], check("# nothing", "--strict")[0]) == (0, 1)
+
+
+@pytest.mark.parametrize("name", [".", "*.rules"])
+def test_a_folder_or_a_pattern_stands_for_its_files(check, capsys, name):
+    status, out, _ = check(FALSE)
+    assert (main(["check", name]), capsys.readouterr().out) == (status, out)
+
+
 def test_json_is_strict_json(check):
     status, out, _ = check(FALSE, "--json")
     (record,) = json.loads(out, parse_constant=pytest.fail)

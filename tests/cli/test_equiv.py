@@ -23,6 +23,11 @@ def test_it_prints_the_status(arguments, status, printed, capsys):
     assert capsys.readouterr().out.startswith(printed)
 
 
+def test_it_reads_the_functions_of_a_rule_file(tmp_path):
+    (tmp_path / "my.rules").write_text("def twice(x) = 2 * x\n")
+    assert main(["equiv", "twice(a)", "a + a", "--rules", str(tmp_path / "my.rules")]) == 0
+
+
 def test_bad_input_has_its_place(capsys):
     assert main(["equiv", "x", "x +"]) == 2
     assert ":1:4: " in capsys.readouterr().err

@@ -18,6 +18,7 @@ from eqsat.cli.main import main
         (["x * 0", "--var", "x=float32"], "x * 0.0"),
         (["x + 0.0", "--var", "x=float32", "--fastmath"], "x"),
         (["A.T.T", "--var", "A=float64[n,3]"], "A"),
+        (["i // 4 * 2 // 2", "--var", "i=+00..", "--c"], "i / 4"),
         (["k % 16", "--var", "k=int32:0..9"], "k"),
     ],
 )
@@ -31,7 +32,9 @@ def test_one_expression(words, printed, capsys):
     [
         (["x & 1.5"], "1:1: `&` is not defined"),
         (["x", "--var", "x"], "expected NAME=LOW..HIGH"),
-        (["x", "--var", "x=0.5..1"], "expected NAME=LOW..HIGH"),
+        (["x", "--var", "x=0..n-1"], "assume any other"),
+        (["x", "--var", f"x=0..{'9' * 5000}"], "limit"),
+        (["x", "--var", "x=float32", "--c"], "indices and conditions"),
         (["x", "--var", "x=3..1"], "empty"),
         (["x", "--var", "x=float"], "unknown dtype"),
         (["x", "--var", "x=0..1", "--var", "x=int8"], "already declared"),
@@ -45,6 +48,14 @@ def test_bad_input(words, cause, capsys):
     printed = capsys.readouterr()
     assert printed.out == ""
     assert cause in printed.err
+
+
+def test_a_declaration_that_is_not_used_gets_a_warning(capsys):
+    assert main(["simplify", "i // 8", "--var", "I=0..7"]) == 0
+    assert capsys.readouterr() == (
+        "i // 8\n",
+        "eqsat: warning: --var declares I, which is not used\n",
+    )
 
 
 def test_a_users_rules(tmp_path, capsys):
@@ -63,6 +74,10 @@ def test_a_bad_line_of_a_batch_costs_that_line_only(tmp_path, capsys):
         b'{"id": "d", "expr": "i", "vars": {"i": [1]}}',
         b"{oops",
         b"[1]",
+        b'{"id": 1e999, "expr": "i"}',
+        b'{"id": %s, "expr": "i"}' % (b"9" * 5000),
+        b"[" * 100_000,
+        b'{"id": "e", "expr": "i", "fastmath": "no"}',
         b'{"id": 7, "expr": "i // n", "vars": {"i": [0, null]}, "assume": ["i < n"]} ',
     ]
     (tmp_path / "cases.jsonl").write_bytes(b"\r\n".join(lines))
@@ -70,9 +85,22 @@ def test_a_bad_line_of_a_batch_costs_that_line_only(tmp_path, capsys):
     first, *bad, last = map(json.loads, capsys.readouterr().out.splitlines())
     assert (first["id"], first["result"], last["id"], last["result"]) == ("a", "i", 7, "0")
     assert first["seconds"] > 0
-    assert [answer["id"] for answer in bad] == ["b", "c", "d", None, None]
+    assert [answer["id"] for answer in bad] == ["b", "c", "d", *[None] * 5, "e"]
     for number, answer in enumerate(bad, 3):
         assert f"cases.jsonl:{number}" in answer["error"]
+
+
+def test_a_case_takes_the_options_of_the_command_line(tmp_path, capsys):
+    cases = [
+        {"expr": "x + 0.0", "vars": {"x": "float32"}, "fastmath": True},
+        {"expr": "i // 8", "vars": {"i": "0..7"}},
+        {"expr": "i // 8", "var": {"i": [0, 7]}, "source": "anything"},
+    ]
+    (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    assert main(["simplify", "--batch", str(tmp_path / "cases.jsonl")]) == 0
+    out, err = capsys.readouterr()
+    assert [json.loads(line)["result"] for line in out.splitlines()] == ["x", "0", "i // 8"]
+    assert err.endswith('cases.jsonl:3: "var" is ignored; did you mean "vars"?\n')
 
 
 def test_python_dash_m_reads_standard_input():
