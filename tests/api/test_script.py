@@ -1,6 +1,10 @@
+import importlib
 import inspect
+import os
 import pickle
 import runpy
+import subprocess
+import sys
 import tracemalloc
 from colorsys import rgb_to_hsv
 from concurrent.futures import ThreadPoolExecutor
@@ -121,6 +125,42 @@ def test_globals_are_never_stale(monkeypatch):
     assert scripted(1) == 57
 
 
+def test_what_changes_in_place_is_never_stale():
+    boxed, listed = np.array(1.0), [10]
+
+    def add(x, more=listed, *, scale=1):
+        return (x + boxed + more[0]) * scale
+
+    scripted = eqsat.script(add)
+    for change in [
+        lambda: None,
+        lambda: boxed.fill(2),
+        lambda: listed.insert(0, 20),
+        lambda: add.__kwdefaults__.update(scale=3),
+        lambda: setattr(add, "__defaults__", ([30],)),
+    ]:
+        change()
+        assert scripted(1) == scripted(1) == add(1)
+
+
+def test_a_global_list_cannot_be_changed_as_an_argument():
+    scripted = eqsat.script(lambda items: items.append(3) or len(WEIGHTS))
+    assert scripted([1, 2]) == 2
+    with pytest.raises(eqsat.Error, match="also reads as a global"):
+        scripted(WEIGHTS)
+
+
+def test_a_file_that_was_edited_after_its_import_is_refused(tmp_path, monkeypatch):
+    path = tmp_path / "edited_after_import.py"
+    path.write_text("def kept(x):\n    return x + 1\ndef edited(x):\n    return x + 2\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module(path.stem)
+    path.write_text(path.read_text().replace("+ 2", "- 20"))
+    assert eqsat.script(module.kept)(1) == 2
+    with pytest.raises(eqsat.Error, match="has changed since edited was defined"):
+        eqsat.script(module.edited)(1)
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
@@ -197,9 +237,58 @@ def test_first_calls_from_many_threads():
 
 
 def test_a_scripted_function_pickles():
-    assert pickle.loads(pickle.dumps(eqsat.script(rgb_to_hsv)))(0.1, 0.5, 0.2) == rgb_to_hsv(
-        0.1, 0.5, 0.2
-    )
+    assert pickle.loads(pickle.dumps(add_into)) is add_into
+    color = (0.1, 0.5, 0.2)
+    assert pickle.loads(pickle.dumps(eqsat.script(rgb_to_hsv)))(*color) == rgb_to_hsv(*color)
+
+
+SPAWNS = """
+import multiprocessing, sys
+import eqsat
+
+@eqsat.script
+def triangle(n):
+    return sum(k // 2 for k in range(n))
+
+def in_worker(function):
+    return function(10), "egglog" in sys.modules
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(triangle(10), *pool.apply(in_worker, [triangle]))
+"""
+
+
+def test_a_spawned_worker_starts_from_the_disk_cache(tmp_path):
+    (tmp_path / "main.py").write_text(SPAWNS)
+    cache = {"EQSAT_CACHE_DIR": str(tmp_path), "EQSAT_CACHE_MB": "8"}
+    command = [sys.executable, tmp_path / "main.py"]
+    printed = subprocess.check_output(command, env=os.environ | cache, text=True)
+    assert printed.split() == ["20", "20", "False"]
+
+
+class Scaler:
+    factor = 3
+
+    @eqsat.script
+    def scale(self, x):
+        return x * self.factor
+
+    @eqsat.script
+    def scale_twice(self, x):
+        return self.scale(self.scale(x))
+
+
+def test_a_scripted_method_calls_another():
+    scaler = Scaler()
+    assert [scaler.scale_twice(2), scaler.scale_twice(1)] == [18, 9]
+    assert Scaler.scale_twice.info() == (1, 1, None)
+
+
+def test_a_mapped_file_is_an_array(tmp_path):
+    np.save(tmp_path / "ones.npy", np.ones(3))
+    frozen, mapped = (np.load(tmp_path / "ones.npy", mmap_mode=mode) for mode in ("r", "c"))
+    assert add_into(frozen, mapped).tolist() == mapped.tolist() == [2, 2, 2]
 
 
 def padded_shape(x):

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 import eqsat
+from support.programs import function_from
 from eqsat.ir import postorder
 from eqsat.ir.execution import execute
 from eqsat.ir.program_parser import parse_module
@@ -75,6 +76,37 @@ def check(function, *calls, messages=False):
         if not _calls_numpy(module):
             assert str(parse_module(str(module))) == str(module)
     return scripted
+
+
+SNIPPET = """\
+import enum, fractions, functools, itertools, math, typing
+{before}
+def program(grid, a, items, n, x, nan):
+    {body}
+"""
+
+
+def snippet(text):
+    """Make a function of lines, of which the last may be its result. Globals precede a `---`."""
+    before, _, body = text.rpartition("---\n")
+    *lines, last = body.split("\n")
+    lines.append(last if "return" in last else f"return {last}")
+    return function_from(SNIPPET.format(before=before, body="\n    ".join(lines)))
+
+
+def snippet_arguments():
+    return np.arange(12.0).reshape(3, 4), np.array([3, 1, 2], np.int32), [3, 1, 2], 2, 0.5, np.nan
+
+
+def front_end_only(function):
+    """Return what interprets the function's module as it is translated, which is quick."""
+
+    def run(*args):
+        translation = eqsat.script(function).translate(*args)
+        verify(translation.module)
+        return interpreted(translation, translation.module)(*args)
+
+    return run
 
 
 def _calls_numpy(module):

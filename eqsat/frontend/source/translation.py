@@ -16,14 +16,8 @@ from eqsat.frontend.source.boundary.guards import Guard
 from eqsat.frontend.source.boundary.parameters import Feeder, Parameters
 from eqsat.frontend.source.builder.constants import UnforeseenValue
 from eqsat.frontend.source.builder.frame import closed
-from eqsat.frontend.source.builder.kinds import (
-    NOTHING,
-    Kind,
-    Number,
-    join_all,
-    layout,
-    within,
-)
+from eqsat.frontend.source.builder.kinds import NOTHING, Kind, Number, join_all, within
+from eqsat.frontend.source.builder.layouts import layout
 from eqsat.frontend.source.builder.program import Instance, Program
 from eqsat.frontend.source.builder.stand_ins import Apart, check_stand_ins, stale_copy
 from eqsat.frontend.source.builder.storage import pack, unpack
@@ -125,7 +119,7 @@ def translate(
                 continue
             raise
         if not program.progress.changed and not _learn_constants(program, translation, optimise):
-            program.check_outside_lists()
+            program.outside.check_lists_unchanged()
             return translation
     raise LimitError(f"the types in {function.__name__} still change after {MAX_ATTEMPTS} rounds")
 
@@ -144,7 +138,7 @@ def _frame_of(program: Program, instance: Instance) -> Iterator[FunctionFrame]:
         raise LimitError(
             frame.place.describe("this code, or what it calls, nests too deeply")
         ) from None
-    except (Unsupported, NotHandled) as refusal:
+    except (Unsupported, NotHandled, ArgumentError) as refusal:
         raise ScriptError(str(refusal), frame.place) from None
     finally:
         program.frames.pop()
@@ -159,15 +153,17 @@ def _attempt(
     whole_lists: set[Hashable],
 ) -> Translation:
     definition = program.definition(function)
-    program.watch_function(function)
+    program.outside.watch_function(function)
     entry = Instance(program.names.fresh(definition.name), definition, (), "entry")
     with _frame_of(program, entry) as frame:
         parameters, feeders = Parameters(frame, pattern, whole_lists), []
         for name, description in arguments.items():
             frame.variables[name], feeder = parameters.declare(name, description)
             feeders.append(feeder)
-        frame.captured = [parameters.capture(each) for each in program.captured]
-        frame.variables |= {name: program.constant(value) for name, value in defaults.items()}
+        frame.captured = [parameters.capture(each) for each in program.outside.captured]
+        frame.variables |= {
+            name: program.outside.constant(value) for name, value in defaults.items()
+        }
         entry.kinds = tuple(frame.variables[name].kind for name in definition.parameters)
         _translate_body(frame, entry)
     for description, kind in parameters.spread.items():
@@ -181,13 +177,13 @@ def _attempt(
     module = without_unreachable(Module((main, *others)))
     return Translation(
         module if program.progress.changed else with_plain_names(module),
-        tuple(program.guards.values()),
+        tuple(program.outside.guards.values()),
         tuple(feeders),
-        tuple(program.captured),
-        tuple(program.functions),
+        tuple(program.outside.captured),
+        tuple(program.outside.functions),
         entry.result,
         apart,
-        tuple(program.outside_lists.values()),
+        tuple(each for each, _ in program.outside.lists.values()),
     )
 
 

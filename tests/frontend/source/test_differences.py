@@ -39,44 +39,6 @@ def test_an_array_with_no_dimensions_is_read(a):
     return twice, element
 
 
-def walks_a_zip_twice(items):
-    pairs = zip(items, items, strict=False)
-    return list(pairs), list(pairs)
-
-
-def walks_a_generator_in_a_loop(items):
-    squares = (item * item for item in items)
-    return [sum(squares) for _ in items]
-
-
-def spread(values):
-    return max(values) - min(values)
-
-
-def passes_a_map_on(items):
-    return spread(map(abs, items))
-
-
-@pytest.mark.parametrize(
-    "function", [walks_a_zip_twice, walks_a_generator_in_a_loop, passes_a_map_on]
-)
-def test_an_iterator_is_not_walked_twice(function):
-    with pytest.raises(eqsat.Error, match=r"test_differences.py:\d+.*a second time"):
-        eqsat.script(function)([1, 2])
-
-
-@agrees_on(([1, 2], True), ([3], False))
-def test_an_iterator_is_walked_once_on_each_path(items, early):
-    pairs, total = enumerate(items), 0
-    if early and pairs is not None and not isinstance(pairs, tuple):
-        total += len(list(pairs))
-    for _ in range(2):
-        doubled = (2 * item for item in items)
-        kept = list(doubled)
-        total += sum(kept) + sum(kept)
-    return total if early else list(pairs)
-
-
 @agrees_on((0,), (1,), (2,), (3,))
 def test_an_array_takes_its_dtype_from_what_the_list_holds(n):
     items = []
@@ -146,6 +108,25 @@ def test_the_items_of_a_returned_tuple_are_told_apart(a):
     flat, room = with_room(a)
     room[0] = 1
     return flat, room
+
+
+def reads_after_writing_the_other(source, target):
+    flat = source[:, ::2].reshape(-1)
+    target[0, 0] = 9
+    return flat[0]
+
+
+def test_a_copy_needs_its_source_apart_from_what_is_written():
+    scripted, grid = eqsat.script(reads_after_writing_the_other), GRID.copy()
+    assert [scripted(grid, GRID.copy()) for _ in range(2)] == [0, 0]
+    for call in [
+        lambda: scripted(grid, grid),
+        lambda: eqsat.script(lambda a: scripted(a, a))(grid),
+        lambda: eqsat.script(lambda arrays, b: scripted(arrays[0], b))([grid], grid[:1]),
+    ]:
+        with pytest.raises(eqsat.Error, match="NumPy may give a view here"):
+            call()
+    assert grid[0, 0] == 0
 
 
 def test_a_reshaped_array_with_no_dimensions_is_a_copy():

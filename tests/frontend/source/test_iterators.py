@@ -44,3 +44,18 @@ def test_a_parameter_of_a_nested_function_hides_a_builtin(n):
 @agrees_on((0, 10**18), (1, 2**61), (2, 3))
 def test_huge_repetitions_end_at_once(length, times):
     return list(range(length)) * times
+
+
+@agrees_on(([1, 2, 3],))
+def test_all_holders_of_an_iterator_share_its_position(items):
+    first = second = zip(items, reversed(items), strict=False)
+    kept = [first]
+    return next(first), next(kept[0]), list(second), next(first, None)
+
+
+@agrees_on(([1, 2, 3], 2))
+def test_a_generator_sees_what_changes_before_it_is_walked(items, factor):
+    products = (item * factor for item in items if item != 2)
+    factor += 10
+    items.append(4)
+    return list(products)

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ _PYTHON_NUMBERS = {
     int: Number(DType.INDEX, weak=True),
     float: Number(DType.FLOAT64, weak=True),
 }
+_NOT_CALLED = ("__new__", "__init__", "__repr__", "__getnewargs__", "__hash__", "__reduce__")
 
 
 class Buffer(NamedTuple):
@@ -78,6 +80,7 @@ def describe(value: Any, *, depth: int = 0, in_list: bool = False) -> Hashable:
         )
     if isinstance(value, np.ndarray | np.generic) and not isinstance(value, str):
         return _describe_array(value, in_list)
+    check_not_overriding(type(value))
     if isinstance(value, tuple | range | slice):
         form = type(value) if hasattr(value, "_fields") or not isinstance(value, tuple) else tuple
         items = (describe(item, depth=depth + 1, in_list=in_list) for item in parts_of(value))
@@ -96,6 +99,15 @@ def describe(value: Any, *, depth: int = 0, in_list: bool = False) -> Hashable:
         advice = "Give it numbers, tuples, lists, or arrays from np.asarray"
         raise ArgumentError(f"a scripted function cannot take a {type(value).__name__}. {advice}")
     return Static(value)
+
+
+def check_not_overriding(kind: type) -> None:
+    """A subclass of a number, a tuple or a list is compiled as its base, so it must act as that."""
+    base = next((each for each in (int, float, tuple, list) if issubclass(kind, each)), kind)
+    for owner in (each for each in kind.__mro__ if base is not kind and each.__module__ != "enum"):
+        for name, member in vars(owner).items():
+            if isinstance(member, FunctionType) and hasattr(base, name) and name not in _NOT_CALLED:
+                raise ArgumentError(f"{kind.__name__} has its own {name}, which is not supported")
 
 
 def _describe_array(value: Any, in_list: bool) -> Hashable:

@@ -18,14 +18,11 @@ from eqsat.frontend.source.builder.kinds import (
     Static,
     Union,
     VariableTuple,
-    carrier,
     describe,
     family,
-    layout,
-    shares,
-    slots_of,
     within,
 )
+from eqsat.frontend.source.builder.layouts import carrier, layout, shares, slots_of
 from eqsat.frontend.source.errors import Unsupported
 from eqsat.frontend.source.operations.strings import Template
 from eqsat.ir import DType

@@ -6,7 +6,7 @@ Each read is a constant in the compiled code, with a guard that says whether it 
 import builtins
 import functools
 from collections.abc import Callable
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ class Guard(NamedTuple):
 
 
 class _Items(NamedTuple):
-    type: type
+    type: Any
     items: list[Any]
 
 
@@ -62,11 +62,11 @@ def _snapshot(value: Any) -> Any:
 
 def _is_same(now: Any, then: Any) -> bool:
     if isinstance(then, _Items):
-        is_alike = type(now) is then.type and len(now) == len(then.items)
+        is_alike = len(now) == len(then.items) if then.type is type(now) else False
         return is_alike and all(map(_is_same, now, then.items))
     if type(now) is not type(then):
         return False
-    if isinstance(now, MethodType | Inlined):
+    if isinstance(now, MethodType | BuiltinMethodType | Inlined):
         return bool(now == then)
     if _is_boxed(then):
         return not now.ndim and _is_same(now[()], then[()])

@@ -9,10 +9,11 @@ from eqsat.frontend.source.boundary import arguments
 from eqsat.frontend.source.boundary.arguments import Buffer, Fixed, Group, Listed, Pattern, Symbol
 from eqsat.frontend.source.boundary.conversion import Converter
 from eqsat.frontend.source.builder.frame import Frame
-from eqsat.frontend.source.builder.kinds import Kind, List, Number, Record, Static, join_all, layout
+from eqsat.frontend.source.builder.kinds import Kind, List, Number, Record, Static, join_all
+from eqsat.frontend.source.builder.layouts import layout
 from eqsat.frontend.source.builder.storage import copy_elements
 from eqsat.frontend.source.builder.values import Value, array, record
-from eqsat.ir import DType, Expr, Size
+from eqsat.ir import DType, Expr, Size, as_dtype
 from eqsat.ir.statements import Layout
 
 Feeder = Callable[[Any, Converter], Sequence[Any]]
@@ -34,7 +35,7 @@ class Parameters:
             case Number(dtype):
                 return Value(description, (self._param(name, dtype),)), lambda value, _: [value]
             case Static(constant) | Fixed(constant):
-                return self.frame.program.constant(constant), lambda *_: []
+                return self.frame.outside.constant(constant), lambda *_: []
             case Buffer(dtype, order):
                 sizes = [self._size(next(self._sizes)) for _ in order.order]
                 return self._buffer(name, dtype, sizes, order), lambda value, _: [value]
@@ -48,8 +49,7 @@ class Parameters:
         if isinstance(value, list):
             kind = arguments.table_kind(value)
             return Value(kind, (self._param("captured", layout(kind)[0]),))
-        dtype = self.frame.program.dtype_named(value.dtype)
-        assert dtype is not None
+        dtype = as_dtype(value.dtype)
         return self._buffer("captured", dtype, value.shape, arguments.simple_layout(value))
 
     def _param(self, name: str, type: Any, shape: Sequence[Size] = ()) -> Expr:
@@ -102,6 +102,6 @@ class Parameters:
             case Group(form, items):
                 return Record(form, tuple(map(self._kind, items)))
             case Static(constant):
-                return self.frame.program.constant(constant).kind
+                return self.frame.outside.constant(constant).kind
         assert isinstance(description, Kind)
         return description

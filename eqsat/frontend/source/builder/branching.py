@@ -5,16 +5,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from eqsat.frontend.source.builder.frame import UNREACHABLE, Code, Frame, Variables
-from eqsat.frontend.source.builder.kinds import (
-    UNBOUND,
-    Kind,
-    Number,
-    Union,
-    carrier,
-    join_all,
-    layout,
-    options_of,
-)
+from eqsat.frontend.source.builder.kinds import UNBOUND, Kind, Number, Union, join_all, options_of
+from eqsat.frontend.source.builder.layouts import carrier, layout
 from eqsat.frontend.source.builder.storage import (
     has_tag,
     load_parts,

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from eqsat.frontend.source.builder.branching import first_of, for_each_option
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import List, Static, VariableTuple, describe
@@ -15,7 +17,7 @@ from eqsat.frontend.source.builder.storage import element_at
 from eqsat.frontend.source.builder.values import Value, as_dtype, literal, number
 from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
 from eqsat.frontend.source.operations.arithmetic import plain, to_index
-from eqsat.ir import DType, const
+from eqsat.ir import DType, const, types
 from eqsat.ir.statements import Raise
 
 
@@ -89,6 +91,14 @@ def is_constant(value: Value) -> bool:
     if value.is_tuple or value.form in (slice, range):
         return all(map(is_constant, value.items))
     return isinstance(value.kind, Static) or value.known is not None
+
+
+def dtype_named(spec: Any) -> DType | None:
+    """Return the dtype for what NumPy takes as one, if the IR has it."""
+    try:
+        return None if spec is None else types.as_dtype(np.dtype(spec))
+    except (TypeError, ValueError):
+        return None
 
 
 def python_value(value: Value) -> Any:

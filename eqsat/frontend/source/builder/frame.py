@@ -60,6 +60,7 @@ class Frame(ABC):
 
     def __init__(self, program: Program, definition: Definition, key: Hashable) -> None:
         self.program, self.definition, self.key = program, definition, key
+        self.outside = program.outside
         self.code: Code = []
         self.names = UniqueNames()
         self.variables: Variables = {}

@@ -4,45 +4,32 @@ A list's element kind and a recursive function's result are known only once all 
 uses them has been seen. So the whole module is translated again until an attempt learns nothing.
 """
 
-import builtins
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from types import FunctionType
 from typing import Any, TypeVar
 
-import numpy as np
-
-from eqsat.errors import ArgumentError, Place
+from eqsat.errors import Place
 from eqsat.frontend.source import prelude
-from eqsat.frontend.source.boundary import arguments, guards
+from eqsat.frontend.source.boundary.outside import Outside
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import (
     NOTHING,
-    Functions,
     Kind,
     List,
     ListSite,
     Progress,
-    VariableTuple,
-    element_kind,
     join,
-    layout,
     without_values,
 )
 from eqsat.frontend.source.builder.stand_ins import StandIn
-from eqsat.frontend.source.builder.storage import copy_elements
-from eqsat.frontend.source.builder.values import Value, array, literal, record, static
-from eqsat.frontend.source.errors import ScriptError, Unsupported
 from eqsat.frontend.source.syntax.definitions import Definition, definition_of
-from eqsat.ir import DType, as_dtype, const
 from eqsat.ir.statements import Function
 from eqsat.passes.naming import UniqueNames
 
 # Past this many copies of a function, further ones are not specialised on the values of numbers.
 MOST_SPECIALISED = 16
-# A longer constant sequence of numbers is given to the code, which is quicker to compile.
-LONGEST_SPELLED_OUT = 512
 _Memory = TypeVar("_Memory")
 _prelude_definition = cache(definition_of)
 
@@ -81,17 +68,12 @@ class Program:
         self._translate = translate
         self.progress = Progress()
         self.has_symbolic_sizes = False
-        self.functions: list[FunctionType] = []
-        self.captured: list[np.ndarray[Any, Any] | list[Any]] = []
+        self.outside = Outside(self)
         self.questions: dict[Hashable, Question] = {}
         self.results: dict[Hashable, Kind] = {}
         self._definitions: dict[FunctionType, Definition] = {}
-        self._builtins_used: dict[int, set[str]] = {}
         self._sites: dict[Hashable, ListSite] = {}
         self._loops: dict[Hashable, Any] = {}
-        self._constant_arrays: dict[Hashable, np.ndarray[Any, Any]] = {}
-        self._tables: dict[str, list[Any]] = {}
-        self.outside_lists: dict[ListSite, list[Any]] = {}
         self.start_attempt()
 
     def start_attempt(self) -> None:
@@ -100,7 +82,7 @@ class Program:
         self.instances: dict[Hashable, Instance] = {}
         self.active: list[Instance] = []
         self.frames: list[Frame] = []
-        self.guards: dict[Hashable, guards.Guard] = {}
+        self.outside.start_attempt()
         self.resized: list[ListSite | None] = []  # in the order of the code; None is any list
         self.writes: list[tuple[ListSite, Place]] = []
 
@@ -110,10 +92,8 @@ class Program:
 
     def definition(self, function: FunctionType) -> Definition:
         if function not in self._definitions:
-            is_prelude = prelude.holds(function)
-            self._definitions[function] = (_prelude_definition if is_prelude else definition_of)(
-                function
-            )
+            find = _prelude_definition if prelude.holds(function) else definition_of
+            self._definitions[function] = find(function)
         return self._definitions[function]
 
     def instance(
@@ -166,122 +146,3 @@ class Program:
         return bool(roots) and any(
             site is None or site.root in roots for site in self.resized[mark:]
         )
-
-    def check_outside_lists(self) -> None:
-        roots = [site.root for site in self.outside_lists]
-        for site, place in self.writes:
-            if site.root in roots:
-                cause = "this may change a global or a default list. Pass it as an argument"
-                raise ScriptError(cause, place)
-
-    def function_number(self, function: FunctionType) -> int:
-        if function not in self.functions:
-            self.functions.append(function)
-        return self.functions.index(function)
-
-    def outer_variable(self, function: FunctionType, name: str) -> Value:
-        read = guards.reader_of(function, name)
-        if read is None:
-            if not prelude.holds(function):
-                self._watch_builtin(function.__globals__, name)
-            return static(getattr(builtins, name))
-        try:
-            value = read()
-        except ValueError:
-            raise Unsupported(f"the variable {name!r} has no value yet") from None
-        is_fixed = prelude.holds(function)
-        return self.constant(value) if is_fixed else self.watched(read, (function, name))
-
-    def _watch_builtin(self, namespace: dict[str, Any], name: str) -> None:
-        """One guard for each module says that no global has come to hide a built-in in use."""
-        names = self._builtins_used.setdefault(id(namespace), set())
-        names.add(name)
-        self.guards[id(namespace)] = guards.guard_of(partial(namespace.keys().isdisjoint, names))
-
-    def watch_function(self, function: FunctionType) -> None:
-        """Reloading in a notebook replaces the code and the defaults of a function in place."""
-        if prelude.holds(function):
-            return
-        for name in ("__code__", "__defaults__", "__kwdefaults__"):
-            if getattr(function, name):
-                self.guards[function, name] = guards.guard_of(partial(getattr, function, name))
-        for name in (keywords := function.__kwdefaults__ or {}):
-            self.guards[id(keywords), name] = guards.guard_of(partial(keywords.get, name))
-        for name in self.definition(function).assumed_builtins:
-            self._watch_builtin(function.__globals__, name)
-
-    def attribute(self, owner: Any, name: str) -> Value:
-        if guards.is_stable(owner):
-            return self.constant(getattr(owner, name))
-        return self.watched(partial(getattr, owner, name), (id(owner), name))
-
-    def watched(self, read: Callable[[], Any], key: Hashable = None) -> Value:
-        """Return what `read` gives now, and let the compiled code serve only while it does."""
-        try:
-            guard = self.guards[key or read] = guards.guard_of(read)
-        except (LookupError, TypeError) as error:
-            raise Unsupported(f"this raises {error!r}") from None
-        return self.constant(guard.value)
-
-    def constant(self, value: Any) -> Value:
-        if isinstance(value, complex | np.complexfloating):
-            raise Unsupported("complex numbers are not supported. Keep the two parts apart")
-        if isinstance(value, np.ndarray | np.generic) and not isinstance(value, str):
-            try:
-                arguments.describe(value)
-            except ArgumentError as error:
-                raise Unsupported(str(error)) from None
-            return self._captured(value) if value.ndim else literal(value)
-        if isinstance(value, int | float):
-            return literal(value)
-        if isinstance(value, range | slice):
-            return record(type(value), map(self.constant, (value.start, value.stop, value.step)))
-        if isinstance(value, tuple):
-            is_named = hasattr(value, "_fields")
-            return (
-                record(type(value), map(self.constant, value)) if is_named else self._tuple(value)
-            )
-        if isinstance(value, list):
-            return self._outside_list(value)
-        if function := guards.python_function(value):
-            return Value(Functions((function,)), (const(self.function_number(function)),))
-        return static(value)
-
-    def _tuple(self, value: Sequence[Any]) -> Value:
-        if len(value) > LONGEST_SPELLED_OUT and set(map(type, value)) in ({int}, {float}, {bool}):
-            return self._captured(self._tables.setdefault(repr(value), list(value)))
-        return record(tuple, map(self.constant, value))
-
-    def _outside_list(self, value: list[Any]) -> Value:
-        items = self._tuple(value)
-        kind = List(self.list_site(("outside", id(value))))
-        kind.site.admit(element_kind(items.kind))
-        self.outside_lists[kind.site] = value
-        if items.kind == VariableTuple(kind.item):  # nothing may write it, so it needs no copy
-            return Value(kind, items.parts)
-        return Value(kind, (copy_elements(self.frames[-1], items, kind),))
-
-    def constant_array(self, value: np.ndarray[Any, Any]) -> Value:
-        key = (value.dtype, value.shape, value.tobytes())
-        return self._captured(self._constant_arrays.setdefault(key, np.ascontiguousarray(value)))
-
-    def _captured(self, value: Any) -> Value:
-        """Make a hidden argument of a table, or of an array, whose changes the code must see."""
-        frame = self.frames[-1]
-        position = next((k for k, each in enumerate(self.captured) if each is value), None)
-        if position is None:
-            self.captured.append(value)
-        if position is not None and position < len(frame.captured):
-            return frame.captured[position]
-        self.progress.changed = True
-        if isinstance(value, list):
-            kind = arguments.table_kind(value)
-            return Value(kind, (frame.fresh("captured", layout(kind)[0]),))
-        return array(frame.fresh("captured", as_dtype(value.dtype), value.shape))
-
-    @staticmethod
-    def dtype_named(spec: Any) -> DType | None:
-        try:
-            return None if spec is None else as_dtype(np.dtype(spec))
-        except (TypeError, ValueError):
-            return None

@@ -69,7 +69,9 @@ def _kept_apart(aliases: Aliases, conflicts: Sequence[_Conflict]) -> Apart:
     for sources, written, place in conflicts:
         if sources & written:
             raise stale_copy(place)
-        pairs |= dict.fromkeys(product(*map(aliases.positions, (sources, written))), place)
+        pairs |= dict.fromkeys(
+            product(aliases.positions(sources), aliases.positions(written)), place
+        )
     return pairs
 
 

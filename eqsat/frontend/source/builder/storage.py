@@ -11,14 +11,10 @@ from eqsat.frontend.source.builder.kinds import (
     Record,
     Union,
     VariableTuple,
-    carrier,
     element_kind,
-    element_type,
     family,
-    layout,
-    shares,
-    slots_of,
 )
+from eqsat.frontend.source.builder.layouts import carrier, element_type, layout, shares, slots_of
 from eqsat.frontend.source.builder.values import Value, array, as_dtype, record
 from eqsat.frontend.source.errors import PathEnds
 from eqsat.ir import DType, Expr, const, make

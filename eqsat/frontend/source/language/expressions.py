@@ -5,14 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
+from eqsat.frontend.source.boundary.outside import LONGEST_SPELLED_OUT
 from eqsat.frontend.source.builder.branching import choose, for_each_option
 from eqsat.frontend.source.builder.constants import is_constant, python_value, with_items
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import UNBOUND, Number, Static, Union, family, options_of
-from eqsat.frontend.source.builder.program import LONGEST_SPELLED_OUT
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value, literal, record, static
 from eqsat.frontend.source.errors import PathEnds, ScriptUnboundError, Unsupported
-from eqsat.frontend.source.language import calls
+from eqsat.frontend.source.language import calls, closures
+from eqsat.frontend.source.language.library_calls import is_numpy
 from eqsat.frontend.source.library.attributes import attribute
 from eqsat.frontend.source.library.iteration import CONSUMERS
 from eqsat.frontend.source.operations import iterators, operators, sequences, strings
@@ -27,7 +28,7 @@ _CONSUMERS = tuple(map(Static, CONSUMERS))
 
 class ExpressionFrame(Frame):
     def call(self, function: object, *args: Value, named: Mapping[str, Value] = {}) -> Value:
-        callee = function if isinstance(function, Value) else self.program.constant(function)
+        callee = function if isinstance(function, Value) else self.outside.constant(function)
         return iterators.started(self, calls.call(self, callee, args, named))
 
     def evaluate(self, node: ast.expr) -> Value:
@@ -52,7 +53,7 @@ class ExpressionFrame(Frame):
     def _evaluate(self, node: ast.expr) -> Value:
         match node:
             case ast.Constant(value):
-                return self.program.constant(value)
+                return self.outside.constant(value)
             case ast.Name(name):
                 return self.variable(name)
             case ast.BinOp():
@@ -109,7 +110,7 @@ class ExpressionFrame(Frame):
     def _from_comprehension(self, result: Value, node: Steps) -> Value:
         """Python has new variables for each run of a comprehension, and here they are the same."""
         own = set(names_assigned(node.body))
-        readers = (f for f in calls.closures_in(result.kind) if f.owner == self.key)
+        readers = (f for f in closures.closures_in(result.kind) if f.owner == self.key)
         if self.loops and any(own.intersection(f.definition.free_variables) for f in readers):
             raise Unsupported("a function that reads this comprehension's variable outlives it")
         return result
@@ -117,7 +118,7 @@ class ExpressionFrame(Frame):
     def closure(self, tree: ast.FunctionDef | ast.Lambda) -> Value:
         definition = self.definition.nested(tree)
         defaults = [self.evaluate(default) for default in definition.defaults]
-        return record(calls.Closure(definition, self.key), defaults)
+        return record(closures.Closure(definition, self.key), defaults)
 
     def on_item(
         self, action: Callable[..., Value], whole: Value, key: Value, *rest: Value
@@ -131,7 +132,7 @@ class ExpressionFrame(Frame):
 
     def variable(self, name: str) -> Value:
         if name not in self.variables and not self.definition.is_local(name):
-            return self.program.outer_variable(self.definition.function, name)
+            return self.outside.variable(self.definition.function, name)
 
         def bound(option: Value) -> Value:
             if option.kind == UNBOUND:
@@ -202,7 +203,7 @@ class ExpressionFrame(Frame):
             with suppress(ValueError):
                 numbers = tuple(map(ast.literal_eval, nodes))
                 if all(isinstance(each, int | float) for each in numbers):
-                    return self.program.constant(numbers)
+                    return self.outside.constant(numbers)
         if not any(map(_is_starred, nodes)):
             return record(tuple, map(self.evaluate, nodes))
         whole = record(tuple, [])
@@ -216,7 +217,7 @@ class ExpressionFrame(Frame):
 
     def _call(self, node: ast.Call) -> Value:
         callee = self.evaluate(node.func)
-        read = partial(self._as_tuples, nested=True) if calls.is_numpy(callee) else self.evaluate
+        read = partial(self._as_tuples, nested=True) if is_numpy(callee) else self.evaluate
         starred = any(map(_is_starred, node.args))
         args = (
             self._tuple(node.args)

@@ -7,7 +7,8 @@ from functools import partial
 
 from eqsat.frontend.source.builder.branching import NO_VALUE
 from eqsat.frontend.source.builder.frame import Code, Exit, Frame, LoopExits
-from eqsat.frontend.source.builder.kinds import NOTHING, Kind, Union, family, join, join_all, layout
+from eqsat.frontend.source.builder.kinds import NOTHING, Kind, Union, family, join, join_all
+from eqsat.frontend.source.builder.layouts import layout
 from eqsat.frontend.source.builder.storage import (
     load_parts,
     new_cells,

@@ -12,7 +12,7 @@ from eqsat.frontend.source.builder.kinds import Union
 from eqsat.frontend.source.builder.storage import pack, unpack
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value, number, record, static
 from eqsat.frontend.source.errors import PathEnds, Unsupported
-from eqsat.frontend.source.language import calls
+from eqsat.frontend.source.language import closures
 from eqsat.frontend.source.language.expressions import ExpressionFrame
 from eqsat.frontend.source.language.loops import for_loop, while_loop
 from eqsat.frontend.source.operations import iterators, operators, sequences, strings
@@ -35,7 +35,7 @@ class FunctionFrame(ExpressionFrame):
         """Note a return. It is written once the kind of all results is known."""
         if len(self.program.frames) == 1:
             check_returnable(value.kind)
-        self.variables[RETURNED] = calls.closed(self, value)
+        self.variables[RETURNED] = closures.closed(self, value)
         self.returns.append(self.exit())
 
     def _name_after(self, target: ast.expr, source: ast.expr) -> None:
@@ -115,7 +115,7 @@ class FunctionFrame(ExpressionFrame):
         match target:
             case ast.Name(name):
                 if name in self.definition.liveness.always:
-                    calls.check_not_captured(self, name)
+                    closures.check_not_captured(self, name)
                 self.variables[name] = self._held(value, name)
             case ast.Subscript(whole, key):
                 self.on_item(sequences.set_item, self.evaluate(whole), self.evaluate(key), value)

@@ -21,7 +21,7 @@ def attribute(frame: Frame, name: str, value: Value) -> Value:
     owner = python_type(value)
     if isinstance(value.kind, Static) and owner is not str:
         if hasattr(value.kind.value, name):
-            return frame.program.attribute(value.kind.value, name)
+            return frame.outside.attribute(value.kind.value, name)
     elif hasattr(owner, name):
         return _of_instance(frame, name, value, owner)
     raise PathEnds(

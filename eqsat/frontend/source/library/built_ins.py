@@ -199,7 +199,7 @@ def _hasattr(frame: Frame, value: Value, name: Value, /) -> Value:
     if not is_constant(name):
         raise Unsupported("the second argument of hasattr must be a constant")
     if isinstance(value.kind, Static):
-        return frame.program.watched(partial(hasattr, value.kind.value, python_value(name)))
+        return frame.outside.watched(partial(hasattr, value.kind.value, python_value(name)))
     return literal(any(python_value(name) in vars(each) for each in python_type(value).__mro__))
 
 

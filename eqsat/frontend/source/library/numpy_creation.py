@@ -7,7 +7,12 @@ import numpy as np
 
 from eqsat.frontend.source import prelude
 from eqsat.frontend.source.builder.branching import for_each_option
-from eqsat.frontend.source.builder.constants import is_constant, python_value, with_items
+from eqsat.frontend.source.builder.constants import (
+    dtype_named,
+    is_constant,
+    python_value,
+    with_items,
+)
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import (
     Number,
@@ -46,7 +51,7 @@ from eqsat.ir import DType, Expr, Size, tensors
 def dtype_of(frame: Frame, spec: Value, default: DType) -> DType:
     if spec.is_none:
         return default
-    dtype = frame.program.dtype_named(python_value(spec)) if is_constant(spec) else None
+    dtype = dtype_named(python_value(spec)) if is_constant(spec) else None
     if dtype is None:
         raise Unsupported("the dtype must be a constant: a bool, integer or float type")
     return dtype
@@ -94,7 +99,8 @@ def _array(frame: Frame, object: Value, dtype: Value = NONE_VALUE) -> Value:
         raise wrong_type(f"cannot make an array of numbers from {describe(object.kind)}")
     held = _held_dtype(frame, object, dtype)
     if object.is_number:
-        return converted(object, held, weak=False)
+        is_by_int = object.is_weak and held.is_integer and held is not DType.UINT64
+        return converted(converted(object, DType.INDEX) if is_by_int else object, held, weak=False)
     if object.is_array:
         return materialize(frame, as_dtype(object.expr, held))
     result = with_shape(frame, _first_shape(frame, object), partial(_new, frame, held, None))

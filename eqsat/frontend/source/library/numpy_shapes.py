@@ -1,5 +1,6 @@
 """NumPy's functions that join, turn, reshape and measure arrays."""
 
+from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -29,6 +30,7 @@ from eqsat.frontend.source.library.numpy_creation import (
 )
 from eqsat.frontend.source.operations import sequences
 from eqsat.frontend.source.operations.arithmetic import plain
+from eqsat.frontend.source.operations.ranges import named
 from eqsat.frontend.source.operations.whole_arrays import (
     broadcast_together,
     materialize,
@@ -36,7 +38,7 @@ from eqsat.frontend.source.operations.whole_arrays import (
     with_size,
 )
 from eqsat.frontend.source.table import Method, NotHandled, handles
-from eqsat.ir import DType, tensors
+from eqsat.ir import DType, Size, tensors
 from eqsat.ir.sizes import exact_quotient, product, size_expr
 
 
@@ -51,6 +53,9 @@ def _concatenate(frame: Frame, arrays: Value, /, axis: Value | None = None) -> V
         for other in (k for k in range(first.ndim) if k != along):
             rest = [with_size(frame, view, other, first.shape[other], complaint) for view in rest]
         return materialize(frame, tensors.concatenate([first, *rest], along))
+
+    if arrays.is_array:
+        raise NotHandled
 
     def with_axis(constants: list[Any]) -> Value:
         each = partial(for_each_option, frame, partial(join, constants[0]))
@@ -91,6 +96,7 @@ def _reshape(frame: Frame, a: Value, shape: Value, *more: Value) -> Value:
     complaint = "cannot reshape the array to a shape of another size"
 
     def reshaped(given: list[Value]) -> Value:
+        given = [_resolved(frame, size, given, flat.shape[0]) for size in given]
         sizes = [-1 if size.known == -1 else checked_size(frame, size) for size in given]
         if sizes.count(-1) > 1:
             raise PathEnds(ValueError, "can only specify one unknown dimension")
@@ -112,6 +118,16 @@ def _reshape(frame: Frame, a: Value, shape: Value, *more: Value) -> Value:
         return frame.stand_in(materialize(frame, view), view)
 
     return with_shape(frame, record(tuple, [shape, *more]) if more else shape, reshaped)
+
+
+def _resolved(frame: Frame, size: Value, shape: Sequence[Value], total: Size) -> Value:
+    """A size that is computed may turn out to be the -1 that stands for the rest."""
+    if size.known is not None or (size.expr.op == "var" and size.expr.bounds[0] == 0):
+        return size
+    others = reduce(partial(plain, "mul"), (each for each in shape if each is not size), literal(1))
+    is_rest = plain("and", plain("eq", size, -1), plain("gt", others, 0))
+    rest = plain("floordiv", size_value(total), plain("max", others, 1))
+    return named(frame, plain("where", is_rest, rest, size))
 
 
 @handles(np.ravel)

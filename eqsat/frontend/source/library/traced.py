@@ -93,7 +93,7 @@ class _Bridge:
         for condition in applied.conditions:
             frame.raise_if(negated(condition), ShapeError, f"{self.name} cannot take these sizes")
         for variable, contents in applied.constants.items():
-            self.actual[variable] = frame.program.constant_array(contents).expr
+            self.actual[variable] = frame.outside.constant_array(contents).expr
         result = self.value_of(applied.value)
         for variable, term in applied.written.items():
             assign(frame, self.actual[variable], substitute([term], self.actual)[0])
@@ -112,5 +112,5 @@ class _Bridge:
             form = FixedList if isinstance(result, list) else type(result)
             return record(form, map(self.value_of, result))
         if isinstance(result, np.ndarray) and result.ndim:
-            return materialize(self._frame, self._frame.program.constant_array(result).expr)
-        return self._frame.program.constant(result)
+            return materialize(self._frame, self._frame.outside.constant_array(result).expr)
+        return self._frame.outside.constant(result)

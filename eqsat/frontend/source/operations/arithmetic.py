@@ -7,7 +7,8 @@ from functools import partial, reduce
 from eqsat.errors import TypeCheckError
 from eqsat.frontend.source.builder.branching import choose, for_each_option
 from eqsat.frontend.source.builder.frame import Frame
-from eqsat.frontend.source.builder.kinds import Number, Union, carrier, describe
+from eqsat.frontend.source.builder.kinds import Number, Union, describe
+from eqsat.frontend.source.builder.layouts import carrier
 from eqsat.frontend.source.builder.values import Value, as_dtype, folded, literal, number
 from eqsat.frontend.source.errors import PathEnds, wrong_type
 from eqsat.ir import DType, Expr, apply, const, make, postorder, substitute, var

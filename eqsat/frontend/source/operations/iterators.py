@@ -129,7 +129,7 @@ def advance(frame: Frame, running: Value, at_end: Callable[[], Value]) -> Value:
         if not isinstance(option.form, Stepped):
             raise wrong_type(f"'{describe(option.kind)}' object is not an iterator")
         if option.form.step is None:
-            return _advance_position(frame, *option.items, at_end=at_end)
+            return _advance_position(frame, option.items[0], option.items[1], at_end)
         outcome = frame.call(option.form.step, *option.items)
         return for_each_option(frame, lambda v: at_end() if v.kind == DONE.kind else v, outcome)
 
@@ -164,7 +164,7 @@ def walk_of(frame: Frame, source: Value) -> Walk:
     if isinstance(source.form, Walked):
         return source.form.walk(frame, *source.items)
     if isinstance(source.kind, Static) and isinstance(source.kind.value, str):
-        source = frame.program.constant(tuple(source.kind.value))
+        source = frame.outside.constant(tuple(source.kind.value))
     if isinstance(source.kind, Static) and isinstance(source.kind.value, Iterable):
         raise Unsupported(f"a {describe(source.kind)} cannot be iterated here. Use a list")
     if not (source.is_array or source.form is range or is_sequence(source.kind)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from eqsat.frontend.source import prelude
 from eqsat.frontend.source.builder.branching import choose, for_each_option, negated
-from eqsat.frontend.source.builder.constants import is_constant, python_value
+from eqsat.frontend.source.builder.constants import dtype_named, is_constant, python_value
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import (
     FixedList,
@@ -55,7 +55,7 @@ def truth(frame: Frame, value: Value) -> Value:
         if option.is_none:
             return literal(False)
         if isinstance(option.kind, Static):
-            return frame.program.watched(partial(bool, option.kind.value))
+            return frame.outside.watched(partial(bool, option.kind.value))
         return literal(True)
 
     return for_each_option(frame, of_option, value)
@@ -223,13 +223,13 @@ def _compare_statics(frame: Frame, op: str, left: Value, right: Value) -> Value 
     except TypeError:
         return None
     if not all(isinstance(each, (*_PLAIN, type)) for each in objects):
-        return frame.program.watched(lambda: bool(getattr(operator, op)(*objects)))
+        return frame.outside.watched(lambda: bool(getattr(operator, op)(*objects)))
     arrays = [value.expr for value in (left, right) if value.parts]
     if not arrays or op not in ("eq", "ne"):
         return literal(outcome)
     # A test of an array's dtype is kept in the IR, until `specialize` decides it.
     for other in (value for value in (left, right) if not value.parts):
-        dtype = frame.program.dtype_named(python_value(other))
+        dtype = dtype_named(python_value(other))
         if dtype is None:
             return literal(outcome)
         arrays.append(const(0, dtype))
@@ -300,7 +300,7 @@ def contains(frame: Frame, container: Value, item: Value) -> Value:
             if not is_constant(item):
                 raise Unsupported(f"what is sought in a {describe(whole.kind)} must be a constant")
             sought = python_value(item)
-            return frame.program.watched(lambda: sought in python_value(whole))
+            return frame.outside.watched(lambda: sought in python_value(whole))
         if whole.is_array:
             return truth(frame, frame.call(np.any, operator_on(frame, "eq", whole, item)))
         if whole.form is range:

@@ -94,7 +94,7 @@ def length(frame: Frame, value: Value) -> Value:
     if value.is_tuple:
         return literal(len(value.items))
     if isinstance(value.kind, Static) and hasattr(value.kind.value, "__len__"):
-        return frame.program.watched(partial(len, value.kind.value))
+        return frame.outside.watched(partial(len, value.kind.value))
     raise wrong_type(f"object of type '{describe(value.kind)}' has no len()")
 
 
@@ -117,7 +117,7 @@ def get_item(frame: Frame, whole: Value, key: Value) -> Value:
         if not is_constant(key):
             raise Unsupported(f"a subscript of a {describe(whole.kind)} must be a constant")
         container, constant = whole.kind.value, python_value(key)
-        return frame.program.watched(lambda: container[constant])
+        return frame.outside.watched(lambda: container[constant])
     if not (is_sequence(whole.kind) or whole.form is range):
         raise wrong_type(f"'{describe(whole.kind)}' object is not subscriptable")
     if whole.is_tuple and is_constant(key):

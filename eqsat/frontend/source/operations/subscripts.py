@@ -65,7 +65,7 @@ def read(frame: Frame, source: Value, key: Value) -> Value:
 def write(frame: Frame, target: Value, key: Value, value: Value) -> None:
     items = _spelled_out(frame, target, key)
     if any(is_sequence(option) for option in options_of(value.kind)):
-        value = frame.call(np.asarray, value, frame.program.constant(target.expr.dtype.numpy))
+        value = frame.call(np.asarray, value, frame.outside.constant(target.expr.dtype.numpy))
     if any(item.is_array for item in items):
         _scatter(frame, target, items, value)
     elif all(map(_is_position, items)):
@@ -228,7 +228,7 @@ def _scatter(frame: Frame, target: Value, items: Sequence[Value], value: Value) 
         assign_elementwise(frame, view, partial(apply, "where"), [spread, element, target])
         return
     items = _without_masks(frame, items)
-    if view.ndim == 1:
+    if len(items) == 1:
         frame.call(prelude.arrays.scatter, target, items[0], value)
     else:
         # Gathering the flat position of each element finds where the values go, for any subscript.

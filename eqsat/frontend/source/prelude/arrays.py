@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.frontend.source.prelude.sequences import sorted_order
-from eqsat.frontend.source.table import Method, replaces
+from eqsat.frontend.source.table import Method, refuse, replaces
 
 
 def array_truth(values: Any) -> Any:
@@ -129,6 +129,10 @@ def identity(n: Any, dtype: Any = float) -> Any:
 
 @replaces(np.linspace)
 def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    if np.ndim(start) or np.ndim(stop):
+        refuse("the ends of linspace must be numbers")
+    if num < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
     step = (float(stop) - float(start)) / max(num - 1 if endpoint else num, 1)
     points = np.arange(num) * step + float(start)
     if endpoint and num > 1:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.errors import AllocationError
 from eqsat.frontend.source.table import Method, is_or_equals, refuse, replaces
 
 # Python asks for all the room at once. Here a list grows, and would first use up the memory.
@@ -18,7 +19,7 @@ _LONGEST_LIST = (
 @replaces(Method(list, "copy"))
 def to_list(source: Any = ()) -> Any:
     if isinstance(source, range) and len(source) > _LONGEST_LIST:
-        raise MemoryError
+        raise AllocationError("there is no room for this list")
     return [item for item in source]  # noqa: C416
 
 
@@ -35,7 +36,7 @@ def concatenated(left: Any, right: Any) -> Any:
 
 def repeated(source: Any, times: Any) -> Any:
     if source and times > _LONGEST_LIST // len(source):
-        raise MemoryError
+        raise AllocationError("there is no room for this list")
     return [item for _ in range(times if source else 0) for item in source]
 
 
