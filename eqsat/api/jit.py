@@ -17,9 +17,9 @@ from eqsat.errors import ArgumentError
 from eqsat.frontend.tracing import (
     MISS,
     History,
+    KernelTerms,
     Launch,
     Program,
-    Terms,
     is_tracing,
     trace_call,
 )
@@ -234,12 +234,12 @@ class Jitted(Decorated):
         return variant
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any], history: History) -> Program:
-        def compiler(terms: Terms) -> Callable[..., Any]:
+        def compiler(terms: KernelTerms) -> Callable[..., Any]:
             return _compile(self._key(terms)).entry
 
         return trace_call(self.__wrapped__, args, kwargs, history, compiler)
 
-    def _key(self, terms: Terms) -> _KernelKey:
+    def _key(self, terms: KernelTerms) -> _KernelKey:
         name = getattr(self, "__name__", "")
         return _KernelKey(
             tuple(terms.params),

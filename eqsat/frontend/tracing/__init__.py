@@ -7,7 +7,7 @@ the source compiler.
 """
 
 from eqsat.frontend.tracing import lowerings
-from eqsat.frontend.tracing.boundary.parameters import History, Terms
+from eqsat.frontend.tracing.boundary.parameters import History, KernelTerms
 from eqsat.frontend.tracing.boundary.reads import Inlined
 from eqsat.frontend.tracing.errors import TraceError
 from eqsat.frontend.tracing.launcher import ARGS, KWARGS, MISS, Launch, LauncherBuilder
@@ -23,13 +23,13 @@ __all__ = [
     "Applied",
     "History",
     "Inlined",
+    "KernelTerms",
     "Kind",
     "Launch",
     "LauncherBuilder",
     "NeedsFixedSizes",
     "Program",
     "Term",
-    "Terms",
     "TraceError",
     "apply_numpy",
     "is_tracing",

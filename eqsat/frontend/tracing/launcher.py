@@ -22,6 +22,7 @@ MISS: Any = object()
 MAX_LINES = 50_000
 
 _VARIABLE = re.compile(r"\bv\d+\b")
+_CONSTANT = re.compile(r"\b(?:c\d+|MISS)\b")
 
 
 class Source(NamedTuple):
@@ -76,7 +77,7 @@ class LauncherBuilder:
         # A read that raises means that the call has another structure than the traced one.
         lines = ["try:", *(f"    {line}" for line in checks), "except Exception: return MISS"]
         text = "\n    ".join(["def launch(args, kwargs, entry, plain):", *lines, *body])
-        namespace = dict(self._namespace)
+        namespace = {name: self._namespace[name] for name in _CONSTANT.findall(text)}
         exec(compile(text, "<eqsat.jit>", "exec"), namespace)
         launch: Launch = namespace.pop("launch")
         return launch

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from eqsat.errors import LimitError
 from eqsat.frontend.tracing.boundary.classify import package_of
-from eqsat.frontend.tracing.boundary.parameters import History, Inputs, Terms
+from eqsat.frontend.tracing.boundary.parameters import History, Inputs, KernelTerms
 from eqsat.frontend.tracing.boundary.reads import Watcher
 from eqsat.frontend.tracing.boundary.results import Outputs
 from eqsat.frontend.tracing.boundary.staged_calls import Compiler, Stages
@@ -32,7 +32,7 @@ _MAX_PAIRS = 64
 class Program:
     """One trace of a function."""
 
-    terms: Terms
+    terms: KernelTerms
     volatile_because: str | None
     launch: Launch
 
@@ -64,7 +64,8 @@ def trace_call(
             continue
         if tracing.trace.pinned <= pinned or program.volatile_because:
             history.insisted |= insisted
-            history.has_assumed_sizes |= bool(tracing.trace.facts)
+            if tracing.trace.facts:
+                history.assumed_sizes.add(tracing.signature)
             return program
         # A symbol whose value was needed only hinders the compiler.
         pinned |= tracing.trace.pinned
@@ -78,7 +79,9 @@ class _Tracing:
     ) -> None:
         self._function = function
         self._package = package_of(getattr(inspect.unwrap(function), "__module__", None))
-        self.trace = Trace(avoids_checks=history.has_assumed_sizes)
+        self.trace = Trace()
+        self._history = history
+        self.signature: Hashable = None
         self._launcher = self.trace.launcher
         self.inputs = Inputs(self.trace, history, pinned)
         self._watcher = Watcher(self.trace, self.inputs, self._package, allow_tallies)
@@ -109,6 +112,9 @@ class _Tracing:
             name: admit(value, launcher.derive("{}[{}]", KWARGS, name), name, Role.ARGUMENT)
             for name, value in options.items()
         }
+        # A second trace for such arguments is likely to be due to a check on sizes that failed.
+        self.signature = self.inputs.signature()
+        self.trace.avoids_checks = self.signature in self._history.assumed_sizes
         function = admit(self._function, launcher.constant(self._function), "the function")
         try:
             return function(*stand_ins, **keywords)

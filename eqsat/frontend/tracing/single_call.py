@@ -66,16 +66,6 @@ def apply_numpy(function: Function, args: Arguments, options: Options) -> Applie
             return as_dim(leaf.expr)
         return Traced(storages.setdefault(leaf.expr, Storage(leaf.expr)), leaf.kind)
 
-    def term(leaf: Any) -> Any:
-        if type(leaf) is Traced:
-            is_view = storages.get(leaf.storage.initial) is leaf.storage
-            return Term(leaf.expr, leaf.kind, leaf.storage.initial if is_view else None)
-        if type(leaf) is Number:
-            return Term(size_expr(leaf.as_size()), Kind.PYTHON_SCALAR)
-        if isinstance(leaf, Tracer):
-            raise refuse("this result is complex, or its shape depends on data", "Use eqsat.jit")
-        return leaf
-
     with trace.activate():
         try:
             result = call(function, *map_leaves(stand_in, args), **map_leaves(stand_in, options))
@@ -83,7 +73,7 @@ def apply_numpy(function: Function, args: Arguments, options: Options) -> Applie
             if not any(entry.role is Role.SIZE for entry in trace.inputs.values()):
                 raise
             raise NeedsFixedSizes("whether this call fails depends on a size") from None
-        value = map_leaves(term, result)
+        value = map_leaves(lambda leaf: _as_term(leaf, storages), result)
     if trace.needs_launcher:
         raise NeedsFixedSizes("this call needs sizes that are known when compiling")
     return Applied(
@@ -92,3 +82,14 @@ def apply_numpy(function: Function, args: Arguments, options: Options) -> Applie
         {x: entry.value for x, entry in trace.inputs.items() if entry.role is Role.CONSTANT},
         list(trace.facts),
     )
+
+
+def _as_term(leaf: Any, operands: dict[Expr, Storage]) -> Any:
+    if type(leaf) is Traced:
+        is_view = operands.get(leaf.storage.initial) is leaf.storage
+        return Term(leaf.expr, leaf.kind, leaf.storage.initial if is_view else None)
+    if type(leaf) is Number:
+        return Term(size_expr(leaf.as_size()), Kind.PYTHON_SCALAR)
+    if isinstance(leaf, Tracer):
+        raise refuse("this result is complex, or its shape depends on data", "Use eqsat.jit")
+    return leaf

@@ -119,6 +119,12 @@ class Trace:
         """Whether an expression is made from literals alone."""
         return self.roles_in(expr) <= {Role.CONSTANT}
 
+    def folded(self, expr: Expr) -> Expr:
+        """A long computation on literals as its result, so that looking at it again is quick."""
+        if not self.is_constant(expr) or len(postorder([expr])) < _NODES_PER_OPERATION:
+            return expr
+        return self.constant(np.array(self.value_of(expr), expr.dtype.numpy))
+
     def value_of(self, expr: Expr) -> Any:
         """Compute an expression now, and let the trace serve only calls that give the same."""
         self.count_operations(len(postorder([expr])) // _NODES_PER_OPERATION)

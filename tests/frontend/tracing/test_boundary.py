@@ -154,6 +154,16 @@ def test_an_attribute_that_is_set_on_a_library_is_seen(module, monkeypatch):
     assert_same(traced(X), X * 5)
 
 
+def test_a_name_that_is_read_in_a_loop_is_checked_once(monkeypatch):
+    def function(x):
+        for _ in range(200):
+            x = np.sin(x) * np.pi
+        return x
+
+    monkeypatch.setattr("eqsat.frontend.tracing.launcher.MAX_LINES", 100)
+    assert_matches(Interpreted(function), function, X)
+
+
 def test_an_argument_that_is_logged_is_logged_on_every_call():
     scope = run("log = []\ndef f(x, rate):\n log.append(rate)\n return x * rate")
     traced = Interpreted(scope["f"])

@@ -132,6 +132,19 @@ def test_pythons_own_functions_of_scalars_give_pythons_results():
         assert_matches(traced, function, np.array(x), ulps=0)
 
 
+def test_a_table_that_a_loop_builds_and_reads_back_stays_a_short_term():
+    def function(x):
+        is_prime = np.ones(len(x), bool)
+        for n in range(2, len(x)):
+            if is_prime[n]:
+                is_prime[2 * n :: n] = False
+        return x * is_prime
+
+    traced = Interpreted(function)
+    assert_matches(traced, function, np.arange(400))
+    assert len(postorder(traced.programs[0].terms.results)) < 40
+
+
 def test_an_error_of_numpys_is_ours_too_and_names_the_line():
     def mismatched(a, b):
         return a + b

@@ -45,6 +45,7 @@ def test_any_number_of_lengths_takes_at_most_three_traces(function):
         lambda x: np.pad(x, (2, 3), "reflect"),
         lambda x: np.pad(x, 2, "mean"),
         lambda x: np.delete(x, -1),
+        lambda x: np.add(x, x[::-1].cumsum(), out=x),
         lambda x: np.vander(x, 3) + 1,
         lambda x: np.linalg.lstsq(np.c_[x, x * x], x)[0],
     ],
@@ -64,6 +65,13 @@ def test_a_size_that_was_needed_once_is_not_compiled_in_for_ever():
     for length in range(1, 20):
         assert_matches(traced, function, vector(length))
     assert len(traced.programs) == 3
+
+
+def test_another_dtype_gets_checks_on_sizes_as_the_first_did():
+    traced = Interpreted(lambda x: x[:5] * 2)
+    for length, dtype in ((9, float), (10, float), (11, np.float32)):
+        traced(np.ones(length, dtype))
+    assert [each.terms.results[0].shape for each in traced.programs] == [(5,)] * 3
 
 
 def test_the_first_trace_is_static_and_later_ones_free_only_what_varies():

@@ -67,7 +67,7 @@ class LibraryModule:
         module, trace = self.__wrapped__, current_trace()
         exists = hasattr(module, name)  # This imports a lazy submodule.
         stored = vars(module).get(name)
-        place = trace.launcher.derive("{}({})", vars(module).get, name)
+        place = trace.launcher.derive("{}.get({})", vars(module), name)
         if exists and stored is not None and not _is_a_librarys(stored):
             return self._admit(stored, place, name)
         trace.launcher.require("{} is {}", place, stored)

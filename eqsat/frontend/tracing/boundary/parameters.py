@@ -20,7 +20,7 @@ _SHAPES_KEPT = 8
 
 
 @dataclass
-class Terms:
+class KernelTerms:
     """What a kernel computes."""
 
     params: dict[Expr, Any]
@@ -40,8 +40,8 @@ class History:
         self._shapes: dict[Hashable, list[tuple[int, ...]]] = {}
         self.insisted: set[Hashable] = set()
         """Places for which the Python code has refused a stand-in."""
-        self.has_assumed_sizes = False
-        """Whether a trace has relied on a condition on sizes, which later calls may not meet."""
+        self.assumed_sizes: set[Hashable] = set()
+        """The signatures for which a trace has relied on a condition on sizes."""
 
     def number_varies(self, path: Hashable, value: object) -> bool:
         first = self._first_numbers.setdefault(path, value)
@@ -101,18 +101,22 @@ class Inputs:
         self.arrays[source] = Traced(Storage(variable, source), kind, strides=strides)
         return self.arrays[source]
 
+    def signature(self) -> Hashable:
+        """The types of the arrays so far, and which are dense."""
+        return tuple((x.storage.initial, x.is_dense) for x in self.arrays.values())
+
     def changed(self) -> dict[Source, Storage]:
         """The arrays from outside that the function has written to."""
         storages = {source: array.storage for source, array in self.arrays.items()}
         return {source: x for source, x in storages.items() if x.value is not x.initial}
 
-    def terms(self, results: list[Expr], updates: dict[Expr, Expr]) -> Terms:
+    def terms(self, results: list[Expr], updates: dict[Expr, Expr]) -> KernelTerms:
         """Every array is a parameter, used or not, since it is the kernel that checks shapes."""
         inputs, given = self._trace.inputs, [x.storage.initial for x in self.arrays.values()]
         used = set(variables([*given, *results, *updates.values()]).values())
         params = {x: y.value for x, y in inputs.items() if x in used and y.role is not Role.SIZE}
         facts = [fact for fact in self._trace.facts if used.issuperset(fact.vars.values())]
-        return Terms(params, results, updates, facts)
+        return KernelTerms(params, results, updates, facts)
 
     def _size(self, value: Any, source: Source, axis: int, varying: dict[int, Hashable]) -> Size:
         size: int = value.shape[axis]

@@ -12,7 +12,7 @@ import numpy as np
 
 from eqsat.errors import ArgumentError, LimitError
 from eqsat.frontend.tracing.boundary.classify import package_of
-from eqsat.frontend.tracing.boundary.parameters import Inputs, Terms
+from eqsat.frontend.tracing.boundary.parameters import Inputs, KernelTerms
 from eqsat.frontend.tracing.boundary.reads import Watcher
 from eqsat.frontend.tracing.errors import user_place
 from eqsat.frontend.tracing.interception import Arguments, Function, Options, map_leaves, name_of
@@ -26,7 +26,7 @@ from eqsat.frontend.tracing.standins.external_calls import Call, Plan, Recipe, l
 from eqsat.frontend.tracing.standins.operands import is_real_array
 from eqsat.frontend.tracing.trace import Role, current_trace
 
-Compiler = Callable[[Terms], Function]
+Compiler = Callable[[KernelTerms], Function]
 """Gives the entry of the kernel for some terms."""
 
 # Each stage computes its operands from the arguments again, so the work grows with the square.

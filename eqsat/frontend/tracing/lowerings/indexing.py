@@ -183,6 +183,7 @@ def getitem(a: Any, key: Any) -> Any:
             return view.copy()
         if view.ndim or not subscript.gives_scalar:
             return view
+        array.storage.value = current_trace().folded(array.storage.value)
         is_literal = array.storage.value.op == "var" and current_trace().is_constant(view.expr)
         return new_result(as_array(view.concrete()).expr if is_literal else view.expr)
     if not subscript.masks:
@@ -241,7 +242,7 @@ def setitem(array: Traced, key: Any, value: Any) -> None:
 
 @lowers(np.take)
 def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
-    array = as_array(a).ravel() if axis is None else as_array(a)
+    array = as_array(a).flatten() if axis is None else as_array(a)
     axis = read_axis(axis or 0, array.ndim)
     positions = as_array(indices).astype(np.intp, casting="same_kind")
     if mode != "raise":
@@ -252,7 +253,7 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
 
 @lowers(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
-    array, positions = as_array(arr).ravel() if axis is None else as_array(arr), as_array(indices)
+    array, positions = as_array(arr).flatten() if axis is None else as_array(arr), as_array(indices)
     if positions.ndim != array.ndim or positions.dtype.kind not in "iu":
         raise NoLowering
     key = list(call(np.indices, array.shape, sparse=True))

@@ -34,7 +34,7 @@ from eqsat.ir import make
 
 @lowers(np.concatenate)
 def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Traced:
-    parts = [as_array(each).ravel() if axis is None else as_array(each) for each in arrays]
+    parts = [as_array(each).flatten() if axis is None else as_array(each) for each in arrays]
     if not parts:
         raise ValueError("need at least one array to concatenate")
     if parts[0].ndim == 0:
@@ -81,7 +81,7 @@ def vstack(tup: Any, *, dtype: Any = None) -> Traced:
 @lowers(np.column_stack)
 def column_stack(tup: Any) -> Traced:
     parts = map(as_array, tup)
-    return concatenate([part.reshape(-1, 1) if part.ndim < 2 else part for part in parts], 1)
+    return concatenate([part.flatten()[:, None] if part.ndim < 2 else part for part in parts], 1)
 
 
 @lowers(np.tile)
@@ -90,7 +90,7 @@ def tile(A: Any, reps: Any) -> Any:
     ndim = max(array.ndim, len(counts))
     shape, counts = ((1,) * (ndim - len(each)) + each for each in (array.shape, counts))
     pairs = list(zip(counts, shape, strict=True))
-    spread = array.reshape([n for size in shape for n in (1, size)])
+    spread = array.copy().reshape([n for size in shape for n in (1, size)])
     copies = broadcast_to(spread, [n for pair in pairs for n in pair]).copy()
     return copies.reshape([count * size for count, size in pairs])
 
@@ -104,7 +104,7 @@ def _known(positions: Any) -> Any:
 
 @lowers(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    array = as_array(a).ravel() if axis is None else as_array(a)
+    array = as_array(a).flatten() if axis is None else as_array(a)
     axis = read_axis(axis or 0, array.ndim)
     before, size, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
     if call(np.ndim, repeats):
@@ -118,7 +118,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     array = as_array(a)
     if axis is None:
-        return roll(array.ravel(), shift, 0).reshape(array.shape)
+        return roll(array.flatten(), shift, 0).reshape(array.shape)
     if any(not each.is_known for each in tracers_in(shift) if type(each) is Traced):
         raise NoLowering
     shifts, axes = read_shape(shift), read_shape(axis)
@@ -126,7 +126,9 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     for step in range(count):
         each = read_axis(axes[step % len(axes)], array.ndim)
         size, offset = array.shape[each], shifts[step % len(shifts)]
-        is_within = abs(value_now(offset)) <= value_now(size) and not current_trace().avoids_checks
+        # A check keeps the cut at a known place. Only an empty axis fails it for a shift of one.
+        may_check = not current_trace().avoids_checks or (type(offset) is int and abs(offset) <= 1)
+        is_within = may_check and abs(value_now(offset)) <= value_now(size)
         cut = -offset if is_within and -size <= offset <= size else compute(_cut, offset, size)
         array = concatenate([along(array, each, cut, None), along(array, each, None, cut)], each)
     return array.copy("K")
@@ -208,7 +210,7 @@ def _borders(array: Traced, axis: int, mode: str, before: Dim, after: Dim) -> tu
 
 @lowers(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
-    array = as_array(arr).ravel() if axis is None else as_array(arr)
+    array = as_array(arr).flatten() if axis is None else as_array(arr)
     axis = read_axis(axis or 0, array.ndim)
     if type(value_now(obj)) is int and -array.shape[axis] <= obj < array.shape[axis]:
         place = obj + array.shape[axis] if obj < 0 else obj
@@ -219,7 +221,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 
 @lowers(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
-    array = as_array(arr).ravel() if axis is None else as_array(arr)
+    array = as_array(arr).flatten() if axis is None else as_array(arr)
     axis = read_axis(axis or 0, array.ndim)
     if isinstance(obj, slice) or call(np.ndim, obj):
         raise NoLowering

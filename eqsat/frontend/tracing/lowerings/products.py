@@ -318,7 +318,7 @@ def outer_of(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
 
 @lowers(np.outer)
 def outer(a: Any, b: Any) -> Any:
-    return outer_of(np.multiply, as_array(a).ravel(), as_array(b).ravel())
+    return outer_of(np.multiply, as_array(a).flatten(), as_array(b).flatten())
 
 
 lowers("matvec")(functools.partial(_matmul_like, "...ij,...j->...i"))
@@ -327,7 +327,7 @@ LOWERINGS.update(
     {
         np.convolve: lambda a, v, mode="full": _filter(np.convolve, a, v, mode),
         np.correlate: lambda a, v, mode="valid": _filter(np.correlate, a, v, mode),
-        np.vdot: lambda a, b: dot(as_array(a).ravel(), as_array(b).ravel()),
+        np.vdot: lambda a, b: dot(as_array(a).flatten(), as_array(b).flatten()),
         np.linalg.trace: lambda x, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype),
     }
 )

@@ -118,7 +118,7 @@ def _ufunc_reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, *rest: Any, **opti
 def scan(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Traced:
     array, out = as_array(a), out[0] if isinstance(out, tuple) else out
     if axis is None or array.ndim == 0:
-        array, axis = array.ravel(), axis or 0
+        array, axis = array.flatten(), axis or 0
     result = _result_dtype(ufunc, array, dtype, out)
     values = convert(convert(array.expr, result), working_dtype(result))
     along = read_axis(axis, array.ndim)
@@ -134,7 +134,7 @@ def _arg_extreme(
     op: str, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
 ) -> Traced:
     array = as_array(a)
-    searched = array.ravel() if axis is None or array.ndim == 0 else array
+    searched = array.flatten() if axis is None or array.ndim == 0 else array
     along = read_axis(axis or 0, searched.ndim)
     if searched.shape[along] == 0:
         raise ValueError(f"attempt to get {op} of an empty sequence")

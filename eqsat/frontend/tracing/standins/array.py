@@ -201,7 +201,7 @@ class Traced(ArrayMethods):
     def item(self, *position: Any) -> Traced:
         flat = len(position) == 1 and not isinstance(position[0], tuple)
         key = position[0] if len(position) == 1 else position
-        element = (self.ravel() if flat else self)[key]
+        element = (self.flatten() if flat else self)[key]
         if element.size != 1:
             raise ValueError("can only convert an array of size 1 to a Python scalar")
         wide = {"b": np.bool_, "i": np.int64, "u": np.int64}.get(self.dtype.kind, np.float64)
