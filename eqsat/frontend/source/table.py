@@ -43,6 +43,8 @@ is_or_equals = Intrinsic("is_or_equals")
 """How lists and tuples compare their elements."""
 refuse = Intrinsic("refuse")
 """Raises a ScriptError with this cause, at the user's line."""
+take = Intrinsic("take")
+"""Gives a tuple of an iterator's next element, or None."""
 generator = Intrinsic("generator")
 """See `Desugarer._generator`."""
 

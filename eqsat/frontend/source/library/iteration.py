@@ -30,7 +30,7 @@ from eqsat.frontend.source.operations.iterators import (
 from eqsat.frontend.source.operations.operators import truth
 from eqsat.frontend.source.operations.ranges import named, range_element
 from eqsat.frontend.source.prelude import iterators as steps
-from eqsat.frontend.source.table import generator, handles
+from eqsat.frontend.source.table import generator, handles, take
 
 CONSUMERS = (
     list, tuple, sum, any, all, sorted, min, max, math.prod, math.fsum, zip, enumerate, map, filter,
@@ -52,6 +52,14 @@ def _next(frame: Frame, source: Value, default: Value | None = None, /) -> Value
         return default
 
     return advance(frame, source, at_end)
+
+
+@handles(take)
+def _take(frame: Frame, source: Value, /) -> Value:
+    def wrapped(item: Value) -> Value:
+        return record(tuple, [item])
+
+    return advance(frame, source, lambda: NONE_VALUE, wrapped)
 
 
 @handles(zip)

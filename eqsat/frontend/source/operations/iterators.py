@@ -122,35 +122,33 @@ def iterator(frame: Frame, source: Value) -> Value:
     return for_each_option(frame, of_option, source)
 
 
-def advance(frame: Frame, running: Value, at_end: Callable[[], Value]) -> Value:
-    """Return the next element of an iterator that has a state, or else `at_end()`."""
+def advance(
+    frame: Frame,
+    running: Value,
+    at_end: Callable[[], Value],
+    then: Callable[[Value], Value] = lambda item: item,
+) -> Value:
+    """Return `then` of the next element of an iterator that has a state, or else `at_end()`."""
 
     def of_option(option: Value) -> Value:
         if not isinstance(option.form, Stepped):
             raise wrong_type(f"'{describe(option.kind)}' object is not an iterator")
         if option.form.step is None:
-            return _advance_position(frame, option.items[0], option.items[1], at_end)
+            return by_position(*option.items)
         outcome = frame.call(option.form.step, *option.items)
-        return for_each_option(frame, lambda v: at_end() if v.kind == DONE.kind else v, outcome)
+        return for_each_option(
+            frame, lambda v: at_end() if v.kind == DONE.kind else then(v), outcome
+        )
+
+    def by_position(source: Value, state: Value) -> Value:
+        walk, position = walk_of(frame, source), element_at(frame, state, const(0))
+        has_more = named(frame, plain("lt", position, walk.length()))
+        # A list may grow, but its iterator stays finished.
+        following = plain("where", has_more, plain("add", position, 1), PAST_ANY_END)
+        frame.emit(Primitive("list_set", (state.expr, const(0), following.expr)))
+        return choose(frame, has_more, lambda: then(walk.item(position)), at_end)
 
     return for_each_option(frame, of_option, running)
-
-
-def _advance_position(
-    frame: Frame, source: Value, state: Value, at_end: Callable[[], Value]
-) -> Value:
-    walk, position = walk_of(frame, source), element_at(frame, state, const(0))
-
-    def move(to: Value, then: Callable[[], Value]) -> Value:
-        frame.emit(Primitive("list_set", (state.expr, const(0), to.expr)))
-        return then()
-
-    return choose(
-        frame,
-        plain("lt", position, walk.length()),
-        partial(move, plain("add", position, 1), partial(walk.item, position)),
-        partial(move, PAST_ANY_END, at_end),  # a list may grow, but its iterator stays finished
-    )
 
 
 def walk_of(frame: Frame, source: Value) -> Walk:

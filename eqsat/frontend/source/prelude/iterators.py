@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from eqsat.frontend.source.table import take
+
 DONE = object()
 
 
 def next_mapped(function: Any, source: Any) -> Any:
-    for items in source:
-        return function(*items)
-    return DONE
+    taken = take(source)
+    return function(*taken[0]) if taken else DONE
 
 
 def next_filtered(function: Any, source: Any) -> Any:
@@ -27,38 +28,39 @@ def next_present(source: Any) -> Any:
 
 
 def next_numbered(source: Any, numbers: Any) -> Any:
-    for item in source:
-        return next(numbers), item
-    return DONE
+    taken = take(source)
+    return (next(numbers), taken[0]) if taken else DONE
 
 
 def next_zipped(strict: Any, first: Any, *rest: Any) -> Any:
-    for item in first:
-        if not rest:
-            return (item,)
+    taken = take(first)
+    if not rest:
+        return (taken[0],) if taken else DONE
+    if taken:
         others = next_zipped(False, *rest)
         if others is not DONE:
-            return (item, *others)
-        if strict:
-            raise ValueError("zip() arguments differ in length")
-        return DONE
-    if strict and rest and any(True for other in rest for _ in other):
+            return (taken[0], *others)
+    if strict and (taken or _any_has_more(*rest)):
         raise ValueError("zip() arguments differ in length")
     return DONE
+
+
+def _any_has_more(first: Any, *rest: Any) -> Any:
+    return bool(take(first)) or (bool(rest) and _any_has_more(*rest))
 
 
 def next_chained(sources: Any, current: Any) -> Any:
     """`current` is a list that holds the iterator in hand, once there is one."""
     while True:
-        for inner in current:
-            for item in inner:
-                return item
-        for source in sources:
-            current.clear()
-            current.append(iter(source))
-            break
-        else:
+        taken = take(current[0]) if current else None
+        if taken:
+            return taken[0]
+        following = take(sources)
+        if not following:
             return DONE
+        if current:
+            current.pop()
+        current.append(iter(following[0]))
 
 
 def next_accumulated(source: Any, function: Any, initial: Any, total: Any) -> Any:
@@ -66,10 +68,11 @@ def next_accumulated(source: Any, function: Any, initial: Any, total: Any) -> An
     if initial is not None and not total:
         total.append(initial)
         return initial
-    for item in source:
-        if total:
-            total[0] = total[0] + item if function is None else function(total[0], item)
-        else:
-            total.append(item)
-        return total[0]
-    return DONE
+    taken = take(source)
+    if not taken:
+        return DONE
+    item = taken[0]
+    if total:
+        item = total.pop() + item if function is None else function(total.pop(), item)
+    total.append(item)
+    return item
