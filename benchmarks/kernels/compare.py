@@ -3,6 +3,7 @@
     python benchmarks/kernels/compare.py
     python benchmarks/kernels/compare.py --peers all --json results.json --plot speed.svg
     python benchmarks/kernels/compare.py variations --only sobel,max_pool
+    python benchmarks/kernels/compare.py single_calls --peers numpy,eqsat
     python benchmarks/kernels/compare.py --show results.json
 
 Numba and torch take minutes to compile the workloads, so they run only when asked for.

@@ -29,7 +29,7 @@ def print_times(suite, rows, names):
     print("|---" * (len(names) + 1) + "|")
     for workload, row in rows.items():
         runs = [best_variant(row[name]) for name in names]
-        cells = [f"{run['ms']:.2f}{'!' * bool(run['wrong'])}" if run else "-" for run in runs]
+        cells = [f"{run['ms']:.3f}{'!' * bool(run['wrong'])}" if run else "-" for run in runs]
         print_row(workload, cells)
 
 

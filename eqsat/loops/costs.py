@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from eqsat.ir import DType, Expr, Size, postorder
 from eqsat.ir.scalars import ON_INDEX
+from eqsat.ir.views import VIEW_OPERATORS
 
 # A size becomes symbolic because it varies, and only the large calls take long enough to matter.
 NOMINAL_SIZE = 1 << 16
@@ -13,7 +14,7 @@ NOMINAL_SIZE = 1 << 16
 # Neighbouring tiles of a stencil both compute the rows between them: at most this many.
 MAX_HALO = 8
 
-VIEWS = frozenset(["slice", "transpose", "reshape", "broadcast_to"])
+VIEWS = frozenset([*VIEW_OPERATORS, "broadcast_to"])
 
 _ON_SIZES = frozenset(["add", "sub", "neg", "mul", "min", "max"])
 _FREE = VIEWS | {"const", "var", "diagonal", "concatenate", "update_slice"}

@@ -12,7 +12,7 @@ from eqsat.arith.normalize import Normalizer
 from eqsat.arith.polynomial import Polynomial
 from eqsat.arith.terms import Term
 from eqsat.ir import DType, Expr, Size, const, make, postorder, var
-from eqsat.ir.sizes import canonical, size_expr
+from eqsat.ir.sizes import as_size, size_expr
 
 ZERO, ONE = const(0), const(1)
 
@@ -31,10 +31,6 @@ def largest(size: Size) -> int | None:
     if isinstance(size, int):
         return size
     return int(size.value) if size.op == "const" else Facts().bounds(size)[1]
-
-
-def as_size(expr: Expr) -> Size:
-    return int(expr.value) if expr.op == "const" else canonical(expr)
 
 
 def plus(left: Expr, right: Expr) -> Expr:
@@ -61,6 +57,23 @@ def ceiling_quotient(total: Expr, part: Expr) -> Expr:
     return total if part is ONE else make("floordiv", [plus(total, minus(part, ONE)), part])
 
 
+def flat_index(indices: Sequence[Expr], shape: Sequence[Size]) -> Expr:
+    """Return the place of an element in C order."""
+    flat = ZERO
+    for index, size in zip(indices, shape, strict=True):
+        flat = index if flat is ZERO else plus(times(flat, size_expr(size)), index)
+    return flat
+
+
+def unravelled(flat: Expr, shape: Sequence[Size]) -> list[Expr]:
+    """Return the indices of the element at a place in C order."""
+    indices: list[Expr] = []
+    for size in map(size_expr, reversed(shape[1:])):
+        indices.append(make("mod", [flat, size]))
+        flat = make("floordiv", [flat, size])
+    return [flat, *reversed(indices)] if shape else []
+
+
 class Line(NamedTuple):
     """An index as `slope * counter + rest`."""
 
@@ -74,16 +87,12 @@ class Ranges:
     def __init__(self, extents: Mapping[Expr, Size], assume: Sequence[Expr] = ()) -> None:
         below = [make("lt", [each, n]) for each, n in extents.items() if isinstance(n, Expr)]
         try:
-            self._facts = Facts([*assume, *below])
+            self.facts = Facts([*assume, *below])
             self.is_empty = 0 in extents.values()
         except ContradictionError:
-            self._facts, self.is_empty = Facts(), True
+            self.facts, self.is_empty = Facts(), True
         self._exprs: dict[Term, Expr] = {}
         self._reduced: dict[Term, Term] = {}
-
-    @property
-    def facts(self) -> Facts:
-        return self._facts
 
     @staticmethod
     def knows(index: Expr) -> bool:
@@ -114,7 +123,7 @@ class Ranges:
 
     def line(self, index: Expr, variable: Expr) -> Line | None:
         """Return an index as a linear function of a variable, or None if it is not one."""
-        ring, atom = self._facts.ring, self._facts.term(variable)
+        ring, atom = self.facts.ring, self.facts.term(variable)
         value = self._term(index).polynomial
         slope = ring.sum(poly.cofactor(value, atom))
         rest = ring.sum({factors: c for factors, c in value.items() if atom not in factors})
@@ -123,24 +132,22 @@ class Ranges:
 
     def _at_least_zero(self, value: Polynomial) -> bool:
         try:
-            return self._facts.analysis.holds(
-                self._facts.ring.compare("le", poly.scaled(value, -1))
-            )
+            return self.facts.analysis.holds(self.facts.ring.compare("le", poly.scaled(value, -1)))
         except Contradiction:  # the loops never run
             return True
 
     def _term(self, index: Expr) -> Term:
         try:
-            return self._reduce(self._facts.term(index))
+            return self._reduce(self.facts.term(index))
         except Contradiction:  # the loops never run, which showed only now
-            return Normalizer(Analysis(self._facts.ring)).term(index)
+            return Normalizer(Analysis(self.facts.ring)).term(index)
 
     def _reduce(self, term: Term) -> Term:
         """Normal forms have a bounded height, so this and `_expr` may recurse."""
         if not term.args:
             return term
         if term not in self._reduced:
-            new = self._facts.ring.with_args(term, [self._reduce(arg) for arg in term.args])
+            new = self.facts.ring.with_args(term, [self._reduce(arg) for arg in term.args])
             if new.op in _DIVISIONS:
                 new = self._divided(new.op, *new.args)
             elif new.op in ("min", "max"):
@@ -152,12 +159,12 @@ class Ranges:
 
     def _divided(self, op: str, dividend: Term, divisor: Term) -> Term:
         """Take out the multiples of the divisor. If less than one is left, the division goes."""
-        ring = self._facts.ring
+        ring = self.facts.ring
         if not divisor.polynomial:
             return ring.apply(op, [dividend, divisor])
         quotient, remainder = poly.divide(dividend.polynomial, divisor.polynomial)
         carries = [0, -1]
-        least = self._facts.bounds(self._expr(ring.sum(remainder)))[0]
+        least = self.facts.bounds(self._expr(ring.sum(remainder)))[0]
         if divisor.value is not None and least is not None:
             carries = [least // divisor.value]
         for carry in carries:
@@ -175,11 +182,11 @@ class Ranges:
             gaps = (poly.add(loser.polynomial, t.polynomial, -1) for t in kept if t is not loser)
             if any(self._at_least_zero(poly.scaled(gap, sign)) for gap in gaps):
                 kept.remove(loser)
-        return self._facts.ring.apply(extreme.op, kept)
+        return self.facts.ring.apply(extreme.op, kept)
 
     def _recombined(self, total: Term) -> Term:
         """Undo one reshape with another: `x // m * m + x % m` is `x`."""
-        ring = self._facts.ring
+        ring = self.facts.ring
         for atom in total.args:
             if atom.op == "mod" and (scale := poly.cofactor(total.polynomial, atom)):
                 dividend, divisor = atom.args

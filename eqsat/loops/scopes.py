@@ -57,14 +57,14 @@ def steady(tests: Iterable[Expr]) -> list[Expr]:
 
 
 def conjuncts(condition: Expr, *, negated: bool = False) -> list[Expr]:
-    found, pending = [], [condition]
-    while pending:
-        test = pending.pop()
-        if test.op == ("or" if negated else "and"):
-            pending += reversed(test.args)
-        else:
-            found.append(make("not", [test]) if negated else test)
-    return found
+    if negated:
+        return [make("not", [test]) for test in links(condition, "or")]
+    return links(condition, "and")
+
+
+def links(chain: Expr, op: str) -> list[Expr]:
+    """Return the distinct operands of a nest of one operator: the reverse of `chained`."""
+    return [node for node in postorder([chain], lambda node: node.op != op) if node.op != op]
 
 
 def all_of(tests: Sequence[Expr]) -> Expr:

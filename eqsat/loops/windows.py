@@ -5,18 +5,17 @@ from itertools import product
 from typing import NamedTuple
 
 from eqsat.ir import Expr, Size, const, make, postorder, var
-from eqsat.ir.sizes import size_expr
+from eqsat.ir.sizes import as_size, size_expr
 from eqsat.ir.statements import Block, For, Let, Stmt, substitute_in
+from eqsat.loops.costs import MAX_HALO
 from eqsat.loops.dependence.accesses import Access, Accesses, Level
-from eqsat.loops.indices import ONE, ZERO, Ranges, as_size, minus
+from eqsat.loops.indices import ONE, ZERO, Ranges, minus
 from eqsat.loops.rewriting import Path, redirected
 from eqsat.loops.scopes import chained, clean, facts_at, mentions, steady
 
 # A longer subscript is taken to reach its whole axis.
 MOST_NODES = 200
 MOST_BOUNDS = 6
-# Slices that lie no further apart than this are computed as one.
-HALO = 8
 
 
 class Window(NamedTuple):
@@ -83,10 +82,8 @@ class Region:
         return True
 
     def _meets(self, lower: _Reach, upper: _Reach) -> bool:
-        return any(
-            self.ranges.nonnegative(high - low + HALO)
-            for high, low in product(lower.highs, upper.lows)
-        ) or any(self.ranges.nonnegative(a - b + HALO) for a, b in product(lower.lows, upper.lows))
+        pairs = product((*lower.highs, *lower.lows), upper.lows)
+        return any(self.ranges.nonnegative(end - low + MAX_HALO) for end, low in pairs)
 
     def _window(self, uses: Sequence[Access], axis: int, whole: Size) -> Window:
         found = [self._reach(use, axis) for use in uses]

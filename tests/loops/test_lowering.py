@@ -268,9 +268,21 @@ def test_too_many_intermediate_arrays_are_refused():
         lower([x], [term])
 
 
-def test_a_deep_chain_needs_no_recursion():
-    x = var("x", "float32", (100,))
-    term = x
+def test_a_deep_chain_is_cut_into_short_loops_and_computed_once():
+    term = x = var("x", "float32", (100,))
     for _ in range(3000):
         term = ops.abs(term) - x
-    assert operators(lower([x], [term])).count("abs") == 3000
+    function = lower([x], [term])
+    assert operators(function).count("abs") == 3000
+    assert max(len(postorder(stmt.reads)) for stmt in walk(function.body)) < 250
+
+
+def test_two_chains_that_feed_each_other_are_not_computed_again_after_a_cut():
+    first = second = x = var("x", "int32", (50,))
+    one = other = values = RANDOM.integers(0, 99, 50, "i4")
+    for _ in range(500):
+        first, second = first * second + x, first ^ second
+        one, other = one * other + values, one ^ other
+    function = lower([x], [first, second])
+    assert operators(function).count("mul") < 1100
+    np.testing.assert_array_equal(Kernel(function)(values), (one, other))

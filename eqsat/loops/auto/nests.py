@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from eqsat.ir import DType, Expr, Size, make, postorder
+from eqsat.ir.sizes import as_size
 from eqsat.ir.statements import For, Function, Let, Store
 from eqsat.loops.costs import index_value, nominal, nominal_count, operator_cost
-from eqsat.loops.indices import as_size
 
 CACHE_LINE_BYTES = 64
 CACHE_BYTES = 1 << 18

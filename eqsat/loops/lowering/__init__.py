@@ -45,7 +45,7 @@ def lower(
     while True:
         names = Names(variables(params))
         spaces = Spaces(assume, names)
-        plan = StoragePlan(results, updates, set(forced), spaces, names)
+        plan = StoragePlan(results, updates, forced, spaces, names)
         try:
             nests = _nests(plan, spaces, updates)
             break

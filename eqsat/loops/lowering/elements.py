@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, Size, cast, const, identity, make
 from eqsat.ir.sizes import product, size_expr
-from eqsat.loops.indices import ZERO, Ranges
+from eqsat.loops.indices import ZERO, Ranges, flat_index, unravelled
 
 Indices = tuple[Expr, ...]
 
@@ -198,13 +198,11 @@ def _reshaped_indices(indices: Indices, shape: Shape, source: Shape, ranges: Ran
     theirs = [axis for axis, size in enumerate(source) if size != 1]
     while theirs:
         our_count, their_count = _equal_runs([shape[a] for a in ours], [source[a] for a in theirs])
-        flat = indices[ours[0]] if ours else ZERO
-        for axis in ours[1:our_count]:
-            flat = flat * shape[axis] + indices[axis]
-        for axis in reversed(theirs[1:their_count]):
-            result[axis] = ranges.simplify(flat % source[axis])
-            flat = flat // source[axis]
-        result[theirs[0]] = ranges.simplify(flat)
+        our_run, their_run = ours[:our_count], theirs[:their_count]
+        flat = flat_index([indices[a] for a in our_run], [shape[a] for a in our_run])
+        places = unravelled(flat, [source[a] for a in their_run])
+        for axis, index in zip(their_run, places, strict=True):
+            result[axis] = ranges.simplify(index)
         ours, theirs = ours[our_count:], theirs[their_count:]
     return result
 

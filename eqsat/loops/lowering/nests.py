@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from eqsat.ir import Expr, make, postorder
 from eqsat.ir.statements import ExternalCall
 from eqsat.loops.costs import nominal_count
+from eqsat.loops.lowering.graph import MAX_FORMULA_DEPTH
 from eqsat.loops.lowering.pieces import Write
 from eqsat.loops.lowering.spaces import Space
 from eqsat.loops.rewriting import loads_in, replaced
@@ -93,6 +94,8 @@ class Gatherer:
         fresh = {each for each in read & nest.written if each not in self._in_place}
         if not fresh:
             return write
+        if len(nest.nodes) >= MAX_FORMULA_DEPTH and write.space.extents:
+            return None
         stored = {
             make("load", [other.job.target, *other.indices]): other.value
             for other in nest.writes

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from eqsat.ir import Expr, Size, const, make, postorder
-from eqsat.ir.sizes import canonical, exact_quotient, size_expr
-from eqsat.loops.indices import ONE, ZERO, Ranges, as_size
+from eqsat.ir.sizes import as_size, canonical, exact_quotient, size_expr
+from eqsat.loops.indices import ONE, ZERO, Ranges
 from eqsat.loops.lowering.elements import (
     Element,
     Indices,

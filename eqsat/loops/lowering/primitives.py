@@ -181,8 +181,8 @@ def _rows_from(values: Expr, first: Expr, count: Size) -> Expr:
         tensors.reshape(_counting(size, DType.INDEX), (size, *[1] * (len(batch) - axis)))
         for axis, size in enumerate(batch)
     ]
-    length = product((count, *values.shape[len(batch) + 1 :]))
-    return tensors.reshape(values[(*leading, places)], (*batch, length))
+    rows = values[(*leading, places)]
+    return tensors.reshape(rows, (*batch, product(rows.shape[len(batch) :])))
 
 
 def _counting(count: Size, dtype: DType) -> Expr:

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from eqsat.errors import LimitError
-from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, can_fail, make, postorder, var
-from eqsat.ir.sizes import canonical
+from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, make, postorder, var
+from eqsat.ir.sizes import as_size, canonical
 from eqsat.ir.statements import ExternalCall
 from eqsat.loops.costs import MAX_HALO, VIEWS, nominal_count, operator_cost
-from eqsat.loops.indices import as_size
 from eqsat.loops.lowering.elements import (
     Element,
     Indices,
@@ -22,6 +21,7 @@ from eqsat.loops.lowering.elements import (
     operands,
     regions,
 )
+from eqsat.loops.lowering.graph import formula_cuts, lazy_nodes, reduction_depths
 from eqsat.loops.lowering.spaces import Space, Spaces
 from eqsat.loops.names import Names
 
@@ -91,15 +91,16 @@ class StoragePlan:
         spaces: Spaces,
         names: Names,
     ) -> None:
-        self._spaces, self._names, self._forced = spaces, names, forced
+        self._spaces, self._names = spaces, names
         self._reads: dict[Expr, dict[_Read, _Demand]] = defaultdict(dict)
         self._passed_out: set[Expr] = set()
         self._called: dict[tuple[object, ...], tuple[Expr, ...]] = {}
         self._opaque = var(names.fresh("subscript"))
         self.buffers: dict[Expr, Expr] = {}
         nodes = postorder([*results, *updates.values()])
-        self._depths = _reduction_depths(nodes)
-        self._lazy = _lazy_nodes(nodes)
+        self._forced = {*forced, *formula_cuts(nodes)}
+        self._depths = reduction_depths(nodes)
+        self._lazy = lazy_nodes(nodes)
 
         self.returned = [self._new_buffer("out", result.dtype, result.shape) for result in results]
         last: list[Job] = []
@@ -355,30 +356,3 @@ def _formula_cost(node: Expr) -> tuple[float, int]:
         pending += [arg for arg in part.args if arg not in seen]
         seen.update(part.args)
     return cost, operators
-
-
-def _reduction_depths(nodes: Sequence[Expr]) -> dict[Expr, int]:
-    depths: dict[Expr, int] = {}
-    for node in nodes:
-        depths[node] = max([depths[arg] for arg in node.args], default=0) + needs_loop(node)
-    return depths
-
-
-def _lazy_nodes(nodes: Sequence[Expr]) -> set[Expr]:
-    """Find the scalars that may fail and that only a branch of where, and or or evaluates."""
-    fallible: set[Expr] = set()
-    for node in nodes:
-        if node.args and (may_fail(node) or not fallible.isdisjoint(node.args)):
-            fallible.add(node)
-    guarded: set[Expr] = set()
-    for node in reversed(nodes if fallible else []):
-        if node in guarded:
-            guarded.update(node.args)
-        elif node.op in ("where", "and", "or") and not node.shape:
-            guarded.update(node.args[1:])
-    return {node for node in guarded & fallible if not node.shape}
-
-
-def may_fail(node: Expr) -> bool:
-    """Whether an operator may raise in compiled code, where an index can also overflow."""
-    return can_fail(node) or (node.dtype is DType.INDEX and node.op != "cast" and bool(node.args))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import Expr, postorder
 from eqsat.ir.statements import Function
-from eqsat.loops.indices import ZERO, Ranges
+from eqsat.loops.indices import ZERO, Ranges, flat_index
 from eqsat.loops.rewriting import accesses_in, replaced_in
 
 
@@ -31,7 +31,5 @@ def _divides(indices: Sequence[Expr]) -> bool:
 
 def _offset(access: Expr) -> Expr:
     buffer, *indices = access.args
-    offset = ZERO
-    for size, index in zip(buffer.shape, indices, strict=True):
-        offset = offset * size + (index if Ranges.knows(index) else ZERO)
-    return Ranges({}).simplify(offset)
+    known = [index if Ranges.knows(index) else ZERO for index in indices]
+    return Ranges({}).simplify(flat_index(known, buffer.shape))

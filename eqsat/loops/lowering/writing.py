@@ -7,9 +7,9 @@ from eqsat.ir import DType, Expr, identity, make, postorder, var
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Block, For, Let, Stmt, Store
 from eqsat.loops.indices import ZERO, counter
+from eqsat.loops.lowering.graph import may_raise
 from eqsat.loops.lowering.nests import Nest
 from eqsat.loops.lowering.pieces import Write
-from eqsat.loops.lowering.storage import may_fail
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import loads_in, neutral, replaced
 
@@ -92,4 +92,4 @@ def _may_fail_here(node: Expr, fallible: set[Expr]) -> bool:
     """A name is evaluated at once, even if only a branch of a `where` would have needed it."""
     if node.op == "load":
         return any(index.op == "wrap_index" for index in node.args)
-    return may_fail(node) or not fallible.isdisjoint(node.args)
+    return may_raise(node) or not fallible.isdisjoint(node.args)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make, var
-from eqsat.ir.sizes import size_expr
+from eqsat.ir.sizes import as_size, size_expr
 from eqsat.ir.statements import (
     Allocate,
     Barrier,
@@ -20,7 +20,7 @@ from eqsat.ir.statements import (
     substitute_in,
     walk,
 )
-from eqsat.loops.indices import ZERO, as_size, minus
+from eqsat.loops.indices import ZERO, minus
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
     Path,

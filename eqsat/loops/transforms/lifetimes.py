@@ -17,7 +17,7 @@ from eqsat.ir.statements import (
     block,
     transform,
 )
-from eqsat.loops.indices import ONE, ZERO, Ranges, minus
+from eqsat.loops.indices import ONE, Ranges, flat_index, minus, unravelled
 from eqsat.loops.rewriting import find_buffer, redirected, replaced_in, used_by
 
 
@@ -98,13 +98,4 @@ def _placement(new: Expr, old: Expr) -> Callable[[tuple[Expr, ...]], Expr]:
         return lambda indices: make("load", [old, *indices])
     if not ranges.nonnegative(math.prod(theirs, start=ONE) - math.prod(ours, start=ONE)):
         raise ScheduleError(f"cannot keep {new.name} in {old.name}: it may not fit")
-
-    def place(indices: tuple[Expr, ...]) -> Expr:
-        flat, places = ZERO, list[Expr]()
-        for index, size in zip(indices, ours, strict=True):
-            flat = flat * size + index
-        for size in reversed(theirs[1:]):
-            flat, places = flat // size, [flat % size, *places]
-        return make("load", [old, *[flat, *places][: old.ndim]])
-
-    return place
+    return lambda indices: make("load", [old, *unravelled(flat_index(indices, ours), theirs)])

@@ -26,6 +26,7 @@ from eqsat.loops.scopes import (
     clean,
     conjuncts,
     from_zero,
+    links,
     mentions,
     ranges_at,
     steady,
@@ -89,19 +90,10 @@ def masked(function: Function, loop: str, start: Expr, stop: Expr) -> Function:
 
 def _widened(loop: For, start: Expr, stop: Expr) -> tuple[For, list[Expr]]:
     counter = var(loop.var.name)
-    tests = [make("le", [e, counter]) for e in _links(loop.start, "max") if e is not start]
-    tests += [make("lt", [counter, e]) for e in _links(loop.stop, "min") if e is not stop]
+    tests = [make("le", [e, counter]) for e in links(loop.start, "max") if e is not start]
+    tests += [make("lt", [counter, e]) for e in links(loop.stop, "min") if e is not stop]
     body = replaced_in(loop.body, {loop.var: counter})
     return replace(loop, var=counter, start=start, stop=stop, body=body), tests
-
-
-def _links(end: Expr, op: str) -> list[Expr]:
-    found, pending = [], [end]
-    while pending:
-        node = pending.pop()
-        found += [] if node.op == op else [node]
-        pending += node.args[::-1] if node.op == op else []
-    return found
 
 
 def _guarded(loop: For, tests: Sequence[Expr]) -> For:

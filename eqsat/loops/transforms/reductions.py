@@ -6,9 +6,9 @@ from functools import partial
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, identity, make, postorder, var
-from eqsat.ir.sizes import size_expr
+from eqsat.ir.sizes import as_size, size_expr
 from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, transform, walk
-from eqsat.loops.indices import ZERO, as_size, minus
+from eqsat.loops.indices import ZERO, minus
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
     Path,

@@ -8,7 +8,16 @@ from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, Size, make, parse, postorder, var, variables
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Allocate, Block, For, Function, Let, LoopKind, Stmt, block
-from eqsat.loops.indices import ZERO, Ranges, ceiling_quotient, counter, minus, plus, times
+from eqsat.loops.indices import (
+    ZERO,
+    Ranges,
+    ceiling_quotient,
+    counter,
+    minus,
+    plus,
+    times,
+    unravelled,
+)
 from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
     extent_of,
@@ -116,11 +125,8 @@ def flatten(
         total = times(total, extent_of(loop))
     name = name or Names.of(function).fresh("_".join(loop.var.name for loop in chain))
     flat = _loop(name, total, Block())
-    rest, values = flat.var, dict[Expr, Expr]()
-    for loop in reversed(chain[1:]):
-        values[loop.var] = plus(make("mod", [rest, extent_of(loop)]), loop.start)
-        rest = make("floordiv", [rest, extent_of(loop)])
-    values[chain[0].var] = plus(rest, chain[0].start)
+    places = unravelled(flat.var, list(map(extent_of, chain)))
+    values = {loop.var: plus(at, loop.start) for loop, at in zip(chain, places, strict=True)}
     if keep_names:
         body = block(*(Let(loop.var, values[loop.var]) for loop in chain), chain[-1].body)
     else:
