@@ -4,14 +4,10 @@ eqsat check --json | python tools/count_proofs.py
 """
 
 import json
-import re
 import sys
 from collections import Counter
 
-from eqsat.rulefile import builtin_rules
-
-BIT_OPERATOR = re.compile(r"[&|^~]|<<|>>")
-ALWAYS_PROVED = ("int8", "uint8", "float16")
+MAY_BE_TESTED = ("float32", "float64")
 KINDS = ("index and bool", "fixed-width integer", "float", "fastmath", "tensor")
 
 
@@ -23,30 +19,24 @@ def kind_of(record):
     return "float" if "float" in dtypes else "fixed-width integer" if "int" in dtypes else KINDS[0]
 
 
-def shortfalls(record, text):
+def shortfalls(record):
     if record["status"] not in ("proved", "tested"):
         yield f"{record['status']}: {record['detail']}"
     yield from record["warnings"]
     for dtype, status in record["dtypes"].items():
-        required = dtype in ALWAYS_PROVED
-        if dtype in ("index", "bool"):
-            required = not BIT_OPERATOR.search(text)
-        if required and status == "tested" and kind_of(record) != "fastmath":
+        if status == "tested" and (dtype not in MAY_BE_TESTED or kind_of(record) == "fastmath"):
             yield f"not proved for {dtype}"
 
 
 def main():
     records = json.load(sys.stdin)
-    texts = {rule.name: rule.text for rule in builtin_rules()}
     counts = Counter((kind_of(record), record["status"]) for record in records)
     print("| rules | proved | tested | refuted |\n|---|---|---|---|")
     for kind in KINDS:
         row = [counts[kind, status] for status in ("proved", "tested", "refuted")]
         print(f"| {kind} | {' | '.join(map(str, row))} |")
     problems = [
-        f"{record['name']}: {problem}"
-        for record in records
-        for problem in shortfalls(record, texts.get(record["name"], ""))
+        f"{record['name']}: {problem}" for record in records for problem in shortfalls(record)
     ]
     return "\n".join(problems) or 0
 

@@ -5,13 +5,13 @@ import numbers
 import os
 import signal
 from collections.abc import Generator, Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from eqsat.api.arguments import listed, read_rules
 from eqsat.egraph.library import PYTHON_RULES
-from eqsat.errors import ArgumentError, RuleError
+from eqsat.errors import ArgumentError, Error, RuleError
 from eqsat.prove.rules import AnyRule, RuleVerdict, check_rule
 from eqsat.rulefile import Rule, RuleSet, builtin_rules
 
@@ -67,12 +67,17 @@ def check_each(
     if jobs == 1:
         yield from map(check_one, rules)
         return
-    die_quietly_on_interrupt = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(jobs, context, die_quietly_on_interrupt)
-    try:
-        elsewhere = pool.map(check_one, [rule for rule in rules if isinstance(rule, Rule)])
-        for rule in rules:  # those written in Python do not pickle
-            yield next(elsewhere) if isinstance(rule, Rule) else check_one(rule)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    others = multiprocessing.active_children()
+    ignore_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), ignore_interrupts) as pool:
+        try:
+            # The rules that are written in Python do not pickle.
+            pending = {r: pool.submit(check_one, r) for r in rules if isinstance(r, Rule)}
+            for rule in rules:
+                yield pending[rule].result() if isinstance(rule, Rule) else check_one(rule)
+        except BrokenExecutor:
+            raise Error("a process died while checking, perhaps for want of memory") from None
+        finally:  # or Ctrl-C would wait for every rule
+            for worker in multiprocessing.active_children():
+                if worker not in others:
+                    worker.terminate()

@@ -50,12 +50,14 @@ def render_fragment(report: Report) -> str:
         ("after", f"{report.cost_after:.12g}", report.result),
     ]
     rounds = [(n, f"{r.cost:.12g}", r.nodes, r.term) for n, r in enumerate(report.rounds, start=1)]
+    idle = list(report.rules_idle.items())
     parts = [
         f"<style>{_STYLE}</style>",
         _table("Result", ("", "cost", "term"), summary),
         _why_it_stopped(report),
         _table("Rounds", ("round", "cost", "nodes", "best term"), rounds),
         _table("Rules that fired", ("rule", "times"), list(report.rules_fired.items())),
+        _table("Rules that did not", ("rule", "why"), idle) if idle else "",
         _picture(report),
     ]
     return '<div class="eqsat">{}</div>'.format("\n".join(parts))

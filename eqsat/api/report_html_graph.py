@@ -112,7 +112,7 @@ def _cluster(graph: Snapshot, key: int, chosen: int | None) -> _Cluster:
 
 
 def _box(graph: Snapshot, node: Node, is_chosen: bool) -> _Box:
-    label, *after_operands = _template(node).split(_OPERAND)
+    label, *after_operands = map(_shortened, _template(node).split(_OPERAND))
     ports = []
     for child, text in zip(node.children, after_operands, strict=False):
         if _is_plain_leaf(graph, child):
@@ -130,7 +130,7 @@ def _template(node: Node) -> str:
     """The node as it is written, with a mark in place of each operand."""
     if _OPERAND in node.label:
         return node.label
-    name, count = _shortened(node.label), len(node.children)
+    name, count = node.label, len(node.children)
     if count == 2 and (not name[:1].isidentifier() or name in ("and", "or")):
         return f"{_OPERAND} {name} {_OPERAND}"
     return f"{name}({', '.join([_OPERAND] * count)})" if count else name

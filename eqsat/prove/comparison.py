@@ -81,6 +81,6 @@ class Comparison:
         try:
             value, *parts = evaluate_bound([term, *(floats if self.fastmath else ())], inputs)
         except (EvaluationError, LimitError) as error:
-            return Undefined(str(error))
+            return Undefined(str(error), isinstance(error, LimitError))
         is_real = all(np.isfinite(part).all() for part in parts)
         return value if is_real else Undefined("not a real number")

@@ -14,6 +14,7 @@ from eqsat.ir import DType, Expr, const, variables
 from eqsat.ir.interpreter import as_value, evaluate_bound
 from eqsat.prove import search, values
 from eqsat.prove.claims import EXACT, equivalence_claim
+from eqsat.prove.smt.solver import solve
 from eqsat.prove.values import Inputs
 
 MAX_ELEMENTS = 1 << 24
@@ -90,8 +91,6 @@ def _scalars_that_satisfy(assumptions: Sequence[Expr], sizes: Sequence[Expr]) ->
     found = search.witnesses(claim, _CANDIDATE_INPUTS)
     found = [inputs for inputs in found if all(inputs.get(size, 0) <= 256 for size in sizes)]
     if not found:
-        from eqsat.prove.smt.solver import solve
-
         model = solve(claim.premises, claim.variables, real=False).model
         return [] if model is None else [model]
     return found

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample, Unsatisfiable
 
-from eqsat.errors import ArgumentError
+from eqsat.errors import ArgumentError, LimitError
 from eqsat.ir import Expr
 from eqsat.prove.shrinking import clear_arrays
 from eqsat.prove.strategies import satisfies
@@ -74,8 +74,9 @@ class Trial:
     def summary(self) -> Verdict:
         """The verdict when no input has told the sides apart."""
         if not self._cases:
-            cause = self._last_failure.cause if self._last_failure else "the assumptions never held"
-            raise ArgumentError(f"no input was found on which both sides are defined: {cause}")
+            failure = self._last_failure or Undefined("the assumptions never held")
+            error = LimitError if failure.is_too_large else ArgumentError
+            raise error(f"no input was found on which both sides are defined: {failure.cause}")
         method = f"{self._cases:,} cases"
         if self._one_sided:  # no refutation, but often the very fault that is being looked for
             method += f"; in {len(self._one_sided):,} more, just one side is {self._one_sided[0]}"

@@ -24,9 +24,10 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Undefined:
-    """Stands where a term has no value."""
+    """Stands where a term has no value, or has one that is too large to compute."""
 
     cause: str = ""
+    is_too_large: bool = False
 
     def __str__(self) -> str:
         return f"undefined ({self.cause})" if self.cause else "undefined"

@@ -4,6 +4,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from eqsat.locks import COMPILER_LOCK
+
 if TYPE_CHECKING:
     from eqsat.testing.assertions import assert_equivalent as assert_equivalent
     from eqsat.testing.strategies import expressions as expressions
@@ -21,7 +23,8 @@ __all__ = ["assert_equivalent", "expressions", "values_for"]
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    with COMPILER_LOCK:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -77,6 +77,20 @@ def test_inputs_too_large_to_compute_with_are_passed_over():
     assert eqsat.equivalent("(x | 1) ** y % 2", "1").status == "tested"
 
 
+def test_a_constant_too_large_to_compute_is_past_a_limit():
+    with pytest.raises(eqsat.LimitError):
+        eqsat.equivalent("9 ** 9 ** 9", "0")
+
+
+def test_terms_that_are_deep_or_much_shared_are_compared():
+    x = deep = shared = eqsat.var("x")
+    for _ in range(1500):
+        deep = (deep + x) // 2
+    for _ in range(60):
+        shared = eqsat.ops.max(shared, 1) + shared
+    assert eqsat.equivalent(deep + shared, shared + 1).counterexample == {"x": 0}
+
+
 def test_a_polynomial_of_astronomical_degree_is_kept_from_z3():
     x = tower = eqsat.var("x", "uint64")
     for _ in range(40):

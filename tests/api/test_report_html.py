@@ -39,12 +39,13 @@ def test_names_stay_text():
         eqsat.explain("a < b"),
         input=MARKUP,
         rules_fired={MARKUP: 1},
+        rules_idle={MARKUP: "why"},
         explosive=(MARKUP,),
         graph=graph,
     )
     assert "<script" not in render_page(report)
     cells = [cell.text for cell in ElementTree.fromstring(report._repr_html_()).iter("td")]
-    assert cells.count(MARKUP) == 2
+    assert cells.count(MARKUP) == 3
 
 
 def test_a_large_cyclic_graph_is_cut_short_and_no_classes_overlap():

@@ -1,9 +1,13 @@
 import json
+import multiprocessing
 import sys
 
 import pytest
 
+import eqsat
+from eqsat.api.check import check_each
 from eqsat.cli.main import main
+from eqsat.rulefile import parse_rules
 
 RULES = """\
 def lookup(x)
@@ -63,6 +67,17 @@ def test_json_is_strict_json(check):
 
 def test_several_processes_print_the_same(check):
     assert check(RULES + FALSE, "--jobs", "2") == check(RULES + FALSE, "--jobs", "1")
+
+
+def test_a_process_that_dies_is_an_error_and_none_outlives_the_run():
+    true, hard = parse_rules("[int64]\na: x + 0 => x\nb: x * (y | z) => x * (y ^ z) + x * (y & z)")
+    verdicts = check_each([true, hard], effort=1000, jobs=2)
+    assert next(verdicts).status == "proved"
+    for worker in multiprocessing.active_children():
+        worker.kill()
+    with pytest.raises(eqsat.Error, match="died"):
+        next(verdicts)
+    assert multiprocessing.active_children() == []
 
 
 def test_a_mistake_is_bad_input(check):
