@@ -98,11 +98,11 @@ class Schedule:
     def _with_threads_and_lanes(self, most: int) -> Schedule:
         serial = [each for each in Loops(self._function).all if each.kind is LoopKind.SERIAL]
         outermost = set(map(id, self._function.body.stmts))
-        tries = [(Schedule.vectorize, each) for each in serial if not _holds_loops(each)]
-        tries += [(Schedule.parallel, e) for e in serial if id(e) in outermost and _holds_loops(e)]
+        tries = [("vectorize", each) for each in serial if not _holds_loops(each)]
+        tries += [("parallel", e) for e in serial if id(e) in outermost and _holds_loops(e)]
         for step, loop in tries[:most]:
             with suppress(ScheduleError):
-                attempt = step(self, Loops(self._function).name_of(loop))
+                attempt = getattr(self, step)(Loops(self._function).name_of(loop))
                 self = self if _has_atomics(attempt._function) else attempt
         return self
 

@@ -34,8 +34,9 @@ def default_pipeline(*, fastmath: bool = False, keep_loops: bool = False) -> Pip
     """Return the full pipeline. With `keep_loops`, loops over arrays stay as they are written."""
     flags = " ".join(["fastmath=true"] * fastmath + ["keep-loops=true"] * keep_loops)
     tidy = f"simplify{{{flags}}}"
-    unrolling = "unroll{keep-loops=true}" if keep_loops else "unroll"
+    kept = "{keep-loops=true}" * keep_loops
     return parse_pipeline(
         f"repeat(inline{{default-pipeline=specialize,lower-tuples,{tidy}}},lower-tuples,"
-        f"func(repeat({tidy},remove-list-mutation,{unrolling}),remove-tensor-mutation,{tidy}))"
+        f"func(repeat({tidy},remove-list-mutation,unroll{kept}),"
+        f"remove-tensor-mutation{kept},{tidy}))"
     )

@@ -1,7 +1,7 @@
 """The pass `inline`."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from eqsat.ir import Expr, make
 from eqsat.ir.sizes import size_expr
@@ -26,6 +26,7 @@ from eqsat.passes.jumps import without_returns
 from eqsat.passes.manager import Context, PassError
 from eqsat.passes.naming import UniqueNames, copy_of
 from eqsat.passes.pipeline import Pipeline, parse_pipeline
+from eqsat.passes.recursion import Evaluator
 from eqsat.passes.registry import FUNCTION_KINDS, register_pass
 from eqsat.passes.rewriting import rebuilt, size_of
 
@@ -51,58 +52,66 @@ def inline(
     if any(step.name not in FUNCTION_KINDS for step in op_pipelines.steps):
         raise PassError("op-pipelines takes a pipeline for each kind, as in private(simplify)")
     graph = context.analysis(CallGraph)
-    functions = {function.name: function for function in module.functions}
-    levels = Counter[str]()
 
     def optimised(function: Function) -> Function:
         own = (s.nested for s in op_pipelines.steps if context.is_of_kind(function, s.name))
         return context.run(next(own, None) or default_pipeline, function)
 
+    functions = {function.name: function for function in module.functions}
+    shared = _Shared(functions, graph, Evaluator(functions, optimised), threshold)
     for component in graph.components:
         for _ in range(max_iterations):
             functions |= {name: optimised(functions[name]) for name in component}
-            inliners = [
-                _Inliner(functions[n], functions, graph, threshold, levels) for n in component
-            ]
-            if not any([inliner.run() for inliner in inliners]):  # noqa: C419
+            changed = {name: new for name in component if (new := _Inliner(name, shared).run())}
+            if not changed:
                 break
-            functions |= {inliner.function.name: inliner.function for inliner in inliners}
+            functions |= changed
     return without_unreachable(Module(tuple(functions.values())))
 
 
+@dataclass
+class _Shared:
+    """`levels` has, for each function, the longest chain of calls that it has taken in."""
+
+    functions: dict[str, Function]
+    graph: CallGraph
+    evaluator: Evaluator
+    threshold: int
+    levels: Counter[str] = field(default_factory=Counter)
+
+
 class _Inliner:
-    def __init__(
-        self,
-        function: Function,
-        functions: dict[str, Function],
-        graph: CallGraph,
-        threshold: int,
-        levels: Counter[str],
-    ) -> None:
-        self.function, self._functions, self._graph = function, functions, graph
-        self._threshold, self._size = threshold, size_of(function.body)
-        self._names = UniqueNames.of(function)
-        self._levels, self._changed = levels, False
+    def __init__(self, name: str, shared: _Shared) -> None:
+        self._function, self._shared = shared.functions[name], shared
+        self._size, self._names = size_of(self._function.body), UniqueNames.of(self._function)
+        self._changed = False
 
-    def run(self) -> bool:
-        """Inline what is worth it, and return whether anything was."""
-        self.function = replace(self.function, body=transform(self.function.body, self._inlined))
-        return self._changed
+    def run(self) -> Function | None:
+        """Inline what is worth it. Return None if nothing is."""
+        body = transform(self._function.body, self._replaced)
+        return replace(self._function, body=body) if self._changed else None
 
-    def _inlined(self, stmt: Stmt) -> Stmt | None:
-        if not isinstance(stmt, Call) or stmt.callee in self._graph.recursive:
+    def _replaced(self, stmt: Stmt) -> Block | None:
+        if not isinstance(stmt, Call):
             return None
-        callee, levels = self._functions[stmt.callee], self._levels
+        is_recursive = stmt.callee in self._shared.graph.recursive
+        new = self._shared.evaluator.folded(stmt) if is_recursive else self._inlined(stmt)
+        self._changed |= new is not None
+        return new
+
+    def _inlined(self, stmt: Call) -> Block | None:
+        shared, name = self._shared, self._function.name
+        callee, levels = shared.functions[stmt.callee], shared.levels
         if levels[callee.name] >= MOST_LEVELS:
             return None
         cost = size_of(callee.body)
-        is_only_call = callee.private and self._graph.call_counts[callee.name] == 1
-        is_cheap = cost <= self._threshold and self._size + cost <= LARGEST_CALLER
+        is_only_call = callee.private and shared.graph.call_counts[callee.name] == 1
+        is_cheap = cost <= shared.threshold and self._size + cost <= LARGEST_CALLER
         binding = self._bind(callee, stmt) if is_cheap or is_only_call else None
         if binding is None or not _can_restructure(callee, stmt):
             return None
-        self._size, self._changed = self._size + cost, True
-        levels[self.function.name] = max(levels[self.function.name], levels[callee.name] + 1)
+        self._size += cost
+        levels[name] = max(levels[name], levels[callee.name] + 1)
         values, lets = binding
         return block(*lets, self._with_results(copy_of(callee.body, self._names, values), stmt))
 

@@ -10,6 +10,7 @@ from itertools import count
 from eqsat.ir import Expr, var, variables
 from eqsat.ir.leaves import FLOAT_LITERALS
 from eqsat.ir.statements import Allocate, Block, For, Function, Module, Stmt, walk
+from eqsat.loops.names import Names
 from eqsat.passes.rewriting import rebuilt, with_bodies
 
 _SERIAL = re.compile(r"(?<=.)__\d+$")
@@ -20,22 +21,19 @@ def stem_of(name: str) -> str:
     return f"{stem}_" if stem in FLOAT_LITERALS or keyword.iskeyword(stem) else stem
 
 
-class UniqueNames:
+class UniqueNames(Names):
     def __init__(self, taken: Iterable[str] = ()) -> None:
-        self._taken = set(taken)
-        self._last: dict[str, int] = {}
+        super().__init__(taken)
 
     @classmethod
     def of(cls, function: Function) -> "UniqueNames":
         return cls(_names_in(function))
 
-    def fresh(self, name: str) -> str:
-        name = stem = stem_of(name)
-        while name in self._taken:
-            self._last[stem] = self._last.get(stem, 0) + 1
-            name = f"{stem}__{self._last[stem]}"
-        self._taken.add(name)
-        return name
+    def fresh(self, stem: str) -> str:
+        return super().fresh(stem_of(stem))
+
+    def numbered(self, stem: str, number: int) -> str:
+        return f"{stem}__{number}"
 
     def like(self, variable: Expr) -> Expr:
         return var(self.fresh(variable.name), *variable.attrs[1:])

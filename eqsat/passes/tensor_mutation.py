@@ -1,5 +1,6 @@
 """The pass `remove-tensor-mutation`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,27 +10,34 @@ from eqsat.ir.views import base_of
 from eqsat.loops.names import remembered
 from eqsat.passes.aliasing import writes_of
 from eqsat.passes.manager import Context
-from eqsat.passes.naming import UniqueNames
+from eqsat.passes.naming import UniqueNames, stem_of
 from eqsat.passes.registry import register_pass
 from eqsat.passes.rewriting import is_primitive, rebuilt, variables_in, variables_used, with_bodies
 
+# What the front end calls an array to which the source gives no name.
+_UNNAMED = re.compile(r"t(_\d+)?")
+
 
 @register_pass("remove-tensor-mutation")
-def remove_tensor_mutation(function: Function, context: Context) -> Function:
+def remove_tensor_mutation(
+    function: Function, context: Context, *, keep_loops: bool = False
+) -> Function:
     """Turn whole-array writes to a new array that has no alias into values, which then fuse."""
     if not any(is_primitive(stmt, "assign") for stmt in walk(function.body)):
         return function
-    remover = _Remover(UniqueNames.of(function))
+    remover = _Remover(UniqueNames.of(function), keep_loops)
     return replace(function, body=remover.block(function.body))
 
 
 class _Remover:
-    def __init__(self, names: UniqueNames) -> None:
-        self._names = names
+    def __init__(self, names: UniqueNames, keeps_named: bool) -> None:
+        self._names, self._keeps_named = names, keeps_named
 
     def block(self, body: Block) -> Block:
         stmts = [with_bodies(stmt, self.block) for stmt in body.stmts]
         for allocation in [s for s in stmts if isinstance(s, Allocate) and s.buffer.shape]:
+            if self._keeps_named and not _UNNAMED.fullmatch(stem_of(allocation.buffer.name)):
+                continue
             start = stmts.index(allocation)
             stmts[start:] = self._as_values(allocation.buffer, stmts[start + 1 :]) or stmts[start:]
         return Block(tuple(stmts))

@@ -2,19 +2,22 @@
 
 import math
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.random_tensors import RandomProgram
-from support.schedules import Case, floats, kinds, shapes
+from support.schedules import Case, floats, integers, kinds, shapes
 
 import eqsat
 from eqsat import ScheduleError
 from eqsat.api.compile import Kernel, layout_of
+from eqsat.ir import External
 from eqsat.llvm import host_vector_bytes
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
+from eqsat.passes import parse_module
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -156,3 +159,98 @@ def test_the_matmul_example_takes_any_shape(m, k, n):
     a, b, c = (floats(*shape, dtype=np.float32) for shape in ((m, k), (k, n), (m, n)))
     runpy.run_path(EXAMPLES / "matmul.py")["blocked"](a, b, c).compile()(a, b, c)
     np.testing.assert_allclose(c, a @ b, rtol=1e-5)
+
+
+def test_an_array_that_the_source_names_stays_a_buffer():
+    def smooth(x, out):
+        squares = x * x + 1
+        out[:] = squares[1:] + squares[:-1]
+
+    case = Case(smooth, floats(13), floats(12))
+    assert shapes(case.plain) == {"squares": (13,)}
+    tiled = case.plain.split(case.plain.loops[-1], 4, names=("outer", "inner"))
+    assert shapes(case.check(tiled.fuse_into("squares", "outer"))) == {"squares": (5,)}
+    assert not shapes(case.check(case.plain.inline("squares")))
+
+
+def test_numpy_numbers_are_recorded_as_python_ones(case):
+    split = case.plain.tile(np.array(["b.i"]), [np.int32(2)])
+    assert split.calls == '.tile(["b.i"], [2])'
+
+
+def test_results_come_packed_as_the_text_says():
+    kernel = eqsat.schedule(
+        "@returns(([0, 1], 2))\ndef f(a: index):\n    return a, 2, -a"
+    ).compile()
+    assert kernel(5) == ([5, 2], -5)
+
+
+@pytest.mark.parametrize(
+    ("loop", "buffer"),
+    [
+        ("i·1", "a·1"),
+        ("i", "i1"),
+        ("größe", "名前"),
+        ("unknown", "axis"),
+        ("io", "ii"),
+        ("x__2", "x"),
+    ],
+)
+def test_any_name_stays_a_name(loop, buffer):
+    plain = eqsat.schedule(f"""
+def main(memory: int64[9], {buffer}: int64[9], {loop}··: index):
+    for {loop} in range(1, 9):
+        {buffer}[{loop}] = {buffer}[{loop} - 1] + memory[{loop}] + {loop}··
+""")
+    with pytest.raises(ScheduleError, match="dependence"):
+        plain.parallel(loop)
+    ones, sums = np.ones(9, np.int64), np.zeros(9, np.int64)
+    plain.cache_read("memory", loop).split(loop, 4).compile()(ones, sums, 1)
+    assert sums.tolist() == list(range(0, 18, 2))
+
+
+WEIGHTED = """
+def weighted(x: int64[n], out: int64[n]):
+    for j in range(n):
+        out[j] = x[j] % 7
+    external_allocate("unique", [out], values=int64[k], counts=int64[k])
+    tmp = allocate(int64[k])
+    for i in range(k):
+        tmp[i] = values[i] * counts[i]
+    free(counts)
+    for m in range(k):
+        values[m] = tmp[m] + 1
+    free(tmp)
+    return values
+"""
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda s: s.parallel("j").vectorize("i").trim_lifetimes(),
+        lambda s: s.fuse("i", "m").compress("tmp").parallel("i"),
+        lambda s: s.split("m", 2).fuse_into("tmp", "mo").parallel("mo"),
+        lambda s: s.cache_read("counts", "i").cache_write("values", "m"),
+    ],
+)
+def test_steps_work_around_a_call_that_allocates_its_results(step):
+    unique = External("unique", lambda x: np.unique(x, return_counts=True), ())
+    plain = eqsat.schedule(parse_module(WEIGHTED, externals={"unique": unique}))
+    kernel = step(plain).compile()
+    for x in (integers(0), integers(50)):
+        values, counts = np.unique(x % 7, return_counts=True)
+        np.testing.assert_array_equal(kernel(x, np.empty_like(x)), values * counts + 1)
+    for illegal in (lambda: plain.move("i", "j"), lambda: plain.fuse_into("counts", "i")):
+        with pytest.raises(ScheduleError):
+            illegal()
+
+
+def test_eight_threads_get_the_same_schedules(case):
+    def attempt(factor):
+        split = case.plain.split("b.i", factor).parallel("io").fuse("i#1", "i#2")
+        return str(split.vectorize("ii"))
+
+    factors = [2, 3, 4, 5] * 4
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(attempt, factors)) == list(map(attempt, factors))

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
+from eqsat.arith.terms import LAZY
 from eqsat.errors import LimitError, ScheduleError
 from eqsat.ir import Expr, can_fail, make, postorder, substitute
 from eqsat.ir.statements import (
@@ -19,7 +20,6 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     block,
-    jumps_in,
     transform,
     walk,
 )
@@ -43,8 +43,7 @@ MOST_INLINED_NODES = 24
 # A statement of more nodes takes in no further values.
 MOST_MOVED_NODES = 200
 # Each `continue` that goes adds a level of nesting.
-MOST_CONTINUES = 16
-_LAZY = ("where", "and", "or")
+MOST_CONTINUES = 32
 
 
 def prepared(function: Function) -> Function:
@@ -54,6 +53,7 @@ def prepared(function: Function) -> Function:
     function = uniquely_named(function)
     fresh = Names.of(function).fresh
     has_views = bool(Accesses(function.body).addressed)  # A store may then change any load.
+    continues = sum(isinstance(stmt, Continue) for stmt in walk(function.body))
 
     def plainer(stmt: Stmt) -> Stmt | None:
         match stmt:
@@ -64,7 +64,7 @@ def prepared(function: Function) -> Function:
             case If():
                 return as_choice(stmt) or as_one_test(stmt)
             case For():
-                if len(jumps_in(stmt)) <= MOST_CONTINUES:
+                if continues <= MOST_CONTINUES:
                     stmt = replace(stmt, body=_without_continue(stmt.body))
                 return with_named_ends(stmt, fresh)
         return None
@@ -168,9 +168,9 @@ def _may_take(stmt: Stmt, let: Let) -> bool:
     ):
         return False
     # A value that may fail must still be evaluated, whichever way the statement's conditions go.
-    certain = postorder(stmt.reads, stop=lambda node: node.op in _LAZY)
-    tests = [node.args[0] for node in certain if node.op in _LAZY]
-    certain += postorder(tests, stop=lambda node: node.op in _LAZY)
+    certain = postorder(stmt.reads, stop=lambda node: node.op in LAZY)
+    tests = [node.args[0] for node in certain if node.op in LAZY]
+    certain += postorder(tests, stop=lambda node: node.op in LAZY)
     return not may_fail(let.value) or let.var in certain
 
 

@@ -35,8 +35,8 @@ def labelled(function: Function) -> Function:
 
 def uniquely_named(function: Function) -> Function:
     """Give each variable a name of its own, and a label that hides no other."""
-    taken = set(variables(function.params))
-    labels = Names(map(label, [*taken, *_bound_names(function.body)]))
+    params = variables(function.params)
+    tags, labels = _Tags(params), _labels_in(function)
     chosen: list[str] = []
 
     def visit(stmt: Stmt, scope: set[str]) -> None:
@@ -45,13 +45,12 @@ def uniquely_named(function: Function) -> Function:
             name = each.name
             if label(name) in inner:
                 name = labels.fresh(label(name) + "_tile" * isinstance(stmt, For))
-            chosen.append(_tagged(name, taken))
-            taken.add(chosen[-1])
+            chosen.append(tags.fresh(name))
             inner.add(label(name))
         for child in stmt.children:
             visit(child, inner)
 
-    visit(function.body, set(taken))
+    visit(function.body, set(map(label, params)))
     if chosen == _bound_names(function.body):
         return function
     names = iter(chosen)
@@ -62,17 +61,14 @@ def _bound_names(root: Stmt) -> list[str]:
     return [each.name for stmt in walk(root) for each in stmt.binds]
 
 
-def _tagged(name: str, taken: set[str]) -> str:
-    stem, number = label(name), 0
-    while name in taken:
-        number += 1
-        name = f"{stem}·{number}"
-    return name
+class _Tags(Names):
+    def numbered(self, stem: str, number: int) -> str:
+        return f"{label(stem)}·{number}"
 
 
 def namesake(function: Function, name: str) -> str:
     """Return an unused name with the same label as another."""
-    return _tagged(label(name), {*variables(function.params), *_bound_names(function.body)})
+    return _Tags.of(function).fresh(label(name))
 
 
 def new_names(
@@ -101,8 +97,11 @@ def _in_scope(path: Path) -> list[str]:
 
 def derived_name(function: Function, name: str, suffix: str) -> str:
     """Return an unused name, whose label is that of another with a suffix."""
-    taken = map(label, [*variables(function.params), *_bound_names(function.body)])
-    return Names(taken).fresh(label(name) + suffix)
+    return _labels_in(function).fresh(label(name) + suffix)
+
+
+def _labels_in(function: Function) -> Names:
+    return Names(map(label, Names.of(function).taken))
 
 
 def loop_named(function: Function, text: str) -> str:
@@ -131,7 +130,7 @@ class Loops:
         self._writing = cache(self._find_writing)
 
     def named(self, text: str) -> list[For]:
-        name, _, ordinal = normal_name(text).strip().partition("#")
+        name, _, ordinal = label(normal_name(text)).strip().partition("#")
         buffer, _, counter = name.rpartition(".")
         return _numbered(
             self._writing(buffer, counter) if buffer else self._namesakes[counter], ordinal
@@ -174,7 +173,7 @@ def _numbered(found: list[T], ordinal: str) -> list[T]:
 def buffer_named(function: Function, text: str) -> Expr:
     if not isinstance(text, str):
         raise ScheduleError(f"a buffer is given by its name, not by {shown(text)}")
-    name, _, ordinal = normal_name(text).strip().partition("#")
+    name, _, ordinal = label(normal_name(text)).strip().partition("#")
     made = [s for s in walk(function.body) if isinstance(s, Allocate | AllocatingCall)]
     buffers = [param for param in function.params if param.shape]
     buffers += [each for s in made for each in s.binds if each.shape or isinstance(s, Allocate)]

@@ -29,6 +29,8 @@ from eqsat.loops.rewriting import extent_of, find_loop, loop_at, path_to_loop, w
 from eqsat.loops.transforms import ranges
 
 TAILS = ("short", "mask", "loop")
+# Masked iterations still take time.
+MOST_MASKED = 1 << 20
 
 
 def split(
@@ -74,6 +76,8 @@ def split_into(
 ) -> Function:
     if not isinstance(tail, str) or tail not in TAILS:
         raise ScheduleError(f"a tail is one of {', '.join(map(repr, TAILS))}, not {shown(tail)}")
+    if tail == "mask" and isinstance(factor, int):
+        as_count(factor, "the factor of a masked split", most=MOST_MASKED)
     function = ranges.clamp(function, name) if tail == "loop" else function
     old, (outer, inner) = find_loop(function, name), halves
     require_no_barrier(old.body.stmts, f"split {name}")
@@ -141,7 +145,9 @@ def slice_tail(function: Function, loop: str, count: int) -> Function:
 def pad(function: Function, loop: str, multiple: int) -> Function:
     name = loop_named(function, loop)
     require_no_barrier(find_loop(function, name).body.stmts, f"pad {name}")
-    return ranges.pad(ranges.clamp(function, name), name, as_count(multiple, "a multiple"))
+    return ranges.pad(
+        ranges.clamp(function, name), name, as_count(multiple, "a multiple", most=MOST_MASKED)
+    )
 
 
 def normalize(function: Function, loop: str) -> Function:

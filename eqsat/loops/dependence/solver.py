@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import islpy
 
+from eqsat.arith.terms import LAZY
 from eqsat.ir import DType, Expr, const, make, postorder
 
 isl: Any = islpy
@@ -26,13 +27,12 @@ MOST_CASES = 2000
 # isl's operations, which a solver gets at the start, and for each question on top of what is left.
 FIRST_OPERATIONS, FURTHER_OPERATIONS = 200_000, 10_000
 # Counting them is not enough: with many divisions and unrelated numbers each can take seconds.
-MOST_DIFFICULTY = 256
+MOST_DIFFICULTY = 3200
 
 _BINARY = {"add": "add", "sub": "sub", "min": "min", "max": "max"}
 _BINARY |= {op: f"{op}_set" for op in ("lt", "le", "gt", "ge", "eq", "ne")}
 
 _SCALINGS = ("mul", "floordiv", "mod")
-_LAZY = ("where", "and", "or")
 
 
 class _Product(NamedTuple):
@@ -98,7 +98,7 @@ class Solver:
         """Return a set for each test, and for what is known of each unknown term in them."""
         facts = [self._facts[node] for node in self._translate(tests) if node in self._facts]
         # Where the tests have a value, a division that they always make is not by zero.
-        certain = postorder(tests, stop=lambda node: node.op in _LAZY or not _is_transparent(node))
+        certain = postorder(tests, stop=lambda node: node.op in LAZY or not _is_transparent(node))
         divisors = {node.args[1]: None for node in certain if node in self._facts and node.args}
         facts += [self._meanings[each].ne_set(self._number(0)) for each in divisors]
         return [self._meanings[test] for test in dict.fromkeys(tests)] + facts
@@ -281,11 +281,19 @@ def _is_transparent(node: Expr) -> bool:
 
 
 def _difficulty(nodes: list[Expr]) -> int:
-    """Multiply the divisions by the bits of all coefficients, less twos and shared factors."""
+    """Estimate how large isl's numbers get. The form and its constants are fitted to timings.
+
+    Dividing one index in several ways is easy, and so are twos and factors that numbers share.
+    """
     scalings = [node for node in nodes if node.op in _SCALINGS and _is_transparent(node)]
-    divisions = {node.args for node in scalings if node.op != "mul" and node.args[1].op == "const"}
+    divisions = {node for node in scalings if node.op != "mul" and node.args[1].op == "const"}
+    if len(divisions) > MOST_TERMS:
+        return len(divisions) ** 2
+    below = {pair: postorder(pair) for pair in {node.args for node in divisions}}
+    variables = sum(node.op == "var" for inside in below.values() for node in inside)
+    innermost = {pair[0] for pair, inside in below.items() if divisions.isdisjoint(inside)}
     common = math.lcm(*(a.value or 1 for node in scalings for a in node.args if a.op == "const"))
-    return (len(divisions) + 2) * (common // (common & -common)).bit_length()
+    return (variables + 4) * (len(innermost) + 2) * (common // (common & -common)).bit_length()
 
 
 def _logical(op: str, args: list[Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from eqsat.arith.terms import DIVISIONS
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, const, fold, make, postorder, var
@@ -14,7 +15,6 @@ from eqsat.passes.simplify.knowledge import MOST_OPERATORS, Knowledge
 TRUE, FALSE = const(True), const(False)
 
 _OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
-_DIVISIONS = ("floordiv", "mod", "trunc_div", "trunc_mod")
 
 
 def negation(condition: Expr) -> Expr:
@@ -105,7 +105,7 @@ def _arithmetic(node: Expr, knowledge: Knowledge) -> Expr:
 
 
 def _count(expr: Expr) -> int:
-    return sum(8 if node.op in _DIVISIONS else 1 for node in postorder([expr]) if node.args)
+    return sum(8 if node.op in DIVISIONS else 1 for node in postorder([expr]) if node.args)
 
 
 def tidied(index: Expr, knowledge: Knowledge) -> Expr:
@@ -116,7 +116,7 @@ def tidied(index: Expr, knowledge: Knowledge) -> Expr:
     best = _accepted(_normal_form(index), index, knowledge)
     if len(nodes := postorder([best])) > MOST_OPERATORS:
         return best
-    divisions = sum(node.op in _DIVISIONS for node in nodes)
+    divisions = sum(node.op in DIVISIONS for node in nodes)
     extremes = sum(node.op in ("min", "max") for node in nodes)
     if divisions + extremes > 2 or divisions > 1 or (divisions and knowledge.is_safe(best)):
         cheapest = _saturated(knowledge.meaning(best), knowledge.conditions, False)
