@@ -63,7 +63,8 @@ class Kernel:
 
     def __repr__(self) -> str:
         params = ", ".join(f"{param.name}: {show_type(param)}" for param in self.plain.params)
-        results = ", ".join(map(show_type, self.plain.body.stmts[-1].reads)) or "None"
+        returned = [each.args[0] if each.args else each for each in self.plain.body.stmts[-1].reads]
+        results = ", ".join(map(show_type, returned)) or "None"
         return f"<eqsat kernel ({params}) -> {results}{', fastmath' * self._fastmath}>"
 
 

@@ -10,6 +10,8 @@ from eqsat.ir.views import VIEW_OPERATORS
 
 # A size becomes symbolic because it varies, and only the large calls take long enough to matter.
 NOMINAL_SIZE = 1 << 16
+# Many symbolic axes must not give a count that overflows the floats of a cost.
+MAX_NOMINAL_COUNT = 1 << 256
 
 # Neighbouring tiles of a stencil both compute the rows between them: at most this many.
 MAX_HALO = 8
@@ -60,7 +62,7 @@ def _guessed(size: Expr) -> int:
 
 
 def nominal_count(shape: Iterable[Size]) -> int:
-    return math.prod(map(nominal, shape))
+    return min(math.prod(map(nominal, shape)), MAX_NOMINAL_COUNT)
 
 
 def index_value(node: Expr, operands: list[int]) -> int | None:

@@ -8,6 +8,7 @@ from eqsat.errors import ScheduleError
 from eqsat.ir import DType, Expr, const, identity, make, postorder, substitute, var
 from eqsat.ir.statements import (
     Allocate,
+    AllocatingCall,
     Block,
     For,
     Function,
@@ -95,7 +96,10 @@ def find_loop(function: Function, name: str) -> For:
 
 def find_buffer(function: Function, name: str) -> Expr:
     def buffers_in(stmts: Iterable[Stmt]) -> list[Expr]:
-        allocated = [s.buffer for stmt in stmts for s in walk(stmt) if isinstance(s, Allocate)]
+        allocated: list[Expr] = []
+        for stmt in walk(Block(tuple(stmts))):
+            if isinstance(stmt, Allocate | AllocatingCall):
+                allocated += [stmt.buffer] if isinstance(stmt, Allocate) else stmt.results
         return [*(param for param in function.params if param.shape), *allocated]
 
     likely = buffers_in(stmt for stmt in function.body.stmts if name in names_bound_in(stmt))

@@ -54,6 +54,14 @@ def test_the_kernel_shows_its_code(kernel):
 
 def test_the_repr_is_the_signature(kernel):
     assert repr(kernel) == "<eqsat kernel (x: float32[n], y: float32[n]) -> float32[n]>"
+    totals = eqsat.compile(["sum(x)", "i"], vars=VECTORS, fastmath=True)
+    assert repr(totals) == "<eqsat kernel (x: float32[n], i: index) -> float32, index, fastmath>"
+
+
+@pytest.mark.parametrize("size", [2**32, 10**400], ids=["square", "side"])
+def test_a_tensor_with_more_elements_than_an_index_counts_is_refused(size):
+    with pytest.raises(eqsat.LimitError, match="elements"):
+        eqsat.compile("sum(x, axis=0)", vars={"x": f"float32[{size}, {size}]"})
 
 
 def test_a_kernel_pickles(kernel):

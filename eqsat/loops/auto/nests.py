@@ -179,7 +179,7 @@ class Nest:
 
 
 def count_of(loops: list[Loop]) -> int:
-    return math.prod(loop.count for loop in loops)
+    return nominal_count(loop.count for loop in loops)
 
 
 def _is_kept(loop: For, moved_by: list[tuple[Store, set[Expr]]]) -> bool:

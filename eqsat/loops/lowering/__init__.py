@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from eqsat.ir import Expr, make, var, variables
 from eqsat.ir.statements import Allocate, Block, ExternalCall, Function, Layout, Return, Stmt
-from eqsat.loops.lowering.checks import size_checks
+from eqsat.loops.lowering.checks import require_countable, size_checks
 from eqsat.loops.lowering.nests import Gatherer, Nest, in_fusion_order, without_dead_writes
 from eqsat.loops.lowering.pieces import Formulas, TangledError
 from eqsat.loops.lowering.primitives import to_primitives
@@ -40,6 +40,7 @@ def lower(
     `assume`, which are conditions on sizes.
     """
     updates = updates or {}
+    require_countable([*params, *results, *updates.values()])
     terms, forced = to_primitives([*results, *updates.values()])
     results, updates = terms[: len(results)], dict(zip(updates, terms[len(results) :], strict=True))
     while True:

@@ -1,12 +1,19 @@
-"""Run-time checks on symbolic sizes, for what the types of static ones would have refused."""
+"""Checks on sizes: static ones at once, and symbolic ones when the kernel runs."""
 
+import math
 from collections.abc import Iterator, Sequence
 
-from eqsat.errors import DomainError, OutOfRangeError
+from eqsat.errors import DomainError, LimitError, OutOfRangeError
 from eqsat.ir import Expr, Size, apply, postorder
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import If, Raise, Stmt, block
 from eqsat.loops.indices import Ranges
+
+
+def require_countable(terms: Sequence[Expr]) -> None:
+    for shape in dict.fromkeys(node.shape for node in postorder(terms)):
+        if math.prod(size for size in shape if isinstance(size, int) and size) >= 2**63:
+            raise LimitError("a tensor in a kernel must have fewer than 2**63 elements")
 
 
 def size_checks(terms: Sequence[Expr], ranges: Ranges) -> list[Stmt]:
