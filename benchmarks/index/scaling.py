@@ -11,7 +11,7 @@ from collections.abc import Callable
 import eqsat
 from eqsat import Expr, ops
 
-REPEATS = 3
+GROWTH = 10
 
 
 def total(terms: list[Expr]) -> Expr:
@@ -43,31 +43,49 @@ def shared_floats(size: int) -> Expr:
     return term
 
 
+def float_chain(size: int) -> Expr:
+    term, factor = eqsat.var("x", "float32"), eqsat.var("y", "float32")
+    for _ in range(size // 2):
+        term = -term * factor
+    return term
+
+
+def horner(size: int) -> Expr:
+    term, point = eqsat.var("x"), eqsat.var("y")
+    for k in range(size // 2):
+        term = term * point + k
+    return term
+
+
 FAMILIES: list[tuple[str, Callable[[int], Expr], int]] = [
     ("terms in a sum", long_sum, 100),
     ("quotient and remainder pairs in a sum", round_off_pairs, 10),
     ("operators in a chain of divisions", deep_chain, 1000),
+    ("operators in a chain of products of sums", horner, 1000),
+    ("float operators in a chain", float_chain, 1000),
     ("float operators, each result used twice", shared_floats, 1000),
+    ("the same, larger", shared_floats, 10_000),
 ]
 
 
-def measured(expr: Expr) -> tuple[float, Expr]:
-    times = []
-    for _ in range(REPEATS):
-        start = time.process_time()
+def measured(expr: Expr, repeats: int) -> tuple[float, Expr]:
+    """Take the mean. The least of several short runs would leave out Python's collector."""
+    start = time.process_time()
+    for _ in range(repeats):
         result = eqsat.simplify(expr)
-        times.append(time.process_time() - start)
-    return min(times), result
+    return (time.process_time() - start) / repeats, result
 
 
 def main() -> None:
     print("| input | sizes | times, ms | growth |\n|---|---|---|---|")
     for name, build, size in FAMILIES:
-        (small, _), (large, result) = measured(build(size)), measured(build(10 * size))
+        eqsat.simplify(build(10))  # loads the rules
+        small, _ = measured(build(size), repeats=GROWTH if size <= 1000 else 1)
+        large, result = measured(build(GROWTH * size), repeats=1)
         if build is round_off_pairs and ("%" in str(result) or "//" in str(result)):
             raise SystemExit("the pairs did not all collapse")
         times = f"{small * 1e3:.1f}, {large * 1e3:.1f}"
-        print(f"| {name} | {size:,}, {10 * size:,} | {times} | {large / small:.1f} |")
+        print(f"| {name} | {size:,}, {GROWTH * size:,} | {times} | {large / small:.1f} |")
 
 
 if __name__ == "__main__":

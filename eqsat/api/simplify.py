@@ -6,10 +6,11 @@ from typing import Any, TypeAlias, TypedDict, Unpack, overload
 
 from eqsat.api.arguments import Assumptions, Declarations, Rules, Term, read_arguments
 from eqsat.egraph import DEFAULT_BUDGET, DEFAULT_COSTS, Budget, Costs, Outcome, simplify_terms
-from eqsat.egraph.progress import Round, Snapshot, StopReason
+from eqsat.egraph.progress import Round, Snapshot, StopReason, Trace
 from eqsat.errors import ArgumentError
-from eqsat.ir import Expr
+from eqsat.ir import Expr, postorder
 from eqsat.locks import COMPILER_LOCK
+from eqsat.rulefile import Rule
 
 Source: TypeAlias = Term
 
@@ -31,8 +32,9 @@ class Options(TypedDict, total=False):
 class Report:
     """What a simplification did. `input` and `result` are lists if a list was given.
 
-    `rules_fired` counts the new equalities that each rule found. If a limit ended the search,
-    `explosive` names the rules that were adding most of the nodes.
+    `rules_fired` counts the new equalities that each rule found, and `rules_idle` says why each of
+    the user's other rules found none. `explosive` names the rules that were adding most of the
+    nodes if a limit ended the search, and any that fired on a pattern which matches every term.
     """
 
     input: Any
@@ -41,9 +43,26 @@ class Report:
     cost_after: float
     stop_reason: StopReason
     rules_fired: dict[str, int]
+    rules_idle: dict[str, str]
     explosive: tuple[str, ...]
     rounds: tuple[Round, ...] = field(repr=False)
     graph: Snapshot = field(repr=False)
+
+    def __str__(self) -> str:
+        lines = [f"before   cost {self.cost_before:<5.12g} {self.input}"]
+        for number, step in enumerate(self.rounds, start=1):
+            terms = _as_given(self.input, list(step.terms))
+            lines.append(f"round {number:<2} cost {step.cost:<5.12g} {terms}")
+        lines += (
+            f"after    cost {self.cost_after:<5.12g} {self.result}",
+            f"stopped: {self.stop_reason}",
+        )
+        if self.explosive:
+            lines.append(f"the budget went to: {', '.join(self.explosive)}")
+        lines.append("rules that fired:" if self.rules_fired else "no rule fired")
+        lines += [f"{times:6}  {name}" for name, times in self.rules_fired.items()]
+        lines += [f"{name} did not fire: {cause}" for name, cause in self.rules_idle.items()]
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         with COMPILER_LOCK:
@@ -85,11 +104,45 @@ def explain(expr: Source | Sequence[Source], **options: Unpack[Options]) -> Repo
         cost_before=request.costs.of(request.terms),
         cost_after=cost,
         stop_reason=trace.stop_reason,
-        rules_fired=dict(trace.fired.most_common()),
-        explosive=tuple(trace.explosive),
+        rules_fired=_Counts(trace.fired.most_common()),
+        rules_idle={
+            rule.name: _why_idle(rule, request, trace)
+            for rule in request.user_rules()
+            if rule.name not in trace.fired
+        },
+        explosive=tuple(dict.fromkeys([*trace.explosive, *_catch_alls(request, trace)])),
         rounds=tuple(rounds),
         graph=trace.graph,
     )
+
+
+class _Counts(dict[str, int]):
+    """Like a `Counter`, but it prints as a plain dictionary."""
+
+    def __missing__(self, name: str) -> int:
+        return 0
+
+
+def _catch_alls(request: "Request", trace: Trace) -> list[str]:
+    """Return the rules like `x => x + 0`, which grow every class without ever filling the graph."""
+    fired = [rule for rule in request.user_rules() if rule.name in trace.fired]
+    return [
+        rule.name
+        for rule in fired
+        if any(rewrite.left.op == "var" for rewrite in rule.rewrites(rule.domain.dtypes[0]))
+    ]
+
+
+def _why_idle(rule: Rule, request: "Request", trace: Trace) -> str:
+    if rule.name in trace.applied:
+        return "what it says was known already"
+    if rule.name in trace.held_back:
+        return "its pattern matched, but its guard could not be shown to hold"
+    if rule.domain.fastmath and not request.fastmath:
+        return "it needs fastmath"
+    if all(node.dtype not in rule.domain.dtypes for node in postorder(request.terms)):
+        return f"it stands under [{rule.domain.name}], and no term here has such a type"
+    return "its pattern matched nothing"
 
 
 def _as_given(given: object, terms: list[Expr]) -> Any:
@@ -119,22 +172,25 @@ class Request:
         self.terms, self.assume, self._rules, self._functions = read_arguments(
             sources, vars, assume, rules
         )
-        self._builtin_rules, self._fastmath = bool(builtin_rules), bool(fastmath)
+        self._builtin_rules, self.fastmath = bool(builtin_rules), bool(fastmath)
         self._budget = Budget(max_nodes, max_iterations)
         self._prices = costs
         self.costs = DEFAULT_COSTS if costs is None else Costs(costs, self._functions)
 
+    def user_rules(self) -> list[Rule]:
+        return [rule for rules in self._rules for rule in rules]
+
     def key(self) -> tuple[Any, ...]:
         """Plain values that between them decide the outcome."""
-        rules = [(rule.domain.name, rule.text) for rules in self._rules for rule in rules]
-        options = self._builtin_rules, self._fastmath, self._prices, self._budget
+        rules = [(rule.domain.name, rule.text) for rule in self.user_rules()]
+        options = self._builtin_rules, self.fastmath, self._prices, self._budget
         return self.terms, self.assume, rules, self._functions, options
 
     def run(self, is_detailed: bool, in_64_bits: bool = False) -> Outcome:
         return simplify_terms(
             self.terms,
             assume=self.assume,
-            fastmath=self._fastmath,
+            fastmath=self.fastmath,
             rules=self._rules,
             builtin_rules=self._builtin_rules,
             costs=self.costs,

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from eqsat.arith import intervals
 from eqsat.arith import polynomial as poly
+from eqsat.arith.alternatives import (
+    MAX_ALTERNATIVES,
+    MAX_DISJUNCTIONS,
+    Disjunction,
+    alternatives_of,
+)
 from eqsat.arith.congruence import Congruences, Contradiction, align
 from eqsat.arith.elimination import TERMS_A_STEP, Elimination, Limit, implied_by
 from eqsat.arith.fact_index import FactIndex
 from eqsat.arith.intervals import EVERYTHING, INF, NEG_INF, ON_INTERVALS, UNDECIDED, Interval
 from eqsat.arith.polynomial import Monomial, Polynomial
+from eqsat.arith.quotients import QUOTIENTS, largest_quotient, without_quotient
 from eqsat.arith.terms import HAS_CASES, ZERO_TESTS, Ring, Term, subterms
 from eqsat.arith.witnesses import Point, Witnesses
 
@@ -41,17 +48,28 @@ class Analysis:
         self._bounds: dict[Term, Interval] = {}
         self._products: dict[Monomial, Interval] = {}
         self.limits: dict[tuple[Term, int], list[Limit]] = {}  # of an atom, from one side
+        self._disjunctions: list[Disjunction] = []
+        self._is_case = False
         self._nesting = 0
         self._witnesses: Witnesses | None = None
         if outer:
             self.conditions |= outer.conditions
             self.related_support = outer.related_support
             self._declared |= outer._declared
+            self._disjunctions = [either.copy() for either in outer._disjunctions]
 
     def assuming(self, condition: Term) -> Analysis:
         """Return an inner scope. Like `assume`, it may raise `Contradiction`."""
         inner = Analysis(self.ring, self)
         inner.assume(condition)
+        return inner
+
+    def case(self, alternative: Term) -> Analysis:
+        """Like `assuming`, for a scope that splits into no further cases."""
+        inner = Analysis(self.ring, self)
+        inner._disjunctions, inner._is_case, inner._nesting = [], True, 1
+        inner.assume(alternative)
+        inner.check_consistent()
         return inner
 
     def assume(self, condition: Term, is_implied: bool = False) -> None:
@@ -66,26 +84,34 @@ class Analysis:
                 raise Contradiction
             return
         self.conditions[condition] = None
+        self._take_apart(condition)
+        if condition.op != "le":
+            self._declare(condition, _TRUE)
+            self._declare(self.ring.negation(condition), _FALSE)
+        for derived in (self._bounds, self._products, self.limits):
+            derived.clear()
+        self._disjunctions = [either.copy() for either in self._disjunctions[-MAX_DISJUNCTIONS:]]
+        if not is_implied:
+            self._witnesses = None
+
+    def _take_apart(self, condition: Term) -> None:
         op, args = condition.op, condition.args
         if op == "le":
             self._assume_nonnegative(poly.scaled(args[0].polynomial, -1))
         elif op == "eq":
             self._assume_zero(args[0])
+        elif op == "ne":
+            self._assume_nonzero(args[0])
         elif op == "and":
             for arg in args:
                 self.assume(arg)
         elif op == "not" and args[0].op == "or":
             for arg in args[0].args:
                 self.assume(self.ring.negation(arg))
-        elif op == "ne":
-            self._assume_nonzero(args[0])
-        if op != "le":
-            self._declare(condition, _TRUE)
-            self._declare(self.ring.negation(condition), _FALSE)
-        for derived in (self._bounds, self._products, self.limits):
-            derived.clear()
-        if not is_implied:
-            self._witnesses = None
+        elif not self._is_case:
+            alternatives = alternatives_of(condition, self.ring.negation)
+            if 0 < len(alternatives) <= MAX_ALTERNATIVES:
+                self._disjunctions.append(Disjunction(alternatives, condition.support))
 
     def _declare(self, atom: Term, bounds: Interval) -> None:
         low, high = self._declared[atom] = intervals.meet(self._declared.get(atom, bounds), bounds)
@@ -146,14 +172,14 @@ class Analysis:
 
     def check_consistent(self) -> None:
         """Raise `Contradiction` if a quick look shows that the facts cannot all hold."""
-        for condition in Point(0, self._declared).violated(self.conditions):
-            if condition.op != "le":
-                if self._of_operator(condition)[1] == 0:
-                    raise Contradiction
-            else:
-                search = Elimination(self, BOUND_STEPS, opens_divisions=condition.height <= 2)
-                if search.lower(condition.args[0].polynomial, 1) >= 1:
-                    raise Contradiction
+        if any(map(self._is_false, Point(0, self._declared).violated(self.conditions))):
+            raise Contradiction
+
+    def _is_false(self, fact: Term) -> bool:
+        if fact.op != "le":
+            return bool(self._of_operator(fact)[1] == 0)
+        search = Elimination(self, BOUND_STEPS, opens_divisions=fact.height <= 2)
+        return bool(search.lower(fact.args[0].polynomial, 1) >= 1)
 
     def interval(self, polynomial: Polynomial) -> Interval:
         """Bound a polynomial as if its monomials were independent."""
@@ -195,12 +221,28 @@ class Analysis:
         self._bounds[term] = found  # a fact may lead back to this term
         if (term.op == "sum" or term in self.inequalities.by_atom) and self._may_search():
             found = self._tightened(term, found)
+        if self._disjunctions and found[0] != found[1]:
+            found = self._by_cases(term, found)
         if self.congruences.facts and not term.is_bool:
             found = align(found, self.congruences.of(term))
         if found[0] > found[1]:
             raise Contradiction
         self._bounds[term] = found
         return found
+
+    def _by_cases(self, term: Term, bounds: Interval) -> Interval:
+        support = term.support | (
+            self.related_support if term.support & self.related_support else 0
+        )
+        for either in self._disjunctions:
+            if not either.support & support or not self._may_search():
+                continue
+            self.ring.search_steps += len(either.alternatives)
+            parts = list(either.answers(self, lambda case: case.bounds(term)))
+            if not parts:
+                raise Contradiction
+            bounds = intervals.meet(bounds, intervals.hull(*parts))
+        return bounds
 
     def _may_search(self) -> bool:
         """Each term earns a few steps, so that a large input takes time in proportion."""
@@ -278,8 +320,8 @@ class Analysis:
         found = ON_INTERVALS[op](*[self.bounds(arg) for arg in args])
         if op in ("mod", "trunc_mod") and args[1].value != 0:
             return self._of_remainder(atom, found)
-        if op in ("floordiv", "trunc_div") and args[1].value is None and found[1] is INF:
-            return found[0], self._largest_quotient(*args)
+        if op in QUOTIENTS and args[1].value is None and found[1] is INF:
+            return found[0], largest_quotient(args[0], args[1], self)
         return found
 
     def _of_remainder(self, atom: Term, found: Interval) -> Interval:
@@ -289,21 +331,6 @@ class Analysis:
         ):
             return 0, 0
         return align(found, self.congruences.of(atom))
-
-    def _largest_quotient(self, dividend: Term, divisor: Term) -> intervals.End:
-        """Find a number `k` with `dividend < (k + 1) * divisor`, as `i < 16 * n` gives for `n`."""
-        if not dividend.support & self.related_support or self.bounds(divisor)[0] < 0:
-            return INF
-        lead = max(divisor.polynomial, key=poly.monomial_order)
-        for atom in dividend.args if dividend.op == "sum" else [dividend]:
-            for fact in self.inequalities.of(atom):
-                ours, theirs = dividend.polynomial.get((atom,), 0), -fact.get((atom,), 0)
-                if ours > 0 < theirs and fact.get(lead, 0) > 0 < divisor.polynomial[lead]:
-                    count = -(-fact[lead] * ours // (theirs * divisor.polynomial[lead]))
-                    room = poly.add(poly.scaled(divisor.polynomial, count), dividend.polynomial, -1)
-                    if self.is_at_least(room, 1):
-                        return count - 1
-        return INF
 
     def _decide(self, op: str, value: Term) -> Interval:
         low, high = self.bounds(value)
@@ -330,7 +357,7 @@ class Analysis:
             return bool(low >= least)
         if self._is_refuted(polynomial, least):
             return False
-        polynomial, least = self._without_quotient(polynomial, least)
+        polynomial, least = without_quotient(polynomial, least, self)
         has_cases = any(atom.has_cases for monomial in polynomial for atom in monomial)
         steps = CASE_STEPS if has_cases else PROOF_STEPS
         if self.ring.failed_proofs > _PATIENT_FAILURES:
@@ -338,28 +365,18 @@ class Analysis:
         self._nesting += 1
         try:
             search = Elimination(self, steps, opens_divisions=True)
-            is_proved = bool(search.lower(polynomial, least) >= least)
+            is_proved = search.lower(polynomial, least) >= least or any(
+                all(either.answers(self, lambda case: case.is_at_least(polynomial, least)))
+                for either in self._disjunctions
+            )
             self.ring.failed_proofs += not is_proved
             return is_proved
         finally:
             self._nesting -= 1
 
-    def _without_quotient(self, polynomial: Polynomial, least: int) -> tuple[Polynomial, int]:
-        """Multiply a claim about a quotient by its divisor: `i // n < m` says that `i < n * m`."""
-        for monomial, sign in polynomial.items():
-            if (
-                len(monomial) == 1
-                and abs(sign) == 1
-                and monomial[0].op in ("floordiv", "trunc_div")
-            ):
-                (quotient,), (dividend, divisor) = monomial, monomial[0].args
-                is_floor = quotient.op == "floordiv" or self.bounds(dividend)[0] >= 0
-                if divisor.value is None and is_floor and self.bounds(divisor)[0] >= 0:
-                    rest = poly.add(polynomial, quotient.polynomial, -sign)
-                    room = poly.multiply(poly.shifted(rest, (sign < 0) - least), divisor.polynomial)
-                    if len(room) <= len(polynomial) + 8:
-                        return poly.add_into(room, dividend.polynomial, sign), int(sign < 0)
-        return polynomial, least
+    def has_example(self, conditions: Sequence[Term]) -> bool:
+        """Whether a point is found at which these conditions hold, and the facts too."""
+        return self._refute(lambda point: not all(map(point.of, conditions)))
 
     def is_multiple(self, value: Term, divisor: Term) -> bool:
         if divisor.value:
@@ -374,12 +391,10 @@ class Analysis:
             return False
         if self.bounds(condition)[0]:
             return True
-        op, args = condition.op, condition.args
-        if op == "and":
-            return all(map(self.holds, args))
-        if op == "not" and args[0].op == "and":
-            op, args = "or", tuple(map(self.ring.negation, args[0].args))
-        if op != "or" or condition.is_guarded or not _is_worth_splitting(args):
+        if condition.op == "and":
+            return all(map(self.holds, condition.args))
+        args = alternatives_of(condition, self.ring.negation)
+        if not args or condition.is_guarded or not _is_worth_splitting(args):
             return False
         try:
             opposite = Analysis(self.ring, self)

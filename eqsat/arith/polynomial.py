@@ -131,8 +131,8 @@ def exact_quotient(dividend: Polynomial, divisor: Polynomial) -> Polynomial | No
     return None if remainder else quotient
 
 
-def atoms_of(polynomial: Polynomial) -> list[Term]:
-    return list(dict.fromkeys(chain.from_iterable(polynomial)))
+def atoms_of(polynomial: Polynomial) -> tuple[Term, ...]:
+    return tuple(dict.fromkeys(chain.from_iterable(polynomial)))
 
 
 def common_product(left: Monomial, right: Monomial) -> Monomial:

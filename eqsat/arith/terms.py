@@ -143,7 +143,7 @@ class Ring:
                 return self.constant(0)
         term = self._known.get(key := frozenset(polynomial.items()))
         if term is None:
-            term = self._new(key, "sum", tuple(poly.atoms_of(polynomial)))
+            term = self._new(key, "sum", poly.atoms_of(polynomial))
             term.polynomial = polynomial
             self._size += len(polynomial)
             term.weight = sum(map(weight_of, polynomial, polynomial.values()))

@@ -1,4 +1,9 @@
-"""Equality saturation in egglog, and extraction of the cheapest terms."""
+"""Equality saturation in egglog, and extraction of the cheapest terms.
+
+Start with `simplifier`. It hands integers to `index/` by way of `islands`, everything else to
+`general/`, and branches to `scopes`. Both kinds of e-graph are a `graph`, which `engine` holds in
+egglog. `tensor/` has the rules that are written in Python.
+"""
 
 from eqsat.egraph.cost import DEFAULT_COSTS, Costs
 from eqsat.egraph.progress import DEFAULT_BUDGET, LIGHT_BUDGET, Budget

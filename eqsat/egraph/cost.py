@@ -95,12 +95,18 @@ class Costs:
     def cheapest(self, *candidates: list[Expr]) -> list[Expr]:
         """Return the candidate that costs least. Ties go to fewer variables, then to the first."""
 
-        def rank(roots: list[Expr]) -> tuple[float, int]:
-            nodes = postorder(roots)
-            return sum(map(self.of_node, nodes)), sum([node.op == "var" for node in nodes])
-
         distinct = [roots for k, roots in enumerate(candidates) if roots not in candidates[:k]]
-        return min(distinct, key=rank) if len(distinct) > 1 else distinct[0]
+        return min(distinct, key=self._rank) if len(distinct) > 1 else distinct[0]
+
+    def _rank(self, roots: list[Expr]) -> tuple[float, int]:
+        cost: float = 0
+        variables = 0
+        for node in postorder(roots):
+            if node.args:
+                cost += self.of_node(node)
+            else:
+                variables += node.op == "var"
+        return cost, variables
 
 
 def _elements(shape: Shape) -> int:

@@ -113,7 +113,6 @@ class Engine:
         self._words: list[int] = []
         self._names = count(1)  # 0 fills the unused operands of a row
         self._steps = 0
-        self._has_rows = False
         for command in _PRELUDE:
             self._run(command)
         self._clear = self._graph.parse_program("(run clear 1)")
@@ -123,9 +122,7 @@ class Engine:
         if self._steps < _STEPS_A_LIFE and next(self._names) < _NAMES_A_LIFE:
             self._words.clear()
             self._names = count(1)
-            if self._has_rows:
-                self._graph.run_program(*self._clear)
-                self._has_rows = False
+            self._graph.run_program(*self._clear)
             _idle.engines.append(self)
 
     def _run(self, program: str) -> None:
@@ -161,7 +158,6 @@ class Engine:
         Returns the pairs of names that are one class, and each new match as its root and holes.
         """
         self._steps += 1
-        self._has_rows = True
         search = self._searches.get(queries) or self._new_search(queries)
         size = 2 * _ROWS_A_VECTOR
         chunks = [self._words[start : start + size] for start in range(0, len(self._words), size)]

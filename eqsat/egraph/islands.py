@@ -38,7 +38,7 @@ def simplified_islands(
         results = islands.simplified(on_round)
         if results == roots:
             break
-        unsafe = overflowing(roots, results, facts, settings.in_64_bits)
+        unsafe = overflowing(roots, results, islands.forms, facts, settings.in_64_bits)
         if not unsafe:
             return results
         kept.update(islands.ending_up_in(unsafe))
@@ -75,9 +75,13 @@ class _Islands:
             pending += (compound := [leaf for leaf in leaves if leaf.args])
             self._compound_leaves.update(compound)
 
+    def forms(self) -> dict[Expr, Expr]:
+        """Return what `simplified` has made of each node."""
+        return self._rebuilt(self._results)
+
     def ending_up_in(self, nodes: set[Expr]) -> list[Expr]:
         """Return the islands that have changed into one of these nodes."""
-        new = self._rebuilt(self._results)
+        new = self.forms()
         return [old for old, result in self._results.items() if result != old and new[old] in nodes]
 
     def _is_pinned(self, leaf: Expr) -> bool:
@@ -96,13 +100,17 @@ class _Islands:
             spelling = self._saturate(group, best, is_alone=len(groups) == 1, on_round=on_round)
         if len(groups) > 1:
             spelling = self._spelled(best)
-        results = self._results = self._expressions(best, spelling)
-        costs = self._settings.costs
-        candidates = [self._roots, self._placed(results)]
+        results, costs = self._expressions(best, spelling), self._settings.costs
+        choices = [results]
         if 1 < len(results) <= MAX_JUDGED_APART:
-            gains = {old: new for old, new in results.items() if costs.of([new]) < costs.of([old])}
-            candidates.append(self._placed(gains))
-        return costs.cheapest(*candidates)
+            choices.append(
+                {old: new for old, new in results.items() if costs.of([new]) < costs.of([old])}
+            )
+        placed = [self._placed(choice) for choice in choices]
+        cheapest = costs.cheapest(self._roots, *placed)
+        if cheapest in placed:
+            self._results = choices[placed.index(cheapest)]
+        return cheapest
 
     def _groups(self) -> list[list[Expr]]:
         """One result of a list must not come to fail because another one can."""

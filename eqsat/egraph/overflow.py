@@ -4,7 +4,7 @@ Indices are unbounded, so `a * b % p * c % p` equals `a * b * c % p`. In C or in
 inner remainder that keeps the product from overflowing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from eqsat.arith import Facts, intervals
@@ -21,14 +21,18 @@ MAX_STEPS_ASSUMED = 40
 
 
 def overflowing(
-    old: Sequence[Expr], new: Sequence[Expr], facts: Facts, in_64_bits: bool
+    old: Sequence[Expr],
+    new: Sequence[Expr],
+    forms: Callable[[], Mapping[Expr, Expr]],
+    facts: Facts,
+    in_64_bits: bool,
 ) -> set[Expr]:
-    """Return the nodes of `new` that have such a step in them.
+    """Return the nodes of `new` that have such a step in them. `forms` maps old nodes to new.
 
     With `in_64_bits`, every index variable is a 64-bit value. Without, those that are unbounded
     are Python's integers, and so is whatever is computed from them.
     """
-    inputs = _Inputs(old, new, facts)
+    inputs = _Inputs(old, new, forms, facts)
     ranges: dict[Expr, Interval] = {}
     found: set[Expr] = set()
     for node in postorder(new):
@@ -68,16 +72,21 @@ def _is_huge(node: Expr) -> bool:
     return node.op == "const" and node.dtype is DType.INDEX and not _fits((node.value,) * 2)
 
 
-def _eager_steps(roots: Sequence[Expr]) -> dict[Expr, None]:
-    nodes = walk(roots, lambda node: node.args[:1] if node.op in LAZY else node.args)
-    return dict.fromkeys(node for node in nodes if node.dtype is DType.INDEX)
+def _eager_nodes(roots: Sequence[Expr]) -> list[Expr]:
+    return walk(roots, lambda node: node.args[:1] if node.op in LAZY else node.args)
 
 
 class _Inputs:
     """What follows if the input does not overflow. Intervals settle most, so this is all lazy."""
 
-    def __init__(self, old: Sequence[Expr], new: Sequence[Expr], facts: Facts) -> None:
-        self._old, self._new, self._facts = old, new, facts
+    def __init__(
+        self,
+        old: Sequence[Expr],
+        new: Sequence[Expr],
+        forms: Callable[[], Mapping[Expr, Expr]],
+        facts: Facts,
+    ) -> None:
+        self._old, self._new, self._find_forms, self._facts = old, new, forms, facts
 
     def vouch_for(self, step: Expr) -> bool:
         """Whether a step of the result fits wherever those of the input do."""
@@ -97,21 +106,30 @@ class _Inputs:
         except Contradiction:
             return True
 
+    def _steps(self, nodes: list[Expr]) -> dict[Expr, None]:
+        """Return the indices among some old nodes, in their old forms and their new."""
+        indices = [node for node in nodes if node.dtype is DType.INDEX]
+        return dict.fromkeys([*indices, *[self._forms[node] for node in indices]])
+
     @cached_property
-    def _all(self) -> dict[Expr, None]:
-        return dict.fromkeys(node for node in postorder(self._old) if node.dtype is DType.INDEX)
+    def _forms(self) -> Mapping[Expr, Expr]:
+        return self._find_forms()
 
     @cached_property
     def _has_huge_literal(self) -> bool:
-        return any(map(_is_huge, self._all))
+        return any(map(_is_huge, postorder(self._old)))
+
+    @cached_property
+    def _all(self) -> dict[Expr, None]:
+        return self._steps(postorder(self._old))
 
     @cached_property
     def _eager(self) -> dict[Expr, None]:
-        return _eager_steps(self._old)
+        return self._steps(_eager_nodes(self._old))
 
     @cached_property
-    def _eager_new(self) -> dict[Expr, None]:
-        return _eager_steps(self._new)
+    def _eager_new(self) -> set[Expr]:
+        return set(_eager_nodes(self._new))
 
     @cached_property
     def _all_terms(self) -> dict[Term, None]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from eqsat.arith import Facts
 from eqsat.arith.congruence import Contradiction
+from eqsat.arith.terms import DIVISIONS
 from eqsat.egraph.cost import DEFAULT_COSTS, Costs
 from eqsat.egraph.general.portions import MAX_PORTION, simplified_in_portions
 from eqsat.egraph.general.saturation import Saturation
@@ -16,7 +17,7 @@ from eqsat.egraph.scopes import Branches, evaluated_nodes, has_branches
 from eqsat.egraph.settings import Settings
 from eqsat.egraph.snapshot import snapshot_of_nodes
 from eqsat.errors import RuleError
-from eqsat.ir import DType, Expr, make, postorder
+from eqsat.ir import DType, Expr, const, make, postorder
 from eqsat.rulefile import Rule, RuleSet
 
 MAX_SCOPE_DEPTH = 12
@@ -61,8 +62,8 @@ def simplify_terms(
         # A second opinion exposes a false rule that got to a result before the true ones did.
         trusted = settings._replace(library=library_of((), builtin_rules, fastmath), trace=Trace())
         expected = _Simplifier(trusted).simplified(list(terms), Facts(outer=facts), 0)
-        for ours, theirs in zip(results, expected, strict=True):
-            if _always_differ(ours, theirs, facts, fastmath):
+        for term, ours, theirs in zip(terms, results, expected, strict=True):
+            if _always_differ(ours, theirs, facts, fastmath) and _can_divide([term], facts):
                 raise _false_rule(settings, ours, theirs)
         results = costs.cheapest(results, expected)
     if not isinstance(assume, Facts):
@@ -83,6 +84,14 @@ def _always_differ(left: Expr, right: Expr, facts: Facts, fastmath: bool) -> boo
     if left is right or facts.can_fail(left) or 0 in left.shape:
         return False
     return facts.holds(make("ne", [left, right]))
+
+
+def _can_divide(roots: list[Expr], facts: Facts) -> bool:
+    """Whether the divisors are somewhere all not zero. Where one is, true rules may disagree."""
+    nodes = [node for node in evaluated_nodes(roots, facts) if node.op in DIVISIONS]
+    divisors = [node.args[1] for node in nodes if node.dtype is DType.INDEX]
+    tests = [facts.term(make("ne", [divisor, const(0)])) for divisor in divisors]
+    return all(test.value for test in tests) or facts.analysis.has_example(tests)
 
 
 def _false_rule(
@@ -109,7 +118,7 @@ class _Simplifier:
         except ConstantsMerged as merged:
             # True rules may well disagree about a branch that never has a value.
             can_fail = any(map(facts.can_fail, roots))
-            if _suspects(self._settings) and not (depth and can_fail):
+            if _suspects(self._settings) and not (depth and can_fail) and _can_divide(roots, facts):
                 left, right = merged.args
                 raise _false_rule(self._settings, left, right, can_fail) from None
         except Contradiction:

@@ -77,23 +77,27 @@ def _operation(expr: Expr, operands: list[Template]) -> Template:
     op, attrs, on_literals = expr.op, expr.attrs, _ON_LITERALS.get(expr.op)
 
     def evaluate(values: Sequence[Value], analysis: Analysis) -> Value:
-        args = []
+        args, has_term = [], False
         for operand in operands:  # a comprehension would cost a call
-            args.append(operand(values, analysis))
-        if on_literals and Term not in map(type, args):
-            try:
-                return on_literals(*args)
-            except Error:
-                raise Inapplicable from None
-        ring = analysis.ring
-        terms = [as_term(arg, ring) for arg in args]
-        if op in ("floordiv", "mod") and terms[1].polynomial:
-            quotient = poly.exact_quotient(terms[0].polynomial, terms[1].polynomial)
-            if quotient is not None:
-                return as_value(ring.sum(quotient)) if op == "floordiv" else 0
-        return as_value(ring.apply(op, terms, attrs))
+            args.append(arg := operand(values, analysis))
+            has_term = has_term or type(arg) is Term
+        if has_term or not on_literals:
+            return _on_terms(op, args, attrs, analysis.ring)
+        try:
+            return on_literals(*args)
+        except Error:
+            raise Inapplicable from None
 
     return evaluate
+
+
+def _on_terms(op: str, args: list[Value], attrs: tuple[Any, ...], ring: Ring) -> Value:
+    terms = [arg if type(arg) is Term else as_term(arg, ring) for arg in args]
+    if op in ("floordiv", "mod") and terms[1].polynomial:
+        quotient = poly.exact_quotient(terms[0].polynomial, terms[1].polynomial)
+        if quotient is not None:
+            return as_value(ring.sum(quotient)) if op == "floordiv" else 0
+    return as_value(ring.apply(op, terms, attrs))
 
 
 def compile_condition(expr: Expr, slots: Mapping[str, int]) -> Template:

@@ -54,6 +54,12 @@ def test_true_rules_are_not_blamed_for_a_branch_without_a_value():
     assert eqsat.evaluate(result, {"a": 3, "b": 0}) == 1
 
 
+def test_true_rules_are_not_blamed_for_an_input_without_a_value():
+    rules = parse_rules("[index]\nnothing: x // y => 0 if x == 0\none: x // x => 1")
+    report = eqsat.explain("(a // 8) // (a // 8)", vars={"a": (0, 7)}, rules=rules)
+    assert report.cost_after <= report.cost_before
+
+
 def test_costs_decide_the_result():
     assert str(eqsat.simplify("x * 2")) == "x + x"
     assert str(eqsat.simplify("x + x", costs={"add": 3, "*": 1})) == "x * 2"
@@ -83,6 +89,7 @@ def test_a_tensor_costs_its_price_for_each_element():
         ["b == 7"],
         ["b % 4 > 5"],
         ["1 > 2"],
+        ["x < 0 or x > 9", "0 <= x <= 9"],
     ],
 )
 def test_assumptions_that_contradict_are_an_error(facts):
@@ -148,6 +155,44 @@ def test_a_users_pattern_matches_in_any_order_and_grouping(heading, declared):
     options = {"vars": dict.fromkeys("abc", declared), "builtin_rules": False, "fastmath": True}
     result = eqsat.simplify("min(b, a) + c + max(a, b)", rules=rules, **options)
     assert sorted(str(result).split(" + ")) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "pattern", "text", "expected"),
+    [
+        ("index", "2 * x + 1", "a + a + 1", "f(a)"),
+        ("index", "2 * x + 1", "a + b + 1 + a", "f(a) + b"),
+        ("int32", "2 * x + 1", "(a << 1) + 1", "f(a)"),
+        ("int32", "x & (x - 1)", "a & (-1 + a)", "f(a)"),
+        ("int32", "x << 5 | x >> 27", "b | a << 5 | a >> 27", "f(a) | b"),
+        ("fastmath", "x / (1 + exp(-x))", "b * a / (1 + exp(-a))", "b * f(a)"),
+    ],
+)
+def test_a_users_pattern_matches_other_spellings(heading, pattern, text, expected):
+    rules = parse_rules(f"def f(x) cost 1\n[{heading}]\nfound: {pattern} => f(x)")
+    declared = dict.fromkeys("ab", "float32" if heading == "fastmath" else heading)
+    assert str(eqsat.simplify(text, vars=declared, rules=rules, fastmath=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        ("[index]\nidle: x * y => x if y == 1", "guard"),
+        ("[index]\nidle: x // y => x", "matched nothing"),
+        ("[index]\nidle: x * y => x * y", "known already"),
+        ("[fastmath]\nidle: x * y => y * x", "fastmath"),
+        ("[int]\nidle: x * y => y * x", "such a type"),
+    ],
+)
+def test_the_report_says_why_a_rule_did_not_fire(rule, cause):
+    report = eqsat.explain("a * a", rules=parse_rules(rule))
+    assert report.rules_fired["idle"] == 0
+    assert cause in report.rules_idle["idle"] in str(report)
+
+
+def test_a_rule_that_matches_every_term_is_named():
+    report = eqsat.explain("a * b", rules=parse_rules("[index]\npad: x => x + 0"))
+    assert (str(report.result), report.explosive) == ("a * b", ("pad",))
 
 
 def test_strict_floats_are_not_regrouped():

@@ -3,6 +3,7 @@
 The caps are many times what is needed, and far below what quadratic or exponential work takes.
 """
 
+import itertools
 import operator
 import os
 import pickle
@@ -93,12 +94,29 @@ def huge_constants():
             eqsat.evaluate(eqsat.parse(text), {})
 
 
+def polynomials_that_would_explode():
+    power = (x + y + eqsat.var("z") + 1) ** 1000
+    assert eqsat.simplify(power).op == "pow"
+    tower = iterated(lambda e: ops.max(e * e * e * e - y, 1), x, 200) < y
+    assert eqsat.evaluate(eqsat.simplify(tower), {"x": 1, "y": 2})
+
+
+def thousands_of_assumptions():
+    names = [eqsat.var(f"v{k}") for k in range(1000)]
+    linked = [ops.eq(left, right + 4) for left, right in itertools.pairwise(names)]
+    assert eqsat.simplify(names[0] % 4 - names[1] % 4, assume=linked) == 0
+    even = [ops.eq(name % 4, 2) for name in names]
+    assert eqsat.simplify(sum(name % 2 for name in names), assume=even) == 0
+
+
 CASES = [
     chain_ten_thousand_deep,
     float_dag,
     index_dag,
     tree_of_two_to_the_sixty_leaves,
     huge_constants,
+    polynomials_that_would_explode,
+    thousands_of_assumptions,
 ]
 
 

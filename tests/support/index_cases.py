@@ -28,6 +28,7 @@ CONDITION_FORMS = [
 FACT_FORMS = [
     *("V < V", "V * L + V < L", "V % L == L", "V % V == 0", "V == V * L", "V != 0", "B"),
     *("V * L + V < V * L", "V // L < V", "V < V * V", "(V + V) % L == 0", "I >= L"),
+    *("V == L or V == L", "V < V or B", "not (B and B)"),
 ]
 
 

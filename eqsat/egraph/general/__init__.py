@@ -1,1 +1,1 @@
-"""Saturation of expressions of any dtype and shape, node by node."""
+"""Saturation of expressions of any dtype and shape, node by node. Start with `saturation`."""

@@ -1,4 +1,4 @@
-"""Regroups long sums and products so that the rules' patterns can match them.
+"""Regroups long sums, products and like chains so that the rules' patterns can match them.
 
 Rules for associativity would find the same matches, among exponentially many terms that match
 nothing. Here the patterns themselves say which operands to bring together.
@@ -17,11 +17,12 @@ MAX_REGROUPINGS = 12  # of one chain for one pattern
 
 Signed = tuple[int, Expr]
 
-_FAMILIES = {"add": "add", "sub": "add", "mul": "mul"}
+_FAMILIES = {op: op for op in ("add", "mul", "min", "max", "bit_and", "bit_or", "bit_xor")}
+_FAMILIES["sub"] = "add"
 _LITERAL, _REPEATED, _FREE = "a literal", "a repeated variable", "a free variable"
 
 
-def _operands(chain: Expr) -> list[Signed]:
+def operands_of(chain: Expr) -> list[Signed]:
     """Flatten a sum or a product, as far as the limit allows."""
     found: list[Signed] = []
     pending, family = [(1, chain)], _FAMILIES[chain.op]
@@ -63,7 +64,7 @@ def chain_patterns(left: Expr) -> dict[ChainPattern, Expr]:
     uses = Counter(arg for node in nodes for arg in node.args)
     found = {}
     for chain in chains_in([left], nodes):
-        operands = _operands(chain)
+        operands = operands_of(chain)
         slots = []
         for position, (sign, operand) in enumerate(operands):
             names = operand.vars.keys()
@@ -84,7 +85,7 @@ def _kind(operand: Expr, uses: Counter[Expr]) -> str:
 
 def regroupings(chain: Expr, patterns: dict[ChainPattern, Expr]) -> Iterator[Expr]:
     """Yield the chain regrouped as each pattern would have it."""
-    operands, family = _operands(chain), _FAMILIES[chain.op]
+    operands, family = operands_of(chain), _FAMILIES[chain.op]
     # Brought together, two float literals could overflow; `collect_terms` merges those that do not.
     literals = sum(operand.op == "const" for _, operand in operands)
     if len(operands) < 3 or (chain.dtype.is_float and literals > 1):
@@ -135,10 +136,10 @@ def _regrouped(
         turned = [(sign * pattern.slots[free].sign, operand) for sign, operand in rest]
         if all(sign < 0 for sign, _ in turned):
             return None
-        fillers[free], rest = _joined(pattern.family, turned), []
+        fillers[free], rest = joined(pattern.family, turned), []
     if rest and not pattern.is_root:
         return None
-    return _joined(pattern.family, [(1, _filled(skeleton, pattern.family, iter(fillers))), *rest])
+    return joined(pattern.family, [(1, _filled(skeleton, pattern.family, iter(fillers))), *rest])
 
 
 def _filled(skeleton: Expr, family: str, fillers: Iterator[Expr]) -> Expr:
@@ -147,7 +148,7 @@ def _filled(skeleton: Expr, family: str, fillers: Iterator[Expr]) -> Expr:
     return make(skeleton.op, [_filled(arg, family, fillers) for arg in skeleton.args])
 
 
-def _joined(family: str, operands: list[Signed]) -> Expr:
+def joined(family: str, operands: list[Signed]) -> Expr:
     (_, total), *others = sorted(operands, key=lambda operand: -operand[0])
     for sign, operand in others:
         total = make(family if sign > 0 else "sub", [total, operand])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from eqsat.arith import Facts
 from eqsat.arith.normalize import WHOLE_DTYPES
@@ -16,6 +17,7 @@ from eqsat.egraph.general.patterns import (
     signature,
 )
 from eqsat.egraph.general.regroup import chains_in, regroupings
+from eqsat.egraph.general.respell import respellings
 from eqsat.egraph.graph import EClass, EGraph
 from eqsat.egraph.library import Selection
 from eqsat.egraph.progress import Budget, StopReason, Trace
@@ -30,13 +32,19 @@ _INNER_NODES_READ, _READING_STRIDE = 100, 16
 _TIE = 2**-10  # of two results that cost the same, the one with fewer nodes wins
 
 
+def _may_merge(fastmath: bool, left: Expr, right: Expr) -> bool:
+    """Under fastmath, rounding may differ; and min and max may give either zero."""
+    return left.dtype.is_float and (fastmath or left.value == right.value)
+
+
 class Saturation:
     """One e-graph of expressions. A branch that may have no value is a leaf in it."""
 
     def __init__(self, rules: Selection, facts: Facts, costs: Costs, trace: Trace) -> None:
         self._rules, self._facts, self._costs, self._trace = rules, facts, costs, trace
         self._weights: dict[Expr, int] = {}
-        self.graph = EGraph[Expr](rules.queries, self._weights.__getitem__, self._may_merge)
+        may_merge = partial(_may_merge, rules.fastmath)
+        self.graph = EGraph[Expr](rules.queries, self._weights.__getitem__, may_merge)
         self._nodes: dict[Expr, None] = {}  # those whose operands are in the graph too
         self._originals: set[Expr] = set()
         self._settled: set[tuple[Expr, ...]] = set()
@@ -49,10 +57,6 @@ class Saturation:
         self._limit = self._inner_nodes = 0
         self.options: dict[int, list[Option]] = {}
         self.choice: Choice = {}
-
-    def _may_merge(self, left: Expr, right: Expr) -> bool:
-        """Under fastmath, rounding may differ; and min and max may give either zero."""
-        return left.dtype.is_float and (self._rules.fastmath or left.value == right.value)
 
     def run(
         self,
@@ -107,7 +111,10 @@ class Saturation:
             for rule in self._rules.by_query[query]:
                 if (rule, where) in self._applied:
                     continue  # on other leaders it would only give a congruent term
-                if (pair := rule.apply(root, match, self._facts)) is not None:
+                if (pair := rule.apply(root, match, self._facts)) is None:
+                    self._trace.held_back.add(rule.name)
+                else:
+                    self._trace.applied.add(rule.name)
                     self._applied.add((rule, where))
                     self._fire(rule.name, *pair)
             if self._is_full():
@@ -212,14 +219,28 @@ class Saturation:
         """Regroup the chains of concrete terms, and queue them for the rules in Python."""
         self._add(roots)
         self._seeds += roots if self._rules.python else ()
-        for chain in chains_in(roots, evaluated_nodes(roots, self._facts)):
-            if 2 * len(self.graph.classes) >= self._limit + len(self._originals):
-                return  # the other half of the room is for the rules
+        nodes = evaluated_nodes(roots, self._facts)
+        if self._rules.has_user_rules:
+            roots = [*roots, *self._respelled(nodes)]
+        for chain in chains_in(roots, nodes):
             patterns = self._rules.chains.get(chain.dtype)
-            if patterns and chain not in self._regrouped:
+            if patterns and chain not in self._regrouped and self._has_room_for_seeds():
                 self._regrouped.add(chain)
                 for regrouped in regroupings(chain, patterns):
                     self._union(chain, regrouped)
+
+    def _has_room_for_seeds(self) -> bool:
+        """The other half of the room is for the rules."""
+        return 2 * len(self.graph.classes) < self._limit + len(self._originals)
+
+    def _respelled(self, nodes: list[Expr]) -> list[Expr]:
+        added = []
+        for node in nodes:
+            if self._has_room_for_seeds():
+                for other in respellings(node, self._rules.fastmath):
+                    self._union(node, other)
+                    added.append(other)
+        return added
 
     def _extracted(self, roots: Sequence[Expr]) -> list[Expr]:
         classes = self.graph.classes

@@ -1,8 +1,8 @@
-"""Spares egglog the searches whose outcome is plain, since each takes a fifth of a typical run.
+"""Matches the patterns that consist of divisions alone, such as `x // y // z`.
 
-Most rules look at one division, perhaps beside another with the same dividend. Those are matched
-here as the divisions are made. The other rules on divisions wait for a search, which is worth
-starting only once there is a nest of the kind that one of them asks for.
+Nearly every index has such a match, and a search in egglog takes a sixth of a typical run, so these
+are read off the terms. The other patterns wait for a search, which starts only once the term at the
+top of one is there.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -33,92 +33,116 @@ class Match(NamedTuple):
     holes: Sequence[Term]
 
 
+class Nest(NamedTuple):
+    """A division, perhaps of an `inner` one, and perhaps `beside` another of the same dividend."""
+
+    inner: str | None
+    beside: str | None
+    has_same_divisor: bool = False
+
+
 class DivisionRules:
-    """The rules whose pattern has a division at its root."""
+    """The rules whose pattern has a division at its root, by that one's operator."""
 
     def __init__(self) -> None:
-        # By the operator, and the shape of the dividend if that is more than a hole.
+        # The key has the shape of the dividend, if that is more than a hole.
         self.alone: dict[tuple[str, Shape | None], list[IndexRule]] = {}
-        # By the operator, that of the division in `has`, and whether their divisor is the same.
-        self.in_pairs: dict[tuple[str, str, bool], list[IndexRule]] = {}
-        # For a division and its operand's operator, the least height that a pattern asks of that.
-        self.nests: dict[tuple[str, str], int] = {}
-        # The operators of a division, of its dividend, and of one in `has` that stands beside that.
-        self.nests_in_pairs: set[tuple[str, str, str]] = set()
-        self.always_search = False
+        self.nested: dict[str, dict[Nest, list[IndexRule]]] = {op: {} for op in DIVISIONS}
+        # Of the others: an operand's operator, and those that it needs just below it.
+        self._searched: dict[str, list[tuple[str, set[str]]]] = {op: [] for op in DIVISIONS}
+        self._always_search = False
 
     def take(self, rule: IndexRule, patterns: Sequence[Pattern]) -> bool:
         """Keep a rule if it needs no search. Holes are numbered in their order of appearance."""
         match patterns:
             case [(op, 0, 1)]:
-                self.alone.setdefault((op, None), []).append(rule)
-            case [(op, (Shape() as shape, *holes), divisor)] if [*holes, divisor] == [
-                *range(len(holes)),
-                len(holes) if shape.sibling is None else shape.sibling,
-            ]:
-                self.alone.setdefault((op, shape), []).append(rule)
+                rules = self.alone.setdefault((op, None), [])
+            case [(op, 0, 0)]:
+                rule = rule._replace(
+                    conditions=(lambda holes, _: holes[0] == holes[1], *rule.conditions)
+                )
+                rules = self.alone.setdefault((op, None), [])
+            case [(op, (Shape() as shape, *holes), divisor)] if _are_plain(shape, holes, divisor):
+                rules = self.alone.setdefault((op, shape), [])
+            case [(op, (inner, 0, 1), 2)] if inner in DIVISIONS:
+                rules = self.nested[op].setdefault(Nest(inner, None), [])
             case [(op, 0, 1), (other, 0, 1 | 2 as divisor)] if other in DIVISIONS:
-                self.in_pairs.setdefault((op, other, divisor == 1), []).append(rule)
+                rules = self.nested[op].setdefault(Nest(None, other, divisor == 1), [])
+            case [(op, (inner, 0, 1), 2), (other, 0, 3)] if {inner, other} <= DIVISIONS:
+                rules = self.nested[op].setdefault(Nest(inner, other), [])
             case _:
                 return False
+        rules.append(rule)
         return True
 
     def note_search(self, left: Term, present: Sequence[Term]) -> None:
         """Note what must be there before a search for some other pattern can succeed."""
-        nested = [arg for arg in left.args if arg.height and arg.op != "sum"]
-        match left.args[0], present:
-            case inner, [other] if {inner.op, other.op} <= DIVISIONS and (
-                inner.args[0] is other.args[0]
-            ):
-                self.nests_in_pairs.add((left.op, inner.op, other.op))
-            case _ if nested and not present:
-                for arg in nested:
-                    least = self.nests.get((left.op, arg.op), arg.height)
-                    self.nests[left.op, arg.op] = min(least, arg.height)
-            case _:  # a sum announces itself once it is found in the pattern's shape
-                self.always_search |= bool(present) or all(arg.op != "sum" for arg in left.args)
+        atoms = [arg for arg in left.args if arg.args and arg.op != "sum"]
+        self._searched[left.op] += [(atom.op, _operators_below(atom)) for atom in atoms]
+        # A sum calls for a search once it is found in the pattern's shape.
+        self._always_search |= bool(present) or not any(arg.args for arg in left.args)
 
-    def may_nest(self, division: Term, operands: Iterable[Term]) -> bool:
-        """Whether a division, on these forms of its operands, calls for a search."""
-        return self.always_search or any(
-            0 < self.nests.get((division.op, arg.op), 0) <= arg.height for arg in operands
+    def calls_for_search(self, division: Term, operands: Iterable[Term]) -> bool:
+        """Whether a search could match at a division that has these forms of its operands."""
+        return self._always_search or any(
+            operand.op == op and below <= _operators_below(operand)
+            for operand in operands
+            if operand.height
+            for op, below in self._searched[division.op]
         )
 
 
-class Neighbours:
-    """The divisions of each dividend in one e-graph. Each pair of them is reported once."""
+def _are_plain(shape: Shape, holes: list[Pattern], divisor: Pattern) -> bool:
+    count = len(shape.kinds)
+    return holes == [*range(count)] and divisor == (
+        count if shape.sibling is None else shape.sibling
+    )
+
+
+def _operators_below(atom: Term) -> set[str]:
+    parts = [part for arg in atom.args for part in (arg.args if arg.op == "sum" else [arg])]
+    return {part.op for part in parts if part.op in DIVISIONS}
+
+
+class Divisions:
+    """The divisions that are shown in one e-graph."""
 
     def __init__(self, rules: DivisionRules, graph: EGraph[Term]) -> None:
         self._rules, self._classes = rules, graph.classes
+        self._shown: set[Term] = set()
         self._by_dividend: dict[Term, list[Term]] = {}
-        self._met: set[tuple[Term, Term]] = set()
+        self._reported: set[tuple[Term | Nest, ...]] = set()
 
     def add(self, division: Term) -> None:
-        others = self._by_dividend.setdefault(division.args[0], [])
-        if len(others) < MAX_NEIGHBOURS:
-            others.append(division)
+        self._shown.add(division)
+        neighbours = self._by_dividend.setdefault(division.args[0], [])
+        if len(neighbours) < MAX_NEIGHBOURS:
+            neighbours.append(division)
 
-    def matches(self, division: Term) -> Iterator[Match]:
-        dividend, divisor = division.args
-        for other in self._new_beside(division, dividend):
-            holes = dividend, divisor, other.args[1]
-            if rules := self._rules.in_pairs.get((division.op, other.op, False)):
-                yield Match(rules, division, holes)
-            is_same = self._classes[divisor] is self._classes[other.args[1]]
-            if is_same and (rules := self._rules.in_pairs.get((division.op, other.op, True))):
-                yield Match(rules, division, holes)
+    def matches(self, root: Term) -> Iterator[Match]:
+        """Yield the matches of the nested patterns that are new, or have new leaders in holes."""
+        if root not in self._shown:
+            return
+        for nest, rules in self._rules.nested[root.op].items():
+            for holes in self._holes(root, nest):
+                leaders = [self._classes[hole].leader for hole in holes]
+                if (key := (nest, root, *leaders)) not in self._reported:
+                    self._reported.add(key)
+                    yield Match(rules, root, leaders)
 
-    def calls_for_search(self, division: Term) -> bool:
-        inner = division.args[0]
-        others = self._new_beside(division, inner.args[0]) if inner.op in DIVISIONS else []
-        return any((division.op, inner.op, o.op) in self._rules.nests_in_pairs for o in others)
-
-    def _new_beside(self, division: Term, dividend: Term) -> list[Term]:
-        others = [
-            other
-            for form in (self._classes[dividend].members if dividend in self._classes else ())
+    def _holes(self, root: Term, nest: Nest) -> list[tuple[Term, ...]]:
+        classes, (dividend, divisor) = self._classes, root.args
+        found = [root.args]
+        if nest.inner:
+            forms = classes[dividend].members
+            found = [(*f.args, divisor) for f in forms if f.op == nest.inner and f in self._shown]
+        if not (nest.beside and found):
+            return found
+        return [
+            (*holes, other.args[1])
+            for holes in found
+            for form in classes[holes[0]].members
             for other in self._by_dividend.get(form, ())
-            if (division, other) not in self._met
+            if other.op == nest.beside and (other is not root or nest.has_same_divisor)
+            if not nest.has_same_divisor or classes[other.args[1]] is classes[divisor]
         ]
-        self._met.update([(division, other) for other in others])
-        return others

@@ -7,7 +7,7 @@ from eqsat.arith.analysis import Analysis
 from eqsat.arith.polynomial import Polynomial
 from eqsat.arith.terms import CHAINS, COMMUTATIVE, DIVISIONS, LAZY, Term
 from eqsat.egraph.graph import EGraph
-from eqsat.egraph.index.divisions import Match, Neighbours
+from eqsat.egraph.index.divisions import Divisions, Match
 from eqsat.egraph.index.patterns import IndexRules, Place, operator_of
 from eqsat.egraph.index.shapes import Effort, Shape, ShapeSearch, View, neighbourhoods
 
@@ -32,7 +32,7 @@ class Exposure:
         self.link_pairs: dict[Term, list[Term]] = {}
         self.has_news = False  # whether a search could find a match that the last one did not
         self._matches: list[Match] = []
-        self._neighbours = Neighbours(rules.on_divisions, graph)
+        self._divisions = Divisions(rules.on_divisions, graph)
         # A quotient and its remainder ask for the same views.
         self._views: dict[tuple[Term, Term | None, Shape], list[View]] = {}
 
@@ -79,16 +79,15 @@ class Exposure:
         dividend, divisor = division.args
         if divisor.value != 0:
             self.add_node(division, division.args)
-            self._neighbours.add(division)
+            self._divisions.add(division)
             operands = [*self._graph.classes[dividend].members, divisor]
-            self.has_news |= self._rules.on_divisions.may_nest(division, operands)
+            self.has_news |= self._rules.on_divisions.calls_for_search(division, operands)
 
-    def matches_without_search(self, divisions: list[Term]) -> list[Match]:
+    def matches_without_search(self, live: list[Term]) -> list[Match]:
         """Return the new matches that need no search, given the divisions being explored."""
         found, self._matches = self._matches, []
-        for division in divisions:
-            found += self._neighbours.matches(division)
-            self.has_news |= self._neighbours.calls_for_search(division)
+        for division in live:
+            found += self._divisions.matches(division)
         return found
 
     def add_node(self, atom: Term, args: Sequence[Term]) -> None:

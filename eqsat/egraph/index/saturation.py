@@ -131,7 +131,7 @@ class Saturation:
             exposure.show(term)
             if equalities and not term.is_bool:
                 self._use_equalities(term)
-        if term.op in DIVISIONS and term.args[1].value != 0 and term in exposure.shown:
+        if term.op in DIVISIONS:
             self._divisions.append(term)
         parts = [piece for piece, _ in exposure.pieces.get(term, ())]
         for part in parts or exposure.link_pairs.get(term, []):

@@ -133,7 +133,7 @@ class ShapeSearch:
         holes: Holes = {}
         if shape.sibling is not None and not self._bind(holes, shape.sibling, self._sibling):
             return []
-        scale = _ONE if shape.takes_all else None
+        scale = _ONE if shape.takes_all or not shape.anchors else None
         size = len(self._subject)
         self._steps_left = steps = min(self._effort.left, _FREE_STEPS + _STEPS_A_TERM * size)
         found = list(islice(self._match(0, self._subject, holes, scale), 12 + min(2 * size, 50)))

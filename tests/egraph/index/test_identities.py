@@ -58,6 +58,7 @@ x % 784 // 28 * 28 + x % 28                    => x % 784
 (7*i + j) // 8                                 => i                  given 0 <= i < 2; 1 <= j < 8
 x // -1 + x % -1                               => -x
 (x << 4 | y) >> 4                              => x                  given 0 <= y < 16
+(n + m - 1) // m + -n // m                     => 0                  given m > 0
 x & 7                                          => x                  given 0 <= x < 8
 """
 
@@ -108,11 +109,16 @@ i < m                                          => True               given i < n
 i * m + j < n * m                              => True               given 0 <= i < n; 0 <= j < m
 (4*i + j) // 10                                => 0                  given 0 <= 4*i + j < 10
 abs(x)                                         => x                  given not x < 0
+x % 2                                          => 0                  given x == 2 or x == 4
+x == 5                                         => False              given x < 0 or x > 9
+min(x, y) < 3                                  => True               given not (x >= 3 and y >= 3)
+i % n                                          => i                  given i < 0 or i < n; i >= 0
 """
 
 BRANCHES = """
 where(x < 4, x % 4, 7)                         => where(x < 4, x, 7) given x >= 0
 where(x < 4, where(x < 8, a, b), c)            => where(x < 4, a, c)
+where(x == 1 or x == 3, x % 2, 1)              => 1
 where(x < 4, a, min(x, 3))                     => where(x < 4, a, 3)
 where(x % 4 == 0, x // 4 * 4, x)               => x
 where(y != 0, x // y * y + x % y, 0)           => where(y != 0, x, 0)
@@ -234,8 +240,9 @@ def test_conditions_reach_the_indices_inside_other_types():
     assert str(result) == "where(i < n, A[i], 0.0)"
 
 
-def test_a_hundred_pairs_in_one_sum_all_collapse():
-    quotients = [f"x{k} // {k + 2} * {k + 2}" for k in range(100)]
-    remainders = [f"x{k} % {k + 2}" for k in reversed(range(100))]
+@pytest.mark.parametrize("count", [100, 400])
+def test_many_pairs_in_one_sum_all_collapse(count):
+    quotients = [f"x{k} // {k + 2} * {k + 2}" for k in range(count)]
+    remainders = [f"x{k} % {k + 2}" for k in reversed(range(count))]
     result = eqsat.simplify(" + ".join(quotients + remainders))
-    assert result is eqsat.parse(" + ".join(f"x{k}" for k in range(100)))
+    assert result is eqsat.parse(" + ".join(f"x{k}" for k in range(count)))
