@@ -164,6 +164,14 @@ def test_a_name_that_is_read_in_a_loop_is_checked_once(monkeypatch):
     assert_matches(Interpreted(function), function, X)
 
 
+def test_a_long_list_of_rows_is_one_parameter():
+    traced, rows = Interpreted(lambda x, rows: x * np.array(rows)), [[0.5] * 3 for _ in range(40)]
+    for value in (1.5, 2.5):
+        rows[7][1] = value
+        assert_same(traced(X, rows), X * np.array(rows))
+    assert [len(each.terms.params) for each in traced.programs] == [2, 2]
+
+
 def test_an_argument_that_is_logged_is_logged_on_every_call():
     scope = run("log = []\ndef f(x, rate):\n log.append(rate)\n return x * rate")
     traced = Interpreted(scope["f"])

@@ -58,6 +58,7 @@ class Watcher:
         self._package, self._allow_tallies = package, allow_tallies
         self._admitted: dict[int, tuple[Any, Any, Source]] = {}
         self._globals: dict[int, Globals] = {}
+        self._rows: set[int] = set()  # The ids of the items of long sequences.
         self.effects = Effects()
         self.has_handlers = False
         """Whether any of the traced code has a `try` or a `with`."""
@@ -149,9 +150,12 @@ class Watcher:
         return libraries.stand_in(value, is_called=False)
 
     def _items(self, value: Any, source: Source, name: str, role: Role) -> list[Any]:
-        if len(value) > _MAX_SEPARATE_ITEMS and all(map(is_immutable, value)):
+        is_long = len(value) > _MAX_SEPARATE_ITEMS or id(value) in self._rows
+        if is_long and all(map(is_immutable, value)):
             self._trace.require_same(source, copy.copy(value))
             return list(value)
+        if is_long:
+            self._rows.update(map(id, value))
         self._launcher.require("len({}) == {}", source, len(value))
         return [self._item(value, source, key, f"{name}_{key}", role) for key in range(len(value))]
 
