@@ -2,7 +2,7 @@
 
 import ast
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from eqsat.errors import LimitError, ParseError, Place, TypeCheckError
@@ -56,14 +56,16 @@ _UPDATES = {
 
 
 def parse_module(
-    text: str, name: str = "<module>", externals: Mapping[str, External] | None = None
+    text: str, name: str = "<module>", *, externals: Mapping[str, Callable[..., Any]] | None = None
 ) -> Module:
     """Read and verify a module. `externals` supplies the Python functions that it calls."""
     source = Source(text, name, dedent=False)
     places: dict[int, Place] = {}
-    functions = [
-        _FunctionReader(source, externals or {}, places).function(tree) for tree in source.parse()
-    ]
+    supplied = {
+        name: each if isinstance(each, External) else External(name, each, ())
+        for name, each in (externals or {}).items()
+    }
+    functions = [_FunctionReader(source, supplied, places).function(t) for t in source.parse()]
     if not functions:
         raise ParseError("expected a function, and found nothing", Place(name, 1, 1))
     module = Module(tuple(functions))
