@@ -59,8 +59,9 @@ def new_owner(frame: Frame) -> str:
     return owner
 
 
-def free(frame: Frame, owner: str) -> None:
-    frame.writer.call("void", "eqsat_free", [f"ptr {disown(frame, owner)}"])
+def free(frame: Frame, owner: str | None) -> None:
+    if owner:
+        frame.writer.call("void", "eqsat_free", [f"ptr {disown(frame, owner)}"])
 
 
 def disown(frame: Frame, owner: str) -> str:

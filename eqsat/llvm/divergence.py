@@ -39,6 +39,9 @@ def write_masked(frame: Frame, lanes: Value, body: Block, write: WriteBody) -> N
 
 
 def write_jump(frame: Frame, jump: Break | Continue) -> None:
+    if not frame.vector:
+        frame.writer.jump(frame.jumps[-1][isinstance(jump, Continue)])
+        return
     survivors = _open_loops(frame)[-1]
     for slot in (survivors.running, survivors.looping)[: 1 + isinstance(jump, Break)]:
         _set(frame, slot, _get(frame, slot) & ~_active(frame))

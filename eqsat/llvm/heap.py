@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from eqsat.errors import AllocationError
 from eqsat.ir import DType
 from eqsat.ir.objects import ArrayType, ListType, TupleType, Type
 from eqsat.passes.lowering.words import WORD_BYTES, Head, Heap, element_form, words_of
@@ -15,6 +16,7 @@ _allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(
     ("PyMem_RawMalloc", ctypes.pythonapi)
 )
 _release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
+_Axes = tuple[int, ...]
 _Block = ctypes.c_int64 * len(Head)
 
 
@@ -31,16 +33,16 @@ class _Adopted:
 class _Exported:
     """Shows NumPy some memory, and keeps its owner alive."""
 
-    def __init__(self, owner: Any, address: int, shape: Any, strides: Any, size: int) -> None:
+    def __init__(self, owner: Any, address: int, shape: _Axes, strides: _Axes, size: int) -> None:
         is_read_only = isinstance(owner, np.ndarray) and not owner.flags.writeable
         self._owner = owner
         self.__array_interface__ = {
             "version": 3, "data": (address, is_read_only), "typestr": f"|V{size}",
-            "shape": tuple(shape), "strides": tuple(strides),
+            "shape": shape, "strides": strides,
         }  # fmt: skip
 
 
-def _at(address: int, dtype: DType, shape: Any, strides: Any, owner: Any = None) -> Any:
+def _at(address: int, dtype: DType, shape: _Axes, strides: _Axes, owner: Any = None) -> Any:
     if 0 in shape:
         return np.empty(shape, dtype.numpy)
     return np.asarray(_Exported(owner, address, shape, strides, dtype.bits // 8)).view(dtype.numpy)
@@ -93,7 +95,7 @@ class CallHeap:
         if not (address and data):
             _release(address)
             _release(data)
-            raise MemoryError("there is no room for a list")
+            raise AllocationError("there is no room for a list")
         head = [self._state[Heap.NEWEST], 0, data, size, len(items), len(items), width, pointers]
         _Block.from_address(address)[:] = head
         self._state[Heap.NEWEST] = self._blocks[id(items)] = address
@@ -146,24 +148,22 @@ class CallHeap:
     def _array(self, dtype: DType, block: int, address: int, *axes: int) -> Any:
         shape, steps = axes[: len(axes) // 2], axes[len(axes) // 2 :]
         strides = tuple(step * dtype.bits // 8 for step in steps)
-        if block and block not in self._owners:
+        if not block:
+            return self._borrowed(address, dtype, shape, strides)
+        if block not in self._owners:
             self._owners[block] = _Adopted(_Block.from_address(block)[Head.DATA])
-        if block:
-            return _at(address, dtype, shape, strides, self._owners[block])
+        return _at(address, dtype, shape, strides, self._owners[block])
+
+    def _borrowed(self, address: int, dtype: DType, shape: _Axes, strides: _Axes) -> Any:
+        """An array from outside the heap, or a view that keeps alive whichever may hold it."""
         owners = [
             each for each in self.arrays if byte_bounds(each)[0] <= address <= byte_bounds(each)[1]
         ]
         for each in owners:
-            same_steps = all(
-                n < 2 or a == b for n, a, b in zip(shape, each.strides, strides, strict=False)
-            )
-            if (each.ctypes.data, each.shape, each.dtype) == (
-                address,
-                shape,
-                dtype.numpy,
-            ) and same_steps:
+            is_alike = (each.ctypes.data, each.shape, each.dtype) == (address, shape, dtype.numpy)
+            steps_of_both = zip(shape, each.strides, strides, strict=False)
+            if is_alike and all(size < 2 or own == given for size, own, given in steps_of_both):
                 return each
-        owners.sort(key=lambda each: address == byte_bounds(each)[1])
         return _at(address, dtype, shape, strides, owners if len(owners) != 1 else owners[0])
 
     def write_back(self) -> None:

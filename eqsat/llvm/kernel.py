@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqsat.errors import AllocationError, ArgumentError, IndexOverflowError
+from eqsat.errors import AllocationError, ArgumentError, IndexOverflowError, LimitError
 from eqsat.ir import DType, Expr, const, variables
 from eqsat.ir.binding import bind
 from eqsat.ir.statements import Function, Module
@@ -59,7 +59,10 @@ class _Build(NamedTuple):
 def _build(request: _Request) -> _Build:
     text = ModuleText(host())
     program = Program(prepare(request.module), text, request.fastmath, request.optimize)
-    write_program(program, disjoint=request.disjoint)
+    try:
+        write_program(program, disjoint=request.disjoint)
+    except RecursionError:
+        raise LimitError("the statements of the module nest too deeply") from None
     llvm_ir = str(text)
     image = emit_object(llvm_ir, optimize=request.optimize)
     return _Build(request, llvm_ir, image, program.statuses, tuple(program.hooks))
@@ -146,7 +149,8 @@ class NativeKernel:
             return scalar
         order = self.function.layout(param).order
         try:
-            packed = np.require(np.asarray(value).transpose(order), param.dtype.numpy, "CAE")
+            turned = np.asarray(value).transpose(order)
+            packed = np.require(turned, param.dtype.numpy, ["C", "A", "E"])
         except MemoryError:
             raise AllocationError(f"there is no room for a copy of {param.name}") from None
         return packed.transpose(np.argsort(order))

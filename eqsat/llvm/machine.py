@@ -13,9 +13,9 @@ import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
 from eqsat.llvm.target import Target, host
-from eqsat.locks import process_lock
+from eqsat.locks import COMPILER_LOCK
 
-LLVM_LOCK = process_lock()
+_LONG_FUNCTION = 4000  # Lines.
 
 _dropped: list[tuple[llvm.ResourceTracker | llvm.LLJIT, ...]] = []
 
@@ -29,7 +29,7 @@ class Library:
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
-        with LLVM_LOCK:
+        with COMPILER_LOCK:
             _machine_for(host())
             # A linker never forgets a library that it has loaded, so each gets its own.
             linker = llvm.create_lljit_compiler(
@@ -58,7 +58,7 @@ def emit_assembly(text: str, *, optimize: bool = False) -> str:
 def _prepared(text: str, optimize: bool) -> Iterator[llvm.ModuleRef]:
     # A context keeps every type and constant it has seen, so each module gets its own.
     with (
-        LLVM_LOCK,
+        COMPILER_LOCK,
         llvm.create_context() as context,
         llvm.parse_assembly(text, context) as module,
     ):
@@ -66,24 +66,31 @@ def _prepared(text: str, optimize: bool) -> Iterator[llvm.ModuleRef]:
         module.data_layout = str(_machine_for(host()).target_data)
         module.verify()
         _run_passes(module, optimize)
-        with _keeping_selects():
+        with _flags_set(_flags_for(text)):
             yield module
 
 
-@contextmanager
-def _keeping_selects() -> Iterator[None]:
-    """Stop x86 from turning the min and max of a recurrence into branches, which mispredict.
+def _flags_for(text: str) -> dict[str, bool]:
+    flags = {}
+    if not host().is_aarch64:
+        # It turns the min and max of a recurrence into branches, which mispredict.
+        flags["x86-cmov-converter"] = False
+    if max(function.count("\n") for function in text.split("\ndefine ")) > _LONG_FUNCTION:
+        # CodeGenPrepare starts afresh after each change, which takes cubic time.
+        flags["disable-cgp"] = True
+    return flags
 
-    The option belongs to the whole process, and Numba shares it, so it is put back afterwards.
-    """
-    if host().is_aarch64:
-        yield
-        return
-    llvm.set_option("", "-x86-cmov-converter=false")
+
+@contextmanager
+def _flags_set(flags: dict[str, bool]) -> Iterator[None]:
+    """LLVM's flags belong to the whole process, and Numba shares them, so they are put back."""
+    for name, value in flags.items():
+        llvm.set_option("", f"-{name}={value:d}")
     try:
         yield
     finally:
-        llvm.set_option("", "-x86-cmov-converter=true")
+        for name, value in flags.items():
+            llvm.set_option("", f"-{name}={not value:d}")
 
 
 def _run_passes(module: llvm.ModuleRef, optimize: bool) -> None:
@@ -120,10 +127,10 @@ def _machine_for(target: Target) -> llvm.TargetMachine:
 def _unload(*handles: llvm.ResourceTracker | llvm.LLJIT) -> None:
     """The garbage collector calls this whatever locks are held, so it must not wait for one."""
     _dropped.append(handles)
-    if LLVM_LOCK.acquire(blocking=False):
+    if COMPILER_LOCK.acquire(blocking=False):
         try:
             while _dropped:
                 for handle in _dropped.pop():
                     handle.close()
         finally:
-            LLVM_LOCK.release()
+            COMPILER_LOCK.release()

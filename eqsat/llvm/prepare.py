@@ -9,6 +9,8 @@ from eqsat.llvm.allocating_calls import without_allocating_calls
 from eqsat.loops.indices import ZERO, Ranges, minus, plus, times
 from eqsat.loops.transforms.fission import without_barriers
 
+_DIVISIONS = ("floordiv", "mod")
+
 
 def prepare(module: Module) -> Module:
     return Module(tuple(_prepared(_spelt_out(each)) for each in module.functions))
@@ -48,6 +50,8 @@ def _recombined(buffer: Expr, layout: Layout, indices: list[Expr]) -> list[Expr]
     packed = [indices[axis] for axis in dense]
     if len(dense) < 2 or not _divisions(packed) or not all(map(Ranges.knows, packed)):
         return indices
+    if any(map(_has_compound_dividend, postorder(packed))):
+        return indices
     offset = ZERO
     for axis in dense:
         offset = plus(times(offset, size_expr(buffer.shape[axis])), indices[axis])
@@ -59,12 +63,19 @@ def _recombined(buffer: Expr, layout: Layout, indices: list[Expr]) -> list[Expr]
 
 
 def _divisions(indices: list[Expr]) -> int:
-    return sum(node.op in ("floordiv", "mod") for node in postorder(indices))
+    return sum(node.op in _DIVISIONS for node in postorder(indices))
+
+
+def _has_compound_dividend(node: Expr) -> bool:
+    """Opening the divisions inside a dividend would multiply coefficients, until they overflow."""
+    if node.op not in _DIVISIONS:
+        return False
+    return node.args[0].op not in _DIVISIONS and _divisions([node.args[0]]) > 0
 
 
 def _as_quotients(node: Expr) -> Expr | None:
     """Spell remainders with quotients, and nested quotients as one, so that like terms cancel."""
-    if node.op not in ("mod", "floordiv"):
+    if node.op not in _DIVISIONS:
         return None
     dividend, divisor = node.args
     quotient = make("floordiv", node.args)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from string import digits
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,9 @@ def _plain(function: Function, fastmath: bool) -> Function:
     function = with_tensors_as_loops(function, disjoint=True, fastmath=fastmath, vector_bytes=None)
     fresh = UniqueNames.of(function).fresh
     names = {
-        loop.var.name: fresh(f"{stem_of(store.buffer.name)}_{stem_of(loop.var.name)}")
+        loop.var.name: fresh(
+            f"{stem_of(store.buffer.name)}_{stem_of(loop.var.name).rstrip(digits)}"
+        )
         for loop in walk(function.body)
         if isinstance(loop, For) and loop.var not in written
         for store in stores_in(loop)[-1:]

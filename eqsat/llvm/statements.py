@@ -43,8 +43,9 @@ from eqsat.llvm.stores import flush, store
 from eqsat.llvm.vector_loops import can_vectorize, write_vector_loop
 from eqsat.llvm.work import is_long
 
-# A loop that would unroll to more statements than this stays a loop.
-MOST_UNROLLED = 2048
+# A loop that would unroll to more statements than this, or statements times lanes, stays a loop.
+_MOST_UNROLLED = 512
+_MOST_UNROLLED_LANES = 3000
 _MOST_LOOPS_TOGETHER = 24
 
 
@@ -118,23 +119,17 @@ def _write_in_order(frame: Frame, stmts: tuple[Stmt, ...]) -> None:
 
 
 def _write_control(frame: Frame, stmt: Stmt) -> None:
-    writer = frame.writer
     match stmt:
         case Free(buffer):
-            if owner := frame.buffer(buffer).owner:
-                free(frame, owner)
+            free(frame, frame.buffer(buffer).owner)
         case If(condition, then, otherwise):
             _write_if(frame, condition, then, otherwise)
-        case While() if frame.vector:
-            write_divergent_loop(frame, stmt, [], write_block)
-        case Break() | Continue() if frame.vector:
-            write_jump(frame, stmt)
         case While():
             _write_while(frame, stmt)
         case Break() | Continue():
-            writer.jump(frame.jumps[-1][isinstance(stmt, Continue)])
+            write_jump(frame, stmt)
         case Raise(exception, message):
-            writer.leave(frame.program.statuses.of(exception, message))
+            frame.writer.leave(frame.program.statuses.of(exception, message))
         case Call():
             write_call(frame, stmt)
         case ExternalCall():
@@ -166,7 +161,7 @@ def _write_for(frame: Frame, loop: For) -> None:
         write_divergent_loop(frame, loop, ends, write_block)
         return
     assert isinstance(start, Linear) and isinstance(stop, Linear)
-    if loop.kind is LoopKind.UNROLLED and (counts := _unrolled_counts(loop, start, stop)):
+    if loop.kind is LoopKind.UNROLLED and (counts := _unrolled_counts(frame, loop, start, stop)):
         for count in counts:
             frame.names[loop.var] = number(count)
             _write_statement(frame, loop.body)
@@ -184,10 +179,12 @@ def _write_for(frame: Frame, loop: For) -> None:
         _write_serial_loop(frame, loop, start, stop)
 
 
-def _unrolled_counts(loop: For, start: Linear, stop: Linear) -> range | None:
+def _unrolled_counts(frame: Frame, loop: For, start: Linear, stop: Linear) -> range | None:
     if start.constant is None or stop.constant is None:
         return None
-    fits = (stop.constant - start.constant) * _unrolled_size(loop.body) <= MOST_UNROLLED
+    size = (stop.constant - start.constant) * _unrolled_size(loop.body)
+    lanes = frame.vector.lanes if frame.vector else 1
+    fits = size <= _MOST_UNROLLED and size * lanes <= _MOST_UNROLLED_LANES
     return range(start.constant, stop.constant) if fits and not jumps_out(loop.body) else None
 
 
@@ -208,6 +205,9 @@ def _write_serial_loop(frame: Frame, loop: For, start: Linear, stop: Linear) -> 
 
 
 def _write_while(frame: Frame, loop: While) -> None:
+    if frame.vector:
+        write_divergent_loop(frame, loop, [], write_block)
+        return
     writer, fuel = frame.writer, frame.fuel
     done, before = writer.label("done"), fuel.cost()
     with writer.loop() as top, repeated(frame, loop):

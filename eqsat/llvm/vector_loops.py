@@ -32,9 +32,12 @@ from eqsat.llvm.work import operation_count
 # Several registers at once hide latency, but multiply the code. A body with more operations
 # than this has enough independent work of its own.
 _MOST_OPERATIONS = {4: 80, 2: 600}
+_SHORT_BODY = 20
 _NARROW_LANES = 8
 # In a shorter loop, a mispredicted exit costs more than the iterations that it saves.
 _SHORTEST_SEARCH = 8
+# Each jump puts the rest of the body under one more mask.
+_MOST_JUMPS = 32
 
 _VECTORIZABLE = (Block, Let, Store, For, While, Break, Continue, If, Allocate, Free, Raise)
 
@@ -46,6 +49,8 @@ def can_vectorize(loop: For) -> bool:
     def varies(exprs: list[Expr]) -> bool:
         return any(node.op == "var" and node in varying for node in postorder(exprs))
 
+    if sum(isinstance(stmt, Break | Continue) for stmt in walk(loop.body)) > _MOST_JUMPS:
+        return False
     for stmt in walk(loop.body):
         if not isinstance(stmt, _VECTORIZABLE):
             return False
@@ -62,7 +67,7 @@ def can_vectorize(loop: For) -> bool:
 def write_vector_loop(
     frame: Frame, loop: For, start: Linear, stop: Linear, body: WriteBody
 ) -> None:
-    """Whole vectors first, then what is left: one masked register at a time, or else scalars."""
+    """Whole vectors first, then what is left: under a mask, or in narrower ones."""
     scalar = frame.arithmetic.scalar
     count = scalar("max", scalar("sub", stop, start), number(0))
     register = _register_lanes(loop, frame.writer.target.vector_bytes)
@@ -73,24 +78,34 @@ def write_vector_loop(
     main = _write_lanes(frame, loop, counter._replace(stop=whole, step=lanes), body)
     if left_over.constant == 0:
         return
-    end, register = scalar("add", whole, left_over), min(register, lanes)
-    rest = Counter(whole, end, counter.bounds, lanes, register)
+    rest = Counter(whole, scalar("add", whole, left_over), counter.bounds, lanes)
+    register = min(register, lanes)
+    widths = _tail_widths(frame, loop, register, left_over, main is None or main.resists_masks)
+    if not widths:
+        _write_lanes(frame, loop, rest._replace(step=register), body, masked=True)
+    for width in widths:
+        end = scalar("sub", rest.stop, scalar("mod", left_over, number(width)))
+        _write_lanes(frame, loop, rest._replace(stop=end, step=width), body)
+        rest = rest._replace(start=end)
+
+
+def _tail_widths(
+    frame: Frame, loop: For, register: int, left_over: Linear, resists_masks: bool
+) -> list[int]:
+    """The lanes of each unmasked loop that takes a part of what is left, or none for a mask."""
     if left_over.multiple_of % register == 0:
-        _write_lanes(frame, loop, rest, body)
-    elif main is None or main.resists_masks or left_over.range.high == 1:
-        if main and _is_worth_narrowing(frame, loop, register, left_over):
-            middle = scalar("sub", end, scalar("mod", left_over, number(_NARROW_LANES)))
-            _write_lanes(frame, loop, rest._replace(stop=middle, step=_NARROW_LANES), body)
-            rest = rest._replace(start=middle)
-        _write_lanes(frame, loop, rest._replace(step=1), body)
-    else:
-        _write_lanes(frame, loop, rest, body, masked=True)
-
-
-def _is_worth_narrowing(frame: Frame, loop: For, register: int, left_over: Linear) -> bool:
-    """Whether dozens of small elements may be left, row after row, and the body is short."""
-    is_long = register > _NARROW_LANES <= left_over.range.high
-    return is_long and frame.writer.in_loop and _operations(loop.body) <= _MOST_OPERATIONS[4]
+        return [register]
+    # More copies of the body are worth compiling only if it is short, and ends many rows.
+    is_hot = frame.writer.in_loop and _operations(loop.body) <= _SHORT_BODY
+    stores = any(isinstance(stmt, Store) and not stmt.combine for stmt in walk(loop.body))
+    # A masked store is slow on AMD's processors.
+    if is_hot and stores and left_over.constant and register.bit_count() == 1:
+        whole, part = divmod(left_over.constant, register)
+        bits = reversed(range(part.bit_length()))
+        return [register] * (whole > 0) + [1 << bit for bit in bits if part >> bit & 1]
+    if is_hot and resists_masks and register > _NARROW_LANES <= left_over.range.high:
+        return [_NARROW_LANES, 1]
+    return [1] if resists_masks or left_over.range.high == 1 else []
 
 
 def _write_lanes(

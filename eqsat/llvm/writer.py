@@ -5,6 +5,7 @@ Doing that here is far quicker than running LLVM's own passes. Mutable state, lo
 included, lives in stack slots that LLVM turns into registers.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from eqsat.llvm.elementwise import Builder, ModuleText, Result, Value
 from eqsat.llvm.ranges import ANY, Range
 
 RARELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
+_MOST_VALUES_IN_A_BLOCK = 256
 _FREE_ALL = "eqsat_free_all"
 
 
@@ -55,6 +57,7 @@ class Writer(Builder):
         self._segments = [self._lines]
         self._numbered: dict[Hashable, Placed] = {}
         self._exits: list[str] = []
+        self._values_in = Counter[str]()
         self._owners = self._scratch_bytes = 0
 
     @property
@@ -121,6 +124,7 @@ class Writer(Builder):
             while depth < self.depth and self.scopes[depth].preheader is None:
                 depth += 1
             with self.at(depth):
+                self._keep_block_short()
                 built = build()
             result = built if isinstance(built, Result) else Result(built)
             fallible = result if result.failures else None
@@ -239,6 +243,14 @@ class Writer(Builder):
             self.module.define(_FREE_ALL, f"declare void @{_FREE_ALL}(ptr captures(none), i64)")
             self.call("void", _FREE_ALL, ["ptr %owners", f"i64 {count}"])
         return status
+
+    def _keep_block_short(self) -> None:
+        """LLVM takes quadratic time over a block. It merges a plain branch away, but not this."""
+        self._values_in[self.block] += 1
+        if self._values_in[self.block] > _MOST_VALUES_IN_A_BLOCK:
+            rest = self.label("rest")
+            self.line(f'callbr void asm "", ""() memory(none) to label %{rest} []')
+            self.start(rest)
 
     def _break_scopes(self) -> None:
         for scope in self.scopes:

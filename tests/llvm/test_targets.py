@@ -70,6 +70,17 @@ def test_kernels_and_the_runtime_build(pretend, other):
         assert unasked <= {"memcpy", "memset", "bzero"}
 
 
+@pytest.mark.parametrize("other", TARGETS, ids=lambda each: f"{each.system}-{each.cpu}")
+def test_a_long_body_of_maths_builds(pretend, other):
+    pretend(other)
+    steps = "".join(f"  v{k + 1} = v{k} * v{k} + 0.5\n" for k in range(140))
+    last = "  x[i] = exp(v140) + sin(v0) + v1 ** v2"
+    module = module_of(f"def f(x: float32[64]):\n for i in vector(64):\n  v0 = x[i]\n{steps}{last}")
+    build = kernel._build(kernel._Request(module, False, False, True))
+    assert f"<{other.vector_bytes // 2} x float>" in build.llvm_ir
+    assert build.image.startswith(TARGETS[other])
+
+
 @pytest.mark.skipif(host().is_aarch64, reason="needs x86-64")
 def test_code_for_sse2_alone_runs(pretend):
     pretend(Target(host().triple, "x86-64"))

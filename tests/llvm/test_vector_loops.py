@@ -285,6 +285,19 @@ def test_every_tail_of_a_row_of_small_elements(dtype):
         assert most.tolist() == [length, length + 9]
 
 
+@pytest.mark.parametrize("width", [7, 10, 15, 53])
+def test_rows_of_a_fixed_width_end_without_a_mask(width):
+    text = f"""
+        def f(x: float32[n, {width}], sums: float32[n]):
+            for i in range(n):
+                for j in vector({width}):
+                    x[i, j] = x[i, j] + float32(j)
+                    reduce_add(sums[i], x[i, j])
+    """
+    kernel = assert_agrees(text, (whole_numbers((3, width), "f4"), np.zeros(3, "f4")))
+    assert "masked" not in kernel.llvm_ir
+
+
 @pytest.mark.parametrize(("combiner", "found"), [("or", True), ("and", False)])
 def test_a_search_finds_an_element_anywhere(combiner, found):
     kernel = kernel_of(f"""
@@ -317,3 +330,8 @@ def test_any_byte_but_zero_counts_as_one():
     out = np.zeros(256, "f4")
     kernel(np.arange(256, dtype="u1").view(bool), out)
     assert out.tolist() == [0] + [2] * 255
+
+
+def test_a_loop_with_hundreds_of_jumps_still_compiles():
+    skips = "".join(f"  if x[i] == {3 * k}: continue\n" for k in range(200))
+    assert_agrees(f"def f(x: int64[n]):\n for i in vector(n):\n{skips}  x[i] = 1", (np.arange(9),))

@@ -1,6 +1,7 @@
 """Single instructions and intrinsics on `Value`s, and the layout of the float formats."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from eqsat.ir import DType
@@ -173,15 +174,13 @@ def mul_add(x: Value, factor: Operand, addend: Operand) -> Value:
 
 
 def repeated_product(x: Value, count: int, multiply: Product) -> Value:
-    """x ** count, by squaring."""
+    """x ** count, by squaring. The powers of one value share their squares."""
     if count == 0:
         return x.like(1)
-    result = x
-    for digit in f"{count:b}"[1:]:
-        result = multiply(result, result)
-        if digit == "1":
-            result = multiply(result, x)
-    return result
+    squares = [x]
+    for _ in range(count.bit_length() - 1):
+        squares.append(multiply(squares[-1], squares[-1]))
+    return reduce(multiply, [square for bit, square in enumerate(squares) if count >> bit & 1])
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:

@@ -20,9 +20,10 @@ from eqsat.errors import Error
 from eqsat.ir import DType
 from eqsat.llvm.cache import cached
 from eqsat.llvm.elementwise import c_library_symbols
-from eqsat.llvm.machine import LLVM_LOCK, Library, emit_object
+from eqsat.llvm.machine import Library, emit_object
 from eqsat.llvm.status import MISMATCH, PYTHON_ERROR
 from eqsat.llvm.target import Target, host
+from eqsat.locks import COMPILER_LOCK
 
 # NumPy's array flags.
 C_CONTIGUOUS = 0x1
@@ -49,7 +50,7 @@ _EXPORT = re.compile(r"^(?:define [^@\n]*)?@(eqsat_\w+)(?! = external)\b", re.MU
 
 def symbols_for(text: str) -> dict[str, int]:
     """The addresses, in this process, of what a module's text uses from outside."""
-    with LLVM_LOCK:
+    with COMPILER_LOCK:
         return _resolve(text, _runtime_symbols()) | c_library_symbols()
 
 
@@ -73,7 +74,7 @@ def thread_count() -> int:
 
 def configure_threads() -> None:
     """Size the pool from the environment. Workers start when a kernel first needs them."""
-    with LLVM_LOCK:
+    with COMPILER_LOCK:
         ctypes.c_int64.from_address(_runtime()["eqsat_threads"]).value = thread_count()
 
 

@@ -1,4 +1,4 @@
-"""Long functions, parts of which become functions of their own."""
+"""Long functions, which are cut up so that LLVM compiles them in linear time."""
 
 import numpy as np
 from support.native import assert_agrees, kernel_of, whole_numbers
@@ -36,3 +36,10 @@ def test_many_maths_functions_share_their_code():
     kernel(x)
     np.testing.assert_allclose(x, expected, rtol=1e-12)
     assert "@maths.sin" in kernel.llvm_ir
+
+
+def test_a_long_body_is_cut_into_blocks():
+    steps = "".join(f"  v{k + 1} = (v{k} * 3 + y[0]) ^ {k}\n" for k in range(150))
+    text = f"def f(x: int32[n], y: int32[1]):\n for i in vector(n):\n  v0 = x[i]\n{steps}"
+    arguments = whole_numbers(19, "i4"), np.ones(1, "i4")
+    assert "callbr" in assert_agrees(text + "  x[i] = v150", arguments).llvm_ir
