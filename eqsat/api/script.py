@@ -11,11 +11,12 @@ from types import FunctionType
 from typing import Any, TypeVar, overload
 
 from eqsat.api.decorated import Decorated, Info
-from eqsat.api.script_variant import Variant, launcher_for
+from eqsat.api.script_variant import Variant
 from eqsat.errors import ArgumentError
 from eqsat.frontend.source.boundary import arguments
 from eqsat.frontend.source.boundary.arguments import Call, Fixed, Pattern
 from eqsat.frontend.source.boundary.guards import python_function
+from eqsat.frontend.source.boundary.launchers import launcher_for
 from eqsat.frontend.source.errors import NeedsStaticSizes
 from eqsat.frontend.source.translation import Translation, translate
 from eqsat.frontend.tracing import MISS, Launch, is_tracing
@@ -57,10 +58,7 @@ class Script(Decorated):
     def __init__(self, function: FunctionType, *, fastmath: bool) -> None:
         super().__init__(function, fastmath=fastmath)
         self._function, self.fastmath = function, fastmath
-        self._latest_signature: tuple[tuple[object, ...], inspect.Signature] = (
-            (),
-            inspect.Signature(),
-        )
+        self._latest_signature = tuple[object, ...](), inspect.Signature()
         self._translations = self._forgotten_kernels = 0
         self._variants: tuple[Variant, ...] = ()
         self._tried_first: tuple[tuple[Launch, Callable[..., Any]], ...] = ()
@@ -75,7 +73,7 @@ class Script(Decorated):
         if is_tracing():
             return self._function(*args, **kwargs)
         call, variant = self._fixing_as_needed(self._variant_for, args, kwargs)
-        if not kwargs and (launcher := variant.launcher_for(call, args)):
+        if launcher := variant.launcher_for(call, args, kwargs):
             others = (each for each in self._tried_first if each[0] is not launcher)
             self._tried_first = ((launcher, variant.entry), *others)[:_TRIED_FIRST]
         return variant.call(call.values)
@@ -111,7 +109,7 @@ class Script(Decorated):
         fixed = {name for name, each in first.described if isinstance(each, Fixed)}
         pipeline = default_pipeline(fastmath=self.fastmath, keep_loops=True)
         module = as_plain_loops(PassManager().run(pipeline, translation.module), self.fastmath)
-        launch = None if kwargs else launcher_for(translation, first, args)
+        launch = launcher_for(translation, first, args, kwargs)
         packed, outline = functools.partial(packed_result, module.functions[0]), first.outline()
         first = first._replace(values=())
 

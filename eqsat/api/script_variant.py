@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from eqsat.errors import ArgumentError, IndexOverflowError
 from eqsat.frontend.source.boundary import arguments
-from eqsat.frontend.source.boundary.arguments import Buffer, Call, Pattern
-from eqsat.frontend.source.builder.kinds import NONE, Array, Number
+from eqsat.frontend.source.boundary.arguments import Call, Pattern
+from eqsat.frontend.source.boundary.launchers import launcher_for
 from eqsat.frontend.source.translation import Translation
-from eqsat.frontend.tracing import ARGS, KWARGS, Launch, LauncherBuilder
+from eqsat.frontend.tracing import Launch
 from eqsat.ir import DType
 from eqsat.locks import COMPILER_LOCK
 from eqsat.passes import PassManager, default_pipeline
@@ -35,7 +34,8 @@ class Variant:
         self.described, self._pattern, self._translation = described, pattern, translation
         self._fastmath, self.kernels = fastmath, 0
         self.entry = self._compile(disjoint=True).entry
-        self._launchers: dict[tuple[type, ...], Launch | None] = {}
+        self._overlapping: ScriptKernel | None = None
+        self._launchers: dict[Hashable, Launch | None] = {}
 
     def _compile(self, *, disjoint: bool) -> ScriptKernel:
         from eqsat.llvm import cached
@@ -50,20 +50,23 @@ class Variant:
         self.kernels += 1
         return cached(("script", module, disjoint, fastmath), build)
 
-    @cached_property
-    def _overlapping_entry(self) -> Callable[..., Any]:
-        with COMPILER_LOCK:
-            return self._compile(disjoint=False).entry
+    def _entry_for_overlaps(self) -> Callable[..., Any]:
+        if self._overlapping is None:
+            with COMPILER_LOCK:
+                self._overlapping = self._overlapping or self._compile(disjoint=False)
+        return self._overlapping.entry
 
     def serves(self, described: Hashable, sizes: Sequence[int]) -> bool:
         fits = described == self.described and arguments.matches(self._pattern, sizes)
         return fits and all(guard.holds() for guard in self._translation.guards)
 
-    def launcher_for(self, call: Call, args: tuple[Any, ...]) -> Launch | None:
-        types = tuple(map(type, args))
-        if types not in self._launchers:
-            self._launchers[types] = launcher_for(self._translation, call, args)
-        return self._launchers[types]
+    def launcher_for(
+        self, call: Call, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Launch | None:
+        key = (*map(type, args), *kwargs)
+        if key not in self._launchers:
+            self._launchers[key] = launcher_for(self._translation, call, args, kwargs)
+        return self._launchers[key]
 
     def call(self, values: Sequence[Any]) -> Any:
         return self._translation.call(self._run, values)
@@ -76,49 +79,13 @@ class Variant:
         usable = [_usable(p.dtype, part) for p, part in zip(params, parts, strict=True)]
         try:
             result = self.entry(*usable)
-            result = self._overlapping_entry(*usable) if result is NotImplemented else result
+            result = self._entry_for_overlaps()(*usable) if result is NotImplemented else result
         finally:
             for part, copy in zip(parts, usable, strict=True):
                 _write_back(part, copy)
         if result is NotImplemented:
             raise ArgumentError("an array from outside the function has changed its shape or dtype")
         return result
-
-
-def _is_direct(description: Hashable, value: Any, given: Any) -> bool:
-    is_number = isinstance(description, Number) and not description.boxed
-    return value is given and (is_number or isinstance(description, Buffer))
-
-
-def launcher_for(translation: Translation, call: Call, args: tuple[Any, ...]) -> Launch | None:
-    """Return a quick way to make calls like this one, if it has only numbers and arrays.
-
-    They go straight to the native code, which checks their dtypes, shapes and layouts itself.
-    """
-    descriptions = (description for _, description in call.described)
-    are_direct = len(args) == len(call.values) and all(
-        map(_is_direct, descriptions, call.values, args)
-    )
-    if not are_direct or translation.apart:
-        return None
-    builder = LauncherBuilder()
-    builder.require(f"len({{}}) == {len(args)} and not {{}}", ARGS, KWARGS)
-    for position, value in enumerate(args):
-        builder.require(f"type({{}}[{position}]) is {{}}", ARGS, type(value))
-    for guard in translation.guards:
-        if guard.contents is None:
-            builder.require("{}() is {} or {}()", guard.read, guard.value, guard.holds)
-        else:
-            builder.require("{}()", guard.holds)
-    captured = builder.spell(", *{}", translation.captured) if translation.captured else ""
-    is_final = translation.result == NONE or isinstance(translation.result, Array)
-    result = "result" if is_final else builder.spell("{}(result)", translation.result_reader)
-    return builder.build(
-        [
-            f"result = entry(*args{captured})",
-            f"return MISS if result is NotImplemented else {result}",
-        ]
-    )
 
 
 def _usable(dtype: Any, value: Any) -> Any:

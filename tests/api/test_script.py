@@ -109,6 +109,23 @@ def test_arrays_of_other_libraries_come_in_through_dlpack():
     assert add_into(np.ones(3), Foreign()).tolist() == Foreign.array.tolist() == [2, 2, 2]
 
 
+def test_a_repeated_call_is_checked_however_it_is_written():
+    def pick(a, at=(0, 0), *, mode=None, axis=0):
+        return a[at] * (2 if mode == "twice" else 1), a.sum(axis=axis)[0]
+
+    scripted, a = eqsat.script(pick), np.arange(6.0).reshape(2, 3)
+    for args, kwargs in [
+        ((a, (0, 1)), {"mode": "twice", "axis": 0}),
+        ((a, (1, 2)), {"axis": 0, "mode": "twice"}),
+        ((a, (1, 2)), {"mode": "once", "axis": 0}),
+        ((a, (1, 2)), {"mode": "once", "axis": 1}),
+        ((), {"at": (1, 1), "a": a}),
+    ]:
+        assert scripted(*args, **kwargs) == scripted(*args, **kwargs) == pick(*args, **kwargs)
+    with pytest.raises(TypeError, match="unexpected keyword"):
+        scripted(a=a, near=(1, 1))
+
+
 def test_a_traced_function_may_call_a_scripted_one():
     twice = eqsat.script(lambda a: a * 2)
     assert eqsat.jit(lambda a: twice(a) + 1)(np.ones(2)).tolist() == [3, 3]

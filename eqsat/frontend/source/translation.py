@@ -1,5 +1,6 @@
 """Translates a function, and all that it calls, into a module."""
 
+import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from eqsat.frontend.source.boundary.guards import Guard
 from eqsat.frontend.source.boundary.parameters import Feeder, Parameters
 from eqsat.frontend.source.builder.constants import UnforeseenValue
 from eqsat.frontend.source.builder.frame import closed
-from eqsat.frontend.source.builder.kinds import NOTHING, Kind, Number, join_all, within
+from eqsat.frontend.source.builder.kinds import NOTHING, Kind, Number, Record, join_all, within
 from eqsat.frontend.source.builder.layouts import layout
 from eqsat.frontend.source.builder.program import Instance, Program
 from eqsat.frontend.source.builder.stand_ins import Apart, check_stand_ins, stale_copy
@@ -81,6 +82,14 @@ class Translation:
         """What makes the result of what the entry returned, in a call that was given no lists."""
         if isinstance(self.result, Number):
             return maker_of(self.result)
+        items = (
+            self.result.items
+            if isinstance(self.result, Record) and self.result.form is tuple
+            else ()
+        )
+        makers = [maker_of(item) for item in items if isinstance(item, Number)]
+        if items and len(makers) == len(items):
+            return lambda returned: tuple(map(operator.call, makers, returned))
         return lambda returned: self._result_from(returned, Converter(self.functions))
 
     def _result_from(self, returned: Any, converter: Converter) -> Any:

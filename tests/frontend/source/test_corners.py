@@ -59,6 +59,7 @@ LISTS = [
     '[c for c in "ab"], "x" if n else "y"',
 ]
 NUMBERS = [
+    "s = [1e16, x * 2, -1e16]\nsum(s), sum(v for v in s), sum([x, math.inf]), sum([x, a[0], x])",
     "(n > 1).real, +(n > 1)",
     "round(x*1e-18, 20), round(x * 3e20, -20), round(x, 400), round(x, -400)",
     "t = 0.0\nfor v in a[:n-2].astype(np.float32): t += v\nt / (n - 2)",
@@ -72,6 +73,9 @@ NUMBERS = [
     "del n\ndel n\n1",
 ]
 ARRAYS = [
+    "e = np.array([0, x, x, 2, nan])\n"
+    "[(np.searchsorted(e, v), e.searchsorted(v, 'right')) for v in e]",
+    "np.searchsorted(a[1:], x + 1), np.searchsorted(a[:0], n), np.searchsorted(grid[0], a)",
     "a[0] = nan\n1",
     "a[0] = np.int64(2**40 + n)\n1",
     "a[0] = x * 1e20\n1",
@@ -114,7 +118,7 @@ REFUSED = [
     ("b = np.ascontiguousarray(grid[::n-1])\nb[0, 0] = 5\ngrid", "NumPy may give a view"),
     ("u, v = np.broadcast_arrays(grid, grid[0])\ngrid[0, 0] = 7\nv.sum()", "NumPy may give a view"),
     (
-        "d = grid[0]\nfor i in range(2):\n  grid[1, 1] += 1\n  x = d[1]\n  d = np.diagonal(grid)\nx",
+        "d = grid[0]\nfor _ in a:\n  grid[1, 1] += 1\n  x = d[1]\n  d = np.diagonal(grid)\nx",
         "NumPy may give a view",
     ),
     ("np.arange(0, 3, x, dtype=int)", "float dtype"),

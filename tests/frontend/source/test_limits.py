@@ -32,7 +32,7 @@ def test_code_past_a_limit_is_refused_at_its_line(body):
         ("[0] * 10**13", MemoryError),
         ("(0,) * 10**13", MemoryError),
         ("list(range(n * 10**13))", MemoryError),
-        ("np.zeros((2**40, 2**40))", MemoryError),
+        ("np.zeros((2**25, 2**25))", MemoryError),
         ("9**9**9", OverflowError),
         ("n << 10**12", OverflowError),
     ],

@@ -17,7 +17,7 @@ from eqsat.frontend.source.builder.storage import (
     store_parts,
     unpack,
 )
-from eqsat.frontend.source.builder.values import Value, as_dtype, folded, number
+from eqsat.frontend.source.builder.values import Value, cast_to, folded, number
 from eqsat.frontend.source.errors import PathEnds, TooLarge
 from eqsat.ir import Expr, make, substitute
 from eqsat.ir.objects import is_object
@@ -193,7 +193,7 @@ def for_each_option(frame: Frame, function: Callable[..., Value], *values: Value
         # On a constant, the code for the other options often gives the same, and so serves all.
         implied = {}
         if first in constants:
-            implied[union.parts[1]] = as_dtype(constants[first], union.parts[1].dtype)
+            implied[union.parts[1]] = cast_to(constants[first], union.parts[1].dtype)
         test = number(has_tag(union, first))
         return choose(frame, test, lambda: with_option(first), lambda: among(rest), implied)
 

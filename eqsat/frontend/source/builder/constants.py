@@ -14,10 +14,10 @@ from eqsat.frontend.source.builder.branching import first_of, for_each_option
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import List, Static, VariableTuple, describe
 from eqsat.frontend.source.builder.storage import element_at
-from eqsat.frontend.source.builder.values import Value, as_dtype, literal, number
+from eqsat.frontend.source.builder.values import Value, cast_to, literal, number
 from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
 from eqsat.frontend.source.operations.arithmetic import plain, to_index
-from eqsat.ir import DType, const, types
+from eqsat.ir import DType, as_dtype, const
 from eqsat.ir.statements import Raise
 
 
@@ -77,7 +77,7 @@ def with_python_values(
             return with_items(frame, value, with_all)
         if value.is_number and frame.choices:
             # This float is one option of a union, and the passes may show that it never comes.
-            whole = number(as_dtype(value.expr, DType.INDEX))
+            whole = number(cast_to(value.expr, DType.INDEX))
             return with_constant(frame, whole, f"{role}, as an integer,", refuse)
         return refuse()
 
@@ -96,7 +96,7 @@ def is_constant(value: Value) -> bool:
 def dtype_named(spec: Any) -> DType | None:
     """Return the dtype for what NumPy takes as one, if the IR has it."""
     try:
-        return None if spec is None else types.as_dtype(np.dtype(spec))
+        return None if spec is None else as_dtype(np.dtype(spec))
     except (TypeError, ValueError):
         return None
 

@@ -31,7 +31,7 @@ def layout(kind: Kind, depth: int = 0) -> list[Type]:
         case List() | VariableTuple():
             return [ListType(element_type(kind.item, depth + 1))]
         case Record(_, items):
-            parts = [part for item in items for part in layout(item, depth + 1)]
+            parts = [part for item in items for part in layout(item, depth + kind.is_tuple)]
             return [TupleType(tuple(parts))] if kind.is_tuple and parts else parts
         case Union(options) if options:
             shared = carrier(kind)

@@ -15,7 +15,7 @@ from eqsat.frontend.source.builder.kinds import (
     family,
 )
 from eqsat.frontend.source.builder.layouts import carrier, element_type, layout, shares, slots_of
-from eqsat.frontend.source.builder.values import Value, array, as_dtype, record
+from eqsat.frontend.source.builder.values import Value, array, cast_to, record
 from eqsat.frontend.source.errors import PathEnds
 from eqsat.ir import DType, Expr, const, make
 from eqsat.ir.objects import TupleType, Type, is_object, type_of
@@ -101,7 +101,7 @@ def option_of(frame: Frame, union: Value, position: int) -> Value:
     assert isinstance(union.kind, Union)
     option, parts = union.kind.options[position], union.parts[slots_of(union.kind)[position]]
     if isinstance(option, Number) and carrier(union.kind):
-        exact = as_dtype(parts[0], option.dtype) if option.known is None else option.known
+        exact = cast_to(parts[0], option.dtype) if option.known is None else option.known
         return Value(option, (exact, parts[0]))
     return unpack(frame, option, parts)
 
@@ -118,7 +118,7 @@ def _pack_option(frame: Frame, value: Value, union: Union) -> list[Expr]:
     if shared and shares(option, shared):
         assert isinstance(value.kind, Number)
         exact = value.parts[-1] if value.kind.known is None else value.kind.known
-        parts[1] = as_dtype(exact, shared)
+        parts[1] = cast_to(exact, shared)
     else:
         parts[slots_of(union)[position]] = pack(frame, value, option)
     pairs = zip(parts, layout(union), strict=True)
@@ -144,7 +144,7 @@ def _repack_union(frame: Frame, value: Value, kind: Kind) -> list[Expr]:
     parts = packed_from(0)
     shared = carrier(kind) if isinstance(kind, Union) else None
     if shared and carrier(value.kind):
-        parts[1] = as_dtype(value.parts[1], shared)
+        parts[1] = cast_to(value.parts[1], shared)
     return parts
 
 

@@ -135,7 +135,7 @@ def folded(expr: Expr) -> Expr:
     return rewrite([expr], lambda node: fold(node) if node.args else None)[0]
 
 
-def as_dtype(expr: Expr, dtype: DType) -> Expr:
+def cast_to(expr: Expr, dtype: DType) -> Expr:
     """Cast, unless the dtype is right already."""
     if expr.dtype is dtype:
         return expr

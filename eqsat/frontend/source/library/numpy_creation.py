@@ -25,8 +25,8 @@ from eqsat.frontend.source.builder.values import (
     NONE_VALUE,
     Value,
     array,
-    as_dtype,
     boxed,
+    cast_to,
     is_dense,
     is_permuted,
     literal,
@@ -102,7 +102,7 @@ def _array(frame: Frame, object: Value, dtype: Value = NONE_VALUE) -> Value:
         is_by_int = object.is_weak and held.is_integer and held is not DType.UINT64
         return converted(converted(object, DType.INDEX) if is_by_int else object, held, weak=False)
     if object.is_array:
-        return materialize(frame, as_dtype(object.expr, held))
+        return materialize(frame, cast_to(object.expr, held))
     result = with_shape(frame, _first_shape(frame, object), partial(_new, frame, held, None))
     if object.is_tuple and result.expr.ndim == 1:
         for position, item in enumerate(object.items):
@@ -219,8 +219,8 @@ def _arange(frame: Frame, /, *ends: Value, dtype: Value = NONE_VALUE) -> Value:
         return as_array(frame, frame.call(prelude.arrays.float_range, *parts), dtype)
     start, stop, step = frame.call(range, *ends).items
     count = checked_size(frame, range_length(start, stop, step))
-    values = as_dtype(tensors.ramp(start.expr, step.expr, count), DType.INT64)
-    return materialize(frame, as_dtype(values, dtype_of(frame, dtype, DType.INT64)))
+    values = cast_to(tensors.ramp(start.expr, step.expr, count), DType.INT64)
+    return materialize(frame, cast_to(values, dtype_of(frame, dtype, DType.INT64)))
 
 
 def as_operand(frame: Frame, value: Value) -> Value:

@@ -10,13 +10,13 @@ from eqsat.frontend.source import prelude
 from eqsat.frontend.source.builder.branching import choose
 from eqsat.frontend.source.builder.constants import with_python_values
 from eqsat.frontend.source.builder.frame import Frame
-from eqsat.frontend.source.builder.kinds import Number, element_kind, is_sequence
+from eqsat.frontend.source.builder.kinds import Number, Static, element_kind, is_sequence
 from eqsat.frontend.source.builder.values import (
     NONE_VALUE,
     Value,
     array,
-    as_dtype,
     boxed,
+    cast_to,
     literal,
     size_value,
 )
@@ -63,7 +63,7 @@ def _call_ufunc(ufunc: np.ufunc, frame: Frame, *args: Value, out: Value = NONE_V
 
 
 def _on_truths(builder: Callable[..., Expr], *operands: Expr) -> Expr:
-    return builder(*(as_dtype(operand, DType.BOOL) for operand in operands))
+    return builder(*(cast_to(operand, DType.BOOL) for operand in operands))
 
 
 for _name in FUNCTIONS:
@@ -91,7 +91,7 @@ def _where(frame: Frame, condition: Value, /, *branches: Value) -> Value:
 
     def where(test: Expr, *values: Expr) -> Expr:
         values = tuple(map(strong, values)) if all(value.weak for value in values) else values
-        return apply("where", as_dtype(test, DType.BOOL), *values)
+        return apply("where", cast_to(test, DType.BOOL), *values)
 
     return boxed(_ufunc(where, frame, condition, *branches))
 
@@ -109,7 +109,7 @@ def _limited(op: str, value: Expr, limit: Expr) -> Expr:
     if value.dtype.is_integer and limit.dtype is DType.INDEX:  # NumPy allows any Python int here
         low, high = value.dtype.limits
         inside = apply("min", apply("max", limit, low), min(high, DType.INDEX.limits[1]))
-        limit = as_dtype(inside, value.dtype)
+        limit = cast_to(inside, value.dtype)
     return apply(op, value, limit)
 
 
@@ -173,6 +173,22 @@ HANDLERS.update(
         np.argsort: partial(_sorting, prelude.arrays.argsort),
     }
 )
+
+
+@handles(np.searchsorted)
+def _searchsorted(frame: Frame, a: Value, v: Value, side: Value | None = None) -> Value:
+    """One search is far quicker than a call of NumPy."""
+    sides = {Static("left"): False, Static("right"): True}
+    kind = Static("left") if side is None else side.kind
+    if not (
+        v.is_number
+        and a.is_array
+        and a.expr.ndim == 1
+        and isinstance(kind, Static)
+        and kind in sides
+    ):
+        raise NotHandled
+    return frame.call(prelude.arrays.insertion_point, a, as_array(frame, v), literal(sides[kind]))
 
 
 @handles(np.matmul, np.dot)

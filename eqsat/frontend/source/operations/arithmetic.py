@@ -9,7 +9,7 @@ from eqsat.frontend.source.builder.branching import choose, for_each_option
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import Number, Union, describe
 from eqsat.frontend.source.builder.layouts import carrier
-from eqsat.frontend.source.builder.values import Value, as_dtype, folded, literal, number
+from eqsat.frontend.source.builder.values import Value, cast_to, folded, literal, number
 from eqsat.frontend.source.errors import PathEnds, wrong_type
 from eqsat.ir import DType, Expr, apply, const, make, postorder, substitute, var
 from eqsat.ir.operators import COMPARISONS, CONVERSIONS
@@ -46,7 +46,7 @@ def built(function: Callable[..., Expr], values: Sequence[Value]) -> Expr:
     carried = {p: v.parts[-1] for p, v in zip(placeholders, values, strict=True) if v.parts[1:]}
     for node in postorder([template]) if carried else ():
         if node.op in ("cast", "narrow", "float") and node.args[0] in carried:
-            actual[node] = as_dtype(carried[node.args[0]], node.dtype)
+            actual[node] = cast_to(carried[node.args[0]], node.dtype)
     return substitute([template], actual)[0] if actual else template
 
 
@@ -154,7 +154,7 @@ def _compare_exactly(op: str, *operands: Expr) -> Expr:
     whole, real = sorted(operands, key=lambda operand: operand.dtype.is_float)
     tied = make("and", [abs(real) < 2.0**63, apply("eq", whole, real)])
     rounded = make("or", [whole > _EXACT_IN_FLOAT, whole < -_EXACT_IN_FLOAT])
-    exact = apply(op, *(as_dtype(operand, DType.INDEX) for operand in operands))
+    exact = apply(op, *(cast_to(operand, DType.INDEX) for operand in operands))
     inexact = make("where", [make("and", [rounded, tied]), exact, apply(op, *operands)])
     real_is_greater = folded(apply(op, *(const(int(each is real)) for each in operands)))
     return make("where", [real >= 2.0**63, real_is_greater, inexact])
@@ -164,14 +164,14 @@ def converted(value: Value, dtype: DType, *, weak: bool = True) -> Value:
     """Cast a number. A Python int has to fit, as it does in NumPy."""
     if value.expr.dtype is DType.INDEX and dtype.is_integer:
         return computed(lambda x: make("narrow", [x], (dtype,)), value, weak=weak)
-    return computed(lambda x: as_dtype(x, dtype), value, weak=weak)
+    return computed(lambda x: cast_to(x, dtype), value, weak=weak)
 
 
 def to_dtype(frame: Frame, value: Value, dtype: DType, *, weak: bool = True) -> Value:
     """Cast a number or a union of numbers."""
     kind = value.kind
     if isinstance(kind, Union) and carrier(kind) and all(type(o) is Number for o in kind.options):
-        return number(as_dtype(value.parts[1], dtype), weak=weak)
+        return number(cast_to(value.parts[1], dtype), weak=weak)
 
     def cast(option: Value) -> Value:
         if not option.is_number:

@@ -20,8 +20,8 @@ from eqsat.frontend.source.builder.values import (
     NONE_VALUE,
     Value,
     array,
-    as_dtype,
     boxed,
+    cast_to,
     is_dense,
     is_permuted,
     number,
@@ -213,7 +213,7 @@ def _gather(frame: Frame, source: Value, items: Sequence[Value]) -> Value:
         if size is None or item.form is slice:
             key.append(size if size is None else slice(None))
         elif item.is_array:
-            key.append(make("wrap_index", [as_dtype(next(indices).expr, DType.INDEX), size]))
+            key.append(make("wrap_index", [cast_to(next(indices).expr, DType.INDEX), size]))
         else:
             key.append(checked_position(frame, item, size))
     return materialize(frame, tensor(indexing.getitem, view, tuple(key)))

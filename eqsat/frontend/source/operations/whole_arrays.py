@@ -10,7 +10,7 @@ from eqsat.errors import ShapeError, TypeCheckError
 from eqsat.frontend.source.builder.branching import branch
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import Number
-from eqsat.frontend.source.builder.values import Value, array, as_dtype, number, ordered_like
+from eqsat.frontend.source.builder.values import Value, array, cast_to, number, ordered_like
 from eqsat.frontend.source.errors import PathEnds, wrong_type
 from eqsat.frontend.source.operations.arithmetic import built, computed, to_dtype
 from eqsat.ir import DType, Expr, Shape, Size, const, make, var
@@ -29,7 +29,7 @@ def allocate(frame: Frame, dtype: DType, shape: Sequence[Size]) -> Expr:
 
 
 def assign(frame: Frame, target: Expr, value: Expr) -> None:
-    frame.emit(Primitive("assign", (target, as_dtype(value, target.dtype))))
+    frame.emit(Primitive("assign", (target, cast_to(value, target.dtype))))
 
 
 def materialize(frame: Frame, expr: Expr) -> Value:

@@ -57,6 +57,19 @@ def sort(values: Any) -> Any:
     return values[sorted_order(values, False, True)]
 
 
+def insertion_point(values: Any, sought: Any, on_right: Any) -> Any:
+    """Search as NumPy does, for which NaN is the greatest."""
+    low, high = 0, len(values)
+    while low < high:
+        middle = (low + high) // 2
+        a, b = (sought, values[middle]) if on_right else (values[middle], sought)
+        if bool(a < b or (b != b and a == a)) != on_right:
+            low = middle + 1
+        else:
+            high = middle
+    return np.int64(low)
+
+
 def copy_rows(target: Any, source: Any) -> None:
     for k, item in enumerate(source):
         if target.ndim > 1 and len(item) != target.shape[1]:

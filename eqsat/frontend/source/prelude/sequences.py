@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from eqsat.errors import AllocationError
 from eqsat.frontend.source.table import Method, is_or_equals, refuse, replaces
 
+SUM_IS_COMPENSATED = sys.version_info >= (3, 12)
 # Python asks for all the room at once. Here a list grows, and would first use up the memory.
 _LONGEST_LIST = (
     os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**38
@@ -124,9 +126,32 @@ def replace_slice(items: Any, positions: Any, source: Any) -> None:
 
 @replaces(sum)
 def total(source: Any, start: Any = 0) -> Any:
+    if not SUM_IS_COMPENSATED:
+        for item in source:
+            start = start + item
+        return start
+    error = 0.0
     for item in source:
-        start = start + item
-    return start
+        start, error = add_compensated(start, error, item)
+    return with_error(start, error)
+
+
+def add_compensated(total: Any, error: Any, item: Any) -> Any:
+    """Also add up what is rounded off between Python floats, by Neumaier's method."""
+    result = total + item
+    if type(total) is float and type(item) is float:
+        return result, error + _rounded_off(float(total), float(item), float(result))
+    return result, error
+
+
+def _rounded_off(a: Any, b: Any, rounded: Any) -> Any:
+    return (a - rounded) + b if abs(a) >= abs(b) else (b - rounded) + a
+
+
+def with_error(total: Any, error: Any) -> Any:
+    if type(total) is float and error and math.isfinite(error):
+        return total + error
+    return total
 
 
 @replaces(math.prod)

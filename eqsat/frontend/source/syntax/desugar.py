@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from eqsat.frontend.source.prelude import sequences
 from eqsat.frontend.source.syntax.liveness import names_assigned
 from eqsat.frontend.source.table import generator
 
@@ -36,6 +37,10 @@ def _at(origin: ast.AST, node: _Node) -> _Node:
 
 def _constant(value: Any) -> ast.expr:
     return ast.Constant(value)
+
+
+def _call(function: object, *args: ast.expr) -> ast.expr:
+    return ast.Call(_constant(function), list(args), [])
 
 
 def _read(name: str) -> ast.Name:
@@ -99,7 +104,7 @@ class Desugarer:
             case ast.Assert() if not __debug__:
                 return [_at(node, ast.Pass())]
             case ast.Assert(test, message):
-                error = ast.Call(_constant(AssertionError), [message] if message else [], [])
+                error = _call(AssertionError, *[message] if message else [])
                 return [_at(node, _when(test, ast.Raise(error), holds=False))]
             case ast.For(target, ast.GeneratorExp() as source, body) if self._fuses(node):
                 self._hide_targets(source)
@@ -161,7 +166,7 @@ class Desugarer:
             parameters = ast.arguments([], [ast.arg(item)], None, [], [], None, [])
             function = ast.Lambda(parameters, _steps(node, body, result))
             flags = map(_constant, (bool(clause.ifs), value is not node.elt))
-            value = ast.Call(_constant(generator), [function, clause.iter, *flags], [])
+            value = _call(generator, function, clause.iter, *flags)
         return _at(node, value)
 
     def _loop(self, loop: ast.For | ast.While) -> list[ast.stmt]:
@@ -180,11 +185,21 @@ class Desugarer:
 
     def _comprehension(self, node: _Comprehension, consumer: str) -> Steps:
         self._hide_targets(node)
+        if consumer == "sum" and sequences.SUM_IS_COMPENSATED:
+            return self._compensated_sum(node)
         result = self._hidden("items" if consumer == "list" else consumer)
         start, body = _accumulation(consumer, result, node.elt)
         stop = _when(_read(result), ast.Break(), holds=consumer == "any")
         loop = _nested(node.generators, body, [stop] if consumer in ("any", "all") else [])
         return _steps(node, [_set(result, start), loop], result)
+
+    def _compensated_sum(self, node: _Comprehension) -> Steps:
+        names = total, error = self._hidden("sum"), self._hidden("error")
+        both = ast.Tuple([ast.Name(name, ast.Store()) for name in names], ast.Store())
+        add = ast.Assign([both], _call(sequences.add_compensated, *map(_read, names), node.elt))
+        finish = _set(total, _call(sequences.with_error, *map(_read, names)))
+        start = [_set(total, _constant(0)), _set(error, _constant(0.0))]
+        return _steps(node, [*start, _nested(node.generators, [add], []), finish], total)
 
     def _first(self, node: ast.GeneratorExp, default: list[ast.expr]) -> Steps:
         self._hide_targets(node)
