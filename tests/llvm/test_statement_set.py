@@ -6,15 +6,11 @@ import numpy as np
 import pytest
 
 import eqsat
-from eqsat.ir import External
 from eqsat.ir.execution import execute
 from eqsat.ir.program_parser import parse_module
 from eqsat.llvm import compile_module
 
-EXTERNALS = {
-    "unique": External("unique", lambda x: np.unique(x, return_counts=True), ()),
-    "halved": External("halved", lambda x: x / 2, ()),
-}
+EXTERNALS = {"unique": lambda x: np.unique(x, return_counts=True), "halved": lambda x: x / 2}
 
 
 @pytest.fixture(params=["interpreted", "native"])

@@ -10,7 +10,6 @@ from eqsat.errors import (
     ShapeError,
     TypeCheckError,
 )
-from eqsat.ir import DType, External, var
 
 both_pipelines = pytest.mark.parametrize("optimize", [False, True])
 
@@ -185,8 +184,6 @@ def test_a_callee_checks_its_arguments():
 
 
 def external_kernel(function):
-    n = var("n", bounds=(0, None))
-    external = External("g", function, ((DType.FLOAT64, (n, n)),))
     text = """
         def f(x: float64[n, n]):
             t = allocate(float64[n, n])
@@ -194,7 +191,7 @@ def external_kernel(function):
             t[0, 0] = t[0, 0] + 1.0
             return t
     """
-    return kernel_of(text, {"g": external})
+    return kernel_of(text, {"g": function})
 
 
 @pytest.mark.parametrize("function", [np.matmul, np.subtract])

@@ -149,5 +149,13 @@ def from_the_end(index: Value, size: Value) -> Value:
 
 
 def wrap_index(index: Value, size: Value) -> Result:
-    value = from_the_end(index, size)
-    return Result(value, ((Failure.OUT_OF_RANGE, (value < 0) | (value >= size) | (size < 0)),))
+    def wrapped() -> list[Value]:
+        value = from_the_end(index, size)
+        return [value, (value < 0) | (value >= size) | (size < 0)]
+
+    if index.lanes > 1:
+        value, fails = wrapped()
+    else:  # Most subscripts count from the start, and LLVM tests those in one comparison.
+        unusual = (index < 0) | (index >= size)
+        value, fails = rarely(unusual, [index, unusual.like(False)], wrapped)
+    return Result(value, ((Failure.OUT_OF_RANGE, fails),))
