@@ -156,6 +156,7 @@ def test_the_first_extreme_or_nan_is_found(name, shape, axis):
         ((200, 700), "200, 700"),
         ((20_001, 5), "n, 5"),
         ((3, 20_001), "3, 20001"),
+        ((3, 50, 301), "3, 50, 301"),
         ((30, 70), "n, m"),
     ],
 )
@@ -190,9 +191,10 @@ def test_short_floats_are_summed_in_float32():
     np.testing.assert_array_equal(run("cumsum(x)", x=x), x.cumsum(), strict=True)
 
 
-@pytest.mark.parametrize("count", [32_767, 32_769, 70_000])
+@pytest.mark.parametrize("count", [63, 128, 32_767, 32_769, 70_000])
 def test_sums_of_small_integers_do_not_wrap(count):
-    for x in (np.full(count, 65_535, "u2"), np.full(count, -32_768, "i2"), np.ones(count, bool)):
+    for value in (np.uint16(65_535), np.int16(-32_768), np.uint8(255), np.True_):
+        x = np.full(count, value)
         np.testing.assert_array_equal(run("sum(x)", x=x), x.sum(), strict=True)
 
 

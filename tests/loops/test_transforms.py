@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from eqsat import ScheduleError, parse
+from eqsat.ir import tensors
 from eqsat.ir.execution import execute
 from eqsat.ir.statements import Allocate, For, Free, walk
 from eqsat.ir.verifier import verify
 from eqsat.loops import transforms
 from eqsat.loops.lowering import lower
-from eqsat.loops.rewriting import find_buffer
+from eqsat.loops.rewriting import find_buffer, stores_in
 from eqsat.loops.transforms import Step
 
 X = np.arange(35).reshape(5, 7) ** 2 % 11
@@ -46,6 +47,14 @@ def test_split_reorder_and_flatten(declared, factor):
     assert loops(function) == ["jo_i", "ji"]
 
 
+@pytest.mark.parametrize("declared", ["int64[5, 7]", "int64[n, m]"])
+def test_flatten_does_not_divide_what_counts_through_all_the_loops(declared):
+    x = parse("x", {"x": declared})
+    places = tensors.reshape(tensors.ramp(0, 1, x.shape[0] * x.shape[1]), x.shape)
+    function = scheduled(lower([x], [x + places]), (transforms.flatten, "i", "j"))
+    assert "] + i_j\n" in str(function)
+
+
 def test_a_split_factor_may_be_computed_from_sizes():
     function = scheduled(plain("x * 2", "int64[n, m]"), (transforms.split, "i", "max(m // 3, 1)"))
     assert "range(min(tile, n - io * tile)" in str(function)
@@ -79,6 +88,12 @@ def test_rfactor_and_accumulate(text):
         (transforms.accumulate, "ii"),
     )
     assert find_buffer(function, "out_parts").shape[0] == 3
+
+
+def test_accumulate_stores_a_fresh_total_once():
+    function = scheduled(plain("sum(x, axis=1)"), (transforms.accumulate, "j"))
+    stores = [stmt for stmt in stores_in(function.body) if stmt.buffer.name == "out"]
+    assert [store.combine for store in stores] == [None]
 
 
 def test_cache_read_transposes():

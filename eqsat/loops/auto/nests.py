@@ -16,6 +16,7 @@ from eqsat.loops.costs import index_value, nominal, nominal_count, operator_cost
 
 CACHE_LINE_BYTES = 64
 CACHE_BYTES = 1 << 18
+LONG_ROW = 64
 # What a stride that is only known at run time is taken to exceed a packed one by.
 _GAP = 7
 
@@ -85,6 +86,7 @@ class Nest:
         ]
         nodes = postorder(values, stop=lambda node: node.op == "load")
         operations = [node for node in nodes if node.args and node.op != "load"]
+        self._values = set(nodes)
         self.operator_cost = sum(map(operator_cost, operations))
         places = [(make("load", [s.buffer, *s.indices]), True, bool(s.combine)) for s in stores]
         places += [(node, False, False) for node in postorder(values) if node.op == "load"]
@@ -155,6 +157,9 @@ class Nest:
 
     def _continues(self, outer: Loop, inner: Loop) -> bool:
         if outer.reduced != inner.reduced or self.depends(inner, outer):
+            return False
+        # A counter that is used as a number would cost a division in every lane.
+        if inner.count >= LONG_ROW and not self._values.isdisjoint([outer.counter, inner.counter]):
             return False
         steps = [(each.strides.get(outer, 0), each.strides.get(inner, 0)) for each in self.accesses]
         return all(small is not None and large == small * inner.count for large, small in steps)

@@ -5,14 +5,15 @@ from dataclasses import replace
 from itertools import pairwise
 
 from eqsat.errors import ScheduleError
-from eqsat.ir import Expr, Size, make, parse, postorder, var, variables
+from eqsat.ir import DType, Expr, Size, make, parse, postorder, var, variables
 from eqsat.ir.sizes import size_expr
-from eqsat.ir.statements import Allocate, Block, For, Function, Let, LoopKind, Stmt, block
+from eqsat.ir.statements import Allocate, Block, For, Function, Let, LoopKind, Stmt, block, walk
 from eqsat.loops.indices import (
     ZERO,
     Ranges,
     ceiling_quotient,
     counter,
+    flat_index,
     minus,
     plus,
     times,
@@ -27,6 +28,7 @@ from eqsat.loops.rewriting import (
     used_by,
     with_replaced,
 )
+from eqsat.loops.scopes import mentions
 
 
 def _loop(name: str, extent: Expr, body: Stmt) -> For:
@@ -130,8 +132,36 @@ def flatten(
     if keep_names:
         body = block(*(Let(loop.var, values[loop.var]) for loop in chain), chain[-1].body)
     else:
-        body = replaced_in(chain[-1].body, values)
+        body = replaced_in(chain[-1].body, values | _flat_places(chain, flat.var))
     return with_replaced(function, path, replace(flat, body=body))
+
+
+def _flat_places(chain: Sequence[For], flat: Expr) -> dict[Expr, Expr]:
+    """Map the indices that count through all the loops, such as `i * m + j`, to the new counter."""
+    counters = [loop.var for loop in chain]
+    place = flat_index(counters, list(map(extent_of, chain)))
+    if any(loop.start is not ZERO for loop in chain) or not Ranges.knows(place):
+        return {}
+    found: dict[Expr, Expr] = {}
+    for index in _sums_of(counters, chain[-1].body):
+        ranges = Ranges({})
+        line = ranges.line(index, counters[-1])
+        if line is not None and isinstance(line.slope, int):
+            rest = ranges.simplify(index - place * line.slope)
+            if not mentions(rest, counters):
+                found[index] = plus(times(flat, size_expr(line.slope)), rest)
+    return found
+
+
+def _sums_of(counters: Sequence[Expr], body: Block) -> list[Expr]:
+    """List the indices in a body that only add and multiply, and that use all of some counters."""
+    uses: dict[Expr, frozenset[Expr]] = {}
+    for node in postorder(read for stmt in walk(body) for read in stmt.reads):
+        is_polynomial = node.op in ("var", "const", "add", "sub", "mul")
+        if is_polynomial and node.dtype is DType.INDEX and all(arg in uses for arg in node.args):
+            own = frozenset([node] if node in counters else [])
+            uses[node] = own.union(*(uses[arg] for arg in node.args))
+    return [node for node, used in uses.items() if len(used) == len(counters) and node.args]
 
 
 def fuse(function: Function, *loops: str) -> Function:
