@@ -67,19 +67,21 @@ class Aliases:
         self._disjoint = disjoint
         self._params = {param.name for param in function.params}
         self._made: set[str] = set()
-        self._escaped: set[str] = set()
+        escaped: set[str] = set()
         for stmt in walk(function.body):
             if isinstance(stmt, Allocate | Let) or is_primitive(stmt, "list_new"):
                 self._made.update(each.name for each in stmt.binds if _is_made_by(stmt, each))
             if isinstance(stmt, Call | IndirectCall) or is_primitive(stmt, *_TAKE_REFERENCES):
                 bases = (base_of(arg) for arg in stmt.reads if arg.shape)
-                self._escaped.update(base.name for base in bases if base.op == "var")
+                escaped.update(base.name for base in bases if base.op == "var")
+        self.private = self._made - escaped
 
     def note_private(self, name: str) -> None:
         self._made.add(name)
+        self.private.add(name)
 
     def is_private(self, name: str) -> bool:
-        return name in self._made and name not in self._escaped
+        return name in self.private
 
     def may_overlap(self, first: str, second: str) -> bool:
         if first == second:

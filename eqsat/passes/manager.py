@@ -101,7 +101,8 @@ class PassManager:
 
     def _repeat(self, pipeline: Pipeline, unit: _Unit, module: Module) -> _Unit:
         for _ in range(MAX_REPEATS):
-            before, unit = unit, self.run_nested(pipeline, unit, module)
+            before = unit
+            unit = self._kept_if_same(before, self.run_nested(pipeline, before, module))
             if unit is before:
                 break
         return unit

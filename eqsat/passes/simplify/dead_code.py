@@ -139,6 +139,8 @@ def _without_overwritten(body: Block, aliases: Aliases) -> Block:
 def _unseen(stmt: Stmt, elements: list[Expr], aliases: Aliases) -> list[Expr]:
     """Keep the elements that a statement does not read. One that raises shows all that is lent."""
     may_raise, read = any(map(may_fail, stmt.reads)), buffers_read(stmt.reads)
+    if not (may_raise or read):
+        return elements
 
     def is_seen(name: str) -> bool:
         is_read = any(aliases.may_overlap(name, other) for other in read)

@@ -265,7 +265,7 @@ class Forward:
     def _peeled(self, loop: While) -> bool:
         """Run the body on what is known, for as long as that decides whether the loop goes on."""
         stmts: list[Stmt] = []
-        state = self._state.copy()
+        state, had_peeled = self._state.copy(), self.has_peeled
         for _ in range(self._peels(loop) + 1):
             self._copied += size_of(loop)
             if self._copied > MOST_UNROLLED:
@@ -275,12 +275,13 @@ class Forward:
             ends = never_ends(body)
             body = Block(body.stmts[:-1]) if ends and isinstance(body.stmts[-1], Break) else body
             if own_jumps(body):
-                return False
+                break
             stmts += body.stmts
             if ends:
                 self._out += stmts
                 self._state, self.has_peeled = state, True
                 return True
+        self.has_peeled = had_peeled  # The copies are dropped, with what was unrolled in them.
         return False
 
 

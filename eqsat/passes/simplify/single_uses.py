@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from eqsat.ir import Expr, postorder
 from eqsat.ir.objects import is_object
@@ -23,6 +24,14 @@ _LARGEST = 400
 _MOST_WAITING = 64
 
 
+class _Waiting(NamedTuple):
+    """A value whose one use has not come yet. `position` is that of its `Let` in the new block."""
+
+    position: int
+    value: Expr
+    buffers: set[str]
+
+
 def with_single_uses_inlined(function: Function, aliases: Aliases) -> Function:
     users = Counter(v for stmt in walk(function.body) for v in dict.fromkeys(variables_used(stmt)))
     return replace(function, body=_inlined(function.body, users, aliases))
@@ -30,14 +39,14 @@ def with_single_uses_inlined(function: Function, aliases: Aliases) -> Function:
 
 def _inlined(body: Block, users: Counter[Expr], aliases: Aliases) -> Block:
     out: list[Stmt | None] = []
-    waiting: dict[Expr, tuple[int, Expr]] = {}  # each with its position in `out`, and its value
+    waiting: dict[Expr, _Waiting] = {}
     for old in body.stmts:
         stmt = with_bodies(old, lambda inner: _inlined(inner, users, aliases))
         if waiting:
             values = {each: waiting.pop(each) for each in _open_places(stmt, waiting)}
-            for position, _ in values.values():
-                out[position] = None
-            inlined = {each: value for each, (_, value) in values.items()}
+            for entry in values.values():
+                out[entry.position] = None
+            inlined = {each: entry.value for each, entry in values.items()}
             stmt = stmt.with_exprs(partial(rebuilt, values=inlined)) if inlined else stmt
         if waiting and not isinstance(stmt, Let | Allocate):
             writes = writes_of(stmt)
@@ -45,10 +54,10 @@ def _inlined(body: Block, users: Counter[Expr], aliases: Aliases) -> Block:
             waiting = {
                 each: entry
                 for each, entry in list(waiting.items())[-_MOST_WAITING:]
-                if is_plain and not aliases.changes(writes, buffers_read([entry[1]]))
+                if is_plain and not aliases.changes(writes, entry.buffers)
             }
         if isinstance(stmt, Let) and users[stmt.var] == 1 and _can_move(stmt.value):
-            waiting[stmt.var] = len(out), stmt.value
+            waiting[stmt.var] = _Waiting(len(out), stmt.value, buffers_read([stmt.value]))
         out.append(stmt)
     return Block(tuple(stmt for stmt in out if stmt is not None))
 
@@ -57,7 +66,7 @@ def _can_move(value: Expr) -> bool:
     return not is_object(value) and not has_check([value]) and len(postorder([value])) < _LARGEST
 
 
-def _open_places(stmt: Stmt, waiting: dict[Expr, tuple[int, Expr]]) -> list[Expr]:
+def _open_places(stmt: Stmt, waiting: dict[Expr, _Waiting]) -> list[Expr]:
     """List the waiting variables that a statement uses just where any expression may stand.
 
     That is not in a subscript or a size, which go unchecked, nor where evaluation is lazy.

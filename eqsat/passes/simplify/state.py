@@ -12,7 +12,7 @@ from eqsat.passes.simplify.expressions import FALSE, TRUE, negation
 from eqsat.passes.simplify.knowledge import Knowledge
 
 # Every write looks at all that is known of memory, so beyond this the oldest entry goes.
-MOST_REMEMBERED = 256
+MOST_REMEMBERED = 1024
 
 
 @dataclass
@@ -66,12 +66,16 @@ class State:
             return value.op == "const" and all(each is value for each in stored)
 
         if writes.buffers or writes.anything:
-            is_shared = writes.anything or not all(map(aliases.is_private, writes.buffers))
-            self.memory = {
-                expr: entry
-                for expr, entry in self.memory.items()
-                if (not is_shared and writes.buffers.isdisjoint(entry[1])) or survives(expr, *entry)
-            }
+            private, written = aliases.private, writes.buffers
+            is_shared = writes.anything or not written <= private
+            touched = [
+                expr
+                for expr, (_, read) in self.memory.items()
+                if not written.isdisjoint(read) or (is_shared and not read <= private)
+            ]
+            for expr in touched:
+                if not survives(expr, *self.memory[expr]):
+                    del self.memory[expr]
         if writes.lists or writes.anything:
             self.lists = {
                 k: v for k, v in self.lists.items() if not aliases.changes_list(writes, k)
