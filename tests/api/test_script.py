@@ -1,5 +1,7 @@
 import importlib
 import inspect
+import itertools
+import operator
 import os
 import pickle
 import runpy
@@ -326,7 +328,12 @@ def features(x):
     return int(np.prod(x.shape[1:])) + int(np.sum(list(x.shape)))
 
 
-@pytest.mark.parametrize("helper", [padded_shape, broadcast_shape, features])
+def strides(x):
+    sizes = list(itertools.chain(list(filter(None, x.shape)), [4]))
+    return sum(tuple(itertools.accumulate(sizes, operator.mul)))
+
+
+@pytest.mark.parametrize("helper", [padded_shape, broadcast_shape, features, strides])
 def test_while_loops_and_products_over_shapes_melt(helper):
     scripted, x = eqsat.script(helper), np.zeros((2, 1, 12))
     assert scripted(x) == helper(x)

@@ -6,6 +6,8 @@ from support.scripting import assert_agrees, front_end_only, snippet, snippet_ar
 import eqsat
 
 ITERATORS = [
+    "c = itertools.accumulate(itertools.chain([x], range(n)))\nnext(c), list(c)",
+    "c = itertools.accumulate(filter(None, items), max, initial=n)\nlist(c), sum(filter(None, a))",
     "t = (map(abs, items),)\nlist(t[0]), list(t[0])",
     "it = iter(items + items)\nlist(zip(it, it))",
     "list(zip(*[iter(range(6))] * 2))",

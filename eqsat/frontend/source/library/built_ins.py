@@ -33,7 +33,7 @@ from eqsat.frontend.source.operations.arithmetic import (
     to_dtype,
     to_index,
 )
-from eqsat.frontend.source.operations.iterators import Stepped, Walked, behind_flat
+from eqsat.frontend.source.operations.iterators import Deferred, Stepped, Walked, behind_flat
 from eqsat.frontend.source.operations.operators import is_or_equals, operator_on, truth
 from eqsat.frontend.source.operations.ranges import named
 from eqsat.frontend.source.table import HANDLERS, TAKE_UNIONS, Method, handles
@@ -94,6 +94,8 @@ def _slice(
 def _list(frame: Frame, source: Value | None = None, /) -> Value:
     if source is None or is_sequence(source.kind):
         return sequences.new_list(frame, source or record(tuple, []))
+    if isinstance(source.form, Deferred):
+        return frame.call(source.form.collect, *source.items)
     return frame.call(prelude.sequences.to_list, source)
 
 

@@ -17,6 +17,7 @@ from eqsat.frontend.source.operations import sequences
 from eqsat.frontend.source.operations.arithmetic import plain, to_index
 from eqsat.frontend.source.operations.iterators import (
     PAST_ANY_END,
+    Deferred,
     Stepped,
     Walk,
     Walked,
@@ -103,7 +104,7 @@ def _enumerate(frame: Frame, iterable: Value, start: Value | None = None) -> Val
         return record(Walked(enumerate, _numbered, is_inert(iterable)), [iterable, first])
     stop = plain("add", PAST_ANY_END, plain("min", first, 0))
     numbers = iterator(frame, record(range, [first, stop, literal(1)]))
-    return record(Stepped(enumerate, steps.next_numbered), [iterable, numbers])
+    return record(Stepped(enumerate, steps.next_numbered), [iterator(frame, iterable), numbers])
 
 
 def _numbered(frame: Frame, source: Value, first: Value) -> Walk:
@@ -152,6 +153,10 @@ def _map(frame: Frame, function: Value, first: Value, /, *rest: Value) -> Value:
 
 @handles(filter)
 def _filter(frame: Frame, function: Value, source: Value, /) -> Value:
+    return record(Deferred(filter, _filtering, steps.all_filtered), [function, source])
+
+
+def _filtering(frame: Frame, function: Value, source: Value) -> Value:
     return record(Stepped(filter, steps.next_filtered), [function, iterator(frame, source)])
 
 
@@ -169,6 +174,10 @@ def _chaining(type: type, frame: Frame, sources: Value) -> Value:
 
 @handles(itertools.chain)
 def _chain(frame: Frame, *sources: Value) -> Value:
+    return record(Deferred(itertools.chain, _chained, steps.all_chained), sources)
+
+
+def _chained(frame: Frame, *sources: Value) -> Value:
     return _chaining(itertools.chain, frame, record(tuple, sources))
 
 
@@ -176,6 +185,11 @@ def _chain(frame: Frame, *sources: Value) -> Value:
 def _accumulate(
     frame: Frame, iterable: Value, func: Value = NONE_VALUE, *, initial: Value = NONE_VALUE
 ) -> Value:
+    form = Deferred(itertools.accumulate, _accumulating, steps.all_accumulated)
+    return record(form, [iterable, func, initial])
+
+
+def _accumulating(frame: Frame, iterable: Value, func: Value, initial: Value) -> Value:
     state = [iterator(frame, iterable), func, initial, frame.call(list)]
     return record(Stepped(itertools.accumulate, steps.next_accumulated), state)
 

@@ -69,16 +69,28 @@ class Stepped(NamedTuple):
     step: Callable[..., Any] | None = None
 
 
-def _has_form(kind: Kind, form: type) -> bool:
+class Deferred(NamedTuple):
+    """The form of an iterator with no state yet, which cannot be walked by position.
+
+    Both functions take the record's items: `start` gives it a state, and `collect`, of the prelude,
+    lists all its elements with plain loops, which the passes can unroll.
+    """
+
+    type: type
+    start: Callable[..., Value]
+    collect: Callable[..., Any]
+
+
+def _has_form(kind: Kind, *form: type) -> bool:
     return any(isinstance(k, Record) and isinstance(k.form, form) for k in options_of(kind))
 
 
 def is_iterator(value: Value) -> bool:
-    return _has_form(value.kind, Walked) or _has_form(value.kind, Stepped)
+    return _has_form(value.kind, Walked, Stepped, Deferred)
 
 
 def can_walk(value: Value) -> bool:
-    return not _has_form(value.kind, Stepped)
+    return not _has_form(value.kind, Stepped, Deferred)
 
 
 def is_inert(value: Value) -> bool:
@@ -100,7 +112,7 @@ def behind_flat(value: Value) -> Value:
 
 def started(frame: Frame, value: Value) -> Value:
     """Give a state to an iterator that has none. Return any other value as it is."""
-    if not _has_form(value.kind, Walked):
+    if not _has_form(value.kind, Walked, Deferred):
         return value
     return for_each_option(
         frame, lambda each: iterator(frame, each) if is_iterator(each) else each, value
@@ -113,6 +125,8 @@ def iterator(frame: Frame, source: Value) -> Value:
     def of_option(option: Value) -> Value:
         if isinstance(option.form, Stepped):
             return option
+        if isinstance(option.form, Deferred):
+            return option.form.start(frame, *option.items)
         walk_of(frame, option)  # raises if it is not iterable
         kind = VariableTuple(INDEX)
         position = Value(kind, (copy_elements(frame, record(tuple, [literal(0)]), kind),))

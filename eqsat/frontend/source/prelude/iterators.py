@@ -1,4 +1,4 @@
-"""The steps of iterators. Each takes an iterator's state and returns its next element, or DONE."""
+"""Iterators. A `next_` function takes the state of one, and returns its next element or DONE."""
 
 from typing import Any
 
@@ -17,6 +17,10 @@ def next_filtered(function: Any, source: Any) -> Any:
         if item if function is None else function(item):
             return item
     return DONE
+
+
+def all_filtered(function: Any, source: Any) -> Any:
+    return [item for item in source if (item if function is None else function(item))]
 
 
 def next_present(source: Any) -> Any:
@@ -61,6 +65,19 @@ def next_chained(sources: Any, current: Any) -> Any:
         if current:
             current.pop()
         current.append(iter(following[0]))
+
+
+def all_chained(*sources: Any) -> Any:
+    return [item for source in sources for item in source]
+
+
+def all_accumulated(source: Any, function: Any, initial: Any) -> Any:
+    totals = [] if initial is None else [initial]
+    for item in source:
+        if totals:
+            item = totals[-1] + item if function is None else function(totals[-1], item)
+        totals.append(item)
+    return totals
 
 
 def next_accumulated(source: Any, function: Any, initial: Any, total: Any) -> Any:
