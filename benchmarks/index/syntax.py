@@ -144,9 +144,5 @@ def evaluate_all(text: str, envs: Sequence[Mapping[str, int]]) -> list[int | Non
     return columns[-1]
 
 
-def evaluate(text: str, env: Mapping[str, int]) -> int | None:
-    return evaluate_all(text, [env])[0]
-
-
 def leaves(text: str, kind: str) -> list[Any]:
     return [args[0] for name, args in parse(text)[0] if name == kind]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypedDict, Unpack, overload
+from typing import Any, TypedDict, Unpack, overload
 
 from eqsat.api.arguments import Assumptions, Declarations, Rules, Term, read_arguments
 from eqsat.egraph import DEFAULT_BUDGET, DEFAULT_COSTS, Budget, Costs, Outcome, simplify_terms
@@ -11,8 +11,6 @@ from eqsat.errors import ArgumentError
 from eqsat.ir import Expr, postorder
 from eqsat.locks import COMPILER_LOCK
 from eqsat.rulefile import Rule
-
-Source: TypeAlias = Term
 
 
 class Options(TypedDict, total=False):
@@ -72,9 +70,9 @@ class Report:
 
 
 @overload
-def simplify(expr: Source, **options: Unpack[Options]) -> Expr: ...
+def simplify(expr: Term, **options: Unpack[Options]) -> Expr: ...
 @overload
-def simplify(expr: list[Any] | tuple[Source, ...], **options: Unpack[Options]) -> list[Expr]: ...
+def simplify(expr: list[Any] | tuple[Term, ...], **options: Unpack[Options]) -> list[Expr]: ...
 def simplify(expr: Any, **options: Unpack[Options]) -> Any:
     """Return the cheapest expression found that equals `expr` wherever that has a value.
 
@@ -90,7 +88,7 @@ def simplify(expr: Any, **options: Unpack[Options]) -> Any:
     return _as_given(expr, Request(expr, **options).run(is_detailed=False).results)
 
 
-def explain(expr: Source | Sequence[Source], **options: Unpack[Options]) -> Report:
+def explain(expr: Term | Sequence[Term], **options: Unpack[Options]) -> Report:
     """Simplify as `simplify` does, and report the costs, the rounds and the rules that fired."""
     request = Request(expr, **options)
     outcome = request.run(is_detailed=True)

@@ -40,8 +40,8 @@ class Analysis:
         self.ring = ring
         self.congruences: Congruences = Congruences(outer.congruences if outer else None)
         # Polynomials that are not negative, and those that are zero.
-        self.inequalities: FactIndex[Polynomial] = FactIndex(outer and outer.inequalities)
-        self.equalities: FactIndex[Polynomial] = FactIndex(outer and outer.equalities)
+        self.inequalities: FactIndex[Polynomial] = FactIndex(outer.inequalities if outer else None)
+        self.equalities: FactIndex[Polynomial] = FactIndex(outer.equalities if outer else None)
         self.conditions: dict[Term, None] = {}
         self.related_support = 0
         self._declared: dict[Term, Interval] = {}

@@ -64,11 +64,10 @@ class Congruences:
     """The congruence of each term, and what divides it, under the facts that were added."""
 
     def __init__(self, outer: "Congruences | None" = None) -> None:
-        self.facts: FactIndex[tuple[Polynomial, Congruence]] = FactIndex(outer and outer.facts)
+        facts, multiples = (outer.facts, outer.multiples) if outer else (None, None)
+        self.facts: FactIndex[tuple[Polynomial, Congruence]] = FactIndex(facts)
         # Pairs of a multiple and its factor, filed under the atoms of both.
-        self.multiples: FactIndex[tuple[Polynomial, Polynomial]] = FactIndex(
-            outer and outer.multiples
-        )
+        self.multiples: FactIndex[tuple[Polynomial, Polynomial]] = FactIndex(multiples)
         self._nesting = 0
         self._known: dict[Term, Congruence] = {}
 

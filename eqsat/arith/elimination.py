@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from eqsat.arith import polynomial as poly
 from eqsat.arith.intervals import INF, NEG_INF, End, is_finite
 from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import Term
+from eqsat.arith.terms import DIVISIONS, Term
 
 if TYPE_CHECKING:
     from eqsat.arith.analysis import Analysis
@@ -184,8 +184,11 @@ def implied_by(atom: Term, sign: int, analysis: Analysis) -> list[Polynomial]:
         return [poly.add(own, atom.args[0].polynomial, s) for s in (-1, 1)] if sign > 0 else []
     if op == "wrap_index":
         return [poly.shifted(poly.add(atom.args[1].polynomial, own, -1), -1)] if sign < 0 else []
-    if op not in ("floordiv", "mod", "trunc_div", "trunc_mod"):
-        return []
+    return _implied_by_division(atom, sign, analysis) if op in DIVISIONS else []
+
+
+def _implied_by_division(atom: Term, sign: int, analysis: Analysis) -> list[Polynomial]:
+    op, own = atom.op, atom.polynomial
     dividend, divisor = atom.args
     is_natural = analysis.bounds(dividend)[0] >= 0
     if analysis.bounds(divisor)[0] < 0 or divisor.value == 0:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
-from eqsat.arith.congruence import Congruence, Contradiction
+from eqsat.arith.congruence import Contradiction
 from eqsat.arith.intervals import is_finite
 from eqsat.arith.normalize import WHOLE_DTYPES, Normalizer
 from eqsat.arith.terms import Ring, Term
@@ -44,7 +44,7 @@ class Facts:
             if conditions:
                 self.analysis.check_consistent()
         except Contradiction:
-            raise contradiction_among(conditions) from None
+            raise _contradiction_among(conditions) from None
 
     def assuming(self, *conditions: Expr) -> Facts:
         """Return the facts of an inner scope. If it is never entered: `ContradictionError`."""
@@ -61,13 +61,6 @@ class Facts:
         except Contradiction:
             return None, None
         return low if is_finite(low) else None, high if is_finite(high) else None
-
-    def congruence(self, expr: Expr) -> Congruence:
-        """Return `(modulus, residue)` of an integer; a modulus of 0 means exactly the residue."""
-        try:
-            return self.analysis.congruences.of(self.normalizer.exact(expr))
-        except Contradiction:
-            return 1, 0
 
     def holds(self, condition: Expr) -> bool:
         """Whether a condition is seen to be true."""
@@ -92,7 +85,7 @@ class Facts:
         return self.normalizer.can_fail(expr)
 
 
-def contradiction_among(conditions: list[Expr]) -> ContradictionError:
+def _contradiction_among(conditions: list[Expr]) -> ContradictionError:
     listed = ", ".join(f"`{str(condition)[:200]}`" for condition in conditions[:8])
     return ContradictionError(
         f"the assumptions contradict each other or the variables' bounds: {listed}"

@@ -16,7 +16,8 @@ MAX_HEIGHT = 24
 # A longer sum is not copied, or a chain of them would take quadratic time.
 MAX_COPIED_TERMS = 200
 
-WHOLE_DTYPES = frozenset([DType.INDEX, DType.BOOL, *INTEGER_DTYPES])
+LOGIC_DTYPES = (DType.INDEX, DType.BOOL)
+WHOLE_DTYPES = frozenset([*LOGIC_DTYPES, *INTEGER_DTYPES])
 _RING_OPERATORS = frozenset(["add", "sub", "mul", "neg"])
 _SHIFTS = frozenset(["lshift", "rshift"])
 _ALWAYS_EXACT = frozenset(

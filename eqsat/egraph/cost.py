@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from eqsat.errors import ArgumentError
-from eqsat.ir import ELEMENTWISE, Expr, FunctionDef, Shape, postorder
+from eqsat.ir import ELEMENTWISE, Expr, FunctionDef, Shape, Size, postorder
 from eqsat.ir.build import SYMBOLS
 from eqsat.ir.operators import TENSOR_OPERATORS
 
@@ -109,8 +109,12 @@ class Costs:
         return cost, variables
 
 
+def nominal_size(size: Size) -> int:
+    return size if isinstance(size, int) else SYMBOLIC_SIZE
+
+
 def _elements(shape: Shape) -> int:
-    return max(1, math.prod(size if isinstance(size, int) else SYMBOLIC_SIZE for size in shape))
+    return max(1, math.prod(map(nominal_size, shape)))
 
 
 DEFAULT_COSTS = Costs()

@@ -1,22 +1,27 @@
 """The rules in force for a simplification, compiled once and kept."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from eqsat.arith.normalize import LOGIC_DTYPES
 from eqsat.egraph import tensor
 from eqsat.egraph.engine import Queries, Query
 from eqsat.egraph.general import lanes
-from eqsat.egraph.general.patterns import NodeRule, NodeRules
+from eqsat.egraph.general.patterns import NodeRule, grouped_by_query
 from eqsat.egraph.general.regroup import ChainPattern, chain_patterns
 from eqsat.egraph.index.patterns import IndexRules, is_integer_logic
 from eqsat.egraph.tensor.rule import PythonRule
 from eqsat.ir import DType, Expr
 from eqsat.rulefile import RuleSet, builtin_rules
 
-_LOGIC = (DType.INDEX, DType.BOOL)
-
 PYTHON_RULES = (*tensor.RULES, *lanes.RULES)
+_PYTHON_RULES_BY_OP = {
+    op: [rule for rule in PYTHON_RULES if op in rule.ops]
+    for each in PYTHON_RULES
+    for op in each.ops
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Library:
     def __init__(self, user: Sequence[RuleSet], with_builtin: bool, fastmath: bool) -> None:
         self.user, self._fastmath = tuple(user), fastmath
         self._builtin = (builtin_rules(),) if with_builtin else ()
-        self._node_rules: dict[tuple[DType, bool], NodeRules] = {}
+        self._node_rules: dict[tuple[DType, bool], dict[Query, list[NodeRule]]] = {}
         self._selections: dict[tuple[frozenset[DType], bool], Selection] = {}
 
     @property
@@ -56,32 +61,29 @@ class Library:
         by_query: dict[Query, list[NodeRule]] = {}
         chains: dict[DType, dict[ChainPattern, Expr]] = {}
         for dtype in sorted(dtypes):
-            for is_tensor in (False, True)[: 1 + has_tensors]:
-                rules = self._rules_for(dtype, is_tensor)
-                by_query |= rules.by_query
-                if not is_tensor and (self._fastmath or not dtype.is_float):
-                    for rule in rules:
-                        for pattern, chain in chain_patterns(rule.rewrite.left).items():
-                            chains.setdefault(chain.dtype, {}).setdefault(pattern, chain)
-        python: dict[str, list[PythonRule]] = {}
-        for python_rule in (
-            PYTHON_RULES if self._builtin and (has_tensors or self._fastmath) else ()
-        ):
-            for op in python_rule.ops:
-                python.setdefault(op, []).append(python_rule)
+            by_query |= (scalar_rules := self._rules_for(dtype, is_tensor=False))
+            if has_tensors:
+                by_query |= self._rules_for(dtype, is_tensor=True)
+            if self._fastmath or not dtype.is_float:
+                for rule in itertools.chain.from_iterable(scalar_rules.values()):
+                    for pattern, chain in chain_patterns(rule.rewrite.left).items():
+                        chains.setdefault(chain.dtype, {}).setdefault(pattern, chain)
+        python = _PYTHON_RULES_BY_OP if self._builtin and (has_tensors or self._fastmath) else {}
         return Selection(by_query, python, chains, self._fastmath, bool(self.user))
 
-    def _rules_for(self, dtype: DType, is_tensor: bool) -> NodeRules:
+    def _rules_for(self, dtype: DType, is_tensor: bool) -> dict[Query, list[NodeRule]]:
         """The built-in rules on indices and conditions alone are left to the normal forms."""
         if (dtype, is_tensor) not in self._node_rules:
-            self._node_rules[dtype, is_tensor] = NodeRules.of(
+            self._node_rules[dtype, is_tensor] = grouped_by_query(
                 NodeRule(rewrite, direction)
                 for rules in (*self.user, *self._builtin)
                 for rule in rules
                 if dtype in rule.domain.dtypes and rule.domain.tensor == is_tensor
                 if self._fastmath or not rule.domain.fastmath
                 for direction, rewrite in enumerate(rule.rewrites(dtype))
-                if rules in self.user or dtype not in _LOGIC or not is_integer_logic(rewrite.left)
+                if rules in self.user
+                or dtype not in LOGIC_DTYPES
+                or not is_integer_logic(rewrite.left)
             )
         return self._node_rules[dtype, is_tensor]
 
@@ -93,4 +95,6 @@ def library_of(user: tuple[RuleSet, ...], with_builtin: bool, fastmath: bool) ->
 
 @lru_cache(maxsize=16)
 def _index_rules(rule_sets: tuple[RuleSet, ...]) -> IndexRules:
-    return IndexRules(r for rules in rule_sets for dtype in _LOGIC for r in rules.rewrites(dtype))
+    return IndexRules(
+        r for rules in rule_sets for dtype in LOGIC_DTYPES for r in rules.rewrites(dtype)
+    )

@@ -7,7 +7,7 @@ inner remainder that keeps the product from overflowing.
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
-from eqsat.arith import Facts, intervals
+from eqsat.arith import Facts
 from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Contradiction
@@ -43,9 +43,7 @@ def overflowing(
             if in_64_bits and not _fits(bounds) and not inputs.vouch_for(node):
                 found.add(node)
         elif node.op not in ON_INTERVALS:
-            bounds = facts.analysis.bounds(facts.term(node))
-            if not _fits(bounds):
-                bounds = intervals.meet(bounds, INT64) if in_64_bits else EVERYTHING
+            bounds = _leaf_bounds(node, facts, in_64_bits)
         elif EVERYTHING in (operands := [ranges[arg] for arg in node.args]):
             bounds = EVERYTHING
         else:
@@ -58,6 +56,11 @@ def overflowing(
         if found and not found.isdisjoint(node.args):
             found.add(node)
     return found
+
+
+def _leaf_bounds(leaf: Expr, facts: Facts, in_64_bits: bool) -> Interval:
+    bounds = facts.analysis.bounds(facts.term(leaf))
+    return _clamped(bounds) if in_64_bits else bounds if _fits(bounds) else EVERYTHING
 
 
 def _fits(bounds: Interval) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from eqsat.arith import ContradictionError, Facts
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Contradiction
-from eqsat.arith.normalize import WHOLE_DTYPES
+from eqsat.arith.normalize import LOGIC_DTYPES, WHOLE_DTYPES
 from eqsat.arith.terms import DIVISIONS, LAZY, Term, subterms
 from eqsat.ir import DType, Expr, const, make
 
@@ -92,7 +92,7 @@ class Branches:
 
     def _is_affected(self, branch: Expr, condition: Expr) -> bool:
         """Look quickly for anything in a branch that its condition could let a rule change."""
-        if branch.dtype not in (DType.INDEX, DType.BOOL) or len(self._verdicts) > MAX_LOOKS:
+        if branch.dtype not in LOGIC_DTYPES or len(self._verdicts) > MAX_LOOKS:
             return True
         outer, test = self._facts.analysis, self._facts.term(condition)
         if test.op == "and" and len(subterms([test])) > MAX_TERMS_LOOKED_AT:

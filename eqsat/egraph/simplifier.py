@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from eqsat.arith import Facts
 from eqsat.arith.congruence import Contradiction
+from eqsat.arith.normalize import LOGIC_DTYPES
 from eqsat.arith.terms import DIVISIONS
 from eqsat.egraph.cost import DEFAULT_COSTS, Costs
 from eqsat.egraph.general.portions import MAX_PORTION, simplified_in_portions
@@ -23,8 +24,6 @@ from eqsat.rulefile import Rule, RuleSet
 MAX_SCOPE_DEPTH = 12
 MAX_SCOPE_WORK = 3000  # nodes in all branches and their conditions, which may share them
 MAX_PASSES = 3
-
-_LOGIC = frozenset([DType.INDEX, DType.BOOL])
 
 
 @dataclass(frozen=True)
@@ -151,7 +150,7 @@ class _Simplifier:
     def _passes(self, roots: list[Expr], nodes: list[Expr], facts: Facts, depth: int) -> list[Expr]:
         """Alternate between the two kinds of e-graph, since each can give the other more to do."""
         on_round = self._note_round if self._settings.trace.is_detailed and not depth else None
-        is_logic = all(node.dtype in _LOGIC and not node.shape for node in nodes)
+        is_logic = all(node.dtype in LOGIC_DTYPES and not node.shape for node in nodes)
         for number in range(MAX_PASSES):
             reduced = simplified_islands(roots, facts, self._settings, on_round)
             if (is_logic and not self._settings.library.user) or (number and reduced == roots):

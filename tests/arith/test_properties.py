@@ -112,7 +112,8 @@ def test_values_lie_within_their_bounds_and_congruence(dtype):
         if value is None:
             assert case.facts.can_fail(term), (text, case)
             continue
-        (low, high), (modulus, residue) = case.facts.bounds(term), case.facts.congruence(term)
+        low, high = case.facts.bounds(term)
+        modulus, residue = case.facts.analysis.congruences.of(case.facts.normalizer.exact(term))
         assert low is None or low <= int(value), (text, case)
         assert high is None or int(value) <= high, (text, case)
         assert (int(value) - residue) % modulus == 0 if modulus else value == residue, (text, case)

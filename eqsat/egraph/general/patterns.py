@@ -1,12 +1,17 @@
 """Compiles rules into queries on expression nodes, and instantiates their right sides."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from eqsat.arith import Facts
 from eqsat.egraph.engine import Pattern, Query
 from eqsat.egraph.index.patterns import is_integer_logic
-from eqsat.egraph.templates import Inapplicable, as_value, compile_condition, compile_template
+from eqsat.egraph.templates import (
+    Inapplicable,
+    Value,
+    as_value,
+    compile_condition,
+    compile_template,
+)
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, cast, const, fold, postorder
 from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_variable
@@ -85,7 +90,7 @@ class _Holes:
 class NodeRule:
     """One direction of a rule from a file, for one dtype."""
 
-    def __init__(self, rewrite: Rewrite, direction: int = 0) -> None:
+    def __init__(self, rewrite: Rewrite, direction: int) -> None:
         self.name, self.rewrite, self._direction = rewrite.name, rewrite, direction
         self._is_tensor = rewrite.rule.domain.tensor
         self._holes = holes = _Holes(self._is_tensor)
@@ -153,22 +158,12 @@ class _Values(Sequence[object]):
     def __len__(self) -> int:
         return len(self._match)
 
-    def __getitem__(self, hole):  # type: ignore[no-untyped-def]
+    def __getitem__(self, hole: Value) -> Value:
         return as_value(self._facts.normalizer.exact(self._match[hole]))
 
 
-@dataclass
-class NodeRules:
-    """Rules from files, grouped by their queries."""
-
-    by_query: dict[Query, list[NodeRule]]
-
-    @staticmethod
-    def of(rules: Iterable[NodeRule]) -> "NodeRules":
-        groups: dict[tuple[Pattern, ...], list[NodeRule]] = {}
-        for rule in rules:
-            groups.setdefault(rule.patterns, []).append(rule)
-        return NodeRules({Query(patterns): group for patterns, group in groups.items()})
-
-    def __iter__(self) -> Iterator[NodeRule]:
-        return (rule for group in self.by_query.values() for rule in group)
+def grouped_by_query(rules: Iterable[NodeRule]) -> dict[Query, list[NodeRule]]:
+    groups: dict[tuple[Pattern, ...], list[NodeRule]] = {}
+    for rule in rules:
+        groups.setdefault(rule.patterns, []).append(rule)
+    return {Query(patterns): group for patterns, group in groups.items()}

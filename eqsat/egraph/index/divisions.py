@@ -111,7 +111,7 @@ class Divisions:
         self._rules, self._classes = rules, graph.classes
         self._shown: set[Term] = set()
         self._by_dividend: dict[Term, list[Term]] = {}
-        self._reported: set[tuple[Term | Nest, ...]] = set()
+        self._reported: set[tuple[object, ...]] = set()
 
     def add(self, division: Term) -> None:
         self._shown.add(division)

@@ -10,6 +10,7 @@ from dataclasses import astuple
 from functools import reduce
 from operator import or_
 
+from eqsat.arith.normalize import LOGIC_DTYPES
 from eqsat.arith.terms import CHAINS, DIVISIONS, ZERO_TESTS, Ring, Term
 from eqsat.egraph.engine import Pattern, Queries, Query
 from eqsat.egraph.index.divisions import DivisionRules, IndexRule
@@ -100,7 +101,7 @@ class IndexRules:
 def is_integer_logic(expr: Expr) -> bool:
     """Whether a part of a rule has only indices and conditions in it."""
     return all(
-        node.dtype in (DType.INDEX, DType.BOOL) and node.op not in CONVERSIONS and not node.shape
+        node.dtype in LOGIC_DTYPES and node.op not in CONVERSIONS and not node.shape
         for node in postorder([expr])
     )
 

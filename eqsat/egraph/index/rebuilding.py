@@ -146,6 +146,11 @@ class Rebuilder:
                 del links[pair.args[1]]
         return self._ring.apply(chain.op, list(links.values()))
 
+    def _leader_in_fact(self, atom: Term, fact: Term) -> Term:
+        """A bounded nest may be in the input only in a simpler form, so it is rebuilt too."""
+        is_nest = fact.op == "le" and atom.height > 1 and atom.op in DIVISIONS
+        return self._improved(atom, 0) if is_nest else self._graph.leader(atom)
+
     def _restate_facts(self) -> bool:
         """Say each fact again of the terms that now lead, or rewriting would lose it."""
         analysis, ring = self._analysis, self._ring
@@ -154,7 +159,7 @@ class Rebuilder:
             if condition.op in ZERO_TESTS and condition.height > 1:
                 (value,) = condition.args
                 atoms = value.args if value.op == "sum" else condition.args
-                leaders = tuple([self._graph.leader(atom) for atom in atoms])
+                leaders = tuple([self._leader_in_fact(atom, condition) for atom in atoms])
                 if leaders != atoms:
                     value = ring.with_args(value, leaders) if value.op == "sum" else leaders[0]
                     analysis.assume(ring.with_args(condition, [value]), is_implied=True)

@@ -5,7 +5,7 @@ what some terms have in common with each other, or with the divisor beside them.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import islice
@@ -158,39 +158,43 @@ class ShapeSearch:
             if not left or not shape.takes_all:
                 yield View(holes, scale or _ONE, left)
             return
-        coefficient, factors = shape.parts[position]
-        open_holes = []
-        for hole in factors:
-            if hole in holes:
-                continue
-            if shape.kinds[hole] in shape.anchors:
-                for bound in self._anchorings(hole, holes):
-                    yield from self._match(position, left, bound, scale)
-                return
-            open_holes.append(hole)
-        known = scale or _ONE
-        if coefficient != 1:
-            known = poly.scaled(known, coefficient)
-        for hole in factors:
-            if hole in holes:
-                factor = holes[hole].polynomial
-                known = factor if known is _ONE else poly.multiply(known, factor)
-        if len(open_holes) > 1:
-            hole = min(open_holes[::-1], key=lambda hole: shape.kinds[hole] != LITERAL)
-            for value in self._factors_of(left, shape.kinds[hole] == LITERAL):
-                yield from self._match(position, left, {**holes, hole: value}, scale)
-        elif not known:
-            return
-        elif open_holes:
-            for filling, rest in self._fillings(position, open_holes[0], known, left):
-                bound = {**holes, open_holes[0]: self._ring.sum(filling)}
-                yield from self._match(position + 1, rest, bound, scale or _ONE)
-        elif scale is None:
-            multiple, rest = poly.divide(left, known)
-            if multiple:
-                yield from self._match(position + 1, rest, holes, multiple)
-        elif (shape.takes_all and not factors) or all(left.get(m) == c for m, c in known.items()):
-            yield from self._match(position + 1, poly.add(left, known, -1), holes, scale)
+        open_holes = [hole for hole in shape.parts[position][1] if hole not in holes]
+        choices = self._choices(open_holes, holes, left) if open_holes else None
+        if choices is not None:
+            for bound in choices:
+                yield from self._match(position, left, bound, scale)
+        elif known := _known_product(shape.parts[position], holes, scale or _ONE):
+            if open_holes:
+                for filling, rest in self._fillings(position, open_holes[0], known, left):
+                    bound = {**holes, open_holes[0]: self._ring.sum(filling)}
+                    yield from self._match(position + 1, rest, bound, scale or _ONE)
+            elif taken := self._taken_out(position, known, left, scale):
+                yield from self._match(position + 1, taken[0], holes, taken[1])
+
+    def _choices(
+        self, open_holes: list[int], holes: Holes, left: Polynomial
+    ) -> Iterable[Holes] | None:
+        """Return the ways to fill one hole of a part, or None if it follows by division."""
+        kinds = self._shape.kinds
+        for hole in open_holes:
+            if kinds[hole] in self._shape.anchors:
+                return self._anchorings(hole, holes)
+        if len(open_holes) == 1:
+            return None
+        hole = min(open_holes[::-1], key=lambda hole: kinds[hole] != LITERAL)
+        return [{**holes, hole: value} for value in self._factors_of(left, kinds[hole] == LITERAL)]
+
+    def _taken_out(
+        self, position: int, part: Polynomial, left: Polynomial, scale: Polynomial | None
+    ) -> tuple[Polynomial, Polynomial] | None:
+        """Return what a part without open holes leaves, and the scale, which the first one sets."""
+        if scale is None:
+            multiple, rest = poly.divide(left, part)
+            return (rest, multiple) if multiple else None
+        is_constant = self._shape.takes_all and not self._shape.parts[position][1]
+        if is_constant or all(left.get(monomial) == c for monomial, c in part.items()):
+            return poly.add(left, part, -1), scale
+        return None
 
     def _anchorings(self, hole: int, holes: Holes) -> Iterator[Holes]:
         shape = self._shape
@@ -319,6 +323,17 @@ class ShapeSearch:
             found = self._known_multiples(sibling) + found
         factors = dict.fromkeys(self._ring.sum(factor) for factor in found[:MAX_FACTORS])
         return [factor for factor in factors if factor is not sibling]
+
+
+def _known_product(part: Part, holes: Holes, scale: Polynomial) -> Polynomial:
+    """Multiply all of a part but its open holes."""
+    coefficient, factors = part
+    known = scale if coefficient == 1 else poly.scaled(scale, coefficient)
+    for hole in factors:
+        if hole in holes:
+            factor = holes[hole].polynomial
+            known = factor if known is _ONE else poly.multiply(known, factor)
+    return known
 
 
 def neighbourhoods(whole: Polynomial, shapes: list[Shape]) -> list[tuple[Polynomial, list[Shape]]]:

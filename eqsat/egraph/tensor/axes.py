@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from eqsat.ir import ELEMENTWISE, Expr, Shape, Size
+from eqsat.ir import ELEMENTWISE, Expr, Shape
 from eqsat.ir.tensors import reshape
 
 
@@ -38,7 +38,3 @@ def kept_axes(reduction: Expr) -> list[int]:
 def ranks(axes: Sequence[int]) -> tuple[int, ...]:
     """Renumber axes from 0, keeping their order."""
     return tuple(sorted(axes).index(axis) for axis in axes)
-
-
-def nominal_size(size: Size) -> int:
-    return size if isinstance(size, int) else 1000

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqsat.egraph.tensor.axes import kept_axes, nominal_size, reshaped_axes
+from eqsat.egraph.cost import nominal_size
+from eqsat.egraph.tensor.axes import kept_axes, reshaped_axes
 from eqsat.egraph.tensor.rule import rule
 from eqsat.ir import Expr, Shape, Size, cast, make
 from eqsat.ir.sizes import product, size_expr

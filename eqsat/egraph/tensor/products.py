@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from eqsat.egraph.tensor.axes import nominal_size, padded
+from eqsat.egraph.cost import nominal_size
+from eqsat.egraph.tensor.axes import padded
 from eqsat.egraph.tensor.rule import rule
 from eqsat.ir import Expr, make
 from eqsat.ir.tensors import broadcast_to

@@ -8,7 +8,7 @@ import operator
 from collections import Counter
 from functools import reduce
 
-from eqsat.egraph.tensor.axes import nominal_size
+from eqsat.egraph.cost import nominal_size
 from eqsat.egraph.tensor.rule import rule
 from eqsat.ir import DType, Expr, const
 from eqsat.ir.tensors import broadcast_to

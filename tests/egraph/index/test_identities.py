@@ -108,12 +108,13 @@ min(i + 1, n)                                  => i + 1              given i < n
 i < m                                          => True               given i < n; n <= m
 i * m + j < n * m                              => True               given 0 <= i < n; 0 <= j < m
 (4*i + j) // 10                                => 0                  given 0 <= 4*i + j < 10
+(i // 8 * 3 + i % 8) // 14                     => 0                  given 0 <= i < 40; i % 40 // 8 * 3 + i % 8 < 14
 abs(x)                                         => x                  given not x < 0
 x % 2                                          => 0                  given x == 2 or x == 4
 x == 5                                         => False              given x < 0 or x > 9
 min(x, y) < 3                                  => True               given not (x >= 3 and y >= 3)
 i % n                                          => i                  given i < 0 or i < n; i >= 0
-"""
+"""  # noqa: E501
 
 BRANCHES = """
 where(x < 4, x % 4, 7)                         => where(x < 4, x, 7) given x >= 0
