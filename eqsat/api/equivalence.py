@@ -93,7 +93,7 @@ class Question:
     ) -> "Question":
         terms, facts = scope.read([side for side in sides if not callable(side)])
         if len(terms) == 2:
-            terms = list(_in_one_dtype(*terms, always=bool(tolerance)))
+            terms = list(_in_one_dtype(terms[0], terms[1], always=bool(tolerance)))
         declared = list(declare(scope.vars).values())[: len(scope.vars or {})]  # sizes come last
         used = [node for node in postorder(terms) if node.op == "var"]
         arguments = tuple(dict.fromkeys([*declared, *used]))

@@ -71,7 +71,8 @@ def _answer(line: str, place: str, arguments: dict[str, Any], as_c: bool) -> dic
         identifier = case.get("id") if isinstance(case, dict) else None
         json.dumps([[identifier]], allow_nan=False)  # it must be fit to write back
     except json.JSONDecodeError as error:
-        return {"id": None, "error": f"{place}:{error.colno}: not UTF-8 JSON: {error.msg}"}
+        cause = f"expected one JSON object on each line, in UTF-8: {error.msg}"
+        return {"id": None, "error": f"{place}:{error.colno}: {cause}"}
     except (ValueError, RecursionError) as error:
         return {"id": None, "error": f"{place}: {error}"}
     try:
@@ -99,5 +100,15 @@ def _case_arguments(case: Any, given: dict[str, Any]) -> dict[str, Any]:
         raise ArgumentError('"assume" must be a list of conditions as text')
     if not isinstance(fastmath, bool):
         raise ArgumentError('"fastmath" must be true or false')
-    types = {n: options.as_type(s) if isinstance(s, str) else s for n, s in declared.items()}
+    types = {name: _declaration(spec) for name, spec in declared.items()}
     return {"vars": given["vars"] | types, "assume": given["assume"] + facts, "fastmath": fastmath}
+
+
+def _declaration(spec: Any) -> Any:
+    if isinstance(spec, list):  # a data frame writes whole numbers as floats beside a null
+        return [int(end) if _is_exact_whole_float(end) else end for end in spec]
+    return options.as_type(spec) if isinstance(spec, str) else spec
+
+
+def _is_exact_whole_float(value: Any) -> bool:
+    return isinstance(value, float) and value.is_integer() and abs(value) < 2**53

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eqsat.errors import EvaluationError, LimitError
 from eqsat.ir import Expr, postorder
@@ -16,13 +17,15 @@ from eqsat.prove.values import EXTREMES, Inputs, is_float_array
 from eqsat.prove.verdicts import Undefined
 
 
-def agree(left: Any, right: Any, tolerance: Tolerance = EXACT, signed_zeros: bool = True) -> bool:
+def agree(left: Any, right: Any, tolerance: Tolerance = EXACT) -> bool:
     """Whether two scalars or arrays are the same. All NaNs are one value."""
+    return np.shape(left) == np.shape(right) and bool(np.all(_same(left, right, tolerance, True)))
+
+
+def _same(left: Any, right: Any, tolerance: Tolerance, signed_zeros: bool) -> NDArray[np.bool_]:
     a, b = np.asarray(left), np.asarray(right)
-    if a.shape != b.shape:
-        return False
     if not (is_float_array(a) or is_float_array(b)):
-        return bool(np.all(a == b))
+        return np.asarray(a == b)
     with np.errstate(all="ignore"):
         a, b = a.astype(np.float64), b.astype(np.float64)
         same = a == b
@@ -31,7 +34,7 @@ def agree(left: Any, right: Any, tolerance: Tolerance = EXACT, signed_zeros: boo
             same |= np.isfinite(a - b) & (abs(a - b) <= allowed)
         elif signed_zeros:
             same &= np.signbit(a) == np.signbit(b)
-    return bool(np.all(same | (np.isnan(a) & np.isnan(b))))
+    return np.asarray(same | (np.isnan(a) & np.isnan(b)))
 
 
 @dataclass(frozen=True)
@@ -70,11 +73,11 @@ class Comparison:
         """Whether the values that the sides gave for `inputs`, both defined, count as equal."""
         if self.type_difference or np.shape(left) != np.shape(right):
             return False
-        if agree(left, right, self.tolerance, self._keeps_signed_zeros):
-            return True
-        if not self.rounds_freely or (self.tolerance and not self.fastmath):
-            return False
-        return not differ_beyond_rounding(self.left, self.right, inputs).any()
+        same = _same(left, right, self.tolerance, self._keeps_signed_zeros)
+        allows_rounding = self.fastmath or (self.rounds_freely and not self.tolerance)
+        if allows_rounding and not same.all():
+            same = same | ~differ_beyond_rounding(self.left, self.right, inputs)
+        return bool(same.all())
 
     def value(self, term: Expr, inputs: Inputs) -> Any:
         floats = [n for n in always_evaluated(term) if n.dtype.is_float and n.op != "const"]

@@ -1,4 +1,7 @@
-"""Reads rule files, the built-in ones and users' alike, into values. Nothing in a file is run."""
+"""Reads rule files, the built-in ones and users' alike, into values. Nothing in a file is run.
+
+Start at `loader`. `scanner` cuts a file into entries, `syntax` parses them, and `rules` types them.
+"""
 
 from eqsat.rulefile.domains import Domain
 from eqsat.rulefile.guards import bound_kind, is_defined_test, is_literal_variable

@@ -68,11 +68,10 @@ def test_a_call_evaluates_every_operand():
         eqsat.evaluate("unless_zero(n, 6 // n)", {"n": 0}, rules=rules)
 
 
-def test_true_rules_are_not_blamed_outright_for_an_input_without_a_value():
+def test_true_rules_are_not_blamed_for_an_input_without_a_value():
     rules = parse_rules("[index]\none: x // x => 1\nsign: x // x => min(abs(x), 1)")
     assert eqsat.check(rules)
-    with pytest.raises(eqsat.RuleError, match="unless the input never has a value"):
-        eqsat.simplify("(a - a) // (a - a)", rules=[rules])
+    assert str(eqsat.simplify("(a - a) // (a - a)", rules=[rules])) == "0 // 0"
 
 
 def test_an_assumed_rule_fires():

@@ -94,13 +94,14 @@ def test_a_case_takes_the_options_of_the_command_line(tmp_path, capsys):
     cases = [
         {"expr": "x + 0.0", "vars": {"x": "float32"}, "fastmath": True},
         {"expr": "i // 8", "vars": {"i": "0..7"}},
+        {"expr": "i // 8", "vars": {"i": [8.0, 15.0]}},
         {"expr": "i // 8", "var": {"i": [0, 7]}, "source": "anything"},
     ]
     (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
     assert main(["simplify", "--batch", str(tmp_path / "cases.jsonl")]) == 0
     out, err = capsys.readouterr()
-    assert [json.loads(line)["result"] for line in out.splitlines()] == ["x", "0", "i // 8"]
-    assert err.endswith('cases.jsonl:3: "var" is ignored; did you mean "vars"?\n')
+    assert [json.loads(line)["result"] for line in out.splitlines()] == ["x", "0", "1", "i // 8"]
+    assert err.endswith('cases.jsonl:4: "var" is ignored; did you mean "vars"?\n')
 
 
 def test_python_dash_m_reads_standard_input():

@@ -1,1 +1,1 @@
-"""Encodes scalar terms for z3. Nothing outside this package imports z3."""
+"""Encodes scalar terms for z3. Start at `solver`. Nothing outside this package imports z3."""

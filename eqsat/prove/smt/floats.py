@@ -93,6 +93,11 @@ class Floats:
             return z3.fpRoundToIntegral(_TO_INTEGRAL[op](context), first, context)
         if op in EXTREMES:
             return self._extreme(op, *args)
+        return self._by_cases(node, args)
+
+    def _by_cases(self, node: Expr, args: Sequence[z3.FPRef]) -> z3.ExprRef | None:
+        """The operators that z3 lacks."""
+        op, first, context = node.op, args[0], self._context
         if op == "pow" and node.args[1].op == "const" and node.args[1].value == 0:
             return self.constant(1.0, node.dtype)  # IEEE 754 says so even of NaN
         if op == "isfinite":
