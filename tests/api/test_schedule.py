@@ -3,6 +3,7 @@
 import math
 import runpy
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,6 @@ from support.schedules import Case, floats, integers, kinds, shapes
 import eqsat
 from eqsat import ScheduleError
 from eqsat.api.compile import Kernel, layout_of
-from eqsat.ir import External
 from eqsat.llvm import host_vector_bytes
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
@@ -235,7 +235,7 @@ def weighted(x: int64[n], out: int64[n]):
     ],
 )
 def test_steps_work_around_a_call_that_allocates_its_results(step):
-    unique = External("unique", lambda x: np.unique(x, return_counts=True), ())
+    unique = partial(np.unique, return_counts=True)
     plain = eqsat.schedule(parse_module(WEIGHTED, externals={"unique": unique}))
     kernel = step(plain).compile()
     for x in (integers(0), integers(50)):
