@@ -118,6 +118,7 @@ class Reader:
             case ast.Attribute(value, "T"):
                 return [value]
             case ast.Call(ast.Attribute(_, name)):
+                self._require_function(node, name)
                 raise self.source.error(node, f"call a function by its bare name: {name}(...)")
             case (
                 ast.UnaryOp() | ast.BoolOp() | ast.IfExp()

@@ -102,6 +102,7 @@ def test_shorthand_avoids_the_names_of_variables():
         ("sum(A, axes=1)", 1, "wrong arguments for sum"),
         ("sin(x, x)", 1, "takes 1 operand"),
         ("np.sin(x)", 1, "bare name"),
+        ("a.bit_length()", 1, "unknown function bit_length"),
         ("__import__('os')", 1, "unknown function"),
         ("lambda: 1", 1, "unsupported syntax"),
         ("a in b", 1, "not supported"),
