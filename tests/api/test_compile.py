@@ -156,3 +156,14 @@ def test_assumptions_are_checked_at_each_call():
 )
 def test_layout_of(view, layout):
     assert layout_of(view(np.zeros((4, 5, 6)))) == layout
+
+
+@pytest.mark.parametrize("shape", [(), (5,)])
+def test_a_term_whose_tree_would_have_2_to_the_60_leaves_compiles_prints_and_pickles(shape):
+    term = x = eqsat.var("x", "float64", shape)
+    expected = values = np.full(shape, 0.25)
+    for _ in range(60):
+        term, expected = term * term - x, expected * expected - values
+    kernel = eqsat.compile(term)
+    assert len(str(kernel)) < 10_000
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(kernel))(values), expected)
