@@ -75,6 +75,7 @@ NUMBERS = [
     "del n\ndel n\n1",
 ]
 ARRAYS = [
+    "np.clip(a, None, None)[0] = 9\nnp.zeros(a[1:])",
     "e = np.array([0, x, x, 2, nan])\n"
     "[(np.searchsorted(e, v), e.searchsorted(v, 'right')) for v in e]",
     "np.searchsorted(a[1:], x + 1), np.searchsorted(a[:0], n), np.searchsorted(grid[0], a)",

@@ -154,6 +154,7 @@ def with_shape(frame: Frame, shape: Value, then: Callable[[list[Value]], Value])
     def with_sizes(items: Sequence[Value]) -> Value:
         return then([named(frame, to_index(frame, item)) for item in items])
 
+    shape = frame.call(list, shape) if shape.is_array else shape
     return with_sizes([shape]) if shape.is_number else with_items(frame, shape, with_sizes)
 
 

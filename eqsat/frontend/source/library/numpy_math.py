@@ -99,6 +99,8 @@ def _where(frame: Frame, condition: Value, /, *branches: Value) -> Value:
 @handles(np.clip)
 def _clip(frame: Frame, a: Value, a_min: Value, a_max: Value = NONE_VALUE) -> Value:
     result = as_array(frame, a)
+    if a_min.is_none and a_max.is_none:
+        return materialize(frame, result.expr)
     for op, limit in (("max", a_min), ("min", a_max)):
         if not limit.is_none:
             result = _ufunc(partial(_limited, op), frame, result, limit)
