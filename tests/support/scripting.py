@@ -5,9 +5,9 @@ import warnings
 from functools import partial
 
 import numpy as np
+from support.programs import function_from
 
 import eqsat
-from support.programs import function_from
 from eqsat.ir import postorder
 from eqsat.ir.execution import execute
 from eqsat.ir.program_parser import parse_module
