@@ -50,13 +50,12 @@ def _recombined(buffer: Expr, layout: Layout, indices: list[Expr]) -> list[Expr]
     packed = [indices[axis] for axis in dense]
     if len(dense) < 2 or not _divisions(packed) or not all(map(Ranges.knows, packed)):
         return indices
-    if any(map(_has_compound_dividend, postorder(packed))):
-        return indices
     offset = ZERO
     for axis in dense:
         offset = plus(times(offset, size_expr(buffer.shape[axis])), indices[axis])
     flat = Ranges({}).simplify(rewrite([offset], _as_quotients)[0])
-    if _divisions([flat]) >= _divisions(packed):
+    is_simpler = _divisions([flat]) < _divisions(packed)
+    if not is_simpler or any(map(_has_compound_dividend, postorder([flat]))):
         return indices
     moved = dict.fromkeys(dense, ZERO) | {dense[-1]: flat}
     return [moved.get(axis, index) for axis, index in enumerate(indices)]
@@ -67,7 +66,7 @@ def _divisions(indices: list[Expr]) -> int:
 
 
 def _has_compound_dividend(node: Expr) -> bool:
-    """Opening the divisions inside a dividend would multiply coefficients, until they overflow."""
+    """Divisions that were opened inside a dividend multiply coefficients, until they overflow."""
     if node.op not in _DIVISIONS:
         return False
     return node.args[0].op not in _DIVISIONS and _divisions([node.args[0]]) > 0
