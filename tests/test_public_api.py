@@ -24,8 +24,17 @@ PINNED = Path(__file__).with_name("public_api.txt")
 
 # Members through which eqsat's own parts call each other. The manual does not offer them.
 INTERNAL = {
+    "PassManager().analysis",
+    "PassManager().is_of_kind",
+    "PassManager().run_nested",
+    "PassManager().timing",
+    "explain().graph",
+    "load_rules().rewrites",
+    "load_rules().rules",
     "compile().entry",
-    "compile().function",
+    "compile().plain",
+    "jit().with_options",
+    "script().with_options",
     "jit().specialize",
     "script().plain",
     "script().translate",
@@ -60,10 +69,14 @@ def members_of(label, value):
 
 def returned_values():
     x = np.ones(4)
+    rules = eqsat.load_rules(Path(__file__).parent.parent / "rules" / "polynomial.rules")
     return {
         "Expr": eqsat.var("i"),
         "explain()": eqsat.explain("i"),
         "equivalent()": eqsat.equivalent("i", "i"),
+        "load_rules()": rules,
+        "check()[0]": eqsat.check(rules)[0],
+        "PassManager()": eqsat.passes.PassManager(),
         "compile()": eqsat.compile("i"),
         "jit()": eqsat.jit(double),
         "script()": eqsat.script(double),

@@ -10,6 +10,7 @@ from eqsat.api.arguments import Term
 from eqsat.api.simplify import Options, Request
 from eqsat.egraph import LIGHT_BUDGET
 from eqsat.errors import ArgumentError
+from eqsat.frontend.dlpack import as_numpy
 from eqsat.ir import Expr, declare, make, postorder, variables
 from eqsat.ir.binding import bind
 from eqsat.ir.leaves import normal_name
@@ -56,7 +57,7 @@ class Kernel:
 
     def __call__(self, /, *arguments: Any) -> Any:
         result = self._native.entry(*arguments)
-        return self._native(*map(_as_numpy, arguments)) if result is NotImplemented else result
+        return self._native(*map(as_numpy, arguments)) if result is NotImplemented else result
 
     def __str__(self) -> str:
         return str(self._scheduled)
@@ -66,17 +67,6 @@ class Kernel:
         returned = [each.args[0] if each.args else each for each in self.plain.body.stmts[-1].reads]
         results = ", ".join(map(show_type, returned)) or "None"
         return f"<eqsat kernel ({params}) -> {results}{', fastmath' * self._fastmath}>"
-
-
-def _as_numpy(value: Any) -> Any:
-    """Take another library's array through DLPack, with no copy."""
-    if isinstance(value, np.ndarray) or not hasattr(type(value), "__dlpack__"):
-        return value
-    try:
-        return np.from_dlpack(value)
-    except (BufferError, RuntimeError) as error:
-        kind = type(value).__name__
-        raise ArgumentError(f"a {kind} cannot be read through DLPack: {error}") from None
 
 
 class ExpressionKernel(Kernel):
@@ -102,13 +92,13 @@ class ExpressionKernel(Kernel):
         takes = f"the kernel takes {', '.join(self.parameters) or 'no arguments'}"
         if len(arguments) > len(self.parameters):
             raise ArgumentError(f"{len(arguments)} arguments are too many: {takes}")
-        given = dict(zip(self.parameters, map(_as_numpy, arguments), strict=False))
+        given = dict(zip(self.parameters, map(as_numpy, arguments), strict=False))
         for name, value in named.items():
             if (name := normal_name(name)) in given:
                 raise ArgumentError(f"{name} is given twice")
             if name not in self._declared:
                 raise ArgumentError(f"there is no variable {name}: {takes}")
-            given[name] = _as_numpy(value)
+            given[name] = as_numpy(value)
         if missing := [name for name in self.parameters if name not in given]:
             raise ArgumentError(f"no value for {', '.join(missing)}: {takes}")
         sizes = variables(self.plain.params)

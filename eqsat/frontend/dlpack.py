@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.errors import ArgumentError
 from eqsat.ir import DType
 
 _UNSIGNED, _BFLOAT = 1, 4  # DLPack's type codes.
@@ -76,3 +77,14 @@ def shared_array(value: Any) -> np.ndarray[Any, Any]:
         if "dtype" not in str(error):
             raise BufferError(str(error)) from None
     return np.from_dlpack(_AsUnsigned(value)).view(DType.BFLOAT16.numpy)
+
+
+def as_numpy(value: Any) -> Any:
+    """View an argument that is a foreign array, or a tuple with some, and keep any other."""
+    if isinstance(value, tuple) and any(map(is_foreign_array, value)):
+        return getattr(type(value), "_make", tuple)(map(as_numpy, value))
+    try:
+        return shared_array(value) if is_foreign_array(value) else value
+    except BufferError as error:
+        kind = type(value).__name__
+        raise ArgumentError(f"this {kind} cannot be read through DLPack: {error}") from None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqsat.errors import ArgumentError, TypeCheckError
-from eqsat.frontend.dlpack import is_foreign_array, shared_array
+from eqsat.frontend.dlpack import as_numpy
 from eqsat.frontend.source.builder.kinds import MAX_NESTING, Array, Number, Static, VariableTuple
 from eqsat.ir import DType, as_dtype
 from eqsat.ir.statements import Layout
@@ -54,16 +54,6 @@ def can_be_fixed(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(each is None or can_be_fixed(each) for each in value)
     return type(value) in _PYTHON_NUMBERS or isinstance(value, np.integer)
-
-
-def as_numpy(value: Any) -> Any:
-    """Take another library's array through DLPack, with no copy."""
-    if isinstance(value, tuple) and any(map(is_foreign_array, value)):
-        return getattr(type(value), "_make", tuple)(map(as_numpy, value))
-    try:
-        return shared_array(value) if is_foreign_array(value) else value
-    except BufferError as error:
-        raise ArgumentError(f"this {type(value).__name__} cannot be taken: {error}") from None
 
 
 def parts_of(value: Any) -> Sequence[Any]:
