@@ -68,22 +68,25 @@ FAMILIES: list[tuple[str, Callable[[int], Expr], int]] = [
 ]
 
 
-def measured(expr: Expr, repeats: int) -> tuple[float, Expr]:
-    """Take the mean. The least of several short runs would leave out Python's collector."""
+def mean_time(build: Callable[[int], Expr], size: int) -> float:
+    """The least of several short runs would leave out Python's collector, so take the mean.
+
+    No result is kept, or the next run would find its nodes built.
+    """
+    expr, repeats = build(size), min(max(10_000 // size, 1), 30)
     start = time.process_time()
     for _ in range(repeats):
-        result = eqsat.simplify(expr)
-    return (time.process_time() - start) / repeats, result
+        eqsat.simplify(expr)
+    return (time.process_time() - start) / repeats
 
 
 def main() -> None:
+    if {"%", "/"} & set(str(eqsat.simplify(round_off_pairs(100)))):
+        raise SystemExit("the pairs did not all collapse")
     print("| input | sizes | times, ms | growth |\n|---|---|---|---|")
     for name, build, size in FAMILIES:
         eqsat.simplify(build(10))  # loads the rules
-        small, _ = measured(build(size), repeats=GROWTH if size <= 1000 else 1)
-        large, result = measured(build(GROWTH * size), repeats=1)
-        if build is round_off_pairs and ("%" in str(result) or "//" in str(result)):
-            raise SystemExit("the pairs did not all collapse")
+        small, large = mean_time(build, size), mean_time(build, GROWTH * size)
         times = f"{small * 1e3:.1f}, {large * 1e3:.1f}"
         print(f"| {name} | {size:,}, {GROWTH * size:,} | {times} | {large / small:.1f} |")
 

@@ -63,10 +63,10 @@ def main() -> None:
     cases = [case for name in CORPORA for case in corpus(name)]
     warm_up = cases[1 :: len(cases) // WARM_UP]
     time_block(warm_up, defaultdict(list))
-    gc.freeze()  # or whoever meets a full collection pays for scanning all of torch
     cases = [case for case in cases[::every] if case not in warm_up]
     times: dict[str, list[float]] = defaultdict(list)
     for start in range(0, len(cases), BLOCK):
+        gc.freeze()  # or whoever meets a full collection pays for scanning torch and SymPy's caches
         time_block(cases[start : start + BLOCK], times)
     print("| simplifier | cases | median, ms | of Inductor's | p99, ms | p99 / median | mean, ms |")
     print("|---|---|---|---|---|---|---|")

@@ -114,9 +114,8 @@ class Analysis:
                 self._disjunctions.append(Disjunction(alternatives, condition.support))
 
     def _declare(self, atom: Term, bounds: Interval) -> None:
-        low, high = self._declared[atom] = intervals.meet(self._declared.get(atom, bounds), bounds)
-        if low > high:
-            raise Contradiction
+        known = self._declared.get(atom, atom.attrs[1] if atom.op == "leaf" else bounds)
+        self._declared[atom] = _not_empty(intervals.meet(known, bounds))
 
     def _assume_nonnegative(self, fact: Polynomial, depth: int = 3) -> None:
         constant, parts = fact.get((), 0), poly.without_constant(fact)
@@ -218,16 +217,14 @@ class Analysis:
             found = self._of_operator(term)
             if term in self._declared:
                 found = intervals.meet(found, self._declared[term])
-        self._bounds[term] = found  # a fact may lead back to this term
+        self._bounds[term] = _not_empty(found)  # a fact may lead back to this term
         if (term.op == "sum" or term in self.inequalities.by_atom) and self._may_search():
             found = self._tightened(term, found)
         if self._disjunctions and found[0] != found[1]:
             found = self._by_cases(term, found)
         if self.congruences.facts and not term.is_bool:
             found = align(found, self.congruences.of(term))
-        if found[0] > found[1]:
-            raise Contradiction
-        self._bounds[term] = found
+        self._bounds[term] = _not_empty(found)
         return found
 
     def _by_cases(self, term: Term, bounds: Interval) -> Interval:
@@ -406,6 +403,12 @@ class Analysis:
 
 
 _SEEN_THROUGH = frozenset(["floordiv", "trunc_div", "min", "max", "abs"])
+
+
+def _not_empty(bounds: Interval) -> Interval:
+    if bounds[0] > bounds[1]:
+        raise Contradiction
+    return bounds
 
 
 def _ratio(numerator: int, denominator: int) -> tuple[int, int]:

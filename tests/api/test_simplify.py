@@ -97,6 +97,14 @@ def test_assumptions_that_contradict_are_an_error(facts):
         eqsat.simplify("x", vars={"b": (0, 3)}, assume=facts)
 
 
+def test_an_alternative_that_the_bounds_rule_out_is_dropped():
+    text = "max(min(min(i, 4), n // j), min(min(i, 4), j * 8 << 2 | j))"
+    facts = ["j == 0 or i == 2", "i <= 8 or n != 2"]
+    result = eqsat.simplify(text, vars=dict.fromkeys("ijn", (1, None)), assume=facts)
+    assert "i" not in result.vars
+    assert eqsat.evaluate(result, {"j": 3, "n": 1}) == 2
+
+
 def test_any_condition_may_be_assumed():
     facts = ["f > 0.0", "x < 1 or x * x == 49", "x & 3 != 1"]
     assert str(eqsat.simplify("where(f > 0.0, x, 1)", vars={"f": "float32"}, assume=facts)) == "x"

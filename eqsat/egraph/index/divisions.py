@@ -1,4 +1,4 @@
-"""Matches the patterns that consist of divisions alone, such as `x // y // z`.
+"""Matches the patterns about one division or a nest of two, as `x // y * y` and `x // y // z` are.
 
 Nearly every index has such a match, and a search in egglog takes a sixth of a typical run, so these
 are read off the terms. The other patterns wait for a search, which starts only once the term at the
@@ -11,10 +11,13 @@ from typing import NamedTuple
 from eqsat.arith.terms import DIVISIONS, Term
 from eqsat.egraph.engine import Pattern
 from eqsat.egraph.graph import EGraph
-from eqsat.egraph.index.shapes import Shape
+from eqsat.egraph.index.shapes import Shape, View
 from eqsat.egraph.templates import Template
 
 MAX_NEIGHBOURS = 16  # of one dividend, or a long list of its divisions would take quadratic time
+
+# The division at the root of a pattern, if there is one, and the sum at or below the root, if any.
+Key = tuple[str | None, Shape | None]
 
 
 class IndexRule(NamedTuple):
@@ -42,11 +45,10 @@ class Nest(NamedTuple):
 
 
 class DivisionRules:
-    """The rules whose pattern has a division at its root, by that one's operator."""
+    """The rules that need no search, and when those on a division that do could match."""
 
     def __init__(self) -> None:
-        # The key has the shape of the dividend, if that is more than a hole.
-        self.alone: dict[tuple[str, Shape | None], list[IndexRule]] = {}
+        self.alone: dict[Key, list[IndexRule]] = {}
         self.nested: dict[str, dict[Nest, list[IndexRule]]] = {op: {} for op in DIVISIONS}
         # Of the others: an operand's operator, and those that it needs just below it.
         self._searched: dict[str, list[tuple[str, set[str]]]] = {op: [] for op in DIVISIONS}
@@ -55,15 +57,14 @@ class DivisionRules:
     def take(self, rule: IndexRule, patterns: Sequence[Pattern]) -> bool:
         """Keep a rule if it needs no search. Holes are numbered in their order of appearance."""
         match patterns:
-            case [(op, 0, 1)]:
-                rules = self.alone.setdefault((op, None), [])
-            case [(op, 0, 0)]:
-                rule = rule._replace(
-                    conditions=(lambda holes, _: holes[0] == holes[1], *rule.conditions)
-                )
-                rules = self.alone.setdefault((op, None), [])
-            case [(op, (Shape() as shape, *holes), divisor)] if _are_plain(shape, holes, divisor):
-                rules = self.alone.setdefault((op, shape), [])
+            case [(op, int(first), int(second))] if op in DIVISIONS:
+                return self._take_alone((op, None), rule, [first, second])
+            case [(Shape() as shape, *parts)]:
+                return self._take_alone((None, shape), rule, _spread(parts))
+            case [(op, (Shape() as shape, *parts), int(divisor))] if op in DIVISIONS:
+                return self._take_alone((op, shape), rule, [*_spread(parts), divisor])
+            case [(op, *_), *_] if op not in DIVISIONS:
+                return False
             case [(op, (inner, 0, 1), 2)] if inner in DIVISIONS:
                 rules = self.nested[op].setdefault(Nest(inner, None), [])
             case [(op, 0, 1), (other, 0, 1 | 2 as divisor)] if other in DIVISIONS:
@@ -73,6 +74,16 @@ class DivisionRules:
             case _:
                 return False
         rules.append(rule)
+        return True
+
+    def _take_alone(self, key: Key, rule: IndexRule, parts: list[Pattern]) -> bool:
+        holes = [part for part in parts if isinstance(part, int)]
+        count = len(set(holes))
+        if holes != parts or holes[:count] != [*range(count)]:
+            return False
+        repeats = [_are_equal(holes[place], place) for place in range(count, len(holes))]
+        rule = rule._replace(conditions=(*repeats, *rule.conditions))
+        self.alone.setdefault(key, []).append(rule)
         return True
 
     def note_search(self, left: Term, present: Sequence[Term]) -> None:
@@ -92,11 +103,22 @@ class DivisionRules:
         )
 
 
-def _are_plain(shape: Shape, holes: list[Pattern], divisor: Pattern) -> bool:
-    count = len(shape.kinds)
-    return holes == [*range(count)] and divisor == (
-        count if shape.sibling is None else shape.sibling
-    )
+def _spread(parts: list[Pattern]) -> list[Pattern]:
+    """Put its operands in the place of a sum's division, if it has just one."""
+    match [part for part in parts if isinstance(part, tuple)]:
+        case [(op, *operands) as division] if op in DIVISIONS:
+            return [hole for part in parts for hole in (operands if part is division else [part])]
+    return parts
+
+
+def _are_equal(first: int, second: int) -> Template:
+    return lambda holes, analysis: holes[first] == holes[second]
+
+
+def spread(view: View, shape: Shape) -> list[Term]:
+    """Return what a view puts in the holes of a pattern that `DivisionRules.alone` has."""
+    parts = zip(view.operands(), shape.kinds, strict=True)
+    return [hole for term, kind in parts for hole in (term.args if kind in DIVISIONS else [term])]
 
 
 def _operators_below(atom: Term) -> set[str]:

@@ -7,7 +7,7 @@ from eqsat.arith.analysis import Analysis
 from eqsat.arith.polynomial import Polynomial
 from eqsat.arith.terms import CHAINS, COMMUTATIVE, DIVISIONS, LAZY, Term
 from eqsat.egraph.graph import EGraph
-from eqsat.egraph.index.divisions import Divisions, Match
+from eqsat.egraph.index.divisions import Divisions, Match, spread
 from eqsat.egraph.index.patterns import IndexRules, Place, operator_of
 from eqsat.egraph.index.shapes import Effort, Shape, ShapeSearch, View, neighbourhoods
 
@@ -56,6 +56,9 @@ class Exposure:
                         piece = self._ring.sum(shape.filled(view.holes))
                         self.pieces.setdefault(term, []).append((piece, view.scale))
                     self._add_view(piece, None, shape, view)
+                    if rules := self._rules.on_divisions.alone.get((None, shape)):
+                        self._graph.class_of(piece)
+                        self._matches.append(Match(rules, piece, spread(view, shape)))
 
     def _add_view(self, term: Term, place: Place | None, shape: Shape, view: View) -> None:
         is_near_root = self._rules.searched.get((place, shape))
@@ -106,7 +109,9 @@ class Exposure:
                     for view in self._views[key]:
                         self._add_view(arg, place, shape, view)
                         if not position and (rules := alone.get((atom.op, shape))):
-                            self._matches.append(Match(rules, atom, [*view.operands(), args[1]]))
+                            self._matches.append(
+                                Match(rules, atom, [*spread(view, shape), args[1]])
+                            )
 
     def _add_chain(self, chain: Term) -> None:
         """Show a chain as each link beside the others, and each pair of links as a piece of it."""

@@ -65,9 +65,9 @@ class IndexRules:
             tuple(compile_condition(condition, reader.slots) for condition in rewrite.conditions),
             compile_template(rewrite.right, reader.slots),
         )
+        if self.on_divisions.take(rule, patterns):
+            return
         if left.op in DIVISIONS:
-            if self.on_divisions.take(rule, patterns):
-                return
             self.on_divisions.note_search(left, present)
         tops = [arg for top in (left, *present) for arg in (top, *top.args)]
         for term, place, shape in reader.sums:
