@@ -16,7 +16,3 @@ if hasattr(os, "register_at_fork"):
         os.register_at_fork(
             before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
         )
-
-
-def process_lock() -> "threading.RLock":
-    return COMPILER_LOCK

@@ -11,7 +11,7 @@ import numpy as np
 import eqsat
 from eqsat.cli.main import main
 from eqsat.ir import statements
-from eqsat.ir.program_parser import parse_module
+from eqsat.ir.text.module_parser import parse_module
 
 FIRST = Path(__file__).parent / "stored" / "0.1"
 

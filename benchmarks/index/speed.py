@@ -19,7 +19,8 @@ import peers
 from syntax import CORPORA, Case, corpus
 
 import eqsat
-from eqsat.ir.parser import declare, read_text
+from eqsat.ir.text.declarations import declare
+from eqsat.ir.text.reader import read_text
 
 BLOCK = 25
 WARM_UP = 40

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from eqsat.errors import ArgumentError, RuleError
 from eqsat.ir import Expr, FunctionDef, as_condition, as_expr, declare, variables
-from eqsat.ir.parser import lookup_in, read_text
+from eqsat.ir.text.reader import lookup_in, read_text
 from eqsat.rulefile import RuleSet, load_rules
 
 Term = Expr | str | int | float

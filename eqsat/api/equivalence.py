@@ -12,8 +12,8 @@ from eqsat.api.arguments import Assumptions, Declarations, Rules, read_arguments
 from eqsat.egraph import simplify_terms
 from eqsat.errors import ArgumentError
 from eqsat.ir import DType, Expr, const, declare, postorder, substitute, var, variables
-from eqsat.ir.binding import bind
-from eqsat.ir.interpreter import as_value
+from eqsat.ir.interpreter.binding import bind
+from eqsat.ir.interpreter.expressions import as_value
 from eqsat.ir.promotion import result_dtype, unify
 from eqsat.prove import values
 from eqsat.prove.claims import Claim, Tolerance, equivalence_claim, inline_calls

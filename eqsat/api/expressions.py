@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from eqsat import ir
 from eqsat.api.arguments import Declarations, Rules, Term, read_arguments
 from eqsat.errors import ArgumentError
-from eqsat.ir import Expr, interpreter
+from eqsat.ir import Expr
 
 
 def parse(text: str, vars: Declarations = None, *, rules: Rules = ()) -> Expr:
@@ -33,4 +34,4 @@ def evaluate(
     if not isinstance(values, Mapping | None):
         raise ArgumentError("values must map each variable, or its name, to a number or an array")
     (term,) = read_arguments([expr], vars, rules=rules).terms
-    return interpreter.evaluate(term, values)
+    return ir.evaluate(term, values)

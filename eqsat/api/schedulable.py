@@ -12,8 +12,8 @@ from eqsat.api.compile import Kernel
 from eqsat.api.jit import Jitted
 from eqsat.api.script import Script
 from eqsat.errors import ArgumentError
-from eqsat.ir.program_parser import parse_module
 from eqsat.ir.statements import Function, Module
+from eqsat.ir.text.module_parser import parse_module
 from eqsat.loops.checked.arguments import shown
 from eqsat.passes.lowering.objects import needs_words
 

@@ -15,7 +15,7 @@ from eqsat.arith.intervals import EVERYTHING, UNDECIDED, Interval
 from eqsat.arith.polynomial import Monomial, Polynomial, by_age
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr
-from eqsat.ir.scalars import MAX_INDEX_BITS, ON_INDEX
+from eqsat.ir.interpreter.elementwise import MAX_INDEX_BITS, ON_INDEX
 
 DIVISIONS = frozenset(["floordiv", "mod", "trunc_div", "trunc_mod"])
 CHAINS = frozenset(["min", "max", "and", "or"])

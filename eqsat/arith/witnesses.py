@@ -10,7 +10,7 @@ from eqsat.arith.intervals import INF, NEG_INF, Interval, meet
 from eqsat.arith.polynomial import Polynomial
 from eqsat.arith.terms import Term
 from eqsat.errors import Error, LimitError
-from eqsat.ir.scalars import ON_INDEX
+from eqsat.ir.interpreter.elementwise import ON_INDEX
 
 POINTS = 7
 MAX_CONDITIONS = 64  # among more, a point is too rare and too dear to look for

@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from eqsat.ir.program_parser import parse_module
+    from eqsat.ir.text.module_parser import parse_module
     from eqsat.passes import PassManager, default_pipeline, parse_pipeline
     from eqsat.passes.registry import PASSES, check_pipeline
 

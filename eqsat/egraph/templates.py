@@ -12,7 +12,7 @@ from eqsat.arith.intervals import is_finite
 from eqsat.arith.terms import Ring, Term
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, const
-from eqsat.ir.scalars import ON_INDEX
+from eqsat.ir.interpreter.elementwise import ON_INDEX
 from eqsat.rulefile import bound_kind, is_defined_test
 
 Value: TypeAlias = Any

@@ -155,7 +155,7 @@ class Expr:
         return ir.walk.unflatten, (ir.walk.flatten(self),)
 
     def __str__(self) -> str:
-        return ir.printer.show(self)
+        return ir.text.printer.show(self)
 
     def __repr__(self) -> str:
         return str(self)

@@ -124,7 +124,7 @@ class FunctionDef:
             return None
         scope = dict(zip(self.params, args, strict=True))
         known = {function.name: function for function in self.known}
-        return ir.parser.read_text(self.body, scope.__getitem__, known, self.name)
+        return ir.text.reader.read_text(self.body, scope.__getitem__, known, self.name)
 
 
 @dataclass(frozen=True)

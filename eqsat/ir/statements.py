@@ -65,7 +65,7 @@ class Stmt:
 
     def __str__(self) -> str:
         with COMPILER_LOCK:
-            from eqsat.ir.program_printer import show_statement
+            from eqsat.ir.text.module_printer import show_statement
 
         return show_statement(self)
 
@@ -336,7 +336,7 @@ class Function:
 
     def __str__(self) -> str:
         with COMPILER_LOCK:
-            from eqsat.ir.program_printer import show_function
+            from eqsat.ir.text.module_printer import show_function
 
         return show_function(self)
 

@@ -68,7 +68,7 @@ def variables(roots: Iterable[Expr]) -> dict[str, Expr]:
 
 
 def _namesakes(one: Expr, other: Expr) -> TypeCheckError:
-    types = " and ".join(map(ir.printer.show_type, (one, other)))
+    types = " and ".join(map(ir.text.printer.show_type, (one, other)))
     return TypeCheckError(
         f"two variables named {one.name} differ in type or bounds: {types}. A variable keeps those "
         "that it was made with; assume= adds facts about it"

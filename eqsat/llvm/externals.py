@@ -8,7 +8,7 @@ import numpy as np
 
 from eqsat.errors import ShapeError, TypeCheckError
 from eqsat.ir import Expr, variables
-from eqsat.ir.interpreter import evaluate_bound
+from eqsat.ir.interpreter.expressions import evaluate_bound
 from eqsat.ir.statements import ExternalCall
 from eqsat.llvm.buffers import Buffer
 from eqsat.llvm.expressions import evaluate

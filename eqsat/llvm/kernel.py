@@ -8,7 +8,7 @@ import numpy as np
 
 from eqsat.errors import AllocationError, ArgumentError, IndexOverflowError, LimitError
 from eqsat.ir import DType, Expr, const, variables
-from eqsat.ir.binding import bind
+from eqsat.ir.interpreter.binding import bind
 from eqsat.ir.statements import Function, Module
 from eqsat.llvm.cache import fingerprint
 from eqsat.llvm.elementwise import ModuleText

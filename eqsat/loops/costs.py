@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 from eqsat.ir import DType, Expr, Size, postorder
-from eqsat.ir.scalars import ON_INDEX
+from eqsat.ir.interpreter.elementwise import ON_INDEX
 from eqsat.ir.views import VIEW_OPERATORS
 
 # A size becomes symbolic because it varies, and only the large calls take long enough to matter.

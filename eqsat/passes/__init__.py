@@ -4,7 +4,7 @@ Start with `manager`. `pipeline` reads the text of a pipeline, and `registry` kn
 `lowering` holds no passes: it makes an optimised module ready for the back end.
 """
 
-from eqsat.ir.program_parser import parse_module
+from eqsat.ir.text.module_parser import parse_module
 from eqsat.passes import (  # noqa: F401  Importing a pass registers it.
     inline,
     list_mutation,

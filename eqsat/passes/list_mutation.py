@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from eqsat.ir import Expr, var
-from eqsat.ir.primitive_meanings import ON_VALUES
+from eqsat.ir.interpreter.primitives import ON_VALUES
 from eqsat.ir.primitives import PRIMITIVES, Effect
 from eqsat.ir.statements import Block, Function, Let, Primitive, Stmt, walk
 from eqsat.passes.manager import Context

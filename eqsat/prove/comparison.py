@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from eqsat.errors import EvaluationError, LimitError
 from eqsat.ir import Expr, postorder
-from eqsat.ir.interpreter import evaluate_bound
+from eqsat.ir.interpreter.expressions import evaluate_bound
 from eqsat.prove.claims import EXACT, Tolerance
 from eqsat.prove.definedness import always_evaluated
 from eqsat.prove.rounding import accumulates, differ_beyond_rounding

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from eqsat.errors import EvaluationError
 from eqsat.ir import ELEMENTWISE, DType, Expr, apply, const, make, postorder, var, variables
-from eqsat.ir.interpreter import as_value, evaluate_bound
+from eqsat.ir.interpreter.expressions import as_value, evaluate_bound
 from eqsat.ir.operators import ROUNDINGS
 from eqsat.prove import values
 from eqsat.prove.values import EXTREMES, Inputs

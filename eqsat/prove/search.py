@@ -10,7 +10,7 @@ import numpy as np
 
 from eqsat.errors import DomainError, Error, EvaluationError
 from eqsat.ir import DType, Expr, const, postorder, rewrite, var
-from eqsat.ir.interpreter import as_value, evaluate_bound
+from eqsat.ir.interpreter.expressions import as_value, evaluate_bound
 from eqsat.prove import values
 from eqsat.prove.claims import Claim
 from eqsat.prove.definedness import TRUE, has_value, made_total

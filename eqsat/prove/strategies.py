@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from eqsat.errors import Error, LimitError
 from eqsat.ir import DType, Expr, const, variables
-from eqsat.ir.interpreter import as_value, evaluate_bound
+from eqsat.ir.interpreter.expressions import as_value, evaluate_bound
 from eqsat.prove import search, values
 from eqsat.prove.claims import EXACT, equivalence_claim
 from eqsat.prove.smt.solver import solve

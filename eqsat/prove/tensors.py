@@ -10,7 +10,7 @@ import numpy as np
 
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, Shape, evaluate, variables
-from eqsat.ir.interpreter import as_value
+from eqsat.ir.interpreter.expressions import as_value
 from eqsat.prove import values
 from eqsat.prove.claims import inline_calls
 from eqsat.prove.comparison import Comparison

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eqsat.ir import ELEMENTWISE, DType, Expr, postorder, variables
-from eqsat.ir.interpreter import evaluate_bound
+from eqsat.ir.interpreter.expressions import evaluate_bound
 
 Column = NDArray[Any]
 Inputs = dict[Expr, Any]  # a value for each variable

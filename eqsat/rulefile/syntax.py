@@ -9,8 +9,8 @@ from functools import cached_property
 from eqsat.errors import RuleError
 from eqsat.ir import DType, Expr
 from eqsat.ir.leaves import FLOAT_LITERALS
-from eqsat.ir.parser import Functions, Lookup, Reader
-from eqsat.ir.source import Source
+from eqsat.ir.text.reader import Functions, Lookup, Reader
+from eqsat.ir.text.source import Source
 from eqsat.rulefile.inference import infer_kinds
 from eqsat.rulefile.scanner import Span
 

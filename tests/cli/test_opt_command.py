@@ -3,7 +3,7 @@ import pytest
 
 import eqsat
 from eqsat.cli.main import main
-from eqsat.ir.program_parser import parse_module
+from eqsat.ir.text.module_parser import parse_module
 
 
 def squares(a):

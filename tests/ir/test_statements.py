@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import eqsat
-from eqsat.ir.execution import execute
-from eqsat.ir.program_parser import parse_module
+from eqsat.ir.interpreter.statements import execute
+from eqsat.ir.text.module_parser import parse_module
 
 ROW_SUMS = """\
 def row_sums(A: float32[n, 4] @ layout((1, 0), dense=2), scale: float32):

@@ -4,7 +4,7 @@ import sys
 PROGRAM = '''
 import threading
 import numpy as np
-from eqsat.ir.program_parser import parse_module
+from eqsat.ir.text.module_parser import parse_module
 from eqsat.llvm import compile_module
 
 kernel = compile_module(parse_module("""

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import eqsat
-from eqsat.ir.execution import execute
-from eqsat.ir.program_parser import parse_module
+from eqsat.ir.interpreter.statements import execute
+from eqsat.ir.text.module_parser import parse_module
 from eqsat.llvm import compile_module
 
 EXTERNALS = {"unique": lambda x: np.unique(x, return_counts=True), "halved": lambda x: x / 2}

@@ -7,7 +7,7 @@ from eqsat import ops, parse, var
 from eqsat.api.compile import Kernel
 from eqsat.errors import DomainError, LimitError, OutOfRangeError
 from eqsat.ir import postorder, tensors
-from eqsat.ir.execution import execute
+from eqsat.ir.interpreter.statements import execute
 from eqsat.ir.statements import Allocate, ExternalCall, For, Return, walk
 from eqsat.loops.lowering import lower
 

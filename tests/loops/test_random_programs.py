@@ -5,7 +5,7 @@ import pytest
 from support.random_tensors import RandomProgram
 
 from eqsat.api.compile import Kernel, layout_of
-from eqsat.ir.execution import execute
+from eqsat.ir.interpreter.statements import execute
 from eqsat.ir.verifier import verify
 from eqsat.llvm import compile_module, host_vector_bytes
 from eqsat.loops.auto import auto_schedule

@@ -5,7 +5,7 @@ import pytest
 
 from eqsat import ScheduleError, parse
 from eqsat.ir import tensors
-from eqsat.ir.execution import execute
+from eqsat.ir.interpreter.statements import execute
 from eqsat.ir.statements import Allocate, For, Free, walk
 from eqsat.ir.verifier import verify
 from eqsat.loops import transforms

@@ -6,7 +6,7 @@ from support.programs import arguments, function_from, programs
 from support.scripting import assert_agrees, interpreted
 
 import eqsat
-from eqsat.ir.program_parser import parse_module
+from eqsat.ir.text.module_parser import parse_module
 from eqsat.passes import PassManager
 
 PASSES = [

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from eqsat.ir.program_parser import parse_module
+from eqsat.ir.text.module_parser import parse_module
 from eqsat.passes import PassManager
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eqsat
-from eqsat.ir.execution import execute
+from eqsat.ir.interpreter.statements import execute
 from eqsat.ir.statements import Function, If, Module, Return, block
 from eqsat.passes import PassManager, default_pipeline, parse_module
 from eqsat.passes.calls import CallGraph

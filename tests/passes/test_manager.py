@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 import eqsat
-from eqsat.ir.program_parser import parse_module
 from eqsat.ir.statements import Block
+from eqsat.ir.text.module_parser import parse_module
 from eqsat.passes import PassError, PassManager, Pipeline, parse_pipeline, register_pass, registry
 
 MODULE = parse_module("""\

@@ -5,8 +5,8 @@ import textwrap
 
 import numpy as np
 
-from eqsat.ir.execution import execute
-from eqsat.ir.program_parser import parse_module
+from eqsat.ir.interpreter.statements import execute
+from eqsat.ir.text.module_parser import parse_module
 from eqsat.llvm import compile_module
 
 

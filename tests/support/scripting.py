@@ -9,9 +9,9 @@ from support.programs import function_from
 
 import eqsat
 from eqsat.ir import postorder
-from eqsat.ir.execution import execute
-from eqsat.ir.program_parser import parse_module
+from eqsat.ir.interpreter.statements import execute
 from eqsat.ir.statements import walk
+from eqsat.ir.text.module_parser import parse_module
 from eqsat.ir.verifier import verify
 from eqsat.passes import PassManager, default_pipeline
 

@@ -16,7 +16,7 @@ from eqsat.errors import LimitError
 from eqsat.frontend.tracing.errors import TraceError, user_place
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
 from eqsat.ir import DType, Expr, Shape, as_dtype, const, postorder, var, variables
-from eqsat.ir.interpreter import evaluate_bound
+from eqsat.ir.interpreter.expressions import evaluate_bound
 from eqsat.ir.leaves import FLOAT_LITERALS
 from eqsat.ir.walk import symbolic_sizes
 

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from eqsat.ir import DType, Expr, const, make, var
 from eqsat.ir.objects import ArrayType, ListType, Type, is_object, type_of
-from eqsat.ir.program_parser import parse_module
 from eqsat.ir.sizes import product, size_expr
 from eqsat.ir.statements import (
     Allocate,
@@ -34,6 +33,7 @@ from eqsat.ir.statements import (
     block,
     walk,
 )
+from eqsat.ir.text.module_parser import parse_module
 from eqsat.ir.views import multiply_add, only_moves_unit_axes
 from eqsat.loops.indices import ONE, ZERO
 from eqsat.passes.calls import callees_in, without_unreachable

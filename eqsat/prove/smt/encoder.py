@@ -9,7 +9,7 @@ from typing import Any
 import z3
 
 from eqsat.ir import DType, Expr, fold, postorder
-from eqsat.ir.interpreter import as_value
+from eqsat.ir.interpreter.expressions import as_value
 from eqsat.ir.operators import CONVERSIONS
 from eqsat.prove.smt.bitvectors import BitVectors, widened
 from eqsat.prove.smt.floats import Floats

@@ -8,7 +8,7 @@ from support.schedules import Case, floats, integers, kinds, shapes
 
 import eqsat
 from eqsat import ScheduleError
-from eqsat.ir.execution import execute
+from eqsat.ir.interpreter.statements import execute
 
 
 def copy(size="n", start=0):

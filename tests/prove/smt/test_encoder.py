@@ -8,7 +8,7 @@ import z3
 
 from eqsat.errors import Error
 from eqsat.ir import ELEMENTWISE, DType, const, make, var
-from eqsat.ir.interpreter import as_value, evaluate_bound
+from eqsat.ir.interpreter.expressions import as_value, evaluate_bound
 from eqsat.prove.claims import Tolerance
 from eqsat.prove.comparison import agree
 from eqsat.prove.definedness import has_value

@@ -20,7 +20,7 @@ from eqsat.frontend.source.operations import iterators, operators, sequences, st
 from eqsat.frontend.source.syntax.desugar import Steps
 from eqsat.frontend.source.syntax.liveness import names_assigned
 from eqsat.ir import DType
-from eqsat.ir.parser import AST_OPERATORS
+from eqsat.ir.text.reader import AST_OPERATORS
 
 _OPERATORS = AST_OPERATORS | {ast.UAdd: "pos"}
 _CONSUMERS = tuple(map(Static, CONSUMERS))

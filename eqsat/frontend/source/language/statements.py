@@ -16,8 +16,8 @@ from eqsat.frontend.source.language import closures
 from eqsat.frontend.source.language.expressions import ExpressionFrame
 from eqsat.frontend.source.language.loops import for_loop, while_loop
 from eqsat.frontend.source.operations import iterators, operators, sequences, strings
-from eqsat.ir.parser import AST_OPERATORS
 from eqsat.ir.statements import Break, Continue, Raise
+from eqsat.ir.text.reader import AST_OPERATORS
 from eqsat.ir.views import base_of
 
 RETURNED = "returned value"  # no Python variable has this name

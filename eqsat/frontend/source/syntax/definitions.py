@@ -19,7 +19,7 @@ from eqsat.frontend.source import prelude
 from eqsat.frontend.source.errors import ScriptError
 from eqsat.frontend.source.syntax.desugar import Desugarer, Steps
 from eqsat.frontend.source.syntax.liveness import Liveness, names_assigned, names_read
-from eqsat.ir.source import Source
+from eqsat.ir.text.source import Source
 from eqsat.locks import PARSER_LOCK
 
 Tree = ast.FunctionDef | ast.Lambda

@@ -34,7 +34,7 @@ from eqsat.frontend.tracing.standins.operands import (
 from eqsat.frontend.tracing.standins.views import READ_ONLY, Storage
 from eqsat.frontend.tracing.trace import current_trace, is_tracing, refuse
 from eqsat.ir import DType, Expr, External, Shape, Size, make, variables
-from eqsat.ir.interpreter import evaluate_bound
+from eqsat.ir.interpreter.expressions import evaluate_bound
 from eqsat.ir.sizes import canonical, product
 
 _counter = itertools.count()

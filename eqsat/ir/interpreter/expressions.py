@@ -20,12 +20,12 @@ from eqsat.errors import (
     OutOfRangeError,
     TypeCheckError,
 )
-from eqsat.ir.binding import bind
 from eqsat.ir.expr import Expr
+from eqsat.ir.interpreter.binding import bind
+from eqsat.ir.interpreter.elementwise import ON_ARRAYS, ON_INDEX, convert_index, on_each, to_index
+from eqsat.ir.interpreter.tensors import TENSOR_MEANINGS
 from eqsat.ir.leaves import const, var
 from eqsat.ir.operators import CONVERSIONS
-from eqsat.ir.scalars import ON_ARRAYS, ON_INDEX, convert_index, on_each, to_index
-from eqsat.ir.tensor_meanings import TENSOR_MEANINGS
 from eqsat.ir.types import DType
 from eqsat.ir.walk import postorder
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import DomainError, OutOfRangeError
+from eqsat.ir.interpreter.elementwise import ON_ARRAYS, ON_INDEX, on_each
 from eqsat.ir.operators import COMBINERS
-from eqsat.ir.scalars import ON_ARRAYS, ON_INDEX, on_each
 
 _COMBINERS: dict[str, Any] = {op: ON_ARRAYS[op] for op in COMBINERS}
 

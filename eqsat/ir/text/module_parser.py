@@ -10,11 +10,8 @@ from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import const, var
 from eqsat.ir.objects import ArrayType, ListType, TupleType, Type, is_object
 from eqsat.ir.operators import COMBINERS, External
-from eqsat.ir.parser import Reader, read_declaration
-from eqsat.ir.program_printer import standard_exception
 from eqsat.ir.promotion import convert
 from eqsat.ir.quantization import Quantization, dequantize
-from eqsat.ir.source import Source
 from eqsat.ir.statements import (
     Allocate,
     AllocatingCall,
@@ -41,6 +38,10 @@ from eqsat.ir.statements import (
     While,
 )
 from eqsat.ir.tensors import as_int
+from eqsat.ir.text.declarations import read_declaration
+from eqsat.ir.text.module_printer import standard_exception
+from eqsat.ir.text.reader import Reader
+from eqsat.ir.text.source import Source
 from eqsat.ir.types import DType, as_dtype
 from eqsat.ir.verifier import VerifyError, verify
 from eqsat.ir.walk import variables
@@ -61,10 +62,7 @@ def parse_module(
     """Read and verify a module. `externals` supplies the Python functions that it calls."""
     source = Source(text, name, dedent=False)
     places: dict[int, Place] = {}
-    supplied = {
-        name: each if isinstance(each, External) else External(name, each, ())
-        for name, each in (externals or {}).items()
-    }
+    supplied = {name: External(name, each, ()) for name, each in (externals or {}).items()}
     functions = [_FunctionReader(source, supplied, places).function(t) for t in source.parse()]
     if not functions:
         raise ParseError("expected a function, and found nothing", Place(name, 1, 1))

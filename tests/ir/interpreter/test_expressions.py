@@ -8,10 +8,10 @@ from support import oracle
 
 import eqsat
 from eqsat.errors import ArgumentError, TypeCheckError
+from eqsat.ir.interpreter.elementwise import ON_ARRAYS, ON_INDEX
+from eqsat.ir.interpreter.tensors import TENSOR_MEANINGS
 from eqsat.ir.operators import CONVERSIONS, ELEMENTWISE, TENSOR_OPERATORS
-from eqsat.ir.scalars import ON_ARRAYS, ON_INDEX
 from eqsat.ir.shapes import TYPE_RULES
-from eqsat.ir.tensor_meanings import TENSOR_MEANINGS
 
 ARRAY_DTYPES = [dtype for dtype in oracle.DTYPES if dtype not in ("index", "bfloat16")]
 

@@ -9,7 +9,8 @@ from eqsat import ir
 from eqsat.errors import ArgumentError
 from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import const, normal_name
-from eqsat.ir.printer import show_type
+from eqsat.ir.sizes import size_expr
+from eqsat.ir.text.printer import show_type
 from eqsat.ir.types import DType
 
 
@@ -57,7 +58,7 @@ def _checked(variable: Expr, value: Any) -> Any:
     if isinstance(value, np.ndarray) and not _holds(value, variable.dtype):
         raise _mismatch(variable, f"has the dtype {value.dtype}")
     try:
-        result = ir.interpreter.as_value(_converted(variable, value), variable.dtype)
+        result = ir.interpreter.expressions.as_value(_converted(variable, value), variable.dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise _mismatch(variable, str(error)) from None
     low, high = variable.bounds
@@ -80,9 +81,7 @@ def _converted(variable: Expr, value: Any) -> Any:
 
 
 def _check_shape(variable: Expr, value: Any, values: Mapping[Expr, Any]) -> None:
-    expected = tuple(
-        size if isinstance(size, int) else ir.interpreter.evaluate_bound([size], values)[0]
-        for size in variable.shape
-    )
+    sizes = [size_expr(size) for size in variable.shape]
+    expected = tuple(ir.interpreter.expressions.evaluate_bound(sizes, values))
     if value.shape != expected:
         raise _mismatch(variable, f"has the shape {value.shape} and not {expected}")

@@ -12,8 +12,8 @@ from eqsat.ir.expr import Expr
 from eqsat.ir.functions import REDUCTION_NAMES, SCAN_NAMES
 from eqsat.ir.leaves import const
 from eqsat.ir.operators import COMPARISONS, CONVERSIONS, ELEMENTWISE, promoted_operands
-from eqsat.ir.source import Source
 from eqsat.ir.tensors import accumulator_dtype
+from eqsat.ir.text.source import Source
 from eqsat.ir.walk import postorder
 
 MAX_INLINE_LENGTH = 10_000

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from eqsat import errors
 from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import const
-from eqsat.ir.printer import show_lines, show_type
 from eqsat.ir.statements import (
     Allocate,
     AllocatingCall,
@@ -32,6 +31,7 @@ from eqsat.ir.statements import (
     While,
     walk,
 )
+from eqsat.ir.text.printer import show_lines, show_type
 from eqsat.ir.walk import variables
 
 INDENT = "    "

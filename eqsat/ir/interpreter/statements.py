@@ -12,12 +12,12 @@ from eqsat.errors import (
     OutOfRangeError,
     TypeCheckError,
 )
-from eqsat.ir.binding import bind
 from eqsat.ir.expr import Expr
-from eqsat.ir.interpreter import as_value, evaluate_bound
+from eqsat.ir.interpreter.binding import bind
+from eqsat.ir.interpreter.elementwise import ON_ARRAYS
+from eqsat.ir.interpreter.expressions import as_value, evaluate_bound
+from eqsat.ir.interpreter.primitives import ON_VALUES, numpy_view
 from eqsat.ir.objects import is_object
-from eqsat.ir.primitive_meanings import ON_VALUES, numpy_view
-from eqsat.ir.scalars import ON_ARRAYS
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import (
     Allocate,

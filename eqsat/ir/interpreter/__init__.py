@@ -1,0 +1,1 @@
+"""The reference interpreter of `expressions` and `statements`, and its tables of meanings."""
