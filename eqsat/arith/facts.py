@@ -93,12 +93,5 @@ def _contradiction_among(conditions: list[Expr]) -> ContradictionError:
 
 
 def _conjuncts(conditions: list[Expr]) -> list[Expr]:
-    found: dict[Expr, None] = {}
-    pending = conditions[::-1]
-    while pending:
-        condition = pending.pop()
-        if condition not in found:
-            found[condition] = None
-            if condition.op == "and":
-                pending += condition.args[::-1]
-    return [condition for condition in found if condition.op != "and"]
+    nodes = postorder(conditions, stop=lambda node: node.op != "and")
+    return [node for node in nodes if node.op != "and"]

@@ -8,8 +8,9 @@ from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.intervals import EVERYTHING, INF, End, Interval, is_finite
 from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import DIVISIONS, LAZY, SHORT_SUM, Term
+from eqsat.arith.terms import DIVISIONS, SHORT_SUM, Term
 from eqsat.ir import INTEGER_DTYPES, DType, Expr, can_fail, const, make, postorder
+from eqsat.ir.operators import LAZY
 
 # Deeper terms are cut into leaves, so that everything which works on terms may recurse.
 MAX_HEIGHT = 24

@@ -16,10 +16,10 @@ from eqsat.arith.polynomial import Monomial, Polynomial, by_age
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr
 from eqsat.ir.interpreter.elementwise import MAX_INDEX_BITS, ON_INDEX
+from eqsat.ir.operators import COMPARISONS
 
 DIVISIONS = frozenset(["floordiv", "mod", "trunc_div", "trunc_mod"])
 CHAINS = frozenset(["min", "max", "and", "or"])
-LAZY = frozenset(["where", "and", "or"])
 HAS_CASES = frozenset(["min", "max", "where", "abs"])
 ZERO_TESTS = frozenset(["le", "eq", "ne"])
 COMMUTATIVE = frozenset(["min", "max", "mul", "bit_and", "bit_or", "bit_xor", "gcd", "lcm"])
@@ -209,7 +209,7 @@ class Ring:
             return self.sum(self.product(args[0].polynomial, args[1].polynomial))
         if op in ("neg", "invert"):
             return self.sum(poly.add({(): -1} if op == "invert" else {}, args[0].polynomial, -1))
-        if op in ("lt", "le", "gt", "ge", "eq", "ne"):
+        if op in COMPARISONS:
             return self._comparison(op, *args)
         if op == "not":
             return self.negation(args[0])

@@ -12,9 +12,9 @@ from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Contradiction
 from eqsat.arith.intervals import EVERYTHING, ON_INTERVALS, UNDECIDED, Interval
-from eqsat.arith.terms import LAZY, Term
-from eqsat.egraph.scopes import walk
+from eqsat.arith.terms import Term
 from eqsat.ir import DType, Expr, postorder
+from eqsat.ir.walk import always_evaluated
 
 INT64: Interval = DType.INT64.limits
 MAX_STEPS_ASSUMED = 40
@@ -75,10 +75,6 @@ def _is_huge(node: Expr) -> bool:
     return node.op == "const" and node.dtype is DType.INDEX and not _fits((node.value,) * 2)
 
 
-def _eager_nodes(roots: Sequence[Expr]) -> list[Expr]:
-    return walk(roots, lambda node: node.args[:1] if node.op in LAZY else node.args)
-
-
 class _Inputs:
     """What follows if the input does not overflow. Intervals settle most, so this is all lazy."""
 
@@ -128,11 +124,11 @@ class _Inputs:
 
     @cached_property
     def _eager(self) -> dict[Expr, None]:
-        return self._steps(_eager_nodes(self._old))
+        return self._steps(always_evaluated(self._old))
 
     @cached_property
     def _eager_new(self) -> set[Expr]:
-        return set(_eager_nodes(self._new))
+        return set(always_evaluated(self._new))
 
     @cached_property
     def _all_terms(self) -> dict[Term, None]:

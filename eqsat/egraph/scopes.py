@@ -1,37 +1,20 @@
 """Branches. What `where`, `and` and `or` may skip is simplified apart, knowing its condition."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from eqsat.arith import ContradictionError, Facts
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Contradiction
 from eqsat.arith.normalize import LOGIC_DTYPES, WHOLE_DTYPES
-from eqsat.arith.terms import DIVISIONS, LAZY, Term, subterms
+from eqsat.arith.terms import DIVISIONS, Term, subterms
 from eqsat.ir import DType, Expr, const, make
+from eqsat.ir.operators import LAZY
+from eqsat.ir.walk import postorder_through
 
 MAX_LOOKS = 100
 MAX_TERMS_LOOKED_AT = 100
 _OPAQUE = frozenset(["load", "cast", "narrow", "call"])
 _BLIND_TO_FACTS = frozenset(["add", "sub", "mul", "neg", "var", "const"])
-
-
-def walk(
-    roots: Iterable[Expr], operands: Callable[[Expr], Sequence[Expr]], known: Container[Expr] = ()
-) -> list[Expr]:
-    """Like `postorder`, but it follows only the given operands, and leaves out what is `known`."""
-    order: list[Expr] = []
-    seen: set[Expr] = set()
-    stack: list[tuple[Expr | None, Iterator[Expr]]] = [(None, iter(list(roots)))]
-    while stack:
-        for node in stack[-1][1]:
-            if node not in seen and node not in known:
-                seen.add(node)
-                stack.append((node, iter(operands(node) if node.args else ())))
-                break
-        else:
-            if (done := stack.pop()[0]) is not None:
-                order.append(done)
-    return order
 
 
 def evaluated_operands(node: Expr, facts: Facts) -> Sequence[Expr]:
@@ -42,7 +25,7 @@ def evaluated_operands(node: Expr, facts: Facts) -> Sequence[Expr]:
 
 
 def evaluated_nodes(roots: Iterable[Expr], facts: Facts, known: Container[Expr] = ()) -> list[Expr]:
-    return walk(roots, lambda node: evaluated_operands(node, facts), known)
+    return postorder_through(roots, lambda node: evaluated_operands(node, facts), known)
 
 
 class Branches:
@@ -119,7 +102,7 @@ class Branches:
     ) -> list[Expr]:
         """Rebuild the roots with `simplify(branch, condition)` in the place of each such branch."""
         new: dict[Expr, Expr] = {}
-        for node in walk(roots, self._inline_operands):
+        for node in postorder_through(roots, self._inline_operands):
             if node.op in LAZY:
                 new[node] = self._lazy_node(node, new, simplify)
             else:

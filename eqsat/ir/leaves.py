@@ -143,3 +143,8 @@ def identity(combiner: str, dtype: DType) -> Expr:
         low, high = (-math.inf, math.inf) if dtype.is_float else dtype.limits
         return const(high if combiner == "min" else low, dtype)
     return const(int(combiner in ("mul", "and")), dtype)
+
+
+def neutral(combiner: str, dtype: DType) -> Expr:
+    """Return what a combiner leaves every value unchanged with. Adding 0.0 would change -0.0."""
+    return const(-0.0, dtype) if combiner == "add" and dtype.is_float else identity(combiner, dtype)

@@ -28,6 +28,10 @@ def _each(names: str, arity: int, dtypes: frozenset[DType]) -> dict[str, Signatu
 
 
 COMPARISONS = frozenset(["lt", "le", "gt", "ge", "eq", "ne"])
+# What holds where a comparison does not, unless an operand is NaN.
+NEGATED_COMPARISONS = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
+# On scalars, these evaluate a later operand only if the first calls for it.
+LAZY = frozenset(["where", "and", "or"])
 FLOAT_TESTS = frozenset(["isnan", "isinf", "isfinite", "signbit"])
 ROUNDINGS = frozenset(["floor", "ceil", "round", "trunc"])
 # `float` is a cast to a weak float64. `narrow` is how an index joins a fixed-width integer: like a

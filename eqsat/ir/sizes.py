@@ -16,6 +16,8 @@ from eqsat.ir.types import DType
 MAX_SIZE_TERMS = 256
 MAX_SIZE_NODES = 1_000
 MAX_DIMENSIONS = 64  # as in NumPy
+# Kernels refuse a longer axis, so analyses may count on this bound.
+LARGEST_SIZE = 1 << 48
 
 _ARITHMETIC = frozenset(["add", "sub", "neg", "mul", "min", "max", "floordiv"])
 

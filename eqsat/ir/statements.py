@@ -370,21 +370,6 @@ def walk(root: Stmt) -> Iterator[Stmt]:
         pending += reversed(stmt.children)
 
 
-def jumps_in(loop: Stmt) -> list[Stmt]:
-    """List the statements that end an iteration of a loop early: its own jumps, and any return."""
-    found: list[Stmt] = []
-    pending = list(loop.children)
-    while pending:
-        stmt = pending.pop()
-        if isinstance(stmt, For | While):
-            found += [each for each in walk(stmt) if isinstance(each, Return)]
-        elif isinstance(stmt, Break | Continue | Return):
-            found.append(stmt)
-        else:
-            pending += stmt.children
-    return found
-
-
 def transform(root: Stmt, function: Callable[[Stmt], Stmt | None]) -> Block:
     """Rebuild bottom-up, replacing each statement by `function(stmt)`.
 

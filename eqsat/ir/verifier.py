@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from eqsat.errors import TypeCheckError
 from eqsat.ir.build import make
 from eqsat.ir.expr import Expr
+from eqsat.ir.jumps import jumps_in
 from eqsat.ir.objects import is_object
 from eqsat.ir.primitives import check_primitive
 from eqsat.ir.shapes import broadcast_shapes, check_combiner
@@ -33,7 +34,6 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     While,
-    jumps_in,
     walk,
 )
 from eqsat.ir.types import DType

@@ -21,6 +21,13 @@ def is_view(expr: Expr) -> bool:
     return bool(expr.shape) and base_of(expr).op == "var"
 
 
+def resized(view: Expr, shape: Sequence[Size]) -> Expr:
+    """Respell sizes as others that are known to be equal."""
+    if view.shape == tuple(shape):
+        return view
+    return make("slice", [view], ((0,) * view.ndim, (1,) * view.ndim, tuple(shape)))
+
+
 def only_moves_unit_axes(reshape: Expr) -> bool:
     before, after = ([n for n in e.shape if n != 1] for e in (reshape.args[0], reshape))
     return before == after

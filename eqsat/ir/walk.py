@@ -1,6 +1,6 @@
-"""The one traversal and the one rebuild of expressions. Neither recurses on depth."""
+"""Traversals and rebuilds of expressions. None of them recurses on depth."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from eqsat.errors import TypeCheckError
 from eqsat.ir.build import make
 from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import const, normal_name, var
-from eqsat.ir.operators import External
+from eqsat.ir.operators import LAZY, External
 from eqsat.ir.promotion import as_expr, convert, result_dtype
 from eqsat.ir.sizes import canonical
 
@@ -36,6 +36,30 @@ def postorder(roots: Iterable[Expr], stop: Callable[[Expr], bool] | None = None)
         else:
             order.append(stack.pop()[0])
     return order[:-1]
+
+
+def postorder_through(
+    roots: Iterable[Expr], operands: Callable[[Expr], Sequence[Expr]], known: Container[Expr] = ()
+) -> list[Expr]:
+    """Like `postorder`, but it follows only the given operands, and leaves out what is `known`."""
+    order: list[Expr] = []
+    seen: set[Expr] = set()
+    stack: list[tuple[Expr | None, Iterator[Expr]]] = [(None, iter(list(roots)))]
+    while stack:
+        for node in stack[-1][1]:
+            if node not in seen and node not in known:
+                seen.add(node)
+                stack.append((node, iter(operands(node) if node.args else ())))
+                break
+        else:
+            if (done := stack.pop()[0]) is not None:
+                order.append(done)
+    return order
+
+
+def always_evaluated(roots: Iterable[Expr]) -> list[Expr]:
+    """List the nodes that have a value wherever the roots have one."""
+    return postorder_through(roots, lambda node: node.args[:1] if node.op in LAZY else node.args)
 
 
 def symbolic_sizes(node: Expr) -> list[Expr]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from eqsat.ir import DType
-from eqsat.ir.statements import Block, Break, Continue, For, If, Stmt, While
+from eqsat.ir.statements import Block, Break, Continue, For, While
 from eqsat.llvm.arithmetic import Term, scalar_index
 from eqsat.llvm.elementwise import Value
 from eqsat.llvm.elementwise.instructions import any_lane
@@ -21,13 +21,6 @@ class Survivors:
 
     looping: str
     running: str
-
-
-def jumps_out(stmt: Stmt) -> bool:
-    """Whether a statement holds a `Break` or `Continue` of the loop around it."""
-    if isinstance(stmt, Block | If):
-        return any(map(jumps_out, stmt.children))
-    return isinstance(stmt, Break | Continue)
 
 
 def write_masked(frame: Frame, lanes: Value, body: Block, write: WriteBody) -> None:

@@ -7,8 +7,8 @@ from eqsat.ir import DType, Expr
 from eqsat.llvm.arithmetic import Term, lane_indices, term_of
 from eqsat.llvm.elementwise import Result
 from eqsat.llvm.frame import Frame
-from eqsat.llvm.vectors import MOST_LANES
 from eqsat.llvm.writer import Placed
+from eqsat.loops.costs import MOST_LANES
 
 
 def explicit_lanes(expr: Expr) -> int:

@@ -10,6 +10,7 @@ from functools import cached_property
 
 from eqsat.errors import TypeCheckError
 from eqsat.ir import ELEMENTWISE, DType, Expr, Size, postorder
+from eqsat.ir.operators import LAZY
 from eqsat.ir.sizes import size_expr
 from eqsat.llvm.arithmetic import RING_OPERATORS, Linear, Term, lane_indices, number, term_of
 from eqsat.llvm.buffers import Buffer
@@ -21,8 +22,6 @@ from eqsat.llvm.ranges import ANY
 from eqsat.llvm.stores import flush
 from eqsat.llvm.vectors import blend
 from eqsat.llvm.writer import Placed
-
-_LAZY = ("where", "and", "or")
 
 
 def evaluate(frame: Frame, values: Sequence[Expr], subscripts: Sequence[Expr] = ()) -> list[Term]:
@@ -55,7 +54,7 @@ class _Evaluation:
         self.exact = {id(value) for value in values}
         for node in reversed(self.nodes):
             if id(node) in self.needed:
-                self.needed.update(map(id, node.args[:1] if node.op in _LAZY else node.args))
+                self.needed.update(map(id, node.args[:1] if node.op in LAZY else node.args))
             wraps = node.op in RING_OPERATORS and node.dtype is DType.INDEX
             if id(node) in self.exact if wraps else node.op != "load":
                 self.exact.update(map(id, node.args))
@@ -159,7 +158,7 @@ class _Evaluation:
         if not self.statuses:
             return None
         statuses = [self.statuses.get(id(arg)) for arg in node.args]
-        if node.op in _LAZY and any(each is not None for each in statuses[1:]):
+        if node.op in LAZY and any(each is not None for each in statuses[1:]):
             condition = self.frame.arithmetic.value(self._term(node.args[0]))
             sides = [self._status(0) if each is None else each for each in statuses[1:]]
             if node.op != "where":

@@ -6,19 +6,8 @@ from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 from eqsat.ir import Expr, postorder
-from eqsat.ir.statements import (
-    Block,
-    Call,
-    For,
-    Let,
-    Primitive,
-    Return,
-    Stmt,
-    Store,
-    While,
-    jumps_in,
-    walk,
-)
+from eqsat.ir.jumps import jumps_in
+from eqsat.ir.statements import Block, Call, For, Let, Primitive, Return, Stmt, Store, While, walk
 from eqsat.llvm.arithmetic import RING_OPERATORS, Linear, scalar_index
 from eqsat.llvm.buffers import Buffer, Region
 from eqsat.llvm.elementwise import Value

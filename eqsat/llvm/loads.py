@@ -15,9 +15,7 @@ from eqsat.llvm.frame import Frame
 from eqsat.llvm.ranges import ANY, Range
 from eqsat.llvm.vectors import blend, extract, gather_scalars, shuffle
 from eqsat.llvm.writer import RARELY, Placed
-
-# Up to this stride, reading everything and shuffling beats reading lane by lane.
-WIDEST_SHUFFLED_STRIDE = 4
+from eqsat.loops.costs import WIDEST_SHUFFLED_STRIDE
 
 
 def load(frame: Frame, buffer: Buffer, indices: Sequence[Term], *, speculative: bool) -> Placed:

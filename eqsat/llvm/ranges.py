@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from eqsat.arith.intervals import EVERYTHING, ON_INTERVALS, Interval
+from eqsat.ir.sizes import LARGEST_SIZE
 
 
 class Range(NamedTuple):
@@ -27,7 +28,7 @@ class Range(NamedTuple):
 ANY = Range(-(1 << 63), (1 << 63) - 1)
 # Without the least int32, so that negating and dividing stay inside.
 NARROW = Range(1 - (1 << 31), (1 << 31) - 1)
-SIZES = Range(0, 1 << 48)
+SIZES = Range(0, LARGEST_SIZE)
 
 
 def result_range(op: str, operands: Sequence[Range]) -> tuple[Range, bool]:

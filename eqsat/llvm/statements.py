@@ -1,6 +1,7 @@
 """Writes a module's functions, statement by statement."""
 
 from eqsat.ir import Expr, postorder
+from eqsat.ir.jumps import own_jumps
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -26,13 +27,7 @@ from eqsat.llvm import entry
 from eqsat.llvm.allocation import allocate, free
 from eqsat.llvm.arithmetic import Linear, lanes_of, number
 from eqsat.llvm.calls import end_callee, return_to_caller, start_callee, write_call
-from eqsat.llvm.divergence import (
-    jumps_out,
-    write_after_jump,
-    write_divergent_loop,
-    write_jump,
-    write_masked,
-)
+from eqsat.llvm.divergence import write_after_jump, write_divergent_loop, write_jump, write_masked
 from eqsat.llvm.expressions import evaluate, with_bounds
 from eqsat.llvm.externals import write_external_call
 from eqsat.llvm.frame import Frame, Program
@@ -113,7 +108,7 @@ def _write_statement(frame: Frame, stmt: Stmt) -> None:
 def _write_in_order(frame: Frame, stmts: tuple[Stmt, ...]) -> None:
     for position, stmt in enumerate(stmts, 1):
         _write_statement(frame, stmt)
-        if frame.vector and jumps_out(stmt):
+        if frame.vector and own_jumps(stmt):
             write_after_jump(frame, Block(stmts[position:]), write_block)
             return
 
@@ -156,7 +151,7 @@ def _write_if(frame: Frame, condition: Expr, then: Block, otherwise: Block) -> N
 def _write_for(frame: Frame, loop: For) -> None:
     """A loop that cannot run as its kind asks runs serially, which means the same."""
     start, stop = ends = evaluate(frame, [loop.start, loop.stop])
-    if frame.vector and (max(map(lanes_of, ends)) > 1 or jumps_out(loop.body)):
+    if frame.vector and (max(map(lanes_of, ends)) > 1 or own_jumps(loop.body)):
         flush(frame)
         write_divergent_loop(frame, loop, ends, write_block)
         return
@@ -185,7 +180,7 @@ def _unrolled_counts(frame: Frame, loop: For, start: Linear, stop: Linear) -> ra
     size = (stop.constant - start.constant) * _unrolled_size(loop.body)
     lanes = frame.vector.lanes if frame.vector else 1
     fits = size <= _MOST_UNROLLED and size * lanes <= _MOST_UNROLLED_LANES
-    return range(start.constant, stop.constant) if fits and not jumps_out(loop.body) else None
+    return range(start.constant, stop.constant) if fits and not own_jumps(loop.body) else None
 
 
 def _unrolled_size(stmt: Stmt) -> int:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from eqsat.ir import DType, identity
+from eqsat.ir import DType
+from eqsat.ir.leaves import neutral
 from eqsat.ir.statements import Store
 from eqsat.llvm.arithmetic import Linear, Term, lanes_of, number
 from eqsat.llvm.buffers import (
@@ -196,9 +197,9 @@ def _reduce(
 ) -> None:
     """Combine every active lane into one element."""
     writer, loop, place = frame.writer, frame.vector, frame.arithmetic.place(offset, 1)
-    neutral = writer.constant(_neutral(combine, value.dtype), value.dtype, value.lanes)
+    start = writer.constant(neutral(combine, value.dtype).value, value.dtype, value.lanes)
     if frame.mask is not None:
-        value = blend(frame.mask, value, neutral)
+        value = blend(frame.mask, value, start)
     if loop is None or place.depth >= loop.body_depth or buffer.region in loop.loaded:
         _update(frame, buffer, place.value, frame.fold(value, combine), combine, atomic)
         return
@@ -207,17 +208,12 @@ def _reduce(
         slots = writer.slot(stored_type(value.dtype, value.lanes)), writer.slot("i8")
         loop.accumulators[key] = Accumulator(buffer, place.value, combine, atomic, *slots)
         with writer.at(loop.body_depth - 1):
-            write(slots[0], neutral)
+            write(slots[0], start)
             write(slots[1], writer.constant(False, DType.BOOL))
     accumulator = loop.accumulators[key]
     partial = read(writer, accumulator.lanes, value.dtype, value.lanes)
     write(accumulator.lanes, frame.combined(combine, partial, value))
     write(accumulator.used, writer.constant(True, DType.BOOL))
-
-
-def _neutral(combine: str, dtype: DType) -> float:
-    # A sum that starts from 0.0 would lose the sign of -0.0.
-    return -0.0 if combine == "add" and dtype.is_float else identity(combine, dtype).value
 
 
 def _scatter(

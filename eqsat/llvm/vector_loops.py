@@ -26,8 +26,9 @@ from eqsat.llvm.frame import Frame, VectorLoop
 from eqsat.llvm.iteration import Counter, WriteBody, counter_of, iterate, write_scalar_iteration
 from eqsat.llvm.ranges import Range
 from eqsat.llvm.stores import finish_reductions
-from eqsat.llvm.vectors import MOST_LANES, lane_numbers
+from eqsat.llvm.vectors import lane_numbers
 from eqsat.llvm.work import operation_count
+from eqsat.loops.costs import MOST_LANES
 
 # Several registers at once hide latency, but multiply the code. A body with more operations
 # than this has enough independent work of its own.

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from eqsat.ir import DType
 from eqsat.llvm.elementwise import Builder, Value, llvm_type
 
-MOST_LANES = 256
-
 
 def lane_numbers(builder: Builder, dtype: DType, lanes: int, step: int = 1) -> Value:
     """The constant 0, step, 2 * step, ..."""

@@ -16,6 +16,11 @@ MAX_NOMINAL_COUNT = 1 << 256
 # Neighbouring tiles of a stencil both compute the rows between them: at most this many.
 MAX_HALO = 8
 
+# The schedule and the back end have to agree on these two.
+MOST_LANES = 256
+# Up to this stride, reading everything and shuffling beats reading lane by lane.
+WIDEST_SHUFFLED_STRIDE = 4
+
 VIEWS = frozenset([*VIEW_OPERATORS, "broadcast_to"])
 
 _ON_SIZES = frozenset(["add", "sub", "neg", "mul", "min", "max"])

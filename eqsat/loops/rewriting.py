@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from eqsat.errors import ScheduleError
-from eqsat.ir import DType, Expr, const, identity, make, postorder, substitute, var
+from eqsat.ir import Expr, make, postorder, substitute, var
 from eqsat.ir.statements import (
     Allocate,
     AllocatingCall,
@@ -42,11 +42,6 @@ def accesses_in(stmt: Stmt) -> list[Expr]:
 
 def extent_of(loop: For) -> Expr:
     return minus(loop.stop, loop.start)
-
-
-def neutral(combiner: str, dtype: DType) -> Expr:
-    """Return what a combiner leaves every value unchanged with. Adding 0.0 would change -0.0."""
-    return const(-0.0, dtype) if combiner == "add" and dtype.is_float else identity(combiner, dtype)
 
 
 def paths_to(root: Stmt, wanted: Callable[[Stmt], bool]) -> list[Path]:
@@ -181,7 +176,11 @@ def duplicate(stmt: Stmt, names: Mapping[str, str]) -> Block:
 
 
 def rebound(root: Stmt, name_of: Callable[[Expr, Stmt], str]) -> Block:
-    """Rename each variable where it is introduced, in the order of the text."""
+    """Rename each variable where it is introduced, in the order of the text.
+
+    Unlike the renaming in `passes`, it keeps sizes as they are spelled, and it keeps each statement
+    that does not change, since steps tell statements apart by identity.
+    """
     new: dict[Expr, Expr] = {}
 
     def visit(old: Stmt) -> Stmt:

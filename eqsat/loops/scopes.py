@@ -6,11 +6,11 @@ from functools import reduce
 from itertools import pairwise
 
 from eqsat.ir import DType, Expr, can_fail, const, make, postorder
+from eqsat.ir.operators import COMPARISONS
 from eqsat.ir.statements import Block, For, If, Let, Raise, Stmt
 from eqsat.loops.indices import ONE, ZERO, Ranges, counter, minus, plus
 from eqsat.loops.rewriting import Path, extent_of, replaced_in, statements_before
 
-_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _OPPOSITE = {"min": "max", "max": "min"}
 
 
@@ -51,7 +51,7 @@ def steady(tests: Iterable[Expr]) -> list[Expr]:
     return [
         test
         for test in tests
-        if (plain := test.args[0] if test.op == "not" else test).op in _COMPARISONS
+        if (plain := test.args[0] if test.op == "not" else test).op in COMPARISONS
         and all(map(Ranges.knows, plain.args))
     ]
 

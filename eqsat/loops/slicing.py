@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from eqsat.ir import Expr, postorder, var
+from eqsat.ir.operators import LAZY
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -110,7 +111,7 @@ def without_unread(function: Function, buffers: Collection[Expr]) -> Function:
 
 def bounds_checks(stmt: Stmt) -> list[Expr]:
     """List the checked subscripts that a statement evaluates whenever it runs."""
-    nodes = postorder(stmt.reads, stop=lambda node: node.op in ("where", "and", "or"))
+    nodes = postorder(stmt.reads, stop=lambda node: node.op in LAZY)
     return [node for node in nodes if node.op == "wrap_index"]
 
 

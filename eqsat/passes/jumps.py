@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from eqsat.ir import DType, const, make, var
+from eqsat.ir.jumps import own_jumps
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -17,7 +18,7 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.passes.naming import UniqueNames
-from eqsat.passes.rewriting import Loop, never_ends, own_jumps, with_bodies
+from eqsat.passes.rewriting import Loop, never_ends, with_bodies
 
 # What follows a jump goes into a branch. More jumps than this leave a loop that runs once instead.
 MOST_NESTED_JUMPS = 16

@@ -94,14 +94,6 @@ def never_ends(body: Block) -> bool:
     return isinstance(last, Jump)
 
 
-def own_jumps(stmt: Stmt) -> list[Stmt]:
-    """List the `break`s and `continue`s in a statement that belong to the loop around it."""
-    if isinstance(stmt, Break | Continue):
-        return [stmt]
-    children = () if isinstance(stmt, Loop) else stmt.children
-    return [jump for child in children for jump in own_jumps(child)]
-
-
 def touches_arrays(stmt: Stmt) -> bool:
     exprs = (expr for each in walk(stmt) for expr in [*each.reads, *each.buffers])
     return any(node.shape for node in postorder(exprs))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from eqsat.ir import DType, const, make, postorder, var
+from eqsat.ir.jumps import own_jumps
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -23,14 +24,7 @@ from eqsat.passes.jumps import without_own_jumps
 from eqsat.passes.manager import Context
 from eqsat.passes.naming import UniqueNames, copy_of
 from eqsat.passes.registry import register_pass
-from eqsat.passes.rewriting import (
-    Loop,
-    is_primitive,
-    own_jumps,
-    size_of,
-    touches_arrays,
-    variables_in,
-)
+from eqsat.passes.rewriting import Loop, is_primitive, size_of, touches_arrays, variables_in
 from eqsat.passes.simplify.forward import MOST_UNROLLED, Forward
 
 

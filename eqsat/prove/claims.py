@@ -8,15 +8,8 @@ from functools import cached_property
 
 from eqsat.errors import ArgumentError
 from eqsat.ir import DType, Expr, apply, cast, make, postorder, var, variables
-from eqsat.prove.definedness import (
-    TRUE,
-    all_of,
-    always_evaluated,
-    any_of,
-    has_value,
-    has_value_for_each,
-    implies,
-)
+from eqsat.ir.walk import always_evaluated
+from eqsat.prove.definedness import TRUE, all_of, any_of, has_value, has_value_for_each, implies
 from eqsat.prove.values import EXTREMES
 from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_variable
 
@@ -136,7 +129,7 @@ def inline_calls(term: Expr) -> Expr:
 
 def _after_evaluating(operands: Sequence[Expr], body: Expr) -> Expr:
     """A call fails if an operand does, even one that its definition would skip."""
-    evaluated = set(always_evaluated(body))
+    evaluated = set(always_evaluated([body]))
     for operand in operands:
         if operand not in evaluated and operand.op != "const":
             body = make("where", [apply("eq", operand, operand), body, body])
@@ -177,7 +170,7 @@ class _RuleScope:
         self._bounds: dict[Expr, Expr] = {}
         self.bound_facts: list[Expr] = []
         self.labels: dict[Expr, str] = {}
-        certain = always_evaluated(self.left)
+        certain = always_evaluated([self.left])
         self.flags = {
             variable: self._fresh(DType.BOOL)
             for variable in self._named.values()

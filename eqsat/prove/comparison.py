@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from eqsat.errors import EvaluationError, LimitError
 from eqsat.ir import Expr, postorder
 from eqsat.ir.interpreter.expressions import evaluate_bound
+from eqsat.ir.walk import always_evaluated
 from eqsat.prove.claims import EXACT, Tolerance
-from eqsat.prove.definedness import always_evaluated
 from eqsat.prove.rounding import accumulates, differ_beyond_rounding
 from eqsat.prove.values import EXTREMES, Inputs, is_float_array
 from eqsat.prove.verdicts import Undefined
@@ -80,7 +80,7 @@ class Comparison:
         return bool(same.all())
 
     def value(self, term: Expr, inputs: Inputs) -> Any:
-        floats = [n for n in always_evaluated(term) if n.dtype.is_float and n.op != "const"]
+        floats = [n for n in always_evaluated([term]) if n.dtype.is_float and n.op != "const"]
         try:
             value, *parts = evaluate_bound([term, *(floats if self.fastmath else ())], inputs)
         except (EvaluationError, LimitError) as error:

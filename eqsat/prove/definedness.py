@@ -53,17 +53,6 @@ def has_value_for_each(
     return known
 
 
-def always_evaluated(term: Expr) -> list[Expr]:
-    """The subterms that have a value wherever `term` has one."""
-    found, pending = {term: None}, [term]
-    while pending:
-        node = pending.pop()
-        eager = node.args[:1] if node.op in ("where", "and", "or") else node.args
-        pending += [arg for arg in eager if arg not in found]
-        found.update(dict.fromkeys(eager))
-    return list(found)
-
-
 def made_total(node: Expr) -> Expr | None:
     """For `Expr.rewrite`: the same operation, with an arbitrary value where it would fail."""
     allowed = _precondition(node, real=False)

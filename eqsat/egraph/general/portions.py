@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from itertools import count
 
-from eqsat.arith.terms import LAZY
 from eqsat.ir import Expr, postorder, var
+from eqsat.ir.operators import LAZY
 from eqsat.ir.walk import symbolic_sizes
 
 MAX_PORTION = 2000  # nodes

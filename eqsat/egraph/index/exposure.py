@@ -5,11 +5,12 @@ from itertools import combinations, islice
 
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import CHAINS, COMMUTATIVE, DIVISIONS, LAZY, Term
+from eqsat.arith.terms import CHAINS, COMMUTATIVE, DIVISIONS, Term
 from eqsat.egraph.graph import EGraph
 from eqsat.egraph.index.divisions import Divisions, Match, spread
 from eqsat.egraph.index.patterns import IndexRules, Place, operator_of
 from eqsat.egraph.index.shapes import Effort, Shape, ShapeSearch, View, neighbourhoods
+from eqsat.ir.operators import LAZY
 
 MAX_LINKS_SPLIT = 6
 MAX_LINK_PAIRS = 40

@@ -10,10 +10,11 @@ from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.normalize import MAX_HEIGHT
 from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import DIVISIONS, HAS_CASES, LAZY, ZERO_TESTS, Term, weight_of
+from eqsat.arith.terms import DIVISIONS, HAS_CASES, ZERO_TESTS, Term, weight_of
 from eqsat.egraph.graph import EGraph
 from eqsat.egraph.index.exposure import Exposure
 from eqsat.egraph.templates import as_term
+from eqsat.ir.operators import LAZY
 
 MAX_GROWN_HEIGHT = MAX_HEIGHT + 4
 MAX_DEPTH = 3 * MAX_HEIGHT  # of a walk through classes, which may be longer than any one term

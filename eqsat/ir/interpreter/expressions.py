@@ -25,7 +25,7 @@ from eqsat.ir.interpreter.binding import bind
 from eqsat.ir.interpreter.elementwise import ON_ARRAYS, ON_INDEX, convert_index, on_each, to_index
 from eqsat.ir.interpreter.tensors import TENSOR_MEANINGS
 from eqsat.ir.leaves import const, var
-from eqsat.ir.operators import CONVERSIONS
+from eqsat.ir.operators import CONVERSIONS, LAZY
 from eqsat.ir.types import DType
 from eqsat.ir.walk import postorder
 
@@ -97,7 +97,7 @@ def _step(node: Expr, known: Mapping[Expr, Any], values: Mapping[Expr, Any]) -> 
     if node.op == "const":
         return as_value(node.value, node.dtype)
     operands = [known[arg] for arg in node.args]
-    if node.op in ("where", "and", "or") and not node.shape:
+    if node.op in LAZY and not node.shape:
         test = _defined(operands[0])
         if node.op == "where":
             return operands[1 if test else 2]

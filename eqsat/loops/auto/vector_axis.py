@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from eqsat.loops.auto.nests import Access, Loop, Nest, count_of
+from eqsat.loops.costs import WIDEST_SHUFFLED_STRIDE
 
 # Costs are in additions of one register.
-WIDEST_SHUFFLED_STRIDE = 4
 LOOP_COST = 4
 FOLD_COST = 10  # combining the lanes of one total
 # A copy of an operand pays only if each of its elements is then read this often.

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from eqsat.loops import transforms
 from eqsat.loops.auto.nests import CACHE_BYTES, CACHE_LINE_BYTES, Loop, Nest, count_of
 from eqsat.loops.auto.recorder import Recorder, names_of
-from eqsat.loops.auto.vector_axis import WIDEST_SHUFFLED_STRIDE, choose_vector_axis
+from eqsat.loops.auto.vector_axis import choose_vector_axis
+from eqsat.loops.costs import WIDEST_SHUFFLED_STRIDE
 from eqsat.loops.rewriting import find_loop
 
 # The most terms that a float sum adds one after another. With these runs nested, its error stays

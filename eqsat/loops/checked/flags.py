@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from eqsat.ir import DType, Expr, const, make, var
+from eqsat.ir.jumps import jumps_in
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -18,7 +19,6 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     block,
-    jumps_in,
     transform,
     walk,
 )

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import replace
 
-from eqsat.arith.terms import LAZY
 from eqsat.errors import LimitError, ScheduleError
 from eqsat.ir import Expr, can_fail, make, postorder, substitute
 from eqsat.ir.statements import (
@@ -24,6 +23,7 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.ir.verifier import VerifyError, verify
+from eqsat.ir.walk import always_evaluated
 from eqsat.loops.checked.flags import as_one_test, with_flags_as_reductions, with_named_tests
 from eqsat.loops.checked.legality import require_sound_kinds
 from eqsat.loops.checked.limits import excess_of, require_within_limits
@@ -113,7 +113,11 @@ def _with_indices_written_out(body: Block, values: dict[Expr, Expr]) -> Block:
 
 
 def _with_values_in_place(body: Block) -> Block:
-    """Write a value out in the one statement that uses it, if it comes out the same there."""
+    """Write a value out in the one statement that uses it, if it comes out the same there.
+
+    Unlike the pass `simplify`, this moves checks too, and fills subscripts: dependence analysis has
+    to see a whole access in one statement.
+    """
     later: list[Stmt] = []
     users = Counter(each for stmt in body.stmts for each in used_by(stmt))
     for stmt in reversed(body.stmts):
@@ -168,10 +172,7 @@ def _may_take(stmt: Stmt, let: Let) -> bool:
     ):
         return False
     # A value that may fail must still be evaluated, whichever way the statement's conditions go.
-    certain = postorder(stmt.reads, stop=lambda node: node.op in LAZY)
-    tests = [node.args[0] for node in certain if node.op in LAZY]
-    certain += postorder(tests, stop=lambda node: node.op in LAZY)
-    return not may_fail(let.value) or let.var in certain
+    return not may_fail(let.value) or let.var in always_evaluated(stmt.reads)
 
 
 def _is_short_index(value: Expr) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, var
+from eqsat.ir.jumps import jumps_in
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -14,7 +15,6 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     block,
-    jumps_in,
     substitute_in,
     walk,
 )

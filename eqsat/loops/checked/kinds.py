@@ -21,6 +21,7 @@ from eqsat.loops.checked.reductions import (
     with_combining_stores,
     with_partial_totals,
 )
+from eqsat.loops.costs import MOST_LANES
 from eqsat.loops.dependence.accesses import Access
 from eqsat.loops.dependence.queries import Dependences
 from eqsat.loops.indices import ZERO
@@ -28,7 +29,6 @@ from eqsat.loops.rewriting import find_loop, loop_at, path_to_loop
 from eqsat.loops.scopes import ranges_at
 from eqsat.loops.transforms import ranges
 
-MOST_LANES = 256
 MOST_UNROLLED = 1024
 
 

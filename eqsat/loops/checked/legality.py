@@ -4,17 +4,8 @@ from collections.abc import Sequence
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, const, make, postorder
-from eqsat.ir.statements import (
-    Barrier,
-    Continue,
-    For,
-    Function,
-    LoopKind,
-    Stmt,
-    Store,
-    While,
-    jumps_in,
-)
+from eqsat.ir.jumps import jumps_in
+from eqsat.ir.statements import Barrier, Continue, For, Function, LoopKind, Stmt, Store, While
 from eqsat.ir.views import base_of
 from eqsat.loops.dependence.accesses import ADDRESSED, Access
 from eqsat.loops.dependence.queries import Conflict, Dependences, Relation, common_depth

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from eqsat.ir import Expr, postorder, variables
+from eqsat.ir.sizes import LARGEST_SIZE
 from eqsat.ir.statements import For, Function
 
 _TOO_LARGE = 1 << 63
-_LARGEST_SIZE = 1 << 48
 # How much regrouping a sum may add to its largest step, and still be the same arithmetic.
 _SLACK = 256
 
@@ -16,7 +16,7 @@ class Magnitudes:
 
     def __init__(self, function: Function) -> None:
         sizes = (v for v in variables(function.params).values() if v not in function.params)
-        self._known = dict.fromkeys(sizes, _LARGEST_SIZE)
+        self._known = dict.fromkeys(sizes, LARGEST_SIZE)
 
     def enter(self, loop: For) -> None:
         self._known[loop.var] = min(max(map(self._of, loop.reads)), _TOO_LARGE)

@@ -6,6 +6,7 @@ from typing import Any
 
 from eqsat.errors import Error, ScheduleError
 from eqsat.ir import DType, Expr, Size, const, make, parse, var, variables
+from eqsat.ir.jumps import jumps_in
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import (
     Allocate,
@@ -18,7 +19,6 @@ from eqsat.ir.statements import (
     Store,
     While,
     block,
-    jumps_in,
 )
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_count, as_sequence, shown

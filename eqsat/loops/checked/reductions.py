@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make
+from eqsat.ir.jumps import jumps_in
 from eqsat.ir.sizes import size_expr
-from eqsat.ir.statements import For, Function, If, Stmt, Store, block, jumps_in, transform, walk
+from eqsat.ir.statements import For, Function, If, Stmt, Store, block, transform, walk
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_sequence
 from eqsat.loops.checked.legality import (

@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from eqsat.ir import DType, Expr, make, postorder, var
+from eqsat.ir.jumps import jumps_in
 from eqsat.ir.objects import is_object
+from eqsat.ir.operators import LAZY
 from eqsat.ir.statements import (
     Allocate,
     AllocatingCall,
@@ -28,7 +30,6 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     While,
-    jumps_in,
     walk,
 )
 from eqsat.ir.views import base_of
@@ -243,7 +244,7 @@ def _has_effect(stmt: Stmt) -> bool:
 
 def _lazy_test(node: Expr, place: int) -> tuple[Expr, ...]:
     """Return what has to hold for an operand to be evaluated."""
-    if not place or node.op not in ("where", "and", "or"):
+    if not place or node.op not in LAZY:
         return ()
     return (make("not", node.args[:1]) if node.op == "or" or place == 2 else node.args[0],)
 

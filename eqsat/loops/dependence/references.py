@@ -1,8 +1,9 @@
 """Tells arrays apart that a function holds by reference, as it does after `a, b = b, a`."""
 
 from eqsat.ir import Expr
+from eqsat.ir.jumps import jumps_in
 from eqsat.ir.objects import ArrayType, type_of
-from eqsat.ir.statements import Block, For, If, Let, Primitive, Stmt, Store, While, jumps_in, walk
+from eqsat.ir.statements import Block, For, If, Let, Primitive, Stmt, Store, While, walk
 from eqsat.ir.views import base_of
 
 MOST_STATES = 64

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import islpy
 
-from eqsat.arith.terms import LAZY
 from eqsat.ir import DType, Expr, const, make, postorder
+from eqsat.ir.operators import LAZY
 
 isl: Any = islpy
 

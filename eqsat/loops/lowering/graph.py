@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from eqsat.ir import ELEMENTWISE, DType, Expr, can_fail
+from eqsat.ir.operators import LAZY
 from eqsat.loops.lowering.elements import needs_loop
 
 # LLVM takes more than linear time over one long loop body, so a formula is cut at these sizes.
@@ -43,7 +44,7 @@ def lazy_nodes(nodes: Sequence[Expr]) -> set[Expr]:
     for node in reversed(nodes if fallible else []):
         if node in guarded:
             guarded.update(node.args)
-        elif node.op in ("where", "and", "or") and not node.shape:
+        elif node.op in LAZY and not node.shape:
             guarded.update(node.args[1:])
     return {node for node in guarded & fallible if not node.shape}
 

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from eqsat.ir import DType, Expr, identity, make, postorder, var
+from eqsat.ir.leaves import neutral
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Block, For, Let, Stmt, Store
 from eqsat.loops.indices import ZERO, counter
@@ -11,7 +12,7 @@ from eqsat.loops.lowering.graph import may_raise
 from eqsat.loops.lowering.nests import Nest
 from eqsat.loops.lowering.pieces import Write
 from eqsat.loops.names import Names
-from eqsat.loops.rewriting import loads_in, neutral, replaced
+from eqsat.loops.rewriting import loads_in, replaced
 
 LOOP_LETTERS = "ijklmnpqrs"
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, identity, make, postorder, var
+from eqsat.ir.leaves import neutral
 from eqsat.ir.sizes import as_size, size_expr
 from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, transform, walk
 from eqsat.loops.indices import ZERO, minus
@@ -16,7 +17,6 @@ from eqsat.loops.rewriting import (
     loads_in,
     loop_at,
     nested,
-    neutral,
     path_to_loop,
     redirected,
     replaced_in,

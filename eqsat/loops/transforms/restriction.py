@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from eqsat.ir import Expr, make
-from eqsat.ir.statements import Block, Break, For, If, Stmt, Store, block, jumps_in
+from eqsat.ir.jumps import jumps_in
+from eqsat.ir.statements import Block, Break, For, If, Stmt, Store, block
 from eqsat.loops.dependence.accesses import Accesses
 from eqsat.loops.indices import ZERO, Ranges
 from eqsat.loops.rewriting import loads_in, used_by

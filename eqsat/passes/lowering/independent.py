@@ -6,6 +6,7 @@ The test is narrow and quick: each iteration has its own slice of every array th
 from dataclasses import replace
 
 from eqsat.ir import DType, Expr, can_fail, postorder
+from eqsat.ir.jumps import own_jumps
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -23,7 +24,7 @@ from eqsat.ir.statements import (
 )
 from eqsat.loops.rewriting import accesses_in, stores_in
 from eqsat.passes.aliasing import Aliases
-from eqsat.passes.rewriting import Loop, own_jumps, variables_in, with_bodies
+from eqsat.passes.rewriting import Loop, variables_in, with_bodies
 from eqsat.passes.unroll import trip_count
 
 _PLAIN = Allocate | Block | Break | Continue | For | If | Let | Store | While

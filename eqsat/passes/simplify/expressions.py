@@ -6,7 +6,7 @@ from eqsat.arith.terms import DIVISIONS
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, const, fold, make, postorder, var
-from eqsat.ir.operators import COMPARISONS
+from eqsat.ir.operators import COMPARISONS, NEGATED_COMPARISONS
 from eqsat.ir.views import VIEW_OPERATORS, element_of, is_view
 from eqsat.loops.indices import ONE, ZERO, Ranges
 from eqsat.passes.rewriting import rebuilt
@@ -14,14 +14,12 @@ from eqsat.passes.simplify.knowledge import MOST_OPERATORS, Knowledge
 
 TRUE, FALSE = const(True), const(False)
 
-_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
-
 
 def negation(condition: Expr) -> Expr:
     if condition.op == "not":
         return condition.args[0]
-    if condition.op in _OPPOSITES and not condition.args[0].dtype.is_float:
-        return make(_OPPOSITES[condition.op], condition.args)
+    if condition.op in NEGATED_COMPARISONS and not condition.args[0].dtype.is_float:
+        return make(NEGATED_COMPARISONS[condition.op], condition.args)
     return const(not condition.value) if condition.op == "const" else make("not", [condition])
 
 

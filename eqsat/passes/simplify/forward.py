@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from eqsat.errors import OutOfRangeError, ShapeError
 from eqsat.ir import DType, Expr, const, make, postorder, var, variables
+from eqsat.ir.jumps import own_jumps
+from eqsat.ir.sizes import LARGEST_SIZE
 from eqsat.ir.statements import (
     Block,
     Break,
@@ -31,13 +33,12 @@ from eqsat.passes.rewriting import (
     buffers_read,
     has_check,
     never_ends,
-    own_jumps,
     rebuilt,
     size_of,
     touches_arrays,
 )
 from eqsat.passes.simplify.expressions import improved, negation, tidied, with_real_algebra
-from eqsat.passes.simplify.knowledge import GREATEST, LARGEST_SIZE, Knowledge
+from eqsat.passes.simplify.knowledge import GREATEST, Knowledge
 from eqsat.passes.simplify.objects import Objects
 from eqsat.passes.simplify.state import State
 

@@ -10,7 +10,6 @@ from eqsat.ir import DType, Expr, const, make, postorder, var
 from eqsat.passes.rewriting import buffers_read, rebuilt
 
 LEAST, GREATEST = DType.INDEX.limits
-LARGEST_SIZE = 1 << 48
 # Past this many conditions only the outermost and the nearest are kept.
 MOST_CONDITIONS = 48
 # Nothing is known of an expression with more operators.

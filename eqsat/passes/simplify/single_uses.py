@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from eqsat.ir import Expr, postorder
 from eqsat.ir.objects import is_object
+from eqsat.ir.operators import LAZY
 from eqsat.ir.statements import Allocate, Block, Function, If, Let, Return, Stmt, Store, walk
 from eqsat.passes.aliasing import Aliases, writes_of
 from eqsat.passes.rewriting import (
@@ -87,7 +88,7 @@ def _open_places(stmt: Stmt, waiting: dict[Expr, _Waiting]) -> list[Expr]:
     for node in nodes:
         if node.op == "load" and not node.shape:
             closed += node.args
-        elif node.op in ("where", "and", "or") and not node.shape:
+        elif node.op in LAZY and not node.shape:
             closed += node.args[1:]
     blocked = {*variables_in([*closed, *stmt.binds])}
     if any(node.shape and node.args for node in nodes) or any(root.shape for root in roots):

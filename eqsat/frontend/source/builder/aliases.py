@@ -17,6 +17,7 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.ir.views import base_of
+from eqsat.passes.calls import callees_in
 
 _FILL_A_LIST = ("list_append", "list_insert", "list_set")
 
@@ -34,9 +35,9 @@ class Effects(NamedTuple):
 
 def callees(stmt: Stmt) -> list[tuple[str, Sequence[Expr], Sequence[Expr]]]:
     """List the functions that a statement may call, with the arguments and the results."""
-    if isinstance(stmt, IndirectCall):
-        return [(name, stmt.args, stmt.results) for _, name in stmt.callees]
-    return [(stmt.callee, stmt.args, stmt.results)] if isinstance(stmt, Call) else []
+    if not isinstance(stmt, Call | IndirectCall):
+        return []
+    return [(name, stmt.args, stmt.results) for name in callees_in(stmt)]
 
 
 class Aliases:

@@ -51,7 +51,7 @@ _WHOLE_AXIS = record(slice, [NONE_VALUE] * 3)
 
 
 def read(frame: Frame, source: Value, key: Value) -> Value:
-    items = _spelled_out(frame, source, key)
+    items = _spelled_out(source, key)
     if any(item.is_array for item in items):
         result = _gather(frame, source, items)
         return array(result.expr, permuted=not items[0].is_array or is_permuted(source))
@@ -63,7 +63,7 @@ def read(frame: Frame, source: Value, key: Value) -> Value:
 
 
 def write(frame: Frame, target: Value, key: Value, value: Value) -> None:
-    items = _spelled_out(frame, target, key)
+    items = _spelled_out(target, key)
     if any(is_sequence(option) for option in options_of(value.kind)):
         value = frame.call(np.asarray, value, frame.outside.constant(target.expr.dtype.numpy))
     if any(item.is_array for item in items):
@@ -105,7 +105,7 @@ def _is_mask(item: Value) -> bool:
     return item.is_array and item.expr.dtype is DType.BOOL
 
 
-def _spelled_out(frame: Frame, source: Value, key: Value) -> list[Value]:
+def _spelled_out(source: Value, key: Value) -> list[Value]:
     """List a subscript for every axis, with None for each new one."""
     items = key.items if key.is_tuple else [key]
     if any(isinstance(i.kind, Number) and i.kind.dtype is DType.BOOL for i in items):

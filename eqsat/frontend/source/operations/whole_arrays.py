@@ -17,6 +17,7 @@ from eqsat.ir import DType, Expr, Shape, Size, const, make, var
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Allocate, Primitive
 from eqsat.ir.tensors import ramp, reshape
+from eqsat.ir.views import resized
 
 Builder = Callable[..., Expr]
 _Built = TypeVar("_Built")
@@ -49,11 +50,6 @@ def tensor(function: Callable[..., _Built], *operands: object, **options: object
         raise PathEnds(ValueError, str(error)) from None
     except TypeCheckError as error:
         raise wrong_type(str(error)) from None
-
-
-def resized(view: Expr, shape: Sequence[Size]) -> Expr:
-    """Respell sizes as others that are known to be equal."""
-    return make("slice", [view], ((0,) * view.ndim, (1,) * view.ndim, tuple(shape)))
 
 
 def with_size(frame: Frame, view: Expr, axis: int, size: Size, complaint: str) -> Expr:

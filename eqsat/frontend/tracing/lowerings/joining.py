@@ -27,9 +27,9 @@ from eqsat.frontend.tracing.standins.operands import (
     read_shape,
     stretched,
 )
-from eqsat.frontend.tracing.standins.views import resized
 from eqsat.frontend.tracing.trace import current_trace
 from eqsat.ir import make
+from eqsat.ir.views import resized
 
 
 @lowers(np.concatenate)

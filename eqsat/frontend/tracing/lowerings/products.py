@@ -27,9 +27,9 @@ from eqsat.frontend.tracing.standins.operands import (
     read_axes,
     show_shape,
 )
-from eqsat.frontend.tracing.standins.views import resized
 from eqsat.ir import DType, make
 from eqsat.ir.sizes import larger, smaller
+from eqsat.ir.views import resized
 
 # A filter up to this long is summed as shifted slices. NumPy's own loop suits longer ones.
 _MAX_UNROLLED_FILTER = 32

@@ -26,11 +26,11 @@ from eqsat.frontend.tracing.standins.views import (
     permutation,
     reshaped,
     reshaping,
-    resized,
     strides_after_reshape,
 )
 from eqsat.ir import Expr, Shape, make, tensors
 from eqsat.ir.sizes import exact_quotient
+from eqsat.ir.views import resized
 
 
 def along(array: Traced, axis: int, *bounds: Any) -> Any:

@@ -18,6 +18,7 @@ from eqsat.frontend.tracing.interception import Function, Tracer
 from eqsat.frontend.tracing.launcher import Source
 from eqsat.frontend.tracing.trace import Input, Role, current_trace, is_tracing
 from eqsat.ir import DType, Expr, Shape, Size, make
+from eqsat.ir.operators import NEGATED_COMPARISONS
 from eqsat.ir.sizes import canonical, is_nonnegative, larger, size_expr, smaller
 
 Dim: TypeAlias = Any
@@ -29,7 +30,6 @@ _SYMBOLS = {
     "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
 }  # fmt: skip
 _SIZE_OPERATORS = ("add", "sub", "mul", "floordiv", "mod")
-_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 # Keeps products of a few ints within the 64 bits that a kernel gives to an index.
 MAX_SYMBOLIC_INT = 2**40
 
@@ -117,7 +117,7 @@ class Number(Tracer):
     __and__, __rand__ = _arithmetic("and_")
     __or__, __ror__ = _arithmetic("or_")
     __xor__, __rxor__ = _arithmetic("xor")
-    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_comparison, _OPPOSITES)
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_comparison, NEGATED_COMPARISONS)
     __abs__, __invert__, __round__ = map(_computed, (abs, operator.invert, round))
     __floor__, __ceil__, __trunc__ = map(_computed, (math.floor, math.ceil, math.trunc))
     __int__, __float__, __complex__ = map(_pinned, (int, float, complex))
@@ -232,7 +232,7 @@ def _decide(op: str, left: Any, right: Any) -> bool:
     outcome = bool(getattr(operator, op)(value_now(left), value_now(right)))
     trace = current_trace()
     if _are_sizes(left, right):
-        holding = op if outcome else _OPPOSITES[op]
+        holding = op if outcome else NEGATED_COMPARISONS[op]
         if _always_holds(holding, canonical(as_size(left) - as_size(right))):
             return outcome
         trace.facts[make(holding, [size_expr(as_size(left)), size_expr(as_size(right))])] = None

@@ -19,9 +19,10 @@ from eqsat.frontend.tracing.standins.numbers import (
     compute,
     value_now,
 )
-from eqsat.frontend.tracing.standins.views import Storage, axis_order, reshaped, resized, sizes_now
+from eqsat.frontend.tracing.standins.views import Storage, axis_order, reshaped, sizes_now
 from eqsat.frontend.tracing.trace import current_trace, refuse
 from eqsat.ir import DType, Expr, as_dtype, const, make, promotion
+from eqsat.ir.views import resized
 
 COMPLEX_WAY_OUT = "Keep the real and imaginary parts in two real arrays"
 

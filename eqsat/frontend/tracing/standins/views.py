@@ -12,6 +12,7 @@ from eqsat.frontend.tracing.standins.numbers import as_dims, values_now
 from eqsat.frontend.tracing.trace import Trace, current_trace
 from eqsat.ir import Expr, Shape, make
 from eqsat.ir.sizes import product
+from eqsat.ir.views import resized
 
 Strides = tuple[int, ...]
 
@@ -73,13 +74,6 @@ def reshaping(shape: Shape) -> Step:
     return Step(
         lambda whole: reshaped(whole, shape), lambda whole, part: reshaped(part, whole.shape)
     )
-
-
-def resized(value: Expr, shape: Shape) -> Expr:
-    """Respell sizes as others that the launcher has checked to be equal."""
-    if value.shape == shape:
-        return value
-    return make("slice", [value], ((0,) * len(shape), (1,) * len(shape), shape))
 
 
 def reshaped(value: Expr, shape: Shape) -> Expr:
