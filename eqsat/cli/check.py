@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from eqsat.prove.rules import RuleVerdict
 
 _RULES_PER_PROCESS = 16  # with fewer, starting a process costs more than it saves
-_MOST_DECIMAL_BITS = 14_000  # Python refuses to write or read longer decimals
+_MAX_DECIMAL_BITS = 14_000  # Python refuses to write or read longer decimals
 
 SUMMARY = "give each rule a status: proved, tested, assumed or refuted"
 EXAMPLES = ("eqsat check my.rules", "eqsat check rules/ --strict --json", "eqsat check")
@@ -115,7 +115,7 @@ def _plain(value: Any) -> Any:
         return value if math.isfinite(value) else str(value)
     if not isinstance(value, int):
         return None
-    return value if value.bit_length() <= _MOST_DECIMAL_BITS else hex(value)
+    return value if value.bit_length() <= _MAX_DECIMAL_BITS else hex(value)
 
 
 def _totals(verdicts: Sequence[RuleVerdict]) -> str:

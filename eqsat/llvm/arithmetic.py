@@ -33,7 +33,7 @@ _LONG_OPERATORS = frozenset([
     "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh",
     "arcsinh", "arccosh", "arctanh", "erf", "erfc", "cbrt",
 ])  # fmt: skip
-_MOST_INLINE = 48
+_MAX_INLINE = 48
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,7 +165,7 @@ class Arithmetic:
 
     def _has_enough_inline(self) -> bool:
         self._long_operators += 1
-        return self._long_operators > _MOST_INLINE
+        return self._long_operators > _MAX_INLINE
 
     def _divides_by_scalar(self, operands: Sequence[Term], dtype: DType) -> bool:
         """Whether one reciprocal may stand in for a division in every lane."""

@@ -8,7 +8,7 @@ from eqsat.llvm.arithmetic import Term, lane_indices, term_of
 from eqsat.llvm.elementwise import Result
 from eqsat.llvm.frame import Frame
 from eqsat.llvm.writer import Placed
-from eqsat.loops.costs import MOST_LANES
+from eqsat.loops.costs import MAX_LANES
 
 
 def explicit_lanes(expr: Expr) -> int:
@@ -16,7 +16,7 @@ def explicit_lanes(expr: Expr) -> int:
     match expr.shape:
         case ():
             return 1
-        case (int(lanes),) if 0 < lanes <= MOST_LANES:
+        case (int(lanes),) if 0 < lanes <= MAX_LANES:
             return lanes
     raise TypeCheckError(f"a value of shape {expr.shape} must be lowered to loops")
 

@@ -39,9 +39,9 @@ from eqsat.llvm.vector_loops import can_vectorize, write_vector_loop
 from eqsat.llvm.work import is_long
 
 # A loop that would unroll to more statements than this, or statements times lanes, stays a loop.
-_MOST_UNROLLED = 512
-_MOST_UNROLLED_LANES = 3000
-_MOST_LOOPS_TOGETHER = 24
+_MAX_UNROLLED = 512
+_MAX_UNROLLED_LANES = 3000
+_MAX_LOOPS_TOGETHER = 24
 
 
 def write_program(program: Program, *, disjoint: bool) -> None:
@@ -49,7 +49,7 @@ def write_program(program: Program, *, disjoint: bool) -> None:
     function = program.source.functions[0]
     frame = _new_frame(program, function, is_callee=False)
     loops = sum(isinstance(stmt, For) for stmt in walk(function.body))
-    frame.outlines = loops > _MOST_LOOPS_TOGETHER and not program.optimize
+    frame.outlines = loops > _MAX_LOOPS_TOGETHER and not program.optimize
     entry.start_entry(frame, function, disjoint=disjoint)
     write_block(frame, function.body)
     if not any(isinstance(stmt, Return) for stmt in function.body.stmts):
@@ -179,7 +179,7 @@ def _unrolled_counts(frame: Frame, loop: For, start: Linear, stop: Linear) -> ra
         return None
     size = (stop.constant - start.constant) * _unrolled_size(loop.body)
     lanes = frame.vector.lanes if frame.vector else 1
-    fits = size <= _MOST_UNROLLED and size * lanes <= _MOST_UNROLLED_LANES
+    fits = size <= _MAX_UNROLLED and size * lanes <= _MAX_UNROLLED_LANES
     return range(start.constant, stop.constant) if fits and not own_jumps(loop.body) else None
 
 

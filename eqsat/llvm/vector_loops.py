@@ -28,17 +28,17 @@ from eqsat.llvm.ranges import Range
 from eqsat.llvm.stores import finish_reductions
 from eqsat.llvm.vectors import lane_numbers
 from eqsat.llvm.work import operation_count
-from eqsat.loops.costs import MOST_LANES
+from eqsat.loops.costs import MAX_LANES
 
 # Several registers at once hide latency, but multiply the code. A body with more operations
 # than this has enough independent work of its own.
-_MOST_OPERATIONS = {4: 80, 2: 600}
+_MAX_OPERATIONS = {4: 80, 2: 600}
 _SHORT_BODY = 20
 _NARROW_LANES = 8
 # In a shorter loop, a mispredicted exit costs more than the iterations that it saves.
 _SHORTEST_SEARCH = 8
 # Each jump puts the rest of the body under one more mask.
-_MOST_JUMPS = 32
+_MAX_JUMPS = 32
 
 _VECTORIZABLE = (Block, Let, Store, For, While, Break, Continue, If, Allocate, Free, Raise)
 
@@ -50,7 +50,7 @@ def can_vectorize(loop: For) -> bool:
     def varies(exprs: list[Expr]) -> bool:
         return any(node.op == "var" and node in varying for node in postorder(exprs))
 
-    if sum(isinstance(stmt, Break | Continue) for stmt in walk(loop.body)) > _MOST_JUMPS:
+    if sum(isinstance(stmt, Break | Continue) for stmt in walk(loop.body)) > _MAX_JUMPS:
         return False
     for stmt in walk(loop.body):
         if not isinstance(stmt, _VECTORIZABLE):
@@ -72,7 +72,7 @@ def write_vector_loop(
     scalar = frame.arithmetic.scalar
     count = scalar("max", scalar("sub", stop, start), number(0))
     register = _register_lanes(loop, frame.writer.target.vector_bytes)
-    lanes = min(loop.lanes, MOST_LANES) or _choose_lanes(loop, register, count.range)
+    lanes = min(loop.lanes, MAX_LANES) or _choose_lanes(loop, register, count.range)
     left_over = scalar("mod", count, number(lanes))
     whole = scalar("sub", scalar("add", start, count), left_over)
     counter = counter_of(loop, start, stop)
@@ -183,7 +183,7 @@ def _register_lanes(loop: For, vector_bytes: int) -> int:
 
 def _choose_lanes(loop: For, register: int, count: Range) -> int:
     operations = _operations(loop.body)
-    registers = next((n for n, most in _MOST_OPERATIONS.items() if operations <= most), 1)
+    registers = next((n for n, most in _MAX_OPERATIONS.items() if operations <= most), 1)
     lanes = min(register * registers, 64)
     while lanes > max(count.high, 1):
         lanes //= 2

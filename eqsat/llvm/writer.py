@@ -16,7 +16,7 @@ from eqsat.llvm.elementwise import Builder, ModuleText, Result, Value
 from eqsat.llvm.ranges import ANY, Range
 
 RARELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
-_MOST_VALUES_IN_A_BLOCK = 256
+_MAX_VALUES_IN_A_BLOCK = 256
 _FREE_ALL = "eqsat_free_all"
 
 
@@ -247,7 +247,7 @@ class Writer(Builder):
     def _keep_block_short(self) -> None:
         """LLVM takes quadratic time over a block. It merges a plain branch away, but not this."""
         self._values_in[self.block] += 1
-        if self._values_in[self.block] > _MOST_VALUES_IN_A_BLOCK:
+        if self._values_in[self.block] > _MAX_VALUES_IN_A_BLOCK:
             rest = self.label("rest")
             self.line(f'callbr void asm "", ""() memory(none) to label %{rest} []')
             self.start(rest)

@@ -17,7 +17,7 @@ MAX_NOMINAL_COUNT = 1 << 256
 MAX_HALO = 8
 
 # The schedule and the back end have to agree on these two.
-MOST_LANES = 256
+MAX_LANES = 256
 # Up to this stride, reading everything and shuffling beats reading lane by lane.
 WIDEST_SHUFFLED_STRIDE = 4
 

@@ -14,8 +14,8 @@ from eqsat.loops.rewriting import Path, redirected
 from eqsat.loops.scopes import chained, clean, facts_at, mentions, steady
 
 # A longer subscript is taken to reach its whole axis.
-MOST_NODES = 200
-MOST_BOUNDS = 6
+MAX_NODES = 200
+MAX_BOUNDS = 6
 
 
 class Window(NamedTuple):
@@ -148,7 +148,7 @@ class Region:
         found = [index]
         for level in reversed(levels):
             ends = (self._without(each, level, upward) for each in found)
-            found = list(dict.fromkeys(bound for each in ends for bound in each))[:MOST_BOUNDS]
+            found = list(dict.fromkeys(bound for each in ends for bound in each))[:MAX_BOUNDS]
         return tuple(
             each
             for each in found
@@ -161,7 +161,7 @@ class Region:
         nodes = postorder([index])
         if level.counter not in nodes:
             return [index]
-        end = self._extreme(index, level, upward) if len(nodes) <= MOST_NODES else None
+        end = self._extreme(index, level, upward) if len(nodes) <= MAX_NODES else None
         if end is None:
             return []
         return [clean(each, self.ranges) for each in _alternatives(end, upward)]
@@ -216,7 +216,7 @@ def _alternatives(bound: Expr, upward: bool, depth: int = 6) -> list[Expr]:
     if op in ("add", "sub"):
         sides = zip(args, (upward, upward == (op == "add")), strict=True)
         pairs = product(*(_alternatives(arg, up, depth - 1) for arg, up in sides))
-        return [make(op, pair) for pair in pairs][:MOST_BOUNDS]
+        return [make(op, pair) for pair in pairs][:MAX_BOUNDS]
     if op == "mul" and args[0].op == "const":
         args = args[::-1]
     if op in ("mul", "floordiv") and args[1].op == "const" and args[1].value:

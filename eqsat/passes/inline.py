@@ -21,7 +21,7 @@ from eqsat.ir.statements import (
     transform,
     walk,
 )
-from eqsat.passes.calls import CallGraph, without_unreachable
+from eqsat.passes.call_graph import CallGraph, without_unreachable
 from eqsat.passes.jumps import without_returns
 from eqsat.passes.manager import Context, PassError
 from eqsat.passes.naming import UniqueNames, copy_of
@@ -33,7 +33,7 @@ from eqsat.passes.rewriting import rebuilt, size_of
 # A function stops taking in others that are also called elsewhere once it has this many statements.
 LARGEST_CALLER = 3000
 # Each level of a chain of calls optimises all below it again, so one run takes only so many.
-MOST_LEVELS = 32
+MAX_LEVELS = 32
 
 _SIMPLIFY, _NO_PIPELINE = parse_pipeline("simplify"), Pipeline()
 
@@ -102,7 +102,7 @@ class _Inliner:
     def _inlined(self, stmt: Call) -> Block | None:
         shared, name = self._shared, self._function.name
         callee, levels = shared.functions[stmt.callee], shared.levels
-        if levels[callee.name] >= MOST_LEVELS:
+        if levels[callee.name] >= MAX_LEVELS:
             return None
         cost = size_of(callee.body)
         is_only_call = callee.private and shared.graph.call_counts[callee.name] == 1

@@ -21,7 +21,7 @@ from eqsat.passes.naming import UniqueNames
 from eqsat.passes.rewriting import Loop, never_ends, with_bodies
 
 # What follows a jump goes into a branch. More jumps than this leave a loop that runs once instead.
-MOST_NESTED_JUMPS = 16
+MAX_NESTED_JUMPS = 16
 
 Replacement = Callable[[Stmt], Sequence[Stmt]]
 
@@ -61,7 +61,7 @@ class _Restructurer:
         return block(*start, self._restructured(body))
 
     def _restructured(self, body: Block) -> Block:
-        if len(self._jumps(body)) <= MOST_NESTED_JUMPS:
+        if len(self._jumps(body)) <= MAX_NESTED_JUMPS:
             return self._block(body.stmts, in_loop=False)
         once = self._block(body.stmts, in_loop=True)
         return block(While(once if never_ends(once) else block(once, Break())))

@@ -9,7 +9,7 @@ from typing import Any, TextIO, TypeVar, cast
 from eqsat.errors import ArgumentError, Error, LimitError
 from eqsat.ir.statements import Function, Module
 from eqsat.ir.verifier import verify
-from eqsat.passes.calls import CallGraph
+from eqsat.passes.call_graph import CallGraph
 from eqsat.passes.naming import with_plain_names, with_unique_names
 from eqsat.passes.pipeline import Pipeline, Step, parse_pipeline
 from eqsat.passes.registry import FUNCTION_KINDS, PASSES, REPEAT, check_pipeline, options_of

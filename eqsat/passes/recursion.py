@@ -7,7 +7,7 @@ from eqsat.ir import Expr
 from eqsat.ir.statements import Block, Call, Function, Let, Return, block
 from eqsat.passes.naming import UniqueNames, copy_of
 
-MOST_EVALUATIONS = 48
+MAX_EVALUATIONS = 48
 
 
 class Evaluator:
@@ -22,7 +22,7 @@ class Evaluator:
     def folded(self, call: Call) -> Block | None:
         """Return what names the results of a call, if they are constants."""
         key = call.callee, call.args
-        has_room = len(self._results) < MOST_EVALUATIONS
+        has_room = len(self._results) < MAX_EVALUATIONS
         if key not in self._results and has_room and _are_constants(call.args):
             self._results[key] = None  # A call that leads back to itself never ends.
             self._results[key] = self._evaluated(self._functions[call.callee], call.args)

@@ -25,7 +25,7 @@ from eqsat.passes.manager import Context
 from eqsat.passes.naming import UniqueNames, copy_of
 from eqsat.passes.registry import register_pass
 from eqsat.passes.rewriting import Loop, is_primitive, size_of, touches_arrays, variables_in
-from eqsat.passes.simplify.forward import MOST_UNROLLED, Forward
+from eqsat.passes.simplify.forward import MAX_UNROLLED, Forward
 
 
 @register_pass("unroll")
@@ -39,13 +39,13 @@ def unroll(
     keep_loops: bool = False,
 ) -> Function:
     """Replace short loops with a known number of iterations by copies of their bodies."""
-    names, max_size = UniqueNames.of(function), min(max_size, MOST_UNROLLED)
+    names, max_size = UniqueNames.of(function), min(max_size, MAX_UNROLLED)
 
     def most_trips(loop: For | While) -> int:
-        """Unrolling is what melts lists. A loop over arrays gains only if it is short and inner."""
+        """Unrolling removes lists. A loop over arrays gains only if it is short and inner."""
         is_innermost = not any(isinstance(stmt, Loop) for stmt in walk(loop.body))
-        melts = _uses_lists(loop) and (is_innermost or not keep_loops)
-        if melts or not touches_arrays(loop.body):
+        removes_lists = _uses_lists(loop) and (is_innermost or not keep_loops)
+        if removes_lists or not touches_arrays(loop.body):
             return max_trips
         return max_array_trips if is_innermost and not keep_loops else -1
 

@@ -22,7 +22,7 @@ Table = dict[Expr, Column]  # a column for each variable; a row is one input
 
 _BATCH = 1 << 18
 _FEWEST_SAMPLES = 64
-_MOST_OPERATIONS = 3_000_000
+_MAX_OPERATIONS = 3_000_000
 _RANKED_ROWS = 200
 _REPLAYED_ROWS = 40
 _SHRINK_STEPS = 400
@@ -41,7 +41,7 @@ class Outcome:
 
 def sample(claim: Claim, count: int) -> Outcome:
     """Try `count` inputs, or fewer for a very large term. They are the same on every run."""
-    count = max(_FEWEST_SAMPLES, min(count, _MOST_OPERATIONS // len(postorder([claim.goal]))))
+    count = max(_FEWEST_SAMPLES, min(count, _MAX_OPERATIONS // len(postorder([claim.goal]))))
     for small_only in (False, True):
         try:
             return _test(claim, _random_table(claim, count, small_only))

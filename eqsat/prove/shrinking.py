@@ -8,15 +8,15 @@ import numpy as np
 from eqsat.ir import Expr
 from eqsat.prove.values import Inputs, into_bounds
 
-_MOST_STEPS = 150
-_MOST_ELEMENTS = 2_000_000  # in all the arrays that are tried
+_MAX_STEPS = 150
+_MAX_ELEMENTS = 2_000_000  # in all the arrays that are tried
 
 
 def clear_arrays(inputs: Inputs, still_fails: Callable[[Inputs], bool]) -> Inputs:
     """Set to zero whole arrays, then halves, and so on, as far as the failure survives."""
     sizes = {v: value.size for v, value in inputs.items() if isinstance(value, np.ndarray)}
     pending = deque((variable, 0, size) for variable, size in sizes.items() if size)
-    for _ in range(min(_MOST_STEPS, _MOST_ELEMENTS // max(1, sum(sizes.values())))):
+    for _ in range(min(_MAX_STEPS, _MAX_ELEMENTS // max(1, sum(sizes.values())))):
         if not pending:
             break
         variable, start, stop = pending.popleft()

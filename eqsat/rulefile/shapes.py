@@ -13,7 +13,7 @@ from eqsat.rulefile.syntax import Phrase
 
 ANY_SIZE = var("_n", bounds=(1, None))  # of each axis, until a tensor rule has a match
 _OTHER_RANKS = (1, 3, 4)
-_MOST_MIXTURES = 32
+_MAX_MIXTURES = 32
 
 # These leave no trace on a scalar, so that `sum(x * y) => sum(x) * sum(y)` would be proved.
 _IDLE_ON_SCALARS = frozenset(["T", "transpose", "sum", "prod", "mean", "var", "std", "all", "any"])
@@ -23,7 +23,7 @@ def trial_shapes(names: Sequence[str]) -> Iterator[dict[str, Shape]]:
     """The shapes on which to type a tensor rule: squares, then vectors for small letters."""
     choices = [(2,) if name[0].isupper() else (2, 1) for name in names]
     uniform = [[rank] * len(names) for rank in _OTHER_RANKS]
-    for ranks in (*islice(product(*choices), _MOST_MIXTURES), *uniform):
+    for ranks in (*islice(product(*choices), _MAX_MIXTURES), *uniform):
         yield {name: (ANY_SIZE,) * rank for name, rank in zip(names, ranks, strict=True)}
 
 

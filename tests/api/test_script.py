@@ -43,7 +43,7 @@ def blur(image, out):
 
 
 @pytest.mark.parametrize("helper", SHAPES["HELPERS"], ids=lambda helper: helper.__name__)
-def test_shape_helpers_melt_away(helper):
+def test_shape_helpers_fold_away(helper):
     scripted, x = eqsat.script(helper), SHAPES["INPUT"]
     before, after = scripted.ir(x, passes="").stats(), scripted.ir(x).stats()
     assert all(before[name] > 0 == after[name] for name in SHAPES["COUNTED"])
@@ -334,7 +334,7 @@ def strides(x):
 
 
 @pytest.mark.parametrize("helper", [padded_shape, broadcast_shape, features, strides])
-def test_while_loops_and_products_over_shapes_melt(helper):
+def test_while_loops_and_products_over_shapes_fold_away(helper):
     scripted, x = eqsat.script(helper), np.zeros((2, 1, 12))
     assert scripted(x) == helper(x)
     assert scripted.ir(x).stats()["statements"] == 1

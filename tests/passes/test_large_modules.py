@@ -7,7 +7,7 @@ import eqsat
 from eqsat.ir.interpreter.statements import execute
 from eqsat.ir.statements import Function, If, Module, Return, block
 from eqsat.passes import PassManager, default_pipeline, parse_module
-from eqsat.passes.calls import CallGraph
+from eqsat.passes.call_graph import CallGraph
 
 BOUNDLESS = "unroll{max-trips=2000000000 max-array-trips=2000000000 max-size=99999999999}"
 

@@ -20,9 +20,9 @@ from eqsat.frontend.source.builder.frame import closed
 from eqsat.frontend.source.builder.kinds import NOTHING, Kind, Number, Record, join_all, within
 from eqsat.frontend.source.builder.layouts import layout
 from eqsat.frontend.source.builder.program import Instance, Program
-from eqsat.frontend.source.builder.stand_ins import Apart, check_stand_ins, stale_copy
 from eqsat.frontend.source.builder.storage import pack, unpack
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value
+from eqsat.frontend.source.builder.view_copies import Apart, check_view_copies, stale_copy
 from eqsat.frontend.source.errors import (
     NeedsStaticSizes,
     PathEnds,
@@ -34,7 +34,7 @@ from eqsat.frontend.source.language.statements import RETURNED, FunctionFrame
 from eqsat.frontend.source.table import NotHandled
 from eqsat.ir import Expr
 from eqsat.ir.statements import Function, Module, Raise, Return, walk
-from eqsat.passes.calls import without_unreachable
+from eqsat.passes.call_graph import without_unreachable
 from eqsat.passes.naming import with_plain_names
 
 MAX_ATTEMPTS = 100
@@ -181,8 +181,8 @@ def _attempt(
             program.progress.changed = True
     main = Function(entry.name, tuple(parameters.params), closed(frame.code), parameters.layouts)
     others = [each.function for each in program.instances.values() if each.function]
-    made = {each.name: each.stand_ins for each in (entry, *program.instances.values())}
-    apart = {} if program.progress.changed else check_stand_ins([*others[::-1], main], made)
+    made = {each.name: each.view_copies for each in (entry, *program.instances.values())}
+    apart = {} if program.progress.changed else check_view_copies([*others[::-1], main], made)
     module = without_unreachable(Module((main, *others)))
     return Translation(
         module if program.progress.changed else with_plain_names(module),
@@ -226,7 +226,7 @@ def _translate_body(frame: FunctionFrame, instance: Instance) -> None:
     except PathEnds as ending:
         frame.end_path(ending)
     frame.program.active.pop()
-    instance.stand_ins = frame.stand_ins
+    instance.view_copies = frame.view_copies
     values = [exit.variables[RETURNED] for exit in frame.returns]
     instance.result = join_all([instance.result, *(value.kind for value in values)])
     for exit, value in zip(frame.returns, values, strict=True):

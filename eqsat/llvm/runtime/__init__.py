@@ -32,7 +32,7 @@ ALIGNED = 0x100
 WRITEABLE = 0x400
 
 DTYPE_SYMBOL = "eqsat_dtype_"
-MOST_THREADS = 256
+MAX_THREADS = 256
 
 # Positions in NumPy's table of C functions, which its ABI fixes.
 _NUMPY_FUNCTIONS = {
@@ -66,10 +66,10 @@ def thread_count() -> int:
     setting = os.environ.get("EQSAT_NUM_THREADS", "").strip()
     if not setting:
         usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-        return min(len(usable) or os.cpu_count() or 1, MOST_THREADS)
+        return min(len(usable) or os.cpu_count() or 1, MAX_THREADS)
     if not re.fullmatch(r"0*[1-9][0-9]{0,8}", setting):
         raise Error(f"EQSAT_NUM_THREADS must be a positive integer, not {setting!r}")
-    return min(int(setting), MOST_THREADS)
+    return min(int(setting), MAX_THREADS)
 
 
 def configure_threads() -> None:
@@ -114,7 +114,7 @@ def source_for(target: Target) -> str:
     parts.append("placement" if system == "linux" else "no_placement")
     text = "\n".join((files(__name__) / f"{part}.ll").read_text(encoding="utf-8") for part in parts)
     return Template(text).substitute(
-        most_threads=MOST_THREADS,
+        most_threads=MAX_THREADS,
         pause="call void @llvm.x86.sse2.pause()" if x86 else "call void @llvm.aarch64.isb(i32 15)",
         spins=4000,  # About 100 microseconds.
         longest_sleep=100_000,  # Microseconds.

@@ -5,7 +5,7 @@ from typing import Any
 
 from eqsat.errors import ScheduleError
 
-MOST_ITERATIONS = 1 << 31
+MAX_ITERATIONS = 1 << 31
 
 
 def shown(value: object) -> str:
@@ -16,7 +16,7 @@ def shown(value: object) -> str:
     return f"this {type(value).__name__}"
 
 
-def as_count(value: object, role: str, least: int = 1, most: int = MOST_ITERATIONS) -> int:
+def as_count(value: object, role: str, least: int = 1, most: int = MAX_ITERATIONS) -> int:
     if type(value) is not int or not least <= value <= most:
         wanted = f"an integer from {least} to {most:,}"
         raise ScheduleError(f"{role} must be {wanted}, not {shown(value)}")

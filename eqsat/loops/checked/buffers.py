@@ -8,7 +8,7 @@ from eqsat.ir.statements import Allocate, Block, For, Function, Return, walk
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_count, as_sequence
 from eqsat.loops.checked.legality import depth_of, in_order, refuse, require_no_barrier
-from eqsat.loops.checked.limits import MOST_OPERATORS
+from eqsat.loops.checked.limits import MAX_OPERATORS
 from eqsat.loops.checked.naming import buffer_named, derived_name, loop_named, new_names
 from eqsat.loops.checked.privacy import carried_read, without_dead_fill
 from eqsat.loops.dependence.queries import Dependences
@@ -110,8 +110,8 @@ def inline(function: Function, buffer: str) -> Function:
     stage, depth = definition.stage[-1], depth_of(definition.stage)
     later = dependences.inside(Block(tuple(definition.readers)))
     reads = [each for each in later if each.buffer is old and each.indices is not None]
-    if len(reads) * len(postorder([definition.value])) > MOST_OPERATORS:
-        raise ScheduleError(f"cannot {action}: that would take over {MOST_OPERATORS:,} operators")
+    if len(reads) * len(postorder([definition.value])) > MAX_OPERATORS:
+        raise ScheduleError(f"cannot {action}: that would take over {MAX_OPERATORS:,} operators")
     if any(each.is_write and each.buffer is old for each in later):
         raise ScheduleError(f"cannot {action}: a call may write it")
     if read := dependences.exposed(reads, [stage], depth):

@@ -39,11 +39,11 @@ from eqsat.loops.slicing import written_by
 from eqsat.loops.transforms.fission import with_named_ends
 
 # An index that takes more to write out keeps its name.
-MOST_INLINED_NODES = 24
+MAX_INLINED_NODES = 24
 # A statement of more nodes takes in no further values.
-MOST_MOVED_NODES = 200
+MAX_MOVED_NODES = 200
 # Each `continue` that goes adds a level of nesting.
-MOST_CONTINUES = 32
+MAX_CONTINUES = 32
 
 
 def prepared(function: Function) -> Function:
@@ -64,7 +64,7 @@ def prepared(function: Function) -> Function:
             case If():
                 return as_choice(stmt) or as_one_test(stmt)
             case For():
-                if continues <= MOST_CONTINUES:
+                if continues <= MAX_CONTINUES:
                     stmt = replace(stmt, body=_without_continue(stmt.body))
                 return with_named_ends(stmt, fresh)
         return None
@@ -164,7 +164,7 @@ def _may_take(stmt: Stmt, let: Let) -> bool:
     if not isinstance(stmt, Let | Store | If) or let.var.shape or is_used_inside:
         return False
     nodes = postorder(stmt.reads)
-    if len(nodes) > MOST_MOVED_NODES:
+    if len(nodes) > MAX_MOVED_NODES:
         return False
     is_repeated = stmt.reads.count(let.var) + sum(n.args.count(let.var) for n in nodes) > 1
     if any(node.args and node.shape for node in nodes) or (
@@ -177,7 +177,7 @@ def _may_take(stmt: Stmt, let: Let) -> bool:
 
 def _is_short_index(value: Expr) -> bool:
     nodes = postorder([value])
-    is_short = not value.shape and len(nodes) <= MOST_INLINED_NODES
+    is_short = not value.shape and len(nodes) <= MAX_INLINED_NODES
     return is_short and Ranges.knows(value) and not any(map(can_fail, nodes))
 
 

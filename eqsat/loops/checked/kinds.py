@@ -21,7 +21,7 @@ from eqsat.loops.checked.reductions import (
     with_combining_stores,
     with_partial_totals,
 )
-from eqsat.loops.costs import MOST_LANES
+from eqsat.loops.costs import MAX_LANES
 from eqsat.loops.dependence.accesses import Access
 from eqsat.loops.dependence.queries import Dependences
 from eqsat.loops.indices import ZERO
@@ -29,14 +29,14 @@ from eqsat.loops.rewriting import find_loop, loop_at, path_to_loop
 from eqsat.loops.scopes import ranges_at
 from eqsat.loops.transforms import ranges
 
-MOST_UNROLLED = 1024
+MAX_UNROLLED = 1024
 
 
 def vectorize(
     function: Function, loop: str, lanes: int | None = None, *, fastmath: bool
 ) -> Function:
     name = loop_named(function, loop)
-    width = 0 if lanes is None else as_count(lanes, "lanes", 1, MOST_LANES)
+    width = 0 if lanes is None else as_count(lanes, "lanes", 1, MAX_LANES)
     require_no_barrier(find_loop(function, name).body.stmts, f"vectorize {name}")
 
     def attempt(function: Function) -> Function:
@@ -95,7 +95,7 @@ def unroll(function: Function, loop: str, factor: int | None = None) -> Function
     require_no_barrier(old.body.stmts, f"unroll {name}")
     if factor is not None:
         halves = names_for_halves(function, name, None)
-        count = as_count(factor, "a factor", 1, MOST_UNROLLED)
+        count = as_count(factor, "a factor", 1, MAX_UNROLLED)
         return transforms.unroll(split_into(function, name, count, halves, "loop"), halves[1])
     function = changed(function, name, axis="")
     if old.start.op != "const" or old.stop.op != "const":
@@ -103,8 +103,8 @@ def unroll(function: Function, loop: str, factor: int | None = None) -> Function
     path = path_to_loop(function, name)
     new = loop_at(path)
     most = ranges_at(path).facts.bounds(new.stop - new.start)[1]
-    if most is None or most > MOST_UNROLLED:
-        cause = f"it may run more than {MOST_UNROLLED} times; give a factor"
+    if most is None or most > MAX_UNROLLED:
+        cause = f"it may run more than {MAX_UNROLLED} times; give a factor"
         raise ScheduleError(f"cannot unroll {name}: {cause}")
     if new.stop.op != "const":
         function = ranges.masked(function, name, ZERO, const(most))

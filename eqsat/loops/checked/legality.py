@@ -12,7 +12,7 @@ from eqsat.loops.dependence.queries import Conflict, Dependences, Relation, comm
 from eqsat.loops.rewriting import Path, Rewriter, loop_at, paths_to
 from eqsat.loops.scopes import all_of, chained
 
-_MOST_SHOWN = 60
+_MAX_SHOWN = 60
 
 
 class ConflictError(ScheduleError):
@@ -52,7 +52,7 @@ def _described(access: Access) -> str:
 
 def _as_written(element: Expr) -> str:
     """Spell an element as a script does, without the checks and conversions of its subscripts."""
-    if len(nodes := postorder([element])) > _MOST_SHOWN:
+    if len(nodes := postorder([element])) > _MAX_SHOWN:
         return f"{base_of(element.args[0]).name}[...]"
     loads = [node for node in nodes if node.op == "load"]
     text = str(element)

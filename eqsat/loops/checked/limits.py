@@ -4,28 +4,28 @@ from eqsat.errors import ScheduleError
 from eqsat.ir import postorder
 from eqsat.ir.statements import Block, Function, Stmt
 
-MOST_STATEMENTS = 4096
-MOST_LOADS = 4096
-MOST_OPERATORS = 50_000
-MOST_DEPTH = 64
+MAX_STATEMENTS = 4096
+MAX_LOADS = 4096
+MAX_OPERATORS = 50_000
+MAX_DEPTH = 64
 
 
 def excess_of(function: Function) -> str | None:
     """Say which limit a function is past, if any."""
     stmts: list[Stmt] = []
     pending: list[tuple[Stmt, int]] = [(function.body, 0)]
-    while pending and len(stmts) <= MOST_STATEMENTS:
+    while pending and len(stmts) <= MAX_STATEMENTS:
         stmt, depth = pending.pop()
-        if depth > MOST_DEPTH:
-            return f"more than {MOST_DEPTH} levels of nesting"
+        if depth > MAX_DEPTH:
+            return f"more than {MAX_DEPTH} levels of nesting"
         if not isinstance(stmt, Block):
             stmts.append(stmt)
         pending += [(child, depth + bool(stmt.BODIES)) for child in stmt.children]
     nodes = postorder(read for stmt in stmts for read in stmt.reads)
     for count, most, things in (
-        (len(stmts), MOST_STATEMENTS, "statements"),
-        (sum(node.op == "load" for node in nodes), MOST_LOADS, "different loads"),
-        (sum(bool(node.args) for node in nodes), MOST_OPERATORS, "operators"),
+        (len(stmts), MAX_STATEMENTS, "statements"),
+        (sum(node.op == "load" for node in nodes), MAX_LOADS, "different loads"),
+        (sum(bool(node.args) for node in nodes), MAX_OPERATORS, "operators"),
     ):
         if count > most:
             return f"more than {most:,} {things}"

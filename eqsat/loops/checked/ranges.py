@@ -30,7 +30,7 @@ from eqsat.loops.transforms import ranges
 
 TAILS = ("short", "mask", "loop")
 # Masked iterations still take time.
-MOST_MASKED = 1 << 20
+MAX_MASKED = 1 << 20
 
 
 def split(
@@ -77,7 +77,7 @@ def split_into(
     if not isinstance(tail, str) or tail not in TAILS:
         raise ScheduleError(f"a tail is one of {', '.join(map(repr, TAILS))}, not {shown(tail)}")
     if tail == "mask" and isinstance(factor, int):
-        as_count(factor, "the factor of a masked split", most=MOST_MASKED)
+        as_count(factor, "the factor of a masked split", most=MAX_MASKED)
     function = ranges.clamp(function, name) if tail == "loop" else function
     old, (outer, inner) = find_loop(function, name), halves
     require_no_barrier(old.body.stmts, f"split {name}")
@@ -146,7 +146,7 @@ def pad(function: Function, loop: str, multiple: int) -> Function:
     name = loop_named(function, loop)
     require_no_barrier(find_loop(function, name).body.stmts, f"pad {name}")
     return ranges.pad(
-        ranges.clamp(function, name), name, as_count(multiple, "a multiple", most=MOST_MASKED)
+        ranges.clamp(function, name), name, as_count(multiple, "a multiple", most=MAX_MASKED)
     )
 
 

@@ -15,7 +15,7 @@ LONGEST_RUN = 2 * SERIAL_TERMS
 # A vector loop has at least about this many totals side by side.
 LANES = 16
 # Blocks of blocks, this deep, hold more terms than memory does.
-MOST_LEVELS = 5
+MAX_LEVELS = 5
 
 
 def with_blocked_sums(function: Function) -> Function:
@@ -28,7 +28,7 @@ def with_blocked_sums(function: Function) -> Function:
 
 
 def _blocked(function: Function, name: str) -> Function:
-    for _ in range(MOST_LEVELS):
+    for _ in range(MAX_LEVELS):
         path = path_to_loop(function, name)
         loop = loop_at(path)
         if loop.kind not in (LoopKind.SERIAL, LoopKind.VECTOR) or not _sums(loop):

@@ -14,9 +14,9 @@ from eqsat.loops.scopes import clean, facts_after, facts_inside, mentions, stead
 _DIVISIONS = ("floordiv", "mod")
 
 # Past these, indices stay as they are.
-MOST_HEIGHT = 32
-MOST_FACTS = 48
-MOST_SATURATIONS = 64
+MAX_HEIGHT = 32
+MAX_FACTS = 48
+MAX_SATURATIONS = 64
 
 
 def tidied(function: Function, done: Collection[int] = ()) -> Function:
@@ -46,7 +46,7 @@ class _Scope:
         if not facts and not counters:
             return self
         known = self._facts + facts
-        del known[MOST_FACTS // 2 : -MOST_FACTS // 2]  # The outermost and the nearest say most.
+        del known[MAX_FACTS // 2 : -MAX_FACTS // 2]  # The outermost and the nearest say most.
         return _Scope(self._shared, known, self._counters.union(counters))
 
     def block(self, body: Block, done: Collection[int] = ()) -> Block:
@@ -100,7 +100,7 @@ class _Scope:
         arithmetic: set[Expr] = set()
         for node in postorder([root]):
             heights[node] = 1 + max(map(heights.__getitem__, node.args), default=0)
-            is_low = heights[node] <= MOST_HEIGHT
+            is_low = heights[node] <= MAX_HEIGHT
             if is_low and arithmetic.issuperset(node.args) and _is_arithmetic(node):
                 arithmetic.add(node)
                 continue
@@ -123,7 +123,7 @@ class _Scope:
 
     def _simplest(self, index: Expr) -> Expr:
         plain = clean(index, self.ranges)
-        is_allowed = self._shared.saturations < MOST_SATURATIONS and not self.ranges.is_empty
+        is_allowed = self._shared.saturations < MAX_SATURATIONS and not self.ranges.is_empty
         if is_allowed and _is_worth_saturating(plain):
             self._shared.saturations += 1
             facts = self.ranges.facts

@@ -41,7 +41,7 @@ from eqsat.loops.rewriting import Rewriter, used_by
 # Stands for everything that is reached by address, any part of which may overlap any other.
 ADDRESSED = var("memory", DType.UINT8, (1,))
 # Of the checks before an access, and of the `where`s around a load, only the nearest count.
-MOST_TESTS = 16
+MAX_TESTS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +173,7 @@ class Accesses:
             self._statement(body, _given(context, taken))
             last = body.stmts[-1] if body.stmts else None
             if isinstance(last, Raise | Return):
-                following = following._replace(assumed=(*following.assumed, other)[-MOST_TESTS:])
+                following = following._replace(assumed=(*following.assumed, other)[-MAX_TESTS:])
             elif isinstance(last, Break | Continue):
                 following = _given(following, other)
         self._position += 1
@@ -230,7 +230,7 @@ class Accesses:
                 yield node, guards[node]
             for place, arg in enumerate(node.args):
                 if place or node.op != "load":
-                    tests = (guards[node] + _lazy_test(node, place))[-MOST_TESTS:]
+                    tests = (guards[node] + _lazy_test(node, place))[-MAX_TESTS:]
                     guards[arg] = tuple(t for t in guards.get(arg, tests) if t in tests)
 
 

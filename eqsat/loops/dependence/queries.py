@@ -29,7 +29,7 @@ Example = dict[Expr, int]
 Relation = Callable[[Access, Access, Rewriter], Sequence[Expr] | None]
 
 # The work that one analysis may do, in terms looked at. It comes to a few seconds.
-MOST_WORK = 1_000_000
+MAX_WORK = 1_000_000
 _WORK_OF_SOLVING = 8
 
 
@@ -104,7 +104,7 @@ class Dependences:
 
     def _spend(self, work: int) -> None:
         self._work += work
-        if self._work > MOST_WORK:
+        if self._work > MAX_WORK:
             raise ScheduleError("the step has too many pairs of accesses to check")
 
     def _example(

@@ -6,7 +6,7 @@ from eqsat.ir.objects import ArrayType, type_of
 from eqsat.ir.statements import Block, For, If, Let, Primitive, Stmt, Store, While, walk
 from eqsat.ir.views import base_of
 
-MOST_STATES = 64
+MAX_STATES = 64
 
 # For each reference, and each buffer that was opened from one, the array that it lies in.
 _State = frozenset[tuple[Expr, Expr]]
@@ -39,7 +39,7 @@ class References:
         return self._is_known and have_met and pair not in self._same
 
     def _after(self, stmt: Stmt, states: set[_State]) -> set[_State]:
-        if len(states) > MOST_STATES:
+        if len(states) > MAX_STATES:
             raise _LostTrackError
         if isinstance(stmt, Block):
             for each in stmt.stmts:

@@ -19,15 +19,15 @@ from eqsat.ir.operators import LAZY
 isl: Any = islpy
 
 # Past these a term counts as unknown.
-MOST_PIECES = 32
-MOST_HEIGHT = 48
+MAX_PIECES = 32
+MAX_HEIGHT = 48
 # Past these a question is undecided.
-MOST_TERMS = 500
-MOST_CASES = 2000
+MAX_TERMS = 500
+MAX_CASES = 2000
 # isl's operations, which a solver gets at the start, and for each question on top of what is left.
 FIRST_OPERATIONS, FURTHER_OPERATIONS = 200_000, 10_000
 # Counting them is not enough: with many divisions and unrelated numbers each can take seconds.
-MOST_DIFFICULTY = 3200
+MAX_DIFFICULTY = 3200
 
 _BINARY = {"add": "add", "sub": "sub", "min": "min", "max": "max"}
 _BINARY |= {op: f"{op}_set" for op in ("lt", "le", "gt", "ge", "eq", "ne")}
@@ -71,7 +71,7 @@ class Solver:
         self._context.set_max_operations(self._context.get_max_operations() + FURTHER_OPERATIONS)
         try:
             nodes = postorder([*conditions, *itertools.chain(*excluded)])
-            if _difficulty(nodes) > MOST_DIFFICULTY:
+            if _difficulty(nodes) > MAX_DIFFICULTY:
                 return {}
             sets = self._sets(conditions)
             choices = [each for each in sets if each.n_basic_set() > 1]
@@ -119,7 +119,7 @@ class Solver:
         Multiplying the unions out would take too long, so only one that a sample misses is opened.
         """
         pending = [points]
-        for _ in range(MOST_CASES):
+        for _ in range(MAX_CASES):
             if not pending:
                 return None
             points = pending.pop()
@@ -165,15 +165,15 @@ class Solver:
 
     def _translate(self, roots: Sequence[Expr]) -> list[Expr]:
         nodes = postorder(roots, stop=lambda node: not _is_transparent(node))
-        if len(nodes) > MOST_TERMS:
+        if len(nodes) > MAX_TERMS:
             raise isl.Error("too many terms")
         for node in nodes:
             if node not in self._meanings:
                 operands = node.args if _is_transparent(node) else ()
                 self._heights[node] = 1 + max(map(self._heights.__getitem__, operands), default=0)
-                is_open = _is_transparent(node) and self._heights[node] <= MOST_HEIGHT
+                is_open = _is_transparent(node) and self._heights[node] <= MAX_HEIGHT
                 meaning = self._operation(node) if is_open else None
-                if meaning is None or _piece_count(meaning) > MOST_PIECES:
+                if meaning is None or _piece_count(meaning) > MAX_PIECES:
                     meaning = self._unknown(node)
                 self._meanings[node] = meaning
         return nodes
@@ -287,7 +287,7 @@ def _difficulty(nodes: list[Expr]) -> int:
     """
     scalings = [node for node in nodes if node.op in _SCALINGS and _is_transparent(node)]
     divisions = {node for node in scalings if node.op != "mul" and node.args[1].op == "const"}
-    if len(divisions) > MOST_TERMS:
+    if len(divisions) > MAX_TERMS:
         return len(divisions) ** 2
     below = {pair: postorder(pair) for pair in {node.args for node in divisions}}
     variables = sum(node.op == "var" for inside in below.values() for node in inside)

@@ -7,7 +7,7 @@ import numpy as np
 from eqsat.errors import TypeCheckError
 from eqsat.ir import Expr, External, make, postorder, tensors
 from eqsat.loops.costs import nominal
-from eqsat.loops.lowering.search import position_of_extreme
+from eqsat.loops.lowering.arg_extremes import position_of_extreme
 from eqsat.loops.lowering.totals import in_dtype, reduced, widened
 
 # Below these, the call to BLAS and the temporaries around it cost more than its kernel saves.

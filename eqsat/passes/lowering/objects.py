@@ -36,7 +36,7 @@ from eqsat.ir.statements import (
 from eqsat.ir.text.module_parser import parse_module
 from eqsat.ir.views import multiply_add, only_moves_unit_axes
 from eqsat.loops.indices import ONE, ZERO
-from eqsat.passes.calls import callees_in, without_unreachable
+from eqsat.passes.call_graph import callees_in, without_unreachable
 from eqsat.passes.lowering.escapes import allocating_functions, escaping_buffers
 from eqsat.passes.lowering.words import WORD_BYTES, Head, Heap, element_form, words_of
 from eqsat.passes.rewriting import is_primitive

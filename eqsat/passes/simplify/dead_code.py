@@ -33,7 +33,7 @@ from eqsat.passes.rewriting import (
 )
 
 # A dead store is found among this many later ones.
-_MOST_REMEMBERED = 64
+_MAX_REMEMBERED = 64
 
 
 def without_dead_code(function: Function, aliases: Aliases) -> Function:
@@ -128,7 +128,7 @@ def _without_overwritten(body: Block, aliases: Aliases) -> Block:
             element = make("load", [stmt.buffer, *stmt.indices])
             if element in overwritten and not has_check(stmt.reads):
                 continue
-            overwritten = [*overwritten[-_MOST_REMEMBERED:], element]
+            overwritten = [*overwritten[-_MAX_REMEMBERED:], element]
         elif not isinstance(stmt, Let | Allocate):
             overwritten = []
         kept.append(stmt)

@@ -10,7 +10,7 @@ from eqsat.ir.operators import COMPARISONS, NEGATED_COMPARISONS
 from eqsat.ir.views import VIEW_OPERATORS, element_of, is_view
 from eqsat.loops.indices import ONE, ZERO, Ranges
 from eqsat.passes.rewriting import rebuilt
-from eqsat.passes.simplify.knowledge import MOST_OPERATORS, Knowledge
+from eqsat.passes.simplify.knowledge import MAX_OPERATORS, Knowledge
 
 TRUE, FALSE = const(True), const(False)
 
@@ -109,10 +109,10 @@ def _count(expr: Expr) -> int:
 def tidied(index: Expr, knowledge: Knowledge) -> Expr:
     """Return the cheapest form of an index that can overflow only where the given one does."""
     nodes = postorder([index])
-    if len(nodes) < 3 or len(nodes) > MOST_OPERATORS or not Ranges.knows(index):
+    if len(nodes) < 3 or len(nodes) > MAX_OPERATORS or not Ranges.knows(index):
         return index
     best = _accepted(_normal_form(index), index, knowledge)
-    if len(nodes := postorder([best])) > MOST_OPERATORS:
+    if len(nodes := postorder([best])) > MAX_OPERATORS:
         return best
     divisions = sum(node.op in DIVISIONS for node in nodes)
     extremes = sum(node.op in ("min", "max") for node in nodes)
@@ -146,7 +146,7 @@ def _saturated(expr: Expr, conditions: tuple[Expr, ...], fastmath: bool) -> Expr
 
 def with_real_algebra(value: Expr) -> Expr:
     """Simplify float arithmetic as that of real numbers. All else in it is left as it is."""
-    if not value.dtype.is_float or value.shape or not 0 < _count(value) <= MOST_OPERATORS:
+    if not value.dtype.is_float or value.shape or not 0 < _count(value) <= MAX_OPERATORS:
         return value
 
     def is_leaf(node: Expr) -> bool:

@@ -43,10 +43,10 @@ from eqsat.passes.simplify.objects import Objects
 from eqsat.passes.simplify.state import State
 
 # A safe index of up to this many nodes replaces its name, so that subscripts show their form.
-_MOST_FORWARDED = 12
-_MOST_COPIED = 8
+_MAX_FORWARDED = 12
+_MAX_COPIED = 8
 # The statements that one loop may unroll to, and that one walk may copy in trying `while` loops.
-MOST_UNROLLED = 4096
+MAX_UNROLLED = 4096
 
 
 class Forward:
@@ -139,7 +139,7 @@ class Forward:
 
     def _let(self, old: Expr, value: Expr) -> None:
         knowledge = self._state.knowledge
-        is_small = len(postorder([value])) <= _MOST_FORWARDED
+        is_small = len(postorder([value])) <= _MAX_FORWARDED
         if not value.shape and (not value.args or (is_small and knowledge.is_safe(value))):
             self._values[old] = value
             return
@@ -269,7 +269,7 @@ class Forward:
         state, had_peeled = self._state.copy(), self.has_peeled
         for _ in range(self._peels(loop) + 1):
             self._copied += size_of(loop)
-            if self._copied > MOST_UNROLLED:
+            if self._copied > MAX_UNROLLED:
                 break
             body, state = self._scope(copy_of(loop.body, self._names), state)
             body = _without_last_continue(body)
@@ -300,7 +300,7 @@ def _is_removable(loop: For) -> bool:
 
 def _is_short_list_loop(loop: For, start: Expr, stop: Expr) -> bool:
     """Copying a list is such a loop, and a `while` around it may test the copy's length."""
-    is_short = start.op == stop.op == "const" and stop.value - start.value <= _MOST_COPIED
+    is_short = start.op == stop.op == "const" and stop.value - start.value <= _MAX_COPIED
     if not (is_short and loop.kind is LoopKind.SERIAL and _is_removable(loop)):
         return False
     is_flat = all(isinstance(stmt, Let | Primitive) for stmt in loop.body.stmts)

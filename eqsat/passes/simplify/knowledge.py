@@ -11,9 +11,9 @@ from eqsat.passes.rewriting import buffers_read, rebuilt
 
 LEAST, GREATEST = DType.INDEX.limits
 # Past this many conditions only the outermost and the nearest are kept.
-MOST_CONDITIONS = 48
+MAX_CONDITIONS = 48
 # Nothing is known of an expression with more operators.
-MOST_OPERATORS = 200
+MAX_OPERATORS = 200
 
 _TOTAL = frozenset(
     "add sub neg mul min max abs where lt le gt ge eq ne and or not bit_and bit_or bit_xor".split()  # noqa: SIM905
@@ -44,9 +44,9 @@ class Knowledge:
         return inner
 
     def _thinned(self) -> Knowledge:
-        if self._depth < MOST_CONDITIONS:
+        if self._depth < MAX_CONDITIONS:
             return self
-        chain, kept = self._chain(all=True), MOST_CONDITIONS // 3
+        chain, kept = self._chain(all=True), MAX_CONDITIONS // 3
         return reduce(Knowledge, (each._condition for each in chain[-kept:]), chain[kept])
 
     @property
@@ -86,7 +86,7 @@ class Knowledge:
         if variable.shape or variable.dtype not in (DType.INDEX, DType.BOOL):
             return
         nodes = postorder([value])
-        is_plain = len(nodes) <= MOST_OPERATORS and all(_is_integer_node(node) for node in nodes)
+        is_plain = len(nodes) <= MAX_OPERATORS and all(_is_integer_node(node) for node in nodes)
         if is_plain and len(postorder([meaning := self.meaning(value)])) < 24:
             self._meanings[variable] = meaning
         elif variable.dtype is DType.INDEX:
@@ -146,8 +146,8 @@ def _unknown(expr: Expr) -> Expr:
 def _is_large(expr: Expr) -> bool:
     """It stops counting at the limit, since each operator of a deep expression may ask."""
     operators = count()
-    postorder([expr], stop=lambda _: next(operators) >= MOST_OPERATORS)
-    return next(operators) > MOST_OPERATORS
+    postorder([expr], stop=lambda _: next(operators) >= MAX_OPERATORS)
+    return next(operators) > MAX_OPERATORS
 
 
 def _fits(low: int | None, high: int | None) -> bool:

@@ -14,7 +14,7 @@ from eqsat.passes.rewriting import buffers_read, rebuilt
 from eqsat.passes.simplify.state import State
 
 # Beyond this, reading a list of numbers at a varying position beats selecting among them.
-_MOST_SELECTED = 8
+_MAX_SELECTED = 8
 _SHAREABLE = ("tuple_new", "tuple_get", "array_ref", "shape_of", "rank_of")
 
 
@@ -114,7 +114,7 @@ def _read(items: list[Expr], stmt: Primitive) -> Expr | None:
     position = stmt.args[1]
     if position.op == "const":
         return items[position.value] if 0 <= position.value < len(items) else None
-    if not 0 < len(items) <= _MOST_SELECTED or not isinstance(items[0].dtype, DType):
+    if not 0 < len(items) <= _MAX_SELECTED or not isinstance(items[0].dtype, DType):
         return None
     chosen = items[-1]
     for k in reversed(range(len(items) - 1)):

@@ -22,7 +22,7 @@ from eqsat.passes.rewriting import (
 
 _LARGEST = 400
 # No more values than this move past a store.
-_MOST_WAITING = 64
+_MAX_WAITING = 64
 
 
 class _Waiting(NamedTuple):
@@ -54,7 +54,7 @@ def _inlined(body: Block, users: Counter[Expr], aliases: Aliases) -> Block:
             is_plain = isinstance(stmt, Store) or is_primitive(stmt, "assign")
             waiting = {
                 each: entry
-                for each, entry in list(waiting.items())[-_MOST_WAITING:]
+                for each, entry in list(waiting.items())[-_MAX_WAITING:]
                 if is_plain and not aliases.changes(writes, entry.buffers)
             }
         if isinstance(stmt, Let) and users[stmt.var] == 1 and _can_move(stmt.value):

@@ -12,7 +12,7 @@ from eqsat.passes.simplify.expressions import FALSE, TRUE, negation
 from eqsat.passes.simplify.knowledge import Knowledge
 
 # Every write looks at all that is known of memory, so beyond this the oldest entry goes.
-MOST_REMEMBERED = 1024
+MAX_REMEMBERED = 1024
 
 
 @dataclass
@@ -39,7 +39,7 @@ class State:
     def remember(self, expr: Expr, value: Expr) -> None:
         if buffers := buffers_read([expr]):
             self.memory[expr] = value, buffers
-            if len(self.memory) > MOST_REMEMBERED:
+            if len(self.memory) > MAX_REMEMBERED:
                 del self.memory[next(iter(self.memory))]
         else:
             self.pure[expr] = value

@@ -83,7 +83,7 @@ def test_hundreds_of_continues_stay_as_they_are():
 def test_too_many_pairs_of_accesses_are_a_refusal(monkeypatch):
     stores = plain("for i in range(n):", *["    b[i] = b[i] * 3 + a[i]"] * 30)
     stores.parallel("i")
-    monkeypatch.setattr("eqsat.loops.dependence.queries.MOST_WORK", 10_000)
+    monkeypatch.setattr("eqsat.loops.dependence.queries.MAX_WORK", 10_000)
     with pytest.raises(ScheduleError, match="too many pairs"):
         stores.parallel("i")
 

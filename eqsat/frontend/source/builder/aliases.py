@@ -17,7 +17,7 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.ir.views import base_of
-from eqsat.passes.calls import callees_in
+from eqsat.passes.call_graph import callees_in
 
 _FILL_A_LIST = ("list_append", "list_insert", "list_set")
 

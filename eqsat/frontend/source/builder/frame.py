@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from eqsat.errors import Error, Place
-from eqsat.frontend.source.builder.stand_ins import StandIn
 from eqsat.frontend.source.builder.values import Value
+from eqsat.frontend.source.builder.view_copies import ViewCopy
 from eqsat.frontend.source.errors import PathEnds, ScriptError
 from eqsat.frontend.source.syntax.definitions import Definition
 from eqsat.ir import Bounds, Expr, Shape, const, make, var
@@ -71,7 +71,7 @@ class Frame(ABC):
         self.cells: dict[str, list[Expr]] = {}  # where the enclosing loops keep variables
         self.captured: list[Value] = []  # arrays from outside, which every function is passed
         self.stems: dict[ast.AST, str] = {}  # the variable that an expression is assigned to
-        self.stand_ins: list[StandIn] = []
+        self.view_copies: list[ViewCopy] = []
         self.choices: tuple[int, ...] = ()  # the options of unions that are being translated
 
     @abstractmethod
@@ -151,10 +151,10 @@ class Frame(ABC):
         if condition is not const(False):
             self.emit(If(condition, Block((Raise(ScriptError, f"{self.place}: {cause}"),))))
 
-    def stand_in(self, copy: Value, source: Expr) -> Value:
+    def view_copy(self, copy: Value, source: Expr) -> Value:
         """Note that NumPy may give a view of `source` in place of this copy."""
         if copy.is_array or copy.is_boxed:
-            self.stand_ins.append(StandIn(base_of(copy.expr), base_of(source), self.place))
+            self.view_copies.append(ViewCopy(base_of(copy.expr), base_of(source), self.place))
         return copy
 
     def end_path(self, ending: PathEnds) -> None:

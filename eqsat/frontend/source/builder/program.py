@@ -23,13 +23,13 @@ from eqsat.frontend.source.builder.kinds import (
     join,
     without_values,
 )
-from eqsat.frontend.source.builder.stand_ins import StandIn
+from eqsat.frontend.source.builder.view_copies import ViewCopy
 from eqsat.frontend.source.syntax.definitions import Definition, definition_of
 from eqsat.ir.statements import Function
 from eqsat.passes.naming import UniqueNames
 
 # Past this many copies of a function, further ones are not specialised on the values of numbers.
-MOST_SPECIALISED = 16
+MAX_SPECIALISED = 16
 _Memory = TypeVar("_Memory")
 _prelude_definition = cache(definition_of)
 
@@ -46,7 +46,7 @@ class Instance:
     function: Function | None = None  # None while it is being translated
     is_recursive: bool = False
     resized: list[ListSite | None] = field(default_factory=list)
-    stand_ins: list[StandIn] = field(default_factory=list)
+    view_copies: list[ViewCopy] = field(default_factory=list)
 
 
 @dataclass
@@ -121,7 +121,7 @@ class Program:
     ) -> tuple[Kind, ...]:
         """A recursive call takes the kinds of the call that it is in as well, so that it ends."""
         copies = sum(each.definition is definition for each in self.instances.values())
-        exact = in_prelude or copies < MOST_SPECIALISED
+        exact = in_prelude or copies < MAX_SPECIALISED
         kinds = tuple(without_values(kind, floats_only=exact) for kind in kinds)
         outer = next((each for each in self.active[::-1] if each.definition is definition), None)
         return kinds if outer is None or in_prelude else tuple(map(join, outer.kinds, kinds))

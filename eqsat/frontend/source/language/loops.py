@@ -119,9 +119,9 @@ class _Loop:
     def translate(self, opening: Callable[[], _Opening], *, may_skip: bool) -> None:
         frame = self.frame
         self._widen([Exit([], self.entry)], self.at_head)
-        returns, stand_ins = len(frame.returns), len(frame.stand_ins)
+        returns, view_copies = len(frame.returns), len(frame.view_copies)
         for _ in range(MAX_WIDENINGS):
-            del frame.returns[returns:], frame.stand_ins[stand_ins:]
+            del frame.returns[returns:], frame.view_copies[view_copies:]
             code: Code = []
             with frame.inside(code):
                 exits, is_stale = self._attempt(opening)

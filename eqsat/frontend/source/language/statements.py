@@ -146,10 +146,10 @@ class FunctionFrame(ExpressionFrame):
                 )
             case ast.Subscript(container, subscript):
                 whole, key = self.evaluate(container), self.evaluate(subscript)
-                count = len(self.stand_ins)
+                count = len(self.view_copies)
                 old = self.on_item(sequences.get_item, whole, key)
                 if whole.is_array and old.is_boxed:  # `a[..., 0] += 1` writes the element itself
-                    old, self.stand_ins[count:] = number(old.expr, weak=False), []
+                    old, self.view_copies[count:] = number(old.expr, weak=False), []
                 new = operators.operator_in_place(self, op, old, self.evaluate(source))
                 is_view = (
                     whole.is_array and old.is_array and base_of(old.expr) is base_of(whole.expr)

@@ -110,7 +110,7 @@ def _tuple(frame: Frame, source: Value | None = None, /) -> Value:
 
 @handles(sorted)
 def _sorted(frame: Frame, source: Value, /, **options: Value) -> Value:
-    """A few integers whose values are known are sorted here, so that shape helpers melt."""
+    """A few integers whose values are known are sorted here, so that shape helpers fold."""
     reverse = options.get("reverse", literal(False))
     is_known = source.is_tuple and all(type(item.known) is int for item in source.items)
     if not is_known or options.keys() - {"reverse"} or reverse.known is None:

@@ -131,7 +131,7 @@ def in_c_order(frame: Frame, a: Value) -> Value:
     """NumPy copies only if the strides turn out not to be in C order."""
     if is_dense(a) and not is_permuted(a):
         return a
-    return frame.stand_in(materialize(frame, a.expr), a.expr)
+    return frame.view_copy(materialize(frame, a.expr), a.expr)
 
 
 @handles(Method(np.ndarray, "astype"), Method(np.generic, "astype"))
@@ -230,4 +230,4 @@ def as_operand(frame: Frame, value: Value) -> Value:
 
 def one_element(frame: Frame, value: Value) -> Expr:
     copy = _new(frame, value.expr.dtype, value, [literal(1)])
-    return (frame.stand_in(copy, value.expr) if value.is_boxed else copy).expr
+    return (frame.view_copy(copy, value.expr) if value.is_boxed else copy).expr

@@ -72,7 +72,7 @@ def _broadcast_arrays(frame: Frame, *args: Value) -> Value:
     pairs = zip(broadcast_together(frame, given), given, strict=True)
     return record(
         tuple,
-        (a if a is b else frame.stand_in(materialize(frame, a.expr), b.expr) for a, b in pairs),
+        (a if a is b else frame.view_copy(materialize(frame, a.expr), b.expr) for a, b in pairs),
     )
 
 
@@ -115,7 +115,7 @@ def _reshape(frame: Frame, a: Value, shape: Value, *more: Value) -> Value:
             return array(view)
         if fits and [n for n in sizes if n != 1] == [n for n in source.shape if n != 1]:
             return array(view, dense=False)
-        return frame.stand_in(materialize(frame, view), view)
+        return frame.view_copy(materialize(frame, view), view)
 
     return with_shape(frame, record(tuple, [shape, *more]) if more else shape, reshaped)
 

@@ -106,7 +106,7 @@ class _Bridge:
                 return array(expr, dense=False, permuted=True)
             if result.view_of in self.actual:
                 copy = materialize(self._frame, expr)
-                return self._frame.stand_in(copy, self.actual[result.view_of])
+                return self._frame.view_copy(copy, self.actual[result.view_of])
             return number(expr) if expr.dtype is DType.INDEX else materialize(self._frame, expr)
         if isinstance(result, tuple | list):
             form = FixedList if isinstance(result, list) else type(result)

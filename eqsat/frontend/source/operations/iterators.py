@@ -181,7 +181,7 @@ def walk_of(frame: Frame, source: Value) -> Walk:
         raise Unsupported(f"a {describe(source.kind)} cannot be iterated here. Use a list")
     if not (source.is_array or source.form is range or is_sequence(source.kind)):
         raise wrong_type(f"'{describe(source.kind)}' object is not iterable")
-    if source.is_tuple and len(source.items) > sequences.MOST_SELECTED:
+    if source.is_tuple and len(source.items) > sequences.MAX_SELECTED:
         source = sequences.as_variable_tuple(frame, source)
     return Walk(
         partial(sequences.length, frame, source),

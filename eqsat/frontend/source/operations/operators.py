@@ -25,7 +25,7 @@ from eqsat.frontend.source.operations import strings
 from eqsat.frontend.source.operations.arithmetic import computed, operate, plain, to_dtype, to_index
 from eqsat.frontend.source.operations.iterators import behind_flat
 from eqsat.frontend.source.operations.sequences import (
-    MOST_SELECTED,
+    MAX_SELECTED,
     as_variable_tuple,
     is_any_tuple,
     is_list,
@@ -188,7 +188,7 @@ def _repeated(frame: Frame, sequence: Value, times: Value) -> Value | None:
     count = to_index(frame, times)
     if sequence.form is FixedList:
         sequence = frame.call(list, sequence)
-    if sequence.is_tuple and count.known is not None and count.known <= MOST_SELECTED:
+    if sequence.is_tuple and count.known is not None and count.known <= MAX_SELECTED:
         return record(tuple, sequence.items * count.known)
     copies = frame.call(prelude.sequences.repeated, sequence, count)
     return copies if is_list(sequence) else as_variable_tuple(frame, copies)
@@ -294,7 +294,7 @@ def contains(frame: Frame, container: Value, item: Value) -> Value:
         return choose(frame, tests[0](), lambda: literal(True), lambda: any_of(tests[1:]))
 
     def of_option(whole: Value) -> Value:
-        if whole.is_tuple and len(whole.items) <= MOST_SELECTED:
+        if whole.is_tuple and len(whole.items) <= MAX_SELECTED:
             return any_of([partial(is_or_equals, frame, each, item) for each in whole.items])
         if isinstance(whole.kind, Static) and hasattr(whole.kind.value, "__contains__"):
             if not is_constant(item):

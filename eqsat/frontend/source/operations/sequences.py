@@ -61,7 +61,7 @@ from eqsat.ir.objects import TupleType
 from eqsat.ir.statements import Primitive
 
 # A longer tuple that is read at a varying position is copied to a list.
-MOST_SELECTED = 16
+MAX_SELECTED = 16
 
 
 def new_list(frame: Frame, source: Value) -> Value:
@@ -194,7 +194,7 @@ def item_at(frame: Frame, whole: Value, position: Expr) -> Value:
         return element_at(frame, whole, position)
     if position.op == "const":
         return whole.items[int(position.value)]
-    if not 0 < len(whole.items) <= MOST_SELECTED:
+    if not 0 < len(whole.items) <= MAX_SELECTED:
         return element_at(frame, as_variable_tuple(frame, whole), position)
     tests = [plain("eq", number(position), k) for k in range(len(whole.items))]
     cases = [partial(whole.items.__getitem__, k) for k in range(len(whole.items))]

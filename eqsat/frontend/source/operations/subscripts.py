@@ -59,7 +59,7 @@ def read(frame: Frame, source: Value, key: Value) -> Value:
         return ordered_like(_view(frame, source, items), [source])
     element = _load(frame, source.expr, _positions(frame, source, items))
     is_view = _ELLIPSIS in within(key.kind)
-    return frame.stand_in(boxed(element), source.expr) if is_view else element
+    return frame.view_copy(boxed(element), source.expr) if is_view else element
 
 
 def write(frame: Frame, target: Value, key: Value, value: Value) -> None:

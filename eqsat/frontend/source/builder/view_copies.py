@@ -16,10 +16,10 @@ from eqsat.ir.objects import is_object
 from eqsat.ir.statements import For, Function, Let, While, walk
 
 Apart = dict[tuple[int, int], Place]
-"""Positions of parameters that must share no memory, and the stand-in that would show it."""
+"""Positions of parameters that must share no memory, and the copy that would show it."""
 
 
-class StandIn(NamedTuple):
+class ViewCopy(NamedTuple):
     """`source` is a buffer. So is `copy`, or else it is a number, for a view with no dimensions."""
 
     copy: Expr
@@ -35,11 +35,11 @@ def stale_copy(place: Place) -> ScriptError:
     )
 
 
-def check_stand_ins(functions: Sequence[Function], made: Mapping[str, list[StandIn]]) -> Apart:
-    """`made` has the stand-ins of each function itself. Return what the last needs of a call."""
+def check_view_copies(functions: Sequence[Function], made: Mapping[str, list[ViewCopy]]) -> Apart:
+    """`made` has the copies of each function itself. Return what the last needs of a call."""
     effects = {function.name: Effects() for function in functions}
     apart: dict[str, Apart] = {function.name: {} for function in functions}
-    returned: dict[tuple[str, Slot], Place] = {}  # where functions may return a stand-in
+    returned: dict[tuple[str, Slot], Place] = {}  # where functions may return a copy
     before = None
     while any(made.values()) and before != (effects, returned, apart):
         before = dict(effects), dict(returned), dict(apart)
@@ -82,9 +82,9 @@ def _in_calls(aliases: Aliases, apart: Mapping[str, Apart]) -> Iterator[_Conflic
 
 
 def _met(
-    aliases: Aliases, own: list[StandIn], returned: Mapping[tuple[str, Slot], Place]
+    aliases: Aliases, own: list[ViewCopy], returned: Mapping[tuple[str, Slot], Place]
 ) -> Iterator[tuple[int, Expr, set[Expr], Place]]:
-    """Yield where each stand-in is made or comes back from a call, itself, and its sources."""
+    """Yield where each copy is made or comes back from a call, itself, and its sources."""
     for copy, source, place in own:
         for start, stmt in enumerate(aliases.stmts):
             if copy in aliases.written(stmt) or (isinstance(stmt, Let) and stmt.var is copy):
