@@ -5,6 +5,8 @@ and `promotion`, `tensors` and `indexing` build on it with NumPy's arguments. `s
 loop nests. `text/` reads and prints both, and `interpreter/` gives them their meaning.
 """
 
+from eqsat.ir import interpreter as interpreter
+from eqsat.ir import text as text
 from eqsat.ir.build import make
 from eqsat.ir.expr import Bounds, Expr, Shape, Size
 from eqsat.ir.indexing import load
