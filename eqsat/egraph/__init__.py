@@ -2,7 +2,7 @@
 
 Start with `simplifier`. It hands integers to `index/` by way of `islands`, everything else to
 `general/`, and branches to `scopes`. Both kinds of e-graph are a `graph`, which `engine` holds in
-egglog. `tensor/` has the rules that are written in Python.
+egglog and `ownership` frees. `tensor/` has the rules that are written in Python.
 """
 
 from eqsat.egraph.cost import DEFAULT_COSTS, Costs

@@ -13,8 +13,8 @@ from functools import lru_cache
 from itertools import count
 from typing import Any, TypeAlias
 
+from eqsat.egraph.ownership import Owner, can_free
 from eqsat.errors import LimitError
-from eqsat.locks import COMPILER_LOCK
 
 # A hole's number, or an operator and its operands.
 Pattern: TypeAlias = "int | tuple[Any, ...]"
@@ -101,10 +101,8 @@ class Engine:
         return _idle.engines.pop() if _idle.engines else Engine()
 
     def __init__(self) -> None:
-        with COMPILER_LOCK:  # a fork must not land in the middle of an import
-            from egglog.bindings import EGraph
-
-        self._graph = EGraph()
+        self._owner = Owner()
+        self._graph = self._owner.graph
         self._codes: dict[Hashable, int] = {}
         self._queries: list[Query] = []
         self._numbers: dict[Query, int] = {}
@@ -119,7 +117,8 @@ class Engine:
 
     def release(self) -> None:
         """Empty the e-graph, and keep the engine for this thread's next use."""
-        if self._steps < _STEPS_A_LIFE and next(self._names) < _NAMES_A_LIFE:
+        is_young = self._steps < _STEPS_A_LIFE and next(self._names) < _NAMES_A_LIFE
+        if is_young or not can_free():
             self._words.clear()
             self._names = count(1)
             self._graph.run_program(*self._clear)

@@ -2,7 +2,9 @@
 
 import _thread
 import functools
-import multiprocessing
+import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -44,17 +46,40 @@ def test_eight_threads_at_once():
         assert list(pool.map(round_off, range(2, 100))) == [f"x + {k}" for k in range(2, 100)]
 
 
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_after_fork():
-    assert round_off(4) == "x + 4"
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: exit(round_off(5) != "x + 5")
-    )
-    child.start()
-    child.join(60)
-    child.kill()
-    assert child.exitcode == 0
+FORK = """
+import os, signal, sys, threading
+import eqsat
+from eqsat.egraph import engine
+
+def work():
+    assert str(eqsat.simplify("min(x // 4 * 4 + x % 4, y)")) == "min(x, y)"
+
+def work_and_stay():
+    work()
+    has_worked.set()
+    threading.Event().wait()
+
+has_worked = threading.Event()
+threading.Thread(target=work_and_stay, daemon=True).start()
+has_worked.wait()
+work()
+if os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+signal.alarm(60)
+thread = threading.Thread(target=work)
+thread.start()
+thread.join()
+engine._STEPS_A_LIFE = 1
+work()
+work()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_can_end_a_thread_outlive_an_engine_and_exit():
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", FORK]
+    child = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert (child.returncode, child.stderr) == (0, "")
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
