@@ -38,6 +38,8 @@ class Term:
     kind: Kind = Kind.ARRAY
     view_of: Expr | None = None
     """The operand whose memory a result shares."""
+    depends_on_strides: bool = False
+    """Whether it shares that memory only for some strides of the operand, and is else a copy."""
 
 
 class Applied(NamedTuple):
@@ -86,6 +88,9 @@ def apply_numpy(function: Function, args: Arguments, options: Options) -> Applie
 
 def _as_term(leaf: Any, operands: dict[Expr, Storage]) -> Any:
     if type(leaf) is Traced:
+        fragile = [x for x, storage in operands.items() if storage.has_fragile_sharing]
+        if fragile and leaf.storage.has_fragile_sharing:
+            return Term(leaf.expr, leaf.kind, fragile[0], depends_on_strides=True)
         is_view = operands.get(leaf.storage.initial) is leaf.storage
         return Term(leaf.expr, leaf.kind, leaf.storage.initial if is_view else None)
     if type(leaf) is Number:

@@ -193,3 +193,14 @@ def test_in_place_products_and_comparisons_with_objects(a):
     for position, value in np.ndenumerate(a):
         a[position] = value + position[1]
     return a == None, [a[0, 0]] == [a[0, 1]]  # noqa: E711
+
+
+@agrees_on((ROW,))
+def test_a_number_gains_no_axis_in_a_reduction(a):
+    x = a[1]
+    return x.max(keepdims=True), np.sum(x, axis=()), np.argmax(x, keepdims=True), x.cumsum()
+
+
+@agrees_on((ROW,))
+def test_a_new_array_without_axes_stays_an_array(a):
+    return np.pad(a[1], 1)

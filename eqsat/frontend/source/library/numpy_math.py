@@ -134,6 +134,7 @@ def _reduction(
         whole = partial(frame.call, function, a, named={"start": literal(np.int64(start))})
         return choose(frame, truth(frame, a), whole, lambda: literal(np.float64(start)))
     values = as_array(frame, a)
+    gives_number = values.is_number and name not in ("cumsum", "cumprod")
 
     def reduce_with(constants: list[Any]) -> Value:
         if name in ("min", "max", "argmin", "argmax"):
@@ -141,7 +142,8 @@ def _reduction(
             count = size_value(product(values.expr.shape[k] for k in axes))
             frame.raise_if(plain("eq", count, 0).expr, ValueError, f"{name} of an empty array")
         named = dict(zip(["axis", *options], constants, strict=True))
-        return materialize(frame, tensor(FUNCTIONS[name], values.expr, **named))
+        result = tensor(FUNCTIONS[name], values.expr, **named)
+        return materialize(frame, tensors.reshape(result, ()) if gives_number else result)
 
     if values.is_number:
         values = array(one_element(frame, values))

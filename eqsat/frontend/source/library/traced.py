@@ -10,7 +10,7 @@ from eqsat.frontend.source.builder.branching import negated
 from eqsat.frontend.source.builder.constants import is_constant, python_value
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import FixedList, describe, is_sequence
-from eqsat.frontend.source.builder.values import Value, array, number, record
+from eqsat.frontend.source.builder.values import Value, array, boxed, number, record
 from eqsat.frontend.source.errors import NeedsStaticSizes, PathEnds, Unsupported
 from eqsat.frontend.source.library.numpy_creation import as_array
 from eqsat.frontend.source.operations.arithmetic import converted
@@ -102,12 +102,15 @@ class _Bridge:
     def value_of(self, result: Any) -> Value:
         if isinstance(result, Term):
             (expr,) = substitute([result.expr], self.actual)
-            if result.view_of is not None and is_view(expr):
+            if result.view_of is not None and is_view(expr) and not result.depends_on_strides:
                 return array(expr, dense=False, permuted=True)
             if result.view_of in self.actual:
                 copy = materialize(self._frame, expr)
                 return self._frame.view_copy(copy, self.actual[result.view_of])
-            return number(expr) if expr.dtype is DType.INDEX else materialize(self._frame, expr)
+            if expr.dtype is DType.INDEX:
+                return number(expr)
+            value = materialize(self._frame, expr)
+            return boxed(value) if result.kind is Kind.ARRAY else value
         if isinstance(result, tuple | list):
             form = FixedList if isinstance(result, list) else type(result)
             return record(form, map(self.value_of, result))

@@ -158,7 +158,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
         else:
             before, after = _borders(result, axis, mode, *sides)
         result = concatenate([before, result, after], axis)
-    return result.copy("F" if source.T.is_dense and not source.is_dense else "C")
+    return call(np.copy, result, "F" if source.T.is_dense and not source.is_dense else "C")
 
 
 def _has_borders(array: Traced, mode: str, widths: list[tuple[Dim, ...]]) -> bool:

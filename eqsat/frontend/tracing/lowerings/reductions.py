@@ -140,7 +140,8 @@ def _arg_extreme(
         raise ValueError(f"attempt to get {op} of an empty sequence")
     values = searched.astype(np.uint8) if searched.dtype == np.bool_ else searched
     axes = tuple(range(array.ndim)) if axis is None else (along,)
-    return _finish(make(op, [values.expr], (along,)), array, axes, keepdims, out)
+    # NumPy gives positions in C order, whatever the order of the array.
+    return _finish(make(op, [values.expr], (along,)), array.copy(), axes, keepdims, out)
 
 
 @lowers(np.ptp)

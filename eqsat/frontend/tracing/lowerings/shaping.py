@@ -15,6 +15,7 @@ from eqsat.frontend.tracing.standins.numbers import Dim, as_dim, as_integer, as_
 from eqsat.frontend.tracing.standins.operands import (
     as_array,
     broadcast_dims,
+    layout_like,
     read_axes,
     read_axis,
     read_shape,
@@ -28,6 +29,7 @@ from eqsat.frontend.tracing.standins.views import (
     reshaping,
     strides_after_reshape,
 )
+from eqsat.frontend.tracing.trace import current_trace, refuse
 from eqsat.ir import Expr, Shape, make, tensors
 from eqsat.ir.sizes import exact_quotient
 from eqsat.ir.views import resized
@@ -39,12 +41,16 @@ def along(array: Traced, axis: int, *bounds: Any) -> Any:
 
 
 @lowers(np.reshape)
-def reshape(a: Any, /, shape: Any, order: str = "C") -> Any:
+def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: Any = None) -> Any:
     array = as_array(a)
-    target = _complete(array, read_shape(shape))
+    target, order = _complete(array, read_shape(shape)), _reading_order(array, order)
+    if order == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
     if order == "F":
-        return reshape(array.T, target[::-1]).T
-    if order != "C":
+        return reshape(array.T, target[::-1], copy=copy).T
+    if copy:
+        return reshape(array.copy(), target)
+    if copy is not None:
         raise NoLowering
     now, sizes = values_now(array.shape), as_sizes(target)
     strides = strides_after_reshape(now, array.element_strides, values_now(target))
@@ -53,6 +59,20 @@ def reshape(a: Any, /, shape: Any, order: str = "C") -> Any:
     else:
         result = array.viewed(reshaping(sizes), strides)
     return array.shared_if_dense(result) if target or array.kind is Kind.ARRAY else array
+
+
+def _reading_order(array: Traced, order: str | None) -> str:
+    """Settle an `order` argument as C, F or K. Under A and K, the strides decide the values."""
+    letter = "C" if order is None else order.upper()
+    if letter not in ("C", "F", "A", "K"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    if letter in ("A", "K") and array.ndim > 1:
+        if not current_trace().has_launcher:
+            raise refuse(f"order {letter!r} depends on the layout in memory", "Use 'C' or 'F'")
+        current_trace().pin_layouts()
+    if letter == "A":
+        return "F" if array.T.is_dense and not array.is_dense else "C"
+    return letter
 
 
 def _complete(array: Traced, shape: tuple[Dim, ...]) -> tuple[Dim, ...]:
@@ -73,10 +93,13 @@ def _complete(array: Traced, shape: tuple[Dim, ...]) -> tuple[Dim, ...]:
 
 
 @lowers(np.ravel)
-def ravel(a: Any, order: str = "C") -> Any:
-    array = as_array(a).T if order == "F" else as_array(a)
-    if order not in ("C", "F"):
-        raise NoLowering
+def ravel(a: Any, order: str | None = "C") -> Any:
+    array = as_array(a)
+    order = _reading_order(array, order)
+    if order == "F":
+        array = array.T
+    elif order == "K":
+        array = transpose(array, layout_like([array]) or tuple(range(array.ndim)))
     flat = reshape(array, [array.size])
     return flat if array.is_dense else array.shared_if_dense(flat.copy())
 

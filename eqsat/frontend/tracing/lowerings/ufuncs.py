@@ -186,12 +186,20 @@ def apply_ufunc(
         builder = UFUNCS.get(ufunc) or _special_function(ufunc)
         values = builder(*exprs) if builder else call_elementwise(ufunc, exprs, loop[ufunc.nin :])
     results = [
-        new_result(value, layout_like(operands))
+        new_result(value, _result_order(operands, value.ndim, order))
         if target is None
         else store_into(target, value, where)
         for value, target in zip(_as_tuple(values), targets, strict=True)
     ]
     return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _result_order(operands: list[Any], ndim: int, order: str) -> tuple[int, ...] | None:
+    if order == "A":
+        order = "F" if all(x.T.is_dense for x in operands if type(x) is Traced) else "C"
+    if order == "F":
+        return tuple(range(ndim))[::-1]
+    return None if order == "C" else layout_like(operands)
 
 
 def _cheap_exponent(exponent: Any) -> Any:

@@ -136,6 +136,8 @@ class ArrayMethods(Tracer):
         return np
 
     def flatten(self, order: str = "C") -> Any:
+        if order not in ("C", "F"):
+            return call(np.ravel, self, order).copy()
         # Copying first keeps the trace from depending on whether `ravel` would give a view.
         return call(np.ravel, self.copy(order), order)
 
