@@ -2,6 +2,16 @@
 
 from dataclasses import dataclass
 
+MAX_DECIMAL_BITS = 14_000  # Python refuses to write or read longer decimals
+
+
+def spelled(value: object) -> str:
+    """Return what `repr` does, but with a huge integer, alone or in a tuple, in hexadecimal."""
+    if type(value) is tuple:
+        return f"({', '.join(map(spelled, value))}{',' * (len(value) == 1)})"
+    is_huge = isinstance(value, int) and value.bit_length() > MAX_DECIMAL_BITS
+    return f"{value:#x}" if is_huge else repr(value)
+
 
 class Error(Exception):
     """The base of all eqsat's errors."""
@@ -71,7 +81,8 @@ class LimitError(Error):
     """Input past a stated limit."""
 
 
-class AllocationError(LimitError, MemoryError):
+# MemoryError comes first, or its `__new__` refuses this class when Dask unpickles one.
+class AllocationError(MemoryError, LimitError):
     """A tensor or a buffer for which there is no room."""
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from eqsat.errors import ArgumentError, IndexOverflowError
+from eqsat.errors import ArgumentError, IndexOverflowError, spelled
 from eqsat.frontend.source.boundary import arguments
 from eqsat.frontend.source.boundary.arguments import Call, Pattern
 from eqsat.frontend.source.boundary.launchers import launcher_for
@@ -98,7 +98,7 @@ def _usable(dtype: Any, value: Any) -> Any:
         )
     if dtype is DType.INDEX:
         if not dtype.limits[0] <= value <= dtype.limits[1]:
-            raise IndexOverflowError(f"the argument {value} does not fit 64 bits")
+            raise IndexOverflowError(f"the argument {spelled(int(value))} does not fit 64 bits")
         return int(value)
     return dtype.numpy.type(value) if isinstance(dtype, DType) else value
 

@@ -13,7 +13,7 @@ from typing import Any
 from eqsat.arith import polynomial as poly
 from eqsat.arith.intervals import EVERYTHING, UNDECIDED, Interval
 from eqsat.arith.polynomial import Monomial, Polynomial, by_age
-from eqsat.errors import Error
+from eqsat.errors import Error, spelled
 from eqsat.ir import DType, Expr
 from eqsat.ir.interpreter.elementwise import MAX_INDEX_BITS, ON_INDEX
 from eqsat.ir.operators import COMPARISONS
@@ -74,11 +74,11 @@ class Term:
 
     def __repr__(self) -> str:
         if self.op == "sum":
-            parts = [" * ".join(map(repr, (c, *m))) for m, c in self.polynomial.items()]
+            parts = [" * ".join(map(spelled, (c, *m))) for m, c in self.polynomial.items()]
             return f"({' + '.join(parts)})"
         if self.args:
             return f"{self.op}({', '.join(map(repr, self.args))})"
-        return str(self.attrs[0] if self.attrs else self.value)
+        return str(self.attrs[0]) if self.attrs else spelled(self.value)
 
 
 class Ring:

@@ -13,13 +13,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from eqsat.errors import ArgumentError
+from eqsat.errors import MAX_DECIMAL_BITS, ArgumentError
 
 if TYPE_CHECKING:
     from eqsat.prove.rules import RuleVerdict
 
 _RULES_PER_PROCESS = 16  # with fewer, starting a process costs more than it saves
-_MAX_DECIMAL_BITS = 14_000  # Python refuses to write or read longer decimals
 
 SUMMARY = "give each rule a status: proved, tested, assumed or refuted"
 EXAMPLES = ("eqsat check my.rules", "eqsat check rules/ --strict --json", "eqsat check")
@@ -115,7 +114,7 @@ def _plain(value: Any) -> Any:
         return value if math.isfinite(value) else str(value)
     if not isinstance(value, int):
         return None
-    return value if value.bit_length() <= _MAX_DECIMAL_BITS else hex(value)
+    return value if value.bit_length() <= MAX_DECIMAL_BITS else hex(value)
 
 
 def _totals(verdicts: Sequence[RuleVerdict]) -> str:

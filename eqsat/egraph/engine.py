@@ -192,8 +192,8 @@ class Engine:
         self._run(
             f"(unstable-combined-ruleset {name} {rulesets})" if queries else f"(ruleset {name})"
         )
-        search = self._searches[queries] = self._graph.parse_program(f"(run-schedule load {name})")
-        return search
+        self._searches[queries] = self._graph.parse_program(f"(run-schedule load {name})")
+        return self._searches[queries]
 
     def _number(self, query: Query) -> int:
         """Return a query's number, compiling it to an egglog rule when it is first needed."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from eqsat.errors import ArgumentError
+from eqsat.errors import ArgumentError, spelled
 from eqsat.ir import Expr
 
 MAX_BUDGET = 500_000
@@ -21,7 +21,8 @@ class Budget:
     def __post_init__(self) -> None:
         for name, limit in (("max_nodes", self.nodes), ("max_iterations", self.iterations)):
             if type(limit) is not int or not 0 <= limit <= MAX_BUDGET:
-                raise ArgumentError(f"{name} must be an int from 0 to {MAX_BUDGET}, not {limit!r}")
+                wanted = f"an int from 0 to {MAX_BUDGET}"
+                raise ArgumentError(f"{name} must be {wanted}, not {spelled(limit)}")
 
 
 DEFAULT_BUDGET = Budget()

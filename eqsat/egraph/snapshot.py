@@ -6,6 +6,7 @@ from eqsat.arith.terms import Term, subterms
 from eqsat.egraph.general.extraction import Choice, Option
 from eqsat.egraph.graph import EGraph
 from eqsat.egraph.progress import Node, Snapshot
+from eqsat.errors import spelled
 from eqsat.ir import Expr, External, FunctionDef
 from eqsat.ir.build import SYMBOLS
 
@@ -73,6 +74,6 @@ def _term_label(term: Term) -> str:
         return str(term.attrs[0].name) if term.attrs else _LABELS.get(term.op, term.op)
     parts: list[str] = []
     for monomial, coefficient in term.polynomial.items():
-        number = [str(abs(coefficient))] if abs(coefficient) != 1 or not monomial else []
+        number = [spelled(abs(coefficient))] if abs(coefficient) != 1 or not monomial else []
         parts += "-" if coefficient < 0 else "+", "*".join(number + [_OPERAND] * len(monomial))
     return " ".join(parts).removeprefix("+ ")

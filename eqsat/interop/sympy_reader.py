@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -23,11 +23,13 @@ _OPERATORS = {
     "FloorToInt": "floor", "CeilToInt": "ceil", "IntTrueDiv": "truediv", "FloatTrueDiv": "truediv",
     "BitwiseFn_bitwise_and": "bit_and", "BitwiseFn_bitwise_or": "bit_or",
     "BitwiseFn_bitwise_xor": "bit_xor", "asin": "arcsin", "acos": "arccos", "atan": "arctan",
+    "asinh": "arcsinh", "sqrt": "sqrt", "log2": "log2", "TruncToFloat": "trunc",
     **{name: name for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf")},
 }  # fmt: skip
 # Over a common denominator, these work on the numerators. The first give a numerator back.
 _KEEPS_DENOMINATOR = ("add", "mod", "min", "max", "abs")
 _CANCELS_DENOMINATOR = ("sign", "floordiv", "lt", "le", "gt", "ge", "eq", "ne")
+_CONNECTIVES = ("And", "Or", "Not", "Xor", "Implies", "Equivalent", "ITE")
 _ONE = const(1)
 
 
@@ -46,14 +48,16 @@ def read(expr: Any, vars: Mapping[Any, Any] | None) -> Expr:
         raise ArgumentError(f"from_sympy takes a SymPy expression, not {type(expr).__name__}")
     root, declared = sympy.sympify(expr, strict=True), declare(vars)
     values: dict[Any, _Ratio] = {}
+    conditions: set[Any] = set()
     pending = [root]
     while pending:
         node = pending[-1]
         operands = _operands(node)
         if missing := [operand for operand in operands if operand not in values]:
             pending += missing
+            conditions.update(_conditions_in(node))
         elif _is_variable(pending.pop()):
-            values[node] = _Ratio(_variable(node, declared))
+            values[node] = _Ratio(_variable(node, declared, node in conditions))
         else:
             values[node] = _convert(node, [values[operand] for operand in operands])
     _refuse_namesakes([node for node in values if _is_variable(node)])
@@ -78,10 +82,18 @@ def _operands(node: Any) -> list[Any]:
     return [] if _is_variable(node) else list(node.args)
 
 
-def _variable(symbol: Any, declared: Mapping[str, Expr]) -> Expr:
+def _conditions_in(node: Any) -> list[Any]:
+    if node.is_Piecewise:
+        return [piece.cond for piece in node.args]
+    return list(node.args) if type(node).__name__ in _CONNECTIVES else []
+
+
+def _variable(symbol: Any, declared: Mapping[str, Expr], is_condition: bool) -> Expr:
     name = str(symbol)  # a Dummy prints with a leading underscore
     if name in declared:
         return declared[name]
+    if is_condition and not symbol.is_real:  # SymPy has no type for a Boolean symbol
+        return var(name, DType.BOOL)
     if isinstance(symbol, sympy.Idx):
         ends = symbol.lower, symbol.upper
         low, high = (int(end) if isinstance(end, sympy.Integer) else None for end in ends)
@@ -93,21 +105,32 @@ def _variable(symbol: Any, declared: Mapping[str, Expr]) -> Expr:
     return var(name, bounds=(low, high))
 
 
+def _as_float(part: _Ratio) -> Expr:
+    return convert(part.value(), DType.FLOAT64)
+
+
+_COMPOSITES: dict[str, Callable[..., _Ratio]] = {
+    "Identity": lambda a: a,
+    "UnevaluatedExpr": lambda a: a,
+    "ModularIndexing": lambda a, b, c: _Ratio(a.value() // b.value() % c.value()),
+    "frac": lambda a: _apply("mod", a, _Ratio(_ONE)),
+    "Implies": lambda a, b: _apply("or", _apply("not", a), b),
+    "Equivalent": lambda *parts: reduce(
+        partial(_apply, "and"), (_apply("eq", *pair) for pair in pairwise(parts))
+    ),
+    "ToFloat": lambda a: _Ratio(_as_float(a)),
+    "TruncToInt": lambda a: _Ratio(cast(a.value(), DType.INDEX)),
+    "RoundToInt": lambda a: _Ratio(cast(apply("round", _as_float(a)), DType.INDEX)),
+    "FloatPow": lambda a, b: _Ratio(_as_float(a) ** _as_float(b)),
+}
+
+
 def _convert(node: Any, parts: list[_Ratio]) -> _Ratio:
-    name = type(node).__name__
+    name = type(node).__name__.removeprefix("OpaqueUnaryFn_")
     if not parts:
         return _number(node)
-    if name == "Identity":
-        return parts[0]
-    if name == "ModularIndexing":
-        return _Ratio(parts[0].value() // parts[1].value() % parts[2].value())
-    if name == "Equivalent":
-        equalities = (_apply("eq", *pair) for pair in pairwise(parts))
-        return reduce(partial(_apply, "and"), equalities)
-    if name == "ToFloat":
-        return _Ratio(convert(parts[0].value(), DType.FLOAT64))
-    if name == "TruncToInt":
-        return _Ratio(cast(parts[0].value(), DType.INDEX))
+    if name in _COMPOSITES:
+        return _COMPOSITES[name](*parts)
     if node.is_Piecewise:
         return _piecewise(parts)
     if name not in _OPERATORS:

@@ -133,4 +133,5 @@ def _cast(operand: Any, source: DType, target: DType) -> Any:
         return operand if target is DType.BOOL else _where(operand, 1, 0)
     if target is DType.BOOL:
         return sympy.Ne(operand, 0)
-    return _trunc_div(operand, 1) if source.is_float and target is DType.INDEX else operand
+    truncates = source.is_float and target is DType.INDEX and not operand.is_integer
+    return _trunc_div(operand, 1) if truncates else operand

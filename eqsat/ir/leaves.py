@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from eqsat import ir
-from eqsat.errors import TypeCheckError
+from eqsat.errors import TypeCheckError, spelled
 from eqsat.ir.expr import Bounds, Expr, Size, find, intern
 from eqsat.ir.objects import ObjectType
 from eqsat.ir.types import DType, as_dtype
@@ -62,18 +62,20 @@ def _checked_bounds(name: str, dtype: DType, bounds: Bounds | None) -> Bounds:
         low, high = (None if end is None else operator.index(end) for end in bounds or (None, None))
     except (TypeError, ValueError):
         raise TypeCheckError(
-            f"the bounds of {name} must be two integers or None, not {bounds!r}; "
+            f"the bounds of {name} must be two integers or None, not {spelled(bounds)}; "
             "a symbolic bound goes in assume="
         ) from None
     if low is not None and high is not None and low > high:
-        raise TypeCheckError(f"the bounds of {name} are empty: {low} is above {high}")
+        raise TypeCheckError(
+            f"the bounds of {name} are empty: {spelled(low)} is above {spelled(high)}"
+        )
     for end in (low, high):
         if end is None or dtype is DType.INDEX:
             continue
         if not dtype.is_integer:
             raise TypeCheckError(f"{name} is {dtype}, and only integer types take bounds")
         if dtype.wrap(end) != end:
-            raise TypeCheckError(f"the bound {end} of {name} does not fit {dtype}")
+            raise TypeCheckError(f"the bound {spelled(end)} of {name} does not fit {dtype}")
     return low, high
 
 

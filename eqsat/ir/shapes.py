@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 
-from eqsat.errors import ShapeError, TypeCheckError
+from eqsat.errors import ShapeError, TypeCheckError, spelled
 from eqsat.ir.expr import Expr, Shape, Size
 from eqsat.ir.operators import COMBINERS, External
 from eqsat.ir.sizes import canonical, product
@@ -86,7 +86,7 @@ def _matmul(args: Sequence[Expr]) -> Type:
 def _reshape(args: Sequence[Expr], shape: Shape) -> Type:
     (operand,) = args
     if product(shape) != product(operand.shape):
-        raise ShapeError(f"cannot reshape {operand.shape} to {shape}")
+        raise ShapeError(f"cannot reshape {spelled(operand.shape)} to {spelled(shape)}")
     return operand.dtype, shape
 
 

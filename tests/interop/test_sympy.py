@@ -25,6 +25,8 @@ n = sympy.Symbol("n", integer=True, positive=True)
         Piecewise((x, x / y < Rational(1, 2)), (y, Eq(x, 2) | ~(y > 0)), (floor(n / 2), True)),
         floor(Piecewise((x / 2, x > 0), (y / n, True))),
         floor((x / y) ** -2 + 2**n),
+        floor(7 * sympy.frac(x / y)),
+        Piecewise((x, sympy.Implies(x > 0, y > 0)), (y, True)),
     ],
     ids=str,
 )
@@ -71,6 +73,30 @@ def test_to_sympy_and_back_agree_with_python(text):
             # SymPy also evaluates the branch that is not taken, which may divide by zero.
             assert converted.has(Piecewise) or converted.xreplace(numbers) == wanted
             assert eqsat.evaluate(eqsat.from_sympy(converted), point) == wanted
+
+
+def test_inductors_float_functions_are_pythons():
+    names = "IntTrueDiv RoundToInt TruncToFloat FloatPow OpaqueUnaryFn_sqrt OpaqueUnaryFn_log2"
+    divide, rounded, trunc, power, sqrt, log2 = map(sympy.Function, names.split())
+    cases = {
+        rounded(divide(x, 2)): round(-5 / 2),
+        trunc(divide(x, 2)): -2.0,
+        power(n, -1): 0.25,
+        sqrt(n) + log2(n): 4.0,
+    }
+    for expr, wanted in cases.items():
+        assert eqsat.evaluate(eqsat.from_sympy(expr), {"x": -5, "n": 4}) == wanted
+
+
+@pytest.mark.parametrize("text", ["where(p, x, y)", "p and not q", "p != q"])
+def test_a_symbol_that_stands_as_a_condition_is_a_bool(text):
+    expr = eqsat.parse(text, vars={"p": "bool", "q": "bool"})
+    assert eqsat.from_sympy(eqsat.to_sympy(expr)) == expr
+
+
+def test_a_float_that_is_rounded_comes_back_as_it_was():
+    expr = floor(sympy.Symbol("r", real=True))
+    assert eqsat.to_sympy(eqsat.from_sympy(expr)) == expr
 
 
 def test_a_caller_chooses_what_operators_become():

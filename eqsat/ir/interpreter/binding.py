@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eqsat import ir
-from eqsat.errors import ArgumentError
+from eqsat.errors import ArgumentError, spelled
 from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import const, normal_name
 from eqsat.ir.sizes import size_expr
@@ -63,7 +63,8 @@ def _checked(variable: Expr, value: Any) -> Any:
         raise _mismatch(variable, str(error)) from None
     low, high = variable.bounds
     if (low is not None and np.any(result < low)) or (high is not None and np.any(result > high)):
-        raise _mismatch(variable, f"{value} is outside those bounds")
+        found = spelled(value) if isinstance(value, int) else value
+        raise _mismatch(variable, f"{found} is outside those bounds")
     return result
 
 

@@ -14,6 +14,7 @@ from eqsat.errors import (
     IndexOverflowError,
     LimitError,
     OutOfRangeError,
+    spelled,
 )
 from eqsat.ir.types import DType
 
@@ -68,7 +69,9 @@ def _shift_left(value: int, count: int) -> int:
 
 def _wrap_index(index: int, size: int) -> int:
     if not -size <= index < size:
-        raise OutOfRangeError(f"index {index} is out of range for an axis of size {size}")
+        raise OutOfRangeError(
+            f"index {spelled(int(index))} is out of range for an axis of size {size}"
+        )
     return index % size
 
 

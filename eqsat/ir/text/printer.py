@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from eqsat.errors import LimitError
+from eqsat.errors import LimitError, spelled
 from eqsat.ir.build import SYMBOLS
 from eqsat.ir.expr import Expr
 from eqsat.ir.functions import REDUCTION_NAMES, SCAN_NAMES
@@ -49,8 +49,8 @@ def show_lines(root: Expr, reserved: Iterable[str] = ()) -> list[str]:
 
 def show_type(variable: Expr) -> str:
     """Return a variable's type as `vars` takes it."""
-    bounds = "" if variable.bounds == (None, None) else str(variable.bounds)
-    shape = f"[{', '.join(map(str, variable.shape))}]" if variable.shape else ""
+    bounds = "" if variable.bounds == (None, None) else spelled(variable.bounds)
+    shape = f"[{', '.join(map(spelled, variable.shape))}]" if variable.shape else ""
     return f"{variable.dtype}{bounds}{shape}"
 
 
@@ -130,12 +130,7 @@ def _operand_texts(node: Expr, texts: dict[Expr, _Text]) -> list[_Text]:
 
 
 def _literal(node: Expr) -> _Text:
-    value = node.value
-    if isinstance(value, float):
-        text = _shortest_float(node)
-    else:
-        # Python refuses to write or read very long decimals.
-        text = hex(value) if value.bit_length() > 14_000 else str(value)
+    text = _shortest_float(node) if isinstance(node.value, float) else spelled(node.value)
     return _Text(text, _UNARY if text.startswith("-") else _ATOM)
 
 

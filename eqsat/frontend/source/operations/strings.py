@@ -5,6 +5,7 @@ import string
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from eqsat.errors import LimitError
 from eqsat.frontend.source.builder.constants import is_constant, python_value
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import Static, describe
@@ -44,6 +45,8 @@ def formatted(value: Value, spec: str = "", conversion: str | None = None) -> Va
     """Return what `f"{value!conversion:spec}"` gives."""
     if is_constant(value):
         constant = string.Formatter().convert_field(python_value(value), conversion)
+        if re.search(r"[1-9]\d{6}", spec):
+            raise LimitError("a format's width and precision must be under 1,000,000")
         try:
             return static(format(constant, spec))
         except (ValueError, TypeError) as error:
