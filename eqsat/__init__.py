@@ -4,13 +4,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from eqsat.errors import Error, LimitError, ParseError, RuleError, ScheduleError
+from eqsat.errors import Error, LimitError, ParseError, PerformanceWarning, RuleError, ScheduleError
 from eqsat.locks import COMPILER_LOCK
 
 __all__ = [
-    "Error", "Expr", "LimitError", "ParseError", "RuleError", "ScheduleError", "check", "compile",
-    "equivalent", "evaluate", "explain", "from_sympy", "jit", "load_rules", "ops", "parse",
-    "schedule", "script", "simplify", "to_c", "to_sympy", "var",
+    "Error", "Expr", "LimitError", "ParseError", "PerformanceWarning", "RuleError", "ScheduleError",
+    "check", "compile", "equivalent", "evaluate", "explain", "from_sympy", "jit", "load_rules",
+    "ops", "parse", "schedule", "script", "simplify", "to_c", "to_sympy", "var",
 ]  # fmt: skip
 __version__ = "0.1.0"
 

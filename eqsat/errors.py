@@ -17,6 +17,10 @@ class Error(Exception):
     """The base of all eqsat's errors."""
 
 
+class PerformanceWarning(UserWarning):
+    """A compiled function takes a slow way, because no fast one does exactly what it says."""
+
+
 @dataclass(frozen=True)
 class Place:
     """A position in a user's text. Lines and columns count from 1."""
@@ -47,6 +51,10 @@ class LocatedError(Error):
 
     def __str__(self) -> str:
         return self.place.describe(self.cause) if self.place else self.cause
+
+
+class Refusal(LocatedError):
+    """A call that compiled code cannot make as Python would. Nothing has changed yet."""
 
 
 class ParseError(LocatedError, ValueError):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, ClassVar, NamedTuple, Self
 
+from eqsat.frontend.fallback import Fallback
 from eqsat.frontend.tracing import Inlined
 
 _ALIAS = "._alias"
@@ -25,13 +26,14 @@ class Decorated(Inlined):
     """The base of what `jit` and `script` return. `options` are the constructor's keywords."""
 
     # `functools.wraps` copies `__dict__`, so state goes in slots, in subclasses too.
-    __slots__ = ("_known_alias", "_options")
+    __slots__ = ("_fallback", "_known_alias", "_options")
     __call__: Callable[..., Any]
     _decorator: ClassVar[str]
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         functools.update_wrapper(self, function, updated=())
         self._options = options
+        self._fallback = Fallback(function)
         self._known_alias: FunctionType | None = None
 
     def with_options(self, **changes: Any) -> Self:

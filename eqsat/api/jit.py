@@ -156,7 +156,7 @@ class Jitted(Decorated):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         for launch, entry, _, _ in self._tried_first:
-            result = launch(args, kwargs, entry, self.__wrapped__)
+            result = launch(args, kwargs, entry, self._fallback)
             if result is not MISS:
                 return result
         return self._call_slowly(args, kwargs)
@@ -177,7 +177,7 @@ class Jitted(Decorated):
         launch = program.launch
 
         def call(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
-            result = launch(args, kwargs, kernel.entry, self.__wrapped__)
+            result = launch(args, kwargs, kernel.entry, self._fallback)
             if result is MISS:
                 raise ArgumentError(
                     f"the arguments of {self!r}, or the values that it reads, are not of the "
@@ -199,14 +199,14 @@ class Jitted(Decorated):
         while fresh is None:
             tried = self._variants
             for variant in tried:
-                result = variant.launch(args, kwargs, variant.entry, self.__wrapped__)
+                result = variant.launch(args, kwargs, variant.entry, self._fallback)
                 if result is not MISS:
                     self._favour(variant)
                     return result
             with self._lock():
                 if self._variants is tried:  # Or another thread has just compiled what we need.
                     fresh = self._add_variant(args, kwargs)
-        result = fresh.launch(args, kwargs, fresh.entry, self.__wrapped__)
+        result = fresh.launch(args, kwargs, fresh.entry, self._fallback)
         if result is MISS:
             raise ArgumentError(f"what {self!r} reads changed while it was being compiled")
         return result

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, overload
 from eqsat.api.decorated import Decorated, Info
 from eqsat.api.script_variant import Variant
 from eqsat.errors import ArgumentError
+from eqsat.frontend.fallback import FLOAT_ERRORS_ARE_HANDLED, handles_float_errors
 from eqsat.frontend.source.boundary import arguments
 from eqsat.frontend.source.boundary.arguments import Call, Fixed, Pattern
 from eqsat.frontend.source.boundary.guards import python_function
@@ -67,11 +68,13 @@ class Script(Decorated):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         for launch, entry in self._tried_first:
-            result = launch(args, kwargs, entry, None)
+            result = launch(args, kwargs, entry, self._fallback)
             if result is not MISS:
                 return result
         if is_tracing():
             return self._function(*args, **kwargs)
+        if handles_float_errors():
+            return self._fallback(FLOAT_ERRORS_ARE_HANDLED, args, kwargs)
         call, variant = self._fixing_as_needed(self._variant_for, args, kwargs)
         if launcher := variant.launcher_for(call, args, kwargs):
             others = (each for each in self._tried_first if each[0] is not launcher)
@@ -115,7 +118,9 @@ class Script(Decorated):
 
         def call(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
             if launch:
-                result = launch(args, kwargs, lambda *parts: packed(kernel.entry(*parts)), None)
+                result = launch(
+                    args, kwargs, lambda *parts: packed(kernel.entry(*parts)), self._fallback
+                )
                 if result is not MISS:
                     return result
             if not all(guard.holds() for guard in translation.guards):

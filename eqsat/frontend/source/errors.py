@@ -1,9 +1,9 @@
 """What goes wrong in a scripted function, at compile time and at run time."""
 
-from eqsat.errors import Error, LocatedError
+from eqsat.errors import Error, Refusal
 
 
-class ScriptError(LocatedError, TypeError):
+class ScriptError(Refusal, TypeError):
     """Python code that cannot be compiled."""
 
 

@@ -13,10 +13,10 @@ from types import FrameType
 import numpy as np
 
 import eqsat
-from eqsat.errors import Error, LimitError, LocatedError, Place
+from eqsat.errors import Error, LimitError, LocatedError, Place, Refusal
 
 
-class TraceError(LocatedError, TypeError):
+class TraceError(Refusal, TypeError):
     """Python code that works on NumPy's arrays but cannot be compiled."""
 
 

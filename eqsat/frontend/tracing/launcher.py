@@ -11,10 +11,11 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from eqsat.errors import LimitError
+from eqsat.frontend import fallback
 from eqsat.frontend.tracing.errors import user_place
 
 Launch = Callable[..., Any]
-"""`launch(args, kwargs, entry, plain)`: `entry` is the kernel and `plain` the Python function."""
+"""`launch(args, kwargs, entry, plain)`: `entry` is the kernel, and `plain` a `Fallback`."""
 
 MISS: Any = object()
 """What a launcher returns for a call that its trace does not describe."""
@@ -71,9 +72,20 @@ class LauncherBuilder:
     def spell(self, template: str, *operands: object) -> str:
         return template.format(*(source.name for source in self._sources(operands)))
 
+    def run_plain(self, reason: fallback.Reason) -> str:
+        """The statement that leaves a call to the plain function."""
+        return self.spell("return plain({}, args, kwargs)", reason)
+
     def build(self, body: list[str]) -> Launch:
         """The launcher that runs `body` once every check has passed."""
         checks = self._needed_lines(body)
+        handles_errors = self.spell(
+            "{}() is not {} and {}()",
+            fallback.errstate,
+            fallback.DEFAULT_ERRSTATE,
+            fallback.handles_float_errors,
+        )
+        body = [f"if {handles_errors}: {self.run_plain(fallback.FLOAT_ERRORS_ARE_HANDLED)}", *body]
         # A read that raises means that the call has another structure than the traced one.
         lines = ["try:", *(f"    {line}" for line in checks), "except Exception: return MISS"]
         text = "\n    ".join(["def launch(args, kwargs, entry, plain):", *lines, *body])

@@ -24,7 +24,7 @@ from eqsat.frontend.tracing.standins.array import Kind, new_result
 from eqsat.frontend.tracing.standins.views import Storage
 from eqsat.frontend.tracing.trace import Role, Trace
 
-_RUN_PLAIN = "return plain(*args, **kwargs)"
+_RUN_PLAIN = "return plain.function(*args, **kwargs)"
 _MAX_PAIRS = 64
 
 
