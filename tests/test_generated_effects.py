@@ -5,6 +5,7 @@ import copy
 import io
 from collections import Counter
 
+import numpy as np
 import pytest
 from support.effects.calls import Call
 from support.effects.comparison import compare
@@ -18,7 +19,7 @@ PLACE = Place("generated.py", 1, 1)
 CALL = Call({"a": "a = np.arange(8.0)[::2]", "n": "n = 2"}, {}, None)
 
 
-@pytest.mark.parametrize(("name", "count"), [("jit", 50), ("script", 30)])
+@pytest.mark.parametrize(("name", "count"), [("jit", 70), ("script", 40)])
 def test_generated_programs_do_what_they_do_plain(name, count):
     decorator, calls = getattr(eqsat, name), Counter()
     for seed in range(count):
@@ -74,6 +75,10 @@ def returns_python_scalars(function, *args):
     return function(*args).item()
 
 
+def rounds_up(function, *args):
+    return np.nextafter(function(*args), np.inf)
+
+
 def refuses(function, *args):
     raise Refusal("no", PLACE)
 
@@ -111,12 +116,18 @@ def program_of(text):
         (rewords_errors, "raise Halt('at', n)", "exception"),
         (writes_between_elements, "r = a + 1", "a.base: values"),
         (returns_python_scalars, "r = a.sum()", "result r: type"),
+        (rounds_up, "r = a + 1", "result r: values"),
         (refuses_late, "a += 1", "came after a change"),
         (refuses_without_a_line, "a += 1", "names no line"),
     ],
 )
 def test_an_unfaithful_decorator_is_caught(fault, text, expected):
     assert expected in "\n".join(compare(program_of(text), decorator_that(fault)).differences)
+
+
+def test_an_inexact_function_may_round_differently_even_near_zero():
+    program = Program((Statement("rough = np.exp(a * -185)", ("rough",)),), (CALL,))
+    assert not compare(program, decorator_that(rounds_up)).differences
 
 
 def test_a_refusal_before_any_change_is_allowed():

@@ -45,9 +45,10 @@ def _same(path, left, right):
         return False
     if left.dtype.kind != "f":
         return np.array_equal(left, right)
-    tolerance = 8 * np.finfo(left.dtype).eps if "rough" in path else 0
+    limits, ulps = np.finfo(left.dtype), 8 if "rough" in path else 0
+    rtol, atol = ulps * limits.eps, ulps * limits.smallest_subnormal
     with np.errstate(all="ignore"):
-        return np.allclose(right, left, rtol=tolerance, atol=0, equal_nan=True)
+        return np.allclose(right, left, rtol, atol, equal_nan=True)
 
 
 def _shown(fact):
