@@ -43,7 +43,7 @@ class Library:
     """A user's rule sets, with or without the built-in rules. Get one from `library_of`."""
 
     def __init__(self, user: Sequence[RuleSet], with_builtin: bool, fastmath: bool) -> None:
-        self.user, self._fastmath = tuple(user), fastmath
+        self.user, self.fastmath = tuple(user), fastmath
         self._builtin = (builtin_rules(),) if with_builtin else ()
         self._node_rules: dict[tuple[DType, bool], dict[Query, list[NodeRule]]] = {}
         self._selections: dict[tuple[frozenset[DType], bool], Selection] = {}
@@ -51,6 +51,9 @@ class Library:
     @property
     def index(self) -> IndexRules:
         return _index_rules((*self.user, *self._builtin))
+
+    def without_fastmath(self) -> "Library":
+        return library_of(self.user, bool(self._builtin), False)
 
     def select(self, dtypes: frozenset[DType], has_tensors: bool) -> Selection:
         if (dtypes, has_tensors) not in self._selections:
@@ -64,12 +67,12 @@ class Library:
             by_query |= (scalar_rules := self._rules_for(dtype, is_tensor=False))
             if has_tensors:
                 by_query |= self._rules_for(dtype, is_tensor=True)
-            if self._fastmath or not dtype.is_float:
+            if self.fastmath or not dtype.is_float:
                 for rule in itertools.chain.from_iterable(scalar_rules.values()):
                     for pattern, chain in chain_patterns(rule.rewrite.left).items():
                         chains.setdefault(chain.dtype, {}).setdefault(pattern, chain)
-        python = _PYTHON_RULES_BY_OP if self._builtin and (has_tensors or self._fastmath) else {}
-        return Selection(by_query, python, chains, self._fastmath, bool(self.user))
+        python = _PYTHON_RULES_BY_OP if self._builtin and (has_tensors or self.fastmath) else {}
+        return Selection(by_query, python, chains, self.fastmath, bool(self.user))
 
     def _rules_for(self, dtype: DType, is_tensor: bool) -> dict[Query, list[NodeRule]]:
         """The built-in rules on indices and conditions alone are left to the normal forms."""
@@ -79,7 +82,7 @@ class Library:
                 for rules in (*self.user, *self._builtin)
                 for rule in rules
                 if dtype in rule.domain.dtypes and rule.domain.tensor == is_tensor
-                if self._fastmath or not rule.domain.fastmath
+                if self.fastmath or not rule.domain.fastmath
                 for direction, rewrite in enumerate(rule.rewrites(dtype))
                 if rules in self.user
                 or dtype not in LOGIC_DTYPES

@@ -14,6 +14,7 @@ from eqsat.egraph.graph import ConstantsMerged
 from eqsat.egraph.islands import simplified_islands
 from eqsat.egraph.library import Selection, library_of
 from eqsat.egraph.progress import DEFAULT_BUDGET, Budget, Round, Trace
+from eqsat.egraph.safeguards import sealed, unsealed
 from eqsat.egraph.scopes import Branches, evaluated_nodes, has_branches
 from eqsat.egraph.settings import Settings
 from eqsat.egraph.snapshot import snapshot_of_nodes
@@ -56,11 +57,11 @@ def simplify_terms(
     facts = Facts(outer=assume) if isinstance(assume, Facts) else Facts(assume, about=terms)
     library = library_of(tuple(rules), builtin_rules, fastmath)
     settings = Settings(library, costs, budget, Trace(is_detailed), in_64_bits)
-    results = _Simplifier(settings).simplified(list(terms), facts, 0)
+    results = _simplified(list(terms), facts, settings)
     if _suspects(settings):
         # A second opinion exposes a false rule that got to a result before the true ones did.
         trusted = settings._replace(library=library_of((), builtin_rules, fastmath), trace=Trace())
-        expected = _Simplifier(trusted).simplified(list(terms), Facts(outer=facts), 0)
+        expected = _simplified(list(terms), Facts(outer=facts), trusted)
         for term, ours, theirs in zip(terms, results, expected, strict=True):
             if _always_differ(ours, theirs, facts, fastmath) and _can_divide([term], facts):
                 raise _false_rule(settings, ours, theirs)
@@ -68,6 +69,17 @@ def simplify_terms(
     if not isinstance(assume, Facts):
         facts.ring.close()
     return Outcome(results, settings.trace)
+
+
+def _simplified(terms: list[Expr], facts: Facts, settings: Settings) -> list[Expr]:
+    library = settings.library
+    if not library.fastmath or sealed(terms) == terms:
+        return _Simplifier(settings).simplified(terms, facts, 0)
+    # No rule sees what is sealed, so the exact ones go first.
+    exact = settings._replace(library=library.without_fastmath())
+    terms = _Simplifier(exact).simplified(terms, facts, 0)
+    results = unsealed(_Simplifier(settings).simplified(sealed(terms), facts, 0))
+    return settings.costs.cheapest(terms, results)
 
 
 def _suspects(settings: Settings) -> list[Rule]:
@@ -213,7 +225,7 @@ class _Simplifier:
         return results
 
     def _note_round(self, terms: list[Expr], nodes: int) -> None:
-        rounds = self._settings.trace.rounds
+        rounds, terms = self._settings.trace.rounds, unsealed(terms)
         this = Round(tuple(terms), self._costs.of(terms), nodes)
         rounds.append(
             this if not rounds or this.cost <= rounds[-1].cost else rounds[-1]._replace(nodes=nodes)

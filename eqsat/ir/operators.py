@@ -1,5 +1,6 @@
 """The operators of the IR: how many operands each takes, and of which dtypes."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -87,6 +88,14 @@ OPERATORS = ("var", "const", "call", *ELEMENTWISE, *TENSOR_OPERATORS)
 def promoted_operands(op: str, args: Sequence[Expr]) -> Sequence[Expr]:
     """Return the operands of an elementwise operator that share one dtype."""
     return args[1:] if op == "where" else args[:1] if op == "ldexp" else args
+
+
+def tests_for_nan(expr: Expr) -> bool:
+    """Whether this node asks if a float is NaN or infinite, in one of the usual ways."""
+    if expr.op not in COMPARISONS or not expr.args[0].dtype.is_float:
+        return expr.op in ("isnan", "isinf", "isfinite")
+    left, right = expr.args
+    return left is right or any(arg.op == "const" and math.isinf(arg.value) for arg in expr.args)
 
 
 def can_fail(expr: Expr) -> bool:

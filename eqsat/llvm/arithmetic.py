@@ -11,6 +11,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from eqsat.ir import DType
 from eqsat.ir.operators import COMPARISONS
 from eqsat.llvm.elementwise import Result, Value, emit, emit_out_of_line
@@ -117,11 +119,7 @@ class Arithmetic:
         if linear is not None and safe:
             return linear, None
         if op == "truediv" and self._divides_by_scalar(operands, dtype):
-            one = Placed(self.writer.constant(1, dtype))
-            op, operands = (
-                "mul",
-                [operands[0], self.apply(op, [one, operands[1]], dtypes, dtype)[0]],
-            )
+            return self._times_reciprocal(operands[0], operands[1], dtype), None
         placed = self._emit(op, operands, dtypes, dtype, range, safe)
         if dtype is DType.INDEX:
             placed = placed._replace(multiple_of=_multiple_of(op, operands))
@@ -173,6 +171,23 @@ class Arithmetic:
         if not (self.fastmath and isinstance(divisor, Placed) and divisor.value.dtype is dtype):
             return False
         return dtype.bits >= 32 and lanes_of(divisor) == 1 < lanes_of(dividend)
+
+    def _times_reciprocal(self, dividend: Term, divisor: Term, dtype: DType) -> Term:
+        """The reciprocal of a subnormal number may overflow, so such a divisor is lifted first."""
+
+        def apply(op: str, *operands: Term, result: DType = dtype) -> Term:
+            dtypes = [DType.BOOL if op == "where" else dtype, *[dtype] * (len(operands) - 1)]
+            return self.apply(op, operands, dtypes, result)[0]
+
+        limits = np.finfo(dtype.numpy)
+        one, least, lift = (
+            Placed(self.writer.constant(float(each), dtype))
+            for each in (1, limits.smallest_normal, 1 / limits.eps)
+        )
+        is_subnormal = apply("lt", apply("abs", divisor), least, result=DType.BOOL)
+        scale = apply("where", is_subnormal, lift, one)
+        reciprocal = apply("truediv", one, apply("mul", divisor, scale))
+        return apply("mul", apply("mul", dividend, reciprocal), scale)
 
     def _range(
         self, op: str, operands: Sequence[Term], dtypes: Sequence[DType], dtype: DType

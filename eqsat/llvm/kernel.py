@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqsat.errors import AllocationError, ArgumentError, IndexOverflowError, LimitError
-from eqsat.ir import DType, Expr, const, variables
+from eqsat.ir import DType, Expr, const, postorder, variables
 from eqsat.ir.interpreter.binding import bind
-from eqsat.ir.statements import Function, Module
+from eqsat.ir.operators import tests_for_nan
+from eqsat.ir.statements import Function, Module, walk
 from eqsat.llvm.cache import fingerprint
 from eqsat.llvm.elementwise import ModuleText
 from eqsat.llvm.entry import ENTRY, written_parameters
@@ -56,9 +57,16 @@ class _Build(NamedTuple):
     hooks: tuple[Callable[..., Any], ...]
 
 
+def _looks_for_nan(module: Module) -> bool:
+    stmts = (stmt for function in module.functions for stmt in walk(function.body))
+    return any(map(tests_for_nan, postorder(read for stmt in stmts for read in stmt.reads)))
+
+
 def _build(request: _Request) -> _Build:
     text = ModuleText(host())
-    program = Program(prepare(request.module), text, request.fastmath, request.optimize)
+    # The quick forms of min, max and the maths functions may lose a NaN that the program looks for.
+    fastmath = request.fastmath and not _looks_for_nan(request.module)
+    program = Program(prepare(request.module), text, fastmath, request.optimize)
     try:
         write_program(program, disjoint=request.disjoint)
     except RecursionError:

@@ -62,8 +62,8 @@ def test_exact_float_rules(text, result):
     ("text", "op", "count"),
     [
         ("(429 * x**7 - 693 * x**5 + 315 * x**3 - 35 * x) / 16", "pow", 0),
-        ("x / s + y / s - z / s", "truediv", 1),
-        ("max(x / s, y / s) + min(z / s, 1.0)", "truediv", 1),
+        ("x / sqrt(s) + y / sqrt(s) - z / sqrt(s)", "truediv", 1),
+        ("max(x / sqrt(s), y / sqrt(s)) + min(z / sqrt(s), 1.0)", "truediv", 1),
         ("x / 3", "truediv", 0),
         ("exp(x) * exp(y)", "exp", 1),
         ("x * y + z", "fma", 1),

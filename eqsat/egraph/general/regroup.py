@@ -5,10 +5,11 @@ nothing. Here the patterns themselves say which operands to bring together.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from eqsat.egraph.safeguards import is_centred, is_scaled, keeps_its_factors
 from eqsat.ir import Expr, make, postorder
 from eqsat.rulefile import is_literal_variable
 
@@ -22,13 +23,18 @@ _FAMILIES["sub"] = "add"
 _LITERAL, _REPEATED, _FREE = "a literal", "a repeated variable", "a free variable"
 
 
-def operands_of(chain: Expr) -> list[Signed]:
-    """Flatten a sum or a product, as far as the limit allows."""
+def _is_safeguard(node: Expr) -> bool:
+    return is_centred(node) or (node.op == "mul" and (is_scaled(node) or keeps_its_factors(node)))
+
+
+def operands_of(chain: Expr, is_whole: Callable[[Expr], bool] = _is_safeguard) -> list[Signed]:
+    """Flatten a sum or a product, as far as the limit allows, but for parts that stay whole."""
     found: list[Signed] = []
     pending, family = [(1, chain)], _FAMILIES[chain.op]
     while pending:
         sign, node = pending.pop()
-        if _FAMILIES.get(node.op) == family and len(found) + len(pending) + 2 <= MAX_OPERANDS:
+        has_room = len(found) + len(pending) + 2 <= MAX_OPERANDS
+        if _FAMILIES.get(node.op) == family and has_room and not is_whole(node):
             pending += (-sign if node.op == "sub" else sign, node.args[1]), (sign, node.args[0])
         else:
             found.append((sign, node))
@@ -64,7 +70,7 @@ def chain_patterns(left: Expr) -> dict[ChainPattern, Expr]:
     uses = Counter(arg for node in nodes for arg in node.args)
     found = {}
     for chain in chains_in([left], nodes):
-        operands = operands_of(chain)
+        operands = operands_of(chain, is_whole=lambda _: False)
         slots = []
         for position, (sign, operand) in enumerate(operands):
             names = operand.vars.keys()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqsat.egraph.cost import nominal_size
+from eqsat.egraph.safeguards import is_scaled, keeps_its_factors
 from eqsat.egraph.tensor.axes import kept_axes, reshaped_axes
 from eqsat.egraph.tensor.rule import rule
 from eqsat.ir import Expr, Shape, Size, cast, make
@@ -55,10 +56,10 @@ class Einsum:
     def _open(self, term: Expr, labels: Labels) -> list[tuple[Expr, Labels]]:
         """Return a term's operands with their labels, or record it as a factor."""
         match term.op:
+            case "mul" if is_scaled(term) or keeps_its_factors(term):
+                pass
             case "mul" | "broadcast_to":
                 return [(arg, _aligned(arg.shape, labels)) for arg in term.args]
-            case "truediv" if term.args[1].shape != term.shape == term.args[0].shape:
-                return [(term.args[0] * (1 / term.args[1]), labels)]
             case "matmul":
                 return self._open_product(term, list(labels))
             case "diagonal":
@@ -78,10 +79,20 @@ class Einsum:
         inner = self._label(left.shape[-1])
         columns = [batch.pop()] if right.ndim > 1 else []
         rows = [batch.pop()] if left.ndim > 1 else []
-        return [
+        operands: list[tuple[Expr, Labels]] = [
             (left, [*_aligned(left.shape[:-2], batch), *rows, inner]),
             (right, [*_aligned(right.shape[:-2], batch), inner, *columns]),
         ]
+        return self._unless_scaled(term, operands)
+
+    def _unless_scaled(
+        self, product: Expr, operands: list[tuple[Expr, Labels]]
+    ) -> list[tuple[Expr, Labels]]:
+        """Return a product's operands to be opened, or record them as the factors they are."""
+        if not keeps_its_factors(product):
+            return operands
+        self.factors += [_as_factor(*operand) for operand in operands]
+        return []
 
     def contracted(self, shape: Shape) -> Expr:
         """Return the term rebuilt as products of two factors at a time."""
@@ -178,7 +189,7 @@ def _summed(factor: Factor, kept: list[Label]) -> Factor:
     ("reduce", "matmul", "diagonal"),
     "sum(A @ B)",
     "trace(A @ B @ C)",
-    "sum(A * u[:, None] / s, axis=1)",
+    "sum(A * u[:, None] * s, axis=1)",
     "sum(A[:, :, None] * B, axis=1)",
     "sum(broadcast_to(v, ({m}, {k})), axis=0)",
     "outer(u, v) @ B",

@@ -1,6 +1,7 @@
 """The collected and Horner forms of a float expression, for fastmath.
 
-Powers of sums are never multiplied out, since a squared difference is written so for accuracy.
+Powers of sums are never multiplied out, and what is scaled or centred stays whole, since people
+write those for safety. The exception is a term of which nearly everything cancels.
 """
 
 import math
@@ -9,6 +10,7 @@ from collections import Counter
 from functools import reduce
 
 from eqsat.egraph.cost import nominal_size
+from eqsat.egraph.safeguards import is_centred, is_scaled, keeps_its_factors
 from eqsat.egraph.tensor.rule import rule
 from eqsat.ir import DType, Expr, const
 from eqsat.ir.tensors import broadcast_to
@@ -55,13 +57,17 @@ class _Form:
         self.dtype, self.expand = dtype, expand
         self.atoms: dict[Expr, int] = {}
         self.steps = 0
-        self.kept_a_product_of_sums = False
+        self.kept_something_whole = self.met_scaling = False
 
     def read(self, term: Expr) -> Polynomial:
         self.steps += 1
         if term.op == "const" and math.isfinite(term.value):
             return {_ONE: term.value} if term.value else {}
         if self.steps > MAX_STEPS:
+            return self._atom(term)
+        if not self.expand and _is_safeguard(term):
+            self.kept_something_whole = True
+            self.met_scaling |= not is_centred(term)
             return self._atom(term)
         match term.op, term.args:
             case "add" | "sub", (left, right):
@@ -92,10 +98,11 @@ class _Form:
         return self._scale(left, first, second)
 
     def _scale(self, term: Expr, polynomial: Polynomial, factor: Polynomial) -> Polynomial:
-        """Multiply; a sum stays whole unless the factor is a number, or we are expanding."""
+        """Multiply; a sum stays whole unless the factor shrinks it, or we are expanding."""
         may_expand = self.expand and len(polynomial) * len(factor) <= MAX_EXPANDED_TERMS
-        if len(polynomial) > 1 and factor.keys() - {_ONE} and not may_expand:
-            self.kept_a_product_of_sums = True
+        shrinks = factor.keys() <= {_ONE} and abs(factor.get(_ONE, 0)) <= 1
+        if len(polynomial) > 1 and not (shrinks or may_expand):
+            self.kept_something_whole = True
             polynomial = self._atom(term)
         return _checked(_product(polynomial, factor), polynomial, factor)
 
@@ -161,6 +168,27 @@ def _checked(product: Polynomial, left: Polynomial, right: Polynomial) -> Polyno
     return product
 
 
+def _is_safeguard(term: Expr) -> bool:
+    """Whether a term stays whole. A literal factor or divisor only changes a coefficient."""
+    match term.op, term.args:
+        case "mul", (left, right):
+            return "const" not in (left.op, right.op) and keeps_its_factors(term)
+        case "truediv", (_, divisor):
+            return divisor.op != "const"
+        case "pow", (base, exponent):
+            return is_scaled(term) or (base.op in ("mul", "truediv") and exponent.op == "const")
+    return is_centred(term)
+
+
+def _operations(polynomial: Polynomial) -> int:
+    """Count the arithmetic in a polynomial, written term by term."""
+    operands = sum(
+        sum(abs(e) for _, e in monomial) + (abs(scale) != 1 or all(e < 0 for _, e in monomial))
+        for monomial, scale in polynomial.items()
+    )
+    return operands - 1
+
+
 def _is_small_integer(term: Expr) -> bool:
     return term.op == "const" and abs(term.value) <= MAX_EXPONENT and term.value % 1 == 0
 
@@ -182,9 +210,9 @@ def _multiplied(factors: list[Expr]) -> Expr:
 @rule(
     ("add", "sub", "mul", "truediv", "neg", "pow", "fma"),
     "(5 * v ** 5 - 3 * v ** 3 + v) / 16",
-    "2 * A / 3 * v * s / u[:, None] ** 2",
+    "2 * A * v * s / 3 + A * u[:, None] ** 2",
     "(A + v) * (A - v) - A * A + v * v",
-    "A / s + D / s - A / s / s",
+    "A / s * D / A * s",
     fastmath=True,
     reads_deeply=True,
 )
@@ -194,14 +222,25 @@ def collect_terms(expr: Expr) -> Expr | None:
     try:
         form = _Form(expr.dtype, expand=False)
         polynomial = form.read(expr)
-        if form.kept_a_product_of_sums and len(polynomial) > 1:
-            # Multiplying out is safe, and worth it, where nearly everything then cancels.
-            expanded = _Form(expr.dtype, expand=True)
-            if len(remaining := expanded.read(expr)) <= 1:
-                form, polynomial = expanded, remaining
+        if form.kept_something_whole:
+            form, polynomial = _cancelled(expr, form, polynomial) or (form, polynomial)
         return broadcast_to(form.horner(polynomial), expr.shape)
     except _OutOfRangeError:
         return None
+
+
+def _cancelled(expr: Expr, form: _Form, polynomial: Polynomial) -> tuple[_Form, Polynomial] | None:
+    """Multiply everything out, which is safe and worth it where nearly all of it then cancels.
+
+    One operation has no intermediate value that could overflow or lose its digits.
+    """
+    expanded = _Form(expr.dtype, expand=True)
+    try:
+        remaining = expanded.read(expr)
+    except _OutOfRangeError:
+        return None
+    is_one_term = len(remaining) == 1 < len(polynomial) and not form.met_scaling
+    return (expanded, remaining) if is_one_term or _operations(remaining) <= 1 else None
 
 
 RULES = (collect_terms,)

@@ -61,13 +61,26 @@ def intrinsic(name: str, x: Value, *others: Operand) -> Value:
     return Value(x.builder, ref, x.dtype, x.lanes)
 
 
-def relaxed(opcode: str, x: Value, y: Value) -> Value:
-    """Float arithmetic that LLVM may fuse, or turn into a product with a reciprocal.
+class _Product(Value):
+    """The result of a multiplication that LLVM may fuse into its user."""
 
-    It may not reassociate, which is left to the rules, nor assume that no NaN or infinity occurs,
-    which would make them poison.
+    __slots__ = ()
+
+
+def relaxed(opcode: str, x: Value, y: Value) -> Value:
+    """Float arithmetic that LLVM may fuse.
+
+    It may not reassociate or take reciprocals, which is left to the rules, nor assume that no NaN
+    or infinity occurs, which would make them poison.
     """
-    return x.binary(f"{opcode} contract arcp nsz", y)
+    result = x.binary(f"{opcode} contract nsz", y)
+    return _Product(x.builder, result.ref, x.dtype, x.lanes) if opcode == "fmul" else result
+
+
+def relaxed_difference(x: Value, y: Value) -> Value:
+    """A product that is centred is rounded first, so that `x*s - max(x*s)` is zero at the top."""
+    subtracts_product = isinstance(y, _Product) and not isinstance(x, _Product)
+    return relaxed("fsub", x, y) if subtracts_product or y.constant is not None else x - y
 
 
 def convert(opcode: str, x: Value, dtype: DType) -> Value:

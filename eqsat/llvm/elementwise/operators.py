@@ -33,6 +33,7 @@ from eqsat.llvm.elementwise.instructions import (
     intrinsic,
     is_nan,
     relaxed,
+    relaxed_difference,
     select,
     sign_is_set,
     sqrt,
@@ -179,7 +180,7 @@ _ON_FLOATS: dict[str, Emitter] = {
 _ON_FASTMATH_FLOATS: dict[str, Emitter] = {
     **_ON_FLOATS,
     "add": partial(relaxed, "fadd"),
-    "sub": partial(relaxed, "fsub"),
+    "sub": relaxed_difference,
     "mul": partial(relaxed, "fmul"),
     "truediv": partial(relaxed, "fdiv"),
     "fma": partial(intrinsic, "fmuladd"),

@@ -116,7 +116,9 @@ class _Lowering:
         outcome = simplify_terms(
             [value], fastmath=self._fastmath, budget=LIGHT_BUDGET, in_64_bits=True
         )
-        return outcome.results[0]
+        # `v - v` is there for a test or a rounding error, in a later statement.
+        is_erased = self._fastmath and value.dtype.is_float and not outcome.results[0].vars
+        return value if is_erased else outcome.results[0]
 
     def _nest(self, results: list[Expr], updates: dict[Expr, Expr]) -> Block:
         params = list(dict.fromkeys(variables_in([*results, *updates, *updates.values()])))

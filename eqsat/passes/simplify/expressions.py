@@ -155,4 +155,6 @@ def with_real_algebra(value: Expr) -> Expr:
     leaves = [node for node in postorder([value], stop=is_leaf) if node.args and is_leaf(node)]
     unknowns = {leaf: var(f"operand__{k}__", leaf.dtype) for k, leaf in enumerate(leaves)}
     cheapest = _saturated(value.substitute(unknowns), (), True)
+    if cheapest.op == "const" and value.vars:
+        return value  # `v - v` is there for a test or a rounding error, in a later statement
     return rebuilt(cheapest, {unknown: leaf for leaf, unknown in unknowns.items()})
