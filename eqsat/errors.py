@@ -57,6 +57,10 @@ class Refusal(LocatedError):
     """A call that compiled code cannot make as Python would. Nothing has changed yet."""
 
 
+class RunTimeRefusal(Refusal):
+    """A refusal that the values of one call bring about, and that another call may not meet."""
+
+
 class ParseError(LocatedError, ValueError):
     """Text that is malformed or ill-typed."""
 
@@ -104,6 +108,20 @@ class DivisionByZeroError(EvaluationError, ZeroDivisionError):
 
 class IndexOverflowError(EvaluationError, OverflowError):
     """An index that does not fit the type that has to hold it."""
+
+
+class OverflowRefusal(RunTimeRefusal, IndexOverflowError):
+    """A Python int that passes the 64 bits in which compiled code holds it."""
+
+
+class RecursionRefusal(RunTimeRefusal, LimitError, RecursionError):
+    """Compiled calls that fill the stack."""
+
+
+class MemoryRefusal(AllocationError, RunTimeRefusal):
+    """A call that lacks the memory that it would need to be undone."""
+
+    __init__, __str__ = RunTimeRefusal.__init__, RunTimeRefusal.__str__
 
 
 class OutOfRangeError(EvaluationError, IndexError):

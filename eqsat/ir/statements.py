@@ -203,12 +203,22 @@ class Free(Stmt):
 
 @dataclass(frozen=True)
 class Raise(Stmt):
-    """With `values`, the message is a template for `str.format`."""
+    """With `values`, the message is a template for `str.format`.
+
+    `build`, if any, makes the exception from the values. The text form has only the message.
+    """
 
     READS = ("values",)
     exception: type[Exception]
     message: str = ""
     values: tuple[Expr, ...] = ()
+    build: Callable[..., BaseException] | None = None
+
+    def error(self, values: Sequence[Any]) -> BaseException:
+        if self.build:
+            return self.build(*values)
+        text = self.message.format(*values) if values else self.message
+        return self.exception(text) if text else self.exception()
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from eqsat.llvm.elementwise import Value, llvm_type
 from eqsat.llvm.expressions import evaluate, evaluate_sizes
 from eqsat.llvm.frame import OUTCOME, Frame
 from eqsat.llvm.parameters import View, bind_parameters
-from eqsat.llvm.status import MISMATCH, CallDepthError
+from eqsat.llvm.status import MISMATCH
 from eqsat.llvm.writer import Placed
 
 _CONTEXT = "ptr %call, ptr %stack_limit"
@@ -76,8 +76,7 @@ def start_callee(frame: Frame, function: Function, symbol: str) -> str:
     if makes_calls(function.body):
         here = writer.assign("call ptr @llvm.frameaddress(i32 0)")
         too_deep = Value(writer, writer.assign(f"icmp ult ptr {here}, %stack_limit"), DType.BOOL, 1)
-        status = frame.program.statuses.of(CallDepthError, "maximum recursion depth exceeded")
-        writer.leave_if(too_deep, status)
+        writer.leave_if(too_deep, frame.program.statuses.of_full_stack())
         frame.fuel.check(writer.index("%cost"))
     else:
         frame.fuel.burn(writer.index("%cost"))

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.errors import ShapeError, TypeCheckError
-from eqsat.ir import Expr, variables
+from eqsat.errors import RunTimeRefusal, ShapeError, TypeCheckError
+from eqsat.ir import DType, Expr, variables
 from eqsat.ir.interpreter.expressions import evaluate_bound
 from eqsat.ir.statements import ExternalCall
-from eqsat.llvm.buffers import Buffer
+from eqsat.llvm.buffers import Buffer, Region
 from eqsat.llvm.expressions import evaluate
 from eqsat.llvm.frame import FIRST_HOOK, Frame
 from eqsat.llvm.objects import new_scalar, new_tuple, new_view, release_gil, take_gil
@@ -31,22 +31,36 @@ def write_external_call(frame: Frame, call: ExternalCall) -> None:
         for each in inputs
     ]
     objects += [new_view(frame, frame.buffer(each), writable=True) for each in call.outputs]
+    misfit = _new_flag(frame) if frame.program.exact_errors else None
+    objects += [new_view(frame, misfit, writable=True)] if misfit else []
     number = FIRST_HOOK + len(frame.program.hooks)
-    frame.program.hooks.append(_Hook(call, tuple(inputs)))
+    frame.program.hooks.append(_Hook(call, tuple(inputs), reports_misfit=misfit is not None))
     arguments = ["ptr %call", f"i64 {number}", f"ptr {new_tuple(frame, objects)}"]
     writer.leave_if(~writer.test("eqsat_call_hook", arguments), PYTHON_ERROR)
+    if misfit:
+        cause = f"the shape or the dtype of what {call.external.name} gives depends on the data"
+        status = frame.program.statuses.of(RunTimeRefusal, cause)
+        writer.leave_if(misfit.read(writer, misfit.data), status)
     with writer.when(released):
         release_gil(frame)
     for each in call.outputs:
         frame.buffer(each).region.version += 1
 
 
+def _new_flag(frame: Frame) -> Buffer:
+    return Buffer(DType.BOOL, frame.writer.slot("i8", "0"), 0, (), (), Region())
+
+
 @dataclass(frozen=True)
 class _Hook:
-    """Takes the values of `inputs`, and then the outputs to fill."""
+    """Takes the values of `inputs`, and then the outputs to fill.
+
+    With `reports_misfit` it also takes a flag, which it sets where the results do not suit those.
+    """
 
     call: ExternalCall
     inputs: tuple[Expr, ...]
+    reports_misfit: bool
 
     def __call__(self, *objects: Any) -> None:
         try:
@@ -59,7 +73,10 @@ class _Hook:
             raise
 
     def _run(self, objects: tuple[Any, ...]) -> None:
-        values, outputs = dict(zip(self.inputs, objects, strict=False)), objects[len(self.inputs) :]
+        values, outputs = (
+            dict(zip(self.inputs, objects, strict=False)),
+            objects[len(self.inputs) :][: len(self.call.outputs)],
+        )
         arguments = [
             values[arg] if arg in values else evaluate_bound([arg], values)[0]
             for arg in self.call.args
@@ -69,7 +86,14 @@ class _Hook:
             np.matmul(arguments[0], arguments[1], out=outputs[0])
             return
         returned = function(*arguments)
-        results = returned if isinstance(returned, tuple) else (returned,)
+        try:
+            self._deliver(returned if isinstance(returned, tuple) else (returned,), outputs)
+        except TypeCheckError:
+            if not self.reports_misfit:
+                raise
+            objects[-1][...] = True
+
+    def _deliver(self, results: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
         if len(results) != len(outputs):
             name = self.call.external.name
             raise TypeCheckError(f"{name} gave {len(results)} results, not {len(outputs)}")

@@ -8,14 +8,14 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from eqsat.ir import Expr
+from eqsat.ir import DType, Expr
 from eqsat.ir.statements import Module
 from eqsat.llvm.arithmetic import Arithmetic, Linear, Term
 from eqsat.llvm.buffers import Buffer, Region
 from eqsat.llvm.elementwise import ModuleText, Result, Value, emit
 from eqsat.llvm.elementwise.instructions import any_lane
 from eqsat.llvm.interrupts import Fuel
-from eqsat.llvm.status import Statuses
+from eqsat.llvm.status import REFUSED, Statuses
 from eqsat.llvm.vectors import fold_lanes
 from eqsat.llvm.writer import Writer
 
@@ -37,7 +37,9 @@ class Program:
     text: ModuleText
     fastmath: bool
     optimize: bool
-    statuses: Statuses = field(default_factory=Statuses)
+    # Whether a failure has to leave memory as a serial run does, and a refusal as it was.
+    exact_errors: bool
+    statuses: Statuses
     hooks: list[Callable[..., Any]] = field(default_factory=list)
     # The symbol of each function that is called, in the order of the first calls.
     callees: dict[str, str] = field(default_factory=dict)
@@ -100,6 +102,9 @@ class Frame:
         self.aliased: set[Expr] = set()
         # For each open loop, where `Break` and `Continue` go.
         self.jumps: list[tuple[str, str]] = []
+        # The slot of the call's journal, and of the bytes that each buffer has spent in it.
+        self.journal: str | None = None
+        self.bytes_saved: dict[Expr, str] = {}
 
     @property
     def mask(self) -> Value | None:
@@ -159,7 +164,10 @@ class Frame:
     def finish(self) -> str:
         """Close the function, and give the text of its body."""
         writer = self.writer
-        result = f"i32 {writer.finish()}"
+        status = Value(writer, writer.finish(), DType.INT32, 1)
+        if self.journal:
+            writer.call("void", "eqsat_settle", [f"ptr {self.journal}", str(status >= REFUSED)])
+        result = str(status)
         if self.is_callee and not self.is_task:
             pair = writer.assign(f"insertvalue {OUTCOME} poison, {result}, 0")
             pair = writer.assign(f"insertvalue {OUTCOME} {pair}, {self.fuel.left()}, 1")

@@ -1,13 +1,14 @@
 """Python's side of a scripted function's heap: it puts lists in, and takes results out."""
 
 import ctypes
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from eqsat.errors import AllocationError
+from eqsat.errors import AllocationError, OverflowRefusal
 from eqsat.ir import DType
 from eqsat.ir.objects import ArrayType, ListType, TupleType, Type
 from eqsat.passes.lowering.words import WORD_BYTES, Head, Heap, element_form, words_of
@@ -51,8 +52,8 @@ def _at(address: int, dtype: DType, shape: _Axes, strides: _Axes, owner: Any = N
 class CallHeap:
     """The heap of one call. `arrays` are those that the call can reach from outside it."""
 
-    def __init__(self, message_words: int) -> None:
-        self._state = (ctypes.c_int64 * (Heap.MESSAGE + message_words))()
+    def __init__(self) -> None:
+        self._state = (ctypes.c_int64 * len(Heap))()
         self.address = ctypes.addressof(self._state)
         self.arrays: list[np.ndarray[Any, Any]] = []
         self._blocks: dict[int, int] = {}
@@ -68,11 +69,6 @@ class CallHeap:
             _release(None if address in self._owners else block[Head.DATA])
             _release(address)
             address = older
-
-    def message_values(self, dtypes: Sequence[DType]) -> list[Any]:
-        places = range(self.address + Heap.MESSAGE * WORD_BYTES, 1 << 64, WORD_BYTES)
-        values = [_at(at, dtype, (), ())[()] for at, dtype in zip(places, dtypes, strict=False)]
-        return [int(v) if d is DType.INDEX else v for v, d in zip(values, dtypes, strict=True)]
 
     def to_words(self, type: Type, value: Any) -> list[Any]:
         if value is None:
@@ -107,7 +103,10 @@ class CallHeap:
             [items] if is_plain else zip(*(self.to_words(type.item, i) for i in items), strict=True)
         )
         for column, given in zip(self._columns(address, type), values, strict=False):
-            column[:] = given
+            try:
+                column[:] = given
+            except OverflowError:
+                raise OverflowRefusal("an int in a list does not fit in 64 bits") from None
         return int(address)
 
     def _columns(self, address: int, type: ListType) -> list[Any]:
@@ -164,6 +163,10 @@ class CallHeap:
             steps_of_both = zip(shape, each.strides, strides, strict=False)
             if is_alike and all(size < 2 or own == given for size, own, given in steps_of_both):
                 return each
+        if len(owners) == 1 and owners[0].flags.c_contiguous and 0 not in shape:
+            with suppress(ValueError):  # NumPy cannot make a buffer of every dtype.
+                offset = address - owners[0].ctypes.data
+                return np.ndarray(shape, dtype.numpy, owners[0], offset, strides)
         return _at(address, dtype, shape, strides, owners if len(owners) != 1 else owners[0])
 
     def write_back(self) -> None:

@@ -30,14 +30,16 @@ def compile_module(
     fastmath: bool = False,
     optimize: bool = False,
     disjoint: bool = True,
+    exact_errors: bool = False,
 ) -> "NativeKernel":
     """Compile a verified module, whose first function is the entry.
 
     `optimize` runs LLVM's own passes, which scalar loops need and scheduled nests do not.
     `disjoint` assumes, and checks at each call, that no written argument overlaps another.
+    With `exact_errors`, lanes and threads fail as a serial loop would, and limits are refusals.
     """
     source = module if isinstance(module, Module) else Module((module,))
-    return NativeKernel(_build(_Request(source, fastmath, optimize, disjoint)))
+    return NativeKernel(_build(_Request(source, fastmath, optimize, disjoint, exact_errors)))
 
 
 class _Request(NamedTuple):
@@ -45,6 +47,7 @@ class _Request(NamedTuple):
     fastmath: bool
     optimize: bool
     disjoint: bool
+    exact_errors: bool = False
 
 
 class _Build(NamedTuple):
@@ -66,7 +69,8 @@ def _build(request: _Request) -> _Build:
     text = ModuleText(host())
     # The quick forms of min, max and the maths functions may lose a NaN that the program looks for.
     fastmath = request.fastmath and not _looks_for_nan(request.module)
-    program = Program(prepare(request.module), text, fastmath, request.optimize)
+    exact, statuses = request.exact_errors, Statuses(refuses=request.exact_errors)
+    program = Program(prepare(request.module), text, fastmath, request.optimize, exact, statuses)
     try:
         write_program(program, disjoint=request.disjoint)
     except RecursionError:

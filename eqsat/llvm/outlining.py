@@ -7,18 +7,22 @@ an unrolled Python loop do, share one function.
 from collections.abc import Callable
 from dataclasses import replace
 
-from eqsat.ir import Expr, variables
-from eqsat.ir.statements import Call, ExternalCall, For, LoopKind, Return, Stmt, walk
+from eqsat.ir import DType, Expr, postorder, variables
+from eqsat.ir.statements import Call, ExternalCall, For, LoopKind, Raise, Return, Stmt, Store, walk
 from eqsat.llvm.arithmetic import Linear, Term, scalar_index
-from eqsat.llvm.buffers import Buffer
+from eqsat.llvm.buffers import Buffer, write
 from eqsat.llvm.calls import find_stack_limit, makes_calls
 from eqsat.llvm.elementwise import Value
 from eqsat.llvm.frame import Frame
 from eqsat.llvm.interrupts import FULL
 from eqsat.llvm.iteration import counter_of
+from eqsat.llvm.journal import lacks_room, save
 from eqsat.llvm.ranges import Range
+from eqsat.llvm.status import FIRST_FAILURE, REFUSED
 from eqsat.llvm.work import LONG
 from eqsat.llvm.writer import Placed
+from eqsat.passes.lowering.undo import saves_for
+from eqsat.passes.rewriting import may_raise
 
 WriteLoop = Callable[[Frame, For, Linear, Linear], None]
 
@@ -41,7 +45,9 @@ def write_parallel_loop(
 ) -> None:
     writer, task = frame.writer, Frame(frame.program, is_callee=frame.is_callee, is_task=True)
     closure = _Closure(frame, task, loop.body)
-    task.writer.line("%call = getelementptr i8, ptr null")
+    raises = any(isinstance(stmt, Raise) and stmt.values for stmt in walk(loop.body))
+    call = closure.field("ptr", "%call", 8) if raises or makes_calls(loop.body) else "null"
+    task.writer.line(f"%call = getelementptr i8, ptr {call}")
     find_stack_limit(task, loop.body)
     low, high = counter_of(loop, start, stop).bounds
     first = scalar_index(Placed(task.writer.index("%from"), 0, Range(low, high)))
@@ -50,17 +56,60 @@ def write_parallel_loop(
     symbol = closure.define("ptr %closure, i64 %from, i64 %to")
 
     ends = [str(frame.scalar(start)), str(frame.scalar(stop))]
-    arguments = [f"ptr @{symbol}", f"ptr {closure.pass_on()}", *ends, str(frame.scalar(is_long))]
-    status = writer.call("i32", "eqsat_parallel_for", arguments)
-    writer.leave_on_failure(status)
+    arguments = [f"ptr @{symbol}", f"ptr {closure.pass_on()}", *ends]
+
+    def run(shares: Value) -> Value:
+        status = writer.call("i32", "eqsat_parallel_for", [*arguments, str(shares)])
+        return Value(writer, status, DType.INT32, 1)
+
+    if frame.program.exact_errors and any(map(may_raise, walk(loop.body))):
+        _run_or_replay(frame, loop, frame.scalar(is_long), run)
+    else:
+        writer.leave_on_failure(run(frame.scalar(is_long)).ref)
     frame.fuel.note_unbounded()
     if frame.fuel.is_read_later:
         frame.fuel.burn(frame.scalar(is_long) * FULL + LONG)
 
 
+def _run_or_replay(frame: Frame, loop: For, is_long: Value, run: Callable[[Value], Value]) -> None:
+    """If a loop fails on threads, undo it and run it on one, where it fails in order."""
+    writer = frame.writer
+    frame.program.text.define("eqsat_threads", "@eqsat_threads = external global i64")
+    journal, shares = writer.slot("ptr", "null"), writer.slot("i64")
+    zero = writer.constant(0, DType.INDEX)
+    write(shares, zero)
+    with writer.when(is_long.ne(0) & (writer.load_index("@eqsat_threads") > 1)):
+        write(shares, is_long)
+        for stmt in (each for each in saves_for(loop) if _shows(frame, loop, each.buffer)):
+            with writer.when(lacks_room(save(frame, journal, stmt, zero))):
+                write(shares, zero)
+    was_shared = writer.load_index(shares)
+    status = run(was_shared)
+    replays = was_shared.ne(0) & (status >= FIRST_FAILURE) & (status < REFUSED)
+    writer.call("void", "eqsat_settle", [f"ptr {journal}", str(replays)])
+    writer.either(
+        replays,
+        lambda: writer.leave_on_failure(run(zero).ref),
+        lambda: writer.leave_on_failure(status.ref),
+    )
+
+
+def _shows(frame: Frame, loop: For, variable: Expr) -> bool:
+    """Whether the caller, or a second run of the loop, could see what it left in a buffer."""
+    buffer, stmts = frame.buffer(variable), list(walk(loop.body))
+    if buffer.argument or buffer.region is frame.shared:
+        return True
+    is_read = variable in postorder(read for stmt in stmts for read in stmt.reads)
+    return is_read or any(
+        isinstance(s, Store) and s.combine and s.buffer is variable for s in stmts
+    )
+
+
 def can_stand_alone(frame: Frame, loop: For) -> bool:
     """Whether a loop needs nothing but its closure, and would run as fast with that."""
     stmts = list(walk(loop))
+    if any(isinstance(stmt, Raise) and stmt.values for stmt in stmts):
+        return False
     if any(isinstance(stmt, Call | ExternalCall | Return) for stmt in stmts):
         return False
     # A scalar that a serial loop carries would have to live in memory.
@@ -123,7 +172,7 @@ class _Closure:
         if named not in self._buffers:
             self._buffers[named] = Buffer(
                 named.dtype,
-                self._field("ptr", named.data, 8),
+                self.field("ptr", named.data, 8),
                 0,
                 tuple(map(self._linear, named.sizes)),
                 tuple(map(self._linear, named.strides)),
@@ -155,11 +204,11 @@ class _Closure:
         value, writer = placed.value, self.task.writer
         ref = value.ref
         if ref.startswith("%"):
-            ref = self._field(value.type, ref, 8 * value.lanes)
+            ref = self.field(value.type, ref, 8 * value.lanes)
         value = Value(writer, ref, value.dtype, value.lanes, value.constant)
         return placed._replace(value=value, depth=0, fallible=None)
 
-    def _field(self, type: str, ref: str, size: int) -> str:
+    def field(self, type: str, ref: str, size: int) -> str:
         if ref not in self._fields:
             writer = self.task.writer
             address = writer.assign(f"getelementptr i8, ptr %closure, i64 {self._bytes}")

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.ir.objects import is_object, type_of
+from eqsat.errors import Refusal
+from eqsat.ir.objects import ArrayType, ListType, TupleType, Type, is_object, type_of
 from eqsat.ir.statements import For, Function, Module, walk
 from eqsat.llvm.heap import CallHeap
 from eqsat.llvm.kernel import NativeKernel, compile_module
@@ -15,8 +16,9 @@ from eqsat.llvm.target import host_vector_bytes
 from eqsat.loops.rewriting import renamed_in, stores_in
 from eqsat.passes.aliasing import writes_of
 from eqsat.passes.lowering.independent import with_independent_loops_marked
-from eqsat.passes.lowering.objects import Lowered, MessageInHeap, needs_words, with_objects_as_words
+from eqsat.passes.lowering.objects import Lowered, needs_words, with_objects_as_words
 from eqsat.passes.lowering.tensors import with_tensors_as_loops
+from eqsat.passes.lowering.undo import Undoable, with_writes_saved
 from eqsat.passes.naming import UniqueNames, stem_of, with_plain_names, with_unique_names
 from eqsat.passes.specialize import with_shapes_answered
 
@@ -32,8 +34,11 @@ class ScriptKernel:
         self, module: Module, *, disjoint: bool, fastmath: bool = False, is_scheduled: bool = False
     ) -> None:
         self._function = module.functions[0]
-        in_loops = (_in_loops(each, disjoint, fastmath) for each in module.functions)
-        plain = module if is_scheduled else Module(tuple(in_loops))
+        # The entry cannot check that the arrays in a list are apart from its other arguments.
+        disjoint &= is_scheduled or not any(map(_holds_arrays, map(type_of, self._function.params)))
+        plain, self._saves_lists = (
+            (module, False) if is_scheduled else _in_loops(module, disjoint, fastmath)
+        )
         self._lowered: Lowered | None = with_objects_as_words(plain) if needs_words(plain) else None
         self._writes_lists = any(writes_of(each.body).lists for each in module.functions)
         self.native: NativeKernel = compile_module(
@@ -41,9 +46,8 @@ class ScriptKernel:
             fastmath=fastmath,
             optimize=True,
             disjoint=disjoint,
+            exact_errors=not is_scheduled,
         )
-        raises = self._lowered.raises if self._lowered else []
-        self._message_words = max((len(stmt.values) for stmt in raises), default=0)
 
     @property
     def entry(self) -> Callable[..., Any]:
@@ -56,23 +60,26 @@ class ScriptKernel:
 
     def _call_with_heap(self, *arguments: Any) -> Any:
         assert self._lowered is not None
-        heap = CallHeap(self._message_words)
+        heap = CallHeap()
         try:
             words = [heap.address]
             for param, value in zip(self._function.params, arguments, strict=True):
                 words += heap.to_words(type_of(param), value) if is_object(param) else [value]
+            listed = heap.arrays if self._saves_lists else []
+            saved = [(each, each.copy()) for each in listed if each.flags.writeable]
             heap.arrays += [value for value in arguments if isinstance(value, np.ndarray)]
-            return self._finish(heap, words, self._lowered)
+            try:
+                return self._finish(heap, words, self._lowered)
+            except Refusal:
+                for array, before in saved:
+                    array[...] = before
+                raise
         finally:
             heap.free()
 
     def _finish(self, heap: CallHeap, words: Sequence[Any], lowered: Lowered) -> Any:
         try:
             returned = self.native.entry(*words)
-        except MessageInHeap as signal:
-            stmt = lowered.raises[int(signal.args[0])]
-            values = heap.message_values([value.dtype for value in stmt.values])
-            raise stmt.exception(stmt.message.format(*values)) from None
         finally:
             if self._writes_lists:
                 heap.write_back()
@@ -118,10 +125,22 @@ def _plain(function: Function, fastmath: bool) -> Function:
     return replace(function, body=renamed_in(function.body, names))
 
 
-def _in_loops(function: Function, disjoint: bool, fastmath: bool) -> Function:
-    function = with_shapes_answered(with_unique_names(function))
-    disjoint &= not function.private
-    function = with_independent_loops_marked(function, disjoint=disjoint)
-    return with_tensors_as_loops(
-        function, disjoint=disjoint, fastmath=fastmath, vector_bytes=host_vector_bytes()
-    )
+def _holds_arrays(type: Type) -> bool:
+    if isinstance(type, TupleType):
+        return any(map(_holds_arrays, type.items))
+    return _holds_arrays(type.item) if isinstance(type, ListType) else isinstance(type, ArrayType)
+
+
+def _in_loops(module: Module, disjoint: bool, fastmath: bool) -> Undoable:
+    def marked(function: Function) -> Function:
+        function = with_shapes_answered(with_unique_names(function))
+        return with_independent_loops_marked(function, disjoint=disjoint and not function.private)
+
+    def lowered(function: Function) -> Function:
+        apart, width = disjoint and not function.private, host_vector_bytes()
+        return with_tensors_as_loops(
+            function, disjoint=apart, fastmath=fastmath, vector_bytes=width
+        )
+
+    undoable = with_writes_saved(Module(tuple(map(marked, module.functions))))
+    return undoable._replace(module=Module(tuple(map(lowered, undoable.module.functions))))

@@ -26,17 +26,22 @@ from eqsat.ir.statements import (
 from eqsat.llvm import entry
 from eqsat.llvm.allocation import allocate, free
 from eqsat.llvm.arithmetic import Linear, lanes_of, number
+from eqsat.llvm.buffers import word_address, write
 from eqsat.llvm.calls import end_callee, return_to_caller, start_callee, write_call
 from eqsat.llvm.divergence import write_after_jump, write_divergent_loop, write_jump, write_masked
 from eqsat.llvm.expressions import evaluate, with_bounds
 from eqsat.llvm.externals import write_external_call
 from eqsat.llvm.frame import Frame, Program
 from eqsat.llvm.iteration import counter_of, iterate, repeated, write_scalar_iteration
+from eqsat.llvm.journal import write_save
 from eqsat.llvm.outlining import can_share, can_stand_alone, write_alone, write_parallel_loop
 from eqsat.llvm.primitives import write_primitive
+from eqsat.llvm.status import FIRST_VALUE
 from eqsat.llvm.stores import flush, store
-from eqsat.llvm.vector_loops import can_vectorize, write_vector_loop
+from eqsat.llvm.vector_loops import can_vectorize, write_replayed_loop, write_vector_loop
 from eqsat.llvm.work import is_long
+from eqsat.passes.lowering.independent import can_be_replayed
+from eqsat.passes.lowering.undo import Save
 
 # A loop that would unroll to more statements than this, or statements times lanes, stays a loop.
 _MAX_UNROLLED = 512
@@ -123,8 +128,10 @@ def _write_control(frame: Frame, stmt: Stmt) -> None:
             _write_while(frame, stmt)
         case Break() | Continue():
             write_jump(frame, stmt)
-        case Raise(exception, message):
-            frame.writer.leave(frame.program.statuses.of(exception, message))
+        case Raise():
+            _write_raise(frame, stmt)
+        case Save():
+            write_save(frame, stmt)
         case Call():
             write_call(frame, stmt)
         case ExternalCall():
@@ -135,6 +142,14 @@ def _write_control(frame: Frame, stmt: Stmt) -> None:
             (return_to_caller if frame.is_callee else entry.return_to_python)(frame, stmt)
         case _:
             raise TypeError(f"cannot compile {type(stmt).__name__}")
+
+
+def _write_raise(frame: Frame, stmt: Raise) -> None:
+    status = frame.program.statuses.of_raise(stmt)
+    terms = [] if frame.vector else evaluate(frame, stmt.values)
+    for position, term in enumerate(terms, FIRST_VALUE):
+        write(word_address(frame.writer, "%call", position), frame.arithmetic.value(term))
+    frame.writer.leave(status)
 
 
 def _write_if(frame: Frame, condition: Expr, then: Block, otherwise: Block) -> None:
@@ -162,8 +177,13 @@ def _write_for(frame: Frame, loop: For) -> None:
             _write_statement(frame, loop.body)
         return
     flush(frame)
-    if loop.kind is LoopKind.VECTOR and not frame.vector and can_vectorize(loop):
-        write_vector_loop(frame, loop, start, stop, write_block)
+    has_lanes = loop.kind is LoopKind.VECTOR and not frame.vector
+    replays = has_lanes and frame.program.exact_errors and can_be_replayed(loop)
+    if has_lanes and can_vectorize(loop, is_replayed=replays):
+        if replays:
+            write_replayed_loop(frame, loop, start, stop, write_block, _write_serial_loop)
+        else:
+            write_vector_loop(frame, loop, start, stop, write_block)
     elif loop.kind is LoopKind.PARALLEL and can_share(frame, loop):
         long = is_long(frame, loop)
         if long.constant == 0:

@@ -18,16 +18,18 @@ from eqsat.ir.statements import (
     While,
     walk,
 )
-from eqsat.llvm.arithmetic import Linear, across, number
+from eqsat.llvm.arithmetic import Linear, across, number, scalar_index
 from eqsat.llvm.buffers import Buffer, Region, read
 from eqsat.llvm.divergence import write_vector_iteration
 from eqsat.llvm.elementwise.instructions import any_lane, resize
 from eqsat.llvm.frame import Frame, VectorLoop
 from eqsat.llvm.iteration import Counter, WriteBody, counter_of, iterate, write_scalar_iteration
+from eqsat.llvm.outlining import WriteLoop
 from eqsat.llvm.ranges import Range
 from eqsat.llvm.stores import finish_reductions
 from eqsat.llvm.vectors import lane_numbers
 from eqsat.llvm.work import operation_count
+from eqsat.llvm.writer import Placed
 from eqsat.loops.costs import MAX_LANES
 
 # Several registers at once hide latency, but multiply the code. A body with more operations
@@ -43,8 +45,11 @@ _MAX_JUMPS = 32
 _VECTORIZABLE = (Block, Let, Store, For, While, Break, Continue, If, Allocate, Free, Raise)
 
 
-def can_vectorize(loop: For) -> bool:
-    """Whether the body calls nothing, stays in its function, and has sizes that all lanes share."""
+def can_vectorize(loop: For, *, is_replayed: bool) -> bool:
+    """Whether the body calls nothing, stays in its function, and has sizes that all lanes share.
+
+    Only a loop that is replayed can give an exception the values of one lane.
+    """
     varying = {loop.var}
 
     def varies(exprs: list[Expr]) -> bool:
@@ -55,6 +60,8 @@ def can_vectorize(loop: For) -> bool:
     for stmt in walk(loop.body):
         if not isinstance(stmt, _VECTORIZABLE):
             return False
+        if isinstance(stmt, Raise) and stmt.values and not is_replayed:
+            return False
         if any(node.args and node.shape for node in postorder(stmt.reads)):
             return False
         sizes = [size for each in stmt.binds for size in each.shape if isinstance(size, Expr)]
@@ -63,6 +70,40 @@ def can_vectorize(loop: For) -> bool:
         if isinstance(stmt, Allocate) or (isinstance(stmt, Let | For) and varies(stmt.reads)):
             varying.update(stmt.binds)
     return True
+
+
+def write_replayed_loop(
+    frame: Frame, loop: For, start: Linear, stop: Linear, body: WriteBody, serial: WriteLoop
+) -> None:
+    """If a lane fails, run the rest serially from the start of its vector, and so fail in order.
+
+    The body must not fail once it has stored anything.
+    """
+    writer = frame.writer
+    replay, done = writer.label("replay"), writer.label("done")
+    reached = writer.slot("i64")
+
+    def noting_position(frame: Frame, stmts: Block) -> None:
+        position = frame.names[loop.var]
+        assert isinstance(position, Linear)
+        writer.line(f"store {frame.scalar(position.first)}, ptr {reached}")
+        body(frame, stmts)
+
+    with writer.scope():
+        writer.on_failure = replay
+        write_vector_loop(frame, loop, start, stop, noting_position)
+        writer.on_failure = None
+    writer.line(f"br label %{done}")
+    writer.start(replay)
+    with writer.scope():
+        bounds = counter_of(loop, start, stop).bounds
+        serial(
+            frame,
+            loop,
+            scalar_index(Placed(writer.load_index(reached), writer.depth, bounds)),
+            stop,
+        )
+    writer.goto(done)
 
 
 def write_vector_loop(

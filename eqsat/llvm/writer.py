@@ -14,6 +14,7 @@ from typing import NamedTuple
 from eqsat.ir import DType
 from eqsat.llvm.elementwise import Builder, ModuleText, Result, Value
 from eqsat.llvm.ranges import ANY, Range
+from eqsat.llvm.status import FIRST_FAILURE, REFUSED
 
 RARELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
 _MAX_VALUES_IN_A_BLOCK = 256
@@ -59,6 +60,8 @@ class Writer(Builder):
         self._exits: list[str] = []
         self._values_in = Counter[str]()
         self._owners = self._scratch_bytes = 0
+        # While this is set, failures go to this label and not out of the function.
+        self.on_failure: str | None = None
 
     @property
     def depth(self) -> int:
@@ -215,15 +218,19 @@ class Writer(Builder):
             self.start(done)
 
     def leave(self, status: int | str) -> None:
-        self._exits.append(f"[{status}, %{self.block}]")
-        self.jump("exit")
+        self.jump(self._way_out(status))
 
     def leave_if(self, condition: Value, status: int | str) -> None:
         fine = self.label("fine")
-        self._exits.append(f"[{status}, %{self.block}]")
-        self.line(f"br {condition}, label %exit, label %{fine}, {RARELY}")
+        self.line(f"br {condition}, label %{self._way_out(status)}, label %{fine}, {RARELY}")
         self.start(fine)
         self._break_scopes()
+
+    def _way_out(self, status: int | str) -> str:
+        if self.on_failure and (isinstance(status, str) or FIRST_FAILURE <= status < REFUSED):
+            return self.on_failure
+        self._exits.append(f"[{status}, %{self.block}]")
+        return "exit"
 
     def leave_on_failure(self, status: str) -> None:
         self.leave_if(Value(self, status, DType.INT32, 1).ne(0), status)

@@ -18,6 +18,7 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.ir.walk import map_sizes
+from eqsat.loops.scopes import may_fail
 
 Jump = Break | Continue | Return | Raise
 Loop = For | While
@@ -76,6 +77,11 @@ def with_bodies(stmt: Stmt, function: Callable[[Block], Block]) -> Stmt:
 def has_check(exprs: Iterable[Expr]) -> bool:
     """An arithmetic error may be optimised away, but not an IndexError."""
     return any(node.op == "wrap_index" for node in postorder(exprs))
+
+
+def may_raise(stmt: Stmt) -> bool:
+    """Whether a statement, its bodies aside, may raise what Python would."""
+    return isinstance(stmt, Raise) or any(map(may_fail, stmt.reads))
 
 
 def is_primitive(stmt: Stmt | None, *names: str) -> bool:

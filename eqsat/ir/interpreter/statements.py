@@ -151,9 +151,8 @@ class _Frame:
                 self.values[buffer] = _uninitialised(shape, buffer.dtype)
             case Free(buffer):
                 del self.values[buffer]
-            case Raise(exception, message, values):
-                text = message.format(*self._evaluate(*values)) if values else message
-                raise exception(text) if text else exception()
+            case Raise(values=values):
+                raise stmt.error(self._evaluate(*values))
             case Call(callee):
                 self._call(callee, stmt)
             case IndirectCall(selector, callees):

@@ -1,5 +1,7 @@
 """Conversions between dtypes."""
 
+import math
+
 from eqsat.ir import DType
 from eqsat.llvm.elementwise import half_precision
 from eqsat.llvm.elementwise.builder import Value
@@ -25,8 +27,13 @@ def cast(x: Value, dtype: DType) -> Result:
         return Result(value, ((Failure.OVERFLOW, value < 0),))
     if dtype != DType.INDEX or not x.dtype.is_float:
         return Result(value)
-    outside = (x < -(2.0**63)) | (x >= 2.0**63)
-    failures = (Failure.NOT_FINITE, is_nan(x)), (Failure.OVERFLOW, outside)
+    is_infinite = fabs(x).eq(math.inf)
+    outside = ((x < -(2.0**63)) | (x >= 2.0**63)) & ~is_infinite
+    failures = (
+        (Failure.NOT_FINITE, is_nan(x)),
+        (Failure.INFINITE, is_infinite),
+        (Failure.OVERFLOW, outside),
+    )
     return Result(value, failures, suspect=~(fabs(x) < 2.0**63))
 
 

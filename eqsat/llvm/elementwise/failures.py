@@ -16,7 +16,8 @@ class Failure(Enum):
     NEGATIVE_SHIFT = DomainError, "negative shift count"
     NEGATIVE_POWER = DomainError, "negative exponent"
     OUT_OF_RANGE = OutOfRangeError, "index out of range"
-    NOT_FINITE = DomainError, "cannot convert NaN to an index"
+    NOT_FINITE = DomainError, "cannot convert float NaN to integer"
+    INFINITE = IndexOverflowError, "cannot convert float infinity to integer"
 
     def __init__(self, exception: type[Exception], message: str) -> None:
         self.exception = exception

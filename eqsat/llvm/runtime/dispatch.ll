@@ -1,9 +1,10 @@
 ; One call of a kernel from Python: the GIL, the result, and calls back into Python.
 
-%Call = type { ptr, ptr, ptr }                      ; hooks, thread state without the GIL, result
+; The hooks, the thread's state while it lacks the GIL, the result, and an exception's values.
+%Call = type { ptr, ptr, ptr, [256 x i64] }
 
 @not_implemented = external global i8
-@one_int = internal constant [2 x i8] c"i\00"
+@int_and_address = internal constant [3 x i8] c"iK\00"
 
 ; One PyMethodDef (METH_FASTCALL) serves every kernel, so it outlives them all.
 @kernel_name = internal constant [7 x i8] c"kernel\00"
@@ -22,8 +23,8 @@ declare ptr @PyTuple_GetItem(ptr, i64)
 define internal ptr @dispatch(ptr %hooks, ptr %arguments, i64 %count) {
 entry:
   %call = alloca %Call
-  %fresh = insertvalue %Call zeroinitializer, ptr %hooks, 0
-  store %Call %fresh, ptr %call
+  %fresh = insertvalue { ptr, ptr, ptr } zeroinitializer, ptr %hooks, 0
+  store { ptr, ptr, ptr } %fresh, ptr %call
   %address = call ptr @PyTuple_GetItem(ptr %hooks, i64 0)
   %kernel = call ptr @PyLong_AsVoidPtr(ptr %address)
   %status = call i32 %kernel(ptr %call, ptr %arguments, i64 %count)
@@ -46,7 +47,8 @@ mismatch:
   ret ptr @not_implemented
 raise:
   %throw = call ptr @PyTuple_GetItem(ptr %hooks, i64 1)
-  call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %throw, ptr @one_int, i32 %status)
+  %values = getelementptr %Call, ptr %call, i64 0, i32 3
+  call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %throw, ptr @int_and_address, i32 %status, ptr %values)
   br label %failed
 failed:
   call void @Py_DecRef(ptr %result)

@@ -271,3 +271,165 @@ define internal void @handler_free(ptr %context, ptr %block, i64 %size) {
   call void @eqsat_free(ptr %block)
   ret void
 }
+
+; A journal is the address of its newest entry. An entry's axes follow it, and then its elements.
+%Entry = type { ptr, ptr, i64, i64 }                ; the entry before, first element, item size, rank
+%Axis = type { i64, i64, i64, i64 }                 ; size, stride in bytes, two corners of a box
+
+; Adds a box of an array to a journal, and returns `spent` and what that cost. Once that is more
+; than the array's size it adds the whole array instead, and returns -1. Without room, -2.
+define i64 @eqsat_save(ptr %journal, ptr %data, i64 %item_size, i64 %rank, ptr %axes, i64 %spent) {
+entry:
+  %whole_bytes = call i64 @box_bytes(i64 %item_size, i64 %rank, ptr %axes, i1 true)
+  %part_bytes = call i64 @box_bytes(i64 %item_size, i64 %rank, ptr %axes, i1 false)
+  %is_empty = icmp eq i64 %part_bytes, 0
+  br i1 %is_empty, label %nothing, label %allocate
+nothing:
+  ret i64 %spent
+allocate:
+  %cost = add i64 %part_bytes, 512                  ; An entry takes as long as copying this much.
+  %total = add i64 %spent, %cost
+  %is_whole = icmp ugt i64 %total, %whole_bytes
+  %bytes = select i1 %is_whole, i64 %whole_bytes, i64 %part_bytes
+  %axes_bytes = mul i64 %rank, 32
+  %head_bytes = add i64 %axes_bytes, 32
+  %size = add i64 %head_bytes, %bytes
+  %new = call ptr @eqsat_allocate(i64 %size)
+  %no_room = icmp eq ptr %new, null
+  br i1 %no_room, label %refuse, label %axes_loop
+refuse:
+  ret i64 -2
+axes_loop:
+  %k = phi i64 [0, %allocate], [%next_k, %one_axis]
+  %first = phi ptr [%data, %allocate], [%next_first, %one_axis]
+  %own_axes = getelementptr %Entry, ptr %new, i64 1
+  %own_axis = getelementptr %Axis, ptr %own_axes, i64 %k
+  %has_more = icmp slt i64 %k, %rank
+  br i1 %has_more, label %one_axis, label %link
+one_axis:
+  %axis_at = getelementptr %Axis, ptr %axes, i64 %k
+  %cut = call %Axis @cut_axis(ptr %axis_at, i1 %is_whole)
+  store %Axis %cut, ptr %own_axis
+  %stride = extractvalue %Axis %cut, 1
+  %low = extractvalue %Axis %cut, 2
+  %offset = mul i64 %low, %stride
+  %next_first = getelementptr i8, ptr %first, i64 %offset
+  %next_k = add i64 %k, 1
+  br label %axes_loop
+link:
+  %older = load ptr, ptr %journal
+  %head.0 = insertvalue %Entry poison, ptr %older, 0
+  %head.1 = insertvalue %Entry %head.0, ptr %first, 1
+  %head.2 = insertvalue %Entry %head.1, i64 %item_size, 2
+  %head = insertvalue %Entry %head.2, i64 %rank, 3
+  store %Entry %head, ptr %new
+  store ptr %new, ptr %journal
+  call ptr @copy_box(ptr %own_axis, ptr %first, i64 %item_size, i64 %rank, ptr %own_axes, i1 false)
+  %result = select i1 %is_whole, i64 -1, i64 %total
+  ret i64 %result
+}
+
+; Empties a journal. With `undo` it puts back what it holds, from the newest to the oldest.
+define void @eqsat_settle(ptr %journal, i1 %undo) {
+entry:
+  br label %next
+next:
+  %newest = load ptr, ptr %journal
+  %is_empty = icmp eq ptr %newest, null
+  br i1 %is_empty, label %done, label %take
+take:
+  %head = load %Entry, ptr %newest
+  %older = extractvalue %Entry %head, 0
+  store ptr %older, ptr %journal
+  br i1 %undo, label %put_back, label %drop
+put_back:
+  %first = extractvalue %Entry %head, 1
+  %item_size = extractvalue %Entry %head, 2
+  %rank = extractvalue %Entry %head, 3
+  %axes = getelementptr %Entry, ptr %newest, i64 1
+  %elements = getelementptr %Axis, ptr %axes, i64 %rank
+  call ptr @copy_box(ptr %elements, ptr %first, i64 %item_size, i64 %rank, ptr %axes, i1 true)
+  br label %drop
+drop:
+  call void @eqsat_free(ptr %newest)
+  br label %next
+done:
+  ret void
+}
+
+; The part of an axis between its corners, or all of it: its size, its stride and where it starts.
+define internal %Axis @cut_axis(ptr %at, i1 %is_whole) alwaysinline {
+  %axis = load %Axis, ptr %at
+  %size = extractvalue %Axis %axis, 0
+  %one = extractvalue %Axis %axis, 2
+  %other = extractvalue %Axis %axis, 3
+  %end = sub i64 %size, 1
+  %least = call i64 @llvm.smin.i64(i64 %one, i64 %other)
+  %greatest = call i64 @llvm.smax.i64(i64 %one, i64 %other)
+  %inside_low = call i64 @llvm.smax.i64(i64 %least, i64 0)
+  %inside_high = call i64 @llvm.smin.i64(i64 %greatest, i64 %end)
+  %low = select i1 %is_whole, i64 0, i64 %inside_low
+  %high = select i1 %is_whole, i64 %end, i64 %inside_high
+  %is_empty = icmp slt i64 %high, %low
+  %reach = sub i64 %high, %low
+  %some = add i64 %reach, 1
+  %count = select i1 %is_empty, i64 0, i64 %some
+  %cut.0 = insertvalue %Axis %axis, i64 %count, 0
+  %cut = insertvalue %Axis %cut.0, i64 %low, 2
+  ret %Axis %cut
+}
+
+define internal i64 @box_bytes(i64 %item_size, i64 %rank, ptr %axes, i1 %is_whole) {
+entry:
+  br label %next
+next:
+  %k = phi i64 [0, %entry], [%next_k, %one_axis]
+  %bytes = phi i64 [%item_size, %entry], [%more, %one_axis]
+  %has_more = icmp slt i64 %k, %rank
+  br i1 %has_more, label %one_axis, label %done
+one_axis:
+  %axis_at = getelementptr %Axis, ptr %axes, i64 %k
+  %cut = call %Axis @cut_axis(ptr %axis_at, i1 %is_whole)
+  %count = extractvalue %Axis %cut, 0
+  %more = mul i64 %bytes, %count
+  %next_k = add i64 %k, 1
+  br label %next
+done:
+  ret i64 %bytes
+}
+
+; Packs a box that is not empty, or with `back` unpacks it. Returns the end of the packed elements.
+define internal ptr @copy_box(ptr %packed, ptr %first, i64 %item_size, i64 %rank, ptr %axes, i1 %back) {
+entry:
+  %is_element = icmp eq i64 %rank, 0
+  br i1 %is_element, label %run, label %axis
+axis:
+  %outer = load %Axis, ptr %axes
+  %count = extractvalue %Axis %outer, 0
+  %stride = extractvalue %Axis %outer, 1
+  %inner_rank = sub i64 %rank, 1
+  %inner_axes = getelementptr %Axis, ptr %axes, i64 1
+  %row_bytes = mul i64 %count, %item_size
+  %is_last = icmp eq i64 %rank, 1
+  %has_no_gaps = icmp eq i64 %stride, %item_size
+  %is_run = and i1 %is_last, %has_no_gaps
+  br i1 %is_run, label %run, label %each
+each:
+  %k = phi i64 [0, %axis], [%next_k, %each]
+  %rest = phi ptr [%packed, %axis], [%end, %each]
+  %offset = mul i64 %k, %stride
+  %part = getelementptr i8, ptr %first, i64 %offset
+  %end = call ptr @copy_box(ptr %rest, ptr %part, i64 %item_size, i64 %inner_rank, ptr %inner_axes, i1 %back)
+  %next_k = add i64 %k, 1
+  %has_more = icmp slt i64 %next_k, %count
+  br i1 %has_more, label %each, label %done
+done:
+  ret ptr %end
+run:
+  %bytes = phi i64 [%item_size, %entry], [%row_bytes, %axis]
+  %from = select i1 %back, ptr %packed, ptr %first
+  %to = select i1 %back, ptr %first, ptr %packed
+  call void @llvm.memcpy(ptr %to, ptr %from, i64 %bytes, i1 false)
+  %after = getelementptr i8, ptr %packed, i64 %bytes
+  ret ptr %after
+}

@@ -17,6 +17,7 @@ from eqsat.ir.statements import (
     If,
     Let,
     LoopKind,
+    Raise,
     Stmt,
     Store,
     While,
@@ -24,16 +25,33 @@ from eqsat.ir.statements import (
 )
 from eqsat.loops.rewriting import accesses_in, stores_in
 from eqsat.passes.aliasing import Aliases
-from eqsat.passes.rewriting import Loop, variables_in, with_bodies
+from eqsat.passes.rewriting import Loop, may_raise, variables_in, with_bodies
 from eqsat.passes.unroll import trip_count
 
-_PLAIN = Allocate | Block | Break | Continue | For | If | Let | Store | While
+_PLAIN = Allocate | Block | Break | Continue | For | If | Let | Raise | Store | While
 _FEWEST_VECTOR_TRIPS = 8
 
 
 def with_independent_loops_marked(function: Function, *, disjoint: bool) -> Function:
     marker = _Marker(function, Aliases(function, disjoint=disjoint))
     return replace(function, body=marker.block(function.body, may_thread=True))
+
+
+def can_be_replayed(loop: For) -> bool:
+    """Whether an iteration may raise, but only before its first store, so that it can restart."""
+    stmts = list(walk(loop.body))
+    own = {variable for stmt in stmts for variable in stmt.binds}
+    stores = [stmt for stmt in stores_in(loop) if stmt.buffer not in own]
+    raising = [k for k, stmt in enumerate(stmts) if may_raise(stmt)]
+    if not raising or any(store.combine for store in stores):
+        return False
+    # A store may follow a check in the text, and yet come before it in an inner loop.
+    inner = (list(walk(stmt)) for stmt in stmts if isinstance(stmt, Loop))
+    before = [
+        *stmts[: raising[-1]],
+        *(s for each in inner if any(map(may_raise, each)) for s in each),
+    ]
+    return not any(isinstance(stmt, Store) and stmt.buffer not in own for stmt in before)
 
 
 class _Marker:
@@ -53,13 +71,14 @@ class _Marker:
             return new
         assert isinstance(new, For)
         has_lanes = any(isinstance(s, For) and s.kind is LoopKind.VECTOR for s in walk(new.body))
-        if not has_lanes and self._suits_lanes(new):
+        keeps_order = can_be_replayed(new) or not any(map(may_raise, walk(new.body)))
+        if not has_lanes and keeps_order and self._suits_lanes(new):
             return replace(new, kind=LoopKind.VECTOR)
         has_loops = any(isinstance(each, Loop) for each in walk(new.body))
         return replace(new, kind=LoopKind.PARALLEL) if may_thread and has_loops else new
 
     def _is_independent(self, loop: For) -> bool:
-        """A loop that may raise IndexError stays in order, so that what it wrote first is right."""
+        """A subscript that is checked may count from the end, and so meet another iteration's."""
         stmts = list(walk(loop.body))
         if not all(isinstance(stmt, _PLAIN) for stmt in stmts):
             return False
@@ -79,7 +98,7 @@ class _Marker:
             return False
         columns = zip(*(load.args[1:] for load in accesses if load.args[0] is buffer), strict=True)
         return any(
-            len(set(column)) == 1 and _steps_by_one(column[0], loop.var, own) for column in columns
+            len(set(column)) == 1 and steps_by_one(column[0], loop.var, own) for column in columns
         )
 
     def _suits_lanes(self, loop: For) -> bool:
@@ -108,10 +127,10 @@ class _Marker:
         ]
         order, dense = self._function.layout(buffer)
         is_last = dense > 0 and moving == [order[-1]]
-        return not moving or (is_last and _steps_by_one(indices[moving[0]], counter, varying))
+        return not moving or (is_last and steps_by_one(indices[moving[0]], counter, varying))
 
 
-def _steps_by_one(index: Expr, counter: Expr, varying: set[Expr]) -> bool:
+def steps_by_one(index: Expr, counter: Expr, varying: set[Expr]) -> bool:
     """Whether an index is the counter, plus or minus what is the same in every iteration."""
 
     def is_fixed(expr: Expr) -> bool:

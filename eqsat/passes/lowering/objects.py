@@ -25,7 +25,6 @@ from eqsat.ir.statements import (
     Let,
     Module,
     Primitive,
-    Raise,
     Return,
     Stmt,
     Store,
@@ -46,10 +45,6 @@ from eqsat.passes.splitting import Splitter
 SLACK_BYTES = 1 << 20
 
 
-class MessageInHeap(Exception):
-    """Stands for the `raise` with this number, whose values are in the heap."""
-
-
 @dataclass
 class Lowered:
     """The entry takes the address of its heap, and then its arguments' words.
@@ -59,14 +54,12 @@ class Lowered:
 
     module: Module
     results: list[Type | None] = field(default_factory=list)
-    raises: list[Raise] = field(default_factory=list)
 
 
 def needs_words(module: Module) -> bool:
     stmts = (stmt for function in module.functions for stmt in walk(function.body))
     return any(map(is_object, module.functions[0].params)) or any(
-        isinstance(stmt, Primitive | IndirectCall) or (isinstance(stmt, Raise) and stmt.values)
-        for stmt in stmts
+        isinstance(stmt, Primitive | IndirectCall) for stmt in stmts
     )
 
 
@@ -154,11 +147,6 @@ class _Lowering(Splitter):
             case Allocate(cell) if is_object(cell):
                 super().statement(stmt)
                 self.out += [Store(part, (), ZERO) for part in self._blocks_in(cell)]
-            case Raise(values=values) if values:
-                for position, value in enumerate(values, Heap.MESSAGE):
-                    self._write(self._heap, position, value)
-                self.out.append(Raise(MessageInHeap, str(len(self._lowered.raises))))
-                self._lowered.raises.append(stmt)
             case For() | While() if any(map(self._allocates, walk(stmt))):
                 self._collecting_loop(stmt)
             case _:

@@ -21,6 +21,7 @@ from eqsat.ir.statements import (
 from eqsat.ir.views import base_of, element_of, only_moves_unit_axes
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
+from eqsat.loops.scopes import may_fail
 from eqsat.passes.aliasing import Aliases
 from eqsat.passes.naming import UniqueNames, copy_of
 from eqsat.passes.rewriting import buffers_read, is_primitive, variables_in
@@ -85,7 +86,9 @@ class _Lowering:
         others = buffers_read([term]) - {stand_in.name}
         overlaps = any(self._aliases.may_overlap(base_of(target).name, name) for name in others)
         needs_buffer = target.args and any(n.op in _NEED_WHOLE_BUFFERS for n in postorder([value]))
-        if overlaps or needs_buffer:
+        # NumPy has the whole value, or has raised, before it writes any of it.
+        fails_midway = may_fail(value) and not self._aliases.is_private(base_of(target).name)
+        if overlaps or needs_buffer or fails_midway:
             spare = var(self._names.fresh("spare"), target.dtype, target.shape)
             self._aliases.note_private(spare.name)
             return block(self._computed(spare, value), self._assigned(target, spare))

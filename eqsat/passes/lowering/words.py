@@ -12,11 +12,10 @@ WIDEST_ELEMENT = 62
 
 
 class Heap(IntEnum):
-    """The words of a call's heap. The values for an exception's message follow them."""
+    """The words of a call's heap."""
 
     NEWEST = 0
     BYTES = 1
-    MESSAGE = 2
 
 
 class Head(IntEnum):

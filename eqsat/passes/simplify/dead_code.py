@@ -1,10 +1,10 @@
 """Removes what nothing needs: values, buffers, stores, and control flow around nothing."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 
-from eqsat.ir import Expr, make
+from eqsat.ir import Expr, make, postorder
 from eqsat.ir.primitives import PRIMITIVES, Effect
 from eqsat.ir.statements import (
     Allocate,
@@ -93,8 +93,18 @@ class _Liveness:
         return [] if isinstance(stmt, Block | If | For) else None
 
     def needed(self) -> set[int]:
+        """A call of NumPy may raise, so it stays, though once is enough for all its results."""
         needed: set[int] = set()
-        pending = list(self._roots)
+        self._add(needed, list(self._roots))
+        calls = {k: _calls_in(stmt) for k, (stmt, _) in enumerate(self._stmts)}
+        made = {(self._stmts[k][1], call) for k in needed for call in calls[k]}
+        for number, (_, parent) in enumerate(self._stmts):
+            if missing := {(parent, call) for call in calls[number]} - made:
+                self._add(needed, [number])
+                made |= missing
+        return needed
+
+    def _add(self, needed: set[int], pending: list[int]) -> None:
         while pending:
             number = pending.pop()
             if number not in needed:
@@ -103,7 +113,6 @@ class _Liveness:
                 pending += [] if parent is None else [parent]
                 for variable in variables_used(stmt):
                     pending += self._serving.pop(variable.name, ())
-        return needed
 
     def swept(self, body: Stmt, needed: set[int]) -> Block:
         kept: list[Stmt] = []
@@ -116,6 +125,10 @@ class _Liveness:
             if number in needed:
                 kept.append(stmt.with_children(bodies))
         return block(*kept)
+
+
+def _calls_in(stmt: Stmt) -> list[Hashable]:
+    return [(node.attrs[0], node.args) for node in postorder(stmt.reads) if node.op == "external"]
 
 
 def _without_overwritten(body: Block, aliases: Aliases) -> Block:

@@ -14,6 +14,7 @@ from eqsat.passes.rewriting import (
     buffers_read,
     has_check,
     is_primitive,
+    may_raise,
     rebuilt,
     variables_in,
     variables_used,
@@ -31,6 +32,7 @@ class _Waiting(NamedTuple):
     position: int
     value: Expr
     buffers: set[str]
+    may_fail: bool
 
 
 def with_single_uses_inlined(function: Function, aliases: Aliases) -> Function:
@@ -57,10 +59,18 @@ def _inlined(body: Block, users: Counter[Expr], aliases: Aliases) -> Block:
                 for each, entry in list(waiting.items())[-_MAX_WAITING:]
                 if is_plain and not aliases.changes(writes, entry.buffers)
             }
+        if any(entry.may_fail for entry in waiting.values()) and _can_be_seen(stmt, aliases):
+            waiting = {each: entry for each, entry in waiting.items() if not entry.may_fail}
         if isinstance(stmt, Let) and users[stmt.var] == 1 and _can_move(stmt.value):
-            waiting[stmt.var] = _Waiting(len(out), stmt.value, buffers_read([stmt.value]))
+            buffers = buffers_read([stmt.value])
+            waiting[stmt.var] = _Waiting(len(out), stmt.value, buffers, may_raise(stmt))
         out.append(stmt)
     return Block(tuple(stmt for stmt in out if stmt is not None))
+
+
+def _can_be_seen(stmt: Stmt, aliases: Aliases) -> bool:
+    """Whether a caller could tell that an error came after this statement, and not before."""
+    return may_raise(stmt) or not all(map(aliases.is_private, writes_of(stmt).buffers))
 
 
 def _can_move(value: Expr) -> bool:

@@ -79,7 +79,7 @@ def test_a_literal_out_of_range_still_stores_a_value():
 def test_casts_to_index_fail_where_python_or_64_bits_would():
     x = np.array([np.nan, np.inf, -np.inf, 2.0**63, -(2.0**63), -2.9])
     actual, failures = Operator("cast", [DType.FLOAT64], DType.INDEX).with_failures(x)
-    assert failures == [Failure.NOT_FINITE, *[Failure.OVERFLOW] * 3, None, None]
+    assert failures == [Failure.NOT_FINITE, *[Failure.INFINITE] * 2, Failure.OVERFLOW, None, None]
     assert actual[-2:].tolist() == [-(2**63), -2]
     x = np.array([2**63, 2**63 - 1], np.uint64)
     _, failures = Operator("cast", [DType.UINT64], DType.INDEX).with_failures(x)
