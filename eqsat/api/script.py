@@ -11,14 +11,27 @@ from types import FunctionType
 from typing import Any, TypeVar, overload
 
 from eqsat.api.decorated import Decorated, Info
+from eqsat.api.script_recompiles import Recompiles
 from eqsat.api.script_variant import Variant
-from eqsat.errors import ArgumentError
-from eqsat.frontend.fallback import FLOAT_ERRORS_ARE_HANDLED, handles_float_errors
+from eqsat.errors import ArgumentError, Error, LimitError, Place, Refusal, RunTimeRefusal
+from eqsat.frontend.fallback import (
+    FLOAT_ERRORS_ARE_HANDLED,
+    Fallback,
+    Reason,
+    definition_of,
+    handles_float_errors,
+)
 from eqsat.frontend.source.boundary import arguments
 from eqsat.frontend.source.boundary.arguments import Call, Fixed, Pattern
 from eqsat.frontend.source.boundary.guards import python_function
 from eqsat.frontend.source.boundary.launchers import launcher_for
-from eqsat.frontend.source.errors import NeedsStaticSizes
+from eqsat.frontend.source.errors import (
+    NeedsPlainCall,
+    NeedsStaticSizes,
+    ScriptArgumentError,
+    ScriptError,
+    ScriptLimitError,
+)
 from eqsat.frontend.source.translation import Translation, translate
 from eqsat.frontend.tracing import MISS, Launch, is_tracing
 from eqsat.ir.statements import Module
@@ -28,6 +41,8 @@ from eqsat.passes import PassManager, Pipeline, default_pipeline
 MAX_VARIANTS = 128
 """How many compiled forms a function keeps. Past that it forgets the oldest."""
 _TRIED_FIRST = 4
+_EACH_SHAPE = "this needs constant sizes, and they keep changing. Move it out of the function"
+_CALLBACK = "{} is left to NumPy, which is slow to call. Call it once, on whole arrays"
 _Built = TypeVar("_Built")
 
 
@@ -56,21 +71,47 @@ class Script(Decorated):
 
     _decorator = "script"
 
-    def __init__(self, function: FunctionType, *, fastmath: bool) -> None:
+    def __init__(
+        self, function: FunctionType, *, fastmath: bool, fallback: Fallback | None = None
+    ) -> None:
+        """Whoever gives a `fallback` shares its warnings, and catches every refusal."""
         super().__init__(function, fastmath=fastmath)
+        self._fallback, self._is_shared = fallback or self._fallback, fallback is not None
+        self._recompiles = Recompiles(self._fallback)
         self._function, self.fastmath = function, fastmath
         self._latest_signature = tuple[object, ...](), inspect.Signature()
         self._translations = self._forgotten_kernels = 0
         self._variants: tuple[Variant, ...] = ()
         self._tried_first: tuple[tuple[Launch, Callable[..., Any]], ...] = ()
         self._patterns: dict[Hashable, list[Pattern]] = {}
-        self._fixed: frozenset[str] = frozenset()  # parameters whose numbers are compiled in
+        self._fixed: dict[str, Reason] = {}  # parameters whose numbers are compiled in
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        for launch, entry in self._tried_first:
-            result = launch(args, kwargs, entry, self._fallback)
-            if result is not MISS:
-                return result
+        try:
+            for launch, entry in self._tried_first:
+                result = launch(args, kwargs, entry, self._fallback)
+                if result is not MISS:
+                    return result
+            return self._call_slowly(args, kwargs)
+        except NeedsPlainCall as refusal:
+            if self._is_shared:
+                raise
+            reason = Reason(refusal.cause, refusal.place)
+        except RunTimeRefusal as refusal:
+            if refusal.place:
+                raise
+            raise type(refusal)(refusal.cause, self._locate(args, kwargs)) from None
+        return self._fallback(reason, args, kwargs)
+
+    def _locate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Place:
+        call, variant = self._fixing_as_needed(self._variant_for, args, kwargs)
+        marked = functools.partial(self._translate, call, variant.pattern, marks_lines=True)
+        try:
+            return variant.locate(call.values, marked)
+        except Error:  # Without the passes, the code may be past a limit.
+            return variant.translation.place
+
+    def _call_slowly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_tracing():
             return self._function(*args, **kwargs)
         if handles_float_errors():
@@ -137,17 +178,18 @@ class Script(Decorated):
         self, build: Callable[[Call], _Built], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Call, _Built]:
         """If an axis or a rank depends on numbers among the arguments, compile those in."""
-        call = self._read(args, kwargs, self._fixed)
+        call = self._read(args, kwargs, self._fixed.keys())
         try:
             return call, build(call)
-        except NeedsStaticSizes:
+        except NeedsStaticSizes as need:
+            fixed = self._fixed.keys()
             pairs = zip(call.described, call.values, strict=True)
-            numbers = {n for (n, _), value in pairs if arguments.can_be_fixed(value)} - self._fixed
+            numbers = {n for (n, _), value in pairs if arguments.can_be_fixed(value)} - fixed
             for more in [{name} for name in sorted(numbers)] + [numbers] * (len(numbers) > 1):
-                call = self._read(args, kwargs, self._fixed | more)
+                call = self._read(args, kwargs, fixed | more)
                 with contextlib.suppress(NeedsStaticSizes):
                     built = build(call)
-                    self._fixed |= more
+                    self._fixed = self._fixed | {name: _fixed_by(name, need) for name in more}
                     return call, built
             raise
 
@@ -166,39 +208,54 @@ class Script(Decorated):
             given = self._signature().bind(*args, **kwargs).arguments
         except TypeError as error:
             raise ArgumentError(f"{self._function.__name__}(): {error}") from None
-        return Call.of(given, fixed)
+        try:
+            return Call.of(given, fixed)
+        except ArgumentError as error:
+            raise ScriptArgumentError(str(error), definition_of(self._function)) from None
 
     def _translate_as_given(self, call: Call) -> Translation:
         with COMPILER_LOCK:
             return self._translate(call, call.sizes)
 
-    def _translate(self, call: Call, pattern: Pattern) -> Translation:
+    def _translate(self, call: Call, pattern: Pattern, *, marks_lines: bool = False) -> Translation:
         given = dict(call.described)
         left_out = (p for name, p in self._signature().parameters.items() if name not in given)
         defaults = {p.name: () if p.kind is p.VAR_POSITIONAL else p.default for p in left_out}
         optimise = functools.partial(PassManager().run, default_pipeline())
-        return translate(self._function, given, defaults, pattern, optimise)
+        return translate(
+            self._function, given, defaults, pattern, optimise, marks_lines=marks_lines
+        )
 
     def _variant_for(self, call: Call) -> Variant:
         def known() -> Variant | None:
-            return next((v for v in self._variants if v.serves(call.described, call.sizes)), None)
+            return next((v for v in self._variants if v.serves(call)), None)
 
         if variant := known():
             return variant
         with COMPILER_LOCK:
-            return known() or self._add_variant(call)
+            try:
+                return known() or self._add_variant(call)
+            except Refusal:
+                raise
+            except Error as error:
+                kind = ScriptLimitError if isinstance(error, LimitError) else ScriptError
+                raise kind(str(error), definition_of(self._function)) from error
 
     def _add_variant(self, call: Call) -> Variant:
+        self._recompiles.note(call, self._variants, self._fixed)
         earlier = self._patterns.setdefault(call.described, [])
         fitting = (pattern for pattern in earlier if arguments.matches(pattern, call.sizes))
         pattern = next(fitting, None) or arguments.generalised(earlier, call.sizes)
         try:
             translation = self._translate(call, pattern)
             earlier += [pattern] * (pattern not in earlier)
-        except NeedsStaticSizes:
+        except NeedsStaticSizes as need:
             if pattern == call.sizes:
                 raise
             pattern, translation = call.sizes, self._translate(call, call.sizes)
+            self._recompiles.count(Reason(_EACH_SHAPE, need.place))
+        for place, name in translation.callbacks_in_loops.items():
+            self._fallback.warn("calls Python in a loop", Reason(_CALLBACK.format(name), place))
         variant = Variant(call.described, pattern, translation, self.fastmath)
         self._forgotten_kernels += sum(each.kernels for each in self._variants[MAX_VARIANTS - 1 :])
         self._variants = (variant, *self._variants)[:MAX_VARIANTS]
@@ -206,6 +263,11 @@ class Script(Decorated):
         self._patterns = {key: value for key, value in self._patterns.items() if key in kept}
         self._translations += 1
         return variant
+
+
+def _fixed_by(name: str, need: NeedsStaticSizes) -> Reason:
+    cause = f"this needs the argument {name} as a constant, and it keeps changing"
+    return Reason(f"{cause}. Move it out of the function", need.place)
 
 
 def _difference(wanted: Mapping[str, str], given: Mapping[str, str]) -> str:

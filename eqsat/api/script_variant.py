@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from eqsat.errors import ArgumentError, IndexOverflowError, spelled
+from eqsat.errors import OverflowRefusal, Place, RunTimeRefusal, spelled
 from eqsat.frontend.source.boundary import arguments
 from eqsat.frontend.source.boundary.arguments import Call, Pattern
+from eqsat.frontend.source.boundary.copies import arrays_in, call_on_copies, overlap
 from eqsat.frontend.source.boundary.launchers import launcher_for
 from eqsat.frontend.source.translation import Translation
 from eqsat.frontend.tracing import Launch
@@ -26,22 +30,24 @@ class Variant:
 
     def __init__(
         self,
-        described: Hashable,
+        described: tuple[tuple[str, Hashable], ...],
         pattern: Pattern,
         translation: Translation,
         fastmath: bool,
     ) -> None:
-        self.described, self._pattern, self._translation = described, pattern, translation
+        self.described, self.pattern, self.translation = described, pattern, translation
         self._fastmath, self.kernels = fastmath, 0
-        self.entry = self._compile(disjoint=True).entry
+        self._kernel = self._compile(disjoint=True)
+        self.entry = self._kernel.entry
         self._overlapping: ScriptKernel | None = None
+        self._locating: tuple[Translation, ScriptKernel] | None = None
         self._launchers: dict[Hashable, Launch | None] = {}
 
     def _compile(self, *, disjoint: bool) -> ScriptKernel:
         from eqsat.llvm import cached
         from eqsat.llvm.scripted import ScriptKernel
 
-        module, fastmath = self._translation.module, self._fastmath
+        module, fastmath = self.translation.module, self._fastmath
 
         def build() -> ScriptKernel:
             optimised = PassManager().run(default_pipeline(fastmath=fastmath), module)
@@ -56,54 +62,79 @@ class Variant:
                 self._overlapping = self._overlapping or self._compile(disjoint=False)
         return self._overlapping.entry
 
-    def serves(self, described: Hashable, sizes: Sequence[int]) -> bool:
-        fits = described == self.described and arguments.matches(self._pattern, sizes)
-        return fits and all(guard.holds() for guard in self._translation.guards)
+    def fits(self, call: Call) -> bool:
+        return call.described == self.described and arguments.matches(self.pattern, call.sizes)
+
+    def serves(self, call: Call) -> bool:
+        return self.fits(call) and all(guard.holds() for guard in self.translation.guards)
 
     def launcher_for(
         self, call: Call, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Launch | None:
         key = (*map(type, args), *kwargs)
         if key not in self._launchers:
-            self._launchers[key] = launcher_for(self._translation, call, args, kwargs)
+            self._launchers[key] = launcher_for(self.translation, call, args, kwargs)
         return self._launchers[key]
 
     def call(self, values: Sequence[Any]) -> Any:
-        return self._translation.call(self._run, values)
+        return self.translation.call(self._run, values)
 
     def _run(self, *parts: Any) -> Any:
         result = self.entry(*parts)
         if result is not NotImplemented:
             return result
-        params = self._translation.module.functions[0].params
-        usable = [_usable(p.dtype, part) for p, part in zip(params, parts, strict=True)]
-        try:
-            result = self.entry(*usable)
-            result = self._entry_for_overlaps()(*usable) if result is NotImplemented else result
-        finally:
-            for part, copy in zip(parts, usable, strict=True):
-                _write_back(part, copy)
-        if result is NotImplemented:
-            raise ArgumentError("an array from outside the function has changed its shape or dtype")
-        return result
-
-
-def _usable(dtype: Any, value: Any) -> Any:
-    """Copy an array that is read-only, unaligned or byte-swapped. Make a number a plain one."""
-    if isinstance(value, np.ndarray) and value.ndim:
-        is_fine = value.flags.writeable and value.flags.aligned and value.dtype.isnative
-        value = np.asarray(value)
-        return (
-            value if is_fine else value.astype(dtype.numpy, order="F" if value.flags.fnc else "C")
+        plain, writes = (
+            _with_plain_numbers(self.translation, parts),
+            bool(self._kernel.native.written),
         )
-    if dtype is DType.INDEX:
-        if not dtype.limits[0] <= value <= dtype.limits[1]:
-            raise IndexOverflowError(f"the argument {spelled(int(value))} does not fit 64 bits")
-        return int(value)
-    return dtype.numpy.type(value) if isinstance(dtype, DType) else value
+        for copies_read_only in (False, True):
+            result = call_on_copies(
+                self._run_once, plain, self.translation, writes=writes, read_only=copies_read_only
+            )
+            if result is not NotImplemented:
+                return result
+        cause = "an array from outside the function has changed its shape, dtype or flags"
+        raise RunTimeRefusal(cause, self.translation.place)
+
+    def _run_once(self, *parts: Any) -> Any:
+        result = self.entry(*parts)
+        return self._entry_for_overlaps()(*parts) if result is NotImplemented else result
+
+    def locate(self, values: Sequence[Any], translate: Callable[[], Translation]) -> Place:
+        """Find the line at which a call fails, by making it on copies in code that marks its lines.
+
+        Expressions are shared and have no places, so the code that failed cannot say.
+        """
+        from eqsat.llvm.scripted import ScriptKernel, as_plain_loops
+
+        with COMPILER_LOCK:
+            if self._locating is None:
+                marked = translate()
+                module = as_plain_loops(PassManager().run("specialize", marked.module), False)
+                self._locating = marked, ScriptKernel(module, disjoint=False, is_scheduled=True)
+            marked, kernel = self._locating
+        reached = np.full(1, -1)
+
+        def run(*parts: Any) -> None:
+            if not overlap(arrays_in(parts)):  # Copies of arrays that overlap would not.
+                copies = (reached if p is marked.line_cell else copy.deepcopy(p) for p in parts)
+                kernel.entry(*_with_plain_numbers(marked, list(copies)))
+
+        with suppress(Exception):
+            run(*marked.parts_for(values))
+        return marked.lines[reached[0]] if reached[0] >= 0 else marked.place
 
 
-def _write_back(original: Any, copy: Any) -> None:
-    is_copy = isinstance(copy, np.ndarray) and not np.may_share_memory(original, copy)
-    if is_copy and original.astype(copy.dtype).tobytes() != copy.tobytes():
-        original[...] = copy
+def _with_plain_numbers(translation: Translation, parts: Sequence[Any]) -> list[Any]:
+    dtypes = (param.dtype for param in translation.module.functions[0].params)
+    return list(map(partial(_plain, translation.place), dtypes, parts))
+
+
+def _plain(place: Place, dtype: Any, value: Any) -> Any:
+    if not isinstance(dtype, DType) or np.ndim(value):
+        return value
+    if dtype is not DType.INDEX:
+        return dtype.numpy.type(value)
+    if not dtype.limits[0] <= value <= dtype.limits[1]:
+        raise OverflowRefusal(f"the argument {spelled(int(value))} does not fit 64 bits", place)
+    return int(value)

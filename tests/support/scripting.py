@@ -10,7 +10,7 @@ from support.programs import function_from
 import eqsat
 from eqsat.ir import postorder
 from eqsat.ir.interpreter.statements import execute
-from eqsat.ir.statements import walk
+from eqsat.ir.statements import ExternalCall, walk
 from eqsat.ir.text.module_parser import parse_module
 from eqsat.ir.verifier import verify
 from eqsat.passes import PassManager, default_pipeline
@@ -110,8 +110,9 @@ def front_end_only(function):
 
 
 def _calls_numpy(module):
-    reads = [e for function in module.functions for s in walk(function.body) for e in s.reads]
-    return any(node.op == "external" for node in postorder(reads))
+    stmts = [stmt for function in module.functions for stmt in walk(function.body)]
+    nodes = postorder(read for stmt in stmts for read in stmt.reads)
+    return any(isinstance(s, ExternalCall) for s in stmts) or any(n.op == "external" for n in nodes)
 
 
 def agrees_on(*calls, messages=False):

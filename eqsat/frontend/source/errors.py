@@ -1,10 +1,36 @@
 """What goes wrong in a scripted function, at compile time and at run time."""
 
-from eqsat.errors import Error, Refusal
+from dataclasses import dataclass
+
+from eqsat.errors import ArgumentError, Error, LimitError, Place, Refusal, RunTimeRefusal
 
 
 class ScriptError(Refusal, TypeError):
     """Python code that cannot be compiled."""
+
+
+class ScriptLimitError(Refusal, LimitError):
+    """Python code that is too large to be compiled."""
+
+
+class ScriptArgumentError(Refusal, ArgumentError):
+    """An argument that compiled code cannot take."""
+
+
+class NeedsPlainCall(RunTimeRefusal):
+    """Python raises here, but only the plain function can make that exception."""
+
+
+@dataclass(frozen=True)
+class Refuser:
+    """Makes a refusal when compiled code comes to it."""
+
+    kind: type[RunTimeRefusal]
+    cause: str
+    place: Place
+
+    def __call__(self) -> RunTimeRefusal:
+        return self.kind(self.cause, self.place)
 
 
 class Unsupported(Exception):
@@ -12,7 +38,7 @@ class Unsupported(Exception):
 
 
 class TooLarge(Unsupported):
-    """Becomes a LimitError at the line that is being translated."""
+    """Becomes a ScriptLimitError at the line that is being translated."""
 
 
 class NeedsStaticSizes(ScriptError):

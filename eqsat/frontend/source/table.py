@@ -42,7 +42,9 @@ class Intrinsic:
 is_or_equals = Intrinsic("is_or_equals")
 """How lists and tuples compare their elements."""
 refuse = Intrinsic("refuse")
-"""Raises a ScriptError with this cause, at the user's line."""
+"""Refuses the call with this cause, at the user's line."""
+fail_like = Intrinsic("fail_like")
+"""Takes a class of exceptions, and a function with arguments on which it raises one."""
 take = Intrinsic("take")
 """Gives a tuple of an iterator's next element, or None."""
 generator = Intrinsic("generator")

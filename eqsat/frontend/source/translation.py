@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.errors import ArgumentError, LimitError, Place
+from eqsat.errors import ArgumentError, Place, Refusal, RunTimeRefusal
+from eqsat.frontend.fallback import definition_of
 from eqsat.frontend.source.boundary.arguments import Pattern
 from eqsat.frontend.source.boundary.conversion import Converter, maker_of
+from eqsat.frontend.source.boundary.copies import arrays_in
 from eqsat.frontend.source.boundary.guards import Guard
 from eqsat.frontend.source.boundary.parameters import Feeder, Parameters
 from eqsat.frontend.source.builder.constants import UnforeseenValue
@@ -27,6 +29,7 @@ from eqsat.frontend.source.errors import (
     NeedsStaticSizes,
     PathEnds,
     ScriptError,
+    ScriptLimitError,
     TooLarge,
     Unsupported,
 )
@@ -52,30 +55,40 @@ class Translation:
     result: Kind
     apart: Apart
     outside_lists: tuple[list[Any], ...]
+    place: Place
+    reads_dtype: Place | None
+    callbacks_in_loops: dict[Place, str]
+    line_cell: Any
+    """In a translation that marks its lines, the captured array that has a position in `lines`."""
+    lines: tuple[Place, ...]
 
     def call(self, entry: Callable[..., Any], values: Sequence[Any]) -> Any:
         """Call the module's entry, compiled or interpreted, with the values of the parameters."""
         converter = Converter(self.functions)
-        pairs = zip(self.feeders, values, strict=True)
-        parts = [part for feeder, value in pairs for part in feeder(value, converter)]
-        parts += self.captured
+        parts = self.parts_for(values, converter)
         self._check_sharing(parts, converter)
         try:
             returned = entry(*parts)
-        finally:
-            converter.write_back()
+        except BaseException as error:
+            if not isinstance(error, Refusal):
+                converter.write_back()
+            raise
+        converter.write_back()
         return self._result_from(returned, converter)
+
+    def parts_for(self, values: Sequence[Any], converter: Converter | None = None) -> list[Any]:
+        converter = converter or Converter(self.functions)
+        pairs = zip(self.feeders, values, strict=True)
+        return [*(part for feed, value in pairs for part in feed(value, converter)), *self.captured]
 
     def _check_sharing(self, parts: Sequence[Any], converter: Converter) -> None:
         for pair, place in self.apart.items():
-            sources, written = (_arrays_in(parts[position]) for position in pair)
+            sources, written = (arrays_in(parts[position]) for position in pair)
             if any(np.may_share_memory(a, b) for a in sources for b in written):
-                raise stale_copy(place)
+                raise RunTimeRefusal(stale_copy(place).cause, place)
         if any(map(converter.changes, self.outside_lists)):
-            name = self.module.functions[0].name
-            raise ArgumentError(
-                f"{name} changes a list that it also reads as a global or a default"
-            )
+            cause = "this function changes a list that it also reads as a global or a default"
+            raise RunTimeRefusal(cause, self.place)
 
     @property
     def result_reader(self) -> Callable[[Any], Any]:
@@ -100,29 +113,29 @@ class Translation:
         return len(layout(self.result)) > 1
 
 
-def _arrays_in(part: Any) -> list[Any]:
-    if isinstance(part, list | tuple):
-        return [each for item in part for each in _arrays_in(item)]
-    return [part] if isinstance(part, np.ndarray) else []
-
-
 def translate(
     function: FunctionType,
     arguments: Mapping[str, Hashable],
     defaults: Mapping[str, Any],
     pattern: Pattern,
     optimise: Callable[[Module], Module],
+    *,
+    marks_lines: bool = False,
 ) -> Translation:
     """Translate for described arguments. `optimise` finds the values that have to be constants."""
     program = Program(_translate_instance)
     program.has_symbolic_sizes = not all(isinstance(size, int) for size in pattern)
+    program.line_cell = np.zeros(1, np.int64) if marks_lines else None
     whole_lists: set[Hashable] = set()
+    place = definition_of(function)
     for _ in range(MAX_ATTEMPTS):
         program.start_attempt()
         try:
             translation = _attempt(program, function, arguments, defaults, pattern, whole_lists)
         except RecursionError:  # in the analysis of its syntax
-            raise LimitError(f"the code of {function.__name__} nests too deeply") from None
+            raise ScriptLimitError(
+                f"the code of {function.__name__} nests too deeply", place
+            ) from None
         except ScriptError:
             if program.progress.changed:
                 continue
@@ -130,7 +143,7 @@ def translate(
         if not program.progress.changed and not _learn_constants(program, translation, optimise):
             program.outside.check_lists_unchanged()
             return translation
-    raise LimitError(f"the types in {function.__name__} still change after {MAX_ATTEMPTS} rounds")
+    raise ScriptLimitError(f"the types here still change after {MAX_ATTEMPTS} rounds", place)
 
 
 @contextmanager
@@ -140,12 +153,12 @@ def _frame_of(program: Program, instance: Instance) -> Iterator[FunctionFrame]:
     try:
         yield frame
     except TooLarge as excess:
-        raise LimitError(frame.place.describe(str(excess))) from None
+        raise ScriptLimitError(str(excess), frame.place) from None
     except RecursionError:
         if len(program.frames) > 1:  # the stack has no room here
             raise
-        raise LimitError(
-            frame.place.describe("this code, or what it calls, nests too deeply")
+        raise ScriptLimitError(
+            "this code, or what it calls, nests too deeply", frame.place
         ) from None
     except (Unsupported, NotHandled, ArgumentError) as refusal:
         raise ScriptError(str(refusal), frame.place) from None
@@ -175,14 +188,15 @@ def _attempt(
         }
         entry.kinds = tuple(frame.variables[name].kind for name in definition.parameters)
         _translate_body(frame, entry)
+        for kind in (kind for kind in parameters.lists if kind.site.root.written):
+            frame.check_leaving(kind.item)
     for description, kind in parameters.spread.items():
         if kind.site.root.written or kind in within(entry.result):
             whole_lists.add(description)
             program.progress.changed = True
     main = Function(entry.name, tuple(parameters.params), closed(frame.code), parameters.layouts)
     others = [each.function for each in program.instances.values() if each.function]
-    made = {each.name: each.view_copies for each in (entry, *program.instances.values())}
-    apart = {} if program.progress.changed else check_view_copies([*others[::-1], main], made)
+    apart = {} if program.progress.changed else _kept_apart(program, entry, [*others[::-1], main])
     module = without_unreachable(Module((main, *others)))
     return Translation(
         module if program.progress.changed else with_plain_names(module),
@@ -193,7 +207,23 @@ def _attempt(
         entry.result,
         apart,
         tuple(each for each, _ in program.outside.lists.values()),
+        definition.place(definition.tree),
+        program.reads_dtype,
+        program.callbacks_in_loops,
+        program.line_cell,
+        tuple(program.lines),
     )
+
+
+def _kept_apart(program: Program, entry: Instance, functions: Sequence[Function]) -> Apart:
+    made = {each.name: each.view_copies for each in (entry, *program.instances.values())}
+    try:
+        return check_view_copies(functions, made)
+    except ScriptError as error:
+        # With the sizes known, NumPy may turn out to make a copy too.
+        raise (
+            NeedsStaticSizes(error.cause, error.place) if program.has_symbolic_sizes else error
+        ) from None
 
 
 def _translate_instance(
@@ -226,7 +256,7 @@ def _translate_body(frame: FunctionFrame, instance: Instance) -> None:
     except PathEnds as ending:
         frame.end_path(ending)
     frame.program.active.pop()
-    instance.view_copies = frame.view_copies
+    instance.view_copies, instance.callbacks = frame.view_copies, frame.callbacks
     values = [exit.variables[RETURNED] for exit in frame.returns]
     instance.result = join_all([instance.result, *(value.kind for value in values)])
     for exit, value in zip(frame.returns, values, strict=True):

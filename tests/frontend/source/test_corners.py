@@ -97,6 +97,7 @@ ARRAYS = [
     "np.array(n).astype(float), float(np.array(x)), a[np.array(1)], np.array(x).sum()",
     "v = np.array(x) if n else x\nv, [np.array(n)]",
     "np.int8(x * 600)",
+    "b = grid.T * 2\nb.ravel()[1] = 99\nb.T.ravel()[2] = 98\nb",
     "a[None][0, 1] = 5\na[[True, False, True]] = [7, 8]\na[None, [0]] = 1\n0",
     "np.linspace(0, 1, -n)",
     "grid.reshape(-n // 2, 6)",
@@ -117,7 +118,6 @@ REFUSED = [
     ("z = np.array(x)\nw = z\nz += 1\nw", "no dimensions"),
     ("v = a[0, ...]\nv += 1\na", "no dimensions"),
     ("v = a[..., 0]\na[0] = 9\nv + 1", "NumPy may give a view"),
-    ("b = grid.T * 2\nb.ravel()[1] = 99\nb", "NumPy may give a view"),
     ("b = np.ascontiguousarray(grid[::n-1])\nb[0, 0] = 5\ngrid", "NumPy may give a view"),
     ("u, v = np.broadcast_arrays(grid, grid[0])\ngrid[0, 0] = 7\nv.sum()", "NumPy may give a view"),
     (

@@ -1,7 +1,7 @@
 """What a call's arguments look like, which decides whether compiled code can serve the call."""
 
 from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -9,7 +9,14 @@ import numpy as np
 
 from eqsat.errors import ArgumentError, TypeCheckError
 from eqsat.frontend.dlpack import as_numpy
-from eqsat.frontend.source.builder.kinds import MAX_NESTING, Array, Number, Static, VariableTuple
+from eqsat.frontend.source.builder.kinds import (
+    MAX_NESTING,
+    Array,
+    Number,
+    Static,
+    VariableTuple,
+    order_of,
+)
 from eqsat.ir import DType, as_dtype
 from eqsat.ir.statements import Layout
 
@@ -27,6 +34,7 @@ _NOT_CALLED = ("__new__", "__init__", "__repr__", "__getnewargs__", "__hash__", 
 class Buffer(NamedTuple):
     dtype: DType
     layout: Layout
+    writable: bool
 
 
 class Group(NamedTuple):
@@ -40,6 +48,7 @@ class Listed(NamedTuple):
     """A list, by the different descriptions of its elements."""
 
     items: tuple[Hashable, ...]
+    is_subclass: bool
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,13 @@ def can_be_fixed(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(each is None or can_be_fixed(each) for each in value)
     return type(value) in _PYTHON_NUMBERS or isinstance(value, np.integer)
+
+
+def has_constant(description: Hashable) -> bool:
+    """Whether the value itself of an argument, or of a part of it, is compiled in."""
+    if isinstance(description, Group | Listed):
+        return any(map(has_constant, description.items))
+    return isinstance(description, Fixed | Static)
 
 
 def parts_of(value: Any) -> Sequence[Any]:
@@ -72,17 +88,18 @@ def describe(value: Any, *, depth: int = 0, in_list: bool = False) -> Hashable:
         return _describe_array(value, in_list)
     check_not_overriding(type(value))
     if isinstance(value, tuple | range | slice):
-        form = type(value) if hasattr(value, "_fields") or not isinstance(value, tuple) else tuple
         items = (describe(item, depth=depth + 1, in_list=in_list) for item in parts_of(value))
-        return Group(form, tuple(items))
+        return Group(type(value), tuple(items))
     if isinstance(value, list):
-        types = set(map(type, value))
+        types, is_subclass = set(map(type, value)), type(value) is not list
         if types <= _PYTHON_NUMBERS.keys():
-            return Listed(tuple(kind for type, kind in _PYTHON_NUMBERS.items() if type in types))
-        items = (describe(item, depth=depth + 1, in_list=True) for item in value)
-        return Listed(tuple(dict.fromkeys(items)))
+            items = (kind for type, kind in _PYTHON_NUMBERS.items() if type in types)
+        else:
+            items = (describe(item, depth=depth + 1, in_list=True) for item in value)
+        return Listed(tuple(dict.fromkeys(items)), is_subclass)
     if isinstance(value, int | float):
-        return _PYTHON_NUMBERS[int if isinstance(value, int) else float]
+        base = _PYTHON_NUMBERS[int if isinstance(value, int) else float]
+        return replace(base, subclass=type(value))
     if isinstance(value, str):
         return Static(value)
     if isinstance(value, complex | dict | set | bytearray) or hasattr(type(value), "__array__"):
@@ -92,7 +109,7 @@ def describe(value: Any, *, depth: int = 0, in_list: bool = False) -> Hashable:
 
 
 def check_not_overriding(kind: type) -> None:
-    """A subclass of a number, a tuple or a list is compiled as its base, so it must act as that."""
+    """A subclass of a number, a tuple or a list computes as its base, so it must act as that."""
     base = next((each for each in (int, float, tuple, list) if issubclass(kind, each)), kind)
     for owner in (each for each in kind.__mro__ if base is not kind and each.__module__ != "enum"):
         for name, member in vars(owner).items():
@@ -109,10 +126,12 @@ def _describe_array(value: Any, in_list: bool) -> Hashable:
         raise ArgumentError(f"a scripted function cannot take the dtype {value.dtype}") from None
     if not value.ndim:
         return Number(dtype, weak=False, boxed=isinstance(value, np.ndarray))
-    if in_list:
-        dense = value.flags.c_contiguous
-        return Array(dtype, (None,) * value.ndim, dense, permuted=not dense and value.ndim > 1)
-    return Buffer(dtype, simple_layout(value))
+    flags = value.flags
+    if not in_list:
+        return Buffer(dtype, simple_layout(value), flags.writeable)
+    if not (flags.aligned and value.dtype.isnative):
+        raise ArgumentError("an array in a list must be aligned, and in the machine's byte order")
+    return Array(dtype, (None,) * value.ndim, flags.c_contiguous, order_of(value), flags.writeable)
 
 
 def table_kind(numbers: list[Any]) -> VariableTuple:
@@ -121,11 +140,13 @@ def table_kind(numbers: list[Any]) -> VariableTuple:
 
 
 def simple_layout(value: np.ndarray[Any, Any]) -> Layout:
-    """C order, Fortran order, or any strides at all."""
+    """C order, Fortran order, or any strides at all in the order that they have."""
     axes = tuple(range(value.ndim))
     if value.flags.c_contiguous:
         return Layout(axes, value.ndim)
-    return Layout(axes[::-1], value.ndim) if value.flags.f_contiguous else Layout(axes, 0)
+    if value.flags.f_contiguous:
+        return Layout(axes[::-1], value.ndim)
+    return Layout(order_of(value) or axes, 0)
 
 
 def sizes_in(values: Sequence[Any]) -> Iterator[int]:

@@ -1,6 +1,7 @@
 """Converts between a caller's Python values and the IR values that hold them, by their kinds."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from eqsat.frontend.source.builder.kinds import (
     Number,
     Record,
     Static,
+    Template,
     Union,
     VariableTuple,
     describe,
@@ -24,7 +26,6 @@ from eqsat.frontend.source.builder.kinds import (
 )
 from eqsat.frontend.source.builder.layouts import carrier, layout, shares, slots_of
 from eqsat.frontend.source.errors import Unsupported
-from eqsat.frontend.source.operations.strings import Template
 from eqsat.ir import DType
 
 _PYTHON_TYPES = {DType.INDEX: int, DType.FLOAT64: float, DType.BOOL: bool}
@@ -34,10 +35,22 @@ def maker_of(kind: Number) -> Callable[[Any], Any]:
     """Return what gives a number the type that it has in Python."""
     if kind.boxed:
         return partial(np.array, dtype=kind.dtype.numpy)
-    return _PYTHON_TYPES[kind.dtype] if kind.weak else kind.dtype.numpy.type
+    return kind.subclass or (_PYTHON_TYPES[kind.dtype] if kind.weak else kind.dtype.numpy.type)
+
+
+def can_be_made(kind: Kind) -> bool:
+    """Of the subclasses of numbers and tuples, only enums and named tuples have no state."""
+    if isinstance(kind, Number):
+        return kind.subclass is None or issubclass(kind.subclass, Enum)
+    is_derived = isinstance(kind, Record) and kind.is_tuple and kind.form not in (tuple, FixedList)
+    return not is_derived or hasattr(kind.form, "_fields")  # type: ignore[attr-defined]
 
 
 def check_returnable(kind: Kind) -> None:
+    for each in (each for each in within(kind) if not can_be_made(each)):
+        raise Unsupported(
+            f"a {describe(each)} cannot go back to Python. Convert it to its base type"
+        )
     for each in (each for each in within(kind) if isinstance(each, Record)):
         if isinstance(each.form, Template) and not each.form.exact:
             raise Unsupported("the text of a list or an array can only be an exception's message")
@@ -59,7 +72,7 @@ class Converter:
             case Number() | Array():
                 return [value]
             case Functions():
-                return [self._functions.index(guards.python_function(value))]
+                return [self._functions.index(value)]
             case Record(_, kinds):
                 pairs = zip(kinds, arguments.parts_of(value), strict=True)
                 parts = [part for each, item in pairs for part in self.to_parts(each, item)]
@@ -120,7 +133,7 @@ class Converter:
             return form.text.format(*items)
         if form is tuple or form is FixedList:
             return tuple(items) if form is tuple else items
-        return form(*items)
+        return tuple.__new__(form, items) if kind.is_tuple else form(*items)
 
     def _from_elements(self, item: Kind, elements: Sequence[Any]) -> list[Any]:
         if isinstance(item, Number):
@@ -144,7 +157,7 @@ def _family_of(value: Any) -> Any:
         return VariableTuple
     if isinstance(value, list):
         return List
-    if guards.python_function(value):
+    if guards.python_function(value) is value is not None:
         return Functions
     description = arguments.describe(value, in_list=True)
     if isinstance(description, arguments.Group):

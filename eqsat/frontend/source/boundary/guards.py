@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eqsat.errors import Place
 from eqsat.frontend.source.errors import Unsupported
 from eqsat.frontend.tracing import Inlined
 
 _STABLE_PACKAGES = ("numpy", "math", "operator", "functools", "builtins")
-_Memoized: Any = type(functools.cache(abs))
 
 
 class Guard(NamedTuple):
@@ -24,6 +24,7 @@ class Guard(NamedTuple):
     read: Callable[[], Any]
     value: Any
     contents: Any = None
+    place: Place | None = None
 
     def holds(self) -> bool:
         try:
@@ -40,9 +41,9 @@ class _Items(NamedTuple):
     items: list[Any]
 
 
-def guard_of(read: Callable[[], Any]) -> Guard:
+def guard_of(read: Callable[[], Any], place: Place | None = None) -> Guard:
     value = read()
-    return Guard(read, value, _snapshot(value) if _may_change(value) else None)
+    return Guard(read, value, _snapshot(value) if _may_change(value) else None, place)
 
 
 def _may_change(value: Any) -> bool:
@@ -99,7 +100,7 @@ def reader_of(function: FunctionType, name: str) -> Callable[[], Any] | None:
 
 def python_function(value: Any) -> FunctionType | None:
     """Return the function whose source is compiled when this object is called, if there is one."""
-    if isinstance(value, Inlined | _Memoized):
+    if isinstance(value, Inlined):
         value = getattr(value, "__wrapped__", None)
     if not isinstance(value, FunctionType):
         return None

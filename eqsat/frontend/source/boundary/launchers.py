@@ -6,7 +6,7 @@ They serve calls with no lists. The native code checks dtypes, shapes and layout
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from eqsat.frontend.source.boundary.arguments import Buffer, Call, Fixed, Group
+from eqsat.frontend.source.boundary.arguments import Buffer, Call, Fixed, Group, simple_layout
 from eqsat.frontend.source.builder.kinds import NONE, Array, Number, Static
 from eqsat.frontend.source.translation import Translation
 from eqsat.frontend.tracing import ARGS, KWARGS, Launch, LauncherBuilder
@@ -56,7 +56,13 @@ def _parts(
     """Require an argument to be like this one, and return the parameters that stand for it."""
     builder.require("type({}) is {}", source, type(value))
     match description:
-        case Number(boxed=False) | Buffer():
+        case Number(boxed=False):
+            return [source]
+        case Buffer(_, layout, writable):
+            if not writable:
+                builder.require("not {}.flags.writeable", source)
+            if not layout.dense and value.ndim > 1:  # The native code takes any strides.
+                builder.require("{}({}) == {}", simple_layout, source, layout)
             return [source]
         case Fixed(text=text):
             builder.require("repr({}) == {}", source, text)

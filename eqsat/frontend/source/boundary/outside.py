@@ -12,10 +12,12 @@ from eqsat.frontend.source import prelude
 from eqsat.frontend.source.boundary import arguments, guards
 from eqsat.frontend.source.builder.kinds import (
     Functions,
+    Kind,
     List,
     ListSite,
     VariableTuple,
     element_kind,
+    within,
 )
 from eqsat.frontend.source.builder.layouts import layout
 from eqsat.frontend.source.builder.storage import copy_elements
@@ -52,6 +54,10 @@ class Outside:
             if site.root in roots:
                 cause = "this may change a global or a default list. Pass it as an argument"
                 raise ScriptError(cause, place)
+
+    def holds_list(self, kind: Kind) -> bool:
+        """Whether a value of this kind may be or hold one of the lists from outside."""
+        return any(List(site) in within(kind) for _, site in self.lists.values())
 
     def function_number(self, function: FunctionType) -> int:
         if function not in self.functions:
@@ -97,7 +103,7 @@ class Outside:
     def watched(self, read: Callable[[], Any], key: Hashable = None) -> Value:
         """Return what `read` gives now, and let the compiled code serve only while it does."""
         try:
-            guard = self.guards[key or read] = guards.guard_of(read)
+            guard = self.guards[key or read] = guards.guard_of(read, self._program.frames[-1].place)
         except (LookupError, TypeError) as error:
             raise Unsupported(f"this raises {error!r}") from None
         if not guard.holds():
@@ -109,6 +115,7 @@ class Outside:
             raise Unsupported("complex numbers are not supported. Keep the two parts apart")
         if isinstance(value, np.ndarray | np.generic) and not isinstance(value, str):
             arguments.describe(value)
+            self._program.lends_boxes |= isinstance(value, np.ndarray) and not value.ndim
             return self._captured(value) if value.ndim else literal(value)
         arguments.check_not_overriding(type(value))
         if isinstance(value, int | float):
@@ -116,14 +123,14 @@ class Outside:
         if isinstance(value, range | slice):
             return record(type(value), map(self.constant, (value.start, value.stop, value.step)))
         if isinstance(value, tuple):
-            is_named = hasattr(value, "_fields")
+            is_plain = type(value) is tuple
             return (
-                record(type(value), map(self.constant, value)) if is_named else self._tuple(value)
+                self._tuple(value) if is_plain else record(type(value), map(self.constant, value))
             )
         if isinstance(value, list):
             return self._outside_list(value)
-        if function := guards.python_function(value):
-            return Value(Functions((function,)), (const(self.function_number(function)),))
+        if type(value) is FunctionType and guards.python_function(value):
+            return Value(Functions((value,)), (const(self.function_number(value)),))
         return static(value)
 
     def _tuple(self, value: Sequence[Any]) -> Value:
@@ -135,6 +142,7 @@ class Outside:
         items = self._tuple(value)
         kind = List(self._program.list_site(("outside", element_kind(items.kind))))
         kind.site.admit(element_kind(items.kind))
+        kind.site.root.has_subclass |= type(value) is not list
         self.lists[id(value)] = value, kind.site
         if items.kind == VariableTuple(kind.item):  # nothing may write it, so it needs no copy
             return Value(kind, items.parts)

@@ -13,7 +13,7 @@ from eqsat.frontend.source.builder.kinds import Kind, List, Number, Record, Stat
 from eqsat.frontend.source.builder.layouts import layout
 from eqsat.frontend.source.builder.storage import copy_elements
 from eqsat.frontend.source.builder.values import Value, array, record
-from eqsat.ir import DType, Expr, Size, as_dtype
+from eqsat.ir import DType, Expr, Size
 from eqsat.ir.statements import Layout
 
 Feeder = Callable[[Any, Converter], Sequence[Any]]
@@ -27,18 +27,20 @@ class Parameters:
         self.frame, self._sizes, self._whole_lists = frame, iter(pattern), whole_lists
         self.params: list[Expr] = []
         self.layouts: dict[Expr, Layout] = {}
+        self.lists: list[List] = []
         self.spread: dict[Hashable, List] = {}
         self._symbols: dict[Symbol, Expr] = {}
 
     def declare(self, name: str, description: Hashable) -> tuple[Value, Feeder]:
         match description:
-            case Number(dtype):
+            case Number(dtype, boxed=is_boxed):
+                self.frame.program.lends_boxes |= is_boxed
                 return Value(description, (self._param(name, dtype),)), lambda value, _: [value]
             case Static(constant) | Fixed(constant):
                 return self.frame.outside.constant(constant), lambda *_: []
-            case Buffer(dtype, order):
+            case Buffer(_, order):
                 sizes = [self._size(next(self._sizes)) for _ in order.order]
-                return self._buffer(name, dtype, sizes, order), lambda value, _: [value]
+                return self._buffer(name, description, sizes), lambda value, _: [value]
             case Group(form, items):
                 values, feeder = self._several(name, items, arguments.parts_of)
                 return record(form, values), feeder
@@ -49,8 +51,9 @@ class Parameters:
         if isinstance(value, list):
             kind = arguments.table_kind(value)
             return Value(kind, (self._param("captured", layout(kind)[0]),))
-        dtype = as_dtype(value.dtype)
-        return self._buffer("captured", dtype, value.shape, arguments.simple_layout(value))
+        description = arguments.describe(value)
+        assert isinstance(description, Buffer)
+        return self._buffer("captured", description, value.shape)
 
     def _param(self, name: str, type: Any, shape: Sequence[Size] = ()) -> Expr:
         self.params.append(self.frame.fresh(name, type, tuple(shape)))
@@ -61,10 +64,12 @@ class Parameters:
             self._symbols[size] = self.frame.fresh(f"n{size.number}", DType.INDEX, bounds=(0, None))
         return self._symbols[size] if isinstance(size, Symbol) else size
 
-    def _buffer(self, name: str, dtype: DType, shape: Sequence[Size], order: Layout) -> Value:
-        buffer, dense = self._param(name, dtype, shape), order == Layout.c_order(len(shape))
-        self.layouts.update({} if dense else {buffer: order})
-        return array(buffer, dense=dense, permuted=not dense)
+    def _buffer(self, name: str, description: Buffer, shape: Sequence[Size]) -> Value:
+        dtype, layout, writable = description
+        buffer, dense = self._param(name, dtype, shape), layout == Layout.c_order(len(shape))
+        if not dense:
+            self.layouts[buffer] = self.frame.layouts[buffer] = layout
+        return array(buffer, dense=dense, order=layout.order, writable=writable)
 
     def _several(
         self, name: str, items: Sequence[Hashable], parts_of: Callable[[Any], Sequence[Any]]
@@ -95,8 +100,10 @@ class Parameters:
     def _kind(self, description: Hashable) -> Kind:
         """Lists that look alike share a site, since two arguments may be the same list."""
         match description:
-            case Listed(items):
+            case Listed(items, is_subclass):
                 site = self.frame.program.list_site(description)
+                site.root.has_subclass |= is_subclass
+                self.lists.append(List(site))
                 site.admit(join_all(map(self._kind, items)))
                 return List(site)
             case Group(form, items):

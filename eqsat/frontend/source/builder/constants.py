@@ -5,6 +5,7 @@ list that a loop builds, it leaves a question in the code and the passes answer 
 """
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from functools import partial
 from typing import Any
 
@@ -105,6 +106,8 @@ def python_value(value: Value) -> Any:
     """Return the Python object for a value of which `is_constant` holds."""
     if isinstance(value.kind, Static):
         return value.kind.value
+    if value.subclass and issubclass(value.subclass, Enum):
+        return value.subclass(value.known)
     if value.is_number:
         return value.known if value.is_weak else value.expr.dtype.numpy.type(value.known)
     items = map(python_value, value.items)

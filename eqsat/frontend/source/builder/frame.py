@@ -9,14 +9,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from eqsat.errors import Error, Place
+from eqsat.errors import Error, Place, RunTimeRefusal
 from eqsat.frontend.source.builder.values import Value
 from eqsat.frontend.source.builder.view_copies import ViewCopy
-from eqsat.frontend.source.errors import PathEnds, ScriptError
+from eqsat.frontend.source.errors import PathEnds, Refuser
 from eqsat.frontend.source.syntax.definitions import Definition
-from eqsat.ir import Bounds, Expr, Shape, const, make, var
+from eqsat.ir import Bounds, DType, Expr, Shape, const, make, var
 from eqsat.ir.objects import Type
-from eqsat.ir.statements import Block, If, Let, Primitive, Raise, Stmt, block
+from eqsat.ir.statements import Block, If, Layout, Let, Primitive, Raise, Stmt, Store, block
 from eqsat.ir.views import base_of
 from eqsat.passes.naming import UniqueNames
 
@@ -72,6 +72,8 @@ class Frame(ABC):
         self.captured: list[Value] = []  # arrays from outside, which every function is passed
         self.stems: dict[ast.AST, str] = {}  # the variable that an expression is assigned to
         self.view_copies: list[ViewCopy] = []
+        self.layouts: dict[Expr, Layout] = {}  # of the buffers that are not in C order
+        self.callbacks: dict[Place, str] = {}
         self.choices: tuple[int, ...] = ()  # the options of unions that are being translated
 
     @abstractmethod
@@ -146,13 +148,30 @@ class Frame(ABC):
         elif condition.value:
             raise PathEnds(exception, message)
 
-    def refuse_if(self, condition: Expr, cause: str) -> None:
-        """Raise where the compiled code cannot tell what Python would do."""
+    def refuse_if(
+        self, condition: Expr, cause: str, kind: type[RunTimeRefusal] = RunTimeRefusal
+    ) -> None:
+        """Undo the call and refuse it, where the compiled code cannot do what Python would."""
+        refusal = Raise(kind, f"{self.place}: {cause}", build=Refuser(kind, cause, self.place))
         if condition is not const(False):
-            self.emit(If(condition, Block((Raise(ScriptError, f"{self.place}: {cause}"),))))
+            self.emit(If(condition, Block((refusal,))))
+
+    def note_callback(self, name: str, place: Place) -> None:
+        """Note that this point calls a function of NumPy's through Python."""
+        self.callbacks[place] = name
+        if self.loops:
+            self.program.callbacks_in_loops[place] = name
+
+    def mark_line(self) -> None:
+        """In a translation that marks its lines, record that control has come to this one."""
+        if self.program.line_cell is not None and self.caller_place is None:
+            lines, cell = self.program.lines, self.outside.constant(self.program.line_cell)
+            number = const(lines.setdefault(self.place, len(lines)), DType.INT64)
+            self.emit(Store(cell.expr, (const(0),), number))
 
     def view_copy(self, copy: Value, source: Expr) -> Value:
         """Note that NumPy may give a view of `source` in place of this copy."""
+        self.program.lends_boxes |= copy.is_boxed
         if copy.is_array or copy.is_boxed:
             self.view_copies.append(ViewCopy(base_of(copy.expr), base_of(source), self.place))
         return copy

@@ -6,16 +6,19 @@ So `total = 0` stays Python's int until the first `total += a[i]`, just as it do
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from eqsat.frontend.source.errors import TooLarge
 from eqsat.ir import DType, Expr
 
 MAX_NESTING = 12
 MAX_PARTS = 4096
+
+Order = tuple[int, ...]
+"""The axes of an array, from the largest stride to the smallest. That of C is empty."""
 
 
 class Kind:
@@ -26,13 +29,14 @@ class Kind:
 class Number(Kind):
     """A weak number is Python's own. `known` is its value, if that is the same on every path.
 
-    A boxed number is an array with no dimensions.
+    A boxed number is an array with no dimensions. `subclass` is one of int or float, as an enum is.
     """
 
     dtype: DType
     weak: bool
     known: Expr | None = None
     boxed: bool = False
+    subclass: type | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -84,21 +88,42 @@ class Record(Kind):
         return isinstance(self.form, type) and issubclass(self.form, tuple)
 
 
+class Template(NamedTuple):
+    """The form of a record whose items are the numbers for `str.format`."""
+
+    text: str
+    exact: bool = True  # or else it names the type of a list or an array in place of the contents
+
+
 class FixedList(tuple[Any, ...]):
     """The form of a list of arrays from NumPy. It cannot change, so each keeps its own shape."""
 
 
 @dataclass(frozen=True)
 class Array(Kind):
-    """A size of None varies. A dense array is in C order.
-
-    If it is `permuted`, NumPy may keep its axes in another order, as it does for `a.T * 2`.
-    """
+    """A size of None varies. A dense array is in C order, with no gaps."""
 
     dtype: DType
     shape: tuple[int | None, ...]
     dense: bool = True
-    permuted: bool = False
+    order: Order = ()
+    writable: bool = True
+
+
+def normal_order(order: Iterable[int], shape: Sequence[object]) -> Order:
+    """An axis of size one has no place of its own in the order."""
+    order = tuple(order)
+    wide = [axis for axis in order if shape[axis] != 1]
+    return () if wide == sorted(wide) else order
+
+
+def order_of(array: Any) -> Order:
+    """Return the order of one of NumPy's arrays. It keeps a broadcast axis where it is."""
+    moving = [k for k in range(array.ndim) if array.strides[k] and array.shape[k] > 1]
+    by_stride = iter(sorted(moving, key=lambda k: -abs(array.strides[k])))
+    return normal_order(
+        (next(by_stride) if k in moving else k for k in range(array.ndim)), array.shape
+    )
 
 
 @dataclass(frozen=True)
@@ -135,6 +160,7 @@ class ListSite:
     progress: Progress
     item: Kind = NOTHING
     written: bool = False
+    has_subclass: bool = False
     merged_into: ListSite | None = field(default=None, repr=False)
 
     @property
@@ -155,6 +181,7 @@ class ListSite:
         if kept is not lost:
             lost.merged_into, self.progress.changed = kept, True
             kept.written |= lost.written
+            kept.has_subclass |= lost.has_subclass
             kept.admit(lost.item)
 
 
@@ -196,10 +223,10 @@ def within(kind: Kind) -> list[Kind]:
 def family(kind: Kind) -> object:
     """Kinds of one family join to one kind, and others to a union."""
     match kind:
-        case Number(dtype, weak, _, boxed):
-            return (dtype, Array) if boxed else (dtype, weak)
-        case Array(dtype, shape):
-            return Array, dtype, len(shape)
+        case Number(dtype, weak, _, boxed, subclass):
+            return (dtype, Array) if boxed else (dtype, subclass or weak)
+        case Array(dtype, shape, _, order, writable):
+            return Array, dtype, len(shape), order, writable
         case Record(form, items):
             return VariableTuple if form is tuple else (form, len(items))
     return kind if isinstance(kind, Static) else type(kind)
@@ -230,8 +257,7 @@ def _join_in_family(left: Kind, right: Kind) -> Kind:
             return replace(number, known=None)
         case Array() as one, Array() as other:
             sizes = (a if a == b else None for a, b in zip(one.shape, other.shape, strict=True))
-            dense, permuted = one.dense and other.dense, one.permuted or other.permuted
-            return Array(one.dtype, tuple(sizes), dense, permuted)
+            return replace(one, shape=tuple(sizes), dense=one.dense and other.dense)
         case Record(form, items), Record(_, others) if len(items) == len(others):
             return Record(form, tuple(map(join, items, others)))
         case Functions(members), Functions(others):
@@ -262,6 +288,8 @@ def without_values(kind: Kind, *, floats_only: bool = False) -> Kind:
 def describe(kind: Kind) -> str:
     """Name a kind as Python names the type."""
     match kind:
+        case Number(subclass=type() as subclass):
+            return subclass.__name__
         case Number(dtype, True):
             return {DType.INDEX: "int", DType.FLOAT64: "float"}.get(dtype, "bool")
         case Number(boxed=True):

@@ -47,6 +47,7 @@ class Instance:
     is_recursive: bool = False
     resized: list[ListSite | None] = field(default_factory=list)
     view_copies: list[ViewCopy] = field(default_factory=list)
+    callbacks: dict[Place, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -68,6 +69,10 @@ class Program:
         self._translate = translate
         self.progress = Progress()
         self.has_symbolic_sizes = False
+        self.lends_boxes = False  # whether an array with no dimensions may be the caller's memory
+        self.reads_dtype: Place | None = None
+        self.line_cell: Any = None  # the array in which the code marks its place among `lines`
+        self.lines: dict[Place, int] = {}
         self.outside = Outside(self)
         self.questions: dict[Hashable, Question] = {}
         self.results: dict[Hashable, Kind] = {}
@@ -85,10 +90,7 @@ class Program:
         self.outside.start_attempt()
         self.resized: list[ListSite | None] = []  # in the order of the code; None is any list
         self.writes: list[tuple[ListSite, Place]] = []
-
-    @property
-    def is_in_loop(self) -> bool:
-        return any(frame.loops for frame in self.frames)
+        self.callbacks_in_loops: dict[Place, str] = {}
 
     def definition(self, function: FunctionType) -> Definition:
         if function not in self._definitions:

@@ -15,11 +15,11 @@ from eqsat.frontend.source.builder.kinds import (
     family,
 )
 from eqsat.frontend.source.builder.layouts import carrier, element_type, layout, shares, slots_of
-from eqsat.frontend.source.builder.values import Value, array, cast_to, record
+from eqsat.frontend.source.builder.values import Value, cast_to, record
 from eqsat.frontend.source.errors import PathEnds
 from eqsat.ir import DType, Expr, const, make
 from eqsat.ir.objects import TupleType, Type, is_object, type_of
-from eqsat.ir.statements import Allocate, Block, For, If, Primitive, Store
+from eqsat.ir.statements import Allocate, Block, For, If, Layout, Primitive, Store
 
 
 def pack(frame: Frame, value: Value, kind: Kind) -> list[Expr]:
@@ -45,12 +45,13 @@ def unpack(frame: Frame, kind: Kind, parts: Sequence[Expr], stem: str = "t") -> 
         case Union(()):
             frame.emit(UNREACHABLE)
             raise PathEnds
-        case Array(dtype, shape, dense, permuted):
+        case Array(dtype, shape, dense):
             sizes = [frame.fresh("size", DType.INDEX, bounds=(0, None)) for _ in shape]
             spelled = [size if n is None else n for n, size in zip(shape, sizes, strict=True)]
             buffer = frame.fresh(stem, dtype, tuple(spelled))
             frame.emit(Primitive("array_open", tuple(parts), (*sizes, buffer)))
-            return array(buffer, dense=dense, permuted=permuted)
+            frame.layouts.update({} if dense else {buffer: Layout(tuple(range(len(shape))), 0)})
+            return Value(kind, (buffer,))
         case Record(form, kinds):
             rest = iter(tuple_items(frame, parts[0]) if kind.is_tuple and parts else parts)
             items = [unpack(frame, each, [next(rest) for _ in layout(each)]) for each in kinds]

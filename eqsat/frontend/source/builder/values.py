@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +12,10 @@ from eqsat.frontend.source.builder.kinds import (
     Array,
     Kind,
     Number,
+    Order,
     Record,
     Static,
+    normal_order,
     options_of,
     within,
 )
@@ -67,6 +69,14 @@ class Value:
         return isinstance(self.kind, Number) and self.kind.boxed
 
     @property
+    def subclass(self) -> type | None:
+        return self.kind.subclass if isinstance(self.kind, Number) else None
+
+    @property
+    def order(self) -> Order:
+        return self.kind.order if isinstance(self.kind, Array) else ()
+
+    @property
     def is_none(self) -> bool:
         return isinstance(self.kind, Static) and self.kind.value is None
 
@@ -77,8 +87,16 @@ def number(expr: Expr, *, weak: bool = True, known: Expr | None = None) -> Value
 
 def literal(value: Any) -> Value:
     """Return a Python or NumPy scalar."""
-    expr, weak = const(value), not isinstance(value, np.generic | np.ndarray)
-    return Value(Number(expr.dtype, weak, expr, isinstance(value, np.ndarray)), (expr,))
+    base = int if isinstance(value, int) else float
+    expr = const(base(value) if subclass_of(value) else value)
+    weak = not isinstance(value, np.generic | np.ndarray)
+    kind = Number(expr.dtype, weak, expr, isinstance(value, np.ndarray), subclass_of(value))
+    return Value(kind, (expr,))
+
+
+def subclass_of(value: Any) -> type | None:
+    is_derived = isinstance(value, int | float) and not isinstance(value, np.generic)
+    return type(value) if is_derived and type(value) not in (bool, int, float) else None
 
 
 def size_value(size: Size) -> Value:
@@ -94,9 +112,17 @@ def record(form: Any, items: Iterable[Value]) -> Value:
     return Value(Record(form, tuple(item.kind for item in items)), items=items)
 
 
-def array(view: Expr, *, dense: bool = True, permuted: bool = False) -> Value:
+def array(view: Expr, *, dense: bool = True, order: Order = (), writable: bool = True) -> Value:
     shape = tuple(size if isinstance(size, int) else None for size in view.shape)
-    return Value(Array(view.dtype, shape, dense, permuted and view.ndim > 1), (view,))
+    return Value(Array(view.dtype, shape, dense, normal_order(order, shape), writable), (view,))
+
+
+def view_of(source: Value, view: Expr, *, dense: bool, axes: Sequence[int | None] = ()) -> Value:
+    """`axes` has the source's axis for each of the view's, or None for a new one."""
+    kind = source.kind if isinstance(source.kind, Array) else Array(view.dtype, ())
+    kept = [axes.index(axis) for axis in kind.order or range(len(kind.shape)) if axis in axes]
+    order = [*(k for k in range(view.ndim) if k not in kept), *kept] if axes else []
+    return array(view, dense=dense, order=tuple(order), writable=kind.writable)
 
 
 def boxed(value: Value) -> Value:
@@ -109,17 +135,14 @@ def boxed(value: Value) -> Value:
 
 
 def is_permuted(value: Value) -> bool:
-    return any(isinstance(kind, Array) and kind.permuted for kind in within(value.kind))
+    return any(isinstance(kind, Array) and bool(kind.order) for kind in within(value.kind))
 
 
-def ordered_like(result: Value, sources: Iterable[Value]) -> Value:
-    """NumPy gives a result the order in memory of what it was computed from."""
-    if result.items:
-        sources = list(sources)
-        return record(result.form, (ordered_like(item, sources) for item in result.items))
-    if result.is_array and not is_permuted(result) and any(map(is_permuted, sources)):
-        return array(result.expr, dense=is_dense(result), permuted=True)
-    return result
+def replaced(value: Value, old: Value, new: Value) -> Value:
+    """Put one value in place of another, at any depth of a record."""
+    if value is old or not value.items:
+        return new if value is old else value
+    return record(value.form, [replaced(item, old, new) for item in value.items])
 
 
 def is_dense(value: Value) -> bool:

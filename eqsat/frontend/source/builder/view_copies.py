@@ -53,7 +53,22 @@ def check_view_copies(functions: Sequence[Function], made: Mapping[str, list[Vie
                     if (copy in reached or _is_number(copy)) and aliases.positions(sources):
                         returned.setdefault((function.name, slot), place)
             apart[function.name] = _kept_apart(aliases, conflicts)
+    if any(made.values()):
+        _check_results(aliases, made[functions[-1].name], returned)
     return apart[functions[-1].name]
+
+
+def _check_results(
+    aliases: Aliases, own: list[ViewCopy], returned: Mapping[tuple[str, Slot], Place]
+) -> None:
+    """The caller could tell a copy that it gets from a view, if it has the source too."""
+    results = set[Expr]().union(*(reached for _, reached in aliases.returned()))
+    for _, copy, sources, place in _met(aliases, own, returned):
+        if copy in results and (aliases.positions(sources) or sources & results):
+            cause = (
+                "NumPy may give a view here, but this is a copy, and it is returned. Add .copy()"
+            )
+            raise ScriptError(cause, place)
 
 
 _Conflict = tuple[set[Expr], set[Expr], Place]

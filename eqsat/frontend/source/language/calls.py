@@ -60,6 +60,9 @@ def _is_named_tuple(kind: Any) -> bool:
 
 def _new_named_tuple(frame: Frame, kind: type, args: Sequence[Value], named: Named) -> Value:
     check_not_overriding(kind)
+    made_by = (vars(each) for each in kind.__mro__ if {"__new__", "__init__"} & vars(each).keys())
+    if "_fields" not in next(made_by):
+        raise Unsupported(f"{kind.__name__} has its own constructor, which is not supported")
     values = _bound(
         frame, kind.__name__, inspect.signature(kind), args, named, frame.outside.constant
     )
@@ -94,6 +97,8 @@ def _bound(
 
 def _prepared(frame: Frame, definition: Definition, values: Named) -> tuple[Instance, list[Expr]]:
     instance = frame.program.instance(frame, definition, {n: v.kind for n, v in values.items()})
+    for place, name in instance.callbacks.items():
+        frame.note_callback(name, place)
     pairs = [
         *zip(values.values(), instance.kinds, strict=True),
         *((c, c.kind) for c in frame.captured),

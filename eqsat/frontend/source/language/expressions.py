@@ -17,6 +17,7 @@ from eqsat.frontend.source.language.library_calls import is_numpy
 from eqsat.frontend.source.library.attributes import attribute
 from eqsat.frontend.source.library.iteration import CONSUMERS
 from eqsat.frontend.source.operations import iterators, operators, sequences, strings
+from eqsat.frontend.source.operations.arithmetic import in_order
 from eqsat.frontend.source.syntax.desugar import Steps
 from eqsat.frontend.source.syntax.liveness import names_assigned
 from eqsat.ir import DType
@@ -227,7 +228,10 @@ class ExpressionFrame(Frame):
         if any(keyword.arg is None for keyword in node.keywords):
             raise Unsupported("`**` in a call needs a dict, which is not supported")
         named = {str(keyword.arg): read(keyword.value) for keyword in node.keywords}
-        return with_items(self, args, lambda items: calls.call(self, callee, items, named))
+        result = with_items(self, args, lambda items: calls.call(self, callee, items, named))
+        result = in_order(self, result, args.items)
+        self.mark_line()
+        return result
 
 
 def _is_starred(node: ast.expr) -> bool:

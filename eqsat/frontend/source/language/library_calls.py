@@ -18,13 +18,14 @@ from eqsat.frontend.source.builder.kinds import (
 from eqsat.frontend.source.builder.values import (
     Value,
     is_number_or_union,
-    ordered_like,
-    record,
+    is_permuted,
+    replaced,
 )
 from eqsat.frontend.source.errors import Unsupported, fixed_list_write
 from eqsat.frontend.source.library.traced import call_traced, is_traceable
 from eqsat.frontend.source.operations.iterators import behind_flat
 from eqsat.frontend.source.operations.list_dtypes import DtypeVaries, array_by_contents
+from eqsat.frontend.source.operations.whole_arrays import as_numpy_orders
 from eqsat.frontend.source.table import (
     HANDLERS,
     REPLACEMENTS,
@@ -34,7 +35,6 @@ from eqsat.frontend.source.table import (
 )
 
 Named = Mapping[str, Value]
-_GIVE_C_ORDER = (Method(np.ndarray, "copy"), np.ascontiguousarray, np.matmul, np.dot)
 # NumPy's functions of these names do something else.
 _UNLIKE_FUNCTIONS = ("resize", "compress")
 
@@ -93,6 +93,8 @@ def call_library(frame: Frame, function: Any, args: Sequence[Value], named: Name
     if guards.python_function(getattr(function, "__func__", None)):
         owner = frame.outside.constant(function.__self__)
         return frame.call(function.__func__, owner, *args, named=named)
+    if source := guards.python_function(function):
+        return frame.call(source, *args, named=named)
     if isinstance(function, partial):
         watched = frame.outside.watched
         fixed = {key: watched(partial(function.keywords.get, key)) for key in function.keywords}
@@ -105,16 +107,14 @@ def call_library(frame: Frame, function: Any, args: Sequence[Value], named: Name
         values = tuple(map(behind_flat, values)) if _is_numpys(function) else values
         keywords = dict(zip(named, values[len(args) :], strict=True))
         try:
-            result = _handled_or_traced(frame, function, name, values[: len(args)], keywords)
-            keeps_order = _is_numpys(function) and function not in _GIVE_C_ORDER
-            return ordered_like(result, values) if keeps_order else result
+            return _handled_or_traced(frame, function, name, values[: len(args)], keywords)
         except DtypeVaries as varies:
             items = varies.items
             if not any(_holds(value, items) for value in values):
                 raise
 
         def with_array(array: Value) -> Value:
-            return call_options(*(_replaced(value, items, array) for value in values))
+            return call_options(*(replaced(value, items, array) for value in values))
 
         return for_each_option(frame, with_array, array_by_contents(frame, items))
 
@@ -128,18 +128,23 @@ def _handled_or_traced(
 ) -> Value:
     try:
         if function in HANDLERS:
-            return _handled(frame, HANDLERS[function], name, args, named)
+            result = _handled(frame, HANDLERS[function], name, args, named)
+            is_plain = not (
+                _is_numpys(function) and any(map(is_permuted, [*args, *named.values()]))
+            )
+            return (
+                result if is_plain else as_numpy_orders(frame, _real(function), args, named, result)
+            )
     except NotHandled as refusal:
         if not is_traceable(function):
             raise Unsupported(str(refusal)) from None
-    return call_traced(frame, function, args, named)
+    result = call_traced(frame, function, args, named)
+    return as_numpy_orders(frame, function, args, named, result)
+
+
+def _real(function: Any) -> Any:
+    return getattr(function.owner, function.name) if isinstance(function, Method) else function
 
 
 def _holds(value: Value, part: Value) -> bool:
     return value is part or any(_holds(item, part) for item in value.items)
-
-
-def _replaced(value: Value, old: Value, new: Value) -> Value:
-    if value is old or not value.items:
-        return new if value is old else value
-    return record(value.form, [_replaced(item, old, new) for item in value.items])

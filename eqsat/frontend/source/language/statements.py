@@ -3,20 +3,20 @@
 import ast
 from collections.abc import Sequence
 from functools import partial
-from types import FunctionType
 
 from eqsat.frontend.source.boundary.conversion import check_returnable
-from eqsat.frontend.source.builder.branching import branch, for_each_option
+from eqsat.frontend.source.builder.branching import branch
 from eqsat.frontend.source.builder.constants import is_constant, python_value
-from eqsat.frontend.source.builder.kinds import Union
+from eqsat.frontend.source.builder.kinds import Kind, Number, Union, within
 from eqsat.frontend.source.builder.storage import pack, unpack
-from eqsat.frontend.source.builder.values import NONE_VALUE, Value, number, record, static
+from eqsat.frontend.source.builder.values import NONE_VALUE, Value, number
 from eqsat.frontend.source.errors import PathEnds, Unsupported
 from eqsat.frontend.source.language import closures
 from eqsat.frontend.source.language.expressions import ExpressionFrame
 from eqsat.frontend.source.language.loops import for_loop, while_loop
-from eqsat.frontend.source.operations import iterators, operators, sequences, strings
-from eqsat.ir.statements import Break, Continue, Raise
+from eqsat.frontend.source.operations import iterators, operators, sequences
+from eqsat.frontend.source.operations.raising import raise_from
+from eqsat.ir.statements import Break, Continue
 from eqsat.ir.text.reader import AST_OPERATORS
 from eqsat.ir.views import base_of
 
@@ -28,15 +28,28 @@ class FunctionFrame(ExpressionFrame):
         outer = self.node
         for statement in statements:
             self.node = statement
+            self.mark_line()
             self._statement(statement)
         self.node = outer
 
     def leave(self, value: Value) -> None:
         """Note a return. It is written once the kind of all results is known."""
         if len(self.program.frames) == 1:
-            check_returnable(value.kind)
+            self.check_leaving(value.kind)
         self.variables[RETURNED] = closures.closed(self, value)
         self.returns.append(self.exit())
+
+    def check_leaving(self, kind: Kind) -> None:
+        """Refuse what the caller would get a likeness of, in place of the thing itself."""
+        check_returnable(kind)
+        if self.outside.holds_list(kind):
+            raise Unsupported(
+                "this may hand out a global or a default list. Copy it with list(...)"
+            )
+        if self.program.lends_boxes and any(
+            isinstance(k, Number) and k.boxed for k in within(kind)
+        ):
+            raise Unsupported("this may hand out the caller's array with no dimensions. Add [()]")
 
     def _name_after(self, target: ast.expr, source: ast.expr) -> None:
         match target, source:
@@ -98,18 +111,7 @@ class FunctionFrame(ExpressionFrame):
         kind = python_value(exception) if is_constant(exception) else None
         if not (isinstance(kind, type) and issubclass(kind, Exception)):
             raise Unsupported("`raise` needs a class of exceptions, or a call of one")
-        if len(args) > 1 and isinstance(kind.__init__, FunctionType):
-            raise Unsupported(f"{kind.__name__} can be given a message here, and nothing else")
-
-        def raise_with(argument: Value) -> Value:
-            text = strings.formatted(argument, conversion="s")
-            message = text.form.text if isinstance(text.form, strings.Template) else None
-            numbers = tuple(item.expr for item in text.items)
-            self.emit(Raise(kind, message or python_value(text), numbers))
-            raise PathEnds
-
-        several = record(tuple, args) if args else static("")
-        for_each_option(self, raise_with, args[0] if len(args) == 1 else several)
+        raise_from(self, kind, kind, args)
 
     def assign(self, target: ast.expr, value: Value) -> None:
         match target:
@@ -146,10 +148,11 @@ class FunctionFrame(ExpressionFrame):
                 )
             case ast.Subscript(container, subscript):
                 whole, key = self.evaluate(container), self.evaluate(subscript)
-                count = len(self.view_copies)
+                count, lends_boxes = len(self.view_copies), self.program.lends_boxes
                 old = self.on_item(sequences.get_item, whole, key)
                 if whole.is_array and old.is_boxed:  # `a[..., 0] += 1` writes the element itself
                     old, self.view_copies[count:] = number(old.expr, weak=False), []
+                    self.program.lends_boxes = lends_boxes
                 new = operators.operator_in_place(self, op, old, self.evaluate(source))
                 is_view = (
                     whole.is_array and old.is_array and base_of(old.expr) is base_of(whole.expr)

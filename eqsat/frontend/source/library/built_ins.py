@@ -2,7 +2,6 @@
 
 import operator
 from functools import partial, reduce
-from typing import get_args
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from eqsat.frontend.source.builder.kinds import (
     Record,
     Static,
     VariableTuple,
+    family,
     is_sequence,
 )
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value, literal, record, static
@@ -35,6 +35,7 @@ from eqsat.frontend.source.operations.arithmetic import (
 )
 from eqsat.frontend.source.operations.iterators import Deferred, Stepped, Walked, behind_flat
 from eqsat.frontend.source.operations.operators import is_or_equals, operator_on, truth
+from eqsat.frontend.source.operations.raising import raise_from
 from eqsat.frontend.source.operations.ranges import named
 from eqsat.frontend.source.table import HANDLERS, TAKE_UNIONS, Method, handles
 from eqsat.ir import DType, const
@@ -71,6 +72,13 @@ def _insert(frame: Frame, items: Value, index: Value, value: Value, /) -> Value:
 def _refuse(frame: Frame, cause: Value, /) -> Value:
     frame.refuse_if(const(True), python_value(cause))
     return NONE_VALUE
+
+
+@handles(table.fail_like)
+def _fail_like(frame: Frame, exception: Value, function: Value, /, *args: Value) -> Value:
+    is_python = isinstance(function.kind, Functions)
+    called = frame.outside.functions[function.expr.value] if is_python else python_value(function)
+    return raise_from(frame, python_value(exception), called, args)
 
 
 @handles(range)
@@ -172,6 +180,10 @@ def python_type(value: Value) -> type:
     match value.kind:
         case Number(boxed=True):
             return np.ndarray
+        case Number(subclass=type() as subclass):
+            return subclass
+        case List(site) if site.root.has_subclass:
+            raise Unsupported("this list may be of a subclass, which is not known. Pass list(...)")
         case Record(form) if form is FixedList:
             return list
         case Number(dtype, weak):
@@ -179,11 +191,16 @@ def python_type(value: Value) -> type:
             return type(scalar(0).item()) if weak else scalar
         case Static(constant):
             return type(constant)
-    if isinstance(value.form, Walked | Stepped):
+    if isinstance(value.form, Walked | Stepped | Deferred):
         return value.form.type
     by_kind = {Array: np.ndarray, List: list, VariableTuple: tuple, Functions: type(python_type)}
     form = value.form if isinstance(value.form, type) else type(python_type)
     return str if strings.is_text(value) else by_kind.get(type(value.kind), form)
+
+
+def check_no_own_attributes(owner: type) -> None:
+    if owner.__dictoffset__:
+        raise Unsupported(f"the attributes of this {owner.__name__} are not known")
 
 
 @handles(type)
@@ -202,25 +219,25 @@ def _hasattr(frame: Frame, value: Value, name: Value, /) -> Value:
         raise Unsupported("the second argument of hasattr must be a constant")
     if isinstance(value.kind, Static):
         return frame.outside.watched(partial(hasattr, value.kind.value, python_value(name)))
-    return literal(any(python_value(name) in vars(each) for each in python_type(value).__mro__))
+    owner = python_type(value)
+    is_found = any(python_value(name) in vars(each) for each in owner.__mro__)
+    if not is_found:
+        check_no_own_attributes(owner)
+    return literal(is_found)
 
 
 @handles(isinstance)
 def _isinstance(frame: Frame, value: Value, classes: Value, /) -> Value:
     if not is_constant(classes):
         raise Unsupported("the second argument of isinstance must be a constant")
-    own, wanted = python_type(value), python_value(classes)
+    wanted = python_value(classes)
     if isinstance(value.kind, Static):
         return literal(isinstance(value.kind.value, wanted))
-    listed = wanted if isinstance(wanted, tuple) else get_args(wanted) or [wanted]
-    subclasses = (c for c in listed if own in getattr(c, "__mro__", ())[1:])
-    if (
-        not issubclass(own, wanted)
-        and any(c.__module__ not in ("builtins", "numpy") for c in subclasses)
-        and own in (int, float)
-    ):
-        raise Unsupported(f"a subclass of {own.__name__} cannot be told from {own.__name__} here")
-    return literal(issubclass(own, wanted))
+    if isinstance(value.kind, List):
+        listed = wanted if isinstance(wanted, tuple) else [wanted]
+        if issubclass(list, wanted) or all(each in (tuple, range, np.ndarray) for each in listed):
+            return literal(issubclass(list, wanted))
+    return literal(issubclass(python_type(value), wanted))
 
 
 def _extreme(
@@ -235,8 +252,7 @@ def _extreme(
         return frame.call(prelude.sequences.extreme, source, literal(greatest), key, *default)
 
     def better(best: Value, other: Value) -> Value:
-        both = best.is_number and other.is_number and best.is_weak == other.is_weak
-        if both and best.expr.dtype is other.expr.dtype and _is_integer(best):
+        if _is_integer(best) and family(best.kind) == family(other.kind):
             return plain("max" if greatest else "min", best, other)
         wins = truth(frame, operator_on(frame, "gt" if greatest else "lt", other, best))
         return choose(frame, wins, lambda: other, lambda: best)
@@ -248,7 +264,8 @@ HANDLERS.update({min: partial(_extreme, False), max: partial(_extreme, True)})
 
 
 def _is_integer(value: Value) -> bool:
-    return value.expr.dtype.is_integer or value.expr.dtype is DType.INDEX
+    is_plain = value.is_number and not (value.is_boxed or value.subclass)
+    return is_plain and (value.expr.dtype.is_integer or value.expr.dtype is DType.INDEX)
 
 
 TAKE_UNIONS.update([int, float, min, max, range])

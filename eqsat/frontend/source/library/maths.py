@@ -13,7 +13,6 @@ from eqsat.frontend.source.builder.constants import (
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value, literal
 from eqsat.frontend.source.operations.arithmetic import (
-    check,
     check_overflow,
     computed,
     converted,
@@ -22,6 +21,7 @@ from eqsat.frontend.source.operations.arithmetic import (
     to_index,
 )
 from eqsat.frontend.source.operations.operators import operator_on
+from eqsat.frontend.source.operations.raising import check
 from eqsat.frontend.source.operations.ranges import named
 from eqsat.frontend.source.table import HANDLERS, TAKE_UNIONS, handles
 from eqsat.ir import DType, Expr, apply, make
@@ -96,15 +96,22 @@ def _outside_unit(x: Expr) -> Expr:
     return abs(x) > 1
 
 
+def _either(test: str, x: Expr, y: Expr) -> Expr:
+    return apply(test, x) | apply(test, y)
+
+
 _DOMAIN_ERRORS: dict[str, _Test] = {
     "sqrt": lambda x: x < 0, "log1p": lambda x: x <= -1, "arccosh": lambda x: x < 1,
     "arcsin": _outside_unit, "arccos": _outside_unit, "arctanh": lambda x: abs(x) >= 1,
     **dict.fromkeys(["log", "log2", "log10"], lambda x: x <= 0),
     "lgamma": lambda x: (x <= 0) & apply("eq", apply("floor", x), x) & apply("isfinite", x),
-    "trunc_mod": lambda x, y: apply("eq", y, 0),
-    "pow": lambda x, y: apply("where", x < 0, apply("floor", y) < y, apply("eq", x, 0) & (y < 0)),
+    **dict.fromkeys(["sin", "cos", "tan"], lambda x: apply("isinf", x)),
+    "trunc_mod": lambda x, y: (apply("eq", y, 0) | apply("isinf", x)) & ~_either("isnan", x, y),
+    "pow": lambda x, y: ~_either("isinf", x, y) & apply(
+        "where", x < 0, apply("floor", y) < y, apply("eq", x, 0) & (y < 0)
+    ),
 }  # fmt: skip
-_OVERFLOW = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
+_OVERFLOW = ("exp", "exp2", "expm1", "sinh", "cosh", "pow", "lgamma")
 _MATH_NAMES = {
     "asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "asinh": "arcsinh",
     "acosh": "arccosh", "atanh": "arctanh", "fabs": "abs", "fmod": "trunc_mod",
@@ -113,32 +120,33 @@ _SAME_IN_MATH = """sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh co
     lgamma copysign nextafter pow isnan isinf isfinite"""
 
 
-def _math(op: str, frame: Frame, *values: Value) -> Value:
+def _math(function: Callable[..., object], frame: Frame, *values: Value) -> Value:
+    op = _MATH_NAMES.get(function.__name__, function.__name__)
     operands = [named(frame, to_dtype(frame, value, DType.FLOAT64)) for value in values]
     result = plain(op, *operands)
     if op in _DOMAIN_ERRORS:
-        check(frame, computed(_DOMAIN_ERRORS[op], *operands), ValueError, "math domain error")
-    if op in ("sin", "cos", "tan") and not frame.program.is_in_loop:
-        check(frame, plain("isinf", *operands), ValueError, "math domain error")
-    return check_overflow(frame, result, operands) if op in _OVERFLOW else result
+        # The message for the logarithm of an int is not that for a float.
+        given = values if all(value.is_number for value in values) else operands
+        check(frame, computed(_DOMAIN_ERRORS[op], *operands), ValueError, function, *given)
+    return check_overflow(frame, result, function, operands) if op in _OVERFLOW else result
 
 
-for _name in [*_MATH_NAMES, *_SAME_IN_MATH.split()]:
-    HANDLERS[getattr(math, _name)] = partial(_math, _MATH_NAMES.get(_name, _name))
-    TAKE_UNIONS.add(getattr(math, _name))
+for _function in (getattr(math, name) for name in [*_MATH_NAMES, *_SAME_IN_MATH.split()]):
+    HANDLERS[_function] = partial(_math, _function)
+    TAKE_UNIONS.add(_function)
 TAKE_UNIONS.update([math.log, math.hypot])
 
 
 @handles(math.log)
 def _log(frame: Frame, value: Value, base: Value | None = None, /) -> Value:
-    natural = _math("log", frame, value)
+    natural = _math(math.log, frame, value)
     return natural if base is None else operator_on(frame, "truediv", natural, _log(frame, base))
 
 
 @handles(math.hypot)
 def _hypot(frame: Frame, *values: Value) -> Value:
     first, *rest = values or [literal(0)]
-    return reduce(partial(_math, "hypot", frame), rest or [literal(0)], first)
+    return reduce(partial(_math, math.hypot, frame), rest or [literal(0)], first)
 
 
 @handles(math.dist)
@@ -150,7 +158,8 @@ def _dist(frame: Frame, p: Value, q: Value, /) -> Value:
 @handles(math.ldexp)
 def _ldexp(frame: Frame, value: Value, exponent: Value, /) -> Value:
     value = to_dtype(frame, value, DType.FLOAT64)
-    return check_overflow(frame, plain("ldexp", value, to_index(frame, exponent)), [value])
+    operands = [value, to_index(frame, exponent)]
+    return check_overflow(frame, plain("ldexp", *operands), math.ldexp, operands)
 
 
 def _on_integers(op: str, start: int, frame: Frame, *values: Value) -> Value:

@@ -16,6 +16,7 @@ from eqsat.frontend.source.builder.constants import (
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import (
     Number,
+    Order,
     describe,
     element_kind,
     is_sequence,
@@ -24,28 +25,27 @@ from eqsat.frontend.source.builder.kinds import (
 from eqsat.frontend.source.builder.values import (
     NONE_VALUE,
     Value,
-    array,
     boxed,
     cast_to,
     is_dense,
-    is_permuted,
     literal,
     record,
     size_value,
     static,
 )
-from eqsat.frontend.source.errors import Unsupported, wrong_type
+from eqsat.frontend.source.errors import PathEnds, Unsupported
 from eqsat.frontend.source.operations import sequences, subscripts
-from eqsat.frontend.source.operations.arithmetic import converted, plain, to_index
+from eqsat.frontend.source.operations.arithmetic import converted, decided, plain, to_index
 from eqsat.frontend.source.operations.list_dtypes import (
     DtypeVaries,
     array_by_contents,
     dtypes_by_mask,
 )
+from eqsat.frontend.source.operations.orders import is_sure_to_copy
 from eqsat.frontend.source.operations.ranges import named, range_length
-from eqsat.frontend.source.operations.whole_arrays import allocate, fill, materialize
+from eqsat.frontend.source.operations.whole_arrays import fill, materialize, new_array
 from eqsat.frontend.source.table import HANDLERS, Method, handles
-from eqsat.ir import DType, Expr, Size, tensors
+from eqsat.ir import DType, Expr, Size, const, tensors
 
 
 def dtype_of(frame: Frame, spec: Value, default: DType) -> DType:
@@ -72,7 +72,8 @@ def _first_shape(frame: Frame, value: Value) -> Value:
     count = sequences.length(frame, value)
     if all(isinstance(option, Number) for option in options_of(element_kind(value.kind))):
         return record(tuple, [count])
-    frame.raise_if(plain("eq", count, 0).expr, ValueError, "an empty list of rows has no shape")
+    cause = "an empty list of rows makes an array of another rank. Use np.empty for it"
+    frame.refuse_if(decided(plain("eq", count, 0)), cause)
     first = sequences.item_at(frame, value, literal(0).expr)
     return record(
         tuple, [count, *for_each_option(frame, partial(_first_shape, frame), first).items]
@@ -96,7 +97,8 @@ def _array(frame: Frame, object: Value, dtype: Value = NONE_VALUE) -> Value:
     if object.form is range:
         object = frame.call(np.arange, *object.items)
     if not (object.is_number or object.is_array or is_sequence(object.kind)):
-        raise wrong_type(f"cannot make an array of numbers from {describe(object.kind)}")
+        frame.refuse_if(const(True), f"an array of {describe(object.kind)} is not supported")
+        raise PathEnds
     held = _held_dtype(frame, object, dtype)
     if object.is_number:
         is_by_int = object.is_weak and held.is_integer and held is not DType.UINT64
@@ -129,9 +131,10 @@ def _contiguous(frame: Frame, a: Value, dtype: Value = NONE_VALUE) -> Value:
 
 def in_c_order(frame: Frame, a: Value) -> Value:
     """NumPy copies only if the strides turn out not to be in C order."""
-    if is_dense(a) and not is_permuted(a):
+    if is_dense(a):
         return a
-    return frame.view_copy(materialize(frame, a.expr), a.expr)
+    copy = materialize(frame, a.expr)
+    return copy if is_sure_to_copy(frame, a.expr, np.ravel) else frame.view_copy(copy, a.expr)
 
 
 @handles(Method(np.ndarray, "astype"), Method(np.generic, "astype"))
@@ -168,13 +171,15 @@ def checked_size(frame: Frame, size: Value) -> Size:
     )
 
 
-def _new(frame: Frame, dtype: DType, value: Value | None, sizes: list[Value]) -> Value:
+def _new(
+    frame: Frame, dtype: DType, value: Value | None, sizes: list[Value], order: Order = ()
+) -> Value:
     if not sizes:
         raise Unsupported("an array with no dimensions is not supported. Use a number")
-    buffer = allocate(frame, dtype, [checked_size(frame, size) for size in sizes])
+    result = new_array(frame, dtype, [checked_size(frame, size) for size in sizes], order)
     if value is not None:
-        fill(frame, buffer, value)
-    return array(buffer)
+        fill(frame, result.expr, value)
+    return result
 
 
 def _filled(value: Value | None, frame: Frame, shape: Value, dtype: Value = NONE_VALUE) -> Value:
@@ -189,9 +194,11 @@ def _filled_like(
     dtype: Value = NONE_VALUE,
     shape: Value = NONE_VALUE,
 ) -> Value:
-    like = as_array(frame, a).expr
-    shape = record(tuple, map(size_value, like.shape)) if shape.is_none else shape
-    return _filled(value, frame, shape, static(like.dtype.numpy) if dtype.is_none else dtype)
+    like = as_array(frame, a)
+    held = dtype_of(frame, dtype, like.expr.dtype)
+    if shape.is_none:
+        return _new(frame, held, value, list(map(size_value, like.expr.shape)), like.order)
+    return with_shape(frame, shape, partial(_new, frame, held, value))
 
 
 for _name, _value in (("empty", None), ("zeros", literal(0)), ("ones", literal(1))):

@@ -12,13 +12,12 @@ from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.values import (
     NONE_VALUE,
     Value,
-    array,
     is_dense,
-    is_permuted,
     literal,
     number,
     record,
     size_value,
+    view_of,
 )
 from eqsat.frontend.source.errors import PathEnds
 from eqsat.frontend.source.library.numpy_creation import (
@@ -30,6 +29,7 @@ from eqsat.frontend.source.library.numpy_creation import (
 )
 from eqsat.frontend.source.operations import sequences
 from eqsat.frontend.source.operations.arithmetic import plain
+from eqsat.frontend.source.operations.orders import fills_its_buffer, is_sure_to_copy
 from eqsat.frontend.source.operations.ranges import named
 from eqsat.frontend.source.operations.whole_arrays import (
     broadcast_together,
@@ -84,7 +84,15 @@ def _transpose(frame: Frame, a: Value, *order: Value, axes: Value = NONE_VALUE) 
 
     def turned(constants: list[Any]) -> Value:
         view = tensor(tensors.transpose, values.expr, constants[0])
-        return values if view is values.expr else array(view, dense=False, permuted=True)
+        rank = view.ndim
+        axes = range(rank)[::-1] if constants[0] is None else [k % rank for k in constants[0]]
+        if view is values.expr:
+            return values
+        dense = (
+            fills_its_buffer(frame, view)
+            and not view_of(values, view, dense=False, axes=axes).order
+        )
+        return view_of(values, view, dense=dense, axes=axes)
 
     return with_python_values(frame, order or [axes], turned, "the order of the axes")
 
@@ -111,11 +119,16 @@ def _reshape(frame: Frame, a: Value, shape: Value, *more: Value) -> Value:
         fits = product(sizes) == flat.shape[0] and values.is_array
         source = values.expr if fits else with_size(frame, flat, 0, product(sizes), complaint)
         view = tensors.reshape(source, sizes)
-        if not values.is_array or (is_dense(values) and not is_permuted(values)):
-            return array(view)
+        if not values.is_array or is_dense(values):
+            return view_of(values, view, dense=True)
         if fits and [n for n in sizes if n != 1] == [n for n in source.shape if n != 1]:
-            return array(view, dense=False)
-        return frame.view_copy(materialize(frame, view), view)
+            kept = (axis for axis, size in enumerate(source.shape) if size != 1)
+            axes = [None if size == 1 else next(kept) for size in sizes]
+            return view_of(values, view, dense=False, axes=axes)
+        copy = materialize(frame, view)
+        is_known = all(isinstance(size, int) for size in sizes)
+        is_copy = is_known and is_sure_to_copy(frame, values.expr, lambda a: a.reshape(sizes))
+        return copy if is_copy else frame.view_copy(copy, view)
 
     return with_shape(frame, record(tuple, [shape, *more]) if more else shape, reshaped)
 

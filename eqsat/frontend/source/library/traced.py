@@ -1,27 +1,40 @@
 """Calls any other NumPy function through the tracer of `jit`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from eqsat.errors import Error, LocatedError, ShapeError
 from eqsat.frontend.source.builder.branching import negated
-from eqsat.frontend.source.builder.constants import is_constant, python_value
-from eqsat.frontend.source.builder.frame import Frame
+from eqsat.frontend.source.builder.constants import is_constant, python_value, with_constant
+from eqsat.frontend.source.builder.frame import Code, Frame
 from eqsat.frontend.source.builder.kinds import FixedList, describe, is_sequence
-from eqsat.frontend.source.builder.values import Value, array, boxed, number, record
+from eqsat.frontend.source.builder.values import (
+    Value,
+    boxed,
+    number,
+    record,
+    replaced,
+    view_of,
+)
 from eqsat.frontend.source.errors import NeedsStaticSizes, PathEnds, Unsupported
 from eqsat.frontend.source.library.numpy_creation import as_array
 from eqsat.frontend.source.operations.arithmetic import converted
-from eqsat.frontend.source.operations.whole_arrays import assign, materialize
+from eqsat.frontend.source.operations.whole_arrays import assign, check_writable, materialize
+from eqsat.frontend.source.table import HANDLERS, Method
 from eqsat.frontend.tracing import Applied, Kind, NeedsFixedSizes, Term, TraceError, apply_numpy
-from eqsat.ir import DType, Expr, substitute
+from eqsat.frontend.tracing.interception import map_leaves
+from eqsat.ir import DType, Expr, External, const, postorder, substitute
+from eqsat.ir.statements import Block, ExternalCall, If
 from eqsat.ir.views import is_view
 
 # These depend on nothing but their arguments, though they do not dispatch on arrays.
 _PURE = (np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.isscalar, np.tri)
 _NEED_ONLY_TYPES = (np.result_type, np.can_cast, np.isscalar)
+_FAILURES = (NeedsFixedSizes, ArithmeticError, LookupError, TypeError, ValueError)
+_TRIAL_INTEGERS = (1, 2, 3)
 
 
 def is_traceable(function: Any) -> bool:
@@ -34,86 +47,208 @@ def is_traceable(function: Any) -> bool:
 def call_traced(
     frame: Frame, function: Callable[..., Any], args: Sequence[Value], named: Mapping[str, Value]
 ) -> Value:
-    bridge = _Bridge(frame, function)
-    operands = tuple(map(bridge.operand, args))
-    options = {name: bridge.operand(value) for name, value in named.items()}
+    """The tracer makes up the values of operands, so an integer that may be a size is asked for."""
+    bridge = _Bridge(frame, function, args, named)
     try:
-        with np.errstate(all="ignore"):
-            if not bridge.actual:
-                return bridge.value_of(function(*operands, **options))
-            applied = apply_numpy(function, operands, options)
-    except NeedsFixedSizes:
-        raise bridge.needs_static_sizes() from None
-    except TraceError as error:
-        raise Unsupported(f"{bridge.name} cannot be compiled here: {error.cause}") from None
-    except (ValueError, TypeError, IndexError, OverflowError) as error:
-        base: Any = next(each for each in type(error).__mro__ if not issubclass(each, Error))
-        message = error.cause if isinstance(error, LocatedError) else str(error)
-        raise PathEnds(base, message) from None
-    return bridge.finish(applied)
+        applied = bridge.apply()
+    except _FAILURES as error:
+        return bridge.with_known_integers() if bridge.integers else bridge.fail(error)
+    return bridge.with_known_integers() if bridge.is_sized(applied) else bridge.finish(applied)
+
+
+@dataclass(frozen=True)
+class _Slot:
+    position: int
+    is_weak: bool
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Makes a call on copies of its real operands, only to see what it raises."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    options: tuple[tuple[str, Any], ...]
+
+    def __hash__(self) -> int:
+        return hash(self.function)
+
+    def __call__(self, *operands: Any) -> tuple[()]:
+        def filled(leaf: Any) -> Any:
+            if not isinstance(leaf, _Slot):
+                return leaf
+            copy = np.array(operands[leaf.position])
+            return copy.item() if leaf.is_weak else copy[()]
+
+        self.function(*map_leaves(filled, self.args), **map_leaves(filled, dict(self.options)))
+        return ()
 
 
 class _Bridge:
-    """Turns values into the tracer's terms, and its results back."""
+    """Turns the values of one call into the tracer's terms, and its results back."""
 
-    def __init__(self, frame: Frame, function: Callable[..., Any]) -> None:
-        self._frame, self._function = frame, function
-        self.name = getattr(function, "__name__", "this function")
-        self.actual: dict[Expr, Expr] = {}
+    def __init__(
+        self,
+        frame: Frame,
+        function: Callable[..., Any],
+        args: Sequence[Value],
+        named: Mapping[str, Value],
+    ) -> None:
+        self._frame, self._function, self._args, self._named = frame, function, args, named
+        self._name = getattr(function, "__name__", "this function")
+        self._actual: dict[Expr, Expr] = {}
+        self._values: dict[Expr, Value] = {}
+        self.integers: dict[Expr, Value] = {}
+        self._operands = tuple(map(self._operand, args))
+        self._options = {name: self._operand(value) for name, value in named.items()}
 
-    def needs_static_sizes(self) -> NeedsStaticSizes:
-        cause = f"{self.name} needs arrays whose sizes are known at compile time"
-        return NeedsStaticSizes(cause, self._frame.place)
-
-    def operand(self, value: Value) -> Any:
+    def _operand(self, value: Value) -> Any:
         if is_constant(value):
             return python_value(value)
         if value.is_tuple:
-            return tuple(map(self.operand, value.items))
+            return tuple(map(self._operand, value.items))
         if is_sequence(value.kind):
             value = as_array(self._frame, value)
         if not (value.is_number or value.is_array):
-            raise Unsupported(f"{self.name} cannot take a {describe(value.kind)} here")
-        if value.expr.op == "var" and value.expr.bounds[0] == 0:
-            self.actual[value.expr] = value.expr
-            return Term(value.expr, Kind.PYTHON_SCALAR)
-        expr = converted(value, DType.INT64).expr if value.expr.dtype is DType.INDEX else value.expr
+            raise Unsupported(f"{self._name} cannot take a {describe(value.kind)} here")
+        expr = variable = value.expr
+        if not (expr.op == "var" and expr.bounds[0] == 0):
+            expr = converted(value, DType.INT64).expr if expr.dtype is DType.INDEX else expr
+            variable = self._frame.fresh("operand", expr.dtype, expr.shape)
         if self._function in _NEED_ONLY_TYPES:
             sample = np.zeros((1,) * expr.ndim, expr.dtype.numpy)[()]
             return sample.item() if value.is_weak else sample
-        variable = self._frame.fresh("operand", expr.dtype, expr.shape)
-        self.actual[variable] = expr
+        self._actual[variable], self._values[variable] = expr, value
+        if value.is_number and not expr.dtype.is_float:
+            self.integers[variable] = value
         scalar = Kind.PYTHON_SCALAR if value.is_weak else Kind.NUMPY_SCALAR
         return Term(variable, Kind.ARRAY if value.is_array else scalar)
+
+    def apply(self, integer: int | None = None) -> Applied:
+        """With `integer`, that stands in for each integer that is not known."""
+
+        def filled(leaf: Any) -> Any:
+            value = self.integers.get(leaf.expr) if isinstance(leaf, Term) else None
+            return leaf if value is None or integer is None else python_value(_like(value, integer))
+
+        operands, options = map_leaves(filled, (self._operands, self._options))
+        with np.errstate(all="ignore"):
+            if _terms_in((operands, options)):
+                return apply_numpy(self._function, operands, options)
+            return Applied(self._function(*operands, **options), {}, {}, [])
+
+    def is_sized(self, applied: Applied) -> bool:
+        """Whether the form of a result that NumPy computes changes with the integers."""
+        made_up = [each for each in self.integers if each.dtype is not DType.INDEX]
+        for integer in _TRIAL_INTEGERS if made_up and _calls_in(applied) else ():
+            with suppress(*_FAILURES):
+                if _form_of(self.apply(integer).value) != _form_of(applied.value):
+                    return True
+        return False
+
+    def with_known_integers(self) -> Value:
+        first, *rest = dict.fromkeys(self.integers.values())
+
+        def again(integer: int) -> Value:
+            known = _like(first, integer)
+            args = [replaced(each, first, known) for each in self._args]
+            named = {name: replaced(each, first, known) for name, each in self._named.items()}
+            return call_traced(self._frame, self._function, args, named)
+
+        return with_constant(
+            self._frame, first, f"an integer for {self._name}" + " " * len(rest), again
+        )
+
+    def fail(self, error: Exception) -> Value:
+        if isinstance(error, NeedsFixedSizes):
+            raise self._needs_static_sizes() from None
+        if isinstance(error, TraceError):
+            raise Unsupported(f"{self._name} cannot be compiled here: {error.cause}") from None
+        self._leave_to_numpy()
+        raise PathEnds
+
+    def _needs_static_sizes(self) -> NeedsStaticSizes:
+        cause = f"{self._name} needs arrays whose sizes are known at compile time"
+        return NeedsStaticSizes(cause, self._frame.place)
+
+    def _leave_to_numpy(self) -> None:
+        """Raise what NumPy does on the real operands. If it takes them after all, refuse."""
+        frame, variables = self._frame, list(self._actual)
+
+        def slot(leaf: Any) -> Any:
+            if not isinstance(leaf, Term):
+                return leaf
+            return _Slot(variables.index(leaf.expr), leaf.kind is Kind.PYTHON_SCALAR)
+
+        args, options = map_leaves(slot, (self._operands, self._options))
+        trial = External(self._name, _Trial(self._function, args, tuple(options.items())), ())
+        operands = (each if each.shape else frame.let(each) for each in self._actual.values())
+        frame.emit(ExternalCall(trial, tuple(operands), ()))
+        frame.refuse_if(const(True), f"{self._name} cannot be compiled for these sizes and values")
 
     def finish(self, applied: Applied) -> Value:
         frame = self._frame
         if applied.conditions and frame.program.has_symbolic_sizes:
-            raise self.needs_static_sizes()
+            raise self._needs_static_sizes()
         for condition in applied.conditions:
-            frame.raise_if(negated(condition), ShapeError, f"{self.name} cannot take these sizes")
+            code: Code = []
+            frame.emit(If(negated(condition), Block()), code, [])
+            with frame.inside(code):
+                self._leave_to_numpy()
+        for call in _calls_in(applied):
+            if 0 in call.shape and not any(0 in each.shape for each in call.args):
+                raise Unsupported(f"the shape of what {self._name} gives may depend on the data")
+            frame.note_callback(self._name, frame.place)
         for variable, contents in applied.constants.items():
-            self.actual[variable] = frame.outside.constant_array(contents).expr
-        result = self.value_of(applied.value)
+            self._actual[variable] = frame.outside.constant_array(contents).expr
+        result = self._value_of(applied.value)
         for variable, term in applied.written.items():
-            assign(frame, self.actual[variable], substitute([term], self.actual)[0])
+            check_writable(self._values[variable])
+            assign(frame, self._actual[variable], substitute([term], self._actual)[0])
         return result
 
-    def value_of(self, result: Any) -> Value:
+    def _value_of(self, result: Any) -> Value:
         if isinstance(result, Term):
-            (expr,) = substitute([result.expr], self.actual)
-            if result.view_of is not None and is_view(expr) and not result.depends_on_strides:
-                return array(expr, dense=False, permuted=True)
-            if result.view_of in self.actual:
+            (expr,) = substitute([result.expr], self._actual)
+            source = None if result.view_of is None else self._values.get(result.view_of)
+            if source and is_view(expr) and not result.depends_on_strides:
+                return source if expr is source.expr else view_of(source, expr, dense=False)
+            if source:
                 copy = materialize(self._frame, expr)
-                return self._frame.view_copy(copy, self.actual[result.view_of])
+                return self._frame.view_copy(boxed(copy), source.expr)
             if expr.dtype is DType.INDEX:
                 return number(expr)
             value = materialize(self._frame, expr)
+            if result.kind is Kind.PYTHON_SCALAR:
+                return HANDLERS[Method(np.generic, "item")](self._frame, value)
             return boxed(value) if result.kind is Kind.ARRAY else value
         if isinstance(result, tuple | list):
             form = FixedList if isinstance(result, list) else type(result)
-            return record(form, map(self.value_of, result))
+            return record(form, map(self._value_of, result))
         if isinstance(result, np.ndarray) and result.ndim:
             return materialize(self._frame, self._frame.outside.constant_array(result).expr)
         return self._frame.outside.constant(result)
+
+
+def _like(value: Value, integer: int) -> Value:
+    dtype = value.expr.dtype
+    return number(
+        const(bool(integer) if dtype is DType.BOOL else integer, dtype), weak=value.is_weak
+    )
+
+
+def _terms_in(value: Any) -> list[Expr]:
+    leaves: list[Any] = []
+    map_leaves(leaves.append, value)
+    return [leaf.expr for leaf in leaves if isinstance(leaf, Term)]
+
+
+def _calls_in(applied: Applied) -> list[Expr]:
+    nodes = postorder([*_terms_in(applied.value), *applied.written.values()])
+    return [node for node in nodes if node.op == "external"]
+
+
+def _form_of(result: Any) -> Hashable:
+    if isinstance(result, tuple | list):
+        return tuple(map(_form_of, result))
+    return result.expr.shape if isinstance(result, Term) else np.shape(result)

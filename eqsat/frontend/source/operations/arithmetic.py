@@ -1,7 +1,10 @@
 """Operators on numbers: Python's meaning between its own, and NumPy's beside any of NumPy's."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from enum import Flag
 from functools import partial, reduce
 
 from eqsat.errors import TypeCheckError
@@ -10,8 +13,9 @@ from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import Number, Union, describe
 from eqsat.frontend.source.builder.layouts import carrier
 from eqsat.frontend.source.builder.values import Value, cast_to, folded, literal, number
-from eqsat.frontend.source.errors import PathEnds, wrong_type
-from eqsat.ir import DType, Expr, apply, const, make, postorder, substitute, var
+from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
+from eqsat.frontend.source.operations.raising import check
+from eqsat.ir import DType, Expr, apply, can_fail, const, make, postorder, substitute, var
 from eqsat.ir.operators import COMPARISONS, CONVERSIONS
 
 # The compiler relies on a value only if it and the compiled code are sure to compute the same.
@@ -21,6 +25,7 @@ _EXACT = COMPARISONS | CONVERSIONS | {
     "ceil", "round", "trunc",
 }  # fmt: skip
 _EXACT_IN_FLOAT = 2**53
+_BITWISE = ("bit_and", "bit_or", "bit_xor", "invert")
 
 
 def _placeholder(position: int, value: Value) -> Expr:
@@ -33,8 +38,18 @@ def _placeholder(position: int, value: Value) -> Expr:
     return make("float", [var(name)]) if dtype.is_float else make("lt", [var(name), const(0)])
 
 
+def _as_numpy_takes(value: Value) -> Value:
+    """Only Python's own int and float are weak, and not their subclasses."""
+    if not value.subclass:
+        return value
+    dtype = value.expr.dtype
+    return number(cast_to(value.expr, dtype if dtype.is_float else DType.INT64), weak=False)
+
+
 def built(function: Callable[..., Expr], values: Sequence[Value]) -> Expr:
     """Call a builder of expressions on numbers and arrays, with NumPy's promotion."""
+    if not all(value.is_weak for value in values):
+        values = [_as_numpy_takes(value) for value in values]
     placeholders = [_placeholder(position, value) for position, value in enumerate(values)]
     try:
         template = function(*placeholders)
@@ -80,31 +95,62 @@ def operate(frame: Frame, op: str, *values: Value) -> Value:
     if op in COMPARISONS:
         return _compare(op, *values)
     if not all(value.is_weak for value in values):
-        return plain(op, *values)
-    if op not in ("bit_and", "bit_or", "bit_xor"):
-        values = tuple(converted(v, DType.INDEX) if _is_bool(v) else v for v in values)
+        return in_order(frame, plain(op, *values), values)
+    if op in _BITWISE:
+        return _bitwise(op, values)
+    values = tuple(converted(v, DType.INDEX) if _is_bool(v) else v for v in values)
     if op == "pow":
         return _power(frame, *values)
     if op in ("truediv", "floordiv", "mod") and any(v.expr.dtype.is_float for v in values):
-        check(frame, plain("eq", values[1], 0), ZeroDivisionError, "float division by zero")
-    return plain(op, *values)
+        message = _complaint(getattr(operator, op), 1.0, 0.0)
+        frame.raise_if(decided(plain("eq", values[1], 0)), ZeroDivisionError, message)
+    return in_order(frame, plain(op, *values), values)
 
 
-def check(frame: Frame, fails: Value, exception: type[Exception], message: str) -> None:
-    """Raise an arithmetic error, unless a loop would have to branch on whether a number is weak."""
-    if fails.known is not False and not (frame.choices and frame.program.is_in_loop):
-        frame.raise_if(fails.expr, exception, message)
+def in_order(frame: Frame, value: Value, operands: Sequence[Value]) -> Value:
+    """Compute here what may raise, so that it does so before whatever comes next."""
+    if not (value.is_number or isinstance(value.kind, Union)):
+        return value
+    old = {part for each in operands for part in each.parts}
+    if not any(map(can_fail, postorder(value.parts, stop=old.__contains__))):
+        return value
+    return Value(value.kind, tuple(frame.let(part, frame.stem) for part in value.parts))
 
 
-def check_overflow(frame: Frame, result: Value, operands: Sequence[Value]) -> Value:
-    """Raise for an infinity from finite operands, except in a loop, which could not use lanes."""
-    if frame.program.is_in_loop:
-        return result
+def decided(test: Value) -> Expr:
+    return test.expr if test.known is None else const(test.known)
+
+
+def _complaint(function: Callable[..., object], *operands: float) -> str:
+    """Python's wording changes from version to version."""
+    try:
+        function(*operands)
+    except ArithmeticError as error:
+        return str(error)
+    raise AssertionError(f"{function} takes {operands}")
+
+
+def check_overflow(
+    frame: Frame, result: Value, function: Callable[..., object], operands: Sequence[Value]
+) -> Value:
+    """Raise for an infinity from finite operands."""
     result = Value(result.kind, (frame.let(result.expr, frame.stem),))
     finite = (plain("isfinite", each) for each in operands if each.expr.dtype.is_float)
     fails = reduce(partial(plain, "and"), finite, plain("isinf", result))
-    check(frame, fails, OverflowError, "math range error")
+    check(frame, fails, OverflowError, function, *operands)
     return result
+
+
+def _bitwise(op: str, values: Sequence[Value]) -> Value:
+    """Flags of an enum combine into another."""
+    flags = [v.subclass for v in values if v.subclass and issubclass(v.subclass, Flag)]
+    if flags and op == "invert":
+        raise Unsupported(f"`~` of a {flags[0].__name__} is not supported")
+    if op == "invert" and _is_bool(values[0]):
+        values = [converted(values[0], DType.INDEX)]
+    result = plain(op, *values)
+    assert isinstance(result.kind, Number)
+    return Value(replace(result.kind, subclass=flags[0]), result.parts) if flags else result
 
 
 def _is_bool(value: Value) -> bool:
@@ -121,13 +167,16 @@ def _power(frame: Frame, base: Value, exponent: Value) -> Value:
         )
     if exponent.known is None or exponent.known < 0:
         fails = plain("and", plain("eq", base, 0), plain("lt", exponent, 0))
-        check(frame, fails, ZeroDivisionError, "0.0 cannot be raised to a negative power")
+        fails = plain("and", fails, plain("gt", exponent, -math.inf))
+        frame.raise_if(decided(fails), ZeroDivisionError, _complaint(operator.pow, 0.0, -1.0))
     if exponent.expr.dtype.is_float and (exponent.known is None or exponent.known % 1):
         fraction = plain("lt", plain("floor", exponent), exponent)
         negative = plain("and", plain("lt", base, 0), plain("gt", base, -math.inf))
         fails = plain("and", negative, fraction)
-        check(frame, fails, ValueError, "a negative number to a fractional power is complex")
-    return check_overflow(frame, plain("pow", base, exponent), [base, exponent])
+        frame.refuse_if(decided(fails), "a negative number to a fractional power is complex")
+    result = plain("pow", base, exponent)
+    can_grow = exponent.known is None or not 0 <= exponent.known <= 1
+    return check_overflow(frame, result, operator.pow, [base, exponent]) if can_grow else result
 
 
 def _compare(op: str, left: Value, right: Value) -> Value:

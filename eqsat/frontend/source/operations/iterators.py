@@ -31,9 +31,9 @@ from eqsat.frontend.source.builder.storage import copy_elements, element_at
 from eqsat.frontend.source.builder.values import Value, literal, record, static
 from eqsat.frontend.source.errors import Unsupported, wrong_type
 from eqsat.frontend.source.operations import sequences
-from eqsat.frontend.source.operations.arithmetic import plain
+from eqsat.frontend.source.operations.arithmetic import decided, plain
 from eqsat.frontend.source.operations.ranges import named
-from eqsat.ir import DType, Expr, const
+from eqsat.ir import DType, const
 from eqsat.ir.statements import Primitive
 
 DONE = static(prelude.iterators.DONE)
@@ -198,18 +198,14 @@ def unpacked(frame: Frame, source: Value, before: int, after: int | None) -> Seq
     count, least = named(frame, walk.length()), before + (after or 0)
     too_few = f"not enough values to unpack (expected {'' if after is None else 'at least '}{least}"
     got = "" if count.known is None else f", got {count.known}"
-    frame.raise_if(_decided(plain("lt", count, least)), ValueError, f"{too_few}{got})")
+    frame.raise_if(decided(plain("lt", count, least)), ValueError, f"{too_few}{got})")
     items = []
     if after is None:
         too_many = f"too many values to unpack (expected {before})"
-        frame.raise_if(_decided(plain("gt", count, before)), ValueError, too_many)
+        frame.raise_if(decided(plain("gt", count, before)), ValueError, too_many)
     else:
         middle = record(slice, [literal(before), plain("sub", count, after), literal(1)])
         items.append(sequences.get_item(frame, frame.call(list, source), middle))
         last = count if count.known is None else literal(count.known)
         items += [walk.item(plain("sub", last, back)) for back in range(after, 0, -1)]
     return [*(walk.item(literal(k)) for k in range(before)), *items]
-
-
-def _decided(test: Value) -> Expr:
-    return test.expr if test.known is None else literal(test.known).expr

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from enum import Enum
 from functools import partial
 from types import NoneType, UnionType
 
@@ -31,7 +32,7 @@ from eqsat.frontend.source.operations.sequences import (
     is_list,
     length,
 )
-from eqsat.frontend.source.operations.whole_arrays import elementwise, fill, update
+from eqsat.frontend.source.operations.whole_arrays import check_writable, elementwise, fill, update
 from eqsat.ir import DType, apply, const
 from eqsat.ir.build import SYMBOLS
 from eqsat.ir.operators import COMPARISONS
@@ -83,6 +84,7 @@ def operator_in_place(frame: Frame, op: str, target: Value, operand: Value) -> V
         if left.is_array and op != "matmul":
             return update(frame, left, partial(apply, op), [left, right])
         if left.is_array:
+            check_writable(left, "output array is read-only")
             fill(frame, left.expr, _on_options(frame, op, left, right))
             return left
         if left.form is FixedList:
@@ -280,7 +282,8 @@ def identical(frame: Frame, left: Value, right: Value) -> Value:
             return literal(False)
         if isinstance(a.kind, Functions):
             return plain("eq", number(a.expr), number(b.expr))
-        if a.is_number and a.expr.dtype is DType.BOOL:
+        is_member = a.subclass is not None and issubclass(a.subclass, Enum)
+        if a.is_number and not a.is_boxed and (a.expr.dtype is DType.BOOL or is_member):
             return computed(partial(apply, "eq"), a, b, weak=True)
         raise Unsupported(f"`is` cannot compare two values of type {describe(a.kind)}")
 

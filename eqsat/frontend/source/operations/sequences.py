@@ -203,12 +203,7 @@ def item_at(frame: Frame, whole: Value, position: Expr) -> Value:
 
 def set_item(frame: Frame, whole: Value, key: Value, value: Value) -> Value:
     if whole.is_array:
-
-        def write(subscript: Value) -> Value:
-            subscripts.write(frame, whole, subscript, value)
-            return NONE_VALUE
-
-        _with_subscripts(frame, key, write)
+        _with_subscripts(frame, key, lambda each: subscripts.write(frame, whole, each, value))
     elif whole.is_boxed:
         raise boxed_write()
     elif not is_list(whole):

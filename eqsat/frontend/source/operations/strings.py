@@ -3,23 +3,15 @@
 import re
 import string
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
-from eqsat.errors import LimitError
+from eqsat.frontend.source.boundary.conversion import can_be_made
 from eqsat.frontend.source.builder.constants import is_constant, python_value
 from eqsat.frontend.source.builder.frame import Frame
-from eqsat.frontend.source.builder.kinds import Static, describe
+from eqsat.frontend.source.builder.kinds import Kind, Record, Static, Template, describe, within
 from eqsat.frontend.source.builder.values import Value, record, static
-from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
+from eqsat.frontend.source.errors import PathEnds, TooLarge, Unsupported, wrong_type
 
 _PERCENT_FIELD = re.compile(r"%([-+ 0]*)(\d*(?:\.\d+)?)([a-zA-Z%])")
-
-
-class Template(NamedTuple):
-    """The form of a record whose items are the numbers for `str.format`."""
-
-    text: str
-    exact: bool = True  # or else it names the type of a list or an array in place of the contents
 
 
 def is_text(value: Value) -> bool:
@@ -43,21 +35,24 @@ def joined(parts: Iterable[Value]) -> Value:
 
 def formatted(value: Value, spec: str = "", conversion: str | None = None) -> Value:
     """Return what `f"{value!conversion:spec}"` gives."""
-    if is_constant(value):
+    if not all(map(can_be_made, within(value.kind))):
+        return record(Template(f"<{describe(value.kind)}>", exact=False), [])
+    if is_constant(value) and not any(map(_is_derived, within(value.kind))):
         constant = string.Formatter().convert_field(python_value(value), conversion)
         if re.search(r"[1-9]\d{6}", spec):
-            raise LimitError("a format's width and precision must be under 1,000,000")
+            raise TooLarge("a format's width and precision must be under 1,000,000")
         try:
             return static(format(constant, spec))
         except (ValueError, TypeError) as error:
             raise PathEnds(type(error), str(error)) from None
     if value.is_number and (value.is_weak or conversion not in ("r", "a")):
-        return record(Template(f"{{{'!s' * bool(conversion)}:{spec}}}"), [value])
+        letter = conversion if value.subclass else "s"
+        return record(Template(f"{{{f'!{letter}' * bool(conversion)}:{spec}}}"), [value])
     if isinstance(value.form, Template) and not spec and conversion in (None, "s"):
         return value
     if spec or not (value.parts or value.form is tuple):
         raise Unsupported(f"this {describe(value.kind)} cannot be formatted so")
-    if value.is_number:
+    if value.is_number and not value.is_boxed:
         text = formatted(value, conversion="s")
         return joined([static(f"np.{value.expr.dtype}("), text, static(")")])
     if value.form is tuple:
@@ -65,6 +60,10 @@ def formatted(value: Value, spec: str = "", conversion: str | None = None) -> Va
         parts = [part for item in shown for part in (static(", "), item)]
         return joined([static("("), *parts[1:], static(",)" if len(parts) == 2 else ")")])
     return record(Template(f"<{describe(value.kind)}>", exact=False), [])
+
+
+def _is_derived(kind: Kind) -> bool:
+    return isinstance(kind, Record) and kind.is_tuple and kind.form is not tuple
 
 
 def with_braces(template: str, args: Sequence[Value], named: Mapping[str, Value]) -> Value:

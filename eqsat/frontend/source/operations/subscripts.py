@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import getitem
+from typing import Any
 
 import numpy as np
 
 from eqsat.frontend.source import prelude
+from eqsat.frontend.source.builder.branching import for_each_option
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import (
     Array,
     Number,
     Static,
+    Union,
+    describe,
     is_sequence,
     options_of,
     within,
@@ -23,18 +28,23 @@ from eqsat.frontend.source.builder.values import (
     boxed,
     cast_to,
     is_dense,
-    is_permuted,
+    is_number_or_union,
+    literal,
     number,
-    ordered_like,
     record,
     size_value,
+    static,
+    view_of,
 )
 from eqsat.frontend.source.errors import PathEnds, Unsupported
-from eqsat.frontend.source.operations.arithmetic import converted, to_dtype
-from eqsat.frontend.source.operations.ranges import Window, checked_position, slice_window
+from eqsat.frontend.source.operations.arithmetic import converted, decided, plain, to_dtype
+from eqsat.frontend.source.operations.raising import check
+from eqsat.frontend.source.operations.ranges import Window, checked_position, named, slice_window
 from eqsat.frontend.source.operations.whole_arrays import (
+    as_numpy_orders,
     assign_elementwise,
     broadcast_together,
+    check_writable,
     fill,
     materialize,
     tensor,
@@ -53,37 +63,89 @@ _WHOLE_AXIS = record(slice, [NONE_VALUE] * 3)
 def read(frame: Frame, source: Value, key: Value) -> Value:
     items = _spelled_out(source, key)
     if any(item.is_array for item in items):
-        result = _gather(frame, source, items)
-        return array(result.expr, permuted=not items[0].is_array or is_permuted(source))
+        like = record(tuple, (_for_a_sample(item) for item in items))
+        return as_numpy_orders(frame, getitem, [source, like], {}, _gather(frame, source, items))
     if not all(map(_is_position, items)):
-        return ordered_like(_view(frame, source, items), [source])
+        return _view(frame, source, items)
     element = _load(frame, source.expr, _positions(frame, source, items))
     is_view = _ELLIPSIS in within(key.kind)
     return frame.view_copy(boxed(element), source.expr) if is_view else element
 
 
-def write(frame: Frame, target: Value, key: Value, value: Value) -> None:
-    items = _spelled_out(target, key)
-    if any(is_sequence(option) for option in options_of(value.kind)):
-        value = frame.call(np.asarray, value, frame.outside.constant(target.expr.dtype.numpy))
+def _for_a_sample(item: Value) -> Value:
+    return _WHOLE_AXIS if item.form is slice else literal(0) if _is_position(item) else item
+
+
+def write(frame: Frame, target: Value, key: Value, value: Value) -> Value:
+    if isinstance(value.kind, Union) and not is_number_or_union(value):
+        return for_each_option(frame, partial(write, frame, target, key), value)
+    check_writable(target)
+    items, dtype = _spelled_out(target, key), target.expr.dtype
+    if is_sequence(value.kind) or value.form is range:
+        value = frame.call(np.asarray, value, frame.outside.constant(dtype.numpy))
+    if not (value.is_array or is_number_or_union(value)):
+        raise Unsupported(f"a {describe(value.kind)} cannot be stored in an array")
     if any(item.is_array for item in items):
-        _scatter(frame, target, items, value)
+        _scatter(frame, target, items, _as_stored(frame, value, dtype, checks_scalars=False))
     elif all(map(_is_position, items)):
+        positions = _positions(frame, target, items)
         if value.is_array:
-            raise PathEnds(ValueError, "setting an array element with a sequence")
-        element = _as_element(frame, value, target.expr.dtype).expr
-        frame.emit(Store(*element_of(target.expr, _positions(frame, target, items)), element))
+            is_one = plain("eq", frame.call(np.size, value), 1)
+            frame.refuse_if(decided(is_one), "NumPy's versions differ on an array as an element")
+            raise PathEnds(ValueError, "setting an array element with a sequence.")
+        element = _as_stored(frame, value, dtype).expr
+        frame.emit(Store(*element_of(target.expr, positions), element))
     else:
-        fill(frame, _view(frame, target, items).expr, value)
+        view = _view(frame, target, items).expr
+        fill(frame, view, _as_stored(frame, value, dtype))
+    return NONE_VALUE
 
 
-def _as_element(frame: Frame, value: Value, dtype: DType) -> Value:
+def _as_stored(frame: Frame, value: Value, dtype: DType, *, checks_scalars: bool = True) -> Value:
     """NumPy stores a Python float, and any scalar in a signed array, by way of `int`."""
-    is_signed = dtype.is_integer and dtype.limits[0] < 0
-    is_checked = dtype.is_integer if value.is_weak else is_signed and not frame.program.is_in_loop
-    if is_checked and value.is_number and not np.can_cast(value.expr.dtype.numpy, dtype.numpy):
-        value = converted(value, DType.INDEX)
-    return to_dtype(frame, value, dtype)
+
+    def of_option(option: Value) -> Value:
+        is_checked = option.is_weak or (
+            checks_scalars and dtype.limits[0] < 0 and not option.is_boxed
+        )
+        if is_checked and option.expr.dtype is not DType.INDEX:
+            option = named(frame, option)
+            check(
+                frame,
+                _does_not_fit(option, dtype),
+                OverflowError,
+                _store,
+                static(str(dtype)),
+                option,
+            )
+        return to_dtype(frame, option, dtype, weak=False)
+
+    if value.is_array:
+        return value
+    numbers = [each for each in options_of(value.kind) if isinstance(each, Number)]
+    if not dtype.is_integer or all(_always_fits(each, dtype) for each in numbers):
+        return to_dtype(frame, value, dtype, weak=False)
+    return for_each_option(frame, of_option, value)
+
+
+def _always_fits(kind: Number, dtype: DType) -> bool:
+    if kind.known is not None:
+        return bool(dtype.limits[0] <= kind.known.value <= dtype.limits[1])
+    return bool(np.can_cast(kind.dtype.numpy, dtype.numpy))
+
+
+def _does_not_fit(value: Value, dtype: DType) -> Value:
+    (low, high), own = dtype.limits, value.expr.dtype
+    if own.is_float:
+        whole = plain("trunc", converted(value, DType.FLOAT64))
+        inside = plain("and", plain("ge", whole, float(low)), plain("lt", whole, float(high + 1)))
+        return plain("not", inside)
+    low, high = max(low, own.limits[0]), min(high, own.limits[1])
+    return plain("or", plain("lt", value, low), plain("gt", value, high))
+
+
+def _store(dtype: str, value: Any) -> None:
+    np.empty(1, dtype)[0] = value
 
 
 def row(frame: Frame, source: Value, position: Expr) -> Value:
@@ -94,7 +156,7 @@ def row(frame: Frame, source: Value, position: Expr) -> Value:
     rest = view.shape[1:]
     starts = (_as_size(position), *[0] * len(rest))
     window = make("slice", [view], (starts, (1,) * view.ndim, (1, *rest)))
-    return array(reshape(window, rest), dense=is_dense(source), permuted=is_permuted(source))
+    return view_of(source, reshape(window, rest), dense=is_dense(source), axes=range(1, view.ndim))
 
 
 def _is_position(item: Value) -> bool:
@@ -138,9 +200,11 @@ def _view(frame: Frame, source: Value, items: Sequence[Value]) -> Value:
     view, dense = source.expr, is_dense(source)
     windows: list[tuple[Size, int, Size]] = []
     shape: list[Size] = []
+    axes: list[int | None] = []
     for item in items:
         if item.is_none:
             shape.append(1)
+            axes.append(None)
             continue
         axis, size = len(windows), view.shape[len(windows)]
         if item.form is not slice:
@@ -151,10 +215,11 @@ def _view(frame: Frame, source: Value, items: Sequence[Value]) -> Value:
         else:
             windows.append(window)
         shape += [windows[-1][2]] if item.form is slice else []
+        axes += [axis] if item.form is slice else []
         follows_rows = any(count != 1 for _, _, count in windows[:-1])
         dense &= windows[-1] == (0, 1, size) or (windows[-1][1] == 1 and not follows_rows)
     window_of_all = make("slice", [view], tuple(zip(*windows, strict=True)))
-    return array(reshape(window_of_all, shape), dense=dense)
+    return view_of(source, reshape(window_of_all, shape), dense=dense, axes=axes)
 
 
 def _window(frame: Frame, key: Value, size: Size) -> tuple[Size, int, Size] | Window:

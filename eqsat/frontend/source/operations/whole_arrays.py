@@ -1,23 +1,35 @@
 """New arrays, and expressions on whole arrays, with NumPy's broadcasting."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from eqsat.errors import ShapeError, TypeCheckError
-from eqsat.frontend.source.builder.branching import branch
+from eqsat.frontend.source.builder.branching import branch, for_each_option
 from eqsat.frontend.source.builder.frame import Frame
-from eqsat.frontend.source.builder.kinds import Number
-from eqsat.frontend.source.builder.values import Value, array, cast_to, number, ordered_like
+from eqsat.frontend.source.builder.kinds import Array, Number, Order, Union, normal_order
+from eqsat.frontend.source.builder.values import (
+    Value,
+    array,
+    cast_to,
+    number,
+    replaced,
+)
 from eqsat.frontend.source.errors import PathEnds, wrong_type
 from eqsat.frontend.source.operations.arithmetic import built, computed, to_dtype
+from eqsat.frontend.source.operations.orders import (
+    arrays_in,
+    elementwise_order,
+    has_order,
+    result_orders,
+)
 from eqsat.ir import DType, Expr, Shape, Size, const, make, var
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Allocate, Primitive
-from eqsat.ir.tensors import ramp, reshape
-from eqsat.ir.views import resized
+from eqsat.ir.tensors import ramp, reshape, transpose
+from eqsat.ir.views import base_of, resized
 
 Builder = Callable[..., Expr]
 _Built = TypeVar("_Built")
@@ -29,7 +41,59 @@ def allocate(frame: Frame, dtype: DType, shape: Sequence[Size]) -> Expr:
     return buffer
 
 
+def new_array(frame: Frame, dtype: DType, shape: Sequence[Size], order: Order = ()) -> Value:
+    """An array in another order than C's is a transposed view of its buffer."""
+    if not normal_order(order, shape):
+        return array(allocate(frame, dtype, shape))
+    buffer = allocate(frame, dtype, [shape[axis] for axis in order])
+    return array(
+        transpose(buffer, list(map(order.index, range(len(shape))))), dense=False, order=order
+    )
+
+
+def as_numpy_orders(
+    frame: Frame,
+    function: Callable[..., Any],
+    args: Sequence[Value],
+    named: Mapping[str, Value],
+    result: Value,
+) -> Value:
+    """Give the arrays of a result the order in memory that NumPy's `function` does."""
+    if isinstance(result.kind, Union):
+        return for_each_option(
+            frame, partial(as_numpy_orders, frame, function, args, named), result
+        )
+    if not has_order(result):
+        return result
+    given = {base_of(a.expr) for each in (*args, *named.values()) for a in arrays_in(each)}
+    orders = result_orders(function, args, named, result)
+    for old, order in zip(list(arrays_in(result)), orders, strict=True):
+        if normal_order(order, old.expr.shape) != old.order:
+            result = replaced(result, old, _in_order(frame, old, order, base_of(old.expr) in given))
+    return result
+
+
+def _in_order(frame: Frame, old: Value, order: Order, is_view: bool) -> Value:
+    assert isinstance(old.kind, Array)
+    if is_view:
+        return array(old.expr, dense=False, order=order, writable=old.kind.writable)
+    new = new_array(frame, old.expr.dtype, old.expr.shape, order)
+    assign(frame, new.expr, old.expr)
+    twins = [each for each in frame.view_copies if each.copy is base_of(old.expr)]
+    frame.view_copies += [each._replace(copy=base_of(new.expr)) for each in twins]
+    return new
+
+
+def check_writable(target: Value, message: str = "assignment destination is read-only") -> None:
+    if isinstance(target.kind, Array) and not target.kind.writable:
+        raise PathEnds(ValueError, message)
+
+
 def assign(frame: Frame, target: Expr, value: Expr) -> None:
+    if target.op == "transpose":  # A write to a whole buffer can become a value, and then fuse.
+        back = list(map(target.attrs[0].index, range(target.ndim)))
+        value = transpose(make("broadcast_to", [value], (target.shape,)), back)
+        target = target.args[0]
     frame.emit(Primitive("assign", (target, cast_to(value, target.dtype))))
 
 
@@ -71,9 +135,10 @@ def elementwise(frame: Frame, function: Builder, operands: Sequence[Value]) -> V
     shapes = [operand.expr.shape for operand in operands]
     if not any(shapes):
         return computed(function, *operands, weak=False)
-    target = allocate(frame, result_dtype(function, operands), _broadcast_shape(frame, shapes))
-    assign_elementwise(frame, target, function, operands)
-    return ordered_like(array(target), operands)
+    dtype, shape = result_dtype(function, operands), _broadcast_shape(frame, shapes)
+    result = new_array(frame, dtype, shape, elementwise_order(operands))
+    assign_elementwise(frame, result.expr, function, operands)
+    return result
 
 
 def broadcast_together(frame: Frame, arrays: Sequence[Value]) -> Sequence[Value]:
@@ -81,7 +146,8 @@ def broadcast_together(frame: Frame, arrays: Sequence[Value]) -> Sequence[Value]
     if len({each.expr.shape for each in arrays}) < 2:
         return arrays
     picks = [partial(lambda k, *exprs: exprs[k], k) for k in range(len(arrays))]
-    copies = [elementwise(frame, pick, arrays).expr for pick in picks]
+    plain = [array(each.expr) if each.is_array else each for each in arrays]
+    copies = [elementwise(frame, pick, plain).expr for pick in picks]
     return [array(resized(copy, copies[0].shape)) for copy in copies]
 
 
@@ -92,6 +158,7 @@ def result_dtype(function: Builder, operands: Sequence[Value]) -> DType:
 
 def update(frame: Frame, target: Value, function: Builder, operands: Sequence[Value]) -> Value:
     """Do what an in-place operator, or a ufunc with `out`, does."""
+    check_writable(target, "output array is read-only")
     given, held = result_dtype(function, operands), target.expr.dtype
     if not np.can_cast(given.numpy, held.numpy, "same_kind"):
         raise wrong_type(f"cannot cast the result from {given} to {held} with the rule 'same_kind'")

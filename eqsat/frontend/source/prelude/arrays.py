@@ -118,14 +118,17 @@ def flat_positions(values: Any) -> Any:
 def scatter(target: Any, places: Any, source: Any) -> None:
     values = np.empty(places.shape, target.dtype)
     values[...] = source
-    for place, value in zip(places.flatten(), values.ravel()):  # noqa: B905
+    flat = places.flatten()
+    for place in flat:  # NumPy checks every subscript before it writes.
+        target[place]
+    for place, value in zip(flat, values.ravel()):  # noqa: B905
         target[place] = value
 
 
 def scatter_flat(target: Any, places: Any, source: Any) -> None:
     values = np.empty(places.shape, target.dtype)
     values[...] = source
-    for place, value in zip(places.ravel(), values.ravel()):  # noqa: B905
+    for place, value in zip(places.flatten(), values.ravel()):  # noqa: B905
         target[coordinates(place, target.shape)] = value
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.source.table import Method, replaces
+from eqsat.frontend.source.table import Method, fail_like, refuse, replaces
 
 
 @replaces(math.fsum)
@@ -19,6 +19,8 @@ def exact_sum(source: Any) -> Any:
             if abs(small) > abs(large):
                 small, large = large, small
             carried = large + small
+            if not math.isfinite(carried) and (math.isfinite(large) or carried != carried):
+                refuse("fsum does not support a NaN, an overflow or opposite infinities")
             if math.isfinite(carried) and carried - large != small:
                 parts[kept] = small - (carried - large)
                 kept += 1
@@ -33,7 +35,9 @@ def quotient_and_remainder(left: Any, right: Any) -> Any:
 
 def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
     if exponent < 0:
-        raise ValueError("pow() with a modulus does not support a negative exponent")
+        refuse("pow with a modulus does not support a negative exponent")
+    if modulus == 0:
+        fail_like(ValueError, pow, base, exponent, modulus)
     result, base = 1 % modulus, base % modulus
     while exponent:
         if exponent & 1:
@@ -72,14 +76,14 @@ def is_integer(value: Any) -> Any:
 @replaces(math.factorial)
 def factorial(count: Any) -> Any:
     if count < 0:
-        raise ValueError("factorial() not defined for negative values")
+        fail_like(ValueError, math.factorial, count)
     return math.prod(range(2, count + 1))
 
 
 @replaces(math.comb)
 def combinations(count: Any, chosen: Any) -> Any:
     if count < 0 or chosen < 0:
-        raise ValueError(f"{'n' if count < 0 else 'k'} must be a non-negative integer")
+        fail_like(ValueError, math.comb, count, chosen)
     result = int(chosen <= count)
     for k in range(1, min(chosen, count - chosen) + 1):
         shared = math.gcd(result, k)
@@ -96,7 +100,7 @@ def gaps(p: Any, q: Any) -> Any:
 @replaces(math.isqrt)
 def integer_root(value: Any) -> Any:
     if value < 0:
-        raise ValueError("isqrt() argument must be nonnegative")
+        fail_like(ValueError, math.isqrt, value)
     root = int(math.sqrt(value))
     return root - 1 if root * root > value else root
 

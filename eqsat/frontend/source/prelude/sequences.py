@@ -3,15 +3,15 @@
 import functools
 import math
 import os
-import sys
 from typing import Any
 
 import numpy as np
 
 from eqsat.errors import AllocationError
-from eqsat.frontend.source.table import Method, is_or_equals, refuse, replaces
+from eqsat.frontend.source.table import Method, fail_like, is_or_equals, refuse, replaces
 
-SUM_IS_COMPENSATED = sys.version_info >= (3, 12)
+SUM_IS_COMPENSATED = sum((1e16, 1.0, -1e16)) == 1
+_SUM_COMPENSATES_INTS = sum((1e16, 1, -1e16)) == 1
 # Python asks for all the room at once. Here a list grows, and would first use up the memory.
 _LONGEST_LIST = (
     os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**38
@@ -78,7 +78,11 @@ def sequence_index(items: Any, sought: Any, start: Any = 0, stop: Any = None) ->
             return k
     if isinstance(items, tuple):
         raise ValueError("tuple.index(x): x not in tuple")
-    raise ValueError(f"{sought!r} is not in list")
+    return fail_like(ValueError, _seek_in_nothing, sought)
+
+
+def _seek_in_nothing(sought: Any) -> None:
+    list[Any]().index(sought)
 
 
 @replaces(Method(list, "count"), Method(tuple, "count"))
@@ -137,11 +141,14 @@ def total(source: Any, start: Any = 0) -> Any:
 
 
 def add_compensated(total: Any, error: Any, item: Any) -> Any:
-    """Also add up what is rounded off between Python floats, by Neumaier's method."""
-    result = total + item
-    if type(total) is float and type(item) is float:
+    """Also add up what is rounded off from a Python float, by Neumaier's method."""
+    if type(total) is not float:
+        return total + item, error
+    is_int = type(item) is int or type(item) is bool
+    if type(item) is float or (is_int and _SUM_COMPENSATES_INTS):
+        result = total + item
         return result, error + _rounded_off(float(total), float(item), float(result))
-    return result, error
+    return (total + item, error) if is_int else (with_error(total, error) + item, 0.0)
 
 
 def _rounded_off(a: Any, b: Any, rounded: Any) -> Any:
@@ -194,7 +201,7 @@ def extreme(source: Any, greatest: Any, key: Any, *default: Any) -> Any:
     if len(items) == 0:
         if default:
             return default[0]
-        raise ValueError(f"{'max' if greatest else 'min'}() arg is an empty sequence")
+        fail_like(ValueError, max if greatest else min, ())
     best, best_key = items[0], keys[0]
     for k in range(1, len(items)):
         if keys[k] > best_key if greatest else keys[k] < best_key:
