@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import reduce
+from typing import TypeVar
 
 from eqsat.arith import intervals
 from eqsat.arith import polynomial as poly
@@ -15,7 +19,7 @@ from eqsat.arith.alternatives import (
 )
 from eqsat.arith.congruence import Congruences, Contradiction, align
 from eqsat.arith.elimination import TERMS_A_STEP, Elimination, Limit, implied_by
-from eqsat.arith.fact_index import FactIndex
+from eqsat.arith.fact_index import CROWD, FactIndex, ends_of
 from eqsat.arith.intervals import EVERYTHING, INF, NEG_INF, ON_INTERVALS, UNDECIDED, Interval
 from eqsat.arith.polynomial import Monomial, Polynomial
 from eqsat.arith.quotients import QUOTIENTS, largest_quotient, without_quotient
@@ -31,6 +35,8 @@ _FREE_STEPS = 5000
 _PATIENT_FAILURES = 12  # after so many, the likely outcome of a long search is another
 _FAR_BELOW = -20_000  # a sum that is seen to fall so far is taken to have no lower bound
 _TRUE, _FALSE = (1, 1), (0, 0)
+
+T = TypeVar("T")
 
 
 class Analysis:
@@ -49,14 +55,15 @@ class Analysis:
         self._products: dict[Monomial, Interval] = {}
         self.limits: dict[tuple[Term, int], list[Limit]] = {}  # of an atom, from one side
         self._disjunctions: list[Disjunction] = []
-        self._is_case = False
+        self._cases: dict[Disjunction, list[Analysis]] = {}
+        self._is_case = self._is_assuming = False
         self._nesting = 0
         self._witnesses: Witnesses | None = None
         if outer:
             self.conditions |= outer.conditions
             self.related_support = outer.related_support
             self._declared |= outer._declared
-            self._disjunctions = [either.copy() for either in outer._disjunctions]
+            self._disjunctions = outer._disjunctions.copy()
 
     def assuming(self, condition: Term) -> Analysis:
         """Return an inner scope. Like `assume`, it may raise `Contradiction`."""
@@ -69,7 +76,7 @@ class Analysis:
         inner = Analysis(self.ring, self)
         inner._disjunctions, inner._is_case, inner._nesting = [], True, 1
         inner.assume(alternative)
-        inner.check_consistent()
+        inner.check_consistent(alternative.support)
         return inner
 
     def assume(self, condition: Term, is_implied: bool = False) -> None:
@@ -88,9 +95,8 @@ class Analysis:
         if condition.op != "le":
             self._declare(condition, _TRUE)
             self._declare(self.ring.negation(condition), _FALSE)
-        for derived in (self._bounds, self._products, self.limits):
+        for derived in (self._bounds, self._products, self.limits, self._cases):
             derived.clear()
-        self._disjunctions = [either.copy() for either in self._disjunctions[-MAX_DISJUNCTIONS:]]
         if not is_implied:
             self._witnesses = None
 
@@ -162,16 +168,26 @@ class Analysis:
                 self.congruences.multiples.add(multiple | factor, (multiple, factor))
 
     def _assume_nonzero(self, value: Term) -> None:
-        low, high = self.bounds(value)
+        self._is_assuming = True
+        try:
+            low, high = self.bounds(value)
+        finally:
+            self._is_assuming = False
         if low == 0 or high == 0:
             positive = poly.scaled(value.polynomial, 1 if low == 0 else -1)
             if value.op == "mod" and value.args[1].value == 2:
                 self.congruences.assume(value.args[0], (2, 1))
             self._assume_nonnegative(poly.shifted(positive, -1))
 
-    def check_consistent(self) -> None:
-        """Raise `Contradiction` if a quick look shows that the facts cannot all hold."""
-        if any(map(self._is_false, Point(0, self._declared).violated(self.conditions))):
+    def check_consistent(self, support: int = -1) -> None:
+        """Raise `Contradiction` if a quick look shows that the facts cannot all hold.
+
+        Among a crowd of them, it looks only at comparisons of the leaves in `support`.
+        """
+        facts = list(self.conditions)
+        if len(facts) > CROWD:
+            facts = [fact for fact in facts if fact.support & support and fact.op in ZERO_TESTS]
+        if any(map(self._is_false, Point(0, self._declared).violated(facts))):
             raise Contradiction
 
     def _is_false(self, fact: Term) -> bool:
@@ -218,7 +234,7 @@ class Analysis:
             if term in self._declared:
                 found = intervals.meet(found, self._declared[term])
         self._bounds[term] = _not_empty(found)  # a fact may lead back to this term
-        if (term.op == "sum" or term in self.inequalities.by_atom) and self._may_search():
+        if (term.op == "sum" or term in self.inequalities) and self._may_search():
             found = self._tightened(term, found)
         if self._disjunctions and found[0] != found[1]:
             found = self._by_cases(term, found)
@@ -228,22 +244,41 @@ class Analysis:
         return found
 
     def _by_cases(self, term: Term, bounds: Interval) -> Interval:
-        support = term.support | (
-            self.related_support if term.support & self.related_support else 0
-        )
-        for either in self._disjunctions:
-            if not either.support & support or not self._may_search():
-                continue
+        for either in self._disjunctions_about(term.support):
+            if not self._may_search():
+                break
             self.ring.search_steps += len(either.alternatives)
-            parts = list(either.answers(self, lambda case: case.bounds(term)))
+            parts = list(self._answers(either, lambda case: case.bounds(term)))
             if not parts:
                 raise Contradiction
             bounds = intervals.meet(bounds, intervals.hull(*parts))
         return bounds
 
+    def _disjunctions_about(self, support: int) -> Sequence[Disjunction]:
+        """Return a few that bear on these leaves: directly if any does, or else through a fact."""
+        related = self.related_support if support & self.related_support else 0
+        found = [either for either in self._disjunctions if either.support & (support | related)]
+        if len(found) > MAX_DISJUNCTIONS:
+            found = [either for either in found if either.support & support] or found
+        return ends_of(found, MAX_DISJUNCTIONS)
+
+    def _answers(self, either: Disjunction, question: Callable[[Analysis], T]) -> Iterator[T]:
+        """Yield the answer under each alternative that is not seen to be impossible."""
+        if either not in self._cases:
+            cases = self._cases[either] = []
+            for alternative in either.alternatives:
+                with suppress(Contradiction):
+                    cases.append(self.case(alternative))
+        for case in self._cases[either]:
+            try:
+                answer = question(case)
+            except Contradiction:
+                continue
+            yield answer
+
     def _may_search(self) -> bool:
-        """Each term earns a few steps, so that a large input takes time in proportion."""
-        allowance = _FREE_STEPS + len(self.ring.terms)
+        """Each term and each fact earns a few steps, so that time is in proportion to them."""
+        allowance = _FREE_STEPS + len(self.ring.terms) + PROOF_STEPS * len(self.conditions)
         return self._nesting < _MAX_NESTING and self.ring.search_steps < allowance
 
     def _tightened(self, term: Term, bounds: Interval) -> Interval:
@@ -279,7 +314,12 @@ class Analysis:
         """Use each fact that is about this atom, or about several terms of this sum."""
         low, high = bounds
         polynomial = term.polynomial
-        for fact in self.inequalities.about(polynomial):
+        facts = self.inequalities.about(polynomial)
+        if term.op != "sum" and not self._is_assuming:
+            # An atom's bounds are kept until the next fact, so they can afford to read every one.
+            facts = self.inequalities.of(term)
+            self.ring.search_steps += len(facts) // CROWD
+        for fact in facts:
             shared = [monomial for monomial in fact if monomial and monomial in polynomial]
             if len(shared) < (2 if term.op == "sum" else 1):
                 continue
@@ -363,8 +403,8 @@ class Analysis:
         try:
             search = Elimination(self, steps, opens_divisions=True)
             is_proved = search.lower(polynomial, least) >= least or any(
-                all(either.answers(self, lambda case: case.is_at_least(polynomial, least)))
-                for either in self._disjunctions
+                all(self._answers(either, lambda case: case.is_at_least(polynomial, least)))
+                for either in self._disjunctions_about(_support(polynomial))
             )
             self.ring.failed_proofs += not is_proved
             return is_proved
@@ -403,6 +443,10 @@ class Analysis:
 
 
 _SEEN_THROUGH = frozenset(["floordiv", "trunc_div", "min", "max", "abs"])
+
+
+def _support(polynomial: Polynomial) -> int:
+    return reduce(operator.or_, (atom.support for atom in poly.atoms_of(polynomial)), 0)
 
 
 def _not_empty(bounds: Interval) -> Interval:

@@ -58,7 +58,7 @@ class Elimination:
 
     def _candidates(self, polynomial: Polynomial) -> Iterator[tuple[Term, Polynomial, int]]:
         """Yield the atoms worth eliminating, each with its cofactor and that one's sign."""
-        facts = self._analysis.inequalities.by_atom
+        facts = self._analysis.inequalities
         atoms: dict[Term, int] = {}
         seen = shared = 0
         for monomial, coefficient in polynomial.items():
@@ -104,7 +104,7 @@ class Elimination:
         self, polynomial: Polynomial, atom: Term, factor: Polynomial, sign: int
     ) -> Iterator[tuple[Polynomial, int]]:
         """Yield pairs `(rest, scale)` without the atom, where `polynomial * scale >= rest`."""
-        for fact, theirs in self._limits(atom, sign):
+        for fact, theirs in self._limits(polynomial, atom, sign):
             if len(theirs) == 1 and (unit := theirs.get(())):
                 if (unit > 0) == (sign > 0):
                     common = math.gcd(unit, *factor.values())
@@ -125,15 +125,16 @@ class Elimination:
         if is_finite(end) and len(polynomial) - (() in polynomial) > 1:
             yield _replaced(polynomial, atom, factor, {(): end} if end else {}), 1
 
-    def _limits(self, atom: Term, sign: int) -> list[Limit]:
+    def _limits(self, polynomial: Polynomial, atom: Term, sign: int) -> Iterator[Limit]:
         analysis = self._analysis
+        for fact in analysis.inequalities.about(polynomial, atom):
+            yield fact, poly.cofactor(fact, atom)
         if not self._opens_divisions and atom.op in ("floordiv", "trunc_div"):
-            sign = 0
+            return
         if (atom, sign) not in analysis.limits:
-            implied = implied_by(atom, sign, analysis) if sign else ()
-            facts = (*analysis.inequalities.of(atom), *implied)
-            analysis.limits[atom, sign] = [(fact, poly.cofactor(fact, atom)) for fact in facts]
-        return analysis.limits[atom, sign]
+            implied = implied_by(atom, sign, analysis)
+            analysis.limits[atom, sign] = [(fact, poly.cofactor(fact, atom)) for fact in implied]
+        yield from analysis.limits[atom, sign]
 
     def _by_numbers(self, polynomial: Polynomial, goal: End, depth: int) -> End:
         """Put a number for one factor of a product, which lets `n * m - m` be seen as positive."""

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Contradiction
+from eqsat.arith.fact_index import CROWD
 from eqsat.arith.intervals import is_finite
 from eqsat.arith.normalize import WHOLE_DTYPES, Normalizer
+from eqsat.arith.relevance import nearest_first
 from eqsat.arith.terms import Ring, Term
 from eqsat.errors import ArgumentError
 from eqsat.ir import Bounds, Expr, make, postorder
@@ -34,17 +36,19 @@ class Facts:
         self.ring: Ring = outer.ring if outer else Ring()
         self.analysis: Analysis = Analysis(self.ring, outer.analysis if outer else None)
         self.normalizer = Normalizer(self.analysis)
-        conditions = list(assume)
+        conditions, about = list(assume), list(about)
         for node in postorder(about if conditions else ()):
             if node.op == "var" and node.dtype in WHOLE_DTYPES:
                 self.normalizer.add_variable(node)
         try:
-            for condition in _conjuncts(conditions):
+            for condition in _in_order(_conjuncts(conditions), about):
                 self.analysis.assume(self.term(condition))
             if conditions:
                 self.analysis.check_consistent()
         except Contradiction:
             raise _contradiction_among(conditions) from None
+        if not outer:  # Taking in the assumptions must leave enough steps to use them.
+            self.ring.search_steps = self.ring.failed_proofs = 0
 
     def assuming(self, *conditions: Expr) -> Facts:
         """Return the facts of an inner scope. If it is never entered: `ContradictionError`."""
@@ -90,6 +94,13 @@ def _contradiction_among(conditions: list[Expr]) -> ContradictionError:
     return ContradictionError(
         f"the assumptions contradict each other or the variables' bounds: {listed}"
     )
+
+
+def _in_order(conditions: list[Expr], about: list[Expr]) -> list[Expr]:
+    """`x != 0` says most once the range of x is known, so it comes after the others."""
+    if len(conditions) > CROWD:
+        conditions = nearest_first(conditions, about)
+    return sorted(conditions, key=lambda condition: condition.op == "ne")
 
 
 def _conjuncts(conditions: list[Expr]) -> list[Expr]:

@@ -22,7 +22,7 @@ def largest_quotient(dividend: Term, divisor: Term, analysis: Analysis) -> End:
         return INF
     lead = max(divisor.polynomial, key=poly.monomial_order)
     for atom in dividend.args if dividend.op == "sum" else [dividend]:
-        for fact in analysis.inequalities.of(atom):
+        for fact in analysis.inequalities.about(dividend.polynomial | divisor.polynomial, atom):
             ours, theirs = dividend.polynomial.get((atom,), 0), -fact.get((atom,), 0)
             if ours > 0 < theirs and fact.get(lead, 0) > 0 < divisor.polynomial[lead]:
                 count = -(-fact[lead] * ours // (theirs * divisor.polynomial[lead]))

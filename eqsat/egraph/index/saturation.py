@@ -123,7 +123,7 @@ class Saturation:
             self._show(eclass.leader, depth)
 
     def _show(self, term: Term, depth: int) -> None:
-        exposure, equalities = self._exposure, self._analysis.equalities.by_atom
+        exposure, equalities = self._exposure, self._analysis.equalities
         for arg in evaluated_args(term):
             if arg.args or equalities:
                 self._explore(arg, depth + 1)
