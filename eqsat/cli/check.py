@@ -14,6 +14,7 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from eqsat.errors import MAX_DECIMAL_BITS, ArgumentError
+from eqsat.processors import usable_processors
 
 if TYPE_CHECKING:
     from eqsat.prove.rules import RuleVerdict
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     if args.jobs is not None and args.jobs < 1:
         raise ArgumentError(f"--jobs must be at least 1, not {args.jobs}")
     rules = collect_rules([path for name in args.files for path in _expanded(name)])
-    jobs = args.jobs or max(1, min(os.cpu_count() or 1, len(rules) // _RULES_PER_PROCESS))
+    jobs = args.jobs or max(1, min(usable_processors(), len(rules) // _RULES_PER_PROCESS))
     width = min(32, max((len(rule.name) for rule in rules), default=0))
     verdicts = []
     checks = check_each(rules, args.effort, jobs)

@@ -29,7 +29,7 @@ from eqsat.llvm.objects import (
     take_gil,
 )
 from eqsat.llvm.parameters import View, bind_parameters, require
-from eqsat.llvm.runtime import ALIGNED, C_CONTIGUOUS, WRITEABLE
+from eqsat.llvm.runtime.structs import ALIGNED, C_CONTIGUOUS, WRITEABLE
 from eqsat.llvm.work import is_long
 
 ENTRY = "kernel"

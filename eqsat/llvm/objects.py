@@ -8,7 +8,8 @@ from eqsat.llvm.arithmetic import Linear, Term, number
 from eqsat.llvm.buffers import Buffer, word_address, write
 from eqsat.llvm.elementwise import Value
 from eqsat.llvm.frame import Frame
-from eqsat.llvm.runtime import DTYPE_SYMBOL, WRITEABLE
+from eqsat.llvm.runtime import DTYPE_SYMBOL
+from eqsat.llvm.runtime.structs import WRITEABLE
 
 
 def global_object(frame: Frame, name: str) -> str:

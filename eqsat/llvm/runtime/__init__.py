@@ -21,15 +21,11 @@ from eqsat.ir import DType
 from eqsat.llvm.cache import cached
 from eqsat.llvm.elementwise import c_library_symbols
 from eqsat.llvm.machine import Library, emit_object
+from eqsat.llvm.runtime import structs
 from eqsat.llvm.status import MISMATCH, PYTHON_ERROR
 from eqsat.llvm.target import Target, host
 from eqsat.locks import COMPILER_LOCK
-
-# NumPy's array flags.
-C_CONTIGUOUS = 0x1
-OWNS_DATA = 0x4
-ALIGNED = 0x100
-WRITEABLE = 0x400
+from eqsat.processors import usable_processors
 
 DTYPE_SYMBOL = "eqsat_dtype_"
 MAX_THREADS = 256
@@ -40,7 +36,8 @@ _NUMPY_FUNCTIONS = {
     "PyArray_NewFromDescr": 94,
     "PyArray_EquivTypes": 182,
 }
-_NUMPY_DEFAULT_HANDLER = 306
+_NUMPY_ABI, _NUMPY_CURRENT_HANDLER, _NUMPY_DEFAULT_HANDLER = 0, 305, 306
+_KNOWN_ABI = 0x02000000
 _HANDLER_CAPSULE_NAME = b"mem_handler"
 _HANDLER_NAME_BYTES = 127
 
@@ -65,8 +62,7 @@ def thread_count() -> int:
     """`EQSAT_NUM_THREADS`, or else the number of processors that this process may use."""
     setting = os.environ.get("EQSAT_NUM_THREADS", "").strip()
     if not setting:
-        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-        return min(len(usable) or os.cpu_count() or 1, MAX_THREADS)
+        return min(usable_processors(), MAX_THREADS)
     if not re.fullmatch(r"0*[1-9][0-9]{0,8}", setting):
         raise Error(f"EQSAT_NUM_THREADS must be a positive integer, not {setting!r}")
     return min(int(setting), MAX_THREADS)
@@ -130,9 +126,9 @@ def source_for(target: Target) -> str:
         unsigned_long_mask=0xFFFFFFFF if system == "windows" else -1,
         mismatch=MISMATCH,
         python_error=PYTHON_ERROR,
-        object_header=object.__basicsize__,
-        writeable=WRITEABLE,
-        owns_data=OWNS_DATA,
+        object_header=structs.OBJECT_HEADER,
+        writeable=structs.WRITEABLE,
+        owns_data=structs.OWNS_DATA,
         tracemalloc_domain=np.lib.tracemalloc_domain,
     )
 
@@ -166,7 +162,12 @@ def _process_symbols() -> dict[str, int]:
 
 
 def _numpy_symbols() -> dict[str, int]:
+    """Every kernel links against these, so none runs before the checks here have passed."""
+    structs.check_interpreter()
     table = _capsule_words(id(import_module("numpy._core._multiarray_umath")._ARRAY_API), None)
+    if ctypes.PYFUNCTYPE(ctypes.c_uint)(table[_NUMPY_ABI])() != _KNOWN_ABI:
+        raise structs.unsupported("its C interface")
+    structs.check_structs(ctypes.PYFUNCTYPE(ctypes.py_object)(table[_NUMPY_CURRENT_HANDLER])())
     handler = ctypes.c_void_p.from_address(table[_NUMPY_DEFAULT_HANDLER]).value or 0
     # After the handler's name and version: context, malloc, calloc, realloc, free.
     allocator = _capsule_words(handler, _HANDLER_CAPSULE_NAME)[16:21]

@@ -1,5 +1,6 @@
 ; Between Python objects and machine values. Everything here needs the GIL.
 
+; `structs.py` checks these layouts against the running NumPy.
 ; The start of NumPy's PyArrayObject: data, rank, sizes, strides, base, dtype, flags, two fields
 ; that we leave alone, and the memory handler.
 %Array = type { [$object_header x i8], ptr, i32, ptr, ptr, ptr, ptr, i32, ptr, ptr, ptr }
