@@ -9,6 +9,7 @@
 
 @eqsat_threads = global i64 1                       ; how many to use, the caller included
 @started = internal global i64 0
+@starting = internal global i64 0                   ; whether a caller is starting workers
 @workers = internal global [$most_threads x %Worker] zeroinitializer, align 64
 @owned = internal global i64 0, align 64
 @finished = internal global ptr null                ; the lock that a waiting owner sleeps on
@@ -37,8 +38,28 @@ define internal ptr @new_held_lock() {
   ret ptr %lock
 }
 
-; Starts any workers that are missing. The GIL must be held.
+; Starts any workers that are missing. Without a GIL several callers may come at once: one starts
+; them, and the others go on with those that there are.
 define void @eqsat_start_threads() {
+entry:
+  %started = load atomic i64, ptr @started seq_cst, align 8
+  %threads = load i64, ptr @eqsat_threads
+  %wanted = sub i64 %threads, 1
+  %missing = icmp slt i64 %started, %wanted
+  br i1 %missing, label %claim, label %done
+claim:
+  %busy = atomicrmw xchg ptr @starting, i64 1 seq_cst
+  %ours = icmp eq i64 %busy, 0
+  br i1 %ours, label %start, label %done
+start:
+  call void @start_workers()
+  store atomic i64 0, ptr @starting seq_cst, align 8
+  br label %done
+done:
+  ret void
+}
+
+define internal void @start_workers() {
 entry:
   br label %check
 check:
@@ -76,6 +97,7 @@ done:
 ; A forked child has none of its parent's threads.
 define void @eqsat_forget_threads() {
   store i64 0, ptr @started
+  store i64 0, ptr @starting
   store i64 0, ptr @owned
   store i64 0, ptr @state
   %survivor = call i64 @PyThread_get_thread_ident()
