@@ -64,7 +64,8 @@ class _AsUnsigned:
 
 
 def is_foreign_array(value: object) -> bool:
-    return hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray)
+    """From version 2.6, NumPy's scalars speak DLPack too."""
+    return hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray | np.generic)
 
 
 def shared_array(value: Any) -> np.ndarray[Any, Any]:
