@@ -6,21 +6,18 @@ import ast
 import builtins
 import inspect
 import linecache
-import warnings
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from importlib.machinery import SourceFileLoader
+from functools import cached_property
 from types import CodeType, FunctionType
 from typing import NoReturn
 
 from eqsat.errors import ParseError, Place
-from eqsat.frontend.source import prelude
 from eqsat.frontend.source.errors import ScriptError
 from eqsat.frontend.source.syntax.desugar import Desugarer, Steps
 from eqsat.frontend.source.syntax.liveness import Liveness, names_assigned, names_read
+from eqsat.frontend.source.syntax.origins import code_in_file, file_of, lambda_among
 from eqsat.ir.text.source import Source
-from eqsat.locks import PARSER_LOCK
 
 Tree = ast.FunctionDef | ast.Lambda
 
@@ -117,7 +114,7 @@ class Definition:
         return self._nested.setdefault(tree, Definition(tree, self.function, self))
 
     def place(self, node: ast.AST) -> Place:
-        filename, line = self.function.__code__.co_filename, getattr(node, "lineno", 1)
+        filename, line = file_of(self.function), getattr(node, "lineno", 1)
         text = linecache.getline(filename, line)
         column = len(text.encode()[: getattr(node, "col_offset", 0)].decode(errors="ignore"))
         return Place(filename, line, column + 1, text)
@@ -127,8 +124,7 @@ class Definition:
 
 
 def definition_of(function: FunctionType) -> Definition:
-    _check_unedited(function)
-    definition = Definition(_tree_of(function.__code__), function)
+    definition = Definition(_tree_of(code_in_file(function)), function)
     scopes = [Definition(n, function) for n in ast.walk(definition.tree) if isinstance(n, Tree)]
     shadowed = {*function.__code__.co_freevars, *function.__globals__}
     shadowed.update(*(scope.locals for scope in scopes))
@@ -140,43 +136,6 @@ def definition_of(function: FunctionType) -> Definition:
     desugarer.check(definition.tree)
     desugarer.rewrite(definition.tree)
     return Definition(definition.tree, function, assumed_builtins=desugarer.assumed_builtins)
-
-
-def _check_unedited(function: FunctionType) -> None:
-    """Refuse to compile a later text of the file in place of the code that Python runs."""
-    # Other loaders, such as pytest's, may rewrite the code.
-    if type(function.__globals__.get("__loader__")) is not SourceFileLoader or prelude.holds(
-        function
-    ):
-        return
-    code = function.__code__
-    linecache.checkcache(code.co_filename)
-    is_its_own_file = code.co_filename == function.__globals__.get("__file__")
-    text = "".join(linecache.getlines(code.co_filename)) if is_its_own_file else ""
-    if text and _essence(code) not in _essences_in(text):
-        cause = f"the file has changed since {code.co_name} was defined. Reload its module"
-        raise ScriptError(cause, Place(code.co_filename, code.co_firstlineno, 1))
-
-
-def _essence(code: CodeType) -> Hashable:
-    # A folded NaN would equal no other.
-    constants = tuple(
-        _essence(c) if isinstance(c, CodeType) else "nan" if "nan" in repr(c) else c
-        for c in code.co_consts
-    )
-    return code.co_firstlineno, code.co_code, code.co_names, constants
-
-
-@lru_cache(maxsize=8)
-def _essences_in(text: str) -> set[Hashable]:
-    try:
-        with PARSER_LOCK, warnings.catch_warnings(action="ignore"):
-            codes = [compile(text, "", "exec", dont_inherit=True)]
-    except (SyntaxError, ValueError):
-        return set()
-    for code in codes:
-        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
-    return set(map(_essence, codes))
 
 
 def _tree_of(code: CodeType) -> Tree:
@@ -194,7 +153,11 @@ def _tree_of(code: CodeType) -> Tree:
     if not candidates:
         cause = f"the source of {code.co_name} is not available. Define it in a file or a notebook"
         raise ScriptError(cause, where)
-    if isinstance(found := candidates[-1], ast.AsyncFunctionDef):
+    lambdas = [node for node in candidates if isinstance(node, ast.Lambda)]
+    found = lambda_among(lambdas, code) if len(lambdas) > 1 else candidates[-1]
+    if found is None:
+        raise ScriptError("this lambda cannot be told from the others on its line", where)
+    if isinstance(found, ast.AsyncFunctionDef):
         raise ScriptError("`async def` is not supported in a scripted function", where)
     return found
 
@@ -213,8 +176,4 @@ def _defines(node: Tree | ast.AsyncFunctionDef, code: CodeType) -> bool:
     if not isinstance(node, ast.Lambda):
         first = min(each.lineno for each in [node, *node.decorator_list])
         return node.name == code.co_name and first == code.co_firstlineno
-    body = node.body
-    spans = [span for span in code.co_positions() if span[2] != span[3] and None not in span]
-    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-    inside = all(start <= (span[0], span[2]) and (span[1], span[3]) <= end for span in spans)
-    return code.co_name == "<lambda>" and node.lineno == code.co_firstlineno and inside
+    return code.co_name == "<lambda>" and node.lineno == code.co_firstlineno
