@@ -102,6 +102,10 @@ class EvaluationError(Error):
     """An expression that has no value for the given inputs."""
 
 
+class FailedCheck(EvaluationError):
+    """A condition that a kernel needs does not hold. The message is the number of that check."""
+
+
 class DivisionByZeroError(EvaluationError, ZeroDivisionError):
     """An index divided by zero."""
 

@@ -4,22 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 
-import numpy as np
-
 from eqsat.api.arguments import Term
 from eqsat.api.simplify import Options, Request
-from eqsat.egraph import LIGHT_BUDGET
 from eqsat.errors import ArgumentError
 from eqsat.frontend.dlpack import as_numpy
 from eqsat.ir import Expr, declare, make, postorder, variables
 from eqsat.ir.interpreter.binding import bind
 from eqsat.ir.leaves import normal_name
-from eqsat.ir.statements import Function, If, Layout, Raise, block
+from eqsat.ir.statements import Function, If, Raise, block
 from eqsat.ir.text.printer import show_type
 from eqsat.locks import COMPILER_LOCK
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
-from eqsat.rulefile import RuleSet
 
 KernelType = TypeVar("KernelType", bound="Kernel")
 
@@ -124,21 +120,21 @@ def compile(expr: Term | Sequence[Term], **options: Unpack[Options]) -> Expressi
 
     def build() -> ExpressionKernel:
         checks = list(map(_check_of, assume))
-        plain = lower(params, _simplified(request), assume=assume)
+        plain = lower(params, simplified_for_kernel(request), assume=assume)
         plain = replace(plain, body=block(*checks, plain.body))
         return ExpressionKernel(plain, declared, is_list=is_list, fastmath=fastmath)
 
-    return _cached(("compile", request.key(), declared, is_list), build)
+    return cached_kernel(("compile", request.key(), declared, is_list), build)
 
 
-def _cached(key: object, build: Callable[[], KernelType]) -> KernelType:
+def cached_kernel(key: object, build: Callable[[], KernelType]) -> KernelType:
     with COMPILER_LOCK:
         from eqsat.llvm import cached
 
         return cached(key, build)
 
 
-def _simplified(request: Request) -> list[Expr]:
+def simplified_for_kernel(request: Request) -> list[Expr]:
     return request.run(is_detailed=False, in_64_bits=True).results
 
 
@@ -148,52 +144,3 @@ def _check_of(assumption: Expr) -> If:
         raise ArgumentError(f"a kernel assumes only of scalars and sizes, unlike `{assumption}`")
     error = Raise(ArgumentError, f"the arguments break the assumption `{assumption}`")
     return If(make("not", [assumption]), block(error))
-
-
-def layout_of(array: np.ndarray[Any, Any]) -> Layout:
-    """Describe how an array lies in memory, in the terms that kernels are specialised on."""
-    if array.flags.c_contiguous:
-        return Layout.c_order(array.ndim)
-    # An axis that is never stepped along, or that repeats one element, counts as outermost.
-    steps = [
-        abs(step) * (n > 1) or np.inf for n, step in zip(array.shape, array.strides, strict=True)
-    ]
-    order = sorted(range(array.ndim), key=lambda axis: -steps[axis])
-    dense, packed = 0, array.itemsize
-    for axis in reversed(order):
-        if array.shape[axis] > 1 and array.strides[axis] != packed:
-            break
-        dense, packed = dense + 1, packed * array.shape[axis]
-    return Layout(tuple(order), dense)
-
-
-def compile_terms(
-    params: Sequence[Expr],
-    results: Sequence[Expr],
-    *,
-    layouts: Mapping[Expr, Layout] | None = None,
-    assume: Sequence[Expr] = (),
-    updates: Mapping[Expr, Expr] | None = None,
-    rules: Sequence[RuleSet] = (),
-    fastmath: bool = False,
-    name: str = "kernel",
-) -> Kernel:
-    """Simplify, lower, schedule and compile. `lower` says what the arguments mean."""
-    updates = updates or {}
-    request = Request(
-        [*results, *updates.values()],
-        assume=assume,
-        rules=rules,
-        fastmath=fastmath,
-        max_nodes=LIGHT_BUDGET.nodes,
-        max_iterations=LIGHT_BUDGET.iterations,
-    )
-
-    def build() -> Kernel:
-        terms = _simplified(request)
-        values, new = terms[: len(results)], terms[len(results) :]
-        written = dict(zip(updates, new, strict=True))
-        plain = lower(params, values, updates=written, layouts=layouts, assume=assume, name=name)
-        return Kernel(plain, fastmath=fastmath)
-
-    return _cached(("terms", request.key(), params, list(updates), layouts, name), build)

@@ -19,7 +19,7 @@ class Info(NamedTuple):
     """How often its Python code has been turned into terms."""
     kernels: int
     retraced_because: str | None
-    """Why that has to be done on every call, if it has."""
+    """The cause of its latest `PerformanceWarning`, if it has given one."""
 
 
 class Decorated(Inlined):

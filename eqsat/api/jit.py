@@ -1,35 +1,52 @@
-"""`jit`, which compiles a NumPy function by tracing it."""
+"""`jit`, which compiles a NumPy function by tracing it, and takes a detour where it cannot.
+
+Each call goes the first of these ways that does exactly what the plain function does:
+1. the kernel of a trace whose guards hold, made now if there is none;
+2. code compiled from the function's source, as by `script`;
+3. the plain function, with a warning.
+"""
 
 from __future__ import annotations
 
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, overload
-
-import numpy as np
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, overload
 
 from eqsat.api.arguments import Rules, read_rules
-from eqsat.api.compile import Kernel, compile_terms, layout_of
+from eqsat.api.compile import Kernel
 from eqsat.api.decorated import Decorated, Info
-from eqsat.errors import ArgumentError
+from eqsat.api.detours import Detours, signature_of
+from eqsat.api.traced_kernels import KernelKey, RuleSets, kernel_for
+from eqsat.errors import ArgumentError, LimitError, Refusal
+from eqsat.frontend.fallback import FLOAT_ERRORS_ARE_HANDLED, Reason, handles_float_errors
 from eqsat.frontend.tracing import (
     MISS,
     History,
     KernelTerms,
     Launch,
     Program,
+    Untraced,
     is_tracing,
+    rerun,
     trace_call,
 )
-from eqsat.ir import Expr
-from eqsat.ir.statements import Layout
 from eqsat.rulefile import RuleSet
 
 MAX_TRACES = 256
 """How many traces a function keeps. Past that it forgets the oldest."""
+WARNED_WASTE, MAX_WASTE = 10, 32
+"""After this many traces in a row that no later call has used, it warns, and then stops tracing."""
+MAX_REFUSALS = 4
+"""After this many refusals for arguments of the same types, it stops tracing for them."""
 _TRIED_FIRST = 4
+
+_Args = tuple[Any, ...]
+_Keywords = dict[str, Any]
+_Way = Callable[[_Args, _Keywords], Any]
 
 
 @overload
@@ -45,9 +62,10 @@ def jit(
 ) -> Any:
     """Compile a NumPy function into fused, vectorised and threaded loops when it is first called.
 
-    Results have NumPy's values, shapes and dtypes. `fastmath` also allows the algebra of real
-    numbers, and `rules` adds rule files of your own, loaded or as paths. Use it as `@jit`,
-    `@jit(fastmath=True)` or `jit(function)`.
+    Each call does what the plain function does. Where no kernel can, the plain function is run,
+    with a `PerformanceWarning`. `fastmath` also allows the algebra of real numbers, and `rules`
+    adds rule files of your own, loaded or as paths. Use it as `@jit`, `@jit(fastmath=True)` or
+    `jit(function)`.
     """
     if function is None:
         return functools.partial(jit, fastmath=fastmath, rules=rules)
@@ -57,80 +75,25 @@ def jit(
     return Jitted(plain, bool(fastmath), read_rules(rules))
 
 
-class _Rules(tuple[RuleSet, ...]):
-    """Rule sets that compare by what they say, since each unpickled copy is a new object."""
-
-    @functools.cached_property
-    def _text(self) -> str:
-        return repr([(each.rules, each.functions) for each in self])
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Rules) and self._text == other._text
-
-    def __hash__(self) -> int:
-        return hash(self._text)
-
-
-class _KernelKey(NamedTuple):
-    """All that decides a kernel."""
-
-    params: tuple[Expr, ...]
-    results: tuple[Expr, ...]
-    updates: tuple[tuple[Expr, Expr], ...]
-    layouts: tuple[tuple[Expr, Layout], ...]
-    facts: tuple[Expr, ...]
-    rules: _Rules
-    fastmath: bool
-    name: str
-
-    def accept(self, values: tuple[Any, ...]) -> bool:
-        """Whether the kernel would take these arguments."""
-        sizes: dict[Expr, int] = {}
-        layouts = dict(self.layouts)
-        return all(
-            isinstance(value, np.ndarray)
-            and (value.dtype, value.ndim) == (param.dtype.numpy, param.ndim)
-            and layout_of(value) == layouts[param]
-            and all(
-                actual == (size if isinstance(size, int) else sizes.setdefault(size, actual))
-                for size, actual in zip(param.shape, value.shape, strict=True)
-            )
-            for param, value in zip(self.params, values, strict=True)
-            if param.shape
-        )
-
-
-# Shared, so that a function that is traced again, or unpickled again, is not compiled again.
-@functools.lru_cache(maxsize=32)
-def _compile(terms: _KernelKey) -> Kernel:
-    return compile_terms(
-        terms.params,
-        terms.results,
-        layouts=dict(terms.layouts),
-        assume=terms.facts,
-        updates=dict(terms.updates),
-        rules=terms.rules,
-        fastmath=terms.fastmath,
-        name=terms.name,
-    )
-
-
-class _Variant(NamedTuple):
-    """One trace of the function, compiled."""
+@dataclass(eq=False)
+class _Variant:
+    """The guards of one trace, and where they lead: to its kernel, or without one to a detour."""
 
     launch: Launch
     entry: Callable[..., Any]
-    kernel: Kernel
-    terms: _KernelKey
+    kernel: Kernel | None = None
+    key: KernelKey | None = None
+    has_branches: bool = False
+    is_reused: bool = False
 
-    def describes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    def describes(self, args: _Args, kwargs: _Keywords) -> bool:
         verdicts = []
 
         def inspect_only(*values: Any) -> Any:
-            verdicts.append(self.terms.accept(values))
+            verdicts.append(self.key is not None and self.key.accept(values))
             return NotImplemented
 
-        self.launch(args, kwargs, inspect_only, lambda *_, **__: MISS)
+        self.launch(args, kwargs, inspect_only, lambda *_: MISS)
         return any(verdicts)
 
 
@@ -138,7 +101,8 @@ class Jitted(Decorated):
     """A function that `jit` has wrapped."""
 
     __slots__ = (
-        "_history", "_info", "_latest", "_locks", "_rules", "_tried_first", "_variants", "fastmath",
+        "_detours", "_history", "_kernels", "_locks", "_refusals", "_rules", "_traces",
+        "_tried_first", "_variants", "_waste", "fastmath",
     )  # fmt: skip
     _decorator = "jit"
 
@@ -146,16 +110,16 @@ class Jitted(Decorated):
         self, function: Callable[..., Any], fastmath: bool, rules: Sequence[RuleSet] = ()
     ) -> None:
         super().__init__(function, fastmath=fastmath, rules=list(rules))
-        self.fastmath, self._rules = fastmath, _Rules(rules)
-        self._history = History()
+        self.fastmath, self._rules = fastmath, RuleSets(rules)
+        self._history, self._detours = History(), Detours(self._fallback, fastmath)
         self._variants: tuple[_Variant, ...] = ()
-        self._tried_first: tuple[_Variant, ...] = ()
-        self._info = Info(0, 0, None)
-        self._latest: Kernel | None = None
+        self._tried_first: tuple[tuple[Launch, Callable[..., Any]], ...] = ()
+        self._traces = self._kernels = 0
+        self._refusals, self._waste = Counter[Hashable](), Counter[Hashable]()
         self._locks: dict[int, threading.RLock] = {}  # By process: a fork may copy a held lock.
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        for launch, entry, _, _ in self._tried_first:
+        for launch, entry in self._tried_first:
             result = launch(args, kwargs, entry, self._fallback)
             if result is not MISS:
                 return result
@@ -165,15 +129,15 @@ class Jitted(Decorated):
         """Return the kernel for these arguments without running it. `str()` is its loop nest."""
         with self._lock():
             known = (each for each in self._variants if each.describes(args, kwargs))
-            return (next(known, None) or self._add_variant(args, kwargs)).kernel
+            variant = next(known, None) or self._compile(self._program(args, kwargs, self._history))
+            assert variant.kernel is not None
+            return variant.kernel
 
     def specialize(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, args: _Args, kwargs: _Keywords
     ) -> tuple[Kernel, Callable[[Kernel], Callable[..., Any]]]:
         """Return the kernel for just these shapes, and a way to call another in its place."""
-        program = self._trace(args, kwargs, History())
-        if program.volatile_because:
-            raise ArgumentError(f"{self!r} has no one kernel, as {program.volatile_because}")
+        program = self._program(args, kwargs, History())
         launch = program.launch
 
         def call(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
@@ -185,69 +149,122 @@ class Jitted(Decorated):
                 )
             return result
 
-        return _compile(self._key(program.terms)), lambda kernel: functools.partial(call, kernel)
+        return kernel_for(self._key(program.terms)), lambda kernel: functools.partial(call, kernel)
 
     def info(self) -> Info:
-        """Return how often the function has been traced and compiled."""
-        return self._info
+        """Return how often the function has been traced and compiled, and why it has been slow."""
+        translations, kernels, _ = self._detours.info()
+        reason = self._fallback.latest
+        return Info(self._traces + translations, self._kernels + kernels, reason and reason.cause)
 
-    def _call_slowly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call_slowly(self, args: _Args, kwargs: _Keywords) -> Any:
         if is_tracing():
             return self.__wrapped__(*args, **kwargs)
-        tried: tuple[_Variant, ...] = ()
-        fresh = None
-        while fresh is None:
+        if handles_float_errors():
+            return self._fallback(FLOAT_ERRORS_ARE_HANDLED, args, kwargs)
+        way: _Way | None = None
+        while way is None:
             tried = self._variants
             for variant in tried:
                 result = variant.launch(args, kwargs, variant.entry, self._fallback)
                 if result is not MISS:
-                    self._favour(variant)
+                    self._favour(variant, args, kwargs)
                     return result
-            with self._lock():
-                if self._variants is tried:  # Or another thread has just compiled what we need.
-                    fresh = self._add_variant(args, kwargs)
-        result = fresh.launch(args, kwargs, fresh.entry, self._fallback)
-        if result is MISS:
-            raise ArgumentError(f"what {self!r} reads changed while it was being compiled")
-        return result
+            signature = signature_of(args, kwargs)
+            way = self._detours.standing.get(signature)
+            if way is None:
+                with self._lock():
+                    if self._variants is tried:  # Or another thread has just traced what we need.
+                        way = self._find_way(signature, args, kwargs)
+        return way(args, kwargs)
 
     def _lock(self) -> threading.RLock:
         return self._locks.setdefault(os.getpid(), threading.RLock())
 
-    def _favour(self, variant: _Variant) -> None:
-        if not any(each is variant for each in self._tried_first):
-            self._tried_first = (*self._tried_first[: _TRIED_FIRST - 1], variant)
+    def _favour(self, variant: _Variant, args: _Args, kwargs: _Keywords) -> None:
+        if not variant.is_reused:
+            variant.is_reused = True
+            self._waste.pop(signature_of(args, kwargs), None)
+        self._tried_first = (
+            *self._tried_first[: _TRIED_FIRST - 1],
+            (variant.launch, variant.entry),
+        )
 
-    def _add_variant(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Variant:
-        program = self._trace(args, kwargs, self._history)
-        terms = self._key(program.terms)
-        known = (each.kernel for each in self._variants if each.terms == terms)
-        kernel = next(known, None) or _compile(terms)
-        is_new = kernel is not self._latest and all(x.kernel is not kernel for x in self._variants)
-        self._latest = kernel
-        traces, kernels, _ = self._info
-        self._info = Info(traces + 1, kernels + is_new, program.volatile_because)
-        variant = _Variant(program.launch, kernel.entry, kernel, terms)
-        if program.volatile_because is None:
-            self._variants = (*self._variants[1 - MAX_TRACES :], variant)
-            self._favour(variant)
+    def _find_way(self, signature: Hashable, args: _Args, kwargs: _Keywords) -> _Way:
+        """Trace a call that no variant serves, and return what makes it."""
+        if self._waste[signature] >= MAX_WASTE:
+            return self._detours.stand(signature, self._reason_for_waste())
+        outcome = self._trace(args, kwargs, self._history)
+        if isinstance(outcome, Untraced):
+            if isinstance(outcome.error, Refusal):
+                return self._detour(signature, outcome)
+            return functools.partial(self._rerun, signature, outcome)
+        try:
+            variant = self._compile(outcome)
+        except LimitError as error:
+            return self._detours.stand(signature, Reason(str(error)))
+        self._waste[signature] += 1
+        if self._waste[signature] >= WARNED_WASTE:
+            self._fallback.warn("is traced for every call", self._reason_for_waste())
+        return functools.partial(self._launch_fresh, variant)
+
+    def _launch_fresh(self, variant: _Variant, args: _Args, kwargs: _Keywords) -> Any:
+        result = variant.launch(args, kwargs, variant.entry, self._fallback)
+        if result is not MISS:
+            return result
+        reason = Reason(
+            "what it reads changed while it was compiled. Pass such values as arguments"
+        )
+        return self._fallback(reason, args, kwargs)
+
+    def _rerun(self, signature: Hashable, outcome: Untraced, args: _Args, kwargs: _Keywords) -> Any:
+        """The trace raised. Unless the plain function does too, such calls need a detour."""
+        result = rerun(self._fallback, outcome.error, outcome.is_pure, args, kwargs)
+        with self._lock():
+            self._detour(signature, outcome)
+        self._fallback.warn("runs uncompiled", outcome.reason)
+        return result
+
+    def _detour(self, signature: Hashable, outcome: Untraced) -> _Way:
+        """Remember which calls cannot be traced: as few as the guards allow, until that costs."""
+        self._refusals[signature] += outcome.launch is not None
+        if isinstance(outcome.error, LimitError) or self._refusals[signature] > MAX_REFUSALS:
+            self._variants = tuple(each for each in self._variants if not each.has_branches)
+            self._tried_first = ()
+            return self._detours.stand(signature, outcome.reason)
+        detour = self._detours.new(outcome.reason)
+        if outcome.launch is not None:
+            self._add(_Variant(outcome.launch, detour))
+        return detour
+
+    def _reason_for_waste(self) -> Reason:
+        if place := self._history.changed_pin:
+            cause = "Python needs a value here that keeps changing, as `range(n)` or a format does"
+            return Reason(f"{cause}. Move this out of the jitted function", place)
+        return Reason("a list, dict or constant that it reads keeps changing. Use an array")
+
+    def _compile(self, program: Program) -> _Variant:
+        key = self._key(program.terms)
+        known = next((each.kernel for each in self._variants if each.key == key), None)
+        kernel = known or kernel_for(key)
+        self._traces, self._kernels = self._traces + 1, self._kernels + (known is None)
+        return self._add(_Variant(program.launch, kernel.entry, kernel, key, program.has_branches))
+
+    def _add(self, variant: _Variant) -> _Variant:
+        self._variants = (*self._variants[1 - MAX_TRACES :], variant)
         return variant
 
-    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any], history: History) -> Program:
+    def _program(self, args: _Args, kwargs: _Keywords, history: History) -> Program:
+        outcome = self._trace(args, kwargs, history)
+        if isinstance(outcome, Untraced):
+            raise outcome.error
+        return outcome
+
+    def _trace(self, args: _Args, kwargs: _Keywords, history: History) -> Program | Untraced:
         def compiler(terms: KernelTerms) -> Callable[..., Any]:
-            return _compile(self._key(terms)).entry
+            return kernel_for(self._key(terms)).entry
 
         return trace_call(self.__wrapped__, args, kwargs, history, compiler)
 
-    def _key(self, terms: KernelTerms) -> _KernelKey:
-        name = getattr(self, "__name__", "")
-        return _KernelKey(
-            tuple(terms.params),
-            tuple(terms.results),
-            tuple(terms.updates.items()),
-            tuple((x, layout_of(value)) for x, value in terms.params.items() if x.shape),
-            tuple(terms.facts),
-            self._rules,
-            self.fastmath,
-            name if name.isascii() and name.isidentifier() else "kernel",
-        )
+    def _key(self, terms: KernelTerms) -> KernelKey:
+        return KernelKey.of(terms, self._rules, self.fastmath, getattr(self, "__name__", ""))

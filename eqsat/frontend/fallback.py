@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqsat.errors import PerformanceWarning, Place
+from eqsat.frontend.dlpack import as_numpy
 
 
 class Reason(NamedTuple):
@@ -32,7 +33,12 @@ class Fallback:
     def __call__(self, reason: Reason, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Run the plain function. The warning comes first, as a filter may make it an error."""
         self.warn("runs uncompiled", reason)
-        return self.function(*args, **kwargs)
+        return self.run(args, kwargs)
+
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """As in a kernel, the arrays of other libraries come in as NumPy's."""
+        keywords = {name: as_numpy(value) for name, value in kwargs.items()}
+        return self.function(*map(as_numpy, args), **keywords)
 
     def warn(self, slow_way: str, reason: Reason) -> None:
         """Say, once for each reason, that the function `slow_way`, as in "runs uncompiled"."""

@@ -142,6 +142,7 @@ def test_results_are_one_object_only_where_numpys_are():
 @pytest.mark.parametrize(
     "views", ["a[:6], a[6:]", "a[:6], a[:6]", "a[1:7], a[:6]", "a[::2], a[1::2]", "a, a[::-1]"]
 )
+@pytest.mark.filterwarnings("ignore:.*may share memory:eqsat.PerformanceWarning")
 def test_arguments_that_share_memory(views):
     def function(x, y):
         x += y
@@ -163,7 +164,7 @@ def test_a_read_only_argument_is_not_written():
     x = X.copy()
     clear(x.copy())
     x.flags.writeable = False
-    with pytest.raises(ValueError, match="read-only"):
+    with pytest.warns(eqsat.PerformanceWarning), pytest.raises(ValueError, match="read-only"):
         clear(x)
     assert_same(x, X)
 
@@ -236,6 +237,7 @@ def test_a_memory_map_is_read_and_written(tmp_path):
     assert np.fromfile(tmp_path / "data").tolist() == [1] * 4
 
 
+@pytest.mark.filterwarnings("ignore:.*may share memory:eqsat.PerformanceWarning")
 def test_overlap_is_found_among_many_written_arrays():
     def step(weights, change):
         for weight in weights:
@@ -272,13 +274,6 @@ def test_arguments_are_not_kept_alive():
     assert reference() is None
 
 
-def test_fresh_random_numbers_reuse_the_kernel():
-    rng = np.random.default_rng(0)
-    jitted = eqsat.jit(lambda x: x + rng.normal(size=x.shape))
-    assert not np.array_equal(jitted(X), jitted(X))
-    assert jitted.info() == (2, 1, "it uses rng, of type Generator")
-
-
 def test_shapes_that_depend_on_data_share_their_kernels():
     def group_means(labels, x):
         names, groups = np.unique(labels // 2, return_inverse=True)
@@ -293,5 +288,5 @@ def test_shapes_that_depend_on_data_share_their_kernels():
 def test_a_python_int_from_an_array_never_wraps():
     scaled = eqsat.jit(lambda k: int(k.sum()) * 2**61 + len(k))
     assert scaled(np.array([1, 2])) == 3 * 2**61 + 2
-    with pytest.raises(OverflowError):
-        scaled(np.array([4, 4]))
+    with pytest.warns(eqsat.PerformanceWarning, match="64 bits"):
+        assert scaled(np.array([4, 4])) == 8 * 2**61 + 2

@@ -136,5 +136,5 @@ def test_a_bfloat16_array_is_shared_through_dlpack():
 
 
 def test_an_array_that_dlpack_cannot_share_is_refused():
-    with pytest.raises(eqsat.Error, match="x cannot be read through DLPack"):
+    with pytest.raises(eqsat.Error, match="Foreign cannot be read through DLPack"):
         eqsat.jit(lambda x: x + 1)(Foreign(np.array(["text"])))

@@ -121,7 +121,7 @@ np.eye(len(v)), np.eye(2, 4, 1, int), np.identity(3), np.tri(3), np.tril(x), np.
 np.diag(v), np.diag(w, -1), np.diag(s, 1), np.indices(x.shape)
 np.asarray(x) + 1, np.asarray(i, float), np.array(y, ndmin=3), np.ascontiguousarray(x.T)
 x @ w, v @ x, x.T @ y, v @ v, t @ x.T, i @ u.T, b @ b.T, q @ q.T, np.matmul(t[:, None], t.mT)
-np.dot(x, w), v.dot(v), np.dot(2, x), np.dot(x[:, :3], t), np.vdot(x, y), np.inner(x, t)
+np.dot(x, w), v.dot(v), np.dot(2, i), np.dot(x[:, :3], t), np.vdot(x, y), np.inner(x, t)
 np.outer(v, x), np.tensordot(x, y), np.tensordot(t, x, ([0], [0])), np.vecdot(x, w), np.kron(x, w)
 np.einsum("ij,kj->ik", x, y), np.einsum("ii", s), np.einsum("ii->i", s), np.einsum("ji", x)
 np.einsum("ij,ij->i", x, y), np.einsum("i,j", v, w), np.einsum("...j,j", t, w), np.einsum("ij->", u)
@@ -162,6 +162,7 @@ i[0] = 2.7; u[1] = i[1]; b[2] = x[2]; x[:] = np.ones((1, 1, 4)); None
 """)
 
 EXTERNAL = _lines("""
+np.dot(2, x), np.inner(v, -0.0)
 np.sort(x * 2, axis=0) + 1, np.argsort(v), np.partition(v, 2)[2], np.searchsorted(np.sort(v), w)
 np.median(x), np.median(x, 0), np.percentile(v, [25, 75]), np.quantile(x, c), np.nanmedian(h)
 np.linalg.solve(s, v) * 2, np.linalg.inv(s), np.linalg.det(s), np.linalg.cholesky(s @ s.T)
@@ -194,7 +195,7 @@ i[i > 0] ** i[i > 0], x[b].sum(where=x[b] > 0), v[:0][k[k > 9]], x[b] + np.arang
 v[: v.argmax()], np.zeros(k.max() + 9), np.eye(abs(k).max() + 1)[k], np.roll(v, k[0])
 np.repeat(v, abs(k)), np.delete(v, v.argmax()), np.insert(v, v.argmin(), 0), np.arange(abs(k[0]))
 np.arange(0, 3, abs(w).max() / 4), np.arange(0, 3, c, np.float32), np.histogram(v, abs(k[0]) + 1)
-r = np.trim_zeros(v.copy()); r[0] = 7; (r, np.emath.sqrt(v), np.emath.sqrt(v * v))
+r = np.trim_zeros(v).copy(); r[0] = 7; (r, np.emath.sqrt(v), np.emath.sqrt(v * v))
 abs(np.linalg.eigvals(s)).max(), np.linalg.eig(s + s.T).eigenvectors.real ** 2, np.roots(w)
 """)
 

@@ -5,25 +5,29 @@ import warnings
 
 import numpy as np
 
-from eqsat.frontend.tracing import MISS, History, trace_call
+from eqsat.errors import FailedCheck
+from eqsat.frontend.fallback import Fallback
+from eqsat.frontend.tracing import MISS, History, Untraced, trace_call
 from eqsat.ir import evaluate
 
 
 class Interpreted:
-    """Like `eqsat.jit`, with the traced terms run by the reference interpreter."""
+    """Like `eqsat.jit`, with the terms run by the reference interpreter, and with no detours."""
 
     def __init__(self, function):
         self.function, self.history, self.programs = function, History(), []
+        self.fallback = Fallback(function)
 
     def __call__(self, *args, **kwargs):
         for program in self.programs:
-            if not program.volatile_because:
-                result = program.launch(args, kwargs, _entry(program.terms), self.function)
-                if result is not MISS:
-                    return result
+            result = program.launch(args, kwargs, _entry(program.terms), self.fallback)
+            if result is not MISS:
+                return result
         program = trace_call(self.function, args, kwargs, self.history, _entry)
+        if isinstance(program, Untraced):
+            raise program.error
         self.programs.append(program)
-        result = program.launch(args, kwargs, _entry(program.terms), self.function)
+        result = program.launch(args, kwargs, _entry(program.terms), self.fallback)
         assert result is not MISS
         return result
 
@@ -38,6 +42,11 @@ def _entry(terms):
                 if actual != (size if isinstance(size, int) else bound.setdefault(size, actual)):
                     return NotImplemented
         assert all(evaluate(fact, bound) for fact in terms.facts)
+        for number, term, condition in terms.checks:
+            if condition is None:
+                evaluate(term, bound)
+            elif not evaluate(condition, bound):
+                raise FailedCheck(str(number))
         outputs = [*terms.results, *terms.updates.values()]
         results = [np.array(evaluate(term, bound), term.dtype.numpy, order="C") for term in outputs]
         for param in reversed(terms.updates):

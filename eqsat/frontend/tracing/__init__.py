@@ -7,20 +7,22 @@ the source compiler.
 """
 
 from eqsat.frontend.tracing import lowerings
-from eqsat.frontend.tracing.boundary.parameters import History, KernelTerms
-from eqsat.frontend.tracing.boundary.reads import Inlined
-from eqsat.frontend.tracing.errors import TraceError
+from eqsat.frontend.tracing.boundary.history import History
+from eqsat.frontend.tracing.boundary.objects import Inlined
+from eqsat.frontend.tracing.boundary.parameters import KernelTerms
+from eqsat.frontend.tracing.errors import TraceError, TraceLimitError
 from eqsat.frontend.tracing.launcher import ARGS, KWARGS, MISS, Launch, LauncherBuilder
-from eqsat.frontend.tracing.program import Program, trace_call
+from eqsat.frontend.tracing.program import Program, Untraced, rerun, trace_call
 from eqsat.frontend.tracing.single_call import Applied, NeedsFixedSizes, Term, apply_numpy
 from eqsat.frontend.tracing.standins.array import Kind
-from eqsat.frontend.tracing.trace import is_tracing
+from eqsat.frontend.tracing.trace import Check, is_tracing
 
 __all__ = [
     "ARGS",
     "KWARGS",
     "MISS",
     "Applied",
+    "Check",
     "History",
     "Inlined",
     "KernelTerms",
@@ -31,8 +33,11 @@ __all__ = [
     "Program",
     "Term",
     "TraceError",
+    "TraceLimitError",
+    "Untraced",
     "apply_numpy",
     "is_tracing",
     "lowerings",
+    "rerun",
     "trace_call",
 ]

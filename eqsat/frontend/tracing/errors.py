@@ -8,7 +8,7 @@ import sysconfig
 import traceback
 from collections.abc import Iterable
 from itertools import chain, islice
-from types import FrameType
+from types import CodeType, FrameType
 
 import numpy as np
 
@@ -18,6 +18,10 @@ from eqsat.errors import Error, LimitError, LocatedError, Place, Refusal
 
 class TraceError(Refusal, TypeError):
     """Python code that works on NumPy's arrays but cannot be compiled."""
+
+
+class TraceLimitError(Refusal, LimitError):
+    """A function that is too long, or branches too much, for any trace of it to pay."""
 
 
 class TracedValueError(LocatedError, ValueError):
@@ -64,20 +68,42 @@ def located(error: Exception) -> Exception:
     return LocatedError(str(error), user_place()) if isinstance(error, Error) else error
 
 
+def as_reported(error: Exception, ours: Exception) -> Exception:
+    """NumPy's error as an `eqsat.Error` too, if it is the one that `ours` foresaw."""
+    kind = _LOCATED.get(type(error))
+    if kind is None or not (isinstance(ours, Error) and isinstance(ours, type(error))):
+        return error
+    return kind(str(error), raised_at(error)).with_traceback(error.__traceback__)
+
+
+def raised_at(error: BaseException) -> Place | None:
+    """The innermost line of the user's that an error has passed through."""
+    entries, entry = [], error.__traceback__
+    while entry is not None:
+        entries.append((entry.tb_frame, entry.tb_lasti))
+        entry = entry.tb_next
+    return _innermost_of_user(entries[::-1])
+
+
 def user_place() -> Place | None:
     """The innermost line of the traced code, or else the line that called the jitted function."""
-    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    frames = traceback.walk_stack(sys._getframe())
+    return _innermost_of_user([(frame, frame.f_lasti) for frame, _ in frames])
+
+
+def _innermost_of_user(entries: list[tuple[FrameType, int]]) -> Place | None:
+    """Each entry is a frame and the offset of its instruction, from the innermost outward."""
     ours = _folders_of([eqsat.__file__, np.__file__])
     # Traced code runs with a stand-in for its globals.
     traced = (
-        frame
-        for frame in frames
+        (frame, offset)
+        for frame, offset in entries
         if type(frame.f_globals) is not dict or not is_installed(frame.f_code.co_filename)
     )
-    for frame in chain(traced, frames):
+    for frame, offset in chain(traced, entries):
         filename = frame.f_code.co_filename
         if not filename.startswith(ours) and not is_standard_library(filename):
-            return _place_of(frame)
+            return _place_of(frame.f_code, offset)
     return None
 
 
@@ -98,9 +124,8 @@ def _standard_library() -> str:
     return sysconfig.get_path("stdlib") + os.sep
 
 
-def _place_of(frame: FrameType) -> Place:
-    code = frame.f_code
-    line, _, column, _ = next(islice(code.co_positions(), frame.f_lasti // 2, None))
-    line = line or frame.f_lineno
+def _place_of(code: CodeType, offset: int) -> Place:
+    line, _, column, _ = next(islice(code.co_positions(), offset // 2, None))
+    line = line or code.co_firstlineno
     text = linecache.getline(code.co_filename, line)
     return Place(code.co_filename, line, (column or 0) + 1, text)

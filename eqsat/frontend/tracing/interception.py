@@ -55,12 +55,15 @@ class Tracer:
 
 def call(function: Function, /, *args: Any, **options: Any) -> Any:
     """Apply a NumPy function to arguments among which there may be stand-ins."""
+    trace = current_trace()
     try:
-        current_trace().count_operations()
+        trace.count_operations()
         priority = max((tracer.priority for tracer in tracers_in((args, options))), default=0)
         return _HANDLERS[priority](function, args, options)
     except Exception as error:
         replacement = located(error)
+        if not trace.depth:
+            trace.failure = trace.failure or replacement
         if replacement is error:
             raise
         raise replacement from None
@@ -90,6 +93,8 @@ def lowers(*functions: Function | str) -> Callable[[_F], _F]:
 
 def try_lowering(lowering: Function, args: Arguments, options: Options) -> Any:
     """Call a lowering. An option that it does not take is for NumPy to handle or reject."""
+    trace = current_trace()
+    trace.depth += 1
     try:
         return lowering(*args, **options)
     except TypeError:
@@ -98,6 +103,8 @@ def try_lowering(lowering: Function, args: Arguments, options: Options) -> Any:
         except TypeError:
             raise NoLowering from None
         raise
+    finally:
+        trace.depth -= 1
 
 
 def tracers_in(value: Any) -> Iterator[Tracer]:
@@ -127,6 +134,12 @@ def map_leaves(function: Function, value: Any) -> Any:
     return rebuild_sequence(value, [map_leaves(function, item) for item in value])
 
 
+def leaves_of(value: Any) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(found.append, value)
+    return found
+
+
 def rebuild_sequence(like: Any, items: list[Any]) -> Any:
     return getattr(type(like), "_make", type(like))(items)
 
@@ -137,4 +150,4 @@ def name_of(function: Function) -> str:
         return f"{owner.__name__}.{function.__name__}"
     module = getattr(function, "__module__", None) or ""
     prefix = module.removeprefix("numpy.") + "." if module in ("numpy.linalg", "numpy.fft") else ""
-    return prefix + function.__name__.lstrip("_")
+    return prefix + getattr(function, "__name__", type(function).__name__).lstrip("_")

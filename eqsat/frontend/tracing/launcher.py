@@ -10,9 +10,8 @@ import re
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from eqsat.errors import LimitError
 from eqsat.frontend import fallback
-from eqsat.frontend.tracing.errors import user_place
+from eqsat.frontend.tracing.errors import TraceLimitError, user_place
 
 Launch = Callable[..., Any]
 """`launch(args, kwargs, entry, plain)`: `entry` is the kernel, and `plain` a `Fallback`."""
@@ -59,9 +58,10 @@ class LauncherBuilder:
         name = self._variables.setdefault(text, f"v{len(self._variables)}")
         self._lines[f"{name} = {text}"] = name
         if len(self._lines) > MAX_LINES:
-            raise LimitError(
-                f"{user_place()}: the function reads or computes so many separate Python values "
-                f"that each call would take over {MAX_LINES:,} steps to check. Put them in arrays"
+            raise TraceLimitError(
+                "the function reads or computes so many separate Python values that each call "
+                f"would take over {MAX_LINES:,} steps to check. Put them in arrays",
+                user_place(),
             )
         return Source(name, hash((template, *(source.path for source in sources))))
 

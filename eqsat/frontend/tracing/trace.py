@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqsat.errors import LimitError
-from eqsat.frontend.tracing.errors import TraceError, user_place
+from eqsat.errors import Place, Refusal
+from eqsat.frontend.fallback import Reason
+from eqsat.frontend.tracing.errors import TraceError, TraceLimitError, user_place
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
 from eqsat.ir import DType, Expr, Shape, as_dtype, const, postorder, var, variables
 from eqsat.ir.interpreter.expressions import evaluate_bound
@@ -21,6 +22,7 @@ from eqsat.ir.leaves import FLOAT_LITERALS
 from eqsat.ir.walk import symbolic_sizes
 
 MAX_OPERATIONS = 20_000
+MAX_DECISIONS_PER_LINE = 4
 _NODES_PER_OPERATION = 32  # How many nodes the interpreter evaluates in the time of one call.
 
 
@@ -42,6 +44,21 @@ class Input(NamedTuple):
     """The places whose being symbolic makes this value symbolic."""
 
 
+class Check(NamedTuple):
+    """What a kernel must find true, or must compute without an error, to do what Python does."""
+
+    number: int
+    """Which of the trace's `reasons` explains it."""
+    term: Expr
+    """The condition, or else the gather or external call that may fail."""
+    condition: Expr | None
+    """For a gather, that its indices are in range. It is needless if all the gather is computed."""
+
+
+class Abandoned(BaseException):
+    """Ends a function that has caught a refusal and gone on, as a loop that retries would."""
+
+
 class Trace:
     """Everything that the traced function has depended on so far."""
 
@@ -58,9 +75,26 @@ class Trace:
         self.facts: dict[Expr, None] = {}
         """Conditions on sizes that the launcher checks, for the compiler to rely on."""
         self.pinned: set[Hashable] = set()
-        self.volatile_because: str | None = None
-        """Set if the function reads what no check can watch, so the trace serves one call only."""
-        self.refusal: TraceError | None = None
+        self.pins: dict[Hashable, tuple[Any, Place | None]] = {}
+        """For each number or array whose value Python needed, that value and the line."""
+        self.checks: dict[Check, None] = {}
+        self.reasons: dict[Reason, int] = {}
+        self.decisions: list[tuple[Place | None, bool]] = []
+        """Each Python condition on data so far, and its outcome."""
+        self.printed: list[Any] = []
+        """The arguments and keywords of each `print`."""
+        self.real_classes: set[type] = set()
+        """The classes from outside that the function holds as they are."""
+        self.tests_identity = False
+        """Whether the function uses `is`, which no stand-in can intercept."""
+        self.refusal: Refusal | None = None
+        self.failure: Exception | None = None
+        """The first error that a NumPy call gave the function."""
+        self.has_failed_on_data = False
+        """Whether a stage raised. No guard tells the calls that do the same from the others."""
+        self.depth = 0
+        """How many lowerings are running, one inside another."""
+        self.writes = 0
         self._names: set[str] = set()
         self._suffixes = Counter[str]()
         self._roles: dict[Expr, frozenset[Role]] = {}
@@ -128,40 +162,69 @@ class Trace:
     def value_of(self, expr: Expr) -> Any:
         """Compute an expression now, and let the trace serve only calls that give the same."""
         self.count_operations(len(postorder([expr])) // _NODES_PER_OPERATION)
-        values = {}
         for variable in variables([expr]).values():
             self.pin(self.inputs[variable])
-            values[variable] = self.inputs[variable].value
+        return self.peek(expr)
+
+    def peek(self, expr: Expr) -> Any:
+        """The value of an expression in this call. The trace does not come to depend on it."""
+        values = {x: self.inputs[x].value for x in variables([expr]).values()}
         return evaluate_bound([expr], values)[0]
 
     def pin(self, entry: Input) -> None:
-        if entry.role is not Role.CONSTANT:
+        if entry.role is not Role.CONSTANT and entry.source.path not in self.pins:
+            value = entry.value.copy() if isinstance(entry.value, np.ndarray) else entry.value
             self.pinned |= entry.origins
-            is_array = isinstance(entry.value, np.ndarray)
-            self.require_same(entry.source, entry.value.copy() if is_array else entry.value)
+            self.pins[entry.source.path] = value, user_place()
+            self.require_same(entry.source, value)
 
-    def pin_layouts(self) -> None:
-        """Let the trace serve only arrays with the same sizes and strides."""
-        for variable, entry in self.inputs.items():
-            if entry.role is Role.SIZE:
-                self.pin(entry)
-            elif variable.shape and self.has_launcher and not entry.value.flags.c_contiguous:
-                self.launcher.require("{}.strides == {}", entry.source, entry.value.strides)
+    def require(self, condition: Expr, cause: str, gather: Expr | None = None) -> None:
+        """Leave a call to the plain function unless a scalar condition on its data holds."""
+        if not (self.is_constant(condition) and self.value_of(condition)):
+            term = condition if gather is None else gather
+            self.checks[Check(self._number_of(cause), term, condition)] = None
+
+    def require_evaluated(self, call: Expr) -> None:
+        """Have an external call made even if nothing uses its result, since it may raise."""
+        self.checks[Check(-1, call, None)] = None
+
+    def _number_of(self, cause: str) -> int:
+        return self.reasons.setdefault(Reason(cause, user_place()), len(self.reasons))
+
+    def decide(self, condition: Any) -> bool:
+        """The truth of a traced value, by a stage. The trace serves calls with the same outcome."""
+        place = user_place()
+        if sum(each == place for each, _ in self.decisions) >= MAX_DECISIONS_PER_LINE:
+            raise self.give_up(
+                "a loop tests the values in an array. Use np.where, or put the loop in a function "
+                "that eqsat.script can compile"
+            )
+        outcome = bool(self.stage(bool, (condition,), {}))
+        self.decisions.append((place, outcome))
+        return outcome
 
     def require_same(self, source: Source, value: object) -> None:
         self.needs_launcher = True
         self.launcher.require("{0} is {1} or {2}({0}, {1})", source, value, is_same)
 
-    def mark_volatile(self, reason: str) -> None:
-        self.volatile_because = self.volatile_because or reason
-
     def count_operations(self, count: int = 1) -> None:
         self._operations += count
         if self._operations > MAX_OPERATIONS:
-            raise LimitError(
-                f"{user_place()}: the function makes over {MAX_OPERATIONS:,} NumPy calls, since "
-                "tracing unrolls Python's loops. Use eqsat.script, or jit the body of the loop"
+            raise self.give_up(
+                f"the function makes over {MAX_OPERATIONS:,} NumPy calls, and tracing unrolls "
+                "Python's loops. Put the loop in a function that eqsat.script can compile"
             )
+
+    def give_up(self, cause: str) -> Refusal:
+        """The error for a function that other calls like this one will not get through either."""
+        return self.record(TraceLimitError(cause, user_place()))
+
+    def record(self, refusal: Refusal) -> Refusal:
+        """Make a refusal fail the trace even if the function catches it."""
+        if self.refusal is not None and self.has_launcher:
+            raise Abandoned
+        self.refusal = self.refusal or refusal
+        return refusal
 
     @contextmanager
     def activate(self) -> Iterator[None]:
@@ -190,12 +253,15 @@ def current_trace(expected: Trace | None = None) -> Trace:
     return trace
 
 
-def refuse(cause: str, way_out: str) -> TraceError:
-    """The error for what cannot be traced. It fails the trace even if the function catches it."""
+def refuse(cause: str, way_out: str) -> Refusal:
+    """The error for what cannot be traced."""
     error = TraceError(f"{cause}. {way_out}", user_place())
-    if trace := _current.get():
-        trace.refusal = trace.refusal or error
-    return error
+    return trace.record(error) if (trace := _current.get()) else error
+
+
+def refuse_state(cause: str) -> Refusal:
+    """The error for state that no guard can watch, or an effect that no launcher can repeat."""
+    return refuse(cause, "Do that outside the jitted function, and pass in the values")
 
 
 def _refuse_stage(*_: Any) -> Any:

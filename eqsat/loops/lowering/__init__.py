@@ -8,8 +8,19 @@ gathers the stores, and `writing` turns them into statements.
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from eqsat.ir import Expr, make, var, variables
-from eqsat.ir.statements import Allocate, Block, ExternalCall, Function, Layout, Return, Stmt
+from eqsat.ir import Expr, const, make, var, variables
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    ExternalCall,
+    Function,
+    If,
+    Layout,
+    Raise,
+    Return,
+    Stmt,
+    block,
+)
 from eqsat.loops.lowering.checks import require_countable, size_checks
 from eqsat.loops.lowering.nests import Gatherer, Nest, in_fusion_order, without_dead_writes
 from eqsat.loops.lowering.pieces import Formulas, TangledError
@@ -17,7 +28,7 @@ from eqsat.loops.lowering.primitives import to_primitives
 from eqsat.loops.lowering.spaces import Spaces
 from eqsat.loops.lowering.storage import StoragePlan, viewed, with_viewed
 from eqsat.loops.lowering.subscripts import with_simple_subscripts
-from eqsat.loops.lowering.updates import with_safe_updates
+from eqsat.loops.lowering.updates import split_at_commit, with_safe_updates
 from eqsat.loops.lowering.writing import statements
 from eqsat.loops.names import Names
 
@@ -31,6 +42,8 @@ def lower(
     updates: Mapping[Expr, Expr] | None = None,
     layouts: Mapping[Expr, Layout] | None = None,
     assume: Sequence[Expr] = (),
+    required: Mapping[Expr, Raise] | None = None,
+    evaluated: Sequence[Expr] = (),
     name: str = "kernel",
 ) -> Function:
     """Return a function of `params` that returns `results`, each tensor in a buffer of its own.
@@ -38,27 +51,34 @@ def lower(
     A parameter in `updates` holds that term when the function returns, and must overlap no other
     argument. All terms read the arguments as they were at the call. The caller vouches for
     `assume`, which are conditions on sizes.
+
+    The function raises unless each scalar in `required` is true, and it computes `evaluated` for
+    their errors alone. Apart from running out of memory, it fails before it changes an argument.
     """
-    updates = updates or {}
-    require_countable([*params, *results, *updates.values()])
-    terms, forced = to_primitives([*results, *updates.values()])
-    results, updates = terms[: len(results)], dict(zip(updates, terms[len(results) :], strict=True))
+    updates, required = updates or {}, required or {}
+    roots = [*results, *required, *evaluated]
+    require_countable([*params, *roots, *updates.values()])
+    terms, forced = to_primitives([*roots, *updates.values()])
+    roots, updates = terms[: len(roots)], dict(zip(updates, terms[len(roots) :], strict=True))
     while True:
         names = Names(variables(params))
         spaces = Spaces(assume, names)
-        plan = StoragePlan(results, updates, forced, spaces, names)
+        plan = StoragePlan(roots, updates, forced, spaces, names)
         try:
             nests = _nests(plan, spaces, updates)
             break
         except TangledError as error:
             forced += error.nodes
-    nests = without_dead_writes(nests, [*plan.returned, *updates])
-    nests = in_fusion_order(with_safe_updates(nests, updates, names))
     values = [buffer if buffer.shape else make("load", [buffer]) for buffer in plan.returned]
+    verdicts = slice(len(results), len(results) + len(required))
+    checks = dict(zip(values[verdicts], required.values(), strict=True))
+    nests = without_dead_writes(nests, [*plan.returned, *updates])
+    nests = with_safe_updates(nests, updates, names)
+    early, late = split_at_commit(nests, updates, plan.returned[verdicts], names)
     body = [
         *size_checks(terms, spaces.outside),
-        *_body(nests, plan, params, names),
-        Return(tuple(values)),
+        *_body(in_fusion_order(early), checks, in_fusion_order(late), plan, params, names),
+        Return(tuple(values[: len(results)])),
     ]
     function = Function(name, tuple(params), Block(tuple(body)), dict(layouts or {}))
     return with_simple_subscripts(function, assume)
@@ -92,8 +112,16 @@ def _argument(arg: Expr, buffers: Mapping[Expr, Expr]) -> Expr:
     return with_viewed(arg, buffer if buffer.shape else make("load", [buffer]))
 
 
-def _body(nests: list[Nest], plan: StoragePlan, params: Sequence[Expr], names: Names) -> list[Stmt]:
-    """Allocate every buffer, and then run the nests."""
+def _body(
+    early: list[Nest],
+    checks: Mapping[Expr, Raise],
+    late: list[Nest],
+    plan: StoragePlan,
+    params: Sequence[Expr],
+    names: Names,
+) -> list[Stmt]:
+    """Allocate every buffer, and then run the nests, with the checks between the two lists."""
+    nests = early + late
     buffers = dict.fromkeys(plan.returned)
     carries: dict[Expr, Expr] = {}
     read = {buffer for nest in nests for buffer in nest.read}
@@ -111,6 +139,13 @@ def _body(nests: list[Nest], plan: StoragePlan, params: Sequence[Expr], names: N
     body: list[Stmt] = [Allocate(each) for each in [*buffers, *carries.values()]]
     looped = [nest for nest in nests if nest.writes and nest.space.extents]
     suffixes = {nest: str(number) for number, nest in enumerate(looped) if len(looped) > 1}
-    for nest in nests:
-        body += statements(nest, suffixes.get(nest, ""), carries, names)
-    return body
+
+    def written(some: list[Nest]) -> list[Stmt]:
+        return [
+            s for nest in some for s in statements(nest, suffixes.get(nest, ""), carries, names)
+        ]
+
+    tests: list[Stmt] = [If(make("not", [ok]), block(error)) for ok, error in checks.items()]
+    # The schedule fuses only nests that are neighbours, so any other statement keeps them apart.
+    fence: list[Stmt] = [If(const(False), block())] if late and not tests else []
+    return [*body, *written(early), *tests, *fence, *written(late)]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support.tracing import Interpreted, assert_matches, assert_same
 
-from eqsat.frontend.tracing import TraceError
+import eqsat
 
 X = np.array([1.0, -2.0, 3.0])
 
@@ -119,6 +119,12 @@ CHANGES = {
 }
 
 
+# No guard can watch what these read, so they are never traced.
+UNWATCHED = [
+    "key", "enum", "vectorize", "frompyfunc", "record", "subclass of float", "library object",
+]  # fmt: skip
+
+
 def run(source):
     scope = {"np": np, "types": types, "functools": functools, "collections": collections}
     scope["__name__"] = "example"
@@ -131,7 +137,7 @@ def run(source):
 def test_a_change_between_calls_is_seen(name):
     source, changes = CHANGES[name]
     scope = run(source)
-    traced = Interpreted(scope["f"])
+    traced = (eqsat.jit if name in UNWATCHED else Interpreted)(scope["f"])
     for change in ["", *changes]:
         exec(change, scope)
         assert_same(traced(X), scope["f"](X))
@@ -203,7 +209,8 @@ def test_random_numbers_are_drawn_on_every_call(draw):
         function = wrap(scope["f"])
         return [function(X) for _ in range(3)]
 
-    assert_same(results(Interpreted), results(lambda function: function))
+    with pytest.warns(eqsat.PerformanceWarning, match="line 5"):
+        assert_same(results(eqsat.jit), results(lambda function: function))
 
 
 STATEFUL = {
@@ -234,7 +241,7 @@ def test_state_that_the_function_keeps_advances_on_every_call(name):
         assert_same([ours.get(key) for key in "SN"], [theirs.get(key) for key in "SN"])
 
 
-def test_a_tally_counts_traces():
+def test_a_counter_and_a_log_grow_on_every_call_without_a_new_trace():
     shapes, count = [], 0
 
     def double(x):
@@ -243,10 +250,11 @@ def test_a_tally_counts_traces():
         shapes.append(x.shape)
         return x * 2
 
-    traced = Interpreted(double)
-    for size in (3, 3, 4, 5, 3):
+    traced, sizes = Interpreted(double), [3, 3, 4, 5, 3, 6, 7]
+    for size in sizes:
         traced(np.ones(size))
-    assert (count, shapes) == (2, [(3,), (4,)])
+    assert (count, shapes) == (7, [(size,) for size in sizes])
+    assert len(traced.programs) == 3
 
 
 Pair = collections.namedtuple("Pair", "low high")
@@ -299,8 +307,17 @@ def test_types_and_builtins_are_seen_as_with_real_arrays():
     assert_matches(Interpreted(function), function, X, 2.0)
 
 
-def test_a_stand_in_that_escapes_is_an_error():
-    escaped = collections.deque()
-    Interpreted(lambda x: escaped.append(x))(X)
-    with pytest.raises(TraceError, match="no meaning outside"):
-        escaped[0] + 1
+def test_no_stand_in_is_handed_to_an_object_that_cannot_be_watched():
+    recent = collections.deque()
+    with pytest.raises(eqsat.Error, match="recent, a deque"):
+        Interpreted(lambda x: recent.append(x))(X)
+    assert not recent
+
+
+def test_an_object_that_cannot_be_watched_can_be_passed_on():
+    traced = Interpreted(lambda x, rng: (x if rng is None else x * 2, rng))
+    for rng in (random.Random(), random.Random()):
+        result, passed = traced(X, rng)
+        assert_same(result, X * 2)
+        assert passed is rng
+    assert len(traced.programs) == 1

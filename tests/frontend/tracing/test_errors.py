@@ -1,5 +1,6 @@
 """What cannot be traced is refused, with the user's line and the way out."""
 
+import contextlib
 import inspect
 import math
 import textwrap
@@ -13,9 +14,15 @@ import eqsat
 
 def swallows_the_error(x):
     try:
-        return x if x.sum() > 0 else -x
+        return x.tobytes()
     except TypeError:
         return x
+
+
+def retries_for_ever(x):
+    while True:
+        with contextlib.suppress(Exception):
+            return x.tobytes()
 
 
 class Series:
@@ -28,18 +35,11 @@ class Series:
         return "its own result"
 
 
-class Doubling:
-    def __setattr__(self, name, value):
-        vars(self)[name] = value * 2
-
-
-DOUBLING = Doubling()
 REFUSED = [
     (lambda x: x * Series(), "np.asarray"),
-    (lambda x: setattr(DOUBLING, "k", x) or DOUBLING.k, "local variable"),
     (lambda x: setattr(np, "k", 1), "outside the jitted function"),
-    (lambda x: x if x[0] > 0 else -x, "np.where"),
-    (lambda x: (x > 0).all() and x, "eqsat.script"),
+    (lambda x: [v for v in x.repeat(9) if v > 0], "np.where"),
+    (lambda x: f"{x.sum()}", "use it outside"),
     (lambda x: range(x.argmax()), "pass it as a Python number"),
     (lambda x: x * 1j, "real and imaginary"),
     (lambda x: x.astype(complex), "real and imaginary"),
@@ -60,9 +60,10 @@ def test_refusal_names_the_line_and_the_way_out(function, way_out):
     assert inspect.getsource(function).strip()[:40] in str(caught.value)
 
 
-def test_a_refusal_cannot_be_caught_by_the_traced_code():
-    with pytest.raises(eqsat.Error, match="Python condition"):
-        Interpreted(swallows_the_error)(np.ones(2))
+@pytest.mark.parametrize("function", [swallows_the_error, retries_for_ever])
+def test_a_refusal_cannot_be_caught_by_the_traced_code(function):
+    with pytest.raises(eqsat.Error, match="tobytes"):
+        Interpreted(function)(np.ones(2))
 
 
 @pytest.mark.parametrize(
@@ -140,8 +141,9 @@ def catching(compute, error):
         catching(lambda x, k: x[(x * 2 - k).astype(int)], IndexError),
     ],
 )
+@pytest.mark.filterwarnings("ignore::eqsat.PerformanceWarning")
 @pytest.mark.parametrize("values", [(0.0, 2.0, 0.0), (2.0, 0.0, 2.0)])
 def test_a_handler_runs_for_just_the_calls_that_fail(function, values):
-    traced = Interpreted(function)
+    traced = eqsat.jit(function)
     for k in values:
         assert_matches(traced, function, np.ones(2), k)

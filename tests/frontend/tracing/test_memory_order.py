@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+from support import numpy_cases
+from support.effects.snapshots import differences, snapshot
+from support.tracing import Interpreted
 
 import eqsat
 
@@ -37,6 +40,35 @@ def test_values_follow_numpys_order_in_memory(function):
     jitted = eqsat.jit(function)
     for x in layouts():
         np.testing.assert_equal(jitted(x), function(x))
+
+
+ARRANGEMENTS = {
+    "C": np.copy,
+    "Fortran": lambda x: x.copy("F"),
+    "reversed with gaps": lambda x: np.repeat(x.T[..., ::-1], 2, -1)[..., ::-2].T,
+}
+
+
+def observed(function, arguments):
+    """All that a caller can see but the values, which other tests compare."""
+    with np.errstate(all="ignore"):
+        facts = snapshot({"arguments": arguments, "result": function(*arguments)})
+    return {key: fact for key, fact in facts.items() if not key[1].startswith("value")}
+
+
+@pytest.mark.parametrize("arrangement", ARRANGEMENTS)
+@pytest.mark.parametrize(
+    "case", numpy_cases.LOWERED + numpy_cases.EXTERNAL + numpy_cases.STAGED, ids=lambda x: x[:40]
+)
+def test_results_lie_and_share_memory_as_numpys_do(case, arrangement):
+    function, names = numpy_cases.function_of(case)
+    traced, arrange = Interpreted(function), ARRANGEMENTS[arrangement]
+    for size in (6, 90):
+        ours, theirs = (
+            [arrange(x) if np.ndim(x) else x for x in map(numpy_cases.operands(size).get, names)]
+            for _ in range(2)
+        )
+        assert not list(differences(observed(function, theirs), observed(traced, ours)))
 
 
 def test_a_script_refuses_an_order_that_depends_on_memory():

@@ -1,6 +1,7 @@
 """Sorts the Python values that a traced function can reach by how they might change."""
 
 import argparse
+import collections
 import datetime
 import decimal
 import enum
@@ -10,19 +11,21 @@ import re
 import sys
 from types import (
     EllipsisType,
+    FunctionType,
     MethodDescriptorType,
     NoneType,
     SimpleNamespace,
     WrapperDescriptorType,
 )
-from typing import Any
 
 import numpy as np
 
 from eqsat.frontend.tracing.errors import is_installed, is_standard_library
 
+NAMESPACES = (SimpleNamespace, argparse.Namespace)
+DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 # A subclass of these may have attributes.
-_SIMPLE = {bool, int, float, complex, str, bytes, range, frozenset, NoneType, EllipsisType}
+_SIMPLE = {bool, int, float, complex, str, bytes, range, NoneType, EllipsisType}
 _IMMUTABLE = (
     np.generic, np.dtype, np.finfo, np.iinfo, enum.Enum, fractions.Fraction, decimal.Decimal,
     pathlib.PurePath, datetime.date, datetime.timedelta, re.Pattern,
@@ -31,19 +34,29 @@ _IMMUTABLE = (
 _PURE_PACKAGES = frozenset([
     "abc", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses",
     "decimal", "enum", "fractions", "functools", "heapq", "itertools", "math", "ml_dtypes",
-    "numbers", "numpy", "operator", "statistics", "string", "types", "typing", "warnings",
+    "numbers", "numpy", "operator", "statistics", "string", "types", "typing",
 ])  # fmt: skip
 _PURE_IN_SCIPY = frozenset(
     ["", "constants", "fft", "integrate", "linalg", "ndimage", "signal", "spatial", "special"]
 )
-_IMPURE_BUILTINS = frozenset(["open", "input", "eval", "exec", "globals", "id"])
+_IMPURE_NAMES = {
+    "builtins": "breakpoint eval exec exit globals help id input open quit",
+    "contextlib": "chdir redirect_stderr redirect_stdout",
+    "decimal": "getcontext localcontext setcontext",
+}
 
 
 def is_immutable(value: object) -> bool:
-    if type(value) is tuple:
+    if type(value) is tuple or type(value) is frozenset:
         return all(map(is_immutable, value))
     is_record = type(value) is np.void  # It is a view of its array.
     return type(value) in _SIMPLE or (issubclass(type(value), _IMMUTABLE) and not is_record)
+
+
+def is_sentinel(value: object) -> bool:
+    """Whether an object has nothing but its identity, as `object()` or `dataclasses.MISSING`."""
+    is_marker = type(value).__module__ == "dataclasses" and getattr(value, "__dict__", None) == {}
+    return type(value) is object or is_marker
 
 
 def package_of(module_name: str | None) -> str:
@@ -53,8 +66,8 @@ def package_of(module_name: str | None) -> str:
 def is_pure(module_name: str | None, name: str = "") -> bool:
     """Whether what a library module, or one name in it, gives depends on no state."""
     package = package_of(module_name).lstrip("_")
-    if package == "builtins":
-        return name not in _IMPURE_BUILTINS
+    if name in _IMPURE_NAMES.get(package, "").split():
+        return False
     subpackage = f"{module_name}.".split(".")[1]
     if package == "scipy":
         return subpackage in _PURE_IN_SCIPY
@@ -72,11 +85,14 @@ def is_users(module_name: str | None, own_package: str) -> bool:
     return not is_installed(filename) and not is_standard_library(filename)
 
 
-def is_plain_object(value: Any, own_package: str) -> bool:
-    """Whether all of an object's state is in its attributes, and its class is the user's."""
-    kind = type(value)
-    if kind in (SimpleNamespace, argparse.Namespace):
-        return True
+def is_users_function(function: FunctionType, own_package: str) -> bool:
+    """The methods that `dataclasses` writes count too, since they call the user's factories."""
+    is_generated = function.__code__.co_filename == "<string>" and function.__name__ == "__init__"
+    return is_generated or is_users(function.__globals__.get("__name__"), own_package)
+
+
+def is_plain_class(kind: type, own_package: str) -> bool:
+    """Whether a class is the user's, and its instances keep all their state in attributes."""
     bases = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
     return bool(bases) and all(
         is_users(base.__module__, own_package) and not _is_written_in_c(base) for base in bases

@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.frontend.tracing.boundary.history import History
 from eqsat.frontend.tracing.launcher import Source
 from eqsat.frontend.tracing.standins.array import Kind, Traced
 from eqsat.frontend.tracing.standins.numbers import Number
 from eqsat.frontend.tracing.standins.operands import element_type
+from eqsat.frontend.tracing.standins.strides import Strides, arrangement_of, dense_strides, extents
 from eqsat.frontend.tracing.standins.views import Storage
-from eqsat.frontend.tracing.trace import Input, Role, Trace
+from eqsat.frontend.tracing.trace import Check, Input, Role, Trace, refuse
 from eqsat.ir import DType, Expr, Size, variables
-
-# A kernel gains most from knowing short axes, so they stay static until they are seen to change.
-_SHORT_AXIS = 16
-_SHAPES_KEPT = 8
 
 
 @dataclass
@@ -29,38 +27,7 @@ class KernelTerms:
     updates: dict[Expr, Expr]
     """What the kernel leaves in each array that it changes."""
     facts: list[Expr]
-
-
-class History:
-    """What the traces of one function have seen at each place that it reads."""
-
-    def __init__(self) -> None:
-        self._first_numbers: dict[Hashable, object] = {}
-        self._changed_numbers: set[Hashable] = set()
-        self._shapes: dict[Hashable, list[tuple[int, ...]]] = {}
-        self.insisted: set[Hashable] = set()
-        """Places for which the Python code has refused a stand-in."""
-        self.assumed_sizes: set[Hashable] = set()
-        """The signatures for which a trace has relied on a condition on sizes."""
-
-    def number_varies(self, path: Hashable, value: object) -> bool:
-        first = self._first_numbers.setdefault(path, value)
-        if first is not value and first != value:
-            self._changed_numbers.add(path)
-        return path in self._changed_numbers
-
-    def varying_axes(self, path: Hashable, shape: tuple[int, ...]) -> dict[int, Hashable]:
-        """The axes to leave symbolic, each with a key that axes of one common size share."""
-        seen = self._shapes.setdefault((path, len(shape)), [])
-        if shape not in seen and len(seen) < _SHAPES_KEPT:
-            seen.append(shape)
-        # A third shape means that the second guess was too narrow.
-        generalise = len(seen) > 2
-        return {
-            axis: sizes
-            for axis, sizes in enumerate(zip(*seen, shape, strict=True))
-            if len(set(sizes)) > 1 or (generalise and shape[axis] > _SHORT_AXIS)
-        }
+    checks: list[Check]
 
 
 class Inputs:
@@ -70,8 +37,8 @@ class Inputs:
         self._trace, self._history, self._pinned = trace, history, pinned
         self._sizes: dict[Hashable, Expr] = {}
         self.arrays: dict[Source, Traced] = {}
-        self.converted: set[Source] = set()
-        """The arrays of which the kernel gets a copy."""
+        self.shapes: dict[Source, tuple[Any, tuple[int, ...]]] = {}
+        """The dtype and shape of each array in this call, also of one that was refused."""
         self.symbolic: set[Hashable] = set()
         """The places for which the function got a Number."""
 
@@ -79,44 +46,75 @@ class Inputs:
         """Stand in for an array or a NumPy scalar. The kernel checks its dtype and shape."""
         if source in self.arrays:
             return self.arrays[source]
-        dtype, launcher = element_type(value.dtype), self._trace.launcher
-        is_array = isinstance(value, np.ndarray)
+        launcher, is_array = self._trace.launcher, isinstance(value, np.ndarray)
         launcher.require("type({}) is {}", source, type(value))
+        self.shapes[source] = value.dtype, value.shape
+        dtype = self._element_type(value, source, name)
         if not value.shape:
             launcher.require("{0}.shape == () and {0}.dtype == {1}", source, value.dtype)
         passed = source
         if isinstance(value, np.memmap):
             passed, value = launcher.derive("{}({})", np.asarray, source), np.asarray(value)
-        if not value.dtype.isnative or not value.flags.aligned:
-            launcher.require("{}.dtype == {}", source, value.dtype)
-            passed = launcher.derive("{}.astype({})", passed, dtype.numpy)
-            self.converted.add(source)
-            value = value.astype(dtype.numpy)
         varying = self._history.varying_axes(source.path, value.shape)
         shape = tuple(self._size(value, source, axis, varying) for axis in range(value.ndim))
         entry = Input(role if is_array else Role.CAPTURED, passed, value)
         variable = self._trace.add_input(name, dtype, shape, entry)
-        strides = tuple(stride // value.itemsize for stride in value.strides)
         kind = Kind.ARRAY if is_array else Kind.NUMPY_SCALAR
-        self.arrays[source] = Traced(Storage(variable, source), kind, strides=strides)
+        strides = self._strides(value, passed, variable)
+        self.arrays[source] = Traced(
+            Storage(variable, source, is_mapped=passed is not source), kind, strides
+        )
         return self.arrays[source]
+
+    def _element_type(self, value: Any, source: Source, name: str) -> DType:
+        if type(value) not in (np.ndarray, np.memmap) and not isinstance(value, np.generic):
+            cause = f"{name} is a {type(value).__name__}, a subclass with a meaning of its own"
+            raise refuse(cause, "Convert it with np.asarray outside the jitted function")
+        if not value.dtype.isnative or not value.flags.aligned:
+            self._trace.launcher.require("{}.flags.aligned == {}", source, value.flags.aligned)
+            way_out = "Copy it with astype and a native dtype"
+            raise refuse(f"{name} is byte-swapped or not aligned", way_out)
+        return element_type(value.dtype)
+
+    def _strides(self, value: Any, source: Source, variable: Expr) -> Strides | None:
+        """The kernel insists on C or Fortran order if it has seen that, but not on any other."""
+        launcher = self._trace.launcher
+        if value.flags.c_contiguous:
+            return None
+        if value.flags.f_contiguous:
+            return dense_strides(extents(variable.shape), range(value.ndim)[::-1])
+        is_alike = "({0}.strides == {1} and {0}.shape == {2}) or {3}({0}) == {4}"
+        launcher.require(
+            is_alike, source, value.strides, value.shape, arrangement_of, arrangement_of(value)
+        )
+        places = (
+            launcher.derive(f"{{}}.strides[{axis}] // {value.itemsize}", source)
+            for axis in range(value.ndim)
+        )
+        pairs = zip(places, value.strides, strict=True)
+        return tuple(Number(Input(Role.NUMBER, x, step // value.itemsize)) for x, step in pairs)
 
     def signature(self) -> Hashable:
         """The types of the arrays so far, and which are dense."""
-        return tuple((x.storage.initial, x.is_dense) for x in self.arrays.values())
+        variables = (array.storage.initial for array in self.arrays.values())
+        return tuple((x, self._trace.inputs[x].value.flags.c_contiguous) for x in variables)
 
     def changed(self) -> dict[Source, Storage]:
         """The arrays from outside that the function has written to."""
         storages = {source: array.storage for source, array in self.arrays.items()}
-        return {source: x for source, x in storages.items() if x.value is not x.initial}
+        return {source: x for source, x in storages.items() if x.is_written}
 
-    def terms(self, results: list[Expr], updates: dict[Expr, Expr]) -> KernelTerms:
+    def terms(
+        self, results: list[Expr], updates: dict[Expr, Expr], checks: list[Check]
+    ) -> KernelTerms:
         """Every array is a parameter, used or not, since it is the kernel that checks shapes."""
         inputs, given = self._trace.inputs, [x.storage.initial for x in self.arrays.values()]
-        used = set(variables([*given, *results, *updates.values()]).values())
+        roots = [*given, *results, *updates.values(), *(check.term for check in checks)]
+        roots += [check.condition for check in checks if check.condition is not None]
+        used = set(variables(roots).values())
         params = {x: y.value for x, y in inputs.items() if x in used and y.role is not Role.SIZE}
         facts = [fact for fact in self._trace.facts if used.issuperset(fact.vars.values())]
-        return KernelTerms(params, results, updates, facts)
+        return KernelTerms(params, results, updates, facts, checks)
 
     def _size(self, value: Any, source: Source, axis: int, varying: dict[int, Hashable]) -> Size:
         size: int = value.shape[axis]

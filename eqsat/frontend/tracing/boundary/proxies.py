@@ -1,18 +1,20 @@
-"""Stand-ins for namespaces, which pass every name that is read through the trace's watcher."""
+"""Stand-ins for objects, modules and classes, which pass every attribute through the watcher."""
 
 import functools
 import inspect
 import sys
-from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from eqsat.frontend.tracing.boundary.classify import NAMESPACES
 from eqsat.frontend.tracing.boundary.writes import ABSENT, Store
 from eqsat.frontend.tracing.launcher import Source
-from eqsat.frontend.tracing.trace import refuse
+from eqsat.frontend.tracing.trace import Role, current_trace, refuse, refuse_state
+
+if TYPE_CHECKING:
+    from eqsat.frontend.tracing.boundary.objects import Objects
 
 _NOT_FORWARDED = frozenset([
     "__class__", "__class_getitem__", "__del__", "__delattr__", "__getattr__", "__getattribute__",
@@ -20,25 +22,18 @@ _NOT_FORWARDED = frozenset([
 ])  # fmt: skip
 
 
-class Globals(dict[str, Any]):
-    """A module's globals. It holds only what the traced code assigns, and asks for the rest."""
-
-    def __init__(self, read: Callable[[str, Any], Any]) -> None:
-        self._read = read
-
-    def __missing__(self, name: str) -> Any:
-        return self._read(name, sys._getframe(1))
-
-
 @dataclass
 class Watched:
-    """An object from outside the traced function."""
+    """An object from outside the traced function, or a blank one in place of one that it makes."""
 
     target: Any
     source: Source
-    read: Callable[["Proxy", str], Any]
+    objects: "Objects"
+    role: Role
+    is_new: bool = False
     assigned: dict[str, Any] = field(default_factory=dict)
     """What the traced code has set, or ABSENT if it deleted it. The real object is unchanged."""
+    read: set[str] = field(default_factory=set)
     namespace: dict[str, Any] | None = None
     """The working copy of `__dict__`, once the traced code has asked for it."""
 
@@ -49,29 +44,15 @@ class Watched:
         elif self.namespace is not None:
             self.namespace[name] = value
 
-    def recall(self, name: str) -> Any:
-        """An attribute that the traced code has set."""
-        if self.assigned[name] is ABSENT:
-            raise AttributeError(f"{type(self.target).__name__!r} object has no attribute {name!r}")
-        kind = type(self.target)
-        setters = (
-            kind.__setattr__,
-            getattr(inspect.getattr_static(kind, name, None), "__set__", None),
-        )
-        if any(hasattr(x, "__code__") for x in setters):
-            raise refuse(
-                f"{kind.__name__} has code of its own for setting {name}, so its value is unknown",
-                "Keep the value in a local variable too",
-            )
-        return self.assigned[name]
-
     def stores(self) -> Iterator[Store]:
+        # The class's own `__setattr__` has been traced, so it must not run again.
+        base = type if isinstance(self.target, type) else object
         for name, value in self.assigned.items():
-            latest = (self.namespace or {}).get(name, value)
+            latest = value if self.namespace is None else self.namespace.get(name, ABSENT)
             if latest is ABSENT:
                 yield Store(_delete, self.source, (name,))
             else:
-                yield Store(setattr, self.source, (name, latest))
+                yield Store(base.__setattr__, self.source, (name, latest))
 
 
 def _delete(target: Any, name: str) -> None:
@@ -80,45 +61,81 @@ def _delete(target: Any, name: str) -> None:
 
 
 class Proxy:
-    """Stands in for an object or a module of the user's."""
+    """Its real `__dict__` is what has been assigned, so that `object.__setattr__` works on it."""
 
-    __slots__ = ("_watched",)
+    __slots__ = ("__dict__", "_watched")
 
     def __getattribute__(self, name: str) -> Any:
         state = watched(self)
         if name == "__class__" and name not in sys._getframe(1).f_code.co_names:
             return type(state.target)  # For isinstance, which reads nothing from the class.
-        if name == "__dict__" and state.namespace is None:
-            state.namespace = state.read(self, name)
-            for earlier in list(state.assigned.items()):
-                state.assign(*earlier)
-        if state.namespace is not None and name in state.namespace:
-            return state.namespace[name]
-        return state.recall(name) if name in state.assigned else state.read(self, name)
+        return state.objects.read(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        state = watched(self)
-        if isinstance(inspect.getattr_static(state.target, name, None), property):
-            state.read(self, f"{name}=")(value)
-        else:
-            state.assign(name, value)
+        watched(self).objects.write(self, name, value)
 
     def __delattr__(self, name: str) -> None:
         getattr(self, name)
-        watched(self).assign(name, ABSENT)
+        watched(self).objects.write(self, name, ABSENT)
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(self, SimpleNamespace | Namespace) and isinstance(
-            other, type(watched(self).target)
-        ):
-            return vars(self) == vars(other)
-        return other is self or other is watched(self).target
+        kind = type(watched(self).target)
+        return (
+            vars(self) == vars(other)
+            if kind in NAMESPACES and isinstance(other, kind)
+            else other is self
+        )
 
     def __hash__(self) -> int:
-        return hash(watched(self).target)
+        state = watched(self)
+        if state.is_new:
+            raise refuse("this hashes an object that the function has made", "Use a list")
+        current_trace().launcher.require("hash({}) == {}", state.source, hash(state.target))
+        return hash(state.target)
 
     def __repr__(self) -> str:
-        return repr(watched(self).target)
+        raise refuse("Python needs the text of an object here", "Format it outside")
+
+
+class ClassProxy(Proxy):
+    """Stands in for a class of the user's."""
+
+    __slots__ = ()
+
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
+        return watched(self).objects.instantiate(self, args, options)
+
+    def __instancecheck__(self, instance: object) -> bool:
+        return issubclass(real_type(instance), watched(self).target)
+
+    def __subclasscheck__(self, kind: type) -> bool:
+        return issubclass(real(kind), watched(self).target)
+
+
+class Opaque:
+    """Stands in for what has state that no guard can watch. It can be passed on, but not used."""
+
+    __slots__ = ("_name",)
+
+    def __getattribute__(self, name: str) -> Any:
+        return _refuse_use(self)
+
+
+def _refuse_use(opaque: Opaque, *_: Any, **__: Any) -> Any:
+    name, kind = object.__getattribute__(opaque, "_name"), type(opaque).__name__
+    raise refuse_state(f"the function uses {name}, a {kind}, whose state cannot be watched")
+
+
+def make_opaque(value: Any, name: str) -> Opaque:
+    """Python looks operators up on the class, so its own has each that the value's has."""
+    kind = type(value)
+    operators = (x for x in dir(kind) if x.startswith("__") and callable(getattr(kind, x, None)))
+    special = {x: _refuse_use for x in operators if x not in _NOT_FORWARDED or "attr" in x}
+    opaque: Opaque = object.__new__(
+        type(kind.__name__, (Opaque,), {"__slots__": (), "__bool__": _refuse_use, **special})
+    )
+    object.__setattr__(opaque, "_name", name)
+    return opaque
 
 
 def watched(proxy: Proxy) -> Watched:
@@ -126,10 +143,24 @@ def watched(proxy: Proxy) -> Watched:
     return state
 
 
+def is_proxy(value: Any) -> bool:
+    return issubclass(type(value), Proxy)
+
+
+def real(value: Any) -> Any:
+    return watched(value).target if is_proxy(value) else value
+
+
+def real_type(value: Any) -> Any:
+    """The type of the value that this is, or stands in for."""
+    return type(watched(value).target) if is_proxy(value) else value.__class__
+
+
 def make_proxy(state: Watched) -> Proxy:
-    kind: type = type(state.target)
-    proxy: Proxy = object.__new__(_proxy_class(kind))
+    kind: Any = type(state.target)
+    proxy: Proxy = object.__new__(ClassProxy if issubclass(kind, type) else _proxy_class(kind))
     object.__setattr__(proxy, "_watched", state)
+    state.assigned = object.__getattribute__(proxy, "__dict__")
     return proxy
 
 
@@ -141,11 +172,17 @@ def _proxy_class(kind: type) -> type:
         return lambda self, *args, **options: getattr(self, name)(*args, **options)
 
     special: dict[str, Any] = {
-        name: forward(name)
-        for base in kind.__mro__[:-1]
+        name: member and forward(name)
+        for base in kind.__mro__[-2::-1]
         for name, member in vars(base).items()
-        if name.startswith("__") and name not in _NOT_FORWARDED and inspect.isfunction(member)
+        if name.startswith("__") and name not in _NOT_FORWARDED and _is_special(name, member)
     }
     if hasattr(kind, "__dataclass_fields__"):  # `replace` and `asdict` look on the class too.
         special["__dataclass_fields__"] = kind.__dataclass_fields__
     return type(kind.__name__, (Proxy,), {"__slots__": (), "__hash__": Proxy.__hash__, **special})
+
+
+def _is_special(name: str, member: Any) -> bool:
+    """Whether this is a method in Python, compiled or not, or the None that switches one off."""
+    is_method = inspect.isfunction(member) or (callable(member) and hasattr(member, "__wrapped__"))
+    return is_method or (member is None and name in ("__hash__", "__array_ufunc__"))

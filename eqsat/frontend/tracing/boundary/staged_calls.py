@@ -8,22 +8,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from eqsat.errors import ArgumentError, LimitError
-from eqsat.frontend.tracing.boundary.classify import package_of
+from eqsat.errors import ArgumentError
 from eqsat.frontend.tracing.boundary.parameters import Inputs, KernelTerms
 from eqsat.frontend.tracing.boundary.reads import Watcher
-from eqsat.frontend.tracing.errors import user_place
-from eqsat.frontend.tracing.interception import Arguments, Function, Options, map_leaves, name_of
+from eqsat.frontend.tracing.interception import (
+    Arguments,
+    Function,
+    Options,
+    leaves_of,
+    map_leaves,
+    name_of,
+)
 from eqsat.frontend.tracing.standins.complex_arrays import (
     ComplexArray,
     from_pairs,
     is_complex,
     to_pairs,
 )
-from eqsat.frontend.tracing.standins.external_calls import Call, Plan, Recipe, leaves_of
+from eqsat.frontend.tracing.standins.external_calls import Call, Plan, Recipe
 from eqsat.frontend.tracing.standins.operands import is_real_array
+from eqsat.frontend.tracing.standins.samples import quietly
 from eqsat.frontend.tracing.trace import Role, current_trace
 
 Compiler = Callable[[KernelTerms], Function]
@@ -40,32 +44,23 @@ class _Stage:
     entry: Function | None
     recipe: Recipe
     places: tuple[int, ...]
-    is_trusted: bool
-    """Whether the function is known to leave its operands alone. SciPy's take `output=`."""
 
     def __call__(self, *values: Any) -> tuple[Any, tuple[Any, ...]]:
-        """The result with its complex leaves as real pairs, and the dtype of each such leaf."""
+        """The result with its complex leaves as real pairs, and the `_traits` of each leaf."""
         if self.entry is not None:
             computed = self.entry(*values)
             if computed is NotImplemented:
                 raise ArgumentError("these are not the arrays for which the stage was compiled")
             values += computed if type(computed) is tuple else (computed,)
-        operands = [values[place] for place in self.places]
-        result = self.recipe.run(*(operands if self.is_trusted else map(_read_only, operands)))
-        dtypes = tuple(leaf.dtype if is_complex(leaf) else None for leaf in leaves_of(result))
-        return map_leaves(lambda leaf: _as_input(leaf, operands), result), dtypes
+        result = self.recipe.run(*[values[place] for place in self.places])
+        as_real = map_leaves(lambda leaf: to_pairs(leaf) if is_complex(leaf) else leaf, result)
+        return as_real, tuple(map(_traits, leaves_of(result)))
 
 
-def _read_only(value: Any) -> Any:
-    return np.broadcast_to(value, value.shape) if is_real_array(value) else value
-
-
-def _as_input(value: Any, operands: list[Any]) -> Any:
-    if is_complex(value):
-        return to_pairs(value)
-    # An operand may be the caller's own array where the traced code had made a copy.
-    is_view = is_real_array(value) and any(np.may_share_memory(value, x) for x in operands)
-    return value.copy() if is_view else value
+def _traits(leaf: Any) -> tuple[Any, bool]:
+    """Its dtype if that is complex, and whether it is a view of an operand, and so read-only."""
+    is_view = is_real_array(leaf) and not leaf.flags.writeable
+    return leaf.dtype if is_complex(leaf) else None, is_view
 
 
 class Stages:
@@ -76,35 +71,43 @@ class Stages:
         self._count = 0
 
     def call(self, function: Function, args: Arguments, options: Options) -> Any:
+        trace = current_trace()
         self._count += 1
         if self._count > MAX_STAGES:
-            raise LimitError(
-                f"{user_place()}: over {MAX_STAGES} shapes or checks in the function depend on the "
-                "values in an array. Use eqsat.script, or jit the body of the loop"
+            raise trace.give_up(
+                f"over {MAX_STAGES} shapes, types or conditions depend on the values in an array. "
+                "Put the loop in a function that eqsat.script can compile"
             )
-        trace = current_trace()
-        recipe, operands = Plan(function, args, options).recipe()
-        terms = self._inputs.terms(operands, {})
-        terms.results = [each for each in operands if each not in terms.params]
-        known = [*terms.params, *terms.results]
-        entry = self._compiler(terms) if terms.results else None
-        is_trusted = package_of(getattr(function, "__module__", None)) != "scipy"
-        stage = _Stage(entry, recipe, tuple(map(known.index, operands)), is_trusted)
+        plan = Plan(function, args, options)
+        stage, terms = self._stage_for(plan)
         sources = [trace.inputs[param].source for param in terms.params]
         source = trace.launcher.derive("{}(" + "{}, " * len(sources) + ")", stage, *sources)
         source = source._replace(path=("stage", self._count))  # The same in the next trace.
         try:
-            result, dtypes = stage(*terms.params.values())
+            with quietly():  # The launcher is about to make the call again.
+                result, traits = stage(*terms.params.values())
         except Exception:
-            # The traced code may catch this, and then take a path that suits only this data.
-            trace.mark_volatile(f"it catches an error of {name_of(function)}")
+            trace.has_failed_on_data = True
             raise
-        trace.require_same(trace.launcher.derive("{}[1]", source), dtypes)
+        trace.require_same(trace.launcher.derive("{}[1]", source), traits)
         place = trace.launcher.derive("{}[0]", source)
         stand_ins = self._watcher.admit(result, place, name_of(function), Role.ARGUMENT)
-        remaining = iter(dtypes)
-        return map_leaves(lambda leaf: _restored(leaf, next(remaining)), stand_ins)
+        remaining = iter(traits)
+        return map_leaves(lambda leaf: _restored(leaf, plan, *next(remaining)), stand_ins)
+
+    def _stage_for(self, plan: Plan) -> tuple[_Stage, KernelTerms]:
+        recipe, operands = plan.recipe(keeps_layouts=True)
+        # Past a check that fails, an operand may be any number, such as a huge size.
+        checks = [check for check in current_trace().checks if check.term is check.condition]
+        terms = self._inputs.terms(operands, {}, checks)
+        terms.results = [each for each in operands if each not in terms.params]
+        known = [*terms.params, *terms.results]
+        entry = self._compiler(terms) if terms.results else None
+        return _Stage(entry, recipe, tuple(map(known.index, operands))), terms
 
 
-def _restored(leaf: Any, dtype: Any) -> Any:
+def _restored(leaf: Any, plan: Plan, dtype: Any, is_view: bool) -> Any:
+    for storage in [leaf.storage, *(x.storage for x in plan.operands)] if is_view else ():
+        if storage is not None:
+            storage.has_untracked_alias = True
     return leaf if dtype is None else ComplexArray(Call(from_pairs, (leaf, dtype), {}, True))

@@ -1,19 +1,15 @@
-"""What a traced function changes outside itself: containers, attributes and variables.
+"""What a traced function changes outside itself: containers, attributes, variables and output.
 
-The function runs on copies. What it did to them becomes a store that the launcher repeats on every
-call. The exception is a tally, an outside list or counter that the function only adds to: like
-`print`, that happens when the function is traced and not again.
+The function runs on copies. What it did to them becomes a store, which the launcher makes on every
+call once the kernel has succeeded.
 """
 
 import copy
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, NoReturn, Self
 
-from eqsat.frontend.tracing.boundary.classify import is_immutable
-from eqsat.frontend.tracing.interception import map_leaves, tracers_in
+from eqsat.frontend.tracing.boundary.history import History, Retrace
 from eqsat.frontend.tracing.launcher import Source
-from eqsat.frontend.tracing.standins.numbers import Number, value_now
 
 ABSENT: Any = object()
 
@@ -26,81 +22,63 @@ class Store(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-class NotATally(Exception):
-    """A variable that looked like a tally is read elsewhere, or was given a traced value."""
+Collector = Callable[[], Iterator[Store]]
+"""It is asked, after the trace, for the stores that it has seen."""
 
 
-@dataclass
-class Effects:
-    """Each entry of `pending` is asked, after the trace, for the stores that it has seen."""
+def changes_to(working: Any, source: Source, history: History) -> Collector:
+    """Watch the copy that the function gets of a list, a set or a dict."""
+    before = copy.copy(working)
 
-    pending: list[Callable[[], Iterator[Store]]] = field(default_factory=list)
-    _tallies: dict[Any, tuple[Callable[[], Any], Callable[[Any], None]]] = field(
-        default_factory=dict
-    )
-    _scratch: dict[Any, Any] = field(default_factory=dict)
-    read: set[Any] = field(default_factory=set)
-    """The variables, and the ids of containers, that the trace depends on."""
+    def collect() -> Iterator[Store]:
+        has_grown = isinstance(working, list) and len(working) > len(before)
+        if has_grown and source.path not in history.is_log:
+            history.is_log[source.path] = _has_same_items(working[: len(before)], before)
+            raise Retrace
+        if not _has_same_items(working, before):
+            yield Store(_refill, source, (copy.copy(working),))
 
-    def stores(self) -> list[Store]:
-        return [store for collect in self.pending for store in collect()]
-
-    def watch_container(self, working: Any, source: Source) -> None:
-        before = copy.copy(working)
-
-        def collect() -> Iterator[Store]:
-            if not _has_same_items(working, before):
-                yield Store(refill, source, (copy.copy(working),))
-
-        self.pending.append(collect)
-
-    def tally(
-        self, key: Any, value: Any, latest: Callable[[], Any], assign: Callable[[Any], None]
-    ) -> Any:
-        """Hand out a scratch copy of a tally. `latest` gives what was assigned to it, or ABSENT."""
-        if key not in self._scratch:
-            scratch = self._scratch[key] = copy.copy(value)
-
-            def final() -> Any:
-                return scratch if latest() is ABSENT else latest()
-
-            def write(result: Any) -> None:
-                if final() is scratch and not is_immutable(value):
-                    refill(value, result)
-                else:
-                    assign(result)
-
-            self._tallies[key, id(value)] = final, write
-        return self._scratch[key]
-
-    def is_tally(self, key: Any) -> bool:
-        return key in self._scratch
-
-    def settle_tallies(self) -> None:
-        for keys, (final, _) in self._tallies.items():
-            holds_data = any(type(x) is not Number or not x.is_size for x in tracers_in(final()))
-            if holds_data or self.read.intersection(keys):
-                raise NotATally
-        for final, write in self._tallies.values():
-            write(map_leaves(value_now, final()))
+    return collect
 
 
-def can_be_tally(value: object) -> bool:
-    if type(value) in (list, set):
-        return all(map(is_immutable, value))  # type: ignore[call-overload]
-    if isinstance(value, dict):
-        return all(map(is_immutable, value.values()))
-    return type(value) is int
+class Log:
+    """Stands in for a list that is only appended to, so that one trace serves it at any length."""
+
+    def __init__(self, source: Source, history: History) -> None:
+        self._source, self._history, self._items = source, history, list[Any]()
+
+    def append(self, item: Any, /) -> None:
+        self._items.append(item)
+
+    def extend(self, items: Iterable[Any], /) -> None:
+        self._items.extend(items)
+
+    def __iadd__(self, items: Iterable[Any]) -> Self:  # type: ignore[misc]
+        self.extend(items)
+        return self
+
+    def stores(self) -> Iterator[Store]:
+        if self._items:
+            yield Store(list.extend, self._source, (self._items,))
+
+    def _read(self, *_: Any) -> NoReturn:
+        self._history.is_log[self._source.path] = False
+        raise Retrace
+
+    __getattr__ = __getitem__ = __setitem__ = __delitem__ = __iter__ = __len__ = __repr__ = _read
+    __add__ = __radd__ = __mul__ = __rmul__ = __imul__ = __reduce_ex__ = _read
+    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _read
+    __class__ = property(_read)
 
 
 def _has_same_items(left: Any, right: Any) -> bool:
-    if isinstance(left, set):
-        return bool(left == right)
     if isinstance(left, dict):
-        return list(left) == list(right) and all(left[key] is right[key] for key in left)
+        return _has_same_items([*left, *left.values()], [*right, *right.values()])
+    if isinstance(left, set):
+        return set(map(id, left)) == set(map(id, right))
     return len(left) == len(right) and all(a is b for a, b in zip(left, right, strict=True))
 
 
-def refill(container: Any, items: Any) -> None:
+def _refill(container: Any, items: Any) -> None:
     container.clear()
     (container.extend if isinstance(container, list) else container.update)(items)

@@ -21,6 +21,7 @@ from eqsat.frontend.tracing.standins.operands import (
     convert,
     element_type,
     read_shape,
+    require_fits,
 )
 from eqsat.ir import DType, tensors
 
@@ -35,6 +36,8 @@ def array(
     if source.kind is not Kind.ARRAY:
         source = new_array(source.expr)
     wanted = source.dtype if dtype is None else dtype
+    if isinstance(object, list | tuple) or is_weak(object):
+        require_fits(object, element_type(wanted))
     result = source.astype(wanted, order, copy=bool(copy))
     if order in ("C", "F") and not copy:
         source.shared_if_dense(result)
@@ -166,8 +169,17 @@ def fill_diagonal(a: Any, val: Any) -> None:
     if a.ndim != 2 or np.shape(val) not in ((), (min(a.shape),)):
         raise NoLowering
     values = as_array(val)
+    require_fits(val, a.expr.dtype)
     columns = np.pad(values, (0, a.shape[1] - values.size)) if values.ndim else val
     np.copyto(a, columns, "unsafe", eye(a.shape[0], a.shape[1], dtype=bool))
+
+
+@lowers(np.ix_)
+def ix(*args: Any) -> tuple[Any, ...]:
+    lines = [as_array(each) for each in args]
+    if any(line.ndim != 1 or line.dtype.kind not in "iu" for line in lines):
+        raise NoLowering
+    return tuple(np.meshgrid(*lines, sparse=True, indexing="ij", copy=False))
 
 
 @lowers(np.indices)

@@ -22,14 +22,16 @@ from eqsat.frontend.tracing.interception import (
     try_lowering,
 )
 from eqsat.frontend.tracing.lowerings.elementwise import deliver
+from eqsat.frontend.tracing.lowerings.miniatures import as_numpy_gives_it, is_worth_checking
 from eqsat.frontend.tracing.lowerings.products import outer_of
 from eqsat.frontend.tracing.lowerings.ufuncs import apply_ufunc
-from eqsat.frontend.tracing.standins.array import Traced
+from eqsat.frontend.tracing.standins.array import Kind, Traced
 from eqsat.frontend.tracing.standins.complex_arrays import finish, is_complex
 from eqsat.frontend.tracing.standins.external_calls import Call, call_mutating
 from eqsat.frontend.tracing.standins.numbers import Number
-from eqsat.frontend.tracing.standins.operands import adopted, as_array
-from eqsat.frontend.tracing.trace import Role, current_trace, refuse
+from eqsat.frontend.tracing.standins.operands import adopted, as_array, is_real_array
+from eqsat.frontend.tracing.standins.strides import read_only
+from eqsat.frontend.tracing.trace import Role, current_trace, refuse, refuse_state
 
 # The shape, dtype or structure of what these return depends on the values in their operands.
 _DATA_DEPENDENT = frozenset([
@@ -42,8 +44,12 @@ _DATA_DEPENDENT = frozenset([
 # These look at or hand out the memory of an array, or run code that is not traced.
 _UNTRACEABLE = frozenset([
     "apply_along_axis", "apply_over_axes", "array2string", "array_repr", "array_str", "as_strided",
-    "frombuffer", "may_share_memory", "save", "savetxt", "savez", "savez_compressed",
-    "shares_memory",
+    "from_dlpack", "frombuffer", "may_share_memory", "shares_memory",
+])  # fmt: skip
+_STATEFUL = frozenset([
+    "fromfile", "fromregex", "genfromtxt", "get_printoptions", "getbufsize", "geterr", "geterrcall",
+    "info", "load", "loadtxt", "printoptions", "save", "savetxt", "savez", "savez_compressed",
+    "set_printoptions", "setbufsize", "seterr", "seterrcall", "show_config", "show_runtime",
 ])  # fmt: skip
 _MUTATING = frozenset(["put", "place", "put_along_axis", "fill_diagonal"])
 # Each size of what these return follows one size of an operand.
@@ -60,12 +66,14 @@ _MAKING_ARRAYS = {np.zeros, np.ones, np.empty, np.full, np.arange, np.eye, np.id
 @handles(Tracer)
 def _call_on_arrays(function: Function, args: Arguments, options: Options) -> Any:
     tracers = list(tracers_in((args, options)))
+    if (name := name_of(function)) in _STATEFUL:
+        raise refuse_state(f"{name} reads or changes state outside the function")
     if tracers:
         _refuse_overrides(function, args)
     lowering = _lowering_of(function)
     if lowering and (tracers or function in _MAKING_ARRAYS) and not _is_complex_constant(args):
         try:
-            return try_lowering(lowering, args, options)
+            return _lowered(lowering, function, args, options)
         except NoLowering:
             pass
     if not tracers:
@@ -76,9 +84,23 @@ def _call_on_arrays(function: Function, args: Arguments, options: Options) -> An
     return _leave_to_numpy(function, args, options)
 
 
+def _lowered(lowering: Function, function: Function, args: Arguments, options: Options) -> Any:
+    trace = current_trace()
+    writes = trace.writes
+    result = try_lowering(lowering, args, options)
+    if trace.depth or not is_worth_checking(function, args, options):
+        return result
+    try:
+        return as_numpy_gives_it(result, function, args, options)
+    except NoLowering:
+        if trace.writes == writes:
+            raise
+    raise refuse(f"this form of {name_of(function)} cannot be traced", "Assign the result instead")
+
+
 def _refuse_overrides(function: Function, args: Arguments) -> None:
     """NumPy would hand the call to an operand such as a pandas Series, which has its own rules."""
-    is_ufunc = isinstance(function, np.ufunc)
+    is_ufunc = isinstance(function, np.ufunc) or function is operator.pow
     protocols = ("__array_ufunc__", "__array_priority__") if is_ufunc else ("__array_function__",)
     for kind in map(type, args):
         is_numpys = issubclass(kind, Tracer | np.ndarray | np.generic)
@@ -146,7 +168,7 @@ def _leave_to_numpy(function: Function, args: Arguments, options: Options) -> An
     depends_on_data = _depends_on_data(function, args, options)
     is_made_now = roles <= {Role.CONSTANT} and not (follows_sizes and len(arrays) < len(tracers))
     if is_made_now or (depends_on_data and Role.ARGUMENT not in roles):
-        return adopted(function(*map_leaves(_concrete, args), **map_leaves(_concrete, options)))
+        return _call_now(function, args, options)
     # In the kernel, this call would fix the sizes, and each new size would be compiled again.
     would_fix_sizes = not follows_sizes and {Role.ARGUMENT, Role.SIZE} <= roles
     may_set_a_size = not isinstance(function, np.ufunc) and _may_set_a_size(tracers, follows_sizes)
@@ -201,7 +223,24 @@ def _is_python_function(value: Any) -> bool:
     return type(value) in (FunctionType, MethodType, partial)
 
 
-def _concrete(value: Any) -> Any:
-    if type(value) is Traced:
-        return value.concrete()
-    return value.pin() if type(value) is Number else value
+def _call_now(function: Function, args: Arguments, options: Options) -> Any:
+    """Call NumPy on operands whose values Python may look at."""
+    copies: list[tuple[Traced, Any]] = []
+
+    def concrete(value: Any) -> Any:
+        if type(value) is not Traced:
+            return value.pin() if type(value) is Number else value
+        if value.kind is not Kind.ARRAY:
+            return value.concrete()
+        copy = read_only(value.arrangement.filled(value.concrete()))  # A write would be lost.
+        copies.append((value, copy))
+        return copy
+
+    def adopt(leaf: Any) -> Any:
+        result = adopted(leaf)
+        for operand, copy in copies if is_real_array(leaf) else ():
+            if np.may_share_memory(leaf, copy):
+                operand.storage.has_untracked_alias = result.storage.has_untracked_alias = True
+        return result
+
+    return map_leaves(adopt, function(*map_leaves(concrete, args), **map_leaves(concrete, options)))

@@ -24,7 +24,7 @@ from eqsat.frontend.tracing.standins.operands import (
     operand,
     read_axes,
 )
-from eqsat.frontend.tracing.standins.views import Step, axis_order
+from eqsat.frontend.tracing.standins.views import Step
 from eqsat.frontend.tracing.trace import refuse
 from eqsat.ir import DType, Expr, make
 
@@ -34,7 +34,8 @@ def order_of(array: Traced, order: str | None) -> tuple[int, ...]:
     forward = tuple(range(array.ndim))
     if order == "F" or (order != "C" and not array.is_dense and array.T.is_dense):
         return forward[::-1]
-    return forward if order in ("C", "A") or array.is_dense else axis_order(array.element_strides)
+    is_forward = order in ("C", "A") or array.is_dense
+    return forward if is_forward else array.arrangement.full_order(array.ndim)
 
 
 @lowers(np.where)

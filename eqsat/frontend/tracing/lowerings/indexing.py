@@ -1,5 +1,6 @@
 """Subscripts: slices and integers give views, arrays gather, and masks select."""
 
+import functools
 import operator
 from typing import Any
 
@@ -20,10 +21,18 @@ from eqsat.frontend.tracing.standins.numbers import (
     at_most,
     value_now,
 )
-from eqsat.frontend.tracing.standins.operands import align, as_array, assignable, convert, read_axis
+from eqsat.frontend.tracing.standins.operands import (
+    align,
+    as_array,
+    assignable,
+    convert,
+    read_axis,
+    require_fits,
+)
+from eqsat.frontend.tracing.standins.strides import times
 from eqsat.frontend.tracing.standins.views import FlatIterator, Step, reshaped, reshaping, window
 from eqsat.frontend.tracing.trace import current_trace
-from eqsat.ir import DType, Expr, indexing, make, tensors
+from eqsat.ir import DType, Expr, Size, indexing, make, tensors
 from eqsat.ir.sizes import size_expr
 
 _WHOLE = slice(None)
@@ -107,8 +116,9 @@ def _spell_out(items: list[Any], ndim: int) -> list[Any]:
 def _basic_view(array: Traced, items: list[Any]) -> Traced:
     axes = iter(enumerate(zip(array.shape, array.element_strides, strict=True)))
     windows: list[tuple[Dim, int, Dim]] = []
-    kept: list[tuple[Dim, int]] = []  # The size and stride of each axis of the view.
+    kept: list[tuple[Dim, Dim]] = []  # The size and stride of each axis of the view.
     picks: list[tuple[int, Traced]] = []
+    moves: list[tuple[Dim, Dim]] = []
     for item in items:
         if item is None:
             kept.append((1, 0))
@@ -119,16 +129,44 @@ def _basic_view(array: Traced, items: list[Any]) -> Traced:
             item = _WHOLE
         if isinstance(item, slice):
             windows.append(_slice_window(item, size))
-            kept.append((windows[-1][2], stride * windows[-1][1]))
+            kept.append((windows[-1][2], times(stride, windows[-1][1])))
         else:
             windows.append((_position(item, size, axis), 1, 1))
+        moves.append((windows[-1][0], stride))
     starts, steps, counts = zip(*windows, strict=True) if windows else ((), (), ())
-    view = array.viewed(window(as_sizes(starts), steps, as_sizes(counts)), ())
+    view = array.viewed(window(as_sizes(starts), steps, as_sizes(counts)), None, tuple(moves))
     view = view.viewed(reshaping(as_sizes(size for size, _ in kept)), [n for _, n in kept])
     for axis, index in picks[::-1]:
-        strides = view.element_strides
-        view = view.viewed(_pick(axis, index.expr), strides[:axis] + strides[axis + 1 :])
+        view = _picked(view, axis, index.expr)
     return view
+
+
+def _picked(array: Traced, axis: int, index: Expr) -> Traced:
+    """The view at an index that is computed by the kernel."""
+    size, strides = array.expr.shape[axis], array.element_strides
+    _require_in_range([(index, size)])
+    position = convert(index, DType.INDEX)
+    wrapped = make("wrap_index", [position, size_expr(size)])
+
+    def write(whole: Expr, part: Expr) -> Expr:
+        is_picked = make("eq", [tensors.ramp(0, 1, size), wrapped])
+        mask = reshaped(is_picked, (size, *[1] * (whole.ndim - axis - 1)))
+        return make("where", [mask, tensors.expand_dims(part, axis), whole])
+
+    step = Step(lambda whole: indexing.getitem(whole, (*[_WHOLE] * axis, position)), write)
+    move = new_result(convert(wrapped, DType.INT64)), strides[axis]
+    return array.viewed(step, strides[:axis] + strides[axis + 1 :], (move,))
+
+
+def _require_in_range(subscripts: list[tuple[Expr, Size]], gather: Expr | None = None) -> None:
+    """NumPy checks every index, also those of elements that nothing goes on to use."""
+    tests = []
+    for index, size in subscripts:
+        position, limit = convert(index, DType.INT64), convert(size_expr(size), DType.INT64)
+        is_within = make("and", [position >= -limit, position < limit])
+        tests.append(tensors.reduce("and", is_within) if index.shape else is_within)
+    cause = "an index is out of range. Test it first"
+    current_trace().require(functools.reduce(operator.and_, tests), cause, gather)
 
 
 def _position(index: Dim, size: Dim, axis: int) -> Dim:
@@ -159,20 +197,6 @@ def _slice_window(item: slice, size: Dim) -> tuple[Dim, int, Dim]:
     return (0, 1, 0) if type(count) is int and count == 0 else (start, step, count)
 
 
-def _pick(axis: int, index: Expr) -> Step:
-    """The view at an index that is computed by the kernel."""
-    position = convert(index, DType.INDEX)
-
-    def write(whole: Expr, part: Expr) -> Expr:
-        size = whole.shape[axis]
-        wrapped = make("wrap_index", [position, size_expr(size)])
-        is_picked = make("eq", [tensors.ramp(0, 1, size), wrapped])
-        mask = reshaped(is_picked, (size, *[1] * (whole.ndim - axis - 1)))
-        return make("where", [mask, tensors.expand_dims(part, axis), whole])
-
-    return Step(lambda whole: indexing.getitem(whole, (*[_WHOLE] * axis, position)), write)
-
-
 @lowers(operator.getitem)
 def getitem(a: Any, key: Any) -> Any:
     array = as_array(a)
@@ -181,6 +205,9 @@ def getitem(a: Any, key: Any) -> Any:
     if not subscript.arrays:
         if view.ndim and array.steps and type(array.steps[-1]) is FlatIterator:
             return view.copy()
+        items = key if isinstance(key, tuple) else (key,)
+        if view.ndim and any(isinstance(item, np.ndarray) for item in items):
+            return view.copy("K")  # An array with no axes gathers, where an integer gives a view.
         if view.ndim or not subscript.gives_scalar:
             return view
         array.storage.value = current_trace().folded(array.storage.value)
@@ -193,7 +220,7 @@ def getitem(a: Any, key: Any) -> Any:
         return getitem(array, tuple(_with_positions(subscript.written)))
     if lone is None or lone[1] != 0:
         return current_trace().stage(operator.getitem, (array, tuple(subscript.written)), {})
-    return Selection(view.copy(), lone[0].copy())
+    return Selection(view.copy("K"), lone[0].copy())
 
 
 def _with_positions(items: list[Any]) -> list[Any]:
@@ -211,7 +238,12 @@ def _gather(source: Expr, key: list[Any]) -> Expr:
         indices = dict(zip(places, align(values), strict=True))
     except ValueError as error:
         raise IndexError(f"shape mismatch: indexing {error}") from None
-    return indexing.getitem(source, tuple(indices.get(k, item) for k, item in enumerate(key)))
+    gather = indexing.getitem(source, tuple(indices.get(k, item) for k, item in enumerate(key)))
+    axes = [k for k, item in enumerate(key) if item is not Ellipsis]
+    subscripts = [(indices[k], source.shape[axes.index(k)]) for k in places]
+    # With a slice beside the indices the result may be empty, and then no load checks them.
+    _require_in_range(subscripts, gather if len(places) == source.ndim else None)
+    return gather
 
 
 @lowers(operator.setitem)
@@ -220,9 +252,14 @@ def setitem(array: Traced, key: Any, value: Any) -> None:
         array.write(array.expr)
     subscript = Subscript(array, key)
     view = subscript.view
+    if not isinstance(value, np.ndarray):
+        require_fits(value, view.expr.dtype)
     if not subscript.arrays:
+        if not view.ndim and subscript.gives_scalar and np.ndim(value):
+            raise NoLowering  # Only some releases of NumPy take an array for one element.
         stored = assignable(value, view.expr.dtype, view.shape)
-        if stored is not view.expr:  # As after `a[key] += b`, which has already written.
+        # `a[key] += b` has already written when it gets here.
+        if stored is not view.expr or not (view.storage.is_written and view.is_writeable):
             view.write(stored)
         return
     lone = subscript.lone_mask()

@@ -104,7 +104,7 @@ def _known(positions: Any) -> Any:
 
 @lowers(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    array = as_array(a).flatten() if axis is None else as_array(a)
+    array = as_array(a).flatten() if axis is None or not np.ndim(a) else as_array(a)
     axis = read_axis(axis or 0, array.ndim)
     before, size, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
     if call(np.ndim, repeats):

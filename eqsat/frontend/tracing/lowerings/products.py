@@ -65,7 +65,7 @@ def _matmul_dtype(left: Traced, right: Traced) -> np.dtype[Any]:
 def dot(a: Any, b: Any) -> Any:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
-        return left * right
+        return _scaled(left, right)
     if left.ndim == 1 or right.ndim <= 2:
         return matmul(left, right, dtype=common_dtype(left, right))
     return tensordot(left, right, (-1, -2))
@@ -74,7 +74,14 @@ def dot(a: Any, b: Any) -> Any:
 @lowers(np.inner)
 def inner(a: Any, b: Any, /) -> Any:
     left, right = as_array(a), as_array(b)
-    return tensordot(left, right, (-1, -1))[()] if left.ndim and right.ndim else left * right
+    return tensordot(left, right, (-1, -1))[()] if left.ndim and right.ndim else dot(a, b)
+
+
+def _scaled(left: Traced, right: Traced) -> Any:
+    if common_dtype(left, right).kind == "f":
+        # BLAS has its own answers for -0.0, and for zero times infinity.
+        return call_like(left * right, np.dot, left, right)
+    return left * right
 
 
 @lowers(np.tensordot, np.linalg.tensordot)

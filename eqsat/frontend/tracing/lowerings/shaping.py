@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from eqsat.frontend.tracing.interception import LOWERINGS, NoLowering, call, lowers
 from eqsat.frontend.tracing.standins.array import Kind, Traced, new_array
-from eqsat.frontend.tracing.standins.numbers import Dim, as_dim, as_integer, as_sizes, values_now
+from eqsat.frontend.tracing.standins.numbers import Dim, as_dim, as_integer, as_sizes
 from eqsat.frontend.tracing.standins.operands import (
     as_array,
     broadcast_dims,
@@ -22,13 +22,8 @@ from eqsat.frontend.tracing.standins.operands import (
     show_shape,
     stretched,
 )
-from eqsat.frontend.tracing.standins.views import (
-    Step,
-    permutation,
-    reshaped,
-    reshaping,
-    strides_after_reshape,
-)
+from eqsat.frontend.tracing.standins.strides import extents, strides_after_reshape
+from eqsat.frontend.tracing.standins.views import Step, permutation, reshaped, reshaping
 from eqsat.frontend.tracing.trace import current_trace, refuse
 from eqsat.ir import Expr, Shape, make, tensors
 from eqsat.ir.sizes import exact_quotient
@@ -52,12 +47,18 @@ def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: Any = None)
         return reshape(array.copy(), target)
     if copy is not None:
         raise NoLowering
-    now, sizes = values_now(array.shape), as_sizes(target)
-    strides = strides_after_reshape(now, array.element_strides, values_now(target))
-    if strides is None:
-        result = new_array(reshaped(array.expr, sizes))
+    sizes = as_sizes(target)
+    if array.is_dense:
+        result = array.viewed(reshaping(sizes), None)
     else:
-        result = array.viewed(reshaping(sizes), strides)
+        own = extents(array.expr.shape)
+        strides = strides_after_reshape(own, array.element_strides, extents(sizes))
+        is_copy = strides is None
+        result = (
+            new_array(reshaped(array.expr, sizes))
+            if is_copy
+            else array.viewed(reshaping(sizes), strides)
+        )
     return array.shared_if_dense(result) if target or array.kind is Kind.ARRAY else array
 
 
@@ -66,10 +67,8 @@ def _reading_order(array: Traced, order: str | None) -> str:
     letter = "C" if order is None else order.upper()
     if letter not in ("C", "F", "A", "K"):
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
-    if letter in ("A", "K") and array.ndim > 1:
-        if not current_trace().has_launcher:
-            raise refuse(f"order {letter!r} depends on the layout in memory", "Use 'C' or 'F'")
-        current_trace().pin_layouts()
+    if letter in ("A", "K") and array.ndim > 1 and not current_trace().has_launcher:
+        raise refuse(f"order {letter!r} depends on the layout in memory", "Use 'C' or 'F'")
     if letter == "A":
         return "F" if array.T.is_dense and not array.is_dense else "C"
     return letter
@@ -183,8 +182,8 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Traced:
     source, target = as_array(array), read_shape(shape)
     if any(size < 0 for size in target):
         raise ValueError("all elements of broadcast shape must be non-negative")
-    pairs = zip(values_now(source.shape), source.element_strides, strict=True)
-    strides = [0] * (len(target) - source.ndim) + [stride * (n != 1) for n, stride in pairs]
+    pairs = zip(extents(source.expr.shape), source.element_strides, strict=True)
+    strides = [0] * (len(target) - source.ndim) + [0 if n == 1 else step for n, step in pairs]
     return source.viewed(Step(partial(stretched, shape=target)), strides)
 
 

@@ -19,6 +19,7 @@ from eqsat.frontend.tracing.standins.operands import (
     read_axes,
     read_axis,
 )
+from eqsat.frontend.tracing.trace import current_trace
 from eqsat.ir import DType
 
 
@@ -96,6 +97,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = Fa
         given = given.reshape([-1 if each in axes else 1 for each in range(array.ndim)])
     dtype = np.result_type(_as_float(array).dtype, given.dtype)
     scale = reduce(np.add, given, axis, dtype, keepdims=keepdims)
+    current_trace().require((scale != 0).all().expr, "the weights sum to zero. Test them first")
     return reduce(np.add, np.multiply(array, given, dtype=dtype), axis, keepdims=keepdims) / scale
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.interception import NoLowering
+from eqsat.frontend.tracing.interception import NoLowering, call, lowers
 from eqsat.frontend.tracing.standins.array import Traced, new_result
 from eqsat.frontend.tracing.standins.external_calls import call_elementwise
 from eqsat.frontend.tracing.standins.numbers import Number
@@ -170,7 +170,7 @@ def apply_ufunc(
     subok: bool = True,
 ) -> Any:
     """Call an elementwise ufunc."""
-    if len(inputs) < ufunc.nin:
+    if len(inputs) < ufunc.nin or out is Ellipsis:
         raise NoLowering
     targets = inputs[ufunc.nin :] or (out if isinstance(out, tuple) else (out,) * ufunc.nout)
     operands = [operand(each) for each in inputs[: ufunc.nin]]
@@ -192,6 +192,15 @@ def apply_ufunc(
         for value, target in zip(_as_tuple(values), targets, strict=True)
     ]
     return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+@lowers(operator.pow)
+def _raised(array: Any, exponent: Any) -> Any:
+    """An array's `**`. It squares without widening bools, and takes roots with `sqrt`."""
+    if type(exponent) is int and exponent == 2:
+        return call(np.square, array)
+    is_half = type(exponent) is float and exponent == 0.5 and array.dtype.kind == "f"
+    return call(np.sqrt, array) if is_half else call(np.power, array, exponent)
 
 
 def _result_order(operands: list[Any], ndim: int, order: str) -> tuple[int, ...] | None:

@@ -4,40 +4,29 @@ from __future__ import annotations
 
 import math
 import operator
-import sys
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
-from eqsat.frontend.tracing.bytecode import decides_a_raise
 from eqsat.frontend.tracing.interception import Function, call
 from eqsat.frontend.tracing.standins.methods import ArrayMethods
 from eqsat.frontend.tracing.standins.numbers import Dim, Number, as_dims
-from eqsat.frontend.tracing.standins.views import (
-    FlatIterator,
-    Step,
-    Storage,
+from eqsat.frontend.tracing.standins.strides import (
+    Arrangement,
     Strides,
     dense_strides,
+    extents,
     is_dense,
-    reshaping,
-    sizes_now,
 )
-from eqsat.frontend.tracing.trace import Role, current_trace, refuse
-from eqsat.ir import DType, Expr, const, make, promotion
+from eqsat.frontend.tracing.standins.views import FlatIterator, Step, Storage, reshaping
+from eqsat.frontend.tracing.trace import Role, current_trace, is_tracing, refuse
+from eqsat.ir import Expr
 from eqsat.ir.sizes import product
 
-PLACEHOLDER = "<traced "
-"""How the text of a value that is not known yet begins."""
-
-# Python's ints never wrap, so these are done on indices, which raise where they overflow.
-_INTEGER_OPERATORS: dict[Function, str] = {
-    np.add: "add", np.subtract: "sub", np.multiply: "mul", np.floor_divide: "floordiv",
-    np.remainder: "mod", np.power: "pow", np.left_shift: "lshift", np.negative: "neg",
-    np.absolute: "abs", np.invert: "invert",
-}  # fmt: skip
+Moves = tuple[tuple[Any, Dim], ...]
+"""The way from the first element of a storage to that of a view: counts, each with its stride."""
 
 
 class Kind(Enum):
@@ -51,17 +40,27 @@ class Kind(Enum):
 class Traced(ArrayMethods):
     """A view of a storage. Its value is an expression in the inputs of the trace."""
 
-    __slots__ = ("_read", "_strides", "kind", "steps", "storage")
+    __slots__ = (
+        "_arrangement",
+        "_read",
+        "_strides",
+        "is_writeable",
+        "kind",
+        "moves",
+        "steps",
+        "storage",
+    )
 
     def __init__(
-        self,
-        storage: Storage,
-        kind: Kind = Kind.ARRAY,
-        steps: tuple[Step, ...] = (),
-        strides: Strides | None = None,
+        self, storage: Storage, kind: Kind = Kind.ARRAY, strides: Strides | None = None
     ) -> None:
-        self.storage, self.kind, self.steps, self._strides = storage, kind, steps, strides
+        """Without `strides`, the array is C-contiguous."""
+        self.storage, self.kind, self._strides = storage, kind, strides
+        self.steps: tuple[Step, ...] = ()
+        self.moves: Moves = ()
+        self.is_writeable = True
         self._read: tuple[Expr, Expr] | None = None
+        self._arrangement: Arrangement | None = None
 
     @property
     def expr(self) -> Expr:
@@ -74,19 +73,20 @@ class Traced(ArrayMethods):
 
     def write(self, value: Expr) -> None:
         """Give this view a value of its own dtype and shape."""
-        writers = [step.write for step in self.steps if step.write]
         if self.kind is not Kind.ARRAY:
             raise TypeError(f"'{self.__class__.__name__}' object does not support item assignment")
-        if len(writers) < len(self.steps):
-            raise ValueError("assignment destination is read-only")
         trace = current_trace(self.storage.trace)
-        if self.storage.has_fragile_sharing:
-            trace.pin_layouts()
+        if not self.is_writeable:
+            raise ValueError("assignment destination is read-only")
+        writers = [step.write for step in self.steps if step.write]
+        if self.storage.has_untracked_alias or len(writers) < len(self.steps):
+            raise refuse("this writes to memory that a view made by NumPy shares", "Change a copy")
         trace.count_operations(len(self.steps) // 8)  # Each view in a long chain is rebuilt.
         wholes = self._values_along(self.steps[:-1])
         for write, whole in zip(writers[::-1], wholes[::-1], strict=False):
             value = write(whole, value)
-        self.storage.value = value
+        self.storage.value, self.storage.is_written = value, True
+        trace.writes += 1
 
     def _values_along(self, steps: Sequence[Step]) -> list[Expr]:
         values = [self.storage.value]
@@ -94,9 +94,11 @@ class Traced(ArrayMethods):
             values.append(step.read(values[-1]))
         return values
 
-    def viewed(self, step: Step, strides: Sequence[int]) -> Traced:
+    def viewed(self, step: Step, strides: Sequence[Dim] | None, moves: Moves = ()) -> Traced:
         storage = self.storage if self.kind is Kind.ARRAY else Storage(self.expr)
-        view = Traced(storage, Kind.ARRAY, (*self.steps, step), tuple(strides))
+        view = Traced(storage, Kind.ARRAY, None if strides is None else tuple(strides))
+        view.steps, view.moves = (*self.steps, step), (*self.moves, *moves)
+        view.is_writeable = self.is_writeable and step.write is not None
         view._read = storage.value, step.read(self.expr)
         return view
 
@@ -108,7 +110,15 @@ class Traced(ArrayMethods):
 
     @property
     def is_dense(self) -> bool:
-        return not self._strides or is_dense(sizes_now(self.expr.shape), self._strides)
+        return not self._strides or is_dense(extents(self.expr.shape), self._strides)
+
+    @property
+    def arrangement(self) -> Arrangement:
+        if self._arrangement is None:
+            is_plain = self.ndim < 2 and self.is_dense
+            sizes = () if is_plain else extents(self.expr.shape)
+            self._arrangement = Arrangement.of(sizes, () if is_plain else self.element_strides)
+        return self._arrangement
 
     @property
     def flat(self) -> Traced:
@@ -120,8 +130,7 @@ class Traced(ArrayMethods):
 
     @property
     def element_strides(self) -> Strides:
-        """The layout that NumPy would have in this call, which decides when a reshape copies."""
-        return self._strides or dense_strides(sizes_now(self.expr.shape))
+        return self._strides or dense_strides(extents(self.expr.shape))
 
     @property
     def is_known(self) -> bool:
@@ -133,7 +142,7 @@ class Traced(ArrayMethods):
         if not self.is_known:
             raise refuse(
                 "Python needs the value of an array here, which is not known while tracing",
-                "Compute it outside and pass it as a Python number, or compile with eqsat.script",
+                "Return the value and use it outside, or pass it as a Python number",
             )
         value = np.array(current_trace().value_of(self.expr), self.dtype)
         if self.kind is Kind.PYTHON_SCALAR:
@@ -171,34 +180,21 @@ class Traced(ArrayMethods):
         return self.size * self.itemsize
 
     def operate(self, ufunc: Function, *operands: Any) -> Any:
-        if ufunc is np.power and (shortcut := self._power_shortcut(operands[1])):
-            return call(shortcut, self)
         has_sequence = any(type(each) in (list, tuple) for each in operands)
         if ufunc is np.multiply and has_sequence and self.kind is not Kind.ARRAY:
             return NotImplemented  # A scalar repeats a sequence.
-        if not all(map(is_weak, operands)):
-            return super().operate(ufunc, *operands)
-        if ufunc in _INTEGER_OPERATORS and not any(isinstance(x, float) for x in operands):
-            exact = make(_INTEGER_OPERATORS[ufunc], [_as_index(each) for each in operands])
-            return Traced(Storage(promotion.strong(exact)), Kind.PYTHON_SCALAR)
-        result = call(ufunc, *operands)
-        return tuple(part.item() for part in result) if type(result) is tuple else result.item()
-
-    def _power_shortcut(self, exponent: Any) -> Function | None:
-        """The ufunc that ndarray's `**` calls in place of `power`. Squaring keeps bools narrow."""
-        if self.kind is not Kind.ARRAY:
-            return None
-        if type(exponent) is int and exponent == 2:
-            return np.square
-        is_half = type(exponent) is float and exponent == 0.5
-        return np.sqrt if is_half and self.dtype.kind == "f" else None
+        if all(map(is_weak, operands)):
+            return call(python_operator, ufunc, *operands)
+        # An array's `**` has shortcuts that `np.power` lacks.
+        is_raised = ufunc is np.power and operands[0] is self and self.kind is Kind.ARRAY
+        return super().operate(operator.pow if is_raised else ufunc, *operands)
 
     def operate_in_place(self, ufunc: Function, other: Any) -> Any:
         if self.kind is Kind.ARRAY:
             return super().operate_in_place(ufunc, other)
         return self.operate(ufunc, self, other)
 
-    def item(self, *position: Any) -> Traced:
+    def item(self, *position: Any) -> Any:
         flat = len(position) == 1 and not isinstance(position[0], tuple)
         key = position[0] if len(position) == 1 else position
         element = (self.flatten() if flat else self)[key]
@@ -206,7 +202,13 @@ class Traced(ArrayMethods):
             raise ValueError("can only convert an array of size 1 to a Python scalar")
         wide = {"b": np.bool_, "i": np.int64, "u": np.int64}.get(self.dtype.kind, np.float64)
         dtype = np.uint64 if self.dtype == np.uint64 else wide
-        return Traced(Storage(element.reshape(()).astype(dtype).expr), Kind.PYTHON_SCALAR)
+        return python_scalar(element.reshape(()).astype(dtype).expr)
+
+    def conjugate(self, *out: Any) -> Any:
+        """Unlike the ufunc, the method of a real array returns that very array."""
+        return call(np.conjugate, self, *out) if out else self
+
+    conj = conjugate
 
     def tolist(self) -> Any:
         return [row.tolist() for row in self] if self.ndim else self.item()
@@ -216,16 +218,16 @@ class Traced(ArrayMethods):
 
     def __round__(self, digits: Any = None) -> Any:
         if digits is None:
-            return call(np.round, self).astype(np.int64).item()
+            return call(int, call(np.round, self))
         # Python rounds the exact value, where NumPy scales it first.
         return call(round if self.kind is Kind.PYTHON_SCALAR else np.round, self, digits)
 
     def __bool__(self) -> bool:
         if self.is_known:
             return bool(self.concrete())
-        if decides_a_raise(sys._getframe(1)) and self.size == 1:
-            return bool(current_trace().stage(bool, (self,), {}))
-        return super().__bool__()
+        if not current_trace().has_launcher:
+            raise refuse("a condition depends on the value of an array", "Use np.where")
+        return current_trace().decide(self)
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
@@ -264,19 +266,35 @@ class Traced(ArrayMethods):
         return snapshot
 
     def __format__(self, spec: str) -> str:
-        return format(self.concrete(), spec) if self.is_known else repr(self)
+        return format(self.concrete(), spec)
+
+    def __str__(self) -> str:
+        return str(self.concrete())
 
     def __repr__(self) -> str:
+        if is_tracing():
+            return repr(self.concrete())
         value = self._values_along(self.steps)[-1]
-        return f"{PLACEHOLDER}{value.dtype}{list(value.shape)}>"
+        return f"<traced {value.dtype}{list(value.shape)}>"
+
+
+def python_operator(ufunc: Function, *operands: Any) -> Any:
+    """Stands for Python's own operator of the same name as `ufunc`, on Python's numbers."""
+    return ufunc(*operands).item()
+
+
+def python_scalar(value: Expr) -> Any:
+    """The stand-in for a Python number. `is True` would see through that of a bool."""
+    scalar = Traced(Storage(value), Kind.PYTHON_SCALAR)
+    return bool(scalar) if scalar.dtype == np.bool_ and current_trace().tests_identity else scalar
 
 
 def new_array(value: Expr, order: Sequence[int] | None = None) -> Traced:
     """An array in memory of its own, whose axes NumPy would lay out in `order`."""
-    if order is None or len(order) != value.ndim:
+    if order is None or len(order) != value.ndim or list(order) == sorted(order):
         return Traced(Storage(value))
-    strides = dense_strides(sizes_now(value.shape), order)
-    return Traced(Storage(value), strides=strides)
+    storage = Storage(value, order=tuple(order))
+    return Traced(storage, strides=dense_strides(extents(value.shape), order))
 
 
 def new_result(value: Expr, order: Sequence[int] | None = None) -> Traced:
@@ -289,13 +307,3 @@ def is_weak(value: object) -> bool:
     if type(value) is Traced:
         return value.kind is Kind.PYTHON_SCALAR
     return type(value) in (Number, bool, int, float)
-
-
-def _as_index(number: Any) -> Expr:
-    if type(number) is Number:
-        return number.as_parameter(DType.INDEX)
-    return (
-        make("cast", [number.expr], (DType.INDEX,))
-        if type(number) is Traced
-        else const(int(number))
-    )

@@ -17,20 +17,30 @@ from eqsat.frontend.tracing.interception import (
     tracers_in,
 )
 from eqsat.frontend.tracing.standins import methods
+from eqsat.frontend.tracing.standins.array import Traced
 from eqsat.frontend.tracing.standins.external_calls import Call, on_copy
 from eqsat.frontend.tracing.standins.masked import packed
 from eqsat.frontend.tracing.standins.numbers import as_dims
 from eqsat.frontend.tracing.standins.operands import COMPLEX_WAY_OUT, is_real_array
-from eqsat.frontend.tracing.standins.views import READ_ONLY
 from eqsat.frontend.tracing.trace import refuse
 
-_KEEPING_SIZES = {np.real, np.imag, np.angle, np.where, np.copy, np.sum, np.mean, methods.astype}
+_KEEPING_SIZES = {
+    operator.pow,
+    np.real,
+    np.imag,
+    np.angle,
+    np.where,
+    np.copy,
+    np.sum,
+    np.mean,
+    methods.astype,
+}
 
 
 class ComplexArray(methods.ArrayMethods):
     """A complex array, as the NumPy call that gives it; or a subscript of another, as a view."""
 
-    __slots__ = ("_call", "_has_untracked_views", "_parent")
+    __slots__ = ("_call", "_has_untracked_views", "_parent", "parts")
     priority = 2
 
     def __init__(
@@ -38,10 +48,16 @@ class ComplexArray(methods.ArrayMethods):
     ) -> None:
         self._call, self._parent = producer, parent
         self._has_untracked_views = False
+        self.parts: dict[Function, Traced] = parent[0].parts if parent else {}
+        """The views `real` and `imag` that have been taken. Kernels hold them as copies."""
 
     @property
     def producer(self) -> Call:
         """The call that gives the present value."""
+        if any(part.storage.is_written for part in self.parts.values()):
+            raise refuse(
+                "this reads a complex array after a part of it was changed", "Copy the part"
+            )
         if self._parent is not None:
             whole, key, seen = self._parent
             if whole.producer is not seen:
@@ -57,6 +73,14 @@ class ComplexArray(methods.ArrayMethods):
             self._call = updated
         else:
             self._parent[0].assign(self._parent[1], ComplexArray(updated))
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    @property
+    def is_view(self) -> bool:
+        """Whether this may share memory with another complex array."""
+        return self._has_untracked_views or self._parent is not None
 
     def share(self) -> None:
         self._has_untracked_views = True
@@ -124,9 +148,13 @@ def _call_on_complex(function: Function, args: Arguments, options: Options) -> A
         whole.share()
         if is_complex(planned.sample):
             view = ComplexArray(planned)
+            view.parts = whole.parts
             view.share()
             return view
-        return planned.results(name_of(function)).viewed(READ_ONLY, ())
+        part = planned.results(name_of(function))
+        if (earlier := whole.parts.setdefault(function, part)) is not part:
+            earlier.storage.has_untracked_alias = part.storage.has_untracked_alias = True
+        return part
     return finish(planned, name_of(function))
 
 

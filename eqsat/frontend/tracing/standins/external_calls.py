@@ -6,10 +6,7 @@ The dtypes and shapes of such a call's results are found by trying it on made-up
 from __future__ import annotations
 
 import itertools
-import math
-import warnings
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,47 +17,33 @@ from eqsat.frontend.tracing.interception import (
     Arguments,
     Function,
     Options,
+    leaves_of,
     map_leaves,
     name_of,
 )
-from eqsat.frontend.tracing.standins.array import Kind, Traced
-from eqsat.frontend.tracing.standins.numbers import Number, as_dims, as_sizes
+from eqsat.frontend.tracing.standins.array import Kind, Traced, new_array, new_result, python_scalar
+from eqsat.frontend.tracing.standins.numbers import Number, as_dims, as_sizes, value_now
 from eqsat.frontend.tracing.standins.operands import (
     as_array,
     broadcast_dims,
     element_type,
     is_real_array,
 )
+from eqsat.frontend.tracing.standins.samples import made_up, quietly
+from eqsat.frontend.tracing.standins.strides import (
+    Arrangement,
+    arrangement_of,
+    extents,
+    read_only,
+)
 from eqsat.frontend.tracing.standins.views import READ_ONLY, Storage
-from eqsat.frontend.tracing.trace import current_trace, is_tracing, refuse
+from eqsat.frontend.tracing.trace import current_trace, refuse
 from eqsat.ir import DType, Expr, External, Shape, Size, make, variables
 from eqsat.ir.interpreter.expressions import evaluate_bound
 from eqsat.ir.sizes import canonical, product
 
 _counter = itertools.count()
-
-
-class _MatchesWhileTracing(type):
-    def __subclasscheck__(cls, category: type) -> bool:
-        return is_tracing()
-
-
-class _AnyWarningOfATrace(Warning, metaclass=_MatchesWhileTracing):
-    """As a filter's category, it matches every warning of a thread that is tracing."""
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Ignore this thread's warnings. `catch_warnings` would swap the filters of all threads."""
-    filters: Any = warnings.filters
-    entry = ("ignore", None, _AnyWarningOfATrace, None, 0)
-    filters.insert(0, entry)
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        with suppress(ValueError):  # Another thread may have reset the filters.
-            filters.remove(entry)
+_CONTIGUOUS = Arrangement()
 
 
 @dataclass(frozen=True)
@@ -69,6 +52,8 @@ class _Operand:
 
     expr: Expr
     kind: Kind
+    arrangement: Arrangement = _CONTIGUOUS
+    storage: Storage | None = None
 
 
 @dataclass(frozen=True)
@@ -76,12 +61,18 @@ class _Slot:
     """In a recipe's step, one of the kernel's operands or the result of an earlier step."""
 
     number: int
-    kind: Kind = Kind.ARRAY
+    kind: Kind | None = Kind.ARRAY
+    arrangement: Arrangement = _CONTIGUOUS
 
     def fill(self, values: list[Any]) -> Any:
         value = values[self.number]
-        if self.kind is Kind.ARRAY:
+        if self.kind is None:
             return value
+        if self.kind is Kind.ARRAY:
+            array = np.asarray(value)
+            is_right = self.arrangement.is_c_order or arrangement_of(array) == self.arrangement
+            # Read-only, so that a function that would write to its operand fails.
+            return read_only(array.view() if is_right else self.arrangement.filled(array))
         return np.asarray(value)[()] if self.kind is Kind.NUMPY_SCALAR else np.asarray(value).item()
 
 
@@ -119,8 +110,11 @@ class Plan:
         self.operands = [leaf for leaf in leaves if isinstance(leaf, _Operand)]
         self.calls = [leaf for leaf in leaves if isinstance(leaf, Call)]
 
-    def recipe(self) -> tuple[Recipe, list[Expr]]:
-        """The function that makes this call and those before it, and its operands."""
+    def recipe(self, keeps_layouts: bool = False) -> tuple[Recipe, list[Expr]]:
+        """The function that makes this call and those before it, and its operands.
+
+        With `keeps_layouts`, it lays each operand out as NumPy would have, and so the result too.
+        """
         found, pending = set[Plan]([self]), list[Plan]([self])
         while pending:
             earlier = set(pending.pop().calls) - found
@@ -132,8 +126,9 @@ class Plan:
 
         def slot(leaf: Any) -> Any:
             if isinstance(leaf, _Operand):
-                return _Slot(places[leaf.expr], leaf.kind)
-            return _Slot(places[leaf]) if isinstance(leaf, Call) else leaf
+                arrangement = leaf.arrangement if keeps_layouts else _CONTIGUOUS
+                return _Slot(places[leaf.expr], leaf.kind, arrangement)
+            return _Slot(places[leaf], None) if isinstance(leaf, Call) else leaf
 
         steps = tuple(
             (each.function, map_leaves(slot, each.args), map_leaves(slot, each.options))
@@ -158,6 +153,7 @@ class Call(Plan):
         like: Expr | None = None,
     ) -> None:
         super().__init__(function, args, options)
+        self._tried_on: list[tuple[Any, Storage | None]] = []
         if like is None:
             self.sample = self._try(resized=False)
             self.shapes = self._symbolic_shapes(follows_sizes) or self._static_shapes()
@@ -169,13 +165,13 @@ class Call(Plan):
             if isinstance(leaf, Call):
                 return leaf.resized_sample if resized else leaf.sample
             if isinstance(leaf, _Operand):
-                # Read-only, so that a function that would write to its operand fails here.
-                made_up = np.asarray(_made_up(leaf.expr, resized))
-                return _Slot(0, leaf.kind).fill([np.broadcast_to(made_up, made_up.shape)])
+                sample = leaf.arrangement.filled(np.asarray(_made_up(leaf.expr, resized)))
+                self._tried_on.append((sample, leaf.storage))
+                return _Slot(0, leaf.kind).fill([sample])
             return leaf
 
         args, options = map_leaves(fill, (self.args, self.options))
-        with _quietly():
+        with quietly():
             return self.function(*args, **options)
 
     @cached_property
@@ -227,19 +223,32 @@ class Call(Plan):
         dtypes = [element_type(np.asarray(leaf).dtype) for leaf in leaves]
         recipe, operands = self.recipe()
         external = External(name, recipe, tuple(zip(dtypes, self.shapes, strict=True)))
-        numbers = itertools.count()
+        values = iter([make("external", operands, (external, k)) for k in range(len(leaves))])
+        return map_leaves(lambda leaf: self._stand_in(next(values), leaf), self.sample)
 
-        def stand_in(leaf: Any) -> Traced:
-            value = make("external", operands, (external, next(numbers)))
-            if not is_real_array(leaf):
-                is_numpys = isinstance(leaf, np.generic)
-                return Traced(
-                    Storage(value), Kind.NUMPY_SCALAR if is_numpys else Kind.PYTHON_SCALAR
-                )
-            # A view of an operand reaches us as a copy, so a write to it would be lost.
-            return Traced(Storage(value), steps=() if leaf.flags.writeable else (READ_ONLY,))
+    def _stand_in(self, value: Expr, sample: Any) -> Any:
+        if value.attrs[1] == 0:
+            current_trace().require_evaluated(value)
+        if not is_real_array(sample):
+            return new_result(value) if isinstance(sample, np.generic) else python_scalar(value)
+        result = laid_out_like(value, sample)
+        for operand, storage in self._tried_on:
+            if storage is not None and np.may_share_memory(sample, operand):
+                storage.has_untracked_alias = result.storage.has_untracked_alias = True
+        return result if sample.flags.writeable else result.viewed(READ_ONLY, None)
 
-        return map_leaves(stand_in, self.sample)
+
+def laid_out_like(value: Expr, sample: np.ndarray[Any, Any]) -> Traced:
+    """A new array that lies in memory as a real one does."""
+    for size in extents(value.shape) if value.ndim > 1 or not sample.flags.forc else ():
+        if value_now(size) <= 1:
+            bool(size <= 1)  # This is a guard: a short axis has no place in the order.
+    arrangement = arrangement_of(sample)
+    order = arrangement.full_order(sample.ndim)
+    if arrangement.is_packed or arrangement.may_overlap:
+        return new_array(value, order)
+    storage = Storage(value, order=order, gaps=arrangement)
+    return Traced(storage, strides=arrangement.strides(extents(value.shape)))
 
 
 def _as_leaf(value: Any) -> Any:
@@ -251,14 +260,8 @@ def _as_leaf(value: Any) -> Any:
     if is_real_array(value) and value.dtype.kind in "biuf":
         value = as_array(value)
     if type(value) is Traced:
-        return _Operand(value.expr, value.kind)
+        return _Operand(value.expr, value.kind, value.arrangement, value.storage)
     return value.copy() if is_real_array(value) else value
-
-
-def leaves_of(value: Any) -> list[Any]:
-    found: list[Any] = []
-    map_leaves(found.append, value)
-    return found
 
 
 def _key_of(step: tuple[Function, Arguments, Options]) -> Hashable:
@@ -281,19 +284,12 @@ def _size_value(size: Size, resized: bool) -> int:
 
 
 def _made_up(expr: Expr, resized: bool) -> Any:
-    """A value that suits most functions: sorted, invertible, and in range as an index."""
     trace = current_trace()
     if expr.dtype is DType.INDEX:
         return _size_value(expr, resized)
     if trace.is_constant(expr):
         return np.array(trace.value_of(expr), expr.dtype.numpy)
-    shape = tuple(_size_value(size, resized) for size in expr.shape)
-    if not expr.dtype.is_float and (len(shape) < 2 or expr.dtype is DType.BOOL):
-        return np.full(shape, expr.dtype is DType.BOOL, expr.dtype.numpy)
-    if len(shape) < 2:
-        return np.linspace(0.25, 0.75, math.prod(shape), dtype=expr.dtype.numpy).reshape(shape)
-    is_matrix = expr.dtype.is_float or shape[-1] == shape[-2] > 1
-    return np.broadcast_to(np.eye(shape[-2], shape[-1]) * is_matrix, shape).astype(expr.dtype.numpy)
+    return made_up(expr.dtype, tuple(_size_value(size, resized) for size in expr.shape))
 
 
 def call_external(function: Function, args: Arguments, options: Options, name: str) -> Any:

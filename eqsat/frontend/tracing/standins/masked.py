@@ -26,7 +26,16 @@ from eqsat.frontend.tracing.standins.external_calls import call_external
 from eqsat.frontend.tracing.standins.operands import read_axes
 from eqsat.frontend.tracing.trace import current_trace
 
-_ELEMENTWISE = {np.where, np.clip, np.round, np.nan_to_num, np.isclose, np.copy, methods.astype}
+_ELEMENTWISE = {
+    operator.pow,
+    np.where,
+    np.clip,
+    np.round,
+    np.nan_to_num,
+    np.isclose,
+    np.copy,
+    methods.astype,
+}
 _TAKING_WHERE = {np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all}
 # These fail on an empty selection, or need it packed, so NumPy runs them.
 _OTHER_REDUCTIONS = {
@@ -117,7 +126,11 @@ def _is_elementwise(function: Function, args: Arguments, options: Options, like:
     is_ufunc = isinstance(function, np.ufunc) and function.signature is None
     if not (is_ufunc or function in _ELEMENTWISE) or (function is np.where and len(args) == 1):
         return False
-    if function is np.power and type(args[1]) is Selection and args[1].dtype.kind == "i":
+    if (
+        function in (np.power, operator.pow)
+        and type(args[1]) is Selection
+        and args[1].dtype.kind == "i"
+    ):
         return False  # A negative exponent raises.
     operands = [*args, *(x for name, x in options.items() if name != "out")]
     return all(

@@ -11,7 +11,7 @@ import numpy as np
 
 from eqsat.frontend.tracing.interception import Function, Tracer, call
 from eqsat.frontend.tracing.standins.numbers import Dim
-from eqsat.frontend.tracing.trace import refuse
+from eqsat.frontend.tracing.trace import current_trace, refuse
 
 Method = Callable[..., Any]
 
@@ -78,10 +78,10 @@ class ArrayMethods(Tracer):
         return (self[row] for row in range(len(self)))
 
     def __bool__(self) -> bool:
-        raise refuse(
-            "a Python condition depends on the value of an array, which is not known while tracing",
-            "Use np.where, and & and | for `and` and `or`; or compile with eqsat.script",
-        )
+        return bool(call(np.copy, self))
+
+    def __repr__(self) -> str:
+        raise refuse("Python needs the text of an array here", "Return it, and format it outside")
 
     def operate(self, ufunc: Function, *operands: Any) -> Any:
         if any(getattr(type(each), "__array_ufunc__", True) is None for each in operands):
@@ -133,6 +133,8 @@ class ArrayMethods(Tracer):
         return self.copy("K")
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        if current_trace().tests_identity:
+            raise refuse("`is` would tell this module from `np`", "Use `np` directly")
         return np
 
     def flatten(self, order: str = "C") -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from eqsat.errors import TypeCheckError
-from eqsat.frontend.tracing.interception import Tracer, call, has_tracers, map_leaves
+from eqsat.frontend.tracing.interception import Tracer, call, has_tracers, leaves_of, map_leaves
 from eqsat.frontend.tracing.standins.array import Kind, Traced, is_weak, new_array
 from eqsat.frontend.tracing.standins.numbers import (
     Dim,
@@ -19,7 +19,8 @@ from eqsat.frontend.tracing.standins.numbers import (
     compute,
     value_now,
 )
-from eqsat.frontend.tracing.standins.views import Storage, axis_order, reshaped, sizes_now
+from eqsat.frontend.tracing.standins.strides import axis_order, sizes_now
+from eqsat.frontend.tracing.standins.views import Storage, reshaped
 from eqsat.frontend.tracing.trace import current_trace, refuse
 from eqsat.ir import DType, Expr, as_dtype, const, make, promotion
 from eqsat.ir.views import resized
@@ -129,6 +130,21 @@ def expr_of(value: Any, dtype: DType) -> Expr:
     return convert(value.expr, dtype)
 
 
+def require_fits(value: Any, dtype: DType) -> None:
+    """Check that each scalar in `value` fits an integer dtype. Only an array is cast regardless."""
+    for scalar in leaves_of(value) if dtype.is_integer else ():
+        is_scalar = type(scalar) is Traced or isinstance(scalar, np.generic)
+        if is_scalar and not np.can_cast(scalar.dtype, dtype.numpy):
+            number, (low, high) = as_array(scalar), dtype.limits
+            if number.expr.dtype.is_float:
+                wide = number.astype(np.float64)
+                fits = (wide > low - 1.0) & (wide < high + 1.0)
+            else:
+                fits = (number >= low) & (number <= high)
+            cause = f"a number does not fit {dtype}. Clip it, or convert it with astype"
+            current_trace().require(fits.all().expr, cause)
+
+
 def _from_number(number: Number, dtype: DType) -> Expr:
     if number.is_size and not current_trace().has_launcher:
         return promotion.convert(number.as_size(), dtype)
@@ -227,11 +243,9 @@ def layout_like(operands: Iterable[Any]) -> tuple[int, ...] | None:
 
 
 def _miniature(array: Traced) -> np.ndarray[Any, Any]:
-    """A small real array whose axes lie in the same order."""
-    shape, strides = [min(size, 2) for size in sizes_now(array.expr.shape)], array.element_strides
-    order = axis_order(strides)
-    stored = np.empty([shape[axis] if strides[axis] else min(shape[axis], 1) for axis in order])
-    return np.broadcast_to(stored.transpose(np.argsort(order)), shape)
+    """A small real array that lies in the same way."""
+    shape = [min(size, 2) for size in sizes_now(array.expr.shape)]
+    return array.arrangement.filled(np.empty(shape))
 
 
 def read_shape(shape: Any) -> tuple[Dim, ...]:

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from eqsat.frontend.tracing.launcher import Source
-from eqsat.frontend.tracing.standins.numbers import as_dims, values_now
+from eqsat.frontend.tracing.standins.strides import Arrangement
 from eqsat.frontend.tracing.trace import Trace, current_trace
 from eqsat.ir import Expr, Shape, make
 from eqsat.ir.sizes import product
 from eqsat.ir.views import resized
-
-Strides = tuple[int, ...]
 
 
 @dataclass(eq=False)
@@ -24,6 +21,14 @@ class Storage:
     value: Expr
     source: Source | None = None
     """Where the launcher finds this memory, if it is the caller's."""
+    order: tuple[int, ...] | None = None
+    """The axes of new memory as NumPy would lay them out, outermost first. None is C's order."""
+    gaps: Arrangement | None = None
+    """How it lies if NumPy would not pack it, as with the real part of a complex array."""
+    is_mapped: bool = False
+    is_written: bool = False
+    has_untracked_alias: bool = False
+    """Whether NumPy would share it with another storage, so that a write would be lost."""
     has_fragile_sharing: bool = False
     """Whether strides decided that a reshape to or from here was a view, or was a copy."""
     trace: Trace = field(default_factory=current_trace)
@@ -83,50 +88,3 @@ def reshaped(value: Expr, shape: Shape) -> Expr:
     if product(value.shape) != count:
         value = resized(make("reshape", [value], ((product(value.shape),),)), (count,))
     return make("reshape", [value], (shape,))
-
-
-def sizes_now(shape: Shape) -> tuple[int, ...]:
-    return values_now(as_dims(shape))
-
-
-def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> Strides:
-    """The strides, in elements, of a new array whose axes vary fastest last in `order`."""
-    order = range(len(shape)) if order is None else order
-    strides = {axis: math.prod(shape[k] for k in order[n + 1 :]) for n, axis in enumerate(order)}
-    return tuple(strides[axis] for axis in range(len(shape)))
-
-
-def axis_order(strides: Strides) -> tuple[int, ...]:
-    return tuple(sorted(range(len(strides)), key=lambda axis: -abs(strides[axis])))
-
-
-def is_dense(shape: Sequence[int], strides: Strides) -> bool:
-    """Whether an array is C-contiguous."""
-    axes = zip(shape, strides, dense_strides(shape), strict=True)
-    return 0 in shape or all(size == 1 or actual == dense for size, actual, dense in axes)
-
-
-def strides_after_reshape(
-    shape: Sequence[int], strides: Strides, target: Sequence[int]
-) -> Strides | None:
-    """The strides of the view that NumPy's reshape gives, or None if it has to copy."""
-    if is_dense(shape, strides):
-        return dense_strides(target)
-    runs: list[list[int]] = []  # The length and stride of each evenly spaced run of axes.
-    for size, stride in zip(shape, strides, strict=True):
-        if size != 1 and runs and runs[-1][1] == size * stride:
-            runs[-1] = [runs[-1][0] * size, stride]
-        elif size != 1:
-            runs.append([size, stride])
-    result = []
-    for size in target:
-        if size == 1:
-            result.append(0)
-            continue
-        if runs[0][0] % size:
-            return None
-        runs[0][0] //= size
-        result.append(runs[0][0] * runs[0][1])
-        if runs[0][0] == 1:
-            runs.pop(0)
-    return tuple(result)

@@ -1,0 +1,150 @@
+"""From the terms of one trace to a kernel."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqsat.api.compile import Kernel, cached_kernel, simplified_for_kernel
+from eqsat.api.simplify import Request
+from eqsat.egraph import LIGHT_BUDGET
+from eqsat.errors import FailedCheck
+from eqsat.frontend.tracing import Check, KernelTerms
+from eqsat.ir import Expr, const, make
+from eqsat.ir.statements import Layout, Raise
+from eqsat.loops.lowering import lower
+from eqsat.loops.lowering.demand import computed_in_full
+from eqsat.rulefile import RuleSet
+
+
+class RuleSets(tuple[RuleSet, ...]):
+    """Rule sets that compare by what they say, since each unpickled copy is a new object."""
+
+    @functools.cached_property
+    def _text(self) -> str:
+        return repr([(each.rules, each.functions) for each in self])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RuleSets) and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+
+class KernelKey(NamedTuple):
+    """All that decides a kernel."""
+
+    params: tuple[Expr, ...]
+    results: tuple[Expr, ...]
+    updates: tuple[tuple[Expr, Expr], ...]
+    checks: tuple[Check, ...]
+    layouts: tuple[tuple[Expr, Layout], ...]
+    facts: tuple[Expr, ...]
+    rules: RuleSets
+    fastmath: bool
+    name: str
+
+    @classmethod
+    def of(cls, terms: KernelTerms, rules: RuleSets, fastmath: bool, name: str) -> "KernelKey":
+        return cls(
+            tuple(terms.params),
+            tuple(terms.results),
+            tuple(terms.updates.items()),
+            tuple(terms.checks),
+            tuple((x, _layout_of(value)) for x, value in terms.params.items() if x.shape),
+            tuple(terms.facts),
+            rules,
+            fastmath,
+            name if name.isascii() and name.isidentifier() else "kernel",
+        )
+
+    def accept(self, values: tuple[Any, ...]) -> bool:
+        """Whether the kernel would take these arguments."""
+        sizes: dict[Expr, int] = {}
+        layouts = dict(self.layouts)
+        return all(
+            isinstance(value, np.ndarray)
+            and (value.dtype, value.ndim) == (param.dtype.numpy, param.ndim)
+            and _layout_of(value) == layouts[param]
+            and all(
+                actual == (size if isinstance(size, int) else sizes.setdefault(size, actual))
+                for size, actual in zip(param.shape, value.shape, strict=True)
+            )
+            for param, value in zip(self.params, values, strict=True)
+            if param.shape
+        )
+
+
+# Shared, so that a function that is traced again, or unpickled again, is not compiled again.
+@functools.lru_cache(maxsize=32)
+def kernel_for(key: KernelKey) -> Kernel:
+    """Simplify, lower, schedule and compile."""
+    updates, layouts = dict(key.updates), dict(key.layouts)
+    outputs = [*key.results, *updates.values()]
+    request = Request(
+        [*outputs, *(check.term for check in key.checks)],
+        assume=key.facts,
+        rules=key.rules,
+        fastmath=key.fastmath,
+        max_nodes=LIGHT_BUDGET.nodes,
+        max_iterations=LIGHT_BUDGET.iterations,
+    )
+
+    def build() -> Kernel:
+        terms = simplified_for_kernel(request)
+        computed = computed_in_full(terms[: len(outputs)])
+        required, evaluated = _still_to_check(key.checks, terms[len(outputs) :], computed)
+        plain = lower(
+            key.params,
+            terms[: len(key.results)],
+            updates=dict(zip(updates, terms[len(key.results) :], strict=False)),
+            layouts=layouts,
+            assume=key.facts,
+            required=required,
+            evaluated=evaluated,
+            name=key.name,
+        )
+        return Kernel(plain, fastmath=key.fastmath)
+
+    checks = [tuple(check) for check in key.checks]
+    identity = "terms", request.key(), key.params, list(updates), checks, layouts, key.name
+    return cached_kernel(identity, build)
+
+
+def _still_to_check(
+    checks: Sequence[Check], simplified: Sequence[Expr], computed: set[Expr]
+) -> tuple[dict[Expr, Raise], list[Expr]]:
+    """The conditions to test and the calls to make, less those that the results take care of."""
+    conditions: dict[int, Expr] = {}
+    calls: dict[Expr, None] = {}
+    for check, term in zip(checks, simplified, strict=True):
+        if check.condition is None:
+            calls |= {} if term in computed else {term: None}
+            continue
+        condition = term if check.condition is check.term else check.condition
+        checks_itself = term in computed and term.op == "load" and condition is not term
+        if not checks_itself and condition is not const(True):
+            earlier = conditions.get(check.number)
+            conditions[check.number] = (
+                condition if earlier is None else make("and", [earlier, condition])
+            )
+    required = {each: Raise(FailedCheck, str(number)) for number, each in conditions.items()}
+    return required, list(calls)
+
+
+def _layout_of(array: np.ndarray[Any, Any]) -> Layout:
+    """Describe how an array lies in memory, in the terms that kernels are specialised on."""
+    if array.flags.c_contiguous:
+        return Layout.c_order(array.ndim)
+    # An axis that is never stepped along, or that repeats one element, counts as outermost.
+    steps = [
+        abs(step) * (n > 1) or np.inf for n, step in zip(array.shape, array.strides, strict=True)
+    ]
+    order = sorted(range(array.ndim), key=lambda axis: -steps[axis])
+    dense, packed = 0, array.itemsize
+    for axis in reversed(order):
+        if array.shape[axis] > 1 and array.strides[axis] != packed:
+            break
+        dense, packed = dense + 1, packed * array.shape[axis]
+    return Layout(tuple(order), dense)
