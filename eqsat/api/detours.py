@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from eqsat.api.decorated import Info
-from eqsat.errors import Refusal
+from eqsat.errors import Refusal, RunTimeRefusal
 from eqsat.frontend.fallback import Fallback, Reason
 from eqsat.locks import COMPILER_LOCK
 
 if TYPE_CHECKING:
     from eqsat.api.script import Script
+
+MAX_RECOMPILES = 8
+"""When so many calls in a row have each compiled the source anew, plain Python is quicker."""
 
 
 def signature_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
@@ -49,7 +52,7 @@ class Detours:
                 from eqsat.api.script import Script
 
                 self._script = self._script or Script(
-                    self.fallback.function, fastmath=self._fastmath
+                    self.fallback.function, fastmath=self._fastmath, fallback=self.fallback
                 )
         return self._script
 
@@ -62,12 +65,18 @@ class Detour:
 
     def __init__(self, detours: Detours, reason: Reason) -> None:
         self._script, self._fallback, self._reason = detours.script(), detours.fallback, reason
+        self._recompiles = 0
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        reason = self._reason
-        if self._script is not None:
+        script, reason = self._script, self._reason
+        if script is not None and self._recompiles < MAX_RECOMPILES:
+            before = script.info().traces
             try:
-                return self._script(*args, **kwargs)
+                return script(*args, **kwargs)
+            except RunTimeRefusal as refusal:
+                reason = Reason(refusal.cause, refusal.place)
             except Refusal:
                 self._script = None
+            finally:
+                self._recompiles = (self._recompiles + 1) * (script.info().traces > before)
         return self._fallback(reason, args, kwargs)

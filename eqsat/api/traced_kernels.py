@@ -52,7 +52,7 @@ class KernelKey(NamedTuple):
             tuple(terms.results),
             tuple(terms.updates.items()),
             tuple(terms.checks),
-            tuple((x, _layout_of(value)) for x, value in terms.params.items() if x.shape),
+            tuple((x, layout_of(value)) for x, value in terms.params.items() if x.shape),
             tuple(terms.facts),
             rules,
             fastmath,
@@ -66,7 +66,7 @@ class KernelKey(NamedTuple):
         return all(
             isinstance(value, np.ndarray)
             and (value.dtype, value.ndim) == (param.dtype.numpy, param.ndim)
-            and _layout_of(value) == layouts[param]
+            and layout_of(value) == layouts[param]
             and all(
                 actual == (size if isinstance(size, int) else sizes.setdefault(size, actual))
                 for size, actual in zip(param.shape, value.shape, strict=True)
@@ -133,7 +133,7 @@ def _still_to_check(
     return required, list(calls)
 
 
-def _layout_of(array: np.ndarray[Any, Any]) -> Layout:
+def layout_of(array: np.ndarray[Any, Any]) -> Layout:
     """Describe how an array lies in memory, in the terms that kernels are specialised on."""
     if array.flags.c_contiguous:
         return Layout.c_order(array.ndim)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eqsat
-from eqsat.api.compile import layout_of
+from eqsat.api.traced_kernels import layout_of
 from eqsat.errors import ArgumentError
 from eqsat.ir.statements import Layout
 

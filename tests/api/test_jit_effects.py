@@ -220,7 +220,7 @@ def cached_property(wrap):
             print("computed")
             return X * 2
 
-    data, scaled = Data(), wrap(lambda data, x: data.scale * x)
+    data, scaled = Data(), wrap(lambda data, x: print(data.scale * x))
     return scaled(data, X), scaled(data, X), scaled(Data(), X)
 
 
