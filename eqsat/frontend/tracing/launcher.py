@@ -65,6 +65,15 @@ class LauncherBuilder:
             )
         return Source(name, hash((template, *(source.path for source in sources))))
 
+    def unpack(self, source: Source, count: int) -> list[Source]:
+        """Require a tuple to have this many items, and name them. It is quicker than subscripts."""
+        names = [
+            self._variables.setdefault(f"{source.name}[{k}]", f"v{len(self._variables)}")
+            for k in range(count)
+        ]
+        self._lines[f"[{', '.join(names)}] = {source.name}"] = None
+        return [Source(name, (source.path, k)) for k, name in enumerate(names)]
+
     def require(self, template: str, *operands: object) -> None:
         """Let the trace serve only calls for which the condition holds."""
         self._lines[f"if not ({self.spell(template, *operands)}): return MISS"] = None

@@ -172,12 +172,12 @@ class _Tracing:
 
     def _call(self, args: Arguments, options: Options) -> Any:
         launcher, admit = self._launcher, self._watcher.admit
-        launcher.require(f"len(args) == {len(args)}")
+        sources = launcher.unpack(ARGS, len(args))
         launcher.require(f"len(kwargs) == {len(options)}" if options else "not kwargs")
         names = itertools.chain(_positional_names(self._function), itertools.repeat("arg"))
         stand_ins = [
-            admit(value, launcher.derive(f"{{}}[{place}]", ARGS), next(names), Role.ARGUMENT)
-            for place, value in enumerate(args)
+            admit(value, source, name, Role.ARGUMENT)
+            for value, source, name in zip(args, sources, names, strict=False)
         ]
         keywords = {
             name: admit(value, launcher.derive("{}[{}]", KWARGS, name), name, Role.ARGUMENT)

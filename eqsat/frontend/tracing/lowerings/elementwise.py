@@ -183,7 +183,9 @@ def array_equal(a1: Any, a2: Any) -> Any:
 @lowers(np.sinc)
 def sinc(x: Any) -> Any:
     angle = np.pi * as_array(x)
-    return where(angle == 0, 1, np.sin(angle) / angle)[()]
+    with np.errstate(all="ignore"):
+        at_zero = float(np.sinc(angle.dtype.type(0)))  # NumPy 2.0 gives NaN for float16.
+    return where(angle == 0, at_zero, np.sin(angle) / angle)[()]
 
 
 @lowers(np.polyval)
