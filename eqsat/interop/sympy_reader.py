@@ -62,7 +62,14 @@ def read(expr: Any, vars: Mapping[Any, Any] | None) -> Expr:
             values[node] = _convert(node, [values[operand] for operand in operands])
     _refuse_namesakes([node for node in values if _is_variable(node)])
     top, bottom = values[root]
-    return top // bottom if bottom is not _ONE and root.is_integer else values[root].value()
+    is_whole = bottom is not _ONE and root.is_integer and _is_exact(top, bottom)
+    return top // bottom if is_whole else values[root].value()
+
+
+def _is_exact(top: Expr, bottom: Expr) -> bool:
+    """Confirm that a quotient is an integer. SymPy counts only the twos in a divisor."""
+    is_power_of_two = bottom.op == "const" and bottom.value.bit_count() == 1
+    return is_power_of_two or Facts().holds(apply("eq", top % bottom, 0))
 
 
 def _refuse_namesakes(symbols: list[Any]) -> None:

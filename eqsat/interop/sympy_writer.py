@@ -19,8 +19,11 @@ _MAX_NODES_TO_EVALUATE = 24
 
 Meanings = Mapping[str, Callable[..., Any]]
 
-# SymPy's own simplification of Mod has given wrong results, so it is never asked.
-_mod = partial(sympy.Mod, evaluate=False)
+
+def _mod(dividend: Any, divisor: Any) -> Any:
+    """SymPy's own simplification of Mod has given wrong results, so it is asked only of numbers."""
+    are_numbers = dividend.is_Number and divisor.is_Number and not divisor.is_zero
+    return sympy.Mod(dividend, divisor, evaluate=bool(are_numbers))
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -32,8 +35,32 @@ def _power(base: Any, exponent: Any) -> Any:
     return base**exponent
 
 
+def _rounded(function: Any, value: Any, evaluate: bool = True) -> Any:
+    """Apply `floor` or `ceiling`, which SymPy drops from any term that it takes for an integer.
+
+    It would drop an unevaluated one too, whenever it rebuilt the term. But it is misled only by a
+    divisor that has both twos and an odd part, so those divide one after the other.
+    """
+    if not _seems_whole(value):
+        return function(value, evaluate=evaluate)
+    divisors = (term.as_coeff_Mul(rational=True)[0].q for term in sympy.Add.make_args(value))
+    twos = max(divisor & -divisor for divisor in divisors)
+    inner = function(value * twos, evaluate=evaluate and not _seems_whole(value * twos))
+    return function(inner / twos, evaluate=evaluate) if twos > 1 else inner
+
+
+def _seems_whole(value: Any) -> bool:
+    """Whether SymPy takes a quotient in here for an integer, as it wrongly does `x*(2*y + 2)/6`."""
+    if value.is_Mul and value.as_coeff_Mul(rational=True)[0].q.bit_count() > 1 and value.is_integer:
+        return True
+    return (value.is_Add or value.is_Mul or value.is_Pow) and any(map(_seems_whole, value.args))
+
+
+_floor = partial(_rounded, sympy.floor)
+
+
 def _trunc_div(dividend: Any, divisor: Any) -> Any:
-    magnitude = sympy.floor(abs(dividend) / abs(divisor))
+    magnitude = _floor(abs(dividend) / abs(divisor))
     return sympy.sign(dividend) * sympy.sign(divisor) * magnitude
 
 
@@ -47,28 +74,28 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     **{op: getattr(operator, op) for op in ("add", "sub", "mul", "truediv", "neg", "abs")},
     **{op: getattr(sympy, op.title()) for op in ("lt", "le", "gt", "ge", "eq", "ne")},
     **{op: getattr(sympy, op.title()) for op in ("and", "or", "not", "min", "max")},
-    **{op: getattr(sympy, op) for op in ("sign", "floor", "sqrt", "exp", "log", "erf")},
+    **{op: getattr(sympy, op) for op in ("sign", "sqrt", "exp", "log", "erf")},
     **{op: getattr(sympy, op) for op in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"arc{op}": getattr(sympy, f"a{op}") for op in ("sin", "cos", "tan")},
-    "ceil": sympy.ceiling,
-    "floordiv": lambda a, b: sympy.floor(a / b),
+    "floor": _floor,
+    "ceil": partial(_rounded, sympy.ceiling),
+    "floordiv": lambda a, b: _floor(a / b),
     "mod": _mod,
     "trunc_div": _trunc_div,
     "trunc_mod": lambda a, b: sympy.sign(a) * _mod(abs(a), abs(b)),
     "pow": _power,
     "lshift": lambda a, b: a * _power(sympy.Integer(2), b),
-    "rshift": lambda a, b: sympy.floor(a / _power(sympy.Integer(2), b)),
+    "rshift": lambda a, b: _floor(a / _power(sympy.Integer(2), b)),
     "invert": lambda a: -1 - a,
     "fma": lambda a, b, c: a * b + c,
     "where": _where,
 }
 _UNEVALUATED: dict[str, Callable[..., Any]] = {
-    **{
-        op: partial(_MEANINGS[op], evaluate=False)
-        for op in ("min", "max", "sign", "floor", "ceil", *COMPARISONS)
-    },
+    **{op: partial(_MEANINGS[op], evaluate=False) for op in ("min", "max", "sign", *COMPARISONS)},
+    "floor": partial(_floor, evaluate=False),
+    "ceil": partial(_rounded, sympy.ceiling, evaluate=False),
     "abs": partial(sympy.Abs, evaluate=False),
-    "floordiv": lambda a, b: sympy.floor(a / b, evaluate=False),
+    "floordiv": lambda a, b: _floor(a / b, evaluate=False),
 }
 
 
@@ -133,5 +160,6 @@ def _cast(operand: Any, source: DType, target: DType) -> Any:
         return operand if target is DType.BOOL else _where(operand, 1, 0)
     if target is DType.BOOL:
         return sympy.Ne(operand, 0)
-    truncates = source.is_float and target is DType.INDEX and not operand.is_integer
-    return _trunc_div(operand, 1) if truncates else operand
+    if not source.is_float or target is not DType.INDEX:
+        return operand
+    return operand if operand.is_integer and not _seems_whole(operand) else _trunc_div(operand, 1)

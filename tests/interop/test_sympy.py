@@ -1,4 +1,6 @@
 import itertools
+import math
+import random
 
 import pytest
 import sympy
@@ -73,6 +75,44 @@ def test_to_sympy_and_back_agree_with_python(text):
             # SymPy also evaluates the branch that is not taken, which may divide by zero.
             assert converted.has(Piecewise) or converted.xreplace(numbers) == wanted
             assert eqsat.evaluate(eqsat.from_sympy(converted), point) == wanted
+
+
+def random_term(rng, depth):
+    """Even factors over divisors with an odd part are where SymPy misjudges an integer."""
+    if not depth:
+        return rng.choice(["x", "y", "(2 * y + 2)", "(4 * x - 2)", "(2 * x + 1)", "(2 * x)", "3"])
+    forms = [
+        *["({a} * {b})", "({a} * {b} // {c})"] * 3,
+        *["({a} + {b})", "({a} % {c})", "({a} * {b} % {c})", "({a} // {b})", "({a} % {b})"],
+        *["-(-{a} * {b} // {c})", "index(ceil({a} * {b} / {c}))", "index({a} * {b} / {c})"],
+        *["({a} * {b} >> 2)", "({a} ** 2 // {c})", "max({a}, {b})", "abs({a})"],
+        *["({a} if {a} > {b} else {c})", "({a} if {a} * {b} // {c} == 1 else {b})"],
+    ]
+    a, b = random_term(rng, depth - 1), random_term(rng, rng.randrange(depth))
+    return rng.choice(forms).format(a=a, b=b, c=rng.choice([2, 4, 6, 10, 12, -6, 3]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_roundings_survive_both_ways(seed):
+    rng = random.Random(seed)
+    for _ in range(25):
+        text = random_term(rng, rng.choice([1, 2, 2, 3]))
+        converted = eqsat.to_sympy(text, symbols=[x, y])
+        returned = eqsat.from_sympy(converted)
+        for point in ({"x": a, "y": b} for a in (-5, 1, 2) for b in (-2, 1, 4)):
+            try:
+                wanted = eval(text, {"index": int, "ceil": math.ceil}, point)
+                value = converted.xreplace({x: Rational(point["x"]), y: Rational(point["y"])})
+            except ZeroDivisionError:
+                continue
+            assert value == wanted == eqsat.evaluate(returned, point), (text, point)
+
+
+@pytest.mark.parametrize("divisor", [2, 4, 6, 10])
+def test_a_quotient_is_an_index_only_if_it_is_whole(divisor):
+    converted = eqsat.from_sympy(x * (2 * y + 2) / divisor)
+    assert eqsat.evaluate(converted, {"x": 1, "y": 2}) == 6 / divisor
+    assert (converted.dtype == "index") == (divisor == 2)
 
 
 def test_inductors_float_functions_are_pythons():
