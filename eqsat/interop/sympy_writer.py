@@ -41,19 +41,25 @@ def _rounded(function: Any, value: Any, evaluate: bool = True) -> Any:
     It would drop an unevaluated one too, whenever it rebuilt the term. But it is misled only by a
     divisor that has both twos and an odd part, so those divide one after the other.
     """
-    if not _seems_whole(value):
+    if not _may_be_misjudged(value):
         return function(value, evaluate=evaluate)
     divisors = (term.as_coeff_Mul(rational=True)[0].q for term in sympy.Add.make_args(value))
     twos = max(divisor & -divisor for divisor in divisors)
-    inner = function(value * twos, evaluate=evaluate and not _seems_whole(value * twos))
+    inner = function(value * twos, evaluate=evaluate and not _may_be_misjudged(value * twos))
     return function(inner / twos, evaluate=evaluate) if twos > 1 else inner
 
 
-def _seems_whole(value: Any) -> bool:
-    """Whether SymPy takes a quotient in here for an integer, as it wrongly does `x*(2*y + 2)/6`."""
-    if value.is_Mul and value.as_coeff_Mul(rational=True)[0].q.bit_count() > 1 and value.is_integer:
-        return True
-    return (value.is_Add or value.is_Mul or value.is_Pow) and any(map(_seems_whole, value.args))
+def _may_be_misjudged(value: Any) -> bool:
+    """Whether SymPy claims to know if a quotient in here is an integer, where it is often wrong.
+
+    It says that `x*(2*y + 2)/6` always is one, and that `(2*x + 2)*(2*y + 2)/3` never is.
+    """
+    if value.is_Mul and value.is_integer is not None:
+        divisor = sympy.denom(value)
+        if not (divisor.is_Integer and divisor.p.bit_count() == 1):
+            return True
+    is_arithmetic = value.is_Add or value.is_Mul or value.is_Pow
+    return bool(is_arithmetic) and any(map(_may_be_misjudged, value.args))
 
 
 _floor = partial(_rounded, sympy.floor)
@@ -113,9 +119,11 @@ def write(expr: Expr, symbols: Iterable[Any], functions: Meanings) -> Any:
         if node.shape or node.dtype.is_integer:
             raise ArgumentError(f"SymPy has no tensors or wrapping integers, as in `{node}`")
         if node.op != "var":
+            operands = [values[arg] for arg in node.args]
             is_small = tree_size <= _MAX_NODES_TO_EVALUATE
-            meanings = {**_MEANINGS, **({} if is_small else _UNEVALUATED), **functions}
-            values[node] = _convert(node, [values[arg] for arg in node.args], meanings)
+            evaluates = is_small and not any(map(_may_be_misjudged, operands))
+            meanings = {**_MEANINGS, **({} if evaluates else _UNEVALUATED), **functions}
+            values[node] = _convert(node, operands, meanings)
     return values[expr]
 
 
@@ -162,4 +170,6 @@ def _cast(operand: Any, source: DType, target: DType) -> Any:
         return sympy.Ne(operand, 0)
     if not source.is_float or target is not DType.INDEX:
         return operand
-    return operand if operand.is_integer and not _seems_whole(operand) else _trunc_div(operand, 1)
+    return (
+        operand if operand.is_integer and not _may_be_misjudged(operand) else _trunc_div(operand, 1)
+    )

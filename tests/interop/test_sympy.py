@@ -115,6 +115,13 @@ def test_a_quotient_is_an_index_only_if_it_is_whole(divisor):
     assert (converted.dtype == "index") == (divisor == 2)
 
 
+@pytest.mark.parametrize(
+    "text", ["x * (2*y + 2) / 6 == 3 / 2 - 1 / 6", "(2*x + 2) * (2*y + 2) / 3 == 12"]
+)
+def test_sympy_does_not_decide_an_equation_by_a_misjudged_quotient(text):
+    assert eqsat.to_sympy(text).free_symbols == {x, y}
+
+
 def test_inductors_float_functions_are_pythons():
     names = "IntTrueDiv RoundToInt TruncToFloat FloatPow OpaqueUnaryFn_sqrt OpaqueUnaryFn_log2"
     divide, rounded, trunc, power, sqrt, log2 = map(sympy.Function, names.split())
