@@ -8,6 +8,7 @@ from typing import NamedTuple
 from eqsat.arith import Facts
 from eqsat.errors import ArgumentError, LimitError
 from eqsat.ir import DType, Expr, postorder
+from eqsat.ir.walk import always_evaluated
 
 MAX_LENGTH = 1_000_000
 
@@ -55,7 +56,17 @@ def write(term: Expr, assume: Iterable[Expr]) -> str:
             uses[arg] -= 1
             if not uses[arg]:
                 del texts[arg]
+    for node in always_evaluated([term]):
+        if node.dtype is DType.INDEX and node.args:
+            _require_fit(node, facts)
     return texts[term].text
+
+
+def _require_fit(node: Expr, facts: Facts) -> None:
+    """Refuse a step that overflows for every input, as `2**70` does."""
+    (low, high), (least, most) = facts.bounds(node), DType.INDEX.limits
+    if (low is not None and low > most) or (high is not None and high < least):
+        raise ArgumentError(f"`{str(node)[:80]}` does not fit in C's int64_t")
 
 
 def _require_index(node: Expr) -> None:

@@ -35,6 +35,8 @@ def test_floor_and_truncation_are_kept_apart(text, printed):
         ("x / 2", "of type float64"),
         ("x * int64(2)", r"int\(\) makes it an index"),
         (f"x + {2**64}", "does not fit"),
+        ("x + 2**70", "does not fit"),
+        ("x % (1 << 64)", "does not fit"),
         ("gcd(x, 2)", "no operator"),
     ],
 )
