@@ -21,7 +21,7 @@ from eqsat.api.compile import Kernel
 from eqsat.api.decorated import Decorated, Info
 from eqsat.api.detours import Detours, signature_of
 from eqsat.api.traced_kernels import KernelKey, RuleSets, kernel_for
-from eqsat.errors import ArgumentError, LimitError, Refusal
+from eqsat.errors import ArgumentError, LimitError
 from eqsat.frontend.fallback import FLOAT_ERRORS_ARE_HANDLED, Reason, handles_float_errors
 from eqsat.frontend.tracing import (
     MISS,
@@ -196,9 +196,9 @@ class Jitted(Decorated):
             return self._detours.stand(signature, self._reason_for_waste())
         outcome = self._trace(args, kwargs, self._history)
         if isinstance(outcome, Untraced):
-            if isinstance(outcome.error, Refusal):
-                return self._detour(signature, outcome)
-            return functools.partial(self._rerun, signature, outcome)
+            if outcome.is_likely_to_raise:
+                return functools.partial(self._rerun, signature, outcome)
+            return self._detour(signature, outcome)
         try:
             variant = self._compile(outcome)
         except LimitError as error:
@@ -228,9 +228,10 @@ class Jitted(Decorated):
     def _detour(self, signature: Hashable, outcome: Untraced) -> _Way:
         """Remember which calls cannot be traced: as few as the guards allow, until that costs."""
         self._refusals[signature] += outcome.launch is not None
-        if isinstance(outcome.error, LimitError) or self._refusals[signature] > MAX_REFUSALS:
+        if is_past_a_limit := isinstance(outcome.error, LimitError):
             self._variants = tuple(each for each in self._variants if not each.has_branches)
             self._tried_first = ()
+        if is_past_a_limit or self._refusals[signature] > MAX_REFUSALS:
             return self._detours.stand(signature, outcome.reason)
         detour = self._detours.new(outcome.reason)
         if outcome.launch is not None:
@@ -241,7 +242,8 @@ class Jitted(Decorated):
         if place := self._history.changed_pin:
             cause = "Python needs a value here that keeps changing, as `range(n)` or a format does"
             return Reason(f"{cause}. Move this out of the jitted function", place)
-        return Reason("a list, dict or constant that it reads keeps changing. Use an array")
+        cause = "what is compiled in, such as a string, a list's length or a layout, keeps changing"
+        return Reason(f"{cause}. Pass only arrays and numbers that change")
 
     def _compile(self, program: Program) -> _Variant:
         key = self._key(program.terms)

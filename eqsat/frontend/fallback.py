@@ -28,7 +28,7 @@ class Fallback:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.latest: Reason | None = None
-        self._warned: set[Reason] = set()
+        self._warned: set[tuple[str, str, int]] = set()
 
     def __call__(self, reason: Reason, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Run the plain function. The warning comes first, as a filter may make it an error."""
@@ -43,13 +43,17 @@ class Fallback:
     def warn(self, slow_way: str, reason: Reason) -> None:
         """Say, once for each reason, that the function `slow_way`, as in "runs uncompiled"."""
         self.latest = reason
-        if reason in self._warned:
+        place = reason.place or self._definition
+        if (key := (reason.cause, place.source, place.line)) in self._warned:
             return
-        place = reason.place or definition_of(self.function)
         name = getattr(self.function, "__qualname__", None) or type(self.function).__name__
         message = f"{name} {slow_way}, because of line {place.line}: {reason.cause}"
         warnings.warn_explicit(message, PerformanceWarning, place.source, place.line)
-        self._warned.add(reason)
+        self._warned.add(key)
+
+    @functools.cached_property
+    def _definition(self) -> Place:
+        return definition_of(self.function)
 
 
 def definition_of(function: Callable[..., Any]) -> Place:

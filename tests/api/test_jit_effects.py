@@ -8,11 +8,17 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import heapq
 import io
 import logging
 import math
+import operator
+import os
+import sys
+import tempfile
 import types
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -144,6 +150,58 @@ def numpy_settings(wrap):
         with np.printoptions():
             configure(X)
             print(X / 3)
+
+
+@slow("a PosixPath" if os.name == "posix" else "a WindowsPath")
+def file_that_changes(wrap):
+    scaled = wrap(lambda x, path: x * len(path.read_text()))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "scale")
+        return [path.write_text("1" * k) and scaled(X, path) for k in (1, 2)]
+
+
+@compiled
+def only_the_changed_items_are_written(wrap):
+    @wrap
+    def double(table, key):
+        table[key] = table[key] * 2
+
+    table = collections.OrderedDict(a=X, b=X + 1)
+    for key in table:  # It would notice if it were emptied and filled again.
+        double(table, key)
+    return table
+
+
+@compiled
+def containers_and_attributes_keep_their_order(wrap):
+    @wrap
+    def shuffle(table, items, heap, holder):
+        table["a"] = table.pop("a")
+        del table["b"], items[0], holder.a
+        holder.a = items.pop()
+        heapq.heappush(heap, -len(heap))
+
+    state = {"a": 1, "b": 2, "c": 3}, [1, 2, 3, 4], [], types.SimpleNamespace(a=0, b=1)
+    shuffle(*state)
+    return state
+
+
+@compiled
+def bare_except_around_what_needs_a_new_trace(wrap):
+    def doubled(x, flag=True):
+        return x * 2 if flag is True else x
+
+    @wrap
+    def step(x, history):
+        try:
+            y = doubled(x) + history[-1]
+        except:  # noqa: E722
+            y = x * 0
+        history.append(len(history))
+        return y
+
+    history = []
+    return [step(X, history) for _ in range(4)]
 
 
 @slow("deletes a global")
@@ -390,6 +448,30 @@ def identity_of_functions_and_bools(wrap):
 
 
 @compiled
+def identity_of_numbers_and_copies(wrap):
+    @wrap
+    def facts(x, p):
+        twins = copy.deepcopy([x, x])
+        twins[0] += 1
+        return p is np.inf, p in (None, np.nan), twins[1]
+
+    return [facts(X, p) for p in (2.0, np.inf, np.nan, float("nan"), 3.0)]
+
+
+@compiled
+def names_of_functions(wrap):
+    def named(name):
+        def helper(x):
+            return x
+
+        helper.__name__ = name
+        return helper
+
+    results = wrap(lambda x, g: {f.__name__: f(x) for f in (sum, len, g)})
+    return results(X, named("first")), results(X, named("second"))
+
+
+@compiled
 def returned_views(wrap):
     @wrap
     def parts(a, k):
@@ -454,6 +536,19 @@ def max_of_mixed_scalars(wrap):
 
 
 @compiled
+def size_compared_with_a_numpy_integer(wrap):
+    limit = np.int64(4)
+    is_short = wrap(lambda x: ~(len(x) > limit))
+    return [is_short(np.ones(n)) for n in (5, 6, 3)]
+
+
+@compiled
+def equal_constants_that_differ(wrap):
+    text = wrap(lambda value: str(value))
+    return [text(v) for v in (np.timedelta64(1, "m"), np.timedelta64(60, "s"))]
+
+
+@compiled
 def repeat_of_a_scalar(wrap):
     return wrap(lambda x: np.repeat(x.sum(), 2, axis=0))(X)
 
@@ -489,6 +584,42 @@ def branch_on_data(wrap):
 
     log = []
     return [oriented(X * k, log) for k in (1, -1, 2, -2)], log
+
+
+@compiled
+def checks_are_not_branches(wrap):
+    def checked(x):
+        if x.min() < 0:
+            raise ValueError(f"the least is {x.min()}")
+        return x
+
+    @wrap
+    def layers(x):
+        print("no detour through the source can take this")
+        for _ in range(6):
+            x = checked(x) + 1
+        return x
+
+    return [attempt(layers, np.ones(n) * sign) for n in range(1, 8) for sign in (1, -1)]
+
+
+@compiled
+def ordinary_python(wrap):
+    @dataclasses.dataclass
+    class Pair:
+        a: float
+        b: float
+
+    first = operator.itemgetter(0)
+
+    @wrap
+    @np.errstate(divide="ignore")
+    def facts(x, pair):
+        twin = copy.copy(pair)
+        twin.a = first(x) / 0 + sys.float_info.epsilon
+        return vars(twin), pair.a, isinstance(pair, Pair | float), isinstance(Pair, type)
+
+    return facts(X, Pair(1.0, 2.0))
 
 
 @compiled

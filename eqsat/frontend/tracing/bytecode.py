@@ -20,9 +20,14 @@ def is_being_called(frame: FrameType) -> bool:
 
 @functools.lru_cache(maxsize=512)
 def vocabulary(code: CodeType) -> frozenset[str]:
-    """The names of the operations, globals and attributes in `code` and the code nested in it."""
+    """The names of the operations, globals and attributes in `code`, `is None` aside."""
     nested = (vocabulary(inner) for inner in code.co_consts if isinstance(inner, CodeType))
-    operations = (each.opname for each in dis.get_instructions(code))
+    instructions = [x for x in dis.get_instructions(code) if x.opname not in _BOOKKEEPING]
+    operations = (
+        each.opname
+        for previous, each in itertools.pairwise(instructions)
+        if (each.opname, previous.opname, previous.argval) != ("IS_OP", "LOAD_CONST", None)
+    )
     return frozenset(operations).union(code.co_names, *nested)
 
 

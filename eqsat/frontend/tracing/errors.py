@@ -3,6 +3,7 @@
 import functools
 import linecache
 import os
+import re
 import sys
 import sysconfig
 import traceback
@@ -14,6 +15,8 @@ import numpy as np
 
 import eqsat
 from eqsat.errors import Error, LimitError, LocatedError, Place, Refusal
+
+_RAISING = re.compile(r"(^|:)\s*(assert|raise)\b")
 
 
 class TraceError(Refusal, TypeError):
@@ -129,3 +132,11 @@ def _place_of(code: CodeType, offset: int) -> Place:
     line = line or code.co_firstlineno
     text = linecache.getline(code.co_filename, line)
     return Place(code.co_filename, line, (column or 0) + 1, text)
+
+
+def is_check(place: Place | None) -> bool:
+    """Whether a line seems to be there only to raise. This is a guess, so it steers only speed."""
+    if place is None:
+        return False
+    following = linecache.getline(place.source, place.line + 1)
+    return bool(_RAISING.search(place.text) or re.match(r"\s*raise\b", following))

@@ -24,7 +24,13 @@ from eqsat.frontend.tracing.boundary.reads import Watcher
 from eqsat.frontend.tracing.boundary.results import Outputs
 from eqsat.frontend.tracing.boundary.staged_calls import Compiler, Stages
 from eqsat.frontend.tracing.boundary.writes import Store
-from eqsat.frontend.tracing.errors import TraceError, TraceLimitError, as_reported, raised_at
+from eqsat.frontend.tracing.errors import (
+    TraceError,
+    TraceLimitError,
+    as_reported,
+    is_check,
+    raised_at,
+)
 from eqsat.frontend.tracing.interception import Arguments, Function, Options
 from eqsat.frontend.tracing.launcher import ARGS, KWARGS, Launch, Source
 from eqsat.frontend.tracing.standins.array import Kind, new_result
@@ -58,6 +64,11 @@ class Untraced:
     """Whether the function had no handlers, and had not yet changed anything."""
 
     @property
+    def is_likely_to_raise(self) -> bool:
+        """A refusal may come from the message of an exception that is about to be raised."""
+        return not isinstance(self.error, Refusal) or is_check(self.error.place)
+
+    @property
     def reason(self) -> Reason:
         if isinstance(self.error, Refusal):
             return Reason(self.error.cause, self.error.place)
@@ -72,9 +83,8 @@ def trace_call(
     first: Untraced | None = None
     while True:
         tracing = _Tracing(function, history, pinned)
-        try:
-            outcome = tracing.run(args, options, compiler)
-        except Retrace:
+        outcome = tracing.run(args, options, compiler)
+        if outcome is None:
             continue
         history.note_pins(tracing.trace.pins)
         if isinstance(outcome, Untraced):
@@ -111,8 +121,9 @@ def _reason_for(error: Exception) -> Reason:
         return Reason(
             "a Python int does not fit 64 bits. Use a float, or take it modulo 2**63", place
         )
-    cause = f"compiling met a {type(error).__name__} that the function handles or does not raise"
-    return Reason(f"{cause}. Test for that case outside the jitted function", place)
+    kind = next(each for each in type(error).__mro__ if package_of(each.__module__) != "eqsat")
+    cause = f"compiled code raises {kind.__name__} here, and Python does not or handles it"
+    return Reason(f"{cause}. Move this line out of the jitted function", place)
 
 
 @dataclass(frozen=True)
@@ -127,9 +138,9 @@ class _Recovery:
         if self.writes and isinstance(error, MemoryError):
             raise error  # This alone can come after a write.
         result = rerun(plain, error, self.is_pure, args, options)
-        is_check = isinstance(error, FailedCheck)
+        is_ours = isinstance(error, FailedCheck)
         reason = (
-            self.reasons[int(str(error))] if is_check else _reason_for(error)._replace(place=None)
+            self.reasons[int(str(error))] if is_ours else _reason_for(error)._replace(place=None)
         )
         plain.warn("runs uncompiled", reason)
         return result
@@ -142,15 +153,32 @@ class _Tracing:
         self._function, self._history = function, history
         self._package = package_of(getattr(inspect.unwrap(function), "__module__", None))
         self.trace = Trace()
-        self.trace.tests_identity = history.tests_identity
+        self.trace.tests_identity = "identity" in history.observations
+        history.is_outdated = False
         self.signature: Hashable = None
         self._is_running = False
         self._launcher = self.trace.launcher
         self.inputs = Inputs(self.trace, history, pinned)
         self._watcher = Watcher(self.trace, self.inputs, history, self._package)
 
-    def run(self, args: Arguments, options: Options, compiler: Compiler) -> Program | Untraced:
+    def run(
+        self, args: Arguments, options: Options, compiler: Compiler
+    ) -> Program | Untraced | None:
+        """None means that the history has learnt something, and the run must be repeated."""
         self.trace.stage = Stages(self.inputs, self._watcher, compiler).call
+        try:
+            outcome = self._attempt(args, options)
+        except Retrace:
+            return None
+        finally:
+            self._watcher.release()
+        is_rejected = isinstance(outcome, Untraced) and type(outcome.error) is TypeError
+        if is_rejected and self._watcher.logs:  # Code in C, such as heapq, insists on a real list.
+            self._history.is_log |= dict.fromkeys(self._watcher.logs, False)
+            return None
+        return None if self._history.is_outdated else outcome
+
+    def _attempt(self, args: Arguments, options: Options) -> Program | Untraced:
         try:
             with self.trace.activate():
                 return self._program(self._call(args, options))
@@ -161,8 +189,6 @@ class _Tracing:
             return self._untraced(TraceLimitError(cause, raised_at(error)))
         except (Exception, SystemExit, Abandoned) as error:
             return self._untraced(self.trace.refusal or _as_exception(error))
-        finally:
-            self._watcher.release()
 
     def may_need_numbers(self, error: Exception) -> bool:
         """Code outside our view may insist on a real int, and a symbol may grow too complex."""
@@ -198,6 +224,8 @@ class _Tracing:
     def _require_faithful(self) -> None:
         """Refuse a run that has come to its end by a way that later calls must not rely on."""
         trace, outcomes = self.trace, self._history.outcomes
+        if self._history.is_outdated:
+            raise Retrace
         if trace.refusal is not None:
             raise trace.refusal
         if trace.failure is not None:
@@ -216,11 +244,7 @@ class _Tracing:
             self._launcher.require("({0}.dtype, {0}.shape) == {1}", source, (dtype, shape))
         can_tell = not self.trace.has_failed_on_data and not isinstance(error, TraceLimitError)
         launch = self._launcher.build(["return entry(args, kwargs)"]) if can_tell else None
-        try:
-            is_pure = self._is_pure(self._watcher.stores())
-        except Retrace:
-            is_pure = False
-        return Untraced(error, launch, is_pure)
+        return Untraced(error, launch, self._is_pure(self._watcher.stores()))
 
     def _is_pure(self, stores: list[Store]) -> bool:
         has_effects = stores or self.trace.printed or self.inputs.changed()
@@ -263,6 +287,7 @@ class _Tracing:
             raise refuse("it writes to an array whose elements may overlap", "Pass a copy")
         spell, run_plain = self._launcher.spell, self._launcher.run_plain
         arrays = [source for source, x in self.inputs.arrays.items() if x.kind is Kind.ARRAY]
+        arrays += self.inputs.constants
         if len(changed) * len(arrays) <= _MAX_PAIRS:
             pairs = (x for x in itertools.combinations(arrays, 2) if changed.keys() & x)
             overlaps = [spell("{}({}, {})", np.may_share_memory, *pair) for pair in pairs]

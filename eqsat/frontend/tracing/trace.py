@@ -14,7 +14,7 @@ import numpy as np
 
 from eqsat.errors import Place, Refusal
 from eqsat.frontend.fallback import Reason
-from eqsat.frontend.tracing.errors import TraceError, TraceLimitError, user_place
+from eqsat.frontend.tracing.errors import TraceError, TraceLimitError, is_check, user_place
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
 from eqsat.ir import DType, Expr, Shape, as_dtype, const, postorder, var, variables
 from eqsat.ir.interpreter.expressions import evaluate_bound
@@ -80,7 +80,7 @@ class Trace:
         self.checks: dict[Check, None] = {}
         self.reasons: dict[Reason, int] = {}
         self.decisions: list[tuple[Place | None, bool]] = []
-        """Each Python condition on data so far, and its outcome."""
+        """Each branch on data so far, and its outcome. A check that would raise is no branch."""
         self.printed: list[Any] = []
         """The arguments and keywords of each `print`."""
         self.real_classes: set[type] = set()
@@ -200,7 +200,8 @@ class Trace:
                 "that eqsat.script can compile"
             )
         outcome = bool(self.stage(bool, (condition,), {}))
-        self.decisions.append((place, outcome))
+        if not is_check(place):
+            self.decisions.append((place, outcome))
         return outcome
 
     def require_same(self, source: Source, value: object) -> None:
@@ -277,9 +278,11 @@ def is_same(value: Any, known: Any) -> bool:
         return bool(same_type and value.tobytes() == known.tobytes())
     if isinstance(known, list | tuple):
         return len(value) == len(known) and all(map(_is_same_item, value, known))
-    if isinstance(known, float | complex | np.inexact):
-        return repr(value) == repr(known)
-    return bool(value == known)
+    if isinstance(known, int | str | bytes | Enum | np.dtype):
+        return bool(value == known)
+    if isinstance(known, np.generic):
+        return bool(value.dtype == known.dtype and value.tobytes() == known.tobytes())
+    return repr(value) == repr(known)
 
 
 def _is_same_item(value: Any, known: Any) -> bool:

@@ -70,6 +70,7 @@ def test_fails_as_numpy_does(case):
         Interpreted(function)(*(operands()[name] for name in names))
 
 
+@pytest.mark.filterwarnings("ignore::eqsat.PerformanceWarning")
 def test_where_treats_an_int_that_does_not_fit_as_this_numpy_does():
     def function(u):
         try:
@@ -77,7 +78,7 @@ def test_where_treats_an_int_that_does_not_fit_as_this_numpy_does():
         except OverflowError:
             return None
 
-    assert_matches(Interpreted(function), function, np.arange(3, dtype=np.uint8))
+    assert_matches(eqsat.jit(function), function, np.arange(3, dtype=np.uint8))
 
 
 def test_a_numpy_scalar_may_set_a_length():

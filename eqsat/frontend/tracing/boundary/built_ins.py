@@ -32,8 +32,17 @@ def _bool(*args: Any) -> Any:
     return call(bool, *args) if is_unknown else bool(*args)
 
 
-def _type(*args: Any, **options: Any) -> Any:
-    return args[0].__class__ if len(args) == 1 else type(*args, **options)
+class _LikeType(type):
+    def __call__(cls, *args: Any, **options: Any) -> Any:
+        kind = args[0].__class__ if len(args) == 1 else type(*args, **options)
+        return cls if kind is type else kind
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, type)
+
+
+class _Type(metaclass=_LikeType):
+    """Stands in for `type`, whether it is called or is passed to `isinstance` or `map`."""
 
 
 def _super(*args: Any) -> Any:
@@ -45,7 +54,7 @@ def _super(*args: Any) -> Any:
 
 def _isinstance(value: Any, kinds: Any, /) -> bool:
     """An abstract class would also ask whether the stand-in's own type fits it."""
-    kinds = map_leaves(real, kinds)
+    kinds = map_leaves(lambda kind: type if kind is _Type else real(kind), kinds)
     if is_proxy(value) or issubclass(type(value), Tracer):
         return issubclass(real_type(value), kinds)
     return isinstance(value, kinds)
@@ -126,18 +135,21 @@ CALLED_TYPES: dict[type, Function] = {
     float: functools.partial(on_scalars, float),
     int: functools.partial(on_scalars, int),
     bool: _bool,
-    type: _type,
-    super: _super,
+}
+_STAND_INS: dict[Function, Function] = {
+    getattr: _getattr,
+    hasattr: _hasattr,
+    isinstance: _isinstance,
+    len: _len,
+    print: _print,
+    sum: _sum,
+    any: functools.partial(_truth, any),
+    all: functools.partial(_truth, all),
+    min: functools.partial(_extreme, min),
+    max: functools.partial(_extreme, max),
 }
 BUILT_INS: dict[int, Function] = {
-    id(getattr): _getattr,
-    id(hasattr): _hasattr,
-    id(isinstance): _isinstance,
-    id(len): _len,
-    id(print): _print,
-    id(sum): _sum,
-    id(any): functools.partial(_truth, any),
-    id(all): functools.partial(_truth, all),
-    id(min): functools.partial(_extreme, min),
-    id(max): functools.partial(_extreme, max),
+    id(type): _Type,
+    id(super): _super,
+    **{id(key): functools.update_wrapper(ours, key) for key, ours in _STAND_INS.items()},
 }

@@ -6,7 +6,7 @@ import datetime
 import decimal
 import enum
 import fractions
-import pathlib
+import operator
 import re
 import sys
 from types import (
@@ -28,7 +28,7 @@ DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Cou
 _SIMPLE = {bool, int, float, complex, str, bytes, range, NoneType, EllipsisType}
 _IMMUTABLE = (
     np.generic, np.dtype, np.finfo, np.iinfo, enum.Enum, fractions.Fraction, decimal.Decimal,
-    pathlib.PurePath, datetime.date, datetime.timedelta, re.Pattern,
+    datetime.timedelta, re.Pattern, type(sys.float_info), type(sys.version_info),
 )  # fmt: skip
 # What the functions and classes of these packages do depends on their arguments alone.
 _PURE_PACKAGES = frozenset([
@@ -43,12 +43,18 @@ _IMPURE_NAMES = {
     "builtins": "breakpoint eval exec exit globals help id input open quit",
     "contextlib": "chdir redirect_stderr redirect_stdout",
     "decimal": "getcontext localcontext setcontext",
+    "scipy": "clarkson_woodruff_transform",
+    "statistics": "NormalDist kde_random",
 }
+_IMPURE_SUBPACKAGES = frozenset(["interpolative", "matlib", "random", "transform"])
+_CONSTANTS_OF_SYS = ("", "byteorder", "float_info", "maxsize", "platform", "version_info")
 
 
 def is_immutable(value: object) -> bool:
     if type(value) is tuple or type(value) is frozenset:
         return all(map(is_immutable, value))
+    if type(value) in (slice, operator.itemgetter, operator.attrgetter):
+        return is_immutable(value.__reduce__()[1])
     is_record = type(value) is np.void  # It is a view of its array.
     return type(value) in _SIMPLE or (issubclass(type(value), _IMMUTABLE) and not is_record)
 
@@ -68,10 +74,14 @@ def is_pure(module_name: str | None, name: str = "") -> bool:
     package = package_of(module_name).lstrip("_")
     if name in _IMPURE_NAMES.get(package, "").split():
         return False
+    if package == "sys":
+        return name in _CONSTANTS_OF_SYS
+    if _IMPURE_SUBPACKAGES.intersection(f"{module_name}".split(".")):
+        return False
     subpackage = f"{module_name}.".split(".")[1]
     if package == "scipy":
         return subpackage in _PURE_IN_SCIPY
-    return package in _PURE_PACKAGES and subpackage != "random"
+    return package in _PURE_PACKAGES
 
 
 def is_users(module_name: str | None, own_package: str) -> bool:

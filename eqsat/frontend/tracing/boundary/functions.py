@@ -12,7 +12,7 @@ import numpy as np
 
 from eqsat.frontend.tracing.boundary import libraries
 from eqsat.frontend.tracing.boundary.classify import is_pure
-from eqsat.frontend.tracing.boundary.history import History, Retrace
+from eqsat.frontend.tracing.boundary.history import History
 from eqsat.frontend.tracing.boundary.writes import Store
 from eqsat.frontend.tracing.bytecode import is_being_called, vocabulary
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # Python reads these from a function's globals without asking `__missing__`.
 _MODULE_FACTS = ("__name__", "__package__", "__spec__")
+_LABELS = ("__name__", "__qualname__", "__doc__")
 
 
 def _arrays_match_sequences() -> bool:
@@ -36,6 +37,17 @@ def _arrays_match_sequences() -> bool:
 _UNSEEN = {"DELETE_GLOBAL": "deletes a global", "DELETE_DEREF": "deletes a variable of a closure"}
 if _arrays_match_sequences():
     _UNSEEN["MATCH_SEQUENCE"] = "matches a sequence pattern, which an array may fit"
+
+
+def observations_in(words: frozenset[str]) -> set[str]:
+    """What code with these words may observe, although guards seldom have to cover it."""
+    signs = {
+        "identity": not words.isdisjoint(["IS_OP", "is_", "is_not", "deepcopy"])
+        or words >= {"CONTAINS_OP", "nan"},
+        "names": not words.isdisjoint(_LABELS),
+        "missing attributes": not words.isdisjoint(["getattr", "hasattr"]),
+    }
+    return {observation for observation, is_seen in signs.items() if is_seen}
 
 
 class Globals(dict[str, Any]):
@@ -90,20 +102,25 @@ class Functions:
         self.has_handlers |= "PUSH_EXC_INFO" in words
         for operation in sorted(words.intersection(_UNSEEN)):
             raise refuse(f"{code.co_name} {_UNSEEN[operation]}", "Do that outside it")
-        if not self._history.tests_identity and not words.isdisjoint(["IS_OP", "is_", "is_not"]):
-            self._history.tests_identity = True
-            raise Retrace
+        if "IS_OP" in words and not words.isdisjoint(["True_", "False_"]):
+            raise refuse(f"{code.co_name} tests for np.True_ or np.False_ with `is`", "Use `==`")
+        if not (found := observations_in(words)) <= self._history.observations:
+            self._history.observations |= found
+            raise self._history.retrace()
 
     def _copy_attributes(self, function: FunctionType, twin: FunctionType, source: Source) -> None:
-        twin.__name__, twin.__qualname__ = function.__name__, function.__qualname__
-        twin.__doc__ = function.__doc__
+        observations = self._history.observations
+        for name in _LABELS:
+            setattr(twin, name, getattr(function, name))
+            if "names" in observations:
+                self._watcher.attribute(function, source, name)
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name):
                 setattr(twin, name, self._watcher.attribute(function, source, name))
         if vars(function).keys() - {"__wrapped__", *functools.WRAPPER_ASSIGNMENTS}:
             twin.__dict__ = self._watcher.attribute(function, source, "__dict__")
             return
-        if {"getattr", "hasattr"}.intersection(function.__code__.co_names):
+        if "missing attributes" in observations:
             self._launcher.require("len(vars({})) == {}", source, len(vars(function)))
         self._watcher.collectors.append(
             lambda: (Store(setattr, source, item) for item in vars(twin).items())

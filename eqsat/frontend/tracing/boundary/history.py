@@ -12,7 +12,7 @@ _SHAPES_KEPT = 8
 
 
 class Retrace(BaseException):
-    """The history has learnt that this run guessed wrong. No handler of the user's may stop it."""
+    """The history has learnt that this run guessed wrong."""
 
 
 class History:
@@ -29,11 +29,19 @@ class History:
         """The signatures for which a trace has relied on a condition on sizes."""
         self.is_log: dict[Hashable, bool] = {}
         """For each list that the function appends to, whether it does nothing else with it."""
-        self.tests_identity = False
+        self.observations: frozenset[str] = frozenset()
+        """What the function's code may observe that takes more guards: see `observations_in`."""
+        self.is_outdated = False
+        """Whether the run that is under way rests on a guess that has turned out wrong."""
         self.outcomes: set[Hashable] = set()
         """The ways that traces have taken through conditions on data."""
         self.changed_pin: Place | None = None
         """The latest line that needed a value which has changed since the trace before."""
+
+    def retrace(self) -> Retrace:
+        """The run is void even if a bare `except` stops this."""
+        self.is_outdated = True
+        return Retrace()
 
     def note_pins(self, pins: dict[Hashable, tuple[Any, Place | None]]) -> None:
         for path, (value, place) in reversed(pins.items()):

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.frontend.fallback import handles_float_errors
 from eqsat.frontend.tracing.boundary.built_ins import BUILT_INS, CALLED_TYPES, on_scalars
 from eqsat.frontend.tracing.boundary.classify import is_pure, package_of
 from eqsat.frontend.tracing.bytecode import is_being_called
@@ -62,6 +63,8 @@ class LibraryModule:
         module, trace = self.__wrapped__, current_trace()
         exists = hasattr(module, name)  # This imports a lazy submodule.
         stored = vars(module).get(name)
+        if not is_pure(module.__name__, name):
+            raise refuse_state(f"the function uses {module.__name__}.{name}, which has state")
         place = trace.launcher.derive("{}.get({})", vars(module), name)
         if exists and stored is not None and not _is_a_librarys(stored):
             return self._admit(stored, place, name)
@@ -130,11 +133,9 @@ def stand_in(value: Any, is_called: bool) -> Any:
     """What traced code gets for a value of a library's. A type is replaced only in a call."""
     if value is np.errstate:
         return _errstate
-    if value is type and not is_called:
-        raise refuse("`type` is used as a value, and would see through a stand-in", "Call it")
     if value is np.memmap:
         raise refuse_state("the function uses np.memmap, which opens a file")
-    if isinstance(value, type):
+    if isinstance(value, type) and id(value) not in BUILT_INS:
         if is_called and issubclass(value, np.generic):
             return functools.partial(_numpy_scalar, value)
         return CALLED_TYPES.get(value, value) if is_called else value
@@ -145,7 +146,18 @@ def stand_in(value: Any, is_called: bool) -> Any:
 def _traced(function: Function) -> Function:
     """Each function has one stand-in, so that `activation is np.tanh` holds."""
     is_math = getattr(function, "__module__", None) == "math"
-    return functools.partial(on_scalars, function) if is_math else NumpyFunction(function)
+    if is_math:
+        return functools.update_wrapper(functools.partial(on_scalars, function), function)
+    return NumpyFunction(function)
+
+
+def only_silences_errors(function: FunctionType) -> bool:
+    """Whether this is a function under `@np.errstate(...)` with modes that do not raise."""
+    if package_of(function.__globals__.get("__name__")) != "numpy":
+        return False
+    contents = (cell.cell_contents for cell in function.__closure__ or ())
+    state = next((each for each in contents if type(each) is np.errstate), None)
+    return state is not None and not state(handles_float_errors)()
 
 
 def _errstate(**modes: Any) -> Any:
@@ -156,6 +168,8 @@ def _errstate(**modes: Any) -> Any:
 
 
 def _numpy_scalar(kind: type, *args: Any) -> Any:
+    if kind is np.datetime64 and any(type(x) is str and x in ("now", "today") for x in args):
+        raise refuse_state("the function reads the clock")
     if not has_tracers(args):
         return kind(*args)
     return call(np.array, *args, kind)[()]

@@ -47,15 +47,18 @@ class Objects:
         return make_proxy(state)
 
     def instantiate(self, proxy: Proxy, args: Arguments, options: Options) -> Proxy:
-        kind = watched(proxy).target
+        made = self._blank(watched(proxy).target)
+        self._bound(made, "__init__")(*args, **options)
+        return made
+
+    def _blank(self, kind: Any) -> Proxy:
         has_hooks = kind.__new__ is not object.__new__ or hasattr(kind, "__del__")
         if has_hooks or type(kind) not in (type, abc.ABCMeta):
             cause = f"{kind.__name__} has a metaclass, `__new__` or `__del__`"
             raise refuse(cause, "Make the object outside the jitted function")
         blank = kind.__new__(kind)
-        made = make_proxy(Watched(blank, self._launcher.constant(blank), self, Role.CAPTURED, True))
-        self._bound(made, "__init__")(*args, **options)
-        return made
+        source = self._launcher.constant(blank)
+        return make_proxy(Watched(blank, source, self, Role.CAPTURED, is_new=True))
 
     def read(self, proxy: Proxy, name: str) -> Any:
         state = watched(proxy)
@@ -64,17 +67,30 @@ class Objects:
             return self._namespace(state)
         if name == "__dataclass_fields__":
             return getattr(target, name)
+        if name == "__reduce_ex__" and _is_copied_plainly(kind):
+            return lambda _: (lambda: self._blank(kind), (), dict(self._namespace(state)))
         if name == "__call__" and isinstance(target, Inlined):
             name = "__wrapped__"
         elif isinstance(kind.__getattribute__, FunctionType):
             raise refuse(f"{kind.__name__} defines `__getattribute__`", "Use `__getattr__`")
         state.read.add(name)
         if isinstance(_member(kind, name), property):
-            return self._accessor(kind, name, "fget")(proxy)
+            return self._property(proxy, name)
         value = self._assigned(state, name)
         if value is not ABSENT:
             return value
         return self._unassigned(proxy, name)
+
+    def _property(self, proxy: Proxy, name: str) -> Any:
+        kind = type(watched(proxy).target)
+        try:
+            return self._accessor(kind, name, "fget")(proxy)
+        except AttributeError:
+            if hasattr(kind, "__getattr__"):
+                raise refuse(
+                    f"the property {name} raises AttributeError", "Return a default"
+                ) from None
+            raise
 
     def write(self, proxy: Proxy, name: str, value: Any) -> None:
         """Set an attribute, or with ABSENT delete it."""
@@ -88,7 +104,9 @@ class Objects:
     def write_directly(self, proxy: Proxy, name: str, value: Any) -> None:
         state = watched(proxy)
         kind, member = type(state.target), _member(type(state.target), name)
-        if isinstance(member, property) and value is not ABSENT:
+        if isinstance(member, property) and value is ABSENT:
+            self._accessor(kind, name, "fdel")(proxy)
+        elif isinstance(member, property):
             self._accessor(kind, name, "fset")(proxy, value)
         elif isinstance(member, MemberDescriptorType):
             state.assign(name, value)
@@ -200,6 +218,12 @@ class Super:
 
 def _member(kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), ABSENT)
+
+
+def _is_copied_plainly(kind: type) -> bool:
+    hooks = ("__reduce_ex__", "__reduce__", "__getstate__")
+    is_default = all(getattr(kind, hook) is getattr(object, hook) for hook in hooks)
+    return is_default and not hasattr(kind, "__slots__")
 
 
 def _has_slot(target: Any, name: str) -> bool:

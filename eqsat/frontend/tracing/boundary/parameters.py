@@ -37,6 +37,8 @@ class Inputs:
         self._trace, self._history, self._pinned = trace, history, pinned
         self._sizes: dict[Hashable, Expr] = {}
         self.arrays: dict[Source, Traced] = {}
+        self.constants: list[Source] = []
+        """Outside arrays that no kernel can take, and whose contents are compiled in."""
         self.shapes: dict[Source, tuple[Any, tuple[int, ...]]] = {}
         """The dtype and shape of each array in this call, also of one that was refused."""
         self.symbolic: set[Hashable] = set()

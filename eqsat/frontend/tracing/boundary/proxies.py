@@ -33,11 +33,14 @@ class Watched:
     is_new: bool = False
     assigned: dict[str, Any] = field(default_factory=dict)
     """What the traced code has set, or ABSENT if it deleted it. The real object is unchanged."""
+    deleted: dict[str, None] = field(default_factory=dict)
     read: set[str] = field(default_factory=set)
     namespace: dict[str, Any] | None = None
     """The working copy of `__dict__`, once the traced code has asked for it."""
 
     def assign(self, name: str, value: Any) -> None:
+        if value is ABSENT:
+            self.deleted[name] = None
         self.assigned[name] = value
         if self.namespace is not None and value is ABSENT:
             self.namespace.pop(name, None)
@@ -47,11 +50,10 @@ class Watched:
     def stores(self) -> Iterator[Store]:
         # The class's own `__setattr__` has been traced, so it must not run again.
         base = type if isinstance(self.target, type) else object
+        yield from (Store(_delete, self.source, (name,)) for name in self.deleted)
         for name, value in self.assigned.items():
             latest = value if self.namespace is None else self.namespace.get(name, ABSENT)
-            if latest is ABSENT:
-                yield Store(_delete, self.source, (name,))
-            else:
+            if latest is not ABSENT:
                 yield Store(base.__setattr__, self.source, (name, latest))
 
 
@@ -75,7 +77,8 @@ class Proxy:
         watched(self).objects.write(self, name, value)
 
     def __delattr__(self, name: str) -> None:
-        getattr(self, name)
+        if not isinstance(getattr(type(watched(self).target), name, None), property):
+            getattr(self, name)
         watched(self).objects.write(self, name, ABSENT)
 
     def __eq__(self, other: object) -> bool:
@@ -107,6 +110,12 @@ class ClassProxy(Proxy):
 
     def __instancecheck__(self, instance: object) -> bool:
         return issubclass(real_type(instance), watched(self).target)
+
+    def __or__(self, other: Any) -> Any:
+        return watched(self).target | real(other)
+
+    def __ror__(self, other: Any) -> Any:
+        return real(other) | watched(self).target
 
     def __subclasscheck__(self, kind: type) -> bool:
         return issubclass(real(kind), watched(self).target)

@@ -11,6 +11,7 @@ import copy
 import enum
 import functools
 import itertools
+from collections.abc import Hashable
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -44,6 +45,7 @@ class Watcher:
         self._rows: set[int] = set()  # The ids of the items of long sequences.
         self.objects = Objects(self, trace.launcher)
         self.functions = Functions(self, trace.launcher, history)
+        self.logs: list[Hashable] = []
         self.collectors: list[Collector] = []
         self.sources: dict[int, tuple[Any, Source]] = {}
         """For the id of each stand-in for an object, that stand-in and where the object is."""
@@ -51,10 +53,15 @@ class Watcher:
     def admit(self, value: Any, source: Source, name: str, role: Role = Role.CAPTURED) -> Any:
         """Return what the traced code gets for `value`, which the launcher finds at `source`."""
         kind = type(value)
-        if kind in (int, float) or (issubclass(kind, np.number) and value.dtype.kind in "iuf"):
-            return self._inputs.number(value, source, name, role)
-        is_slice = kind is slice and is_immutable(value.__reduce__()[1])
-        if kind is not tuple and (is_immutable(value) or is_slice):
+        is_number = kind in (int, float) or (
+            issubclass(kind, np.number) and value.dtype.kind in "iuf"
+        )
+        if is_number and not (self._trace.tests_identity and self.knows(value)):
+            number = self._inputs.number(value, source, name, role)
+            if self._trace.tests_identity:
+                self._admitted[id(value)] = value, number, source
+            return number
+        if kind is not tuple and not is_number and is_immutable(value):
             self._trace.require_same(source, value)
             if isinstance(value, enum.Enum):
                 guard_real_class(kind, self._launcher, self._package)
@@ -136,6 +143,9 @@ class Watcher:
             return self._container(value, source, name, role)
         if kind is FunctionType and classify.is_users_function(value, package):
             return self.functions.twin_of(value, source)
+        if kind is FunctionType and libraries.only_silences_errors(value):
+            self._launcher.require("{} is {}", source, value)
+            return self.attribute(value, source, "__wrapped__")
         if kind is MethodType or kind is functools.partial:
             return self._wrapper(value, source, role)
         if issubclass(kind, type):
@@ -164,6 +174,7 @@ class Watcher:
     def _array(self, value: Any, source: Source, name: str, role: Role) -> Any:
         if role is Role.CAPTURED and type(value) is np.ndarray and value.dtype.kind in "cSUMm":
             self._trace.pin(Input(role, source, value))
+            self._inputs.constants.append(source)
             return np.broadcast_to(value, value.shape)  # A constant, which must not be written.
         return self._inputs.array(value, source, name, role)
 
@@ -194,6 +205,7 @@ class Watcher:
     def _container(self, value: Any, source: Source, name: str, role: Role) -> Any:
         if isinstance(value, list) and self._history.is_log.get(source.path):
             log = Log(source, self._history)
+            self.logs.append(source.path)
             self.collectors.append(log.stores)
             return log
         if not isinstance(value, list) and not all(map(_is_constant_key, value)):

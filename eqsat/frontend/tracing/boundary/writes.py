@@ -5,10 +5,12 @@ call once the kernel has succeeded.
 """
 
 import copy
+import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, NoReturn, Self
 
-from eqsat.frontend.tracing.boundary.history import History, Retrace
+from eqsat.frontend.tracing.boundary.history import History
 from eqsat.frontend.tracing.launcher import Source
 
 ABSENT: Any = object()
@@ -33,12 +35,40 @@ def changes_to(working: Any, source: Source, history: History) -> Collector:
     def collect() -> Iterator[Store]:
         has_grown = isinstance(working, list) and len(working) > len(before)
         if has_grown and source.path not in history.is_log:
-            history.is_log[source.path] = _has_same_items(working[: len(before)], before)
-            raise Retrace
-        if not _has_same_items(working, before):
-            yield Store(_refill, source, (copy.copy(working),))
+            history.is_log[source.path] = all(map(operator.is_, working, before))
+            raise history.retrace()
+        for function, *arguments in _edits(before, working):
+            yield Store(function, source, tuple(arguments))
 
     return collect
+
+
+def _edits(before: Any, after: Any) -> Iterator[tuple[Any, ...]]:
+    """Only what has changed is written, since other threads may be changing the other items."""
+    if isinstance(after, set):
+        yield from ((set.discard, item) for item in before - after)
+        yield from ((set.add, item) for item in after - before)
+    elif isinstance(after, list):
+        shared = min(len(before), len(after))
+        changed = (k for k in range(shared) if before[k] is not after[k])
+        yield from ((operator.setitem, k, after[k]) for k in changed)
+        if len(before) != len(after):
+            yield _replace_tail, shared, after[shared:]
+    else:
+        kept = list(itertools.takewhile(_follows(list(before)), after))
+        yield from ((operator.delitem, key) for key in before.keys() - set(kept))
+        unchanged = {key for key in kept if before[key] is after[key]}
+        yield from ((operator.setitem, k, item) for k, item in after.items() if k not in unchanged)
+
+
+def _follows(keys: list[Any]) -> Callable[[Any], bool]:
+    """A test that is true of keys for as long as they come in this order, some left out."""
+    remaining = iter(keys)
+    return lambda key: key in remaining
+
+
+def _replace_tail(items: list[Any], start: int, tail: list[Any]) -> None:
+    items[start:] = tail
 
 
 class Log:
@@ -63,22 +93,9 @@ class Log:
 
     def _read(self, *_: Any) -> NoReturn:
         self._history.is_log[self._source.path] = False
-        raise Retrace
+        raise self._history.retrace()
 
     __getattr__ = __getitem__ = __setitem__ = __delitem__ = __iter__ = __len__ = __repr__ = _read
     __add__ = __radd__ = __mul__ = __rmul__ = __imul__ = __reduce_ex__ = _read
     __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _read
     __class__ = property(_read)
-
-
-def _has_same_items(left: Any, right: Any) -> bool:
-    if isinstance(left, dict):
-        return _has_same_items([*left, *left.values()], [*right, *right.values()])
-    if isinstance(left, set):
-        return set(map(id, left)) == set(map(id, right))
-    return len(left) == len(right) and all(a is b for a, b in zip(left, right, strict=True))
-
-
-def _refill(container: Any, items: Any) -> None:
-    container.clear()
-    (container.extend if isinstance(container, list) else container.update)(items)

@@ -158,8 +158,8 @@ def _leave_to_numpy(function: Function, args: Arguments, options: Options) -> An
         return call_mutating(function, as_array(args[0]), *args[1:], **options)
     if name in _UNTRACEABLE or any(map(_is_python_function, (*args, *options.values()))):
         raise refuse(f"{name} cannot be traced", "Call it outside the jitted function")
-    # The operands may be the caller's arrays, or be needed again.
-    options = {key: False if key.startswith("overwrite") else x for key, x in options.items()}
+    if any(key.startswith("overwrite") and value for key, value in options.items()):
+        raise refuse(f"{name} may overwrite its operand", "Leave that option out")
     args, options = map_leaves(_with_known_integer, (args, options))
     tracers, trace = list(tracers_in((args, options))), current_trace()
     arrays = [each for each in tracers if type(each) is Traced]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.frontend.tracing.interception import LOWERINGS, Function, NoLowering, call, lowers
+from eqsat.frontend.tracing.lowerings.ufuncs import COMPARISONS
 from eqsat.frontend.tracing.standins.array import (
     Traced,
     is_weak,
@@ -19,7 +20,7 @@ from eqsat.frontend.tracing.standins.array import (
     python_scalar,
 )
 from eqsat.frontend.tracing.standins.numbers import Number, compute
-from eqsat.frontend.tracing.standins.operands import as_array, require_fits
+from eqsat.frontend.tracing.standins.operands import as_array, is_computed_int, require_fits
 from eqsat.frontend.tracing.trace import current_trace
 from eqsat.ir import DType, Expr, const, make, promotion
 
@@ -47,6 +48,8 @@ def _operator(ufunc: Function, *operands: Any) -> Any:
     if ufunc in _INTEGER_OPERATORS and not any(isinstance(x, float) for x in operands):
         exact = make(_INTEGER_OPERATORS[ufunc], [_as_index(each) for each in operands])
         return python_scalar(promotion.strong(exact))
+    if any(isinstance(each, float) for each in operands) and ufunc in COMPARISONS:
+        _require_exact_as_float(operands)
     result = call(ufunc, *operands)
     if ufunc is np.power:
         _require_no_error(result, operands)
@@ -59,6 +62,13 @@ def _as_index(number: Any) -> Expr:
     if type(number) is Traced:
         return make("cast", [number.expr], (DType.INDEX,))
     return const(int(number))
+
+
+def _require_exact_as_float(operands: Any) -> None:
+    """Python compares an int with a float exactly, where NumPy rounds the int first."""
+    for number in filter(is_computed_int, operands):
+        is_small = abs(as_array(number).astype(np.float64)) < 2.0**53
+        current_trace().require(is_small.expr, "a huge int is compared with a float. Convert it")
 
 
 def _require_no_error(result: Any, operands: Any) -> None:

@@ -47,7 +47,7 @@ _ALSO_ON_BOOL = {
     "bitwise_xor": ("bit_xor", "ne"), "invert": ("invert", "not"),
 }  # fmt: skip
 _LOGICAL = {"logical_and": "and", "logical_or": "or", "logical_xor": "ne", "logical_not": "not"}
-_COMPARISONS = {
+COMPARISONS = {
     np.less: "lt", np.less_equal: "le", np.greater: "gt", np.greater_equal: "ge",
     np.equal: "eq", np.not_equal: "ne",
 }  # fmt: skip
@@ -154,7 +154,7 @@ _BY_NAME: dict[str, Builder] = {
 }
 UFUNCS: dict[np.ufunc, Builder] = {
     **{getattr(np, name): builder for name, builder in _BY_NAME.items()},
-    **{ufunc: _comparison(op) for ufunc, op in _COMPARISONS.items()},
+    **{ufunc: _comparison(op) for ufunc, op in COMPARISONS.items()},
 }
 """How to compute each ufunc, given operands in the dtypes of NumPy's inner loop."""
 
@@ -174,7 +174,7 @@ def apply_ufunc(
         raise NoLowering
     targets = inputs[ufunc.nin :] or (out if isinstance(out, tuple) else (out,) * ufunc.nout)
     operands = [operand(each) for each in inputs[: ufunc.nin]]
-    if ufunc in _COMPARISONS and common_dtype(*operands).kind in "iu":
+    if ufunc in COMPARISONS and common_dtype(*operands).kind in "iu":
         # NumPy compares exactly with a Python int, whether or not it fits the other dtype.
         operands = [as_array(each) if is_computed_int(each) else each for each in operands]
     if ufunc is np.power:
@@ -228,14 +228,14 @@ def _loop_dtypes(
     options = {"casting": casting}
     if dtype is not None:
         options["signature"] = (*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout)
-    if ufunc.__name__ in _LOGICAL or (ufunc in _COMPARISONS and keys[:2] == [int, int]):
+    if ufunc.__name__ in _LOGICAL or (ufunc in COMPARISONS and keys[:2] == [int, int]):
         keys = [np.dtype(key) if isinstance(key, type) else key for key in keys]
     return [element_type(each) for each in ufunc.resolve_dtypes(tuple(keys), **options)]
 
 
 def _settled_by_range(ufunc: np.ufunc, operands: list[Any]) -> Expr | tuple[Expr, ...] | None:
     """The outcome of comparing integers with a Python int that their dtype cannot hold."""
-    if ufunc not in _COMPARISONS:
+    if ufunc not in COMPARISONS:
         return None
     for array, number in (operands, operands[::-1]):
         is_int = type(number) is int or (type(number) is Number and number.is_int)
@@ -243,7 +243,7 @@ def _settled_by_range(ufunc: np.ufunc, operands: list[Any]) -> Expr | tuple[Expr
             low, high = array.expr.dtype.limits
             if not low <= number <= high:
                 samples = [low if each is array else number for each in operands]
-                outcome = getattr(operator, _COMPARISONS[ufunc])(*samples)
+                outcome = getattr(operator, COMPARISONS[ufunc])(*samples)
                 return broadcast_to(const(outcome), array.expr.shape)
     return None
 

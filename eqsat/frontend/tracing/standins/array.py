@@ -210,6 +210,11 @@ class Traced(ArrayMethods):
 
     conj = conjugate
 
+    def __getattr__(self, name: str) -> Any:
+        if self.kind is Kind.PYTHON_SCALAR and not current_trace().depth:
+            getattr(self.__class__, name)  # It has none of an array's methods.
+        return super().__getattr__(name)
+
     def tolist(self) -> Any:
         return [row.tolist() for row in self] if self.ndim else self.item()
 
@@ -266,14 +271,18 @@ class Traced(ArrayMethods):
         return snapshot
 
     def __format__(self, spec: str) -> str:
-        return format(self.concrete(), spec)
+        return format(self._shown(), spec)
 
     def __str__(self) -> str:
-        return str(self.concrete())
+        return str(self._shown())
+
+    def _shown(self) -> Any:
+        """The text of an array depends on the print options too, which no guard watches."""
+        return super().__repr__() if self.ndim else self.concrete()
 
     def __repr__(self) -> str:
         if is_tracing():
-            return repr(self.concrete())
+            return repr(self._shown())
         value = self._values_along(self.steps)[-1]
         return f"<traced {value.dtype}{list(value.shape)}>"
 

@@ -50,7 +50,7 @@ def _arithmetic(op: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
 def _comparison(op: str) -> Callable[..., Any]:
     def compare(left: Any, right: Any) -> Any:
         if isinstance(right, np.integer) and not isinstance(right, Tracer):
-            right = int(right)
+            return np.bool_(_decide(op, left, int(right)))
         return _decide(op, left, right) if _is_number(right) else _with_other_type(op, left, right)
 
     return compare

@@ -1,6 +1,8 @@
 """Turns what NumPy accepts as an operand into an expression of the wanted dtype and shape."""
 
+import enum
 import operator
+import signal
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -26,6 +28,8 @@ from eqsat.ir import DType, Expr, as_dtype, const, make, promotion
 from eqsat.ir.views import resized
 
 COMPLEX_WAY_OUT = "Keep the real and imaginary parts in two real arrays"
+# NumPy 2.0 promotes a member of an IntEnum, such as this one, as it does a plain int.
+_ENUMS_ARE_WEAK = (np.ones(1, np.int8) * signal.SIGINT).dtype == np.int8
 
 
 def element_type(dtype: Any) -> DType:
@@ -91,6 +95,8 @@ def adopted(result: Any) -> Any:
 
 def operand(value: Any) -> Any:
     """Like `as_array`, but Python's numbers stay weak."""
+    if isinstance(value, enum.Enum) and isinstance(value, int) and _ENUMS_ARE_WEAK:
+        return int(value)
     return value if is_weak(value) else as_array(value)
 
 
