@@ -31,6 +31,7 @@ from eqsat.frontend.source.errors import (
     ScriptArgumentError,
     ScriptError,
     ScriptLimitError,
+    UnforeseenSizes,
 )
 from eqsat.frontend.source.translation import Translation, translate
 from eqsat.frontend.tracing import MISS, Launch, is_tracing
@@ -97,11 +98,25 @@ class Script(Decorated):
             if self._is_shared:
                 raise
             reason = Reason(refusal.cause, refusal.place)
+        except UnforeseenSizes as refusal:
+            if not self._fix_integers(args, kwargs, refusal):
+                raise
+            return self(*args, **kwargs)
         except RunTimeRefusal as refusal:
             if refusal.place:
                 raise
             raise type(refusal)(refusal.cause, self._locate(args, kwargs)) from None
         return self._fallback(reason, args, kwargs)
+
+    def _fix_integers(self, args: tuple[Any, ...], kwargs: dict[str, Any], need: Refusal) -> bool:
+        """Compile in the integers among the arguments. Return whether any was not yet."""
+        call = self._read(args, kwargs, self._fixed.keys())
+        pairs = zip(call.described, call.values, strict=True)
+        names = [n for (n, _), v in pairs if arguments.can_be_fixed(v) and type(v) is not float]
+        more = {name: _fixed_by(name, need) for name in names if name not in self._fixed}
+        if more:
+            self._fixed, self._tried_first = self._fixed | more, ()
+        return bool(more)
 
     def _locate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Place:
         call, variant = self._fixing_as_needed(self._variant_for, args, kwargs)
@@ -265,7 +280,7 @@ class Script(Decorated):
         return variant
 
 
-def _fixed_by(name: str, need: NeedsStaticSizes) -> Reason:
+def _fixed_by(name: str, need: Refusal) -> Reason:
     cause = f"this needs the argument {name} as a constant, and it keeps changing"
     return Reason(f"{cause}. Move it out of the function", need.place)
 

@@ -18,6 +18,9 @@ from support.programs import function_from
 from support.scripting import assert_agrees
 
 import eqsat
+from eqsat.errors import Refusal, RunTimeRefusal
+from eqsat.ir.statements import walk
+from eqsat.passes.lowering.undo import Save, with_writes_saved
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks" / "script"
 SHAPES = runpy.run_path(str(BENCHMARKS / "shape_helpers.py"))
@@ -381,3 +384,67 @@ def compares_made_strings(n):
 def test_what_would_differ_from_python_is_refused(function, cause):
     with pytest.raises(eqsat.Error, match=cause):
         eqsat.script(function)(3)
+
+
+def lookup(a, k):
+    total = 0.0
+    for _ in range(k):
+        total += np.median(a)
+    return total * SCALE
+
+
+def test_each_slow_way_warns_once_at_its_line(monkeypatch):
+    scripted, first = eqsat.script(lookup), lookup.__code__.co_firstlineno
+    with pytest.warns(eqsat.PerformanceWarning) as caught:
+        for scale in range(8):
+            monkeypatch.setitem(globals(), "SCALE", scale)
+            assert scripted(np.ones(3), 2) == 2 * scale
+    assert [each.lineno - first for each in caught] == [3, 4]
+    assert "median is left to NumPy" in str(caught[0].message)
+    assert "Pass it as an argument" in str(caught[1].message)
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "cause"),
+    [
+        (lambda n: np.resize(TABLE, n).sum(), lambda k: k + 1, "argument n as a constant"),
+        (lambda a: np.resize(a, 4).sum(), lambda k: np.ones(k + 1), "constant sizes"),
+        (lambda model: model.factor, lambda k: Scaler(), "argument model is compiled in"),
+    ],
+)
+def test_an_argument_that_keeps_compiling_warns_once(function, argument, cause):
+    scripted = eqsat.script(function)
+    with pytest.warns(eqsat.PerformanceWarning, match=cause) as caught:
+        for k in range(7):
+            assert scripted(argument(k)) == function(argument(k))
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("argument", "documented", "is_at_run_time"),
+    [({}, TypeError, False), (2**64, OverflowError, True), ([2**64] * 9, OverflowError, True)],
+)
+def test_an_argument_that_cannot_be_taken_is_a_refusal(argument, documented, is_at_run_time):
+    with pytest.raises(Refusal) as refusal:
+        eqsat.script(lambda value: value)(argument)
+    assert isinstance(refusal.value, documented)
+    assert isinstance(refusal.value, RunTimeRefusal) == is_at_run_time
+    assert refusal.value.place.source == __file__
+
+
+def compacts(a, out, shift):
+    count = 0
+    for i in range(len(a) - shift):
+        if a[i + shift] > 0:
+            out[count] = a[i]
+            count += 1
+
+
+def test_only_a_call_that_may_be_refused_saves_what_it_writes():
+    def saves(function, *args):
+        module = with_writes_saved(eqsat.script(function).ir(*args)).module
+        return any(isinstance(stmt, Save) for stmt in walk(module.functions[0].body))
+
+    assert not saves(KERNELS["mandelbrot"], np.zeros((9, 21), np.int32), 30)
+    assert not saves(add_into, np.ones(9), np.ones(9))
+    assert saves(compacts, np.ones(9), np.ones(9), 1)

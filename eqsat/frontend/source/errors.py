@@ -17,6 +17,10 @@ class ScriptArgumentError(Refusal, ArgumentError):
     """An argument that compiled code cannot take."""
 
 
+class UnforeseenSizes(RunTimeRefusal):
+    """Sizes for which a call of NumPy's would have been compiled otherwise, had they been known."""
+
+
 class NeedsPlainCall(RunTimeRefusal):
     """Python raises here, but only the plain function can make that exception."""
 

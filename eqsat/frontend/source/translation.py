@@ -19,7 +19,15 @@ from eqsat.frontend.source.boundary.guards import Guard
 from eqsat.frontend.source.boundary.parameters import Feeder, Parameters
 from eqsat.frontend.source.builder.constants import UnforeseenValue
 from eqsat.frontend.source.builder.frame import closed
-from eqsat.frontend.source.builder.kinds import NOTHING, Kind, Number, Record, join_all, within
+from eqsat.frontend.source.builder.kinds import (
+    NOTHING,
+    Array,
+    Kind,
+    Number,
+    Record,
+    join_all,
+    within,
+)
 from eqsat.frontend.source.builder.layouts import layout
 from eqsat.frontend.source.builder.program import Instance, Program
 from eqsat.frontend.source.builder.storage import pack, unpack
@@ -95,6 +103,8 @@ class Translation:
         """What makes the result of what the entry returned, in a call that was given no lists."""
         if isinstance(self.result, Number):
             return maker_of(self.result)
+        if isinstance(self.result, Array) and self.result.made_at and self.result.writable:
+            return np.ndarray.view
         items = (
             self.result.items
             if isinstance(self.result, Record) and self.result.form is tuple

@@ -40,6 +40,7 @@ class Term:
     """The operand whose memory a result shares."""
     depends_on_strides: bool = False
     """Whether it shares that memory only for some strides of the operand, and is else a copy."""
+    writable: bool = True
 
 
 class Applied(NamedTuple):
@@ -89,10 +90,13 @@ def apply_numpy(function: Function, args: Arguments, options: Options) -> Applie
 def _as_term(leaf: Any, operands: dict[Expr, Storage]) -> Any:
     if type(leaf) is Traced:
         fragile = [x for x, storage in operands.items() if storage.has_fragile_sharing]
+        writable = all(step.write for step in leaf.steps)
         if fragile and leaf.storage.has_fragile_sharing:
-            return Term(leaf.expr, leaf.kind, fragile[0], depends_on_strides=True)
+            return Term(leaf.expr, leaf.kind, fragile[0], True, writable)
         is_view = operands.get(leaf.storage.initial) is leaf.storage
-        return Term(leaf.expr, leaf.kind, leaf.storage.initial if is_view else None)
+        return Term(
+            leaf.expr, leaf.kind, leaf.storage.initial if is_view else None, False, writable
+        )
     if type(leaf) is Number:
         return Term(size_expr(leaf.as_size()), Kind.PYTHON_SCALAR)
     if isinstance(leaf, Tracer):

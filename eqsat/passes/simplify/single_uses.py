@@ -45,6 +45,8 @@ def _inlined(body: Block, users: Counter[Expr], aliases: Aliases) -> Block:
     waiting: dict[Expr, _Waiting] = {}
     for old in body.stmts:
         stmt = with_bodies(old, lambda inner: _inlined(inner, users, aliases))
+        if any(entry.may_fail for entry in waiting.values()) and may_raise(stmt):
+            waiting = _sure(waiting)  # Inside one expression, errors come in any order.
         if waiting:
             values = {each: waiting.pop(each) for each in _open_places(stmt, waiting)}
             for entry in values.values():
@@ -59,8 +61,8 @@ def _inlined(body: Block, users: Counter[Expr], aliases: Aliases) -> Block:
                 for each, entry in list(waiting.items())[-_MAX_WAITING:]
                 if is_plain and not aliases.changes(writes, entry.buffers)
             }
-        if any(entry.may_fail for entry in waiting.values()) and _can_be_seen(stmt, aliases):
-            waiting = {each: entry for each, entry in waiting.items() if not entry.may_fail}
+        if waiting and not all(map(aliases.is_private, writes_of(stmt).buffers)):
+            waiting = _sure(waiting)  # The caller would see that the error came after the write.
         if isinstance(stmt, Let) and users[stmt.var] == 1 and _can_move(stmt.value):
             buffers = buffers_read([stmt.value])
             waiting[stmt.var] = _Waiting(len(out), stmt.value, buffers, may_raise(stmt))
@@ -68,9 +70,8 @@ def _inlined(body: Block, users: Counter[Expr], aliases: Aliases) -> Block:
     return Block(tuple(stmt for stmt in out if stmt is not None))
 
 
-def _can_be_seen(stmt: Stmt, aliases: Aliases) -> bool:
-    """Whether a caller could tell that an error came after this statement, and not before."""
-    return may_raise(stmt) or not all(map(aliases.is_private, writes_of(stmt).buffers))
+def _sure(waiting: dict[Expr, _Waiting]) -> dict[Expr, _Waiting]:
+    return {each: entry for each, entry in waiting.items() if not entry.may_fail}
 
 
 def _can_move(value: Expr) -> bool:

@@ -130,7 +130,7 @@ REFUSED = [
     ("D = {1: 2}\n---\n[k for k in D]", "cannot be iterated"),
     ("M = np.ma.array([1., 2.], mask=[0, 1])\n---\nM.sum()", "MaskedArray"),
     (
-        "class P:\n  c = 0\n  @property\n  def p(self): self.c += 1; return self.c\nO = P()\n"
+        "class P:\n  c = 0\n  def __getattr__(self, _): self.c += 1; return self.c\nO = P()\n"
         "---\nO.p - O.p",
         "new value each time",
     ),

@@ -113,7 +113,8 @@ def check_not_overriding(kind: type) -> None:
     base = next((each for each in (int, float, tuple, list) if issubclass(kind, each)), kind)
     for owner in (each for each in kind.__mro__ if base is not kind and each.__module__ != "enum"):
         for name, member in vars(owner).items():
-            if isinstance(member, FunctionType) and hasattr(base, name) and name not in _NOT_CALLED:
+            is_own = isinstance(member, FunctionType) and member.__module__ != "enum"
+            if is_own and hasattr(base, name) and name not in _NOT_CALLED:
                 raise ArgumentError(f"{kind.__name__} has its own {name}, which is not supported")
 
 

@@ -18,6 +18,7 @@ from eqsat.frontend.source.builder.kinds import (
     Record,
     Static,
     Template,
+    Turned,
     Union,
     VariableTuple,
     describe,
@@ -25,6 +26,7 @@ from eqsat.frontend.source.builder.kinds import (
     within,
 )
 from eqsat.frontend.source.builder.layouts import carrier, layout, shares, slots_of
+from eqsat.frontend.source.builder.values import Value, array, record
 from eqsat.frontend.source.errors import Unsupported
 from eqsat.ir import DType
 
@@ -44,6 +46,17 @@ def can_be_made(kind: Kind) -> bool:
         return kind.subclass is None or issubclass(kind.subclass, Enum)
     is_derived = isinstance(kind, Record) and kind.is_tuple and kind.form not in (tuple, FixedList)
     return not is_derived or hasattr(kind.form, "_fields")  # type: ignore[attr-defined]
+
+
+def as_buffers(value: Value) -> Value:
+    """Hand over a new array in another order than C's as its buffer, which needs no heap."""
+    if value.is_tuple:
+        return record(value.form, (as_buffers(item) for item in value.items))
+    kind = value.kind
+    is_new = isinstance(kind, Array) and kind.writable and kind.made_at is None
+    if is_new and value.expr.op == "transpose" and value.expr.args[0].op == "var":
+        return record(Turned(value.expr.attrs[0]), [array(value.expr.args[0])])
+    return value
 
 
 def check_returnable(kind: Kind) -> None:
@@ -66,6 +79,7 @@ class Converter:
         self._given: list[tuple[List, list[Any], list[Any]]] = []
         self._twins: dict[int, list[Any]] = {}
         self._alive: list[Any] = []
+        self._views: dict[object, Any] = {}
 
     def to_parts(self, kind: Kind, value: Any) -> list[Any]:
         match kind:
@@ -110,6 +124,8 @@ class Converter:
                 return maker_of(kind)(parts[0])
             case Static(value):
                 return value
+            case Array():
+                return self._from_array(kind, parts[0])
             case Functions():
                 return self._functions[parts[0]]
             case Record():
@@ -125,12 +141,25 @@ class Converter:
                 return self.from_parts(options[parts[0]], parts[slots_of(kind)[parts[0]]])
         return parts[0]
 
+    def _from_array(self, kind: Array, found: Any) -> Any:
+        """The code knows an array by its memory, which a view may share with an argument."""
+        if kind.made_at is None and (kind.writable or not found.flags.writeable):
+            return found
+        key = kind.made_at, id(found)
+        if key not in self._views:
+            self._alive.append(found)
+            self._views[key] = found.view()
+            self._views[key].flags.writeable &= kind.writable
+        return self._views[key]
+
     def _from_record(self, kind: Record, parts: Sequence[Any]) -> Any:
         rest = iter(parts[0] if kind.is_tuple and parts else parts)
         items = [self.from_parts(each, [next(rest) for _ in layout(each)]) for each in kind.items]
         form: Any = kind.form
         if isinstance(form, Template):
             return form.text.format(*items)
+        if isinstance(form, Turned):
+            return self._views.setdefault((form, id(items[0])), items[0].transpose(form.axes))
         if form is tuple or form is FixedList:
             return tuple(items) if form is tuple else items
         return tuple.__new__(form, items) if kind.is_tuple else form(*items)

@@ -40,7 +40,8 @@ def launcher_for(
         else:
             builder.require("{}()", guard.holds)
     parts += map(builder.constant, translation.captured)
-    is_final = translation.result == NONE or isinstance(translation.result, Array)
+    kind = translation.result
+    is_final = kind == NONE or (isinstance(kind, Array) and kind.writable and not kind.made_at)
     result = "result" if is_final else builder.spell("{}(result)", translation.result_reader)
     return builder.build(
         [

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
+from eqsat.errors import Place
 from eqsat.frontend.source.errors import TooLarge
 from eqsat.ir import DType, Expr
 
@@ -95,19 +96,29 @@ class Template(NamedTuple):
     exact: bool = True  # or else it names the type of a list or an array in place of the contents
 
 
+class Turned(NamedTuple):
+    """The form of a record that holds a buffer, which Python gets with its axes in this order."""
+
+    axes: tuple[int, ...]
+
+
 class FixedList(tuple[Any, ...]):
     """The form of a list of arrays from NumPy. It cannot change, so each keeps its own shape."""
 
 
 @dataclass(frozen=True)
 class Array(Kind):
-    """A size of None varies. A dense array is in C order, with no gaps."""
+    """A size of None varies. A dense array is in C order, with no gaps.
+
+    A view that is `made_at` a known place is a new object, even if it shows all of its source.
+    """
 
     dtype: DType
     shape: tuple[int | None, ...]
     dense: bool = True
     order: Order = ()
     writable: bool = True
+    made_at: Place | None = None
 
 
 def normal_order(order: Iterable[int], shape: Sequence[object]) -> Order:
@@ -257,7 +268,9 @@ def _join_in_family(left: Kind, right: Kind) -> Kind:
             return replace(number, known=None)
         case Array() as one, Array() as other:
             sizes = (a if a == b else None for a, b in zip(one.shape, other.shape, strict=True))
-            return replace(one, shape=tuple(sizes), dense=one.dense and other.dense)
+            dense = one.dense and other.dense
+            made_at = (one.made_at and other.made_at) and min(one.made_at, other.made_at, key=str)
+            return replace(one, shape=tuple(sizes), dense=dense, made_at=made_at)
         case Record(form, items), Record(_, others) if len(items) == len(others):
             return Record(form, tuple(map(join, items, others)))
         case Functions(members), Functions(others):
@@ -281,6 +294,8 @@ def without_values(kind: Kind, *, floats_only: bool = False) -> Kind:
     if isinstance(kind, Record):
         items = (without_values(item, floats_only=floats_only) for item in kind.items)
         return Record(kind.form, tuple(items))
+    if isinstance(kind, Array):
+        return replace(kind, made_at=None)
     forgets = isinstance(kind, Number) and (kind.dtype.is_float or not floats_only)
     return replace(kind, known=None) if isinstance(kind, Number) and forgets else kind
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.errors import Place
 from eqsat.frontend.source.builder.kinds import (
     Array,
     Kind,
@@ -112,17 +113,27 @@ def record(form: Any, items: Iterable[Value]) -> Value:
     return Value(Record(form, tuple(item.kind for item in items)), items=items)
 
 
-def array(view: Expr, *, dense: bool = True, order: Order = (), writable: bool = True) -> Value:
+def array(
+    view: Expr,
+    *,
+    dense: bool = True,
+    order: Order = (),
+    writable: bool = True,
+    made_at: Place | None = None,
+) -> Value:
     shape = tuple(size if isinstance(size, int) else None for size in view.shape)
-    return Value(Array(view.dtype, shape, dense, normal_order(order, shape), writable), (view,))
+    kind = Array(view.dtype, shape, dense, normal_order(order, shape), writable, made_at)
+    return Value(kind, (view,))
 
 
-def view_of(source: Value, view: Expr, *, dense: bool, axes: Sequence[int | None] = ()) -> Value:
+def view_of(
+    source: Value, view: Expr, place: Place, *, dense: bool, axes: Sequence[int | None] = ()
+) -> Value:
     """`axes` has the source's axis for each of the view's, or None for a new one."""
     kind = source.kind if isinstance(source.kind, Array) else Array(view.dtype, ())
     kept = [axes.index(axis) for axis in kind.order or range(len(kind.shape)) if axis in axes]
-    order = [*(k for k in range(view.ndim) if k not in kept), *kept] if axes else []
-    return array(view, dense=dense, order=tuple(order), writable=kind.writable)
+    order = (*(k for k in range(view.ndim) if k not in kept), *kept) if axes else ()
+    return array(view, dense=dense, order=order, writable=kind.writable, made_at=place)
 
 
 def boxed(value: Value) -> Value:

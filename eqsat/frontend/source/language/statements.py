@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 from functools import partial
 
-from eqsat.frontend.source.boundary.conversion import check_returnable
+from eqsat.frontend.source.boundary.conversion import as_buffers, check_returnable
 from eqsat.frontend.source.builder.branching import branch
 from eqsat.frontend.source.builder.constants import is_constant, python_value
 from eqsat.frontend.source.builder.kinds import Kind, Number, Union, within
@@ -36,6 +36,7 @@ class FunctionFrame(ExpressionFrame):
         """Note a return. It is written once the kind of all results is known."""
         if len(self.program.frames) == 1:
             self.check_leaving(value.kind)
+            value = as_buffers(value)
         self.variables[RETURNED] = closures.closed(self, value)
         self.returns.append(self.exit())
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from eqsat.frontend.source.boundary import guards
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import List, Number, Static, describe
 from eqsat.frontend.source.builder.values import Value, is_dense, literal, record
@@ -25,6 +26,11 @@ def attribute(frame: Frame, name: str, value: Value) -> Value:
     if value.subclass and issubclass(owner, Enum) and name == "value":
         return _as_base(value)
     if isinstance(value.kind, Static) and owner is not str:
+        member = getattr(owner, name, None)
+        if type(member) is property and guards.python_function(member.fget):
+            # What a getter reads may change during the call, so it is run each time.
+            frame.outside.attribute(owner, name)
+            return frame.call(member.fget, value)
         if hasattr(value.kind.value, name):
             return frame.outside.attribute(value.kind.value, name)
     elif hasattr(owner, name):

@@ -11,7 +11,7 @@ from eqsat.frontend.source.builder.constants import with_constant, with_items
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import MAX_PARTS, describe
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value, literal, record
-from eqsat.frontend.source.errors import PathEnds, wrong_type
+from eqsat.frontend.source.errors import wrong_type
 from eqsat.frontend.source.library.numpy_creation import as_array
 from eqsat.frontend.source.operations import sequences
 from eqsat.frontend.source.operations.arithmetic import plain, to_index
@@ -29,6 +29,7 @@ from eqsat.frontend.source.operations.iterators import (
     walk_of,
 )
 from eqsat.frontend.source.operations.operators import truth
+from eqsat.frontend.source.operations.raising import raise_from
 from eqsat.frontend.source.operations.ranges import named, range_element
 from eqsat.frontend.source.prelude import iterators as steps
 from eqsat.frontend.source.table import generator, handles, take
@@ -48,9 +49,7 @@ def _iter(frame: Frame, source: Value, /) -> Value:
 @handles(next)
 def _next(frame: Frame, source: Value, default: Value | None = None, /) -> Value:
     def at_end() -> Value:
-        if default is None:
-            raise PathEnds(StopIteration)
-        return default
+        return default or raise_from(frame, StopIteration, StopIteration, [])
 
     return advance(frame, source, at_end)
 

@@ -17,7 +17,7 @@ from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import (
     Number,
     Order,
-    describe,
+    Static,
     element_kind,
     is_sequence,
     options_of,
@@ -96,13 +96,15 @@ def _asarray(frame: Frame, a: Value, dtype: Value = NONE_VALUE) -> Value:
 def _array(frame: Frame, object: Value, dtype: Value = NONE_VALUE) -> Value:
     if object.form is range:
         object = frame.call(np.arange, *object.items)
-    if not (object.is_number or object.is_array or is_sequence(object.kind)):
-        frame.refuse_if(const(True), f"an array of {describe(object.kind)} is not supported")
+    holds_objects = object.is_tuple and any(isinstance(i.kind, Static) for i in object.items)
+    if holds_objects or not (object.is_number or object.is_array or is_sequence(object.kind)):
+        frame.refuse_if(const(True), "an array can hold only numbers here")
         raise PathEnds
     held = _held_dtype(frame, object, dtype)
     if object.is_number:
-        is_by_int = object.is_weak and held.is_integer and held is not DType.UINT64
-        return converted(converted(object, DType.INDEX) if is_by_int else object, held, weak=False)
+        if object.is_weak and held.is_integer:
+            return subscripts.as_stored(frame, object, held)
+        return converted(object, held, weak=False)
     if object.is_array:
         return materialize(frame, cast_to(object.expr, held))
     result = with_shape(frame, _first_shape(frame, object), partial(_new, frame, held, None))
@@ -143,6 +145,12 @@ def _astype(frame: Frame, a: Value, dtype: Value, *, copy: Value | None = None) 
         raise Unsupported("copy must be a constant")
     result = _array(frame, a, dtype) if copy is None or copy.known else as_array(frame, a, dtype)
     return boxed(result) if a.is_boxed else result
+
+
+@handles(Method(np.ndarray, "conj"), Method(np.ndarray, "conjugate"))
+def _conjugate(frame: Frame, a: Value, /) -> Value:
+    """Unlike the function, the method returns a real array itself."""
+    return a
 
 
 def _scalar_type(dtype: DType, frame: Frame, value: Value | None = None, /) -> Value:
@@ -225,6 +233,8 @@ def _arange(frame: Frame, /, *ends: Value, dtype: Value = NONE_VALUE) -> Value:
         if not held.is_float:
             raise Unsupported("arange of floats must have a float dtype")
         return as_array(frame, frame.call(prelude.arrays.float_range, *parts), dtype)
+    if len(ends) == 3 and ends[2].is_number:
+        frame.raise_if(decided(plain("eq", ends[2], 0)), ZeroDivisionError, "division by zero")
     start, stop, step = frame.call(range, *ends).items
     count = checked_size(frame, range_length(start, stop, step))
     values = cast_to(tensors.ramp(start.expr, step.expr, count), DType.INT64)

@@ -1,7 +1,7 @@
 """NumPy's ufuncs, reductions and products."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -84,6 +84,16 @@ def _round(frame: Frame, a: Value, decimals: Value | None = None) -> Value:
     return _ufunc(FUNCTIONS["round"], frame, a)
 
 
+@cache
+def _where_wraps() -> bool:
+    """Whether this NumPy casts a Python int that does not fit the other branch."""
+    try:
+        np.where(True, np.int8(0), 300)
+    except OverflowError:
+        return False
+    return True
+
+
 @handles(np.where)
 def _where(frame: Frame, condition: Value, /, *branches: Value) -> Value:
     if not branches:
@@ -91,6 +101,9 @@ def _where(frame: Frame, condition: Value, /, *branches: Value) -> Value:
 
     def where(test: Expr, *values: Expr) -> Expr:
         values = tuple(map(strong, values)) if all(value.weak for value in values) else values
+        fixed = [value.dtype for value in values if value.dtype.is_integer]
+        if fixed and _where_wraps():
+            values = tuple(cast_to(v, fixed[0]) if v.dtype is DType.INDEX else v for v in values)
         return apply("where", cast_to(test, DType.BOOL), *values)
 
     return boxed(_ufunc(where, frame, condition, *branches))

@@ -86,13 +86,13 @@ def _transpose(frame: Frame, a: Value, *order: Value, axes: Value = NONE_VALUE) 
         view = tensor(tensors.transpose, values.expr, constants[0])
         rank = view.ndim
         axes = range(rank)[::-1] if constants[0] is None else [k % rank for k in constants[0]]
-        if view is values.expr:
+        if not values.is_array:
             return values
-        dense = (
-            fills_its_buffer(frame, view)
-            and not view_of(values, view, dense=False, axes=axes).order
+        result = partial(view_of, values, view, frame.place, axes=axes)
+        is_same = view is values.expr and is_dense(values)
+        return result(
+            dense=is_same or (fills_its_buffer(frame, view) and not result(dense=False).order)
         )
-        return view_of(values, view, dense=dense, axes=axes)
 
     return with_python_values(frame, order or [axes], turned, "the order of the axes")
 
@@ -120,11 +120,11 @@ def _reshape(frame: Frame, a: Value, shape: Value, *more: Value) -> Value:
         source = values.expr if fits else with_size(frame, flat, 0, product(sizes), complaint)
         view = tensors.reshape(source, sizes)
         if not values.is_array or is_dense(values):
-            return view_of(values, view, dense=True)
+            return view_of(values, view, frame.place, dense=True)
         if fits and [n for n in sizes if n != 1] == [n for n in source.shape if n != 1]:
             kept = (axis for axis, size in enumerate(source.shape) if size != 1)
             axes = [None if size == 1 else next(kept) for size in sizes]
-            return view_of(values, view, dense=False, axes=axes)
+            return view_of(values, view, frame.place, dense=False, axes=axes)
         copy = materialize(frame, view)
         is_known = all(isinstance(size, int) for size in sizes)
         is_copy = is_known and is_sure_to_copy(frame, values.expr, lambda a: a.reshape(sizes))

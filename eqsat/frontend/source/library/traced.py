@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from eqsat.frontend.source.builder.branching import negated
 from eqsat.frontend.source.builder.constants import is_constant, python_value, with_constant
 from eqsat.frontend.source.builder.frame import Code, Frame
-from eqsat.frontend.source.builder.kinds import FixedList, describe, is_sequence
+from eqsat.frontend.source.builder.kinds import Array, FixedList, describe, is_sequence
 from eqsat.frontend.source.builder.values import (
     Value,
     boxed,
@@ -19,14 +19,15 @@ from eqsat.frontend.source.builder.values import (
     replaced,
     view_of,
 )
-from eqsat.frontend.source.errors import NeedsStaticSizes, PathEnds, Unsupported
+from eqsat.frontend.source.errors import NeedsStaticSizes, PathEnds, UnforeseenSizes, Unsupported
 from eqsat.frontend.source.library.numpy_creation import as_array
 from eqsat.frontend.source.operations.arithmetic import converted
 from eqsat.frontend.source.operations.whole_arrays import assign, check_writable, materialize
 from eqsat.frontend.source.table import HANDLERS, Method
 from eqsat.frontend.tracing import Applied, Kind, NeedsFixedSizes, Term, TraceError, apply_numpy
 from eqsat.frontend.tracing.interception import map_leaves
-from eqsat.ir import DType, Expr, External, const, postorder, substitute
+from eqsat.ir import DType, Expr, External, const, make, postorder, substitute
+from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Block, ExternalCall, If
 from eqsat.ir.views import is_view
 
@@ -184,7 +185,8 @@ class _Bridge:
         trial = External(self._name, _Trial(self._function, args, tuple(options.items())), ())
         operands = (each if each.shape else frame.let(each) for each in self._actual.values())
         frame.emit(ExternalCall(trial, tuple(operands), ()))
-        frame.refuse_if(const(True), f"{self._name} cannot be compiled for these sizes and values")
+        cause = f"{self._name} cannot be compiled for these sizes and values"
+        frame.refuse_if(const(True), cause, UnforeseenSizes)
 
     def finish(self, applied: Applied) -> Value:
         frame = self._frame
@@ -204,24 +206,47 @@ class _Bridge:
         result = self._value_of(applied.value)
         for variable, term in applied.written.items():
             check_writable(self._values[variable])
-            assign(frame, self._actual[variable], substitute([term], self._actual)[0])
+            assign(frame, self._actual[variable], self._checked(term))
         return result
+
+    def _checked(self, term: Expr) -> Expr:
+        """Put in the operands. The passes trust a subscript, unless it says that it is checked."""
+
+        def checked(node: Expr) -> Expr | None:
+            if node.op != "load" or self._actual.keys().isdisjoint(postorder(node.args[1:])):
+                return None
+            pairs = zip(node.args[1:], map(size_expr, node.args[0].shape), strict=True)
+            return make("load", [node.args[0], *(make("wrap_index", pair) for pair in pairs)])
+
+        return substitute([term.rewrite(checked)], self._actual)[0]
+
+    def _value_of_term(self, term: Term) -> Value:
+        frame, expr = self._frame, self._checked(term.expr)
+        source = None if term.view_of is None else self._values.get(term.view_of)
+        if source and is_view(expr) and not term.depends_on_strides:
+            is_same = expr is source.expr and term.writable
+            return source if is_same else view_of(source, expr, frame.place, dense=False)
+        if expr.dtype is DType.INDEX:
+            return number(expr)
+        value = materialize(frame, expr)
+        if term.kind is Kind.PYTHON_SCALAR:
+            return HANDLERS[Method(np.generic, "item")](frame, value)
+        value = boxed(value) if term.kind is Kind.ARRAY else value
+        # NumPy gets read-only samples, so a result of its own that is read-only is a view of one.
+        is_lent = expr.op == "external" and not term.writable
+        for each in self._values.values():
+            if each is source or (is_lent and each.is_array):
+                frame.view_copy(value, each.expr)
+        return value
 
     def _value_of(self, result: Any) -> Value:
         if isinstance(result, Term):
-            (expr,) = substitute([result.expr], self._actual)
-            source = None if result.view_of is None else self._values.get(result.view_of)
-            if source and is_view(expr) and not result.depends_on_strides:
-                return source if expr is source.expr else view_of(source, expr, dense=False)
-            if source:
-                copy = materialize(self._frame, expr)
-                return self._frame.view_copy(boxed(copy), source.expr)
-            if expr.dtype is DType.INDEX:
-                return number(expr)
-            value = materialize(self._frame, expr)
-            if result.kind is Kind.PYTHON_SCALAR:
-                return HANDLERS[Method(np.generic, "item")](self._frame, value)
-            return boxed(value) if result.kind is Kind.ARRAY else value
+            value = self._value_of_term(result)
+            if isinstance(value.kind, Array) and not (
+                result.writable or result.expr.op == "external"
+            ):
+                return Value(replace(value.kind, writable=False), value.parts)
+            return value
         if isinstance(result, tuple | list):
             form = FixedList if isinstance(result, list) else type(result)
             return record(form, map(self._value_of, result))

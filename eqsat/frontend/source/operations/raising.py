@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import NoneType
+from types import CodeType, NoneType
 from typing import Any, NamedTuple
 
 from eqsat.frontend.source.boundary.conversion import can_be_made, maker_of
 from eqsat.frontend.source.builder.branching import for_each_option
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import Number, Static, Template, describe
-from eqsat.frontend.source.builder.values import Value
+from eqsat.frontend.source.builder.values import Value, number
 from eqsat.frontend.source.errors import NeedsPlainCall, PathEnds
 from eqsat.ir import Expr, const
 from eqsat.ir.statements import Block, If, Raise
@@ -51,6 +51,11 @@ def raise_from(
 ) -> Value:
     """Raise what `function(*args)` returns or raises, which is an `exception`."""
 
+    if issubclass(exception, StopIteration) and _may_be_in_iterator(frame):
+        cause = "a generator, `map` or `filter` may catch this StopIteration. Give `next` a default"
+        frame.refuse_if(const(True), cause, NeedsPlainCall)
+        raise PathEnds
+
     def with_options(*options: Value) -> Value:
         try:
             frame.emit(_raise(exception, function, options))
@@ -62,16 +67,27 @@ def raise_from(
     return for_each_option(frame, with_options, *args)
 
 
+def _may_be_in_iterator(frame: Frame) -> bool:
+    frames = frame.program.frames
+    codes = [each.definition.function.__code__ for each in frames]
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+    names = {name for code in codes for name in (code.co_name, *code.co_names)}
+    is_lazy = not names.isdisjoint(["<genexpr>", "map", "filter", "accumulate"])
+    return is_lazy and (len(frames) > 1 or bool(frame.loops))
+
+
 def check(
     frame: Frame,
     fails: Value,
     exception: type[Exception],
     function: Callable[..., Any],
-    *numbers: Value,
+    *args: Value,
 ) -> None:
-    """Where a test holds, raise what `function` raises on these numbers."""
+    """Where a test holds, raise what `function` raises on these numbers and strings."""
     if fails.known is not False:
-        frame.emit(If(fails.expr, Block((_raise(exception, function, numbers),))))
+        operands = [number(v.expr, weak=v.is_weak) if v.is_number else v for v in args]
+        frame.emit(If(fails.expr, Block((_raise(exception, function, operands),))))
 
 
 def _raise(exception: type[Exception], function: Any, args: Sequence[Value]) -> Raise:

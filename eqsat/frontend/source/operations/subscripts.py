@@ -36,7 +36,7 @@ from eqsat.frontend.source.builder.values import (
     static,
     view_of,
 )
-from eqsat.frontend.source.errors import PathEnds, Unsupported
+from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
 from eqsat.frontend.source.operations.arithmetic import converted, decided, plain, to_dtype
 from eqsat.frontend.source.operations.raising import check
 from eqsat.frontend.source.operations.ranges import Window, checked_position, named, slice_window
@@ -49,7 +49,7 @@ from eqsat.frontend.source.operations.whole_arrays import (
     materialize,
     tensor,
 )
-from eqsat.ir import DType, Expr, Size, apply, indexing, make
+from eqsat.ir import DType, Expr, Size, apply, const, indexing, make
 from eqsat.ir.objects import ArrayType
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Store
@@ -83,25 +83,28 @@ def write(frame: Frame, target: Value, key: Value, value: Value) -> Value:
     items, dtype = _spelled_out(target, key), target.expr.dtype
     if is_sequence(value.kind) or value.form is range:
         value = frame.call(np.asarray, value, frame.outside.constant(dtype.numpy))
+    if value.is_none and dtype.is_integer:
+        raise wrong_type("int() argument must be a real number, not 'NoneType'")
     if not (value.is_array or is_number_or_union(value)):
-        raise Unsupported(f"a {describe(value.kind)} cannot be stored in an array")
+        frame.refuse_if(const(True), f"a {describe(value.kind)} cannot be stored in an array")
+        raise PathEnds
     if any(item.is_array for item in items):
-        _scatter(frame, target, items, _as_stored(frame, value, dtype, checks_scalars=False))
+        _scatter(frame, target, items, as_stored(frame, value, dtype, checks_scalars=False))
     elif all(map(_is_position, items)):
         positions = _positions(frame, target, items)
         if value.is_array:
             is_one = plain("eq", frame.call(np.size, value), 1)
             frame.refuse_if(decided(is_one), "NumPy's versions differ on an array as an element")
             raise PathEnds(ValueError, "setting an array element with a sequence.")
-        element = _as_stored(frame, value, dtype).expr
+        element = as_stored(frame, value, dtype).expr
         frame.emit(Store(*element_of(target.expr, positions), element))
     else:
         view = _view(frame, target, items).expr
-        fill(frame, view, _as_stored(frame, value, dtype))
+        fill(frame, view, as_stored(frame, value, dtype))
     return NONE_VALUE
 
 
-def _as_stored(frame: Frame, value: Value, dtype: DType, *, checks_scalars: bool = True) -> Value:
+def as_stored(frame: Frame, value: Value, dtype: DType, *, checks_scalars: bool = True) -> Value:
     """NumPy stores a Python float, and any scalar in a signed array, by way of `int`."""
 
     def of_option(option: Value) -> Value:
@@ -156,7 +159,9 @@ def row(frame: Frame, source: Value, position: Expr) -> Value:
     rest = view.shape[1:]
     starts = (_as_size(position), *[0] * len(rest))
     window = make("slice", [view], (starts, (1,) * view.ndim, (1, *rest)))
-    return view_of(source, reshape(window, rest), dense=is_dense(source), axes=range(1, view.ndim))
+    return view_of(
+        source, reshape(window, rest), frame.place, dense=is_dense(source), axes=range(1, view.ndim)
+    )
 
 
 def _is_position(item: Value) -> bool:
@@ -219,7 +224,7 @@ def _view(frame: Frame, source: Value, items: Sequence[Value]) -> Value:
         follows_rows = any(count != 1 for _, _, count in windows[:-1])
         dense &= windows[-1] == (0, 1, size) or (windows[-1][1] == 1 and not follows_rows)
     window_of_all = make("slice", [view], tuple(zip(*windows, strict=True)))
-    return view_of(source, reshape(window_of_all, shape), dense=dense, axes=axes)
+    return view_of(source, reshape(window_of_all, shape), frame.place, dense=dense, axes=axes)
 
 
 def _window(frame: Frame, key: Value, size: Size) -> tuple[Size, int, Size] | Window:

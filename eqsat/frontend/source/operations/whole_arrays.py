@@ -1,6 +1,7 @@
 """New arrays, and expressions on whole arrays, with NumPy's broadcasting."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, TypeVar
 
@@ -76,7 +77,7 @@ def as_numpy_orders(
 def _in_order(frame: Frame, old: Value, order: Order, is_view: bool) -> Value:
     assert isinstance(old.kind, Array)
     if is_view:
-        return array(old.expr, dense=False, order=order, writable=old.kind.writable)
+        return Value(replace(old.kind, order=normal_order(order, old.expr.shape)), old.parts)
     new = new_array(frame, old.expr.dtype, old.expr.shape, order)
     assign(frame, new.expr, old.expr)
     twins = [each for each in frame.view_copies if each.copy is base_of(old.expr)]
@@ -111,7 +112,8 @@ def tensor(function: Callable[..., _Built], *operands: object, **options: object
     try:
         return function(*operands, **options)
     except ShapeError as error:
-        raise PathEnds(ValueError, str(error)) from None
+        is_axis = str(error).startswith("axis ") and "out of range" in str(error)
+        raise PathEnds(np.exceptions.AxisError if is_axis else ValueError, str(error)) from None
     except TypeCheckError as error:
         raise wrong_type(str(error)) from None
 

@@ -19,8 +19,10 @@ def exact_sum(source: Any) -> Any:
             if abs(small) > abs(large):
                 small, large = large, small
             carried = large + small
-            if not math.isfinite(carried) and (math.isfinite(large) or carried != carried):
-                refuse("fsum does not support a NaN, an overflow or opposite infinities")
+            if math.isinf(carried) and math.isfinite(large):
+                fail_like(OverflowError, math.fsum, (small, large))
+            if math.isinf(small) and small == -large:
+                fail_like(ValueError, math.fsum, (small, large))
             if math.isfinite(carried) and carried - large != small:
                 parts[kept] = small - (carried - large)
                 kept += 1
@@ -107,6 +109,8 @@ def integer_root(value: Any) -> Any:
 
 @replaces(math.isclose)
 def is_close(a: Any, b: Any, *, rel_tol: Any = 1e-09, abs_tol: Any = 0.0) -> Any:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
     a, b = float(a), float(b)
     if math.isinf(a) or math.isinf(b):
         return a == b
