@@ -103,7 +103,7 @@ class Translation:
         """What makes the result of what the entry returned, in a call that was given no lists."""
         if isinstance(self.result, Number):
             return maker_of(self.result)
-        if isinstance(self.result, Array) and self.result.made_at and self.result.writable:
+        if isinstance(self.result, Array) and self.result.origin and self.result.writable:
             return np.ndarray.view
         items = (
             self.result.items

@@ -87,7 +87,7 @@ LAYOUTS = [
     "t = grid.reshape(2, 3, 2).transpose(2, 0, 1)\nt + 1, t.sum(1), t[0] * 2, t[:, None] * 2",
     "grid[1:], grid.T, grid[0, ::-1], np.flip(grid), grid.reshape(2, 6), grid.swapaxes(0, 1) + 1",
     "grid.T.ravel(), grid[:, 1:].reshape(-1), grid.T.T.ravel(), items, grid",
-    "grid[:], a[: n + 1], a.T, [a[...]], np.asarray(a)",
+    "grid[:], a[: n + 1], a.T, [a[...], a], np.asarray(a), a[:] if n else a, (lambda v: v)(a[:])",
     "b = grid.T * 2\nb[0, 1] = 7\nb if n else grid, np.exp(b), b.T",
     "u = grid.T\nfor _ in range(n): u = u * 2 + 1\nu",
 ]

@@ -53,7 +53,7 @@ def as_buffers(value: Value) -> Value:
     if value.is_tuple:
         return record(value.form, (as_buffers(item) for item in value.items))
     kind = value.kind
-    is_new = isinstance(kind, Array) and kind.writable and kind.made_at is None
+    is_new = isinstance(kind, Array) and kind.writable and kind.origin == 0
     if is_new and value.expr.op == "transpose" and value.expr.args[0].op == "var":
         return record(Turned(value.expr.attrs[0]), [array(value.expr.args[0])])
     return value
@@ -83,6 +83,8 @@ class Converter:
 
     def to_parts(self, kind: Kind, value: Any) -> list[Any]:
         match kind:
+            case Array(origin=None):
+                return [value, 0]
             case Number() | Array():
                 return [value]
             case Functions():
@@ -125,7 +127,7 @@ class Converter:
             case Static(value):
                 return value
             case Array():
-                return self._from_array(kind, parts[0])
+                return self._from_array(kind, *parts)
             case Functions():
                 return self._functions[parts[0]]
             case Record():
@@ -141,11 +143,12 @@ class Converter:
                 return self.from_parts(options[parts[0]], parts[slots_of(kind)[parts[0]]])
         return parts[0]
 
-    def _from_array(self, kind: Array, found: Any) -> Any:
+    def _from_array(self, kind: Array, found: Any, origin: int = 0) -> Any:
         """The code knows an array by its memory, which a view may share with an argument."""
-        if kind.made_at is None and (kind.writable or not found.flags.writeable):
+        origin = kind.origin or origin
+        if not origin and (kind.writable or not found.flags.writeable):
             return found
-        key = kind.made_at, id(found)
+        key = origin, id(found)
         if key not in self._views:
             self._alive.append(found)
             self._views[key] = found.view()

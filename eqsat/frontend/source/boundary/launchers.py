@@ -41,7 +41,7 @@ def launcher_for(
             builder.require("{}()", guard.holds)
     parts += map(builder.constant, translation.captured)
     kind = translation.result
-    is_final = kind == NONE or (isinstance(kind, Array) and kind.writable and not kind.made_at)
+    is_final = kind == NONE or (isinstance(kind, Array) and kind.writable and kind.origin == 0)
     result = "result" if is_final else builder.spell("{}(result)", translation.result_reader)
     return builder.build(
         [

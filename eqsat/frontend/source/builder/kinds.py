@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
-from eqsat.errors import Place
 from eqsat.frontend.source.errors import TooLarge
 from eqsat.ir import DType, Expr
 
@@ -110,7 +109,8 @@ class FixedList(tuple[Any, ...]):
 class Array(Kind):
     """A size of None varies. A dense array is in C order, with no gaps.
 
-    A view that is `made_at` a known place is a new object, even if it shows all of its source.
+    A view is a new object, even if it shows all of its source. So `origin` numbers the place that
+    made it, and is 0 for any other array. If that varies it is None, and the IR holds the number.
     """
 
     dtype: DType
@@ -118,7 +118,7 @@ class Array(Kind):
     dense: bool = True
     order: Order = ()
     writable: bool = True
-    made_at: Place | None = None
+    origin: int | None = 0
 
 
 def normal_order(order: Iterable[int], shape: Sequence[object]) -> Order:
@@ -269,8 +269,8 @@ def _join_in_family(left: Kind, right: Kind) -> Kind:
         case Array() as one, Array() as other:
             sizes = (a if a == b else None for a, b in zip(one.shape, other.shape, strict=True))
             dense = one.dense and other.dense
-            made_at = (one.made_at and other.made_at) and min(one.made_at, other.made_at, key=str)
-            return replace(one, shape=tuple(sizes), dense=dense, made_at=made_at)
+            origin = one.origin if one.origin == other.origin else None
+            return replace(one, shape=tuple(sizes), dense=dense, origin=origin)
         case Record(form, items), Record(_, others) if len(items) == len(others):
             return Record(form, tuple(map(join, items, others)))
         case Functions(members), Functions(others):
@@ -294,8 +294,8 @@ def without_values(kind: Kind, *, floats_only: bool = False) -> Kind:
     if isinstance(kind, Record):
         items = (without_values(item, floats_only=floats_only) for item in kind.items)
         return Record(kind.form, tuple(items))
-    if isinstance(kind, Array):
-        return replace(kind, made_at=None)
+    if isinstance(kind, Array) and kind.origin:
+        return replace(kind, origin=None)
     forgets = isinstance(kind, Number) and (kind.dtype.is_float or not floats_only)
     return replace(kind, known=None) if isinstance(kind, Number) and forgets else kind
 

@@ -26,8 +26,8 @@ def layout(kind: Kind, depth: int = 0) -> list[Type]:
             return [dtype]
         case Functions():
             return [DType.INDEX]
-        case Array(dtype, shape, dense):
-            return [ArrayType(dtype, len(shape), dense)]
+        case Array(dtype, shape, dense, origin=origin):
+            return [ArrayType(dtype, len(shape), dense), *[DType.INDEX] * (origin is None)]
         case List() | VariableTuple():
             return [ListType(element_type(kind.item, depth + 1))]
         case Record(_, items):

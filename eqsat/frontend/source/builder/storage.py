@@ -29,8 +29,11 @@ def pack(frame: Frame, value: Value, kind: Kind) -> list[Expr]:
     match kind:
         case Union():
             return _pack_option(frame, value, kind)
-        case Array():
-            return [frame.primitive("array_ref", value.parts, layout(kind)[0], "ref")]
+        case Array(origin=origin):
+            assert isinstance(value.kind, Array)
+            reference = frame.primitive("array_ref", value.parts, layout(kind)[0], "ref")
+            own = const(value.kind.origin or 0) if value.origin is None else value.origin
+            return [reference, own] if origin is None else [reference]
         case Record(_, kinds):
             pairs = zip(value.items, kinds, strict=True)
             parts = [part for item, wanted in pairs for part in pack(frame, item, wanted)]
@@ -49,9 +52,9 @@ def unpack(frame: Frame, kind: Kind, parts: Sequence[Expr], stem: str = "t") -> 
             sizes = [frame.fresh("size", DType.INDEX, bounds=(0, None)) for _ in shape]
             spelled = [size if n is None else n for n, size in zip(shape, sizes, strict=True)]
             buffer = frame.fresh(stem, dtype, tuple(spelled))
-            frame.emit(Primitive("array_open", tuple(parts), (*sizes, buffer)))
+            frame.emit(Primitive("array_open", (parts[0],), (*sizes, buffer)))
             frame.layouts.update({} if dense else {buffer: Layout(tuple(range(len(shape))), 0)})
-            return Value(kind, (buffer,))
+            return Value(kind, (buffer,), origin=next(iter(parts[1:]), None))
         case Record(form, kinds):
             rest = iter(tuple_items(frame, parts[0]) if kind.is_tuple and parts else parts)
             items = [unpack(frame, each, [next(rest) for _ in layout(each)]) for each in kinds]

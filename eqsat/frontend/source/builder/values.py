@@ -34,6 +34,7 @@ class Value:
     kind: Kind
     parts: tuple[Expr, ...] = ()
     items: tuple[Value, ...] = ()
+    origin: Expr | None = None  # of an array whose kind leaves it open
 
     @property
     def expr(self) -> Expr:
@@ -119,10 +120,10 @@ def array(
     dense: bool = True,
     order: Order = (),
     writable: bool = True,
-    made_at: Place | None = None,
+    origin: int = 0,
 ) -> Value:
     shape = tuple(size if isinstance(size, int) else None for size in view.shape)
-    kind = Array(view.dtype, shape, dense, normal_order(order, shape), writable, made_at)
+    kind = Array(view.dtype, shape, dense, normal_order(order, shape), writable, origin)
     return Value(kind, (view,))
 
 
@@ -133,7 +134,8 @@ def view_of(
     kind = source.kind if isinstance(source.kind, Array) else Array(view.dtype, ())
     kept = [axes.index(axis) for axis in kind.order or range(len(kind.shape)) if axis in axes]
     order = (*(k for k in range(view.ndim) if k not in kept), *kept) if axes else ()
-    return array(view, dense=dense, order=order, writable=kind.writable, made_at=place)
+    origin = place.line << 12 | place.column
+    return array(view, dense=dense, order=order, writable=kind.writable, origin=origin)
 
 
 def boxed(value: Value) -> Value:
