@@ -75,7 +75,8 @@ class _Liveness:
             served = self._served_by(stmt)
             for name in served or ():
                 self._serving[name].append(number)
-            if served is None or has_check(stmt.reads):
+            may_not_fit = isinstance(stmt, Store) and stmt.indices and stmt.value.op == "narrow"
+            if served is None or has_check(stmt.reads) or may_not_fit:
                 self._roots.append(number)
             for child in [stmt] if isinstance(stmt, Block) else stmt.children:
                 self.scan(child, number)

@@ -28,6 +28,7 @@ STORES = [
     "t = 0\nfor k in range(3):\n  t += grid[k, 3] * 2e8\n  a[k] = t\n0",
     "for k in range(3): a[k] = 1e20 if k else x\n0",
     "a[:] = nan\n0",
+    "np.zeros(2, np.int32)[1] = n * 2**30\n0",
     "a[1:] = np.int64(2**40 + n)\n0",
     "a[a > 1] = nan\n0",
     "a[[0, 1]] = x * 1e12\n0",
@@ -240,3 +241,10 @@ def test_the_copy_of_a_byte_swapped_array_never_shows():
         with pytest.raises(RunTimeRefusal, match="byte-swapped"):
             eqsat.script(running)(*args)
         assert_same(args, before)
+
+
+def test_views_of_the_same_memory_are_objects_of_their_own():
+    first, second, same = eqsat.script(snippet("f = lambda: a[1:]\nu = f()\nu, f(), u"))(
+        *snippet_arguments()
+    )
+    assert first is same is not second

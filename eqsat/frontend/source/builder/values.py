@@ -134,8 +134,11 @@ def view_of(
     kind = source.kind if isinstance(source.kind, Array) else Array(view.dtype, ())
     kept = [axes.index(axis) for axis in kind.order or range(len(kind.shape)) if axis in axes]
     order = (*(k for k in range(view.ndim) if k not in kept), *kept) if axes else ()
-    origin = place.line << 12 | place.column
-    return array(view, dense=dense, order=order, writable=kind.writable, origin=origin)
+    return array(view, dense=dense, order=order, writable=kind.writable, origin=origin_at(place))
+
+
+def origin_at(place: Place) -> int:
+    return place.line << 12 | place.column
 
 
 def boxed(value: Value) -> Value:

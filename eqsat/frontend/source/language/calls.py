@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from eqsat.frontend.source.builder.branching import first_of, for_each_option
 from eqsat.frontend.source.builder.frame import UNREACHABLE, Frame
 from eqsat.frontend.source.builder.kinds import (
     NOTHING,
+    Array,
     Functions,
     Static,
     describe,
@@ -21,6 +23,7 @@ from eqsat.frontend.source.builder.storage import pack, unpack
 from eqsat.frontend.source.builder.values import (
     Value,
     number,
+    origin_at,
     record,
 )
 from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
@@ -112,7 +115,10 @@ def _results(frame: Frame, instance: Instance, call: Callable[[tuple[Expr, ...]]
     if instance.result == NOTHING:
         frame.emit(UNREACHABLE)
         raise PathEnds
-    return unpack(frame, instance.result, results, frame.stem)
+    kind = instance.result
+    if isinstance(kind, Array) and kind.origin:  # Each call makes a view of its own.
+        kind = replace(kind, origin=origin_at(frame.place))
+    return unpack(frame, kind, results, frame.stem)
 
 
 def _call_directly(frame: Frame, definition: Definition, values: Named) -> Value:
