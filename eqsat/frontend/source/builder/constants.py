@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.errors import RunTimeRefusal
 from eqsat.frontend.source.builder.branching import first_of, for_each_option
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import List, Static, VariableTuple, describe
@@ -45,8 +46,12 @@ def with_items(frame: Frame, value: Value, then: Callable[[Sequence[Value]], Val
     """Translate `then` on the elements of a list or a tuple."""
     if value.is_tuple:
         return then(value.items)
-    if not isinstance(value.kind, List | VariableTuple):
+    if value.is_number or value.is_none:
         raise wrong_type(f"expected a list or a tuple, not {describe(value.kind)}")
+    if not isinstance(value.kind, List | VariableTuple):
+        raise PathEnds(
+            RunTimeRefusal, f"a {describe(value.kind)} is not supported here. Use a tuple"
+        )
     length = number(frame.primitive("list_len", value.parts, DType.INDEX, "length"))
 
     def with_length(count: int) -> Value:

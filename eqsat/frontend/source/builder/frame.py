@@ -152,9 +152,11 @@ class Frame(ABC):
         self, condition: Expr, cause: str, kind: type[RunTimeRefusal] = RunTimeRefusal
     ) -> None:
         """Undo the call and refuse it, where the compiled code cannot do what Python would."""
-        refusal = Raise(kind, f"{self.place}: {cause}", build=Refuser(kind, cause, self.place))
         if condition is not const(False):
-            self.emit(If(condition, Block((refusal,))))
+            self.emit(If(condition, Block((self._refusal(cause, kind),))))
+
+    def _refusal(self, cause: str, kind: type[RunTimeRefusal]) -> Raise:
+        return Raise(kind, f"{self.place}: {cause}", build=Refuser(kind, cause, self.place))
 
     def note_callback(self, name: str, place: Place) -> None:
         """Note that this point calls a function of NumPy's through Python."""
@@ -177,7 +179,9 @@ class Frame(ABC):
         return copy
 
     def end_path(self, ending: PathEnds) -> None:
-        if ending.exception is not None:
+        if ending.exception is RunTimeRefusal:
+            self.emit(self._refusal(ending.message, RunTimeRefusal))
+        elif ending.exception is not None:
             where = f"{self.place}: " if issubclass(ending.exception, Error) else ""
             self.emit(Raise(ending.exception, where + ending.message))
 

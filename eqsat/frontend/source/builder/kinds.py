@@ -313,6 +313,8 @@ def describe(kind: Kind) -> str:
             return f"numpy.{dtype}"
         case Static(value):
             return type(value).__name__
+        case Record(Template()):
+            return "str"
         case Record(form):
             named = list if form is FixedList else getattr(form, "type", form)
             return named.__name__ if isinstance(named, type) else "function"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from eqsat.errors import Place
+from eqsat.errors import Place, RunTimeRefusal
 from eqsat.frontend.source.builder.kinds import (
     Array,
     Kind,
@@ -16,10 +17,13 @@ from eqsat.frontend.source.builder.kinds import (
     Order,
     Record,
     Static,
+    Template,
+    describe,
     normal_order,
     options_of,
     within,
 )
+from eqsat.frontend.source.errors import PathEnds, wrong_type
 from eqsat.ir import DType, Expr, Size, const, fold, make, rewrite
 
 
@@ -159,6 +163,16 @@ def replaced(value: Value, old: Value, new: Value) -> Value:
     if value is old or not value.items:
         return new if value is old else value
     return record(value.form, [replaced(item, old, new) for item in value.items])
+
+
+def unsuited(message: str, *values: Value) -> PathEnds:
+    """Python raises a TypeError here, unless one of the values can do more than is modelled."""
+    kinds = [value.kind for value in values]
+    objects = (k for k in kinds if isinstance(k, Static) and type(k.value) not in (str, NoneType))
+    if any(objects) or any(isinstance(value.form, Template) for value in values):
+        names = " and a ".join(map(describe, kinds))
+        return PathEnds(RunTimeRefusal, f"this operation on a {names} is not supported")
+    return wrong_type(message)
 
 
 def is_dense(value: Value) -> bool:

@@ -12,7 +12,7 @@ from eqsat.frontend.source.builder.branching import choose, for_each_option
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import Number, Union, describe
 from eqsat.frontend.source.builder.layouts import carrier
-from eqsat.frontend.source.builder.values import Value, cast_to, folded, literal, number
+from eqsat.frontend.source.builder.values import Value, cast_to, folded, literal, number, unsuited
 from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
 from eqsat.frontend.source.operations.raising import check
 from eqsat.ir import DType, Expr, apply, can_fail, const, make, postorder, substitute, var
@@ -224,7 +224,7 @@ def to_dtype(frame: Frame, value: Value, dtype: DType, *, weak: bool = True) -> 
 
     def cast(option: Value) -> Value:
         if not option.is_number:
-            raise wrong_type(f"expected a number, not {describe(option.kind)}")
+            raise unsuited(f"expected a number, not {describe(option.kind)}", option)
         return converted(option, dtype, weak=weak)
 
     return for_each_option(frame, cast, value)
@@ -235,8 +235,8 @@ def to_index(frame: Frame, value: Value) -> Value:
 
     def whole(option: Value) -> Value:
         if not (isinstance(option.kind, Number) and option.kind.is_whole):
-            raise wrong_type(
-                f"'{describe(option.kind)}' object cannot be interpreted as an integer"
+            raise unsuited(
+                f"'{describe(option.kind)}' object cannot be interpreted as an integer", option
             )
         source = number(option.parts[1], weak=False) if _has_whole_carrier(option) else option
         return converted(source, DType.INDEX)

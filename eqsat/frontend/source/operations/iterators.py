@@ -28,8 +28,8 @@ from eqsat.frontend.source.builder.kinds import (
     within,
 )
 from eqsat.frontend.source.builder.storage import copy_elements, element_at
-from eqsat.frontend.source.builder.values import Value, literal, record, static
-from eqsat.frontend.source.errors import Unsupported, wrong_type
+from eqsat.frontend.source.builder.values import Value, literal, record, static, unsuited
+from eqsat.frontend.source.errors import Unsupported
 from eqsat.frontend.source.operations import sequences
 from eqsat.frontend.source.operations.arithmetic import decided, plain
 from eqsat.frontend.source.operations.ranges import named
@@ -146,7 +146,7 @@ def advance(
 
     def of_option(option: Value) -> Value:
         if not isinstance(option.form, Stepped):
-            raise wrong_type(f"'{describe(option.kind)}' object is not an iterator")
+            raise unsuited(f"'{describe(option.kind)}' object is not an iterator", option)
         if option.form.step is None:
             return by_position(*option.items)
         outcome = frame.call(option.form.step, *option.items)
@@ -180,7 +180,7 @@ def walk_of(frame: Frame, source: Value) -> Walk:
     if isinstance(source.kind, Static) and isinstance(source.kind.value, Iterable):
         raise Unsupported(f"a {describe(source.kind)} cannot be iterated here. Use a list")
     if not (source.is_array or source.form is range or is_sequence(source.kind)):
-        raise wrong_type(f"'{describe(source.kind)}' object is not iterable")
+        raise unsuited(f"'{describe(source.kind)}' object is not iterable", source)
     if source.is_tuple and len(source.items) > sequences.MAX_SELECTED:
         source = sequences.as_variable_tuple(frame, source)
     return Walk(

@@ -20,8 +20,8 @@ from eqsat.frontend.source.builder.kinds import (
     family,
     is_sequence,
 )
-from eqsat.frontend.source.builder.values import Value, literal, number, record, static
-from eqsat.frontend.source.errors import Unsupported, boxed_write, fixed_list_write, wrong_type
+from eqsat.frontend.source.builder.values import Value, literal, number, record, static, unsuited
+from eqsat.frontend.source.errors import Unsupported, boxed_write, fixed_list_write
 from eqsat.frontend.source.operations import strings
 from eqsat.frontend.source.operations.arithmetic import computed, operate, plain, to_dtype, to_index
 from eqsat.frontend.source.operations.iterators import behind_flat
@@ -57,6 +57,8 @@ def truth(frame: Frame, value: Value) -> Value:
             return literal(False)
         if isinstance(option.kind, Static):
             return frame.outside.watched(partial(bool, option.kind.value))
+        if strings.is_text(option):
+            raise unsuited("", option)
         return literal(True)
 
     return for_each_option(frame, of_option, value)
@@ -121,7 +123,7 @@ def _on_options(frame: Frame, op: str, *values: Value) -> Value:
         if values[0].is_weak:
             return _on_options(frame, "mul", values[0], literal(1))
         if not (values[0].is_number or values[0].is_array) or values[0].expr.dtype is DType.BOOL:
-            raise wrong_type(f"bad operand type for unary +: '{describe(values[0].kind)}'")
+            raise unsuited(f"bad operand type for unary +: '{describe(values[0].kind)}'", *values)
         return _on_options(frame, "mul", values[0], literal(1))
     if all(value.is_number for value in values):
         return operate(frame, op, *values)
@@ -134,7 +136,7 @@ def _on_options(frame: Frame, op: str, *values: Value) -> Value:
     result = _on_objects(frame, op, *values) if len(values) == 2 else None
     if result is None:
         types = " and ".join(f"'{describe(value.kind)}'" for value in values)
-        raise wrong_type(f"unsupported operand type(s) for {SYMBOLS.get(op, op)}: {types}")
+        raise unsuited(f"unsupported operand type(s) for {SYMBOLS.get(op, op)}: {types}", *values)
     return result
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from eqsat.errors import RunTimeRefusal
 from eqsat.frontend.source import prelude
 from eqsat.frontend.source.builder.branching import first_of, for_each_option
 from eqsat.frontend.source.builder.constants import (
@@ -38,6 +39,7 @@ from eqsat.frontend.source.builder.values import (
     number,
     record,
     size_value,
+    unsuited,
 )
 from eqsat.frontend.source.errors import (
     PathEnds,
@@ -95,7 +97,7 @@ def length(frame: Frame, value: Value) -> Value:
         return literal(len(value.items))
     if isinstance(value.kind, Static) and hasattr(value.kind.value, "__len__"):
         return frame.outside.watched(partial(len, value.kind.value))
-    raise wrong_type(f"object of type '{describe(value.kind)}' has no len()")
+    raise unsuited(f"object of type '{describe(value.kind)}' has no len()", value)
 
 
 def sizes_of(frame: Frame, source: Value) -> list[Value]:
@@ -113,13 +115,19 @@ def get_item(frame: Frame, whole: Value, key: Value) -> Value:
         return _with_subscripts(frame, key, partial(subscripts.read, frame, whole))
     if whole.is_number and not whole.is_weak and key.is_tuple and not key.items:
         return number(whole.expr, weak=False)
+    if whole.is_number and not whole.is_weak:
+        if key.is_number and key.expr.dtype is not DType.BOOL:
+            raise PathEnds(IndexError, "invalid index to scalar variable.")
+        raise PathEnds(
+            RunTimeRefusal, "this subscript of a value with no dimensions is not supported"
+        )
     if isinstance(whole.kind, Static) and hasattr(whole.kind.value, "__getitem__"):
         if not is_constant(key):
             raise Unsupported(f"a subscript of a {describe(whole.kind)} must be a constant")
         container, constant = whole.kind.value, python_value(key)
         return frame.outside.watched(lambda: container[constant])
     if not (is_sequence(whole.kind) or whole.form is range):
-        raise wrong_type(f"'{describe(whole.kind)}' object is not subscriptable")
+        raise unsuited(f"'{describe(whole.kind)}' object is not subscriptable", whole)
     if whole.is_tuple and is_constant(key):
         return _constant_part(whole, key)
     if key.form is slice:
