@@ -7,6 +7,8 @@ from dataclasses import replace
 from enum import Flag
 from functools import partial, reduce
 
+import numpy as np
+
 from eqsat.errors import TypeCheckError
 from eqsat.frontend.source.builder.branching import choose, for_each_option
 from eqsat.frontend.source.builder.frame import Frame
@@ -25,6 +27,7 @@ _EXACT = COMPARISONS | CONVERSIONS | {
     "ceil", "round", "trunc",
 }  # fmt: skip
 _EXACT_IN_FLOAT = 2**53
+_SUBCLASSES_ARE_WEAK = (np.zeros(1, np.int8) + type("Derived", (int,), {})()).dtype == np.int8
 _BITWISE = ("bit_and", "bit_or", "bit_xor", "invert")
 
 
@@ -39,8 +42,8 @@ def _placeholder(position: int, value: Value) -> Expr:
 
 
 def _as_numpy_takes(value: Value) -> Value:
-    """Only Python's own int and float are weak, and not their subclasses."""
-    if not value.subclass:
+    """Since NumPy 2.1, only Python's own int and float are weak, and not their subclasses."""
+    if not value.subclass or _SUBCLASSES_ARE_WEAK:
         return value
     dtype = value.expr.dtype
     return number(cast_to(value.expr, dtype if dtype.is_float else DType.INT64), weak=False)
