@@ -80,7 +80,10 @@ class ForeignBfloat16(Foreign):
         capsule = self._array.view(np.uint16).__dlpack__(**options)
         prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
         address_in = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
-        ctypes.c_uint8.from_address(address_in(capsule, b"dltensor_versioned") + 52).value = 4
+        name, offset = (
+            (b"dltensor_versioned", 52) if options.get("max_version") else (b"dltensor", 20)
+        )
+        ctypes.c_uint8.from_address(address_in(capsule, name) + offset).value = 4
         return capsule
 
 
@@ -130,6 +133,11 @@ def test_a_bfloat16_array_is_shared_through_dlpack():
         return x + 1
 
     x = np.arange(6).astype(ml_dtypes.bfloat16)
+    assert_same(eqsat.jit(lambda x: x + 1)(ForeignBfloat16(x[::2])), x[::2] + 1)
+    if not np.from_dlpack(np.ones(1)).flags.writeable:  # as in NumPy 2.0
+        with pytest.raises(ValueError, match="read-only"):
+            eqsat.jit(double)(ForeignBfloat16(x[::2]))
+        return
     result = eqsat.jit(double)(ForeignBfloat16(x[::2]))
     assert_same(result, np.array([1, 5, 9], x.dtype))
     assert x.tolist() == [0, 1, 4, 3, 8, 5]

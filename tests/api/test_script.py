@@ -109,9 +109,16 @@ def test_arrays_that_are_read_only_or_byte_swapped():
 def test_arrays_of_other_libraries_come_in_through_dlpack():
     class Foreign:
         array = np.ones(3)
-        __dlpack__, __dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
-    assert add_into(np.ones(3), Foreign()).tolist() == Foreign.array.tolist() == [2, 2, 2]
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options)
+
+    assert add_into(Foreign(), np.ones(3)).tolist() == [2, 2, 2]
+    if np.from_dlpack(Foreign()).flags.writeable:
+        assert add_into(np.ones(3), Foreign()).tolist() == Foreign.array.tolist() == [2, 2, 2]
+    else:  # as in NumPy 2.0
+        with pytest.raises(ValueError, match="read-only"):
+            add_into(np.ones(3), Foreign())
 
 
 def test_a_repeated_call_is_checked_however_it_is_written():

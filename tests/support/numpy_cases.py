@@ -46,13 +46,13 @@ def _lines(text):
 LOWERED = _lines("""
 min(u.max(), 300), max(-1, u.min()), sum(v), sum(u[0]), sum(b[0], 0.5)
 min(k), max(h[:, 0]), min(h[:, 1]), any(v > 0), all(v > 0)
-int(max(u.max(), 300)), u < int(u[0, 0]) + 256, np.clip(u, int(k[0]) - 9, int(k[0]) + 300)
+int(max(u.max(), 300)), u < int(u[0, 0]) + 256
 int(u.sum()) * 3 // 2, (u.astype(np.uint64) << 56).max().item(), np.array([int(u.sum()), 1])
 np.convolve(v, [np.inf, 1, np.nan]), np.convolve(h[0], v, "same"), np.convolve(b[0], b[1])
 np.where(x > 0, x, 0), np.where(b, y, 0.5), np.where(i, u, 7), np.where(b, 1, 2.0)
 np.where(v[:, None] > 0, w, x), np.where(z > 0, z, 1), np.where(b, c, y)
 np.select([x > 1, x > 0], [x, y], -1.0), np.select([b], [i])
-np.clip(x, -0.5, 0.5), y.clip(0, None), np.clip(u, -5, 300), np.clip(i, 0.5, 3), np.clip(h, w, 2)
+np.clip(x, -0.5, 0.5), y.clip(0, None), np.clip(i, 0.5, 3), np.clip(h, w, 2)
 np.clip(y, -c, c), y.clip(max=0), np.clip(i, -2, 2, out=i)
 np.round(x, 2), y.round(), np.around(i, -1), np.round(i), np.fix(x), round(x.sum(), 3)
 np.nan_to_num(h), np.nan_to_num(y / 0, posinf=9), np.nan_to_num(i), np.nan_to_num(h, False, 2.0)
@@ -239,3 +239,8 @@ np.sum(x, nonsense=1)
 x.astype(int, casting="safe")
 np.linalg.inv(x)
 """)
+
+# NumPy 2.0 refuses a bound that the dtype cannot hold, and later versions drop it.
+(FAILING if np.lib.NumpyVersion(np.__version__) < "2.1.0" else LOWERED).extend(
+    ["np.clip(u, -5, 300)", "np.clip(u, int(k[0]) - 9, int(k[0]) + 300)"]
+)

@@ -70,6 +70,8 @@ def assert_same(actual, expected, ulps=16):
         actual, expected = np.asarray(actual), np.asarray(expected)
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind in "biu" or not ulps:
+            if expected.dtype.name == "bfloat16":  # NumPy 2.0's assertion does not know its NaN.
+                actual, expected = actual.astype(np.float32), expected.astype(np.float32)
             np.testing.assert_array_equal(actual, expected)
         else:
             _assert_close(actual, expected, ulps)

@@ -8,6 +8,9 @@ from support.tracing import Interpreted
 
 import eqsat
 
+IS_NUMPY_2_0 = np.lib.NumpyVersion(np.__version__) < "2.1.0"
+COPY = {} if IS_NUMPY_2_0 else {"copy": True}
+
 
 def layouts():
     x = np.random.default_rng(0).permutation(24).reshape(2, 3, 4)
@@ -30,7 +33,7 @@ def written_through_ravel(x):
     [
         lambda x: ((x * 2).ravel("K"), (x * 2).ravel("A"), (x.T + 1).ravel("k")),
         lambda x: (x.flatten("K"), x.flatten("A"), x.astype(float).flatten("K")),
-        lambda x: ((x + 1).reshape(4, 6, order="A"), (x + 1).reshape(-1, order="A", copy=True)),
+        lambda x: ((x + 1).reshape(4, 6, order="A"), (x + 1).reshape(-1, order="A", **COPY)),
         lambda x: tuple(np.add(x, 1, order=order).ravel("K") for order in "CFAK"),
         lambda x: (x.argmax(0).ravel("K"), x.sum(0).ravel("K")),
         written_through_ravel,
@@ -61,6 +64,8 @@ def observed(function, arguments):
     "case", numpy_cases.LOWERED + numpy_cases.EXTERNAL + numpy_cases.STAGED, ids=lambda x: x[:40]
 )
 def test_results_lie_and_share_memory_as_numpys_do(case, arrangement):
+    if IS_NUMPY_2_0 and "u < int(" in case and arrangement == "reversed with gaps":
+        pytest.skip("NumPy 2.0 itself crashes comparing such an array with an int out of range")
     function, names = numpy_cases.function_of(case)
     traced, arrange = Interpreted(function), ARRANGEMENTS[arrangement]
     for size in (6, 90):
