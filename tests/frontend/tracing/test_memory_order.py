@@ -64,7 +64,7 @@ def observed(function, arguments):
     "case", numpy_cases.LOWERED + numpy_cases.EXTERNAL + numpy_cases.STAGED, ids=lambda x: x[:40]
 )
 def test_results_lie_and_share_memory_as_numpys_do(case, arrangement):
-    if IS_NUMPY_2_0 and "u < int(" in case and arrangement == "reversed with gaps":
+    if IS_NUMPY_2_0 and "u < " in case and arrangement == "reversed with gaps":
         pytest.skip("NumPy 2.0 itself crashes comparing such an array with an int out of range")
     function, names = numpy_cases.function_of(case)
     traced, arrange = Interpreted(function), ARRANGEMENTS[arrangement]
