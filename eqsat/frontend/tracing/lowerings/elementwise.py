@@ -28,6 +28,9 @@ from eqsat.frontend.tracing.standins.views import Step
 from eqsat.frontend.tracing.trace import refuse
 from eqsat.ir import DType, Expr, make
 
+# From 2.1 on, `clip` does without a bound, and drops a Python int that the dtype cannot reach.
+_CLIP_DROPS_BOUNDS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
 
 def order_of(array: Traced, order: str | None) -> tuple[int, ...]:
     """The order of axes that NumPy's `order` argument asks for in a copy of `array`."""
@@ -102,8 +105,9 @@ def clip(
     array = as_array(a)
     low: Any = min if a_min is None else a_min
     high: Any = max if a_max is None else a_max
-    if array.expr.dtype.is_integer:
-        # NumPy drops a Python int bound that the dtype cannot reach.
+    if low is None and high is None and not _CLIP_DROPS_BOUNDS:
+        raise NoLowering
+    if array.expr.dtype.is_integer and _CLIP_DROPS_BOUNDS:
         least, greatest = array.expr.dtype.limits
         low = None if type(value_now(low)) is int and low <= least else low
         high = None if type(value_now(high)) is int and high >= greatest else high

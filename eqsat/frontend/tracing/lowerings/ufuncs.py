@@ -51,6 +51,8 @@ COMPARISONS = {
     np.less: "lt", np.less_equal: "le", np.greater: "gt", np.greater_equal: "ge",
     np.equal: "eq", np.not_equal: "ne",
 }  # fmt: skip
+# From 2.1 on, NumPy's loops for float32 and float64 do, which shows in the sign of this zero.
+_POWER_TAKES_ROOTS = bool(np.signbit(np.power(np.array([-0.0]), 0.5))[0])
 _SCIPY_SPECIAL = {"erf": "erf", "erfc": "erfc", "expit": "sigmoid", "gammaln": "lgamma"}
 
 
@@ -94,8 +96,9 @@ def _comparison(op: str) -> Builder:
 def _power(base: Expr, exponent: Expr) -> Expr:
     if exponent.op == "const" and base.dtype.is_signed and exponent.value < 0:
         raise ValueError("Integers to negative integer powers are not allowed.")
-    if exponent.op == "const" and exponent.value == 0.5 and base.dtype.bits > 16:
-        return make("sqrt", [base])  # As NumPy's loops for float32 and float64 do.
+    is_half = exponent.op == "const" and exponent.value == 0.5
+    if is_half and base.dtype.bits > 16 and _POWER_TAKES_ROOTS:
+        return make("sqrt", [base])
     return _c_power(base, exponent)
 
 
@@ -197,6 +200,7 @@ def apply_ufunc(
 @lowers(operator.pow)
 def _raised(array: Any, exponent: Any) -> Any:
     """An array's `**`. It squares without widening bools, and takes roots with `sqrt`."""
+    exponent = _cheap_exponent(exponent)
     if type(exponent) is int and exponent == 2:
         return call(np.square, array)
     is_half = type(exponent) is float and exponent == 0.5 and array.dtype.kind == "f"
