@@ -24,14 +24,17 @@ def launcher_for(
     if translation.apart or len(call.described) != len(args) + len(kwargs):
         return None
     builder, parts = LauncherBuilder(), list[Source]()
-    builder.require(f"len({{}}) == {len(args)} and len({{}}) == {len(kwargs)}", ARGS, KWARGS)
+    positional = builder.unpack(ARGS, len(args))
+    builder.require(f"len({{}}) == {len(kwargs)}" if kwargs else "not {}", KWARGS)
     for position, (name, description) in enumerate(call.described):
-        holder, key = (ARGS, position) if position < len(args) else (KWARGS, name)
-        given = args[position] if holder is ARGS else kwargs.get(name)
+        if position < len(args):
+            given, source = args[position], positional[position]
+        else:
+            given, source = kwargs.get(name), builder.derive("{}[{}]", KWARGS, name)
         if given is not call.values[position]:
             return None
         try:
-            parts += _parts(builder, builder.derive("{}[{}]", holder, key), description, given)
+            parts += _parts(builder, source, description, given)
         except _NotDirect:
             return None
     for guard in translation.guards:
@@ -70,8 +73,7 @@ def _parts(
         case Static():
             builder.require("{} == {}" if type(value) is str else "{} is {}", source, value)
         case Group(_, items) if isinstance(value, tuple):
-            builder.require(f"len({{}}) == {len(items)}", source)
-            sources = (builder.derive("{}[{}]", source, k) for k in range(len(items)))
+            sources = builder.unpack(source, len(items))
             return [
                 p
                 for each in zip(sources, items, value, strict=True)
