@@ -111,13 +111,23 @@ _DOMAIN_ERRORS: dict[str, _Test] = {
         "where", x < 0, apply("floor", y) < y, apply("eq", x, 0) & (y < 0)
     ),
 }  # fmt: skip
-_OVERFLOW = ("exp", "exp2", "expm1", "sinh", "cosh", "pow", "lgamma")
+# The largest operands with a finite result. A test of these need not wait for that result.
+_LARGEST = {
+    "exp": 709.782712893384, "expm1": 709.782712893384, "exp2": math.nextafter(1024, 0),
+    "sinh": 710.4758600739439, "cosh": 710.4758600739439,
+}  # fmt: skip
+_OVERFLOW = ("pow", "lgamma")
 _MATH_NAMES = {
     "asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "asinh": "arcsinh",
     "acosh": "arccosh", "atanh": "arctanh", "fabs": "abs", "fmod": "trunc_mod",
 }  # fmt: skip
 _SAME_IN_MATH = """sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf erfc
     lgamma copysign nextafter pow isnan isinf isfinite"""
+
+
+def _overflows(op: str, x: Expr) -> Expr:
+    size = abs(x) if op in ("sinh", "cosh") else x
+    return (size > _LARGEST[op]) & (size < math.inf)
 
 
 def _math(function: Callable[..., object], frame: Frame, *values: Value) -> Value:
@@ -128,6 +138,9 @@ def _math(function: Callable[..., object], frame: Frame, *values: Value) -> Valu
         # The message for the logarithm of an int is not that for a float.
         given = values if all(value.is_number for value in values) else operands
         check(frame, computed(_DOMAIN_ERRORS[op], *operands), ValueError, function, *given)
+    if op in _LARGEST:
+        fails = computed(partial(_overflows, op), *operands)
+        check(frame, fails, OverflowError, function, *operands)
     return check_overflow(frame, result, function, operands) if op in _OVERFLOW else result
 
 
