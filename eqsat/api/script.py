@@ -23,11 +23,13 @@ from eqsat.frontend.fallback import (
 )
 from eqsat.frontend.source.boundary import arguments
 from eqsat.frontend.source.boundary.arguments import Call, Fixed, Pattern
-from eqsat.frontend.source.boundary.guards import python_function
+from eqsat.frontend.source.boundary.guards import python_function, signature_of
 from eqsat.frontend.source.boundary.launchers import launcher_for
+from eqsat.frontend.source.builder.program import Policy
 from eqsat.frontend.source.errors import (
     NeedsPlainCall,
     NeedsStaticSizes,
+    PassingNeed,
     ScriptArgumentError,
     ScriptError,
     ScriptLimitError,
@@ -35,6 +37,7 @@ from eqsat.frontend.source.errors import (
 )
 from eqsat.frontend.source.translation import Translation, translate
 from eqsat.frontend.tracing import MISS, Launch, is_tracing
+from eqsat.frontend.tracing.boundary.classify import package_of
 from eqsat.ir.statements import Module
 from eqsat.locks import COMPILER_LOCK
 from eqsat.passes import PassManager, Pipeline, default_pipeline
@@ -80,6 +83,9 @@ class Script(Decorated):
         self._fallback, self._is_shared = fallback or self._fallback, fallback is not None
         self._recompiles = Recompiles(self._fallback)
         self._function, self.fastmath = function, fastmath
+        package = package_of(function.__globals__.get("__name__")) if fallback else None
+        self._policy = Policy(confirms_errors=True, own_package=package)
+        self._survived: set[Reason] = set()  # passing needs after which the plain function returned
         self._latest_signature = tuple[object, ...](), inspect.Signature()
         self._translations = self._forgotten_kernels = 0
         self._variants: tuple[Variant, ...] = ()
@@ -97,7 +103,7 @@ class Script(Decorated):
         except NeedsPlainCall as refusal:
             if self._is_shared:
                 raise
-            reason = Reason(refusal.cause, refusal.place)
+            reason, is_passing = Reason(refusal.cause, refusal.place), type(refusal) is PassingNeed
         except UnforeseenSizes as refusal:
             if not self._fix_integers(args, kwargs, refusal):
                 raise
@@ -106,7 +112,11 @@ class Script(Decorated):
             if refusal.place:
                 raise
             raise type(refusal)(refusal.cause, self._locate(args, kwargs)) from None
-        return self._fallback(reason, args, kwargs)
+        if not is_passing or reason in self._survived:
+            return self._fallback(reason, args, kwargs)
+        result = self._fallback.run(args, kwargs)
+        self._survived.add(reason)
+        return result
 
     def _fix_integers(self, args: tuple[Any, ...], kwargs: dict[str, Any], need: Refusal) -> bool:
         """Compile in the integers among the arguments. Return whether any was not yet."""
@@ -214,7 +224,7 @@ class Script(Decorated):
         parts = function.__code__, function.__defaults__, *(function.__kwdefaults__ or {}).values()
         made_for, signature = self._latest_signature
         if len(parts) != len(made_for) or any(map(operator.is_not, parts, made_for)):
-            signature = inspect.signature(function, follow_wrapped=False)
+            signature = signature_of(function)
             self._latest_signature = parts, signature
         return signature
 
@@ -230,15 +240,17 @@ class Script(Decorated):
 
     def _translate_as_given(self, call: Call) -> Translation:
         with COMPILER_LOCK:
-            return self._translate(call, call.sizes)
+            return self._translate(call, call.sizes, Policy())
 
-    def _translate(self, call: Call, pattern: Pattern, *, marks_lines: bool = False) -> Translation:
-        given = dict(call.described)
+    def _translate(
+        self, call: Call, pattern: Pattern, policy: Policy | None = None, marks_lines: bool = False
+    ) -> Translation:
+        given, policy = dict(call.described), policy or self._policy
         left_out = (p for name, p in self._signature().parameters.items() if name not in given)
         defaults = {p.name: () if p.kind is p.VAR_POSITIONAL else p.default for p in left_out}
         optimise = functools.partial(PassManager().run, default_pipeline())
         return translate(
-            self._function, given, defaults, pattern, optimise, marks_lines=marks_lines
+            self._function, given, defaults, pattern, optimise, policy, marks_lines=marks_lines
         )
 
     def _variant_for(self, call: Call) -> Variant:

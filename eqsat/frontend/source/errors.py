@@ -22,7 +22,11 @@ class UnforeseenSizes(RunTimeRefusal):
 
 
 class NeedsPlainCall(RunTimeRefusal):
-    """Python raises here, but only the plain function can make that exception."""
+    """Only the plain function can do what Python does here, such as make a certain exception."""
+
+
+class PassingNeed(NeedsPlainCall):
+    """A need that should not slow a program, since the call is to fail or it will not recur."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class PathEnds(Exception):
     """Control does not get past this point.
 
     With an `exception`, Python itself would raise here. That is no reason to refuse the function,
-    since the path may never run, so it compiles to a `raise`.
+    since the path may never run, so it compiles to a `raise`. A refusal is raised in the same way.
     """
 
     def __init__(self, exception: type[Exception] | None = None, message: str = "") -> None:

@@ -25,12 +25,13 @@ from eqsat.frontend.source.builder.kinds import (
     Kind,
     Number,
     Record,
+    Union,
     join_all,
     within,
 )
 from eqsat.frontend.source.builder.layouts import layout
-from eqsat.frontend.source.builder.program import Instance, Program
-from eqsat.frontend.source.builder.storage import pack, unpack
+from eqsat.frontend.source.builder.program import Instance, Policy, Program
+from eqsat.frontend.source.builder.storage import pack, start_counting_views, unpack
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value
 from eqsat.frontend.source.builder.view_copies import Apart, check_view_copies, stale_copy
 from eqsat.frontend.source.errors import (
@@ -42,6 +43,7 @@ from eqsat.frontend.source.errors import (
     Unsupported,
 )
 from eqsat.frontend.source.language.statements import RETURNED, FunctionFrame
+from eqsat.frontend.source.syntax.liveness import names_read
 from eqsat.frontend.source.table import NotHandled
 from eqsat.ir import Expr
 from eqsat.ir.statements import Function, Module, Raise, Return, walk
@@ -129,11 +131,12 @@ def translate(
     defaults: Mapping[str, Any],
     pattern: Pattern,
     optimise: Callable[[Module], Module],
+    policy: Policy,
     *,
     marks_lines: bool = False,
 ) -> Translation:
     """Translate for described arguments. `optimise` finds the values that have to be constants."""
-    program = Program(_translate_instance)
+    program = Program(_translate_instance, policy)
     program.has_symbolic_sizes = not all(isinstance(size, int) for size in pattern)
     program.line_cell = np.zeros(1, np.int64) if marks_lines else None
     whole_lists: set[Hashable] = set()
@@ -188,6 +191,10 @@ def _attempt(
     program.outside.watch_function(function)
     entry = Instance(program.names.fresh(definition.name), definition, (), "entry")
     with _frame_of(program, entry) as frame:
+        if (rest := definition.tree.args.kwarg) and (
+            rest.arg in arguments or any(rest.arg in names_read(each) for each in definition.body)
+        ):
+            raise Unsupported(f"**{rest.arg} is a dict, which is not supported")
         parameters, feeders = Parameters(frame, pattern, whole_lists), []
         for name, description in arguments.items():
             frame.variables[name], feeder = parameters.declare(name, description)
@@ -197,9 +204,13 @@ def _attempt(
             name: program.outside.constant(value) for name, value in defaults.items()
         }
         entry.kinds = tuple(frame.variables[name].kind for name in definition.parameters)
+        if program.counts_views:
+            start_counting_views(frame)
         _translate_body(frame, entry)
         for kind in (kind for kind in parameters.lists if kind.site.root.written):
             frame.check_leaving(kind.item)
+    if not program.counts_views and sum(map(_views_in, [entry.result, *parameters.lists])) > 1:
+        program.counts_views = program.progress.changed = True
     for description, kind in parameters.spread.items():
         if kind.site.root.written or kind in within(entry.result):
             whole_lists.add(description)
@@ -223,6 +234,16 @@ def _attempt(
         program.line_cell,
         tuple(program.lines),
     )
+
+
+def _views_in(kind: Kind) -> int:
+    """Count the views that a value may hold. A list stands for two of its elements."""
+    if isinstance(kind, Record):
+        return sum(map(_views_in, kind.items))
+    if isinstance(kind, Union):
+        return max(map(_views_in, kind.options), default=0)
+    has_view = any(isinstance(each, Array) and each.origin != 0 for each in within(kind))
+    return has_view * (1 if isinstance(kind, Array) else 2)
 
 
 def _kept_apart(program: Program, entry: Instance, functions: Sequence[Function]) -> Apart:

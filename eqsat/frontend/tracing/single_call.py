@@ -41,6 +41,8 @@ class Term:
     depends_on_strides: bool = False
     """Whether it shares that memory only for some strides of the operand, and is else a copy."""
     writable: bool = True
+    aliases: tuple[Expr, ...] = ()
+    """Operands whose memory a result shares in NumPy, in a way that its term does not show."""
 
 
 class Applied(NamedTuple):
@@ -52,6 +54,8 @@ class Applied(NamedTuple):
     """The variables that stand for arrays made from literals, with their contents."""
     conditions: list[Expr]
     """The terms hold only for sizes that meet these, such as that two of them are equal."""
+    checks: list[tuple[Expr, str]]
+    """Conditions on data that the terms need too, each with what is wrong if it fails."""
 
 
 def apply_numpy(function: Function, args: Arguments, options: Options) -> Applied:
@@ -79,24 +83,27 @@ def apply_numpy(function: Function, args: Arguments, options: Options) -> Applie
         value = map_leaves(lambda leaf: _as_term(leaf, storages), result)
     if trace.needs_launcher:
         raise NeedsFixedSizes("this call needs sizes that are known when compiling")
+    causes = [reason.cause for reason in trace.reasons]
     return Applied(
         value,
         {variable: x.value for variable, x in storages.items() if x.value is not variable},
         {x: entry.value for x, entry in trace.inputs.items() if entry.role is Role.CONSTANT},
         list(trace.facts),
+        [(x.condition, causes[x.number]) for x in trace.checks if x.condition is not None],
     )
 
 
 def _as_term(leaf: Any, operands: dict[Expr, Storage]) -> Any:
     if type(leaf) is Traced:
         fragile = [x for x, storage in operands.items() if storage.has_fragile_sharing]
-        writable = all(step.write for step in leaf.steps)
+        writable = leaf.is_writeable
         if fragile and leaf.storage.has_fragile_sharing:
             return Term(leaf.expr, leaf.kind, fragile[0], True, writable)
         is_view = operands.get(leaf.storage.initial) is leaf.storage
-        return Term(
-            leaf.expr, leaf.kind, leaf.storage.initial if is_view else None, False, writable
-        )
+        untracked = (x for x, storage in operands.items() if storage.has_untracked_alias)
+        aliases = tuple(untracked) if leaf.storage.has_untracked_alias else ()
+        source = leaf.storage.initial if is_view else None
+        return Term(leaf.expr, leaf.kind, source, False, writable, aliases)
     if type(leaf) is Number:
         return Term(size_expr(leaf.as_size()), Kind.PYTHON_SCALAR)
     if isinstance(leaf, Tracer):

@@ -132,7 +132,7 @@ REFUSED = [
     (
         "class P:\n  c = 0\n  def __getattr__(self, _): self.c += 1; return self.c\nO = P()\n"
         "---\nO.p - O.p",
-        "new value each time",
+        "code computes the attribute p",
     ),
     (
         "class N(typing.NamedTuple):\n  u: int\n  def __add__(self, o): return 0\n---\nN(n) + N(n)",

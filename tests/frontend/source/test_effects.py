@@ -1,10 +1,11 @@
 """What a caller can see of a call besides its values: writes, exceptions, aliasing and layouts."""
 
 import copy
+import math
 
 import numpy as np
 import pytest
-from support.scripting import assert_same, outcome, snippet, snippet_arguments
+from support.scripting import assert_agrees, assert_same, outcome, snippet, snippet_arguments
 
 import eqsat
 from eqsat.errors import Refusal, RunTimeRefusal
@@ -47,6 +48,9 @@ WRITES_BEFORE_AN_ERROR = [
     "t = 0\nfor k in range(n - 2): t += a[k]\nfor k in range(3): grid[k, 0] = k / float(t)\n0",
     "for k in range(4): grid[0, k] = math.sin(1e308 * k)\n0",
     "for k in range(4): grid[0, k] = (x * 1e154 * k) ** 2\n0",
+    "np.put(grid, a[::-1] * 5, 7.0)\n0",
+    "a[0] = 5\nnp.average(a, weights=a * (n - 2))",
+    "np.take_along_axis(a, a[::-1], 0)[:1]",
     "grid[0] = 5\nnp.linalg.cholesky(-grid[:, :3])",
 ]
 EXCEPTIONS = [
@@ -68,6 +72,8 @@ EXCEPTIONS = [
     "a[0] = 1\nitems.pop()\nraise ValueError(f'bad: {items} {a}')\n0",
 ]
 TYPES = [
+    "D = np.timedelta64(1, 'D')\n---\ngrid * (D / np.timedelta64(1, 'h')), D > D, -D",
+    "class Bit(enum.IntFlag): R, W = 1, 2\n---\na[0] += 1\nBit.R in Bit.R | Bit.W",
     MODE + "m = Mode.B if x > 0 else Mode.A\nm, m is Mode.B, m.value, m + 1, f'{m!r}', [m, 1]",
     MODE + "m = max(Mode.A, Mode.B)\nm, isinstance(m, Mode), type(m) is int",
     MODE + "a.astype(np.uint8) + Mode.B, Bit.R | n, Mode.B is n",
@@ -252,3 +258,26 @@ def test_views_of_the_same_memory_are_objects_of_their_own():
         *snippet_arguments()
     )
     assert first is same is not second
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "u = [a[1:] for _ in range(n)]\nu[0], u[1], u[0]",
+        "u = v = a\nwhile n:\n  u, v, n = v, a[:], n - 1\nu, v, u",
+        "u = [row for _ in range(n) for row in grid]\nu[0], u[3], u[0]",
+        "f = lambda: grid.T\nu = [f() for _ in range(n)]\nu[0], u[1], u[0]",
+    ],
+)
+def test_each_iteration_makes_a_view_of_its_own(text):
+    first, second, same = eqsat.script(snippet(text))(*snippet_arguments())
+    assert first is same is not second
+
+
+@pytest.mark.parametrize("name", ["exp", "expm1", "exp2", "sinh", "cosh"])
+def test_math_overflows_from_the_same_operand(name):
+    function = snippet(f"math.{name}(x)")
+    scripted, others = eqsat.script(function), snippet_arguments()[:4]
+    for edge in (709.782712893384, 710.4758600739439, -710.4758600739439, 1024.0, math.inf):
+        for x in (math.nextafter(edge, 0), edge, math.nextafter(edge, edge * 2)):
+            assert_agrees(scripted, function, (*others, x, 0))

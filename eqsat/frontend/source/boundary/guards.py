@@ -5,6 +5,7 @@ Each read is a constant in the compiled code, with a guard that says whether it 
 
 import builtins
 import functools
+import inspect
 from collections.abc import Callable
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -96,6 +97,13 @@ def reader_of(function: FunctionType, name: str) -> Callable[[], Any] | None:
     if not hasattr(builtins, name):
         raise Unsupported(f"the name {name!r} is not defined")
     return None
+
+
+def signature_of(function: FunctionType) -> inspect.Signature:
+    """Return the parameters that the code has. A decorator may advertise others."""
+    bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+    bare.__kwdefaults__ = function.__kwdefaults__
+    return inspect.signature(bare)
 
 
 def python_function(value: Any) -> FunctionType | None:

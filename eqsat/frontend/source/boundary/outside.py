@@ -1,6 +1,7 @@
 """Turns the Python objects that a function reads from outside into values, with their guards."""
 
 import builtins
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from types import FunctionType
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from eqsat.frontend.source import prelude
-from eqsat.frontend.source.boundary import arguments, guards
+from eqsat.frontend.source.boundary import arguments, guards, hooks
 from eqsat.frontend.source.builder.kinds import (
     Functions,
     Kind,
@@ -22,7 +23,12 @@ from eqsat.frontend.source.builder.kinds import (
 from eqsat.frontend.source.builder.layouts import layout
 from eqsat.frontend.source.builder.storage import copy_elements
 from eqsat.frontend.source.builder.values import Value, array, literal, record, static
-from eqsat.frontend.source.errors import ScriptError, Unsupported
+from eqsat.frontend.source.errors import (
+    PassingNeed,
+    PathEnds,
+    ScriptError,
+    Unsupported,
+)
 from eqsat.ir import as_dtype, const
 
 if TYPE_CHECKING:
@@ -30,6 +36,8 @@ if TYPE_CHECKING:
 
 # A longer constant sequence of numbers is given to the code, which is quicker to compile.
 LONGEST_SPELLED_OUT = 512
+TIMES = (np.datetime64, np.timedelta64)
+"""The IR has no such scalars, so they are constant objects."""
 
 
 class Outside:
@@ -100,6 +108,29 @@ class Outside:
             return self.constant(getattr(owner, name))
         return self.watched(partial(getattr, owner, name), (id(owner), name))
 
+    def check_stored(self, owner: Any, name: str) -> None:
+        """Leave this path to the plain function if code supplies an attribute.
+
+        Guards are tried in order, so the one that is added here keeps later ones from running it.
+        """
+        is_hooked = hooks.has_hook(owner, "__getattribute__")
+        if not is_hooked and hooks.may_be_computed(owner, name) and type(owner).__dictoffset__:
+            self.watched(lambda: name in owner.__dict__, (id(owner), "holds", name))
+        hooks.check_not_computed(owner, name)
+
+    def asked(self, read: Callable[[], Any], methods: Sequence[str], owner: Any) -> Value:
+        """Like `watched`, for a `read` that may call these special methods of an object."""
+        hooks.check_none(methods, owner)
+        return self.watched(read)
+
+    def item(self, container: Any, key: Any) -> Value:
+        def holds_key() -> bool:
+            return dict.__contains__(container, key)
+
+        if isinstance(container, defaultdict) and not self.watched(holds_key).known:
+            raise PathEnds(PassingNeed, f"this adds a key to a defaultdict. {hooks.READ_OUTSIDE}")
+        return self.asked(lambda: container[key], hooks.ITEM, container)
+
     def watched(self, read: Callable[[], Any], key: Hashable = None) -> Value:
         """Return what `read` gives now, and let the compiled code serve only while it does."""
         try:
@@ -113,7 +144,7 @@ class Outside:
     def constant(self, value: Any) -> Value:
         if isinstance(value, complex | np.complexfloating):
             raise Unsupported("complex numbers are not supported. Keep the two parts apart")
-        if isinstance(value, np.ndarray | np.generic) and not isinstance(value, str):
+        if isinstance(value, np.ndarray | np.generic) and not isinstance(value, (str, *TIMES)):
             arguments.describe(value)
             self._program.lends_boxes |= isinstance(value, np.ndarray) and not value.ndim
             return self._captured(value) if value.ndim else literal(value)

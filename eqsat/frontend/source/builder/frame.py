@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from eqsat.errors import Error, Place, RunTimeRefusal
 from eqsat.frontend.source.builder.values import Value
 from eqsat.frontend.source.builder.view_copies import ViewCopy
-from eqsat.frontend.source.errors import PathEnds, Refuser
+from eqsat.frontend.source.errors import PassingNeed, PathEnds, Refuser
 from eqsat.frontend.source.syntax.definitions import Definition
 from eqsat.ir import Bounds, DType, Expr, Shape, const, make, var
 from eqsat.ir.objects import Type
@@ -71,6 +71,7 @@ class Frame(ABC):
         self.cells: dict[str, list[Expr]] = {}  # where the enclosing loops keep variables
         self.captured: list[Value] = []  # arrays from outside, which every function is passed
         self.stems: dict[ast.AST, str] = {}  # the variable that an expression is assigned to
+        self.view_counter: list[Expr] = []  # its cell, if views from loops are told apart
         self.view_copies: list[ViewCopy] = []
         self.layouts: dict[Expr, Layout] = {}  # of the buffers that are not in C order
         self.callbacks: dict[Place, str] = {}
@@ -179,11 +180,17 @@ class Frame(ABC):
         return copy
 
     def end_path(self, ending: PathEnds) -> None:
-        if ending.exception is RunTimeRefusal:
-            self.emit(self._refusal(ending.message, RunTimeRefusal))
-        elif ending.exception is not None:
-            where = f"{self.place}: " if issubclass(ending.exception, Error) else ""
-            self.emit(Raise(ending.exception, where + ending.message))
+        exception, message = ending.exception, ending.message
+        if exception is None:
+            return
+        if issubclass(exception, RunTimeRefusal):
+            self.emit(self._refusal(message, exception))
+        elif self.program.policy.confirms_errors and not issubclass(exception, UnboundLocalError):
+            # Which variables are bound is certain, but what values can do is modelled in part.
+            self.emit(self._refusal(f"the compiler expects an error here: {message}", PassingNeed))
+        else:
+            where = f"{self.place}: " if issubclass(exception, Error) else ""
+            self.emit(Raise(exception, where + message))
 
 
 UNREACHABLE = Raise(AssertionError, "unreachable")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from eqsat.errors import Place
 from eqsat.frontend.source import prelude
@@ -24,7 +24,9 @@ from eqsat.frontend.source.builder.kinds import (
     without_values,
 )
 from eqsat.frontend.source.builder.view_copies import ViewCopy
+from eqsat.frontend.source.errors import Unsupported
 from eqsat.frontend.source.syntax.definitions import Definition, definition_of
+from eqsat.frontend.tracing.boundary.classify import is_users_function
 from eqsat.ir.statements import Function
 from eqsat.passes.naming import UniqueNames
 
@@ -32,6 +34,15 @@ from eqsat.passes.naming import UniqueNames
 MAX_SPECIALISED = 16
 _Memory = TypeVar("_Memory")
 _prelude_definition = cache(definition_of)
+
+
+class Policy(NamedTuple):
+    """What to leave to the plain function, for a caller that can run it."""
+
+    confirms_errors: bool = False
+    """Whether that has the last word on an error which the translator only predicts."""
+    own_package: str | None = None
+    """If this is given, the functions of other installed packages are refused."""
 
 
 @dataclass(eq=False)
@@ -64,12 +75,15 @@ class Program:
     """`translate` gives an instance its function and its result."""
 
     def __init__(
-        self, translate: Callable[["Program", Instance, Sequence[str], Place | None], None]
+        self,
+        translate: Callable[["Program", Instance, Sequence[str], Place | None], None],
+        policy: Policy,
     ) -> None:
-        self._translate = translate
+        self._translate, self.policy = translate, policy
         self.progress = Progress()
         self.has_symbolic_sizes = False
         self.lends_boxes = False  # whether an array with no dimensions may be the caller's memory
+        self.counts_views = False  # whether the caller may get several views from one place
         self.reads_dtype: Place | None = None
         self.line_cell: Any = None  # the array in which the code marks its place among `lines`
         self.lines: dict[Place, int] = {}
@@ -94,7 +108,10 @@ class Program:
 
     def definition(self, function: FunctionType) -> Definition:
         if function not in self._definitions:
-            find = _prelude_definition if prelude.holds(function) else definition_of
+            package, in_prelude = self.policy.own_package, prelude.holds(function)
+            if self.frames and package and not (in_prelude or is_users_function(function, package)):
+                raise Unsupported(f"{function.__name__} is a library's. Pass its result in")
+            find = _prelude_definition if in_prelude else definition_of
             self._definitions[function] = find(function)
         return self._definitions[function]
 

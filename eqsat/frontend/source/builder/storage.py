@@ -1,6 +1,7 @@
 """Turns values into plain IR values and back, to cross a join, a call or the edge of a list."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from eqsat.frontend.source.builder.frame import UNREACHABLE, Code, Frame
 from eqsat.frontend.source.builder.kinds import (
@@ -15,7 +16,7 @@ from eqsat.frontend.source.builder.kinds import (
     family,
 )
 from eqsat.frontend.source.builder.layouts import carrier, element_type, layout, shares, slots_of
-from eqsat.frontend.source.builder.values import Value, cast_to, record
+from eqsat.frontend.source.builder.values import Value, cast_to, origin_at, record
 from eqsat.frontend.source.errors import PathEnds
 from eqsat.ir import DType, Expr, const, make
 from eqsat.ir.objects import TupleType, Type, is_object, type_of
@@ -41,6 +42,23 @@ def pack(frame: Frame, value: Value, kind: Kind) -> list[Expr]:
         case VariableTuple() if value.kind != kind:
             return [copy_elements(frame, value, kind)]
     return list(value.parts[: len(layout(kind))])
+
+
+def start_counting_views(frame: Frame) -> None:
+    frame.view_counter = new_cells(frame, "views", [DType.INDEX], shared=False)
+    store_parts(frame, frame.view_counter, [const(0)])
+
+
+def counted(frame: Frame, value: Value) -> Value:
+    """If a loop has just made this view, give it a negative origin, which is its alone."""
+    kind = value.kind
+    if not (frame.view_counter and frame.loops and isinstance(kind, Array)):
+        return value
+    if kind.origin != origin_at(frame.place):
+        return value
+    origin = frame.let(load_parts(frame, frame.view_counter)[0] - 1, "origin")
+    store_parts(frame, frame.view_counter, [origin])
+    return Value(replace(kind, origin=None), value.parts, origin=origin)
 
 
 def unpack(frame: Frame, kind: Kind, parts: Sequence[Expr], stem: str = "t") -> Value:

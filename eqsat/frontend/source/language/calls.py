@@ -8,6 +8,7 @@ from typing import Any
 
 from eqsat.frontend.source import prelude
 from eqsat.frontend.source.boundary.arguments import check_not_overriding
+from eqsat.frontend.source.boundary.guards import signature_of
 from eqsat.frontend.source.builder.branching import first_of, for_each_option
 from eqsat.frontend.source.builder.frame import UNREACHABLE, Frame
 from eqsat.frontend.source.builder.kinds import (
@@ -132,11 +133,10 @@ def _call_functions(frame: Frame, callee: Value, args: Sequence[Value], named: N
 
     def arguments(function: Any) -> tuple[Definition, dict[str, Value]]:
         program.outside.watch_function(function)
-        signature = inspect.signature(function, follow_wrapped=False)
         values = _bound(
             frame,
             function.__name__,
-            signature,
+            signature_of(function),
             args,
             named,
             program.outside.constant,

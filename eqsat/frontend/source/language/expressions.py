@@ -10,6 +10,7 @@ from eqsat.frontend.source.builder.branching import choose, for_each_option
 from eqsat.frontend.source.builder.constants import is_constant, python_value, with_items
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import UNBOUND, Number, Static, Union, family, options_of
+from eqsat.frontend.source.builder.storage import counted
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value, literal, record, static
 from eqsat.frontend.source.errors import PathEnds, ScriptUnboundError, Unsupported
 from eqsat.frontend.source.language import calls, closures
@@ -38,7 +39,7 @@ class ExpressionFrame(Frame):
     def iterable(self, node: ast.expr) -> Value:
         """On an error, `self.node` is left at the innermost expression."""
         outer, self.node = self.node, node
-        value = self._evaluate(node)
+        value = counted(self, self._evaluate(node))
         self.node = outer
         return value
 

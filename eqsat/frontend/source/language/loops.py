@@ -10,6 +10,7 @@ from eqsat.frontend.source.builder.frame import Code, Exit, Frame, LoopExits
 from eqsat.frontend.source.builder.kinds import NOTHING, Kind, Union, family, join, join_all
 from eqsat.frontend.source.builder.layouts import layout
 from eqsat.frontend.source.builder.storage import (
+    counted,
     load_parts,
     new_cells,
     option_of,
@@ -81,7 +82,7 @@ def _counted_loop(frame: Frame, loop: ast.For, source: Value) -> None:
         start, stop = source.items[:2] if is_counting else (literal(0), count)
         element = (lambda k: k) if is_counting else walk.item
         header = For(counter, frame.let(start.expr), frame.let(stop.expr), Block())
-        return header, lambda: frame.assign(loop.target, element(number(counter)))
+        return header, lambda: frame.assign(loop.target, counted(frame, element(number(counter))))
 
     translation.translate(opening, may_skip=not count.known)
 

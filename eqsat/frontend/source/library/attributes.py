@@ -1,5 +1,6 @@
 """The attributes of values."""
 
+import inspect
 from dataclasses import replace
 from enum import Enum
 from functools import partial
@@ -26,11 +27,12 @@ def attribute(frame: Frame, name: str, value: Value) -> Value:
     if value.subclass and issubclass(owner, Enum) and name == "value":
         return _as_base(value)
     if isinstance(value.kind, Static) and owner is not str:
-        member = getattr(owner, name, None)
+        member = inspect.getattr_static(owner, name, None)
         if type(member) is property and guards.python_function(member.fget):
             # What a getter reads may change during the call, so it is run each time.
             frame.outside.attribute(owner, name)
             return frame.call(member.fget, value)
+        frame.outside.check_stored(value.kind.value, name)
         if hasattr(value.kind.value, name):
             return frame.outside.attribute(value.kind.value, name)
     elif hasattr(owner, name):

@@ -218,6 +218,7 @@ def _hasattr(frame: Frame, value: Value, name: Value, /) -> Value:
     if not is_constant(name):
         raise Unsupported("the second argument of hasattr must be a constant")
     if isinstance(value.kind, Static):
+        frame.outside.check_stored(value.kind.value, python_value(name))
         return frame.outside.watched(partial(hasattr, value.kind.value, python_value(name)))
     owner = python_type(value)
     is_found = any(python_value(name) in vars(each) for each in owner.__mro__)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.frontend.source.boundary import hooks
+from eqsat.frontend.source.boundary.outside import TIMES
 from eqsat.frontend.source.builder.branching import negated
 from eqsat.frontend.source.builder.constants import is_constant, python_value, with_constant
 from eqsat.frontend.source.builder.frame import Code, Frame
@@ -19,7 +21,14 @@ from eqsat.frontend.source.builder.values import (
     replaced,
     view_of,
 )
-from eqsat.frontend.source.errors import NeedsStaticSizes, PathEnds, UnforeseenSizes, Unsupported
+from eqsat.frontend.source.errors import (
+    NeedsStaticSizes,
+    PassingNeed,
+    PathEnds,
+    Refuser,
+    UnforeseenSizes,
+    Unsupported,
+)
 from eqsat.frontend.source.library.numpy_creation import as_array
 from eqsat.frontend.source.operations.arithmetic import converted
 from eqsat.frontend.source.operations.whole_arrays import assign, check_writable, materialize
@@ -42,7 +51,7 @@ def is_traceable(function: Any) -> bool:
     module = getattr(function, "__module__", None) or ""
     dispatches = hasattr(function, "_implementation") and "save" not in function.__name__
     is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
-    return is_ufunc or (module.startswith("numpy") and (dispatches or function in _PURE))
+    return is_ufunc or (module.startswith("numpy") and (dispatches or function in _PURE + TIMES))
 
 
 def call_traced(
@@ -85,6 +94,20 @@ class _Trial:
         return ()
 
 
+@dataclass(frozen=True)
+class _OnCopies:
+    """A call that writes to copies of its operands, so what it wrote is lost if it raises."""
+
+    function: Callable[..., Any]
+    refuser: Refuser
+
+    def __call__(self, *operands: Any) -> Any:
+        try:
+            return self.function(*operands)
+        except Exception:
+            raise self.refuser() from None
+
+
 class _Bridge:
     """Turns the values of one call into the tracer's terms, and its results back."""
 
@@ -105,6 +128,7 @@ class _Bridge:
 
     def _operand(self, value: Value) -> Any:
         if is_constant(value):
+            hooks.check_none(hooks.CONVERSION, python_value(value))
             return python_value(value)
         if value.is_tuple:
             return tuple(map(self._operand, value.items))
@@ -136,7 +160,7 @@ class _Bridge:
         with np.errstate(all="ignore"):
             if _terms_in((operands, options)):
                 return apply_numpy(self._function, operands, options)
-            return Applied(self._function(*operands, **options), {}, {}, [])
+            return Applied(self._function(*operands, **options), {}, {}, [], [])
 
     def is_sized(self, applied: Applied) -> bool:
         """Whether the form of a result that NumPy computes changes with the integers."""
@@ -188,26 +212,43 @@ class _Bridge:
         cause = f"{self._name} cannot be compiled for these sizes and values"
         frame.refuse_if(const(True), cause, UnforeseenSizes)
 
+    def _require(self, condition: Expr) -> None:
+        code: Code = []
+        self._frame.emit(If(negated(condition), Block()), code, [])
+        with self._frame.inside(code):
+            self._leave_to_numpy()
+
     def finish(self, applied: Applied) -> Value:
         frame = self._frame
         if applied.conditions and frame.program.has_symbolic_sizes:
             raise self._needs_static_sizes()
         for condition in applied.conditions:
-            code: Code = []
-            frame.emit(If(negated(condition), Block()), code, [])
-            with frame.inside(code):
-                self._leave_to_numpy()
+            self._require(condition)
         for call in _calls_in(applied):
             if 0 in call.shape and not any(0 in each.shape for each in call.args):
                 raise Unsupported(f"the shape of what {self._name} gives may depend on the data")
             frame.note_callback(self._name, frame.place)
         for variable, contents in applied.constants.items():
             self._actual[variable] = frame.outside.constant_array(contents).expr
+        for condition, cause in applied.checks:
+            holds = frame.let(self._checked(condition))
+            if frame.program.policy.confirms_errors:  # NumPy may write a part before it raises.
+                frame.refuse_if(negated(holds), cause, PassingNeed)
+            else:
+                self._require(holds)
         result = self._value_of(applied.value)
         for variable, term in applied.written.items():
             check_writable(self._values[variable])
-            assign(frame, self._actual[variable], self._checked(term))
+            assign(frame, self._actual[variable], self._checked(term.rewrite(self._on_copies)))
         return result
+
+    def _on_copies(self, node: Expr) -> Expr | None:
+        if node.op != "external" or not self._frame.program.policy.confirms_errors:
+            return None
+        external, position = node.attrs
+        refuser = Refuser(PassingNeed, f"{self._name} fails. Test it first", self._frame.place)
+        guarded = replace(external, function=_OnCopies(external.function, refuser))
+        return make("external", node.args, (guarded, position))
 
     def _checked(self, term: Expr) -> Expr:
         """Put in the operands. The passes trust a subscript, unless it says that it is checked."""
@@ -234,8 +275,8 @@ class _Bridge:
         value = boxed(value) if term.kind is Kind.ARRAY else value
         # NumPy gets read-only samples, so a result of its own that is read-only is a view of one.
         is_lent = expr.op == "external" and not term.writable
-        for each in self._values.values():
-            if each is source or (is_lent and each.is_array):
+        for variable, each in self._values.items():
+            if each is source or variable in term.aliases or (is_lent and each.is_array):
                 frame.view_copy(value, each.expr)
         return value
 

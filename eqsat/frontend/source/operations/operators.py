@@ -9,6 +9,8 @@ from types import NoneType, UnionType
 import numpy as np
 
 from eqsat.frontend.source import prelude
+from eqsat.frontend.source.boundary import hooks
+from eqsat.frontend.source.boundary.outside import TIMES
 from eqsat.frontend.source.builder.branching import choose, for_each_option, negated
 from eqsat.frontend.source.builder.constants import dtype_named, is_constant, python_value
 from eqsat.frontend.source.builder.frame import Frame
@@ -21,7 +23,7 @@ from eqsat.frontend.source.builder.kinds import (
     is_sequence,
 )
 from eqsat.frontend.source.builder.values import Value, literal, number, record, static, unsuited
-from eqsat.frontend.source.errors import Unsupported, boxed_write, fixed_list_write
+from eqsat.frontend.source.errors import PathEnds, Unsupported, boxed_write, fixed_list_write
 from eqsat.frontend.source.operations import strings
 from eqsat.frontend.source.operations.arithmetic import computed, operate, plain, to_dtype, to_index
 from eqsat.frontend.source.operations.iterators import behind_flat
@@ -56,7 +58,8 @@ def truth(frame: Frame, value: Value) -> Value:
         if option.is_none:
             return literal(False)
         if isinstance(option.kind, Static):
-            return frame.outside.watched(partial(bool, option.kind.value))
+            owner = option.kind.value
+            return frame.outside.asked(partial(bool, owner), hooks.TRUTH, owner)
         if strings.is_text(option):
             raise unsuited("", option)
         return literal(True)
@@ -117,6 +120,8 @@ def _is_array_like(value: Value) -> bool:
 
 def _on_options(frame: Frame, op: str, *values: Value) -> Value:
     values = tuple(map(behind_flat, values))
+    if any(map(_is_time, values)) and all(map(is_constant, values)) and hasattr(operator, op):
+        return _on_times(frame, op, values)
     if op == "matmul":
         return frame.call(np.matmul, *values)
     if op == "pos":
@@ -138,6 +143,21 @@ def _on_options(frame: Frame, op: str, *values: Value) -> Value:
         types = " and ".join(f"'{describe(value.kind)}'" for value in values)
         raise unsuited(f"unsupported operand type(s) for {SYMBOLS.get(op, op)}: {types}", *values)
     return result
+
+
+def _is_time(value: Value) -> bool:
+    return isinstance(value.kind, Static) and isinstance(value.kind.value, TIMES)
+
+
+def _on_times(frame: Frame, op: str, values: Sequence[Value]) -> Value:
+    try:
+        with np.errstate(all="ignore"):
+            result = getattr(operator, op)(*map(python_value, values))
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise PathEnds(type(error), str(error)) from None
+    if isinstance(result, np.ndarray):
+        raise Unsupported("arrays of times are not supported")
+    return frame.outside.constant(result)
 
 
 def _check_operands(values: Sequence[Value]) -> None:
@@ -222,6 +242,7 @@ def _compare_objects(frame: Frame, op: str, left: Value, right: Value) -> Value 
 
 def _compare_statics(frame: Frame, op: str, left: Value, right: Value) -> Value | None:
     objects = [python_value(left), python_value(right)]
+    hooks.check_none(hooks.COMPARISON, *objects)
     try:
         outcome = bool(getattr(operator, op)(*objects))
     except TypeError:
@@ -304,8 +325,8 @@ def contains(frame: Frame, container: Value, item: Value) -> Value:
         if isinstance(whole.kind, Static) and hasattr(whole.kind.value, "__contains__"):
             if not is_constant(item):
                 raise Unsupported(f"what is sought in a {describe(whole.kind)} must be a constant")
-            sought = python_value(item)
-            return frame.outside.watched(lambda: sought in python_value(whole))
+            sought, owner = python_value(item), whole.kind.value
+            return frame.outside.asked(lambda: sought in owner, hooks.MEMBERSHIP, owner)
         if whole.is_array:
             return truth(frame, frame.call(np.any, operator_on(frame, "eq", whole, item)))
         if whole.form is range:

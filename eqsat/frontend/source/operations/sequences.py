@@ -5,6 +5,7 @@ from functools import partial
 
 from eqsat.errors import RunTimeRefusal
 from eqsat.frontend.source import prelude
+from eqsat.frontend.source.boundary import hooks
 from eqsat.frontend.source.builder.branching import first_of, for_each_option
 from eqsat.frontend.source.builder.constants import (
     is_constant,
@@ -96,7 +97,7 @@ def length(frame: Frame, value: Value) -> Value:
     if value.is_tuple:
         return literal(len(value.items))
     if isinstance(value.kind, Static) and hasattr(value.kind.value, "__len__"):
-        return frame.outside.watched(partial(len, value.kind.value))
+        return frame.outside.asked(partial(len, value.kind.value), hooks.LENGTH, value.kind.value)
     raise unsuited(f"object of type '{describe(value.kind)}' has no len()", value)
 
 
@@ -124,8 +125,7 @@ def get_item(frame: Frame, whole: Value, key: Value) -> Value:
     if isinstance(whole.kind, Static) and hasattr(whole.kind.value, "__getitem__"):
         if not is_constant(key):
             raise Unsupported(f"a subscript of a {describe(whole.kind)} must be a constant")
-        container, constant = whole.kind.value, python_value(key)
-        return frame.outside.watched(lambda: container[constant])
+        return frame.outside.item(whole.kind.value, python_value(key))
     if not (is_sequence(whole.kind) or whole.form is range):
         raise unsuited(f"'{describe(whole.kind)}' object is not subscriptable", whole)
     if whole.is_tuple and is_constant(key):
@@ -177,6 +177,7 @@ def _with_subscripts(frame: Frame, key: Value, then: Callable[[Value], Value]) -
 
 
 def _constant_part(whole: Value, key: Value) -> Value:
+    hooks.check_none(hooks.CONVERSION, python_value(key))
     try:
         part = whole.items[python_value(key)]
     except (IndexError, ValueError) as error:

@@ -4,6 +4,7 @@ import re
 import string
 from collections.abc import Iterable, Mapping, Sequence
 
+from eqsat.frontend.source.boundary import hooks
 from eqsat.frontend.source.boundary.conversion import can_be_made
 from eqsat.frontend.source.builder.constants import is_constant, python_value
 from eqsat.frontend.source.builder.frame import Frame
@@ -38,6 +39,7 @@ def formatted(value: Value, spec: str = "", conversion: str | None = None) -> Va
     if not all(map(can_be_made, within(value.kind))):
         return record(Template(f"<{describe(value.kind)}>", exact=False), [])
     if is_constant(value) and not any(map(_is_derived, within(value.kind))):
+        hooks.check_none(hooks.TEXT, python_value(value))
         constant = string.Formatter().convert_field(python_value(value), conversion)
         if re.search(r"[1-9]\d{6}", spec):
             raise TooLarge("a format's width and precision must be under 1,000,000")
