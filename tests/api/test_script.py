@@ -214,6 +214,14 @@ def test_what_cannot_be_compiled_is_refused_at_its_line(body, cause):
 def test_a_type_error_is_raised_only_on_its_path():
     scripted = eqsat.script(lambda x: x if x > 0 else x + None)
     assert scripted(1) == 1
+    with pytest.raises(TypeError, match=r"test_script.py:\d+:\d+: unsupported operand"):
+        scripted(0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_plain_function_raises_an_error_that_is_only_predicted():
+    scripted = eqsat.script(lambda x: x if x > 0 else x + (1,))  # noqa: RUF005
+    assert scripted(1) == 1
     with pytest.raises(TypeError, match=r"^unsupported operand type\(s\) for \+: 'int' and"):
         scripted(0)
 

@@ -57,12 +57,20 @@ class ScriptTypeError(Error, TypeError):
     """An operation on a value of the wrong type, where Python would raise a TypeError."""
 
 
+class ScriptNoneError(ScriptTypeError):
+    """An operator or a subscript on None."""
+
+
 class ScriptAttributeError(Error, AttributeError):
     """An attribute that the value does not have."""
 
 
 class ScriptUnboundError(Error, UnboundLocalError):
     """A local variable that is read before it has a value."""
+
+
+CERTAIN = (ScriptNoneError, ScriptUnboundError)
+"""Errors that need no confirming. They are possible after many a loop, and an undo costs time."""
 
 
 class PathEnds(Exception):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from eqsat.errors import Error, Place, RunTimeRefusal
 from eqsat.frontend.source.builder.values import Value
 from eqsat.frontend.source.builder.view_copies import ViewCopy
-from eqsat.frontend.source.errors import PassingNeed, PathEnds, Refuser
+from eqsat.frontend.source.errors import CERTAIN, PassingNeed, PathEnds, Refuser
 from eqsat.frontend.source.syntax.definitions import Definition
 from eqsat.ir import Bounds, DType, Expr, Shape, const, make, var
 from eqsat.ir.objects import Type
@@ -185,8 +185,8 @@ class Frame(ABC):
             return
         if issubclass(exception, RunTimeRefusal):
             self.emit(self._refusal(message, exception))
-        elif self.program.policy.confirms_errors and not issubclass(exception, UnboundLocalError):
-            # Which variables are bound is certain, but what values can do is modelled in part.
+        elif self.program.policy.confirms_errors and exception not in CERTAIN:
+            # What values can do is modelled only in part.
             self.emit(self._refusal(f"the compiler expects an error here: {message}", PassingNeed))
         else:
             where = f"{self.place}: " if issubclass(exception, Error) else ""

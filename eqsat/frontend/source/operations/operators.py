@@ -23,7 +23,13 @@ from eqsat.frontend.source.builder.kinds import (
     is_sequence,
 )
 from eqsat.frontend.source.builder.values import Value, literal, number, record, static, unsuited
-from eqsat.frontend.source.errors import PathEnds, Unsupported, boxed_write, fixed_list_write
+from eqsat.frontend.source.errors import (
+    PathEnds,
+    ScriptNoneError,
+    Unsupported,
+    boxed_write,
+    fixed_list_write,
+)
 from eqsat.frontend.source.operations import strings
 from eqsat.frontend.source.operations.arithmetic import computed, operate, plain, to_dtype, to_index
 from eqsat.frontend.source.operations.iterators import behind_flat
@@ -141,7 +147,10 @@ def _on_options(frame: Frame, op: str, *values: Value) -> Value:
     result = _on_objects(frame, op, *values) if len(values) == 2 else None
     if result is None:
         types = " and ".join(f"'{describe(value.kind)}'" for value in values)
-        raise unsuited(f"unsupported operand type(s) for {SYMBOLS.get(op, op)}: {types}", *values)
+        message = f"unsupported operand type(s) for {SYMBOLS.get(op, op)}: {types}"
+        if all(value.is_none or value.is_number for value in values):
+            raise PathEnds(ScriptNoneError, message)
+        raise unsuited(message, *values)
     return result
 
 

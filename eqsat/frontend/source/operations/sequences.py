@@ -44,6 +44,7 @@ from eqsat.frontend.source.builder.values import (
 )
 from eqsat.frontend.source.errors import (
     PathEnds,
+    ScriptNoneError,
     Unsupported,
     boxed_write,
     fixed_list_write,
@@ -126,6 +127,8 @@ def get_item(frame: Frame, whole: Value, key: Value) -> Value:
         if not is_constant(key):
             raise Unsupported(f"a subscript of a {describe(whole.kind)} must be a constant")
         return frame.outside.item(whole.kind.value, python_value(key))
+    if whole.is_none:
+        raise PathEnds(ScriptNoneError, "'NoneType' object is not subscriptable")
     if not (is_sequence(whole.kind) or whole.form is range):
         raise unsuited(f"'{describe(whole.kind)}' object is not subscriptable", whole)
     if whole.is_tuple and is_constant(key):
