@@ -13,6 +13,9 @@ from eqsat.ir.leaves import PYTHON_DTYPES, const
 from eqsat.ir.operators import COMPARISONS, ELEMENTWISE, ROUNDINGS, FunctionDef
 from eqsat.ir.types import DType, as_dtype, promote
 
+# From 2.1 on, `clip` does without a bound, and drops a Python int that the dtype cannot reach.
+CLIP_DROPS_BOUNDS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
 # What these operators mean on NumPy's bools. Python's own bools are integers to all but & | ^ ~.
 _BITWISE_ON_BOOL = {"bit_and": "and", "bit_or": "or", "bit_xor": "ne", "invert": "not"}
 _ARITHMETIC_ON_BOOL = {

@@ -409,6 +409,16 @@ def scalar_that_does_not_fit(wrap):
     return [attempt(store, *pair) for pair in zip(targets, values, strict=True)], targets
 
 
+@compiled
+def bound_or_fill_that_does_not_fit(wrap):
+    small = np.ones(2, np.int8)
+    clip = wrap(lambda a, low, high: np.clip(a, low, high))
+    pad = wrap(lambda a, fill: np.pad(a, 1, constant_values=fill))
+    bounds = [(0, 3), (-300, 300), (300, 400), (-400, -300)]
+    clipped = [attempt(clip, small, *pair) for pair in bounds]
+    return clipped, [attempt(pad, small, np.float64(fill)) for fill in (2.5, 1e10)]
+
+
 # Identity
 
 

@@ -34,7 +34,7 @@ from eqsat.frontend.source.operations.whole_arrays import (
 from eqsat.frontend.source.table import HANDLERS, NotHandled, handles
 from eqsat.ir import DType, Expr, apply, tensors
 from eqsat.ir.functions import FUNCTIONS
-from eqsat.ir.promotion import strong
+from eqsat.ir.promotion import CLIP_DROPS_BOUNDS, strong
 from eqsat.ir.sizes import product
 
 
@@ -113,6 +113,8 @@ def _where(frame: Frame, condition: Value, /, *branches: Value) -> Value:
 def _clip(frame: Frame, a: Value, a_min: Value, a_max: Value = NONE_VALUE) -> Value:
     result = as_array(frame, a)
     if a_min.is_none and a_max.is_none:
+        if not CLIP_DROPS_BOUNDS:
+            raise NotHandled
         return materialize(frame, result.expr)
     for op, limit in (("max", a_min), ("min", a_max)):
         if not limit.is_none:
@@ -121,10 +123,9 @@ def _clip(frame: Frame, a: Value, a_min: Value, a_max: Value = NONE_VALUE) -> Va
 
 
 def _limited(op: str, value: Expr, limit: Expr) -> Expr:
-    if value.dtype.is_integer and limit.dtype is DType.INDEX:  # NumPy allows any Python int here
+    if CLIP_DROPS_BOUNDS and value.dtype.is_integer and limit.dtype is DType.INDEX:
         low, high = value.dtype.limits
-        inside = apply("min", apply("max", limit, low), min(high, DType.INDEX.limits[1]))
-        limit = cast_to(inside, value.dtype)
+        limit = apply(op, limit, low if op == "max" else min(high, DType.INDEX.limits[1]))
     return apply(op, value, limit)
 
 

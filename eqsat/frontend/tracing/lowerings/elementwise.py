@@ -27,9 +27,7 @@ from eqsat.frontend.tracing.standins.operands import (
 from eqsat.frontend.tracing.standins.views import Step
 from eqsat.frontend.tracing.trace import refuse
 from eqsat.ir import DType, Expr, make
-
-# From 2.1 on, `clip` does without a bound, and drops a Python int that the dtype cannot reach.
-_CLIP_DROPS_BOUNDS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+from eqsat.ir.promotion import CLIP_DROPS_BOUNDS
 
 
 def order_of(array: Traced, order: str | None) -> tuple[int, ...]:
@@ -105,9 +103,9 @@ def clip(
     array = as_array(a)
     low: Any = min if a_min is None else a_min
     high: Any = max if a_max is None else a_max
-    if low is None and high is None and not _CLIP_DROPS_BOUNDS:
+    if low is None and high is None and not CLIP_DROPS_BOUNDS:
         raise NoLowering
-    if array.expr.dtype.is_integer and _CLIP_DROPS_BOUNDS:
+    if array.expr.dtype.is_integer and CLIP_DROPS_BOUNDS:
         least, greatest = array.expr.dtype.limits
         low = None if type(value_now(low)) is int and low <= least else low
         high = None if type(value_now(high)) is int and high >= greatest else high

@@ -25,6 +25,7 @@ from eqsat.frontend.tracing.standins.operands import (
     layout_like,
     read_axis,
     read_shape,
+    require_fits,
     stretched,
 )
 from eqsat.frontend.tracing.trace import current_trace
@@ -189,6 +190,7 @@ def _resized_axis(array: Traced, axis: int, size: Dim) -> tuple[Dim, ...]:
 
 
 def _filled(array: Traced, axis: int, width: Dim, fill: Any) -> Traced:
+    require_fits(as_array(fill)[()], array.expr.dtype)
     value = expr_of(as_array(fill), element_type(array.dtype))
     return new_array(stretched(value, _resized_axis(array, axis, width)))
 
