@@ -253,6 +253,19 @@ def test_the_copy_of_a_byte_swapped_array_never_shows():
         assert_same(args, before)
 
 
+def test_the_copy_of_a_read_only_array_is_not_left_in_a_list():
+    @eqsat.script
+    def keep(a, items):
+        items.append(a[1:])
+        items.append(a[0])
+
+    frozen, items = np.arange(4.0), [1, 2]
+    frozen.flags.writeable = False
+    with pytest.raises(RunTimeRefusal, match="read-only"):
+        keep(frozen, items)
+    assert items == [1, 2]
+
+
 def test_views_of_the_same_memory_are_objects_of_their_own():
     first, second, same = eqsat.script(snippet("f = lambda: a[1:]\nu = f()\nu, f(), u"))(
         *snippet_arguments()

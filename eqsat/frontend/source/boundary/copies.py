@@ -50,13 +50,13 @@ def call_on_copies(
     if swapped and translation.reads_dtype:
         raise RunTimeRefusal(_CAUSE.format("its dtype may be read"), translation.reads_dtype)
     saved = [(each, each.copy()) for each in arrays if writes and each.flags.writeable]
+    given = {id(each): each for each in arrays_in(usable)}  # The call may add to a list.
     try:
         result = entry(*usable)
     finally:
         for part, copy in copied:
             if writes and part.flags.writeable:
                 part[...] = copy
-    given = {id(each) for each in arrays_in(usable)}
     for each in (each for each in arrays_in([result, usable]) if id(each) not in given):
         if each.dtype in swapped or any(np.may_share_memory(each, copy) for _, copy in copied):
             for array, before in saved:
