@@ -5,9 +5,9 @@ Start with `simplifier`. It hands integers to `index/` by way of `islands`, ever
 egglog and `ownership` frees. `tensor/` has the rules that are written in Python.
 """
 
-from eqsat.egraph.cost import DEFAULT_COSTS, Costs
 from eqsat.egraph.progress import DEFAULT_BUDGET, LIGHT_BUDGET, Budget
 from eqsat.egraph.simplifier import Outcome, simplify_terms
+from eqsat.ir.costs import DEFAULT_COSTS, Costs
 
 __all__ = [
     "DEFAULT_BUDGET",

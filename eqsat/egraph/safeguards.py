@@ -11,8 +11,8 @@ while the rules run, their operators are calls of functions that no rule knows.
 from collections import Counter
 from collections.abc import Sequence
 
-from eqsat.egraph.cost import PRICES
 from eqsat.ir import Expr, FunctionDef, make, postorder
+from eqsat.ir.costs import PRICES
 from eqsat.ir.operators import tests_for_nan
 from eqsat.ir.walk import rewrite
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from eqsat.egraph.cost import Costs
 from eqsat.egraph.library import Library
 from eqsat.egraph.progress import Budget, Trace
+from eqsat.ir.costs import Costs
 
 
 class Settings(NamedTuple):

@@ -7,7 +7,6 @@ from eqsat.arith import Facts
 from eqsat.arith.congruence import Contradiction
 from eqsat.arith.normalize import LOGIC_DTYPES
 from eqsat.arith.terms import DIVISIONS
-from eqsat.egraph.cost import DEFAULT_COSTS, Costs
 from eqsat.egraph.general.portions import MAX_PORTION, simplified_in_portions
 from eqsat.egraph.general.saturation import Saturation
 from eqsat.egraph.graph import ConstantsMerged
@@ -20,6 +19,7 @@ from eqsat.egraph.settings import Settings
 from eqsat.egraph.snapshot import snapshot_of_nodes
 from eqsat.errors import RuleError
 from eqsat.ir import DType, Expr, const, make, postorder
+from eqsat.ir.costs import DEFAULT_COSTS, Costs
 from eqsat.rulefile import Rule, RuleSet
 
 MAX_SCOPE_DEPTH = 12

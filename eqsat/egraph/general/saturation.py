@@ -7,7 +7,6 @@ from functools import partial
 from eqsat.arith import Facts
 from eqsat.arith.normalize import WHOLE_DTYPES
 from eqsat.arith.terms import COMMUTATIVE, Term
-from eqsat.egraph.cost import Costs
 from eqsat.egraph.general.extraction import Choice, Option, extract
 from eqsat.egraph.general.patterns import (
     NodeRule,
@@ -24,6 +23,7 @@ from eqsat.egraph.progress import Budget, StopReason, Trace
 from eqsat.egraph.scopes import evaluated_nodes, evaluated_operands
 from eqsat.errors import ShapeError
 from eqsat.ir import Expr, const, fold, make
+from eqsat.ir.costs import Costs
 from eqsat.ir.operators import LAZY
 
 _COMMUTATIVE = COMMUTATIVE | {"add", "fmin", "fmax", "eq", "ne", "and", "or", "hypot", "fma"}

@@ -4,8 +4,8 @@ from collections.abc import Container, Iterable
 from itertools import combinations
 from typing import Any, TypeAlias
 
-from eqsat.egraph.cost import Costs
 from eqsat.ir import DType, Expr, const, make
+from eqsat.ir.costs import Costs
 
 Gate: TypeAlias = int
 

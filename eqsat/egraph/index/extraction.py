@@ -10,10 +10,10 @@ from typing import NamedTuple
 from eqsat.arith import polynomial as poly
 from eqsat.arith.polynomial import Polynomial
 from eqsat.arith.terms import Ring, Term, subterms
-from eqsat.egraph.cost import Costs
 from eqsat.egraph.graph import EGraph
 from eqsat.egraph.index.circuit import Circuit
 from eqsat.egraph.index.spelling import Spelling
+from eqsat.ir.costs import Costs
 
 _SLACK = 2  # the estimate of a move's effect leaves out how sums merge
 MAX_TRIALS = 24

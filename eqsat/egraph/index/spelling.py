@@ -10,8 +10,8 @@ from typing import Any
 from eqsat.arith import polynomial as poly
 from eqsat.arith.polynomial import Monomial, Polynomial
 from eqsat.arith.terms import CHAINS, COMMUTATIVE, ZERO_TESTS, Ring, Term
-from eqsat.egraph.cost import Costs
 from eqsat.egraph.index.circuit import Circuit, Gate
+from eqsat.ir.costs import Costs
 
 MAX_SHARING_SUMS = 24
 MAX_FACTORED_TERMS = 48

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqsat.egraph.cost import nominal_size
 from eqsat.egraph.safeguards import is_scaled, keeps_its_factors
 from eqsat.egraph.tensor.axes import kept_axes, reshaped_axes
 from eqsat.egraph.tensor.rule import rule
 from eqsat.ir import Expr, Shape, Size, cast, make
+from eqsat.ir.costs import nominal_size
 from eqsat.ir.sizes import product, size_expr
 from eqsat.ir.tensors import broadcast_to, diagonal, reshape, transpose
 

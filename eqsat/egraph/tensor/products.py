@@ -2,10 +2,10 @@
 
 from functools import cache
 
-from eqsat.egraph.cost import nominal_size
 from eqsat.egraph.tensor.axes import padded
 from eqsat.egraph.tensor.rule import rule
 from eqsat.ir import Expr, make
+from eqsat.ir.costs import nominal_size
 from eqsat.ir.tensors import broadcast_to
 
 MAX_CHAIN = 32

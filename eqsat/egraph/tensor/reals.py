@@ -9,10 +9,10 @@ import operator
 from collections import Counter
 from functools import reduce
 
-from eqsat.egraph.cost import nominal_size
 from eqsat.egraph.safeguards import is_centred, is_scaled, keeps_its_factors
 from eqsat.egraph.tensor.rule import rule
 from eqsat.ir import DType, Expr, const
+from eqsat.ir.costs import nominal_size
 from eqsat.ir.tensors import broadcast_to
 
 MAX_STEPS = 96

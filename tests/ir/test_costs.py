@@ -1,4 +1,4 @@
-from eqsat.egraph.cost import PRICES
+from eqsat.ir.costs import PRICES
 from eqsat.ir.operators import ELEMENTWISE, TENSOR_OPERATORS
 
 
