@@ -3,7 +3,7 @@ import os
 import pytest
 
 from eqsat import processors
-from eqsat.llvm.runtime import thread_count
+from eqsat.llvm.host.runtime import thread_count
 
 
 def version_one(folder, quota):

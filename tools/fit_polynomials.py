@@ -1,6 +1,6 @@
 """Fit the polynomials behind the inline maths functions, and write coefficients.py.
 
-    python tools/fit_polynomials.py > eqsat/llvm/elementwise/coefficients.py
+    python tools/fit_polynomials.py > eqsat/llvm/codegen/elementwise/coefficients.py
 
 Each fit is a weighted minimax approximation, found by the Remez exchange on a grid. The weight
 turns an error of the polynomial into the relative error of the function that it serves.

@@ -76,7 +76,7 @@ class _KernelWithLists:
     """Is called as a native kernel is, for a module in which lists or array references remain."""
 
     def __init__(self, module: Module, fastmath: bool) -> None:
-        from eqsat.llvm.scripted import ScriptKernel
+        from eqsat.llvm.host.scripted import ScriptKernel
 
         kernel = ScriptKernel(module, disjoint=True, fastmath=fastmath, is_scheduled=True)
         self.native, self.entry = kernel.native, kernel.entry
@@ -115,7 +115,7 @@ def schedulable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 def _packing(function: Function, kernel: Callable[..., Any]) -> Callable[..., Any]:
     """Give the results in the tuples and lists that the function's `@returns` asks for."""
-    from eqsat.llvm.scripted import packed_result
+    from eqsat.llvm.host.scripted import packed_result
 
     if function.packing is None:
         return kernel

@@ -22,7 +22,7 @@ from eqsat.locks import COMPILER_LOCK
 from eqsat.passes import PassManager, default_pipeline
 
 if TYPE_CHECKING:
-    from eqsat.llvm.scripted import ScriptKernel
+    from eqsat.llvm.host.scripted import ScriptKernel
 
 
 class Variant:
@@ -45,7 +45,7 @@ class Variant:
 
     def _compile(self, *, disjoint: bool) -> ScriptKernel:
         from eqsat.llvm import cached
-        from eqsat.llvm.scripted import ScriptKernel
+        from eqsat.llvm.host.scripted import ScriptKernel
 
         module, fastmath = self.translation.module, self._fastmath
 
@@ -105,7 +105,7 @@ class Variant:
 
         Expressions are shared and have no places, so the code that failed cannot say.
         """
-        from eqsat.llvm.scripted import ScriptKernel, as_plain_loops
+        from eqsat.llvm.host.scripted import ScriptKernel, as_plain_loops
 
         with COMPILER_LOCK:
             if self._locating is None:

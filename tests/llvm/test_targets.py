@@ -8,8 +8,9 @@ import pytest
 from support.native import assert_agrees, module_of, whole_numbers
 
 import eqsat
-from eqsat.llvm import kernel, machine, runtime, target
-from eqsat.llvm.elementwise import c_library_symbols
+from eqsat.llvm import target
+from eqsat.llvm.codegen.elementwise import c_library_symbols
+from eqsat.llvm.host import kernel, machine, runtime
 from eqsat.llvm.target import Target, host
 
 ELF, MACH_O, COFF = b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\x64\x86"

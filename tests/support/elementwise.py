@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 
 from eqsat.ir import DType
-from eqsat.llvm.elementwise import (
+from eqsat.llvm.codegen.elementwise import (
     Builder,
     ModuleText,
     Value,
@@ -13,7 +13,7 @@ from eqsat.llvm.elementwise import (
     emit,
     llvm_type,
 )
-from eqsat.llvm.machine import Library, emit_object
+from eqsat.llvm.host.machine import Library, emit_object
 from eqsat.llvm.target import Target, host
 
 HOST = host()

@@ -1,0 +1,1 @@
+"""Writes statements as LLVM text, for a target. Start at statements.py."""

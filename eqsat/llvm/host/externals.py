@@ -1,0 +1,109 @@
+"""Calls from a kernel back into Python, with NumPy views of its buffers."""
+
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eqsat.errors import RunTimeRefusal, ShapeError, TypeCheckError
+from eqsat.ir import DType, Expr, variables
+from eqsat.ir.interpreter.expressions import evaluate_bound
+from eqsat.ir.statements import ExternalCall
+from eqsat.llvm.codegen.buffers import Buffer, Region
+from eqsat.llvm.codegen.expressions import evaluate
+from eqsat.llvm.codegen.frame import FIRST_HOOK, Frame
+from eqsat.llvm.codegen.status import PYTHON_ERROR
+from eqsat.llvm.host.objects import new_scalar, new_tuple, new_view, release_gil, take_gil
+
+
+def write_external_call(frame: Frame, call: ExternalCall) -> None:
+    writer = frame.writer
+    parts = (variables([arg]).values() if arg.shape and arg.args else [arg] for arg in call.args)
+    inputs = list(dict.fromkeys(each for part in parts for each in part))
+    scalars = [each for each in inputs if not isinstance(frame.names.get(each), Buffer)]
+    terms = dict(zip(scalars, evaluate(frame, scalars), strict=True))
+    released = take_gil(frame)
+    objects = [
+        new_scalar(frame, each, terms[each])
+        if each in terms
+        else new_view(frame, frame.buffer(each), writable=False)
+        for each in inputs
+    ]
+    objects += [new_view(frame, frame.buffer(each), writable=True) for each in call.outputs]
+    misfit = _new_flag(frame) if frame.program.exact_errors else None
+    objects += [new_view(frame, misfit, writable=True)] if misfit else []
+    number = FIRST_HOOK + len(frame.program.hooks)
+    frame.program.hooks.append(_Hook(call, tuple(inputs), reports_misfit=misfit is not None))
+    arguments = ["ptr %call", f"i64 {number}", f"ptr {new_tuple(frame, objects)}"]
+    writer.leave_if(~writer.test("eqsat_call_hook", arguments), PYTHON_ERROR)
+    if misfit:
+        cause = f"the shape or the dtype of what {call.external.name} gives depends on the data"
+        status = frame.program.statuses.of(RunTimeRefusal, cause)
+        writer.leave_if(misfit.read(writer, misfit.data), status)
+    with writer.when(released):
+        release_gil(frame)
+    for each in call.outputs:
+        frame.buffer(each).region.version += 1
+
+
+def _new_flag(frame: Frame) -> Buffer:
+    return Buffer(DType.BOOL, frame.writer.slot("i8", "0"), 0, (), (), Region())
+
+
+@dataclass(frozen=True)
+class _Hook:
+    """Takes the values of `inputs`, and then the outputs to fill.
+
+    With `reports_misfit` it also takes a flag, which it sets where the results do not suit those.
+    """
+
+    call: ExternalCall
+    inputs: tuple[Expr, ...]
+    reports_misfit: bool
+
+    def __call__(self, *objects: Any) -> None:
+        try:
+            with np.errstate(all="ignore"):
+                self._run(objects)
+        except BaseException as error:
+            # The views are about to dangle, so a debugger must not find them in the traceback.
+            del objects
+            traceback.clear_frames(error.__traceback__)
+            raise
+
+    def _run(self, objects: tuple[Any, ...]) -> None:
+        values, outputs = (
+            dict(zip(self.inputs, objects, strict=False)),
+            objects[len(self.inputs) :][: len(self.call.outputs)],
+        )
+        arguments = [
+            values[arg] if arg in values else evaluate_bound([arg], values)[0]
+            for arg in self.call.args
+        ]
+        function = self.call.external.function
+        if function is np.matmul:
+            np.matmul(arguments[0], arguments[1], out=outputs[0])
+            return
+        returned = function(*arguments)
+        try:
+            self._deliver(returned if isinstance(returned, tuple) else (returned,), outputs)
+        except TypeCheckError:
+            if not self.reports_misfit:
+                raise
+            objects[-1][...] = True
+
+    def _deliver(self, results: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+        if len(results) != len(outputs):
+            name = self.call.external.name
+            raise TypeCheckError(f"{name} gave {len(results)} results, not {len(outputs)}")
+        for output, result in zip(outputs, results, strict=True):
+            self._check(np.asarray(result), output)
+            output[...] = result
+
+    def _check(self, result: np.ndarray[Any, Any], output: np.ndarray[Any, Any]) -> None:
+        name = self.call.external.name
+        if result.shape != output.shape:
+            raise ShapeError(f"{name} gave the shape {result.shape}, not {output.shape}")
+        if result.dtype.name != output.dtype.name:
+            raise TypeCheckError(f"{name} gave the dtype {result.dtype}, not {output.dtype}")
