@@ -13,12 +13,13 @@ import numpy as np
 from eqsat.api.schedulable import Schedulable, ScheduledKernel, schedulable
 from eqsat.errors import ScheduleError, TypeCheckError
 from eqsat.ir import Size
+from eqsat.ir.names import label
 from eqsat.ir.statements import For, Function, LoopKind, Module, Store, walk
 from eqsat.locks import COMPILER_LOCK
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.checked import buffers, fission, fusion, kinds, nests, ranges, reductions
 from eqsat.loops.checked.forms import finished, prepared
-from eqsat.loops.checked.naming import Loops, label, labelled
+from eqsat.loops.checked.naming import Loops, labelled
 from eqsat.loops.checked.summation import with_blocked_sums
 from eqsat.loops.transforms import Step
 

@@ -13,7 +13,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 from eqsat.errors import ShapeError, TypeCheckError
 from eqsat.ir.expr import Expr
 from eqsat.ir.operators import External
-from eqsat.ir.walk import substitute
 from eqsat.locks import COMPILER_LOCK
 
 
@@ -393,12 +392,3 @@ def transform(root: Stmt, function: Callable[[Stmt], Stmt | None]) -> Block:
         return function(stmt) or stmt
 
     return block(rebuilt(root))
-
-
-def substitute_in(root: Stmt, replacements: Mapping[Expr, Any]) -> Block:
-    """Substitute in every expression under a statement, bound variables and buffers included."""
-
-    def replaced(expr: Expr) -> Expr:
-        return substitute([expr], replacements)[0]
-
-    return transform(root, lambda stmt: stmt.with_exprs(replaced, names=True))

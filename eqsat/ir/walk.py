@@ -109,28 +109,55 @@ def rewrite(roots: Sequence[Expr], function: Callable[[Expr], Any]) -> list[Expr
     return [new[root] for root in roots]
 
 
+class Substitution:
+    """Replaces subterms all at once: `Substitution({i: j, j: i})(a[i] - j)` is `a[j] - i`.
+
+    Each node is rebuilt once, however many of the roots hold it, and `improve` may then put another
+    in its place. Symbolic sizes are substituted in unless `in_sizes` is false, so the buffer `a[n]`
+    becomes `a[4]` with `n`. They are never improved, as sizes that are spelled alike must stay so.
+    """
+
+    def __init__(
+        self,
+        replacements: Mapping[Expr, Expr],
+        improve: Callable[[Expr], Expr] | None = None,
+        *,
+        in_sizes: bool = True,
+    ) -> None:
+        self._replacements, self._improve, self._in_sizes = replacements, improve, in_sizes
+        self._new: dict[Expr, Expr] = {}
+
+    def __call__(self, root: Expr) -> Expr:
+        replacements, new = self._replacements, self._new
+        if not (root.args or root.shape):
+            return replacements.get(root, root)
+        if root not in new:
+            for node in postorder([root], stop=lambda node: node in new or node in replacements):
+                if node in replacements:
+                    new[node] = replacements[node]
+                elif node not in new:
+                    new[node] = self._rebuilt(node) if node.args or node.shape else node
+        return new[root]
+
+    def _rebuilt(self, node: Expr) -> Expr:
+        args, attrs = tuple([self._new[arg] for arg in node.args]), node.attrs
+        if self._in_sizes and (node.shape or node.op == "external"):
+            attrs = map_sizes(attrs, self._size)
+        if args != node.args or attrs != node.attrs:
+            node = rebuild(node.op, args, attrs)
+        return self._improve(node) if self._improve and node.args else node
+
+    def _size(self, size: Expr) -> Any:
+        return canonical(Substitution(self._replacements)(size))
+
+
 def substitute(roots: Sequence[Expr], replacements: Mapping[Any, Any]) -> list[Expr]:
-    """Replace subterms, or variables given by name, all at once and in symbolic sizes too."""
-    if any(isinstance(key, str) for key in replacements):
-        named = variables(roots)
-        replacements = {
-            named.get(normal_name(key)) if isinstance(key, str) else key: value
-            for key, value in replacements.items()
-        }
-
-    def resize(size: Expr) -> Any:
-        return canonical(substitute([size], replacements)[0])
-
-    new: dict[Expr, Expr] = {}
-    for node in postorder(roots, stop=replacements.__contains__):
-        if node in replacements:
-            new[node] = _stand_in(node, replacements[node])
-        elif node.args or node.shape:
-            attrs = map_sizes(node.attrs, resize) if node.shape else node.attrs
-            new[node] = rebuild(node.op, [new[arg] for arg in node.args], attrs)
-        else:
-            new[node] = node
-    return [new[root] for root in roots]
+    """Apply a `Substitution` as users give one, with names for variables and Python's numbers."""
+    named = variables(roots) if any(isinstance(key, str) for key in replacements) else {}
+    olds = (named.get(normal_name(key)) if isinstance(key, str) else key for key in replacements)
+    pairs = zip(olds, replacements.values(), strict=True)
+    exact = {old: _stand_in(old, new) for old, new in pairs if isinstance(old, Expr)}
+    return list(map(Substitution(exact), roots))
 
 
 def _stand_in(old: Expr, replacement: Any) -> Expr:

@@ -5,5 +5,5 @@ Start with `lowering`, which makes plain nests, and `auto`, which schedules them
 
 The modules here serve all of them: `indices` is the arithmetic of subscripts, `scopes` the facts
 that hold at a statement, `windows` the part of a buffer that a statement reaches, `rewriting` and
-`slicing` find and rebuild statements, `names` makes fresh names, and `costs` guesses at sizes.
+`slicing` find and rebuild statements, and `costs` guesses at sizes.
 """

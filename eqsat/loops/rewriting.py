@@ -1,11 +1,11 @@
 """Finding loops and buffers by name, and rebuilding the statements around them."""
 
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from eqsat.errors import ScheduleError
-from eqsat.ir import Expr, make, postorder, substitute, var
+from eqsat.ir import Expr, make, postorder
+from eqsat.ir.rewriting import renamed_in, substitute_in
 from eqsat.ir.statements import (
     Allocate,
     AllocatingCall,
@@ -15,12 +15,11 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     block,
-    substitute_in,
     transform,
     walk,
 )
+from eqsat.ir.summaries import names_bound_in
 from eqsat.loops.indices import minus
-from eqsat.loops.names import names_bound_in, remembered
 
 # The statements from a function's body down to one inside it, blocks included.
 Path = tuple[Stmt, ...]
@@ -115,89 +114,9 @@ def with_replaced(function: Function, path: Path, *new: Stmt) -> Function:
     return replace(function, body=current)
 
 
-def replaced(exprs: Sequence[Expr], replacements: Mapping[Expr, Expr]) -> list[Expr]:
-    """Substitute in scalar formulas. Unlike `ir.substitute`, it leaves shapes alone."""
-    return list(map(Rewriter(replacements), exprs))
-
-
-class Rewriter:
-    """Replaces subterms and subscripts, rebuilding each changed node once however often it occurs.
-
-    `reload` gets each load, with its subscripts already rewritten, and returns what stands for it.
-    """
-
-    def __init__(
-        self, replacements: Mapping[Expr, Expr], reload: Callable[[Expr], Expr] | None = None
-    ) -> None:
-        self._new, self._reload = dict(replacements), reload
-
-    def __call__(self, root: Expr) -> Expr:
-        new = self._new
-        if root.args and root not in new:
-            for node in postorder([root], stop=new.__contains__):
-                if node.args and node not in new:
-                    args = tuple([new.get(arg, arg) for arg in node.args])
-                    rebuilt = node if args == node.args else make(node.op, args, node.attrs)
-                    is_load = node.op == "load"
-                    new[node] = self._reload(rebuilt) if self._reload and is_load else rebuilt
-        return new.get(root, root)
-
-    def within(self, stmt: Stmt) -> Stmt:
-        """Rewrite what a statement and those under it read and store to."""
-        if isinstance(stmt, Store):
-            place = self(make("load", [stmt.buffer, *stmt.indices]))
-            return Store(place.args[0], place.args[1:], self(stmt.value), stmt.combine, stmt.atomic)
-        if isinstance(stmt, For):
-            ends = self(stmt.start), self(stmt.stop)
-            return For(
-                stmt.var, *ends, block(self.within(stmt.body)), stmt.kind, stmt.lanes, stmt.axis
-            )
-        return stmt.with_exprs(self, names=bool(stmt.BUFFERS)).with_children(
-            map(self.within, stmt.children)
-        )
-
-
-def replaced_in(stmt: Stmt, replacements: Mapping[Expr, Expr]) -> Block:
-    buffers = (each.buffer for each in walk(stmt) if isinstance(each, Allocate))
-    sizes = [size for buffer in buffers for size in buffer.shape if isinstance(size, Expr)]
-    if any(node in replacements for node in postorder(sizes)):
-        return substitute_in(stmt, replacements)
-    return block(Rewriter(replacements).within(stmt))
-
-
-def renamed_in(stmt: Stmt, names: Mapping[str, str]) -> Block:
-    """Give other names to variables that a statement, or one under it, introduces."""
-    return rebound(stmt, lambda old, _: names.get(old.name, old.name))
-
-
 def duplicate(stmt: Stmt, names: Mapping[str, str]) -> Block:
     """Return a renamed copy that shares no statement with the original, as they go by identity."""
     return transform(renamed_in(stmt, names), replace)
-
-
-def rebound(root: Stmt, name_of: Callable[[Expr, Stmt], str]) -> Block:
-    """Rename each variable where it is introduced, in the order of the text.
-
-    Unlike the renaming in `passes`, it keeps sizes as they are spelled, and it keeps each statement
-    that does not change, since steps tell statements apart by identity.
-    """
-    new: dict[Expr, Expr] = {}
-
-    def visit(old: Stmt) -> Stmt:
-        for each in old.binds:
-            shape = [n if isinstance(n, int) else Rewriter(new)(n) for n in each.shape]
-            renamed = var(name_of(each, old), each.dtype, shape, each.bounds)
-            new.pop(each, None)
-            new.update({} if renamed is each else {each: renamed})
-        has_views = any(node.shape and node.args for node in old.reads)
-        rewrite = (lambda e: substitute([e], new)[0]) if has_views else Rewriter(new)
-        stmt = old.with_exprs(rewrite, names=True) if new else old
-        children = [visit(child) for child in old.children]
-        return (
-            stmt if all(map(operator.is_, children, old.children)) else stmt.with_children(children)
-        )
-
-    return block(visit(root))
 
 
 def nested(loops: Sequence[For], body: Block) -> Block:
@@ -215,12 +134,8 @@ def statements_before(path: Path) -> Sequence[Stmt]:
 
 def redirected(stmt: Stmt, buffer: Expr, place: Callable[[tuple[Expr, ...]], Expr]) -> Block:
     """Send every load and store of a buffer to the element that `place` gives for its indices."""
-    rewriter = Rewriter({}, lambda load: place(load.args[1:]) if load.args[0] is buffer else load)
-    return block(rewriter.within(stmt))
 
+    def moved(node: Expr) -> Expr:
+        return place(node.args[1:]) if node.op == "load" and node.args[0] is buffer else node
 
-@remembered
-def used_by(stmt: Stmt) -> frozenset[Expr]:
-    """Return the variables that a statement, or one under it, reads or writes."""
-    roots = [expr for each in walk(stmt) for expr in each.reads + each.buffers]
-    return frozenset(node for node in postorder(roots) if node.op == "var")
+    return substitute_in(stmt, {}, moved)

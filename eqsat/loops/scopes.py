@@ -7,9 +7,10 @@ from itertools import pairwise
 
 from eqsat.ir import DType, Expr, can_fail, const, make, postorder
 from eqsat.ir.operators import COMPARISONS
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Block, For, If, Let, Raise, Stmt
 from eqsat.loops.indices import ONE, ZERO, Ranges, counter, minus, plus
-from eqsat.loops.rewriting import Path, extent_of, replaced_in, statements_before
+from eqsat.loops.rewriting import Path, extent_of, statements_before
 
 _OPPOSITE = {"min": "max", "max": "min"}
 
@@ -131,5 +132,5 @@ def from_zero(loop: For, ranges: Ranges) -> For:
     """Shift a loop so that it starts at 0."""
     extent = clean(extent_of(loop), ranges)
     shifted = counter(loop.var.name, extent)
-    body = replaced_in(loop.body, {loop.var: plus(loop.start, shifted)})
+    body = substitute_in(loop.body, {loop.var: plus(loop.start, shifted)})
     return replace(loop, var=shifted, start=ZERO, stop=extent, body=body)

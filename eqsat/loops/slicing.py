@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from eqsat.ir import Expr, postorder, var
+from eqsat.ir.names import Names
 from eqsat.ir.operators import LAZY
 from eqsat.ir.statements import (
     Allocate,
@@ -21,9 +22,8 @@ from eqsat.ir.statements import (
     transform,
     walk,
 )
+from eqsat.ir.summaries import used_by
 from eqsat.ir.walk import symbolic_sizes
-from eqsat.loops.names import Names
-from eqsat.loops.rewriting import used_by
 
 
 class Slice:

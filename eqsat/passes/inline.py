@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from eqsat.ir import Expr, make
+from eqsat.ir.names import Names
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import (
     Allocate,
@@ -21,14 +22,15 @@ from eqsat.ir.statements import (
     transform,
     walk,
 )
+from eqsat.ir.walk import Substitution
 from eqsat.passes.call_graph import CallGraph, without_unreachable
 from eqsat.passes.jumps import without_returns
 from eqsat.passes.manager import Context, PassError
-from eqsat.passes.naming import UniqueNames, copy_of
+from eqsat.passes.naming import copy_of
 from eqsat.passes.pipeline import Pipeline, parse_pipeline
 from eqsat.passes.recursion import Evaluator
 from eqsat.passes.registry import FUNCTION_KINDS, register_pass
-from eqsat.passes.rewriting import rebuilt, size_of
+from eqsat.passes.rewriting import size_of
 
 # A function stops taking in others that are also called elsewhere once it has this many statements.
 LARGEST_CALLER = 3000
@@ -83,7 +85,7 @@ class _Shared:
 class _Inliner:
     def __init__(self, name: str, shared: _Shared) -> None:
         self._function, self._shared = shared.functions[name], shared
-        self._size, self._names = size_of(self._function.body), UniqueNames.of(self._function)
+        self._size, self._names = size_of(self._function.body), Names.of(self._function)
         self._changed = False
 
     def run(self) -> Function | None:
@@ -128,7 +130,7 @@ class _Inliner:
             for size, actual in zip(param.shape, arg.shape, strict=True):
                 if isinstance(size, Expr) and size.op == "var":
                     values.setdefault(size, size_expr(actual))
-            if arg.op != "var" or rebuilt(param, values).shape != arg.shape:
+            if arg.op != "var" or Substitution(values)(param).shape != arg.shape:
                 return None
             values[param] = arg
         return values, lets

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from eqsat.ir import DType, const, make, var
 from eqsat.ir.jumps import own_jumps
+from eqsat.ir.names import Names
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -17,7 +18,6 @@ from eqsat.ir.statements import (
     block,
     walk,
 )
-from eqsat.passes.naming import UniqueNames
 from eqsat.passes.rewriting import Loop, never_ends, with_bodies
 
 # What follows a jump goes into a branch. More jumps than this leave a loop that runs once instead.
@@ -26,7 +26,7 @@ MAX_NESTED_JUMPS = 16
 Replacement = Callable[[Stmt], Sequence[Stmt]]
 
 
-def without_returns(body: Block, instead: Replacement, names: UniqueNames) -> Block:
+def without_returns(body: Block, instead: Replacement, names: Names) -> Block:
     """Replace each `return` with some statements, after which nothing more of the block runs."""
 
     def returns_in(stmt: Stmt) -> list[Stmt]:
@@ -35,17 +35,17 @@ def without_returns(body: Block, instead: Replacement, names: UniqueNames) -> Bl
     return _Restructurer(returns_in, instead, names).run(body)
 
 
-def without_own_jumps(body: Block, instead: Replacement, names: UniqueNames) -> Block:
+def without_own_jumps(body: Block, instead: Replacement, names: Names) -> Block:
     """Do the same for each `break` and `continue` of the loop that has this body."""
     return _Restructurer(own_jumps, instead, names).run(body)
 
 
 class _Restructurer:
     def __init__(
-        self, jumps: Callable[[Stmt], list[Stmt]], instead: Replacement, names: UniqueNames
+        self, jumps: Callable[[Stmt], list[Stmt]], instead: Replacement, names: Names
     ) -> None:
         self._jumps, self._instead = jumps, instead
-        self._flag = var(names.fresh("done"), DType.BOOL)
+        self._flag = var(names.namesake("done"), DType.BOOL)
         self._done = make("load", [self._flag])
         self._needs_flag = False
         self._sets_flag = False

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from eqsat.ir import Expr, var
 from eqsat.ir.interpreter.primitives import ON_VALUES
+from eqsat.ir.names import Names
 from eqsat.ir.primitives import PRIMITIVES, Effect
 from eqsat.ir.statements import Block, Function, Let, Primitive, Stmt, walk
+from eqsat.ir.walk import Substitution
 from eqsat.passes.manager import Context
-from eqsat.passes.naming import UniqueNames
 from eqsat.passes.registry import register_pass
-from eqsat.passes.rewriting import buffers_read, is_primitive, rebuilt, with_bodies
+from eqsat.passes.rewriting import buffers_read, is_primitive, with_bodies
 
 
 @register_pass("remove-list-mutation")
@@ -17,7 +18,7 @@ def remove_list_mutation(function: Function, context: Context) -> Function:
     """Build a list with its final elements, where no alias of it could see the changes."""
     if not any(map(_is_mutation, walk(function.body))):
         return function
-    return replace(function, body=_Remover(UniqueNames.of(function)).block(function.body))
+    return replace(function, body=_Remover(Names.of(function)).block(function.body))
 
 
 def _is_mutation(stmt: Stmt) -> bool:
@@ -41,7 +42,7 @@ def after_mutation(items: list[Expr], mutation: Primitive) -> list[Expr] | None:
 class _Remover:
     """A list is followed from where it is made, in that block, until it may get a second name."""
 
-    def __init__(self, names: UniqueNames) -> None:
+    def __init__(self, names: Names) -> None:
         self._names = names
         self._versions: dict[Expr, Expr] = {}
 
@@ -75,7 +76,7 @@ class _Remover:
         return Block(tuple(out))
 
     def _renamed(self, stmt: Stmt) -> Stmt:
-        return with_bodies(stmt.with_exprs(lambda expr: rebuilt(expr, self._versions)), self.block)
+        return with_bodies(stmt.with_exprs(Substitution(self._versions)), self.block)
 
     def _named(self, stmt: Stmt, out: list[Stmt]) -> Primitive:
         """Compute the operands here, since the list may be built later."""
@@ -84,7 +85,7 @@ class _Remover:
         def name(expr: Expr) -> Expr:
             if not buffers_read([expr]):
                 return expr
-            out.append(Let(var(self._names.fresh("item"), expr.dtype), expr))
+            out.append(Let(var(self._names.namesake("item"), expr.dtype), expr))
             return out[-1].binds[0]
 
         return stmt.with_exprs(name)

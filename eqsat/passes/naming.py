@@ -1,91 +1,35 @@
-"""While passes run, a name is unique in its function, as `x__2`. At the end it is `x` again."""
+"""While passes run, a name is unique in its function, as `x·2`. At the end it is `x` again."""
 
-import keyword
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import count
 
 from eqsat.ir import Expr, var, variables
-from eqsat.ir.leaves import FLOAT_LITERALS
+from eqsat.ir.names import Names, label, with_serial
+from eqsat.ir.rewriting import rebound
 from eqsat.ir.statements import Allocate, Block, For, Function, Module, Stmt, walk
-from eqsat.loops.names import Names
-from eqsat.passes.rewriting import rebuilt, with_bodies
-
-_SERIAL = re.compile(r"(?<=.)__\d+$")
 
 
-def stem_of(name: str) -> str:
-    stem = _SERIAL.sub("", name)
-    return f"{stem}_" if stem in FLOAT_LITERALS or keyword.iskeyword(stem) else stem
-
-
-class UniqueNames(Names):
-    def __init__(self, taken: Iterable[str] = ()) -> None:
-        super().__init__(taken)
-
-    @classmethod
-    def of(cls, function: Function) -> "UniqueNames":
-        return cls(_names_in(function))
-
-    def fresh(self, stem: str) -> str:
-        return super().fresh(stem_of(stem))
-
-    def numbered(self, stem: str, number: int) -> str:
-        return f"{stem}__{number}"
-
-    def like(self, variable: Expr) -> Expr:
-        return var(self.fresh(variable.name), *variable.attrs[1:])
-
-
-def _names_in(function: Function) -> list[str]:
-    bound = [variable.name for stmt in walk(function.body) for variable in stmt.binds]
-    return [*variables(function.params), *bound]
-
-
-def _renamed(
-    body: Block,
-    values: dict[Expr, Expr],
-    choose: Callable[[Stmt, Expr, set[str]], str],
-    scope: set[str],
-) -> Block:
-    """Rebuild a block with each name that it binds chosen anew, given the names in scope."""
-    scope, stmts = set(scope), list[Stmt]()
-    for stmt in body.stmts:
-        inner = set(scope) if stmt.children else scope
-
-        def bind(old: Expr, stmt: Stmt = stmt, inner: set[str] = inner) -> Expr:
-            values.pop(old, None)
-            values[old] = var(choose(stmt, old, inner), *rebuilt(old, values).attrs[1:])
-            inner.add(values[old].name)
-            return values[old]
-
-        new = stmt.with_fields(stmt.READS + stmt.BUFFERS, lambda expr: rebuilt(expr, values))
-        new = new.with_fields(stmt.BINDS, bind)
-        stmts.append(with_bodies(new, partial(_renamed, values=values, choose=choose, scope=inner)))
-    return Block(tuple(stmts))
-
-
-def copy_of(body: Block, names: UniqueNames, values: Mapping[Expr, Expr] = {}) -> Block:
+def copy_of(body: Block, names: Names, values: Mapping[Expr, Expr] = {}) -> Block:
     """Copy a block, with fresh names for what it binds and `values` for some other variables."""
-    return _renamed(body, dict(values), lambda _, old, __: names.fresh(old.name), set())
+    return rebound(body, lambda old, _: names.namesake(old.name), values)
 
 
 def same_but_for_names(left: Block, right: Block) -> bool:
     def numbered(body: Block) -> Block:
         numbers = count()
-        return _renamed(body, {}, lambda *_: f"_{next(numbers)}__0", set())
+        return rebound(body, lambda *_: with_serial(f"_{next(numbers)}", 0))
 
     alike = list(map(type, walk(left))) == list(map(type, walk(right)))
     return alike and numbered(left) == numbered(right)
 
 
 def with_unique_names(function: Function) -> Function:
-    listed = _names_in(function)
+    params = variables(function.params)
+    listed = [*params, *(each.name for stmt in walk(function.body) for each in stmt.binds)]
     if len(set(listed)) == len(listed):
         return function
-    return replace(function, body=copy_of(function.body, UniqueNames(variables(function.params))))
+    return replace(function, body=copy_of(function.body, Names(params)))
 
 
 def with_plain_names(module: Module) -> Module:
@@ -101,16 +45,33 @@ def _with_plain_names(function: Function) -> Function:
     strongest: dict[str, int] = {}
     for stmt in walk(function.body):
         for variable in stmt.binds:
-            stem = stem_of(variable.name)
+            stem = label(variable.name)
             strongest[stem] = max(strongest.get(stem, 0), claim(stmt, variable))
 
-    def choose(stmt: Stmt, variable: Expr, scope: set[str]) -> str:
-        stem = stem_of(variable.name)
-        if stem not in scope and claim(stmt, variable) == strongest[stem]:
-            return stem
-        numbered = (f"{stem.rstrip('_') or 'v'}_{number}" for number in count(1))
-        return next(name for name in numbered if name not in scope and name not in strongest)
+    def numbered(stem: str, scope: set[str]) -> str:
+        names = (f"{stem.rstrip('_') or 'v'}_{number}" for number in count(1))
+        return next(name for name in names if name not in scope and name not in strongest)
 
+    def chosen(stmt: Stmt, scope: set[str]) -> Iterator[str]:
+        inner = set(scope) if stmt.children else scope
+        for variable in stmt.binds:
+            stem = label(variable.name)
+            is_free = stem not in inner and claim(stmt, variable) == strongest[stem]
+            inner.add(name := stem if is_free else numbered(stem, inner))
+            yield name
+        for child in stmt.children:
+            yield from chosen(child, inner)
+
+    # The parts of a tuple are parameters that share a label.
+    scope, params = set(variables(function.params)), dict[Expr, Expr]()
+    for param in function.params:
+        if label(param.name) != param.name:
+            scope.add(name := numbered(label(param.name), scope))
+            params[param] = var(name, *param.attrs[1:])
+    names = chosen(function.body, scope)
     return replace(
-        function, body=_renamed(function.body, {}, choose, set(variables(function.params)))
+        function,
+        params=tuple(params.get(each, each) for each in function.params),
+        layouts={params.get(each, each): layout for each, layout in function.layouts.items()},
+        body=rebound(function.body, lambda *_: next(names), params),
     )

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from eqsat.ir import Expr
+from eqsat.ir.names import Names
 from eqsat.ir.statements import Block, Call, Function, Let, Return, block
-from eqsat.passes.naming import UniqueNames, copy_of
+from eqsat.passes.naming import copy_of
 
 MAX_EVALUATIONS = 48
 
@@ -31,7 +32,7 @@ class Evaluator:
 
     def _evaluated(self, function: Function, args: tuple[Expr, ...]) -> tuple[Expr, ...] | None:
         values = dict(zip(function.params, args, strict=True))
-        body = copy_of(function.body, UniqueNames.of(function), values)
+        body = copy_of(function.body, Names.of(function), values)
         while True:
             match self._optimised(replace(function, body=body)).body.stmts:
                 case (Return(results),) if _are_constants(results):

@@ -1,9 +1,8 @@
 """Small tools for reading and rebuilding statements, shared by the passes."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
-from eqsat.ir import Expr, postorder, rebuild, variables
-from eqsat.ir.sizes import canonical
+from eqsat.ir import Expr, postorder, variables
 from eqsat.ir.statements import (
     Block,
     Break,
@@ -17,35 +16,10 @@ from eqsat.ir.statements import (
     While,
     walk,
 )
-from eqsat.ir.walk import map_sizes
 from eqsat.loops.scopes import may_fail
 
 Jump = Break | Continue | Return | Raise
 Loop = For | While
-
-
-def rebuilt(
-    root: Expr, values: Mapping[Expr, Expr], improve: Callable[[Expr], Expr] | None = None
-) -> Expr:
-    """Replace variables, in sizes too, and offer each rebuilt operator to `improve`.
-
-    Sizes are not offered: those that are spelled alike have to stay so, wherever they stand.
-    """
-    if not root.args and (root in values or not root.shape):
-        return values.get(root, root)
-    new: dict[Expr, Expr] = {}
-    for node in postorder([root]):
-        if not node.args and (node in values or not node.shape):
-            new[node] = values.get(node, node)
-            continue
-        args, attrs = tuple([new[arg] for arg in node.args]), node.attrs
-        if node.shape or node.op == "external":
-            attrs = map_sizes(attrs, lambda size: canonical(rebuilt(size, values)))
-        result = (
-            node if args == node.args and attrs == node.attrs else rebuild(node.op, args, attrs)
-        )
-        new[node] = improve(result) if improve and result.args else result
-    return new[root]
 
 
 def variables_in(exprs: Iterable[Expr]) -> list[Expr]:

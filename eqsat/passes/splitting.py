@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from eqsat.ir import Expr, make, var
+from eqsat.ir.names import Names
 from eqsat.ir.objects import TupleType, Type, type_of
 from eqsat.ir.statements import (
     Allocate,
@@ -20,7 +21,6 @@ from eqsat.ir.statements import (
     Store,
     block,
 )
-from eqsat.passes.naming import UniqueNames
 from eqsat.passes.rewriting import with_bodies
 
 
@@ -28,7 +28,7 @@ class Splitter(ABC):
     """Handles names, mutable scalars and calls. A subclass says what primitives become."""
 
     def __init__(self, function: Function) -> None:
-        self.function, self.names = function, UniqueNames.of(function)
+        self.function, self.names = function, Names.of(function)
         self.parts: dict[Expr, Sequence[Expr]] = {}
         self.out: list[Stmt] = []
 
@@ -46,7 +46,7 @@ class Splitter(ABC):
         for each in (variables := list(variables)):
             if self.is_split(each):
                 types = self.part_types(type_of(each))
-                self.parts[each] = [var(self.names.fresh(each.name), type) for type in types]
+                self.parts[each] = [var(self.names.namesake(each.name), type) for type in types]
         return self.split(variables)
 
     def split(self, exprs: Iterable[Expr]) -> tuple[Expr, ...]:

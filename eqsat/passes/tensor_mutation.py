@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from eqsat.ir import Expr, make
+from eqsat.ir.names import Names, label
 from eqsat.ir.statements import Allocate, Block, Function, Let, Primitive, Stmt, walk
+from eqsat.ir.summaries import remembered
 from eqsat.ir.views import base_of
-from eqsat.loops.names import remembered
+from eqsat.ir.walk import Substitution
 from eqsat.passes.aliasing import writes_of
 from eqsat.passes.manager import Context
-from eqsat.passes.naming import UniqueNames, stem_of
 from eqsat.passes.registry import register_pass
-from eqsat.passes.rewriting import is_primitive, rebuilt, variables_in, variables_used, with_bodies
+from eqsat.passes.rewriting import is_primitive, variables_in, variables_used, with_bodies
 
 # What the front end calls an array to which the source gives no name.
 _UNNAMED = re.compile(r"t(_\d+)?")
@@ -25,18 +26,18 @@ def remove_tensor_mutation(
     """Turn whole-array writes to a new array that has no alias into values, which then fuse."""
     if not any(is_primitive(stmt, "assign") for stmt in walk(function.body)):
         return function
-    remover = _Remover(UniqueNames.of(function), keep_loops)
+    remover = _Remover(Names.of(function), keep_loops)
     return replace(function, body=remover.block(function.body))
 
 
 class _Remover:
-    def __init__(self, names: UniqueNames, keeps_named: bool) -> None:
+    def __init__(self, names: Names, keeps_named: bool) -> None:
         self._names, self._keeps_named = names, keeps_named
 
     def block(self, body: Block) -> Block:
         stmts = [with_bodies(stmt, self.block) for stmt in body.stmts]
         for allocation in [s for s in stmts if isinstance(s, Allocate) and s.buffer.shape]:
-            if self._keeps_named and not _UNNAMED.fullmatch(stem_of(allocation.buffer.name)):
+            if self._keeps_named and not _UNNAMED.fullmatch(label(allocation.buffer.name)):
                 continue
             start = stmts.index(allocation)
             stmts[start:] = self._as_values(allocation.buffer, stmts[start + 1 :]) or stmts[start:]
@@ -80,7 +81,7 @@ def _new_value(buffer: Expr, stmt: Stmt, current: Expr | None) -> Expr | None:
     target, written = stmt.reads
     if current is None and (target is not buffer or buffer in variables_in([written])):
         return None
-    written = written if current is None else rebuilt(written, {buffer: current})
+    written = written if current is None else Substitution({buffer: current})(written)
     value = make("broadcast_to", [written], (target.shape,))
     if target is buffer:
         return value
@@ -90,5 +91,5 @@ def _new_value(buffer: Expr, stmt: Stmt, current: Expr | None) -> Expr | None:
 
 
 def _reading(stmt: Stmt, values: dict[Expr, Expr]) -> Stmt:
-    new = stmt.with_exprs(lambda expr: rebuilt(expr, values))
+    new = stmt.with_exprs(Substitution(values))
     return new.with_children(_reading(child, values) for child in new.children)

@@ -134,13 +134,13 @@ class _TupleSplitter(Splitter):
         if not isinstance(type, TupleType):
             return next(parts)
         items = tuple(self._built(item, parts) for item in type.items)
-        whole = var(self.names.fresh("t"), type)
+        whole = var(self.names.namesake("t"), type)
         self.out.append(Primitive("tuple_new", items, (whole,)))
         return whole
 
     def _keep_whole(self, variables: Sequence[Expr]) -> None:
         for whole in filter(self.is_split, variables):
-            items = [var(self.names.fresh(whole.name), type) for type in _items(type_of(whole))]
+            items = [var(self.names.namesake(whole.name), type) for type in _items(type_of(whole))]
             self.out += [
                 Primitive("tuple_get", (whole, const(k)), (v,)) for k, v in enumerate(items)
             ]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from eqsat.ir import DType, const, make, postorder, var
 from eqsat.ir.jumps import own_jumps
+from eqsat.ir.names import Names
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -22,7 +23,7 @@ from eqsat.ir.statements import (
 from eqsat.passes.aliasing import Aliases, writes_of
 from eqsat.passes.jumps import without_own_jumps
 from eqsat.passes.manager import Context
-from eqsat.passes.naming import UniqueNames, copy_of
+from eqsat.passes.naming import copy_of
 from eqsat.passes.registry import register_pass
 from eqsat.passes.rewriting import Loop, is_primitive, size_of, touches_arrays, variables_in
 from eqsat.passes.simplify.forward import MAX_UNROLLED, Forward
@@ -39,7 +40,7 @@ def unroll(
     keep_loops: bool = False,
 ) -> Function:
     """Replace short loops with a known number of iterations by copies of their bodies."""
-    names, max_size = UniqueNames.of(function), min(max_size, MAX_UNROLLED)
+    names, max_size = Names.of(function), min(max_size, MAX_UNROLLED)
 
     def most_trips(loop: For | While) -> int:
         """Unrolling removes lists. A loop over arrays gains only if it is short and inner."""
@@ -69,7 +70,7 @@ def unroll(
         forward = Forward(function, Aliases(function), keep_loops=True, peels=most_peels)
         peeled = forward.run()
         if forward.has_peeled:
-            function, names = peeled, UniqueNames.of(peeled)
+            function, names = peeled, Names.of(peeled)
     return replace(function, body=transform(function.body, unrolled))
 
 
@@ -90,13 +91,13 @@ def _uses_lists(loop: For | While) -> bool:
     return selects or follows_counter or is_measured or bool(writes_of(loop).lists)
 
 
-def _copies_of(loop: For, names: UniqueNames) -> Block:
+def _copies_of(loop: For, names: Names) -> Block:
     """Unroll a loop whose ends are constants."""
     counts = [{loop.var: const(k)} for k in range(loop.start.value, loop.stop.value)]
     if not any(isinstance(jump, Break) for jump in own_jumps(loop.body)):
         body = without_own_jumps(loop.body, lambda _: [], names)
         return block(*(copy_of(body, names, count) for count in counts))
-    flag = var(names.fresh("running"), DType.BOOL)
+    flag = var(names.namesake("running"), DType.BOOL)
     stop = [Store(flag, (), const(False))]
     body = without_own_jumps(loop.body, lambda j: stop if isinstance(j, Break) else [], names)
     copies = (If(make("load", [flag]), copy_of(body, names, count)) for count in counts)

@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from eqsat.ir.statements import For, LoopKind, substitute_in, transform, walk
+from eqsat.ir.rewriting import substitute_in
+from eqsat.ir.statements import For, LoopKind, transform, walk
+from eqsat.ir.summaries import used_by
 from eqsat.loops.checked.ranges import TAILS
-from eqsat.loops.rewriting import used_by
 from eqsat.loops.slicing import allocated_by, written_by
 
 SIDE = 20

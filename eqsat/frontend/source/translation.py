@@ -46,6 +46,7 @@ from eqsat.frontend.source.language.statements import RETURNED, FunctionFrame
 from eqsat.frontend.source.syntax.liveness import names_read
 from eqsat.frontend.source.table import NotHandled
 from eqsat.ir import Expr
+from eqsat.ir.names import label
 from eqsat.ir.statements import Function, Module, Raise, Return, walk
 from eqsat.passes.call_graph import without_unreachable
 from eqsat.passes.naming import with_plain_names
@@ -189,7 +190,7 @@ def _attempt(
 ) -> Translation:
     definition = program.definition(function)
     program.outside.watch_function(function)
-    entry = Instance(program.names.fresh(definition.name), definition, (), "entry")
+    entry = Instance(program.names.fresh(label(definition.name)), definition, (), "entry")
     with _frame_of(program, entry) as frame:
         if (rest := definition.tree.args.kwarg) and (
             rest.arg in arguments or any(rest.arg in names_read(each) for each in definition.body)

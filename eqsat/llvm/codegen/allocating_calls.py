@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.ir import DType, External, cast, const, make, var
+from eqsat.ir.names import Names
 from eqsat.ir.statements import (
     Allocate,
     AllocatingCall,
@@ -18,7 +19,6 @@ from eqsat.ir.statements import (
     transform,
     walk,
 )
-from eqsat.loops.names import Names
 
 
 def without_allocating_calls(function: Function) -> Function:

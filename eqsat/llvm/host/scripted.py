@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import Refusal
+from eqsat.ir.names import Names, label
 from eqsat.ir.objects import ArrayType, ListType, TupleType, Type, is_object, type_of
+from eqsat.ir.rewriting import renamed_in
 from eqsat.ir.statements import For, Function, Module, walk
 from eqsat.llvm.host.heap import CallHeap
 from eqsat.llvm.host.kernel import NativeKernel, compile_module
 from eqsat.llvm.target import host_vector_bytes
-from eqsat.loops.rewriting import renamed_in, stores_in
+from eqsat.loops.rewriting import stores_in
 from eqsat.passes.aliasing import writes_of
 from eqsat.passes.lowering.independent import with_independent_loops_marked
 from eqsat.passes.lowering.objects import Lowered, needs_words, with_objects_as_words
 from eqsat.passes.lowering.tensors import with_tensors_as_loops
 from eqsat.passes.lowering.undo import Undoable, with_writes_saved
-from eqsat.passes.naming import UniqueNames, stem_of, with_plain_names, with_unique_names
+from eqsat.passes.naming import with_plain_names, with_unique_names
 from eqsat.passes.specialize import with_shapes_answered
 
 
@@ -113,11 +115,9 @@ def _plain(function: Function, fastmath: bool) -> Function:
     function = with_unique_names(function)
     written = {stmt.var for stmt in walk(function.body) if isinstance(stmt, For)}
     function = with_tensors_as_loops(function, disjoint=True, fastmath=fastmath, vector_bytes=None)
-    fresh = UniqueNames.of(function).fresh
+    fresh = Names.of(function).namesake
     names = {
-        loop.var.name: fresh(
-            f"{stem_of(store.buffer.name)}_{stem_of(loop.var.name).rstrip(digits)}"
-        )
+        loop.var.name: fresh(f"{label(store.buffer.name)}_{label(loop.var.name).rstrip(digits)}")
         for loop in walk(function.body)
         if isinstance(loop, For) and loop.var not in written
         for store in stores_in(loop)[-1:]

@@ -14,7 +14,10 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr
+from eqsat.ir.names import Names
+from eqsat.ir.rewriting import renamed_in
 from eqsat.ir.statements import Allocate, For, Function, Stmt, block
+from eqsat.ir.summaries import names_bound_in, used_by
 from eqsat.loops import transforms
 from eqsat.loops.auto.groups import Group
 from eqsat.loops.auto.nests import Nest
@@ -25,8 +28,6 @@ from eqsat.loops.auto.stencils import stencil_group
 from eqsat.loops.auto.tiles import is_worth_tiling, tile
 from eqsat.loops.auto.vector_nest import arranged, schedule_nest, schedule_scalar_nest
 from eqsat.loops.costs import nominal_count
-from eqsat.loops.names import Names, names_bound_in
-from eqsat.loops.rewriting import renamed_in, used_by
 from eqsat.loops.transforms import Step
 from eqsat.loops.transforms.lifetimes import lifetimes, reuse_all
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from eqsat.ir import DType, Expr, Size, variables
+from eqsat.ir.names import Names
 from eqsat.ir.statements import For, Function, Let
 from eqsat.loops import transforms
 from eqsat.loops.auto.nests import Loop, Nest
 from eqsat.loops.costs import nominal
-from eqsat.loops.names import Names
 from eqsat.loops.rewriting import find_loop
 from eqsat.loops.transforms import Step
 

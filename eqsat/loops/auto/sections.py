@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from eqsat.ir import Expr
 from eqsat.ir.statements import Allocate, Block, For, Function, If, Stmt
-from eqsat.loops.rewriting import used_by
+from eqsat.ir.summaries import used_by
 
 NESTS_PER_SECTION = 24
 

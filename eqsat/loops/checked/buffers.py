@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, postorder
 from eqsat.ir.statements import Allocate, Block, For, Function, Return, walk
+from eqsat.ir.summaries import used_by
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_count, as_sequence
 from eqsat.loops.checked.legality import depth_of, in_order, refuse, require_no_barrier
@@ -12,15 +13,7 @@ from eqsat.loops.checked.limits import MAX_OPERATORS
 from eqsat.loops.checked.naming import buffer_named, derived_name, loop_named, new_names
 from eqsat.loops.checked.privacy import carried_read, without_dead_fill
 from eqsat.loops.dependence.queries import Dependences
-from eqsat.loops.rewriting import (
-    Path,
-    find_buffer,
-    loads_in,
-    loop_at,
-    path_to_loop,
-    paths_to,
-    used_by,
-)
+from eqsat.loops.rewriting import Path, find_buffer, loads_in, loop_at, path_to_loop, paths_to
 from eqsat.loops.slicing import allocated_by
 from eqsat.loops.transforms import inlining
 from eqsat.loops.transforms.buffers import innermost_loop_using, localize, without_lifetime

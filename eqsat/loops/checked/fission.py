@@ -5,6 +5,7 @@ from itertools import combinations
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import make
+from eqsat.ir.rewriting import renamed_in, substitute_in
 from eqsat.ir.statements import (
     Barrier,
     Block,
@@ -34,8 +35,6 @@ from eqsat.loops.rewriting import (
     find_loop,
     loop_at,
     path_to_loop,
-    renamed_in,
-    replaced_in,
     statements_before,
     with_replaced,
 )
@@ -122,7 +121,7 @@ def _aligned(function: Function, name: str, model: str) -> Function:
     if not (Ranges.knows(gap) and ranges.nonnegative(gap) and ranges.nonnegative(-gap)):
         counts = " and ".join(str(extent_of(each)) for each in (first, loop))
         raise ScheduleError(f"cannot fuse {model} and {name}: they run {counts} times")
-    body = replaced_in(loop.body, {loop.var: loop.var + minus(loop.start, first.start)})
+    body = substitute_in(loop.body, {loop.var: loop.var + minus(loop.start, first.start)})
     return with_replaced(
         function, path, replace(loop, start=first.start, stop=first.stop, body=body)
     )

@@ -9,6 +9,8 @@ from itertools import pairwise
 
 from eqsat.ir import DType, Expr, const, make, var
 from eqsat.ir.jumps import jumps_in
+from eqsat.ir.names import Names
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -22,10 +24,10 @@ from eqsat.ir.statements import (
     transform,
     walk,
 )
+from eqsat.ir.summaries import used_by
 from eqsat.loops.dependence.updates import as_choice
 from eqsat.loops.indices import ONE, ZERO
-from eqsat.loops.names import Names
-from eqsat.loops.rewriting import Rewriter, loads_in, used_by
+from eqsat.loops.rewriting import loads_in
 from eqsat.loops.scopes import may_fail, mentions
 from eqsat.loops.slicing import written_by
 
@@ -53,9 +55,11 @@ def with_named_tests(body: Block) -> Block:
         others = [each for each in body.stmts if each is not start and each is not stmt]
         is_loaded = all(flag not in each.reads for each in walk(body))
         if start and is_loaded and flag not in written_by(block(*others)):
-            rewriter = Rewriter({make("load", [flag]): flag})
+            value = {make("load", [flag]): flag}
             kept = (each for each in body.stmts if each is not stmt)
-            body = block(*(Let(flag, s.value) if s is start else rewriter.within(s) for s in kept))
+            body = block(
+                *(Let(flag, s.value) if s is start else substitute_in(s, value) for s in kept)
+            )
     return body
 
 

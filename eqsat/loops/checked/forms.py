@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import replace
 
 from eqsat.errors import LimitError, ScheduleError
-from eqsat.ir import Expr, can_fail, make, postorder, substitute
+from eqsat.ir import Expr, can_fail, make, postorder
+from eqsat.ir.names import Names
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -22,8 +23,9 @@ from eqsat.ir.statements import (
     transform,
     walk,
 )
+from eqsat.ir.summaries import used_by
 from eqsat.ir.verifier import VerifyError, verify
-from eqsat.ir.walk import always_evaluated
+from eqsat.ir.walk import Substitution, always_evaluated
 from eqsat.loops.checked.flags import as_one_test, with_flags_as_reductions, with_named_tests
 from eqsat.loops.checked.legality import require_sound_kinds
 from eqsat.loops.checked.limits import excess_of, require_within_limits
@@ -32,8 +34,6 @@ from eqsat.loops.checked.tidying import tidied
 from eqsat.loops.dependence.accesses import Accesses
 from eqsat.loops.dependence.updates import as_choice
 from eqsat.loops.indices import Ranges
-from eqsat.loops.names import Names
-from eqsat.loops.rewriting import Rewriter, used_by
 from eqsat.loops.scopes import may_fail, mentions
 from eqsat.loops.slicing import written_by
 from eqsat.loops.transforms.fission import with_named_ends
@@ -98,7 +98,7 @@ def finished(
 def _with_indices_written_out(body: Block, values: dict[Expr, Expr]) -> Block:
     stmts: list[Stmt] = []
     for old in body.stmts:
-        stmt = old.with_exprs(lambda expr: substitute([expr], values)[0], names=True)
+        stmt = old.with_exprs(Substitution(values), names=True)
         if isinstance(stmt, Let) and _is_short_index(stmt.value):
             values[stmt.var] = stmt.value
         elif isinstance(stmt, Block):
@@ -136,7 +136,7 @@ def _with_value(stmt: Stmt, let: Let) -> Stmt:
             _with_values_in_place(block(let, body)) if let.var in used_by(body) else body
             for body in stmt.children
         )
-    return stmt.with_exprs(Rewriter({let.var: let.value}))
+    return stmt.with_exprs(Substitution({let.var: let.value}, in_sizes=False))
 
 
 def _is_for_one_branch(stmt: Stmt, let: Let) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, var
 from eqsat.ir.jumps import jumps_in
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -15,9 +16,10 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     block,
-    substitute_in,
     walk,
 )
+from eqsat.ir.summaries import used_by
+from eqsat.ir.walk import Substitution
 from eqsat.loops.checked.arguments import as_sequence
 from eqsat.loops.checked.buffers import dependences_of
 from eqsat.loops.checked.legality import depth_of, in_order, is_earlier, refuse
@@ -25,7 +27,7 @@ from eqsat.loops.checked.naming import buffer_named, derived_name, loop_named
 from eqsat.loops.checked.privacy import privatized_within, without_dead_fill
 from eqsat.loops.dependence.accesses import Access
 from eqsat.loops.dependence.queries import Dependences
-from eqsat.loops.rewriting import Rewriter, path_to_loop, used_by, with_replaced
+from eqsat.loops.rewriting import path_to_loop, with_replaced
 from eqsat.loops.slicing import allocated_by, without_unread, written_by
 from eqsat.loops.transforms.producers import Fused, Fusion, producer_block
 
@@ -128,7 +130,9 @@ class _Checks:
         ours = [each for each in accesses if each.buffer is self.buffer]
         inner = depth_of(self.fusion.path) + 1
 
-        def before_filling(first: Access, second: Access, other: Rewriter) -> Sequence[Expr] | None:
+        def before_filling(
+            first: Access, second: Access, other: Substitution
+        ) -> Sequence[Expr] | None:
             if first not in ours:
                 return in_order(self.depth)(first, second, other)
             counters = [level.counter for level in first.levels[self.depth : inner]]

@@ -7,9 +7,10 @@ from eqsat.ir import Expr, const, make, postorder
 from eqsat.ir.jumps import jumps_in
 from eqsat.ir.statements import Barrier, Continue, For, Function, LoopKind, Stmt, Store, While
 from eqsat.ir.views import base_of
+from eqsat.ir.walk import Substitution
 from eqsat.loops.dependence.accesses import ADDRESSED, Access
 from eqsat.loops.dependence.queries import Conflict, Dependences, Relation, common_depth
-from eqsat.loops.rewriting import Path, Rewriter, loop_at, paths_to
+from eqsat.loops.rewriting import Path, loop_at, paths_to
 from eqsat.loops.scopes import all_of, chained
 
 _MAX_SHOWN = 60
@@ -105,7 +106,7 @@ def is_earlier(counters: Sequence[Expr], others: Sequence[Expr], *, or_same: boo
 def in_order(shared: int) -> Relation:
     """Relate an access to those that come after it."""
 
-    def relation(first: Access, second: Access, other: Rewriter) -> list[Expr]:
+    def relation(first: Access, second: Access, other: Substitution) -> list[Expr]:
         counters = [level.counter for level in first.levels[shared : common_depth(first, second)]]
         is_before = first.position < second.position
         return [is_earlier(counters, list(map(other, counters)), or_same=is_before)]
@@ -167,7 +168,7 @@ def require_sound_kind(dependences: Dependences, path: Path) -> None:
 
 
 def _between_threads(loop: For, depth: int) -> Relation:
-    def relation(first: Access, second: Access, other: Rewriter) -> Sequence[Expr] | None:
+    def relation(first: Access, second: Access, other: Substitution) -> Sequence[Expr] | None:
         stores = [each.stmt for each in (first, second) if isinstance(each.stmt, Store)]
         is_atomic = len(stores) == 2 and all(store.atomic for store in stores)
         if is_atomic and commute(first, second, fastmath=False):
@@ -181,7 +182,7 @@ def _between_threads(loop: For, depth: int) -> Relation:
 def _between_lanes(loop: For, depth: int) -> Relation:
     """Lanes run each statement together, and store in their order."""
 
-    def relation(first: Access, second: Access, other: Rewriter) -> Sequence[Expr] | None:
+    def relation(first: Access, second: Access, other: Substitution) -> Sequence[Expr] | None:
         if is_combining(first) and is_combining(second) and commute(first, second, fastmath=False):
             return None
         is_forward = first.position < second.position or (first is second and not first.is_read)

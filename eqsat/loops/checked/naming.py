@@ -1,10 +1,5 @@
-"""Names for the user, and names for the analyses.
+"""Finds loops and buffers by the labels that users write. `ir/names.py` explains labels."""
 
-A source may call two loops `y`. While a function is being scheduled each variable has a name of its
-own, such as `y·2`, and its label, `y`, is what the user reads and writes.
-"""
-
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,19 +9,14 @@ from typing import TypeVar
 from eqsat.errors import ScheduleError, TypeCheckError
 from eqsat.ir import Expr, var, variables
 from eqsat.ir.leaves import normal_name
+from eqsat.ir.names import Names, label
+from eqsat.ir.rewriting import rebound
 from eqsat.ir.statements import Allocate, AllocatingCall, For, Function, Stmt, walk
 from eqsat.loops.checked.arguments import shown
-from eqsat.loops.names import Names
-from eqsat.loops.rewriting import Path, rebound, statements_before
+from eqsat.loops.rewriting import Path, statements_before
 from eqsat.loops.slicing import written_by
 
 T = TypeVar("T")
-
-_TAG = re.compile(r"·\d+")
-
-
-def label(text: str) -> str:
-    return _TAG.sub("", text)
 
 
 def labelled(function: Function) -> Function:
@@ -36,7 +26,7 @@ def labelled(function: Function) -> Function:
 def uniquely_named(function: Function) -> Function:
     """Give each variable a name of its own, and a label that hides no other."""
     params = variables(function.params)
-    tags, labels = _Tags(params), _labels_in(function)
+    tags, labels = Names(params), _labels_in(function)
     chosen: list[str] = []
 
     def visit(stmt: Stmt, scope: set[str]) -> None:
@@ -45,7 +35,7 @@ def uniquely_named(function: Function) -> Function:
             name = each.name
             if label(name) in inner:
                 name = labels.fresh(label(name) + "_tile" * isinstance(stmt, For))
-            chosen.append(tags.fresh(name))
+            chosen.append(tags.namesake(name) if name in tags.taken else tags.fresh(name))
             inner.add(label(name))
         for child in stmt.children:
             visit(child, inner)
@@ -61,14 +51,9 @@ def _bound_names(root: Stmt) -> list[str]:
     return [each.name for stmt in walk(root) for each in stmt.binds]
 
 
-class _Tags(Names):
-    def numbered(self, stem: str, number: int) -> str:
-        return f"{label(stem)}·{number}"
-
-
 def namesake(function: Function, name: str) -> str:
     """Return an unused name with the same label as another."""
-    return _Tags.of(function).fresh(label(name))
+    return Names.of(function).namesake(name)
 
 
 def new_names(

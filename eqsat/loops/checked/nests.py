@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import DType, Size, make, var
+from eqsat.ir.names import label
 from eqsat.ir.statements import Allocate, For, Function, If, Let, Stmt, While, block
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_sequence
@@ -18,7 +19,7 @@ from eqsat.loops.checked.legality import (
     unless_commuting,
 )
 from eqsat.loops.checked.limits import require_within_limits
-from eqsat.loops.checked.naming import derived_name, label, loop_named, namesake, new_names
+from eqsat.loops.checked.naming import derived_name, loop_named, namesake, new_names
 from eqsat.loops.checked.privacy import with_private_temporaries
 from eqsat.loops.checked.ranges import as_factor, names_for_halves, split_into
 from eqsat.loops.checked.tidying import tidied

@@ -8,6 +8,7 @@ from eqsat.ir import Expr, make
 from eqsat.ir.jumps import jumps_in
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import For, Function, If, Stmt, Store, block, transform, walk
+from eqsat.ir.walk import Substitution
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_sequence
 from eqsat.loops.checked.legality import (
@@ -25,7 +26,6 @@ from eqsat.loops.dependence.updates import as_update
 from eqsat.loops.indices import Ranges
 from eqsat.loops.rewriting import (
     Path,
-    Rewriter,
     find_loop,
     loop_at,
     path_to_loop,
@@ -182,7 +182,7 @@ def _are_independent(function: Function, path: Path, nest: Sequence[For]) -> boo
     totals = fixed_updates(dependences.inside(loop.body), loop)
     depth = depth_of(path) - len(counters)
 
-    def elsewhere(first: Access, second: Access, other: Rewriter) -> list[Expr]:
+    def elsewhere(first: Access, second: Access, other: Substitution) -> list[Expr]:
         return [chained("or", [make("ne", [each, other(each)]) for each in counters])]
 
     return dependences.conflict(totals, dependences.inside(nest[0]), depth, elsewhere) is None

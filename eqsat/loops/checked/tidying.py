@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import DType, Expr, const, make, postorder, var
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Block, For, Function, If, Stmt, Store, block, walk
 from eqsat.loops.checked.overflow import Magnitudes
 from eqsat.loops.indices import Ranges
-from eqsat.loops.rewriting import replaced_in
 from eqsat.loops.scopes import clean, facts_after, facts_inside, mentions, steady
 
 _DIVISIONS = ("floordiv", "mod")
@@ -75,7 +75,7 @@ class _Scope:
     def _loop(self, old: For) -> For:
         """The counter loses its declared bounds, which later steps could make false."""
         counter = var(old.var.name)
-        body = old.body if counter is old.var else replaced_in(old.body, {old.var: counter})
+        body = old.body if counter is old.var else substitute_in(old.body, {old.var: counter})
         start, stop = (self._expr(self._expr(end), is_subscript=True) for end in old.reads)
         loop = replace(old, var=counter, start=start, stop=stop)
         self._shared.magnitudes.enter(loop)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from eqsat.ir import DType, Expr, make, postorder, var
 from eqsat.ir.jumps import jumps_in
+from eqsat.ir.names import Names
 from eqsat.ir.objects import is_object
 from eqsat.ir.operators import LAZY
 from eqsat.ir.statements import (
@@ -32,11 +33,11 @@ from eqsat.ir.statements import (
     While,
     walk,
 )
+from eqsat.ir.summaries import names_bound_in, used_by
 from eqsat.ir.views import base_of
+from eqsat.ir.walk import Substitution
 from eqsat.loops.dependence.updates import as_update
 from eqsat.loops.indices import ZERO
-from eqsat.loops.names import Names, names_bound_in
-from eqsat.loops.rewriting import Rewriter, used_by
 
 # Stands for everything that is reached by address, any part of which may overlap any other.
 ADDRESSED = var("memory", DType.UINT8, (1,))
@@ -134,11 +135,12 @@ class Accesses:
             return context
         depth = len(context.levels)
 
-        def reload(load: Expr) -> Expr:
-            is_steady = load.args[0] not in self._changing or load.shape or is_object(load)
-            return load if is_steady else self._unknown(load.dtype, depth)
+        def reload(node: Expr) -> Expr:
+            may_change = node.op == "load" and node.args[0] in self._changing
+            is_steady = not may_change or node.shape or is_object(node)
+            return node if is_steady else self._unknown(node.dtype, depth)
 
-        closed = Rewriter(self._values, reload)
+        closed = Substitution(self._values, reload, in_sizes=False)
         self._record(stmt, context, closed)
         self.depths.update(dict.fromkeys(stmt.binds, depth + isinstance(stmt, For)))
         match stmt:
@@ -166,7 +168,7 @@ class Accesses:
         )
         self._statement(loop.children[0], inner)
 
-    def _branches(self, stmt: If, test: Expr, context: Context, closed: Rewriter) -> Context:
+    def _branches(self, stmt: If, test: Expr, context: Context, closed: Substitution) -> Context:
         following = context
         opposite = make("not", [test])
         for body, taken, other in ((stmt.then, test, opposite), (stmt.otherwise, opposite, test)):
@@ -183,7 +185,7 @@ class Accesses:
             self.either_way.append(access)
         return following
 
-    def _record(self, stmt: Stmt, context: Context, closed: Rewriter) -> None:
+    def _record(self, stmt: Stmt, context: Context, closed: Substitution) -> None:
         update = as_update(stmt) if isinstance(stmt, Store) else None
 
         def add(element: Expr, guards: tuple[Expr, ...] = (), *, is_write: bool = False) -> None:

@@ -13,20 +13,20 @@ from itertools import chain
 
 from eqsat.errors import MissingExtraError, ScheduleError
 from eqsat.ir import Expr, make, postorder, var, variables
+from eqsat.ir.names import Names
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Block, Function, Stmt
+from eqsat.ir.walk import Substitution
 from eqsat.locks import COMPILER_LOCK
 from eqsat.loops.dependence.accesses import ADDRESSED, Access, Accesses
 from eqsat.loops.dependence.references import References
 from eqsat.loops.indices import ZERO
-from eqsat.loops.names import Names
-from eqsat.loops.rewriting import Rewriter
 
 Example = dict[Expr, int]
 
 # Gives the conditions on the counters of a pair, or None to pass the pair over. The function that
 # it gets turns an expression into its value at the second access.
-Relation = Callable[[Access, Access, Rewriter], Sequence[Expr] | None]
+Relation = Callable[[Access, Access, Substitution], Sequence[Expr] | None]
 
 # The work that one analysis may do, in terms looked at. It comes to a few seconds.
 MAX_WORK = 1_000_000
@@ -63,7 +63,7 @@ class Dependences:
         }
         self._others = set(self._twins.values())
         self._solver = Solver(self._others.union(self._twins))
-        self._rewriters: dict[int, Rewriter] = {}
+        self._rewriters: dict[int, Substitution] = {}
 
     def inside(self, stmt: Stmt, buffer: Expr | None = None) -> list[Access]:
         return [a for a in self.accesses.inside(stmt) if buffer is None or a.buffer is buffer]
@@ -166,13 +166,13 @@ class Dependences:
                 ways.append(tests)
         return ways
 
-    def _other(self, shared: int) -> Rewriter:
+    def _other(self, shared: int) -> Substitution:
         """Return what rewrites an expression for another iteration of all but `shared` loops."""
         if shared not in self._rewriters:
             depths = self.accesses.depths
             twins = {old: new for old, new in self._twins.items() if depths[old] > shared}
             scalars = {old: new for old, new in twins.items() if not old.shape}
-            self._rewriters[shared] = Rewriter(scalars)
+            self._rewriters[shared] = Substitution(scalars, in_sizes=False)
         return self._rewriters[shared]
 
     def _is_addressed(self, access: Access) -> bool:
@@ -186,7 +186,7 @@ class Dependences:
         return ADDRESSED in buffers or not (are_fixed and self._references.are_apart(*buffers))
 
     def _same_element(
-        self, first: Access, second: Access, other: Rewriter, shared: int
+        self, first: Access, second: Access, other: Substitution, shared: int
     ) -> list[Expr]:
         depth = self.accesses.depths.get(first.buffer, 0)
         if first.buffer is not second.buffer or (depth > shared and self._is_addressed(first)):
@@ -212,7 +212,7 @@ def common_depth(first: Access, second: Access) -> int:
     return sum(a is b for a, b in zip(first.levels, second.levels, strict=False))
 
 
-def _counters(access: Access, example: Example, other: Rewriter | None = None) -> Example:
+def _counters(access: Access, example: Example, other: Substitution | None = None) -> Example:
     counters = [level.counter for level in access.levels if level.stop is not None]
     keys = {each: other(each) if other else each for each in counters}
     return {each: example[key] for each, key in keys.items() if key in example}

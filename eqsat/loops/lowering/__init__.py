@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from eqsat.ir import Expr, const, make, var, variables
+from eqsat.ir.names import Names
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -30,7 +31,6 @@ from eqsat.loops.lowering.storage import StoragePlan, viewed, with_viewed
 from eqsat.loops.lowering.subscripts import with_simple_subscripts
 from eqsat.loops.lowering.updates import split_at_commit, with_safe_updates
 from eqsat.loops.lowering.writing import statements
-from eqsat.loops.names import Names
 
 __all__ = ["lower"]
 

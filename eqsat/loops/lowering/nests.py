@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from eqsat.ir import Expr, make, postorder
+from eqsat.ir import Expr, make, postorder, substitute
 from eqsat.ir.statements import ExternalCall
 from eqsat.loops.costs import nominal_count
 from eqsat.loops.lowering.graph import MAX_FORMULA_DEPTH
 from eqsat.loops.lowering.pieces import Write
 from eqsat.loops.lowering.spaces import Space
-from eqsat.loops.rewriting import loads_in, replaced
+from eqsat.loops.rewriting import loads_in
 
 # More streams than this overwhelm the registers and the prefetcher.
 MAX_WRITES_PER_NEST = 12
@@ -103,7 +103,7 @@ class Gatherer:
         }
         if any(load.args[0] in fresh and load not in stored for load in loads_in([write.value])):
             return None
-        return replace(write, value=replaced([write.value], stored)[0])
+        return replace(write, value=substitute([write.value], stored)[0])
 
 
 def _suits(nest: Nest, write: Write, read: frozenset[Expr]) -> bool:

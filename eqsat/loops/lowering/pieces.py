@@ -8,7 +8,7 @@ a reshape costs no division.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from eqsat.ir import Expr, Size, const, make, postorder
+from eqsat.ir import Expr, Size, const, make, postorder, substitute
 from eqsat.ir.sizes import as_size, canonical, exact_quotient, size_expr
 from eqsat.loops.indices import ONE, ZERO, Ranges
 from eqsat.loops.lowering.elements import (
@@ -25,7 +25,6 @@ from eqsat.loops.lowering.elements import (
 )
 from eqsat.loops.lowering.spaces import Space, Spaces
 from eqsat.loops.lowering.storage import Assignment
-from eqsat.loops.rewriting import replaced
 
 MAX_PIECES = 32
 
@@ -244,8 +243,8 @@ class Formulas:
         values = (*new[:loop], old_counter(new[loop : loop + count]), *new[loop + count :])
         renamed = dict(zip(old.counters, values, strict=True))
 
-        position = tuple(map(self._spaces.outside.simplify, replaced(piece.position, renamed)))
-        moved = map(space.ranges.simplify, replaced(list(piece.decided), renamed))
+        position = tuple(map(self._spaces.outside.simplify, substitute(piece.position, renamed)))
+        moved = map(space.ranges.simplify, substitute(list(piece.decided), renamed))
         tests = zip(moved, piece.decided.values(), strict=True)
         decided = {test: answer for test, answer in tests if space.ranges.decide(test) is None}
         reduced = tuple(flag for flag, size in zip(flags, shape, strict=True) if size != 1)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from eqsat.ir import Expr, Shape
+from eqsat.ir.names import Names
 from eqsat.loops.indices import ZERO, Ranges, counter
-from eqsat.loops.names import Names
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from eqsat.errors import LimitError
 from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, make, postorder, var
+from eqsat.ir.names import Names
 from eqsat.ir.sizes import as_size, canonical
 from eqsat.ir.statements import ExternalCall
 from eqsat.loops.costs import MAX_HALO, VIEWS, nominal_count, operator_cost
@@ -23,7 +24,6 @@ from eqsat.loops.lowering.elements import (
 )
 from eqsat.loops.lowering.graph import formula_cuts, lazy_nodes, reduction_depths
 from eqsat.loops.lowering.spaces import Space, Spaces
-from eqsat.loops.names import Names
 
 # What storing one element costs, in additions: in the first cache, in a larger one, and in a
 # temporary that has to be allocated as well. A buffer's own loop nest costs too.

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import Expr, postorder
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Function
 from eqsat.loops.indices import ZERO, Ranges, flat_index
-from eqsat.loops.rewriting import accesses_in, replaced_in
+from eqsat.loops.rewriting import accesses_in
 
 
 def with_simple_subscripts(function: Function, assume: Sequence[Expr]) -> Function:
@@ -22,7 +23,9 @@ def with_simple_subscripts(function: Function, assume: Sequence[Expr]) -> Functi
     if not hard:
         return function
     simple = simplify_terms(hard, assume=assume, budget=LIGHT_BUDGET).results
-    return replace(function, body=replaced_in(function.body, dict(zip(hard, simple, strict=True))))
+    return replace(
+        function, body=substitute_in(function.body, dict(zip(hard, simple, strict=True)))
+    )
 
 
 def _divides(indices: Sequence[Expr]) -> bool:

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from eqsat.ir import Expr, make, postorder, var
+from eqsat.ir.names import Names
 from eqsat.loops.lowering.graph import may_raise
 from eqsat.loops.lowering.nests import Nest
 from eqsat.loops.lowering.storage import Assignment
-from eqsat.loops.names import Names
 from eqsat.loops.rewriting import loads_in
 
 

@@ -3,16 +3,16 @@
 from collections import Counter
 from dataclasses import replace
 
-from eqsat.ir import DType, Expr, identity, make, postorder, var
+from eqsat.ir import DType, Expr, identity, make, postorder, substitute, var
 from eqsat.ir.leaves import neutral
+from eqsat.ir.names import Names
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Block, For, Let, Stmt, Store
 from eqsat.loops.indices import ZERO, counter
 from eqsat.loops.lowering.graph import may_raise
 from eqsat.loops.lowering.nests import Nest
 from eqsat.loops.lowering.pieces import Write
-from eqsat.loops.names import Names
-from eqsat.loops.rewriting import loads_in, replaced
+from eqsat.loops.rewriting import loads_in
 
 LOOP_LETTERS = "ijklmnpqrs"
 
@@ -30,7 +30,7 @@ def statements(nest: Nest, suffix: str, carries: dict[Expr, Expr], names: Names)
     starts: list[Stmt] = []
     body: list[Stmt] = [*lets]
     for write, value in zip(nest.writes, values, strict=True):
-        write = replace(write, indices=tuple(replaced(write.indices, renamed)), value=value)
+        write = replace(write, indices=tuple(substitute(write.indices, renamed)), value=value)
         start, stores = _stores(write, carries)
         starts += start * write.starts
         body += stores

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make
+from eqsat.ir.names import Names
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import (
     Allocate,
@@ -17,9 +18,9 @@ from eqsat.ir.statements import (
     block,
     transform,
 )
+from eqsat.ir.summaries import used_by
 from eqsat.loops.indices import ONE, ZERO, counter, plus
-from eqsat.loops.names import Names
-from eqsat.loops.rewriting import Path, find_buffer, loop_at, path_to_loop, used_by, with_replaced
+from eqsat.loops.rewriting import Path, find_buffer, loop_at, path_to_loop, with_replaced
 from eqsat.loops.slicing import written_by
 from eqsat.loops.windows import Region, Tile, Window
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make, var
+from eqsat.ir.names import Names
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.sizes import as_size, size_expr
 from eqsat.ir.statements import (
     Allocate,
@@ -17,11 +19,10 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     block,
-    substitute_in,
     walk,
 )
+from eqsat.ir.summaries import used_by
 from eqsat.loops.indices import ZERO, minus
-from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
     Path,
     extent_of,
@@ -29,8 +30,6 @@ from eqsat.loops.rewriting import (
     loop_at,
     paths_to,
     redirected,
-    replaced_in,
-    used_by,
     with_replaced,
 )
 from eqsat.loops.scopes import mentions, ranges_at
@@ -112,7 +111,7 @@ def _kept_in(part: Block, name: Expr, wide: Expr, loop: For) -> Block:
             stmts.append(stmt)
     is_value = any(isinstance(stmt, Let) and stmt.var is name for stmt in loop.body.stmts)
     body = Block(tuple(stmts))
-    moved = replaced_in(body, {name: place(())}) if is_value else redirected(body, name, place)
+    moved = substitute_in(body, {name: place(())}) if is_value else redirected(body, name, place)
     if name in used_by(moved):
         raise ScheduleError(f"cannot cut {loop.var.name} in two: {name.name} is used as a whole")
     return moved

@@ -2,17 +2,12 @@
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Block, For, Function, Let, Store, block
+from eqsat.ir.summaries import used_by
+from eqsat.ir.walk import Substitution
 from eqsat.loops.indices import Ranges, minus
-from eqsat.loops.rewriting import (
-    Path,
-    Rewriter,
-    find_buffer,
-    paths_to,
-    statements_before,
-    used_by,
-    with_replaced,
-)
+from eqsat.loops.rewriting import Path, find_buffer, paths_to, statements_before, with_replaced
 from eqsat.loops.scopes import facts_at, mentions
 from eqsat.loops.slicing import without_unread, written_by
 from eqsat.loops.windows import unchecked
@@ -21,8 +16,7 @@ from eqsat.loops.windows import unchecked
 def inline(function: Function, buffer: str) -> Function:
     """Compute a buffer's elements where they are read. Their inputs must not have changed."""
     definition = Definition(function, find_buffer(function, buffer))
-    rewriter = Rewriter({}, definition.formula_for)
-    later = [rewriter.within(stmt) for stmt in definition.readers]
+    later = substitute_in(Block(definition.readers), {}, definition.formula_for).stmts
     earlier = statements_before(definition.stage)
     body = block(*earlier, definition.stage[-1], *later)
     return without_unread(with_replaced(function, definition.stage[:-1], body), [definition.buffer])
@@ -61,16 +55,16 @@ class Definition:
                     return path[:depth]
         raise self._refusal("nothing reads it")
 
-    def _with_values_written_out(self, path: Path) -> Rewriter:
+    def _with_values_written_out(self, path: Path) -> Substitution:
         values: dict[Expr, Expr] = {}
         for depth in range(len(self.stage) + 1, len(path) + 1):
             for stmt in statements_before(path[:depth]):
                 if isinstance(stmt, Let):
-                    values[stmt.var] = Rewriter(values)(stmt.value)
-        return Rewriter(values)
+                    values[stmt.var] = Substitution(values)(stmt.value)
+        return Substitution(values)
 
     def formula_for(self, load: Expr) -> Expr:
-        if load.args[0] is not self.buffer:
+        if load.op != "load" or load.args[0] is not self.buffer:
             return load
         counters: dict[Expr, Expr] = {}
         for ours, theirs in zip(self._indices, load.args[1:], strict=True):
@@ -84,4 +78,4 @@ class Definition:
             counters[moving[0]] = steps if line.slope == 1 else steps // line.slope
         if mentions(self.value, set(self._counters) - set(counters)):
             raise self._refusal("several iterations write each of its elements")
-        return Rewriter(counters)(self.value)
+        return Substitution(counters)(self.value)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import (
     Allocate,
@@ -17,8 +18,9 @@ from eqsat.ir.statements import (
     block,
     transform,
 )
+from eqsat.ir.summaries import used_by
 from eqsat.loops.indices import ONE, Ranges, flat_index, minus, unravelled
-from eqsat.loops.rewriting import find_buffer, redirected, replaced_in, used_by
+from eqsat.loops.rewriting import find_buffer, redirected
 
 
 def lifetimes(body: Block) -> dict[Expr, tuple[int, int]]:
@@ -78,7 +80,7 @@ def reuse_all(function: Function, homes: Mapping[Expr, Expr]) -> Function:
 
 def _moved(stmt: Stmt, new: Expr, old: Expr) -> Block:
     if new.shape == old.shape:
-        return replaced_in(stmt, {new: old})
+        return substitute_in(stmt, {new: old})
 
     def freed(each: Stmt) -> Stmt | None:
         return Free(old) if each == Free(new) else None

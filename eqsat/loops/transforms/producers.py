@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make
+from eqsat.ir.names import Names
+from eqsat.ir.rewriting import renamed_in, substitute_in
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -18,18 +20,15 @@ from eqsat.ir.statements import (
     block,
     walk,
 )
+from eqsat.ir.summaries import used_by
 from eqsat.loops.dependence.accesses import Access
-from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
     Path,
-    Rewriter,
     duplicate,
     find_buffer,
     loop_at,
     path_to_loop,
-    renamed_in,
     statements_before,
-    used_by,
     with_replaced,
 )
 from eqsat.loops.scopes import all_of, facts_at, mentions
@@ -159,8 +158,8 @@ class Fusion:
     def _reading(self, tile: Tile, uses: Sequence[Access], body: Stmt) -> Stmt:
         if len(uses) == len(self.uses):
             return tile.instead_of(self.buffer, body)
-        return Rewriter({use.element: tile.element(use.element.args[1:]) for use in uses}).within(
-            body
+        return substitute_in(
+            body, {use.element: tile.element(use.element.args[1:]) for use in uses}
         )
 
     def cleaned(self, function: Function) -> Function:

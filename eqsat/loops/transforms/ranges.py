@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, const, make, postorder, var
+from eqsat.ir.names import Names
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Block, For, Function, If, block, walk
 from eqsat.loops.dependence.accesses import Level
 from eqsat.loops.indices import Ranges, ceiling_quotient, minus, plus, times
-from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
     duplicate,
     extent_of,
@@ -16,7 +17,6 @@ from eqsat.loops.rewriting import (
     loop_at,
     nested,
     path_to_loop,
-    replaced_in,
     with_replaced,
 )
 from eqsat.loops.scopes import (
@@ -92,7 +92,7 @@ def _widened(loop: For, start: Expr, stop: Expr) -> tuple[For, list[Expr]]:
     counter = var(loop.var.name)
     tests = [make("le", [e, counter]) for e in links(loop.start, "max") if e is not start]
     tests += [make("lt", [counter, e]) for e in links(loop.stop, "min") if e is not stop]
-    body = replaced_in(loop.body, {loop.var: counter})
+    body = substitute_in(loop.body, {loop.var: counter})
     return replace(loop, var=counter, start=start, stop=stop, body=body), tests
 
 

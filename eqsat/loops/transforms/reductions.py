@@ -7,10 +7,12 @@ from functools import partial
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, identity, make, postorder, var
 from eqsat.ir.leaves import neutral
+from eqsat.ir.names import Names
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.sizes import as_size, size_expr
 from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, transform, walk
+from eqsat.ir.summaries import used_by
 from eqsat.loops.indices import ZERO, minus
-from eqsat.loops.names import Names
 from eqsat.loops.rewriting import (
     Path,
     extent_of,
@@ -19,10 +21,8 @@ from eqsat.loops.rewriting import (
     nested,
     path_to_loop,
     redirected,
-    replaced_in,
     statements_before,
     stores_in,
-    used_by,
     with_replaced,
 )
 
@@ -131,10 +131,7 @@ def rfactor(
     copies = {
         each.var: var(name, bounds=each.var.bounds) for each, name in zip(loops, names, strict=True)
     }
-    merging = transform(
-        replaced_in(second, copies),
-        lambda stmt: replace(stmt, var=copies[stmt.var]) if isinstance(stmt, For) else None,
-    )
+    merging = substitute_in(second, copies)
     allocations = [Allocate(place.args[0]) for place in places.values()]
     return with_replaced(function, path[: top + 1], *allocations, first, merging)
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from eqsat.ir import Expr, make
 from eqsat.ir.jumps import jumps_in
 from eqsat.ir.statements import Block, Break, For, If, Stmt, Store, block
+from eqsat.ir.summaries import used_by
 from eqsat.loops.dependence.accesses import Accesses
 from eqsat.loops.indices import ZERO, Ranges
-from eqsat.loops.rewriting import loads_in, used_by
+from eqsat.loops.rewriting import loads_in
 from eqsat.loops.scopes import all_of, facts_inside, from_zero, mentions, narrowed, steady
 from eqsat.loops.windows import Window, unchecked
 

@@ -6,8 +6,11 @@ from itertools import pairwise
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import DType, Expr, Size, make, parse, postorder, var, variables
+from eqsat.ir.names import Names
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Allocate, Block, For, Function, Let, LoopKind, Stmt, block, walk
+from eqsat.ir.summaries import used_by
 from eqsat.loops.indices import (
     ZERO,
     Ranges,
@@ -19,15 +22,7 @@ from eqsat.loops.indices import (
     times,
     unravelled,
 )
-from eqsat.loops.names import Names
-from eqsat.loops.rewriting import (
-    extent_of,
-    loop_at,
-    path_to_loop,
-    replaced_in,
-    used_by,
-    with_replaced,
-)
+from eqsat.loops.rewriting import extent_of, loop_at, path_to_loop, with_replaced
 from eqsat.loops.scopes import mentions
 
 
@@ -59,7 +54,7 @@ def split(
     first = times(outer.var, step)
     is_even = extent.op == step.op == "const" and extent.value % step.value == 0
     inner = _loop(names[1], step if is_even else make("min", [step, minus(extent, first)]), Block())
-    body = replaced_in(old.body, {old.var: plus(plus(first, inner.var), old.start)})
+    body = substitute_in(old.body, {old.var: plus(plus(first, inner.var), old.start)})
     return with_replaced(function, path, replace(outer, body=block(replace(inner, body=body))))
 
 
@@ -132,7 +127,7 @@ def flatten(
     if keep_names:
         body = block(*(Let(loop.var, values[loop.var]) for loop in chain), chain[-1].body)
     else:
-        body = replaced_in(chain[-1].body, values | _flat_places(chain, flat.var))
+        body = substitute_in(chain[-1].body, values | _flat_places(chain, flat.var))
     return with_replaced(function, path, replace(flat, body=body))
 
 
@@ -180,7 +175,7 @@ def fuse(function: Function, *loops: str) -> Function:
     for loop in map(loop_at, paths[1:]):
         if loop.start is not first.start or loop.stop is not first.stop:
             raise ScheduleError(f"{first.var.name} and {loop.var.name} differ in range")
-        bodies.append(replaced_in(loop.body, {loop.var: first.var}))
+        bodies.append(substitute_in(loop.body, {loop.var: first.var}))
     allocations = [stmt for stmt in run if isinstance(stmt, Allocate)]
     before, after = parent.children[:start], parent.children[stop:]
     fused = replace(first, body=block(*bodies))
@@ -217,7 +212,7 @@ def distribute(function: Function, loop: str, at: int = -1, *, name: str | None 
         if bound in needed:
             raise ScheduleError(f"cannot cut {loop} at statement {at}: {bound.name} spans the cut")
     copy = var(name or Names.of(function).fresh(old.var.name), bounds=old.var.bounds)
-    first = replace(old, var=copy, body=replaced_in(head, {old.var: copy}))
+    first = replace(old, var=copy, body=substitute_in(head, {old.var: copy}))
     return with_replaced(function, path, first, replace(old, body=tail))
 
 

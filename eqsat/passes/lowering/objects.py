@@ -111,7 +111,7 @@ class _Lowering(Splitter):
         return [word.dtype for word in words_of(type)]
 
     def _new(self, stem: str, dtype: DType = DType.INDEX) -> Expr:
-        return var(self.names.fresh(stem), dtype)
+        return var(self.names.namesake(stem), dtype)
 
     def _let(self, value: Expr) -> Expr:
         if value.args:
@@ -133,7 +133,7 @@ class _Lowering(Splitter):
     def _new_block(self, size: Expr, width: int = 1, pointers: int = 0) -> Expr:
         new = self._new("block")
         self.out.append(
-            Call("heap_new__0", (self._heap, size, const(width), const(pointers)), (new,))
+            Call("heap_new·0", (self._heap, size, const(width), const(pointers)), (new,))
         )
         return new
 
@@ -171,8 +171,8 @@ class _Lowering(Splitter):
         roots = [make("load", [part]) for cell in cells for part in self._blocks_in(cell)]
         outer, self.out = self.out, []
         is_full = self._read(self._heap, Heap.BYTES) > make("load", [limit])
-        test, self.out = self.out, [Call("heap_mark__0", (root,)) for root in roots]
-        self.out.append(Call("heap_collect__0", (self._heap, oldest_kept)))
+        test, self.out = self.out, [Call("heap_mark·0", (root,)) for root in roots]
+        self.out.append(Call("heap_collect·0", (self._heap, oldest_kept)))
         set_limit()
         collection, self.out = If(is_full, block(*self.out)), outer
         self.out.append(replace(loop, body=block(*test, collection, self.block(loop.body))))
@@ -278,15 +278,15 @@ class _Lowering(Splitter):
             self._read(at, Head.LENGTH) if stmt.name == "list_append" else self._let(stmt.args[1])
         )
         if stmt.name == "list_delete":
-            self.out.append(Call("heap_move__0", (at, position + 1, position)))
+            self.out.append(Call("heap_move·0", (at, position + 1, position)))
             return
         if stmt.name in ("list_append", "list_insert"):
             is_full = self._read(at, Head.LENGTH) >= self._read(at, Head.CAPACITY)
-            self.out.append(If(is_full, Block((Call("heap_grow__0", (self._heap, at)),))))
+            self.out.append(If(is_full, Block((Call("heap_grow·0", (self._heap, at)),))))
         if stmt.name == "list_append":
             self._write(at, Head.LENGTH, position + 1)
         elif stmt.name == "list_insert":
-            self.out.append(Call("heap_move__0", (at, position, position + 1)))
+            self.out.append(Call("heap_move·0", (at, position, position + 1)))
         element = multiply_add(
             position, element_form(kind.item)[0] * WORD_BYTES, self._read(at, Head.DATA)
         )

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import Expr, make, postorder, substitute, var
+from eqsat.ir.names import Names
 from eqsat.ir.objects import ArrayType, type_of
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import (
     Block,
     Function,
@@ -14,7 +16,6 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     block,
-    substitute_in,
     transform,
     walk,
 )
@@ -23,7 +24,7 @@ from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
 from eqsat.loops.scopes import may_fail
 from eqsat.passes.aliasing import Aliases
-from eqsat.passes.naming import UniqueNames, copy_of
+from eqsat.passes.naming import copy_of
 from eqsat.passes.rewriting import buffers_read, is_primitive, variables_in
 
 _WORTH_REWRITING = ("matmul", "diagonal")
@@ -47,7 +48,7 @@ class _Lowering:
     def __init__(
         self, function: Function, disjoint: bool, fastmath: bool, vector_bytes: int | None
     ) -> None:
-        self._names, self._aliases = UniqueNames.of(function), Aliases(function, disjoint=disjoint)
+        self._names, self._aliases = Names.of(function), Aliases(function, disjoint=disjoint)
         self._fastmath, self._vector_bytes = fastmath, vector_bytes
         self._layouts = dict(function.layouts)
         for stmt in walk(function.body):
@@ -65,7 +66,7 @@ class _Lowering:
         found = [n for n in postorder(scalars, stop=_consumes_tensor) if _consumes_tensor(n)]
         if not found:
             return None
-        names = {node: var(self._names.fresh("t"), node.dtype) for node in found}
+        names = {node: var(self._names.namesake("t"), node.dtype) for node in found}
         nests = [self._computed(name, node) for node, name in names.items()]
         return block(
             *nests, stmt.with_exprs(lambda expr: expr if expr.shape else expr.substitute(names))
@@ -80,7 +81,7 @@ class _Lowering:
 
     def _assigned(self, target: Expr, value: Expr) -> Block:
         """The target stands in as a buffer of its own, which nothing else that is read overlaps."""
-        stand_in = var(self._names.fresh("target"), target.dtype, target.shape)
+        stand_in = var(self._names.namesake("target"), target.dtype, target.shape)
         self._layouts[stand_in] = self._layout_of(target)
         (term,) = substitute([value], {target: stand_in})
         others = buffers_read([term]) - {stand_in.name}
@@ -89,7 +90,7 @@ class _Lowering:
         # NumPy has the whole value, or has raised, before it writes any of it.
         fails_midway = may_fail(value) and not self._aliases.is_private(base_of(target).name)
         if overlaps or needs_buffer or fails_midway:
-            spare = var(self._names.fresh("spare"), target.dtype, target.shape)
+            spare = var(self._names.namesake("spare"), target.dtype, target.shape)
             self._aliases.note_private(spare.name)
             return block(self._computed(spare, value), self._assigned(target, spare))
         body = Block(self._nest([], {stand_in: self._rewritten(term)}).stmts[:-1])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from eqsat.errors import Refusal
 from eqsat.ir import DType, Expr, const, make, postorder, var
+from eqsat.ir.names import Names
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import (
     Allocate,
@@ -32,7 +33,6 @@ from eqsat.ir.statements import (
 from eqsat.ir.views import base_of, element_of, only_moves_unit_axes
 from eqsat.passes.lowering.independent import steps_by_one
 from eqsat.passes.lowering.magnitudes import ANY, Bound, Magnitudes, largest, may_overflow
-from eqsat.passes.naming import UniqueNames
 from eqsat.passes.rewriting import Loop, is_primitive, variables_in, with_bodies
 
 # Half of the range is left for the rounding of the bounds.
@@ -121,7 +121,7 @@ class _Saver:
         self._dtypes = {each.dtype for f in module.functions for each in _opened_and_written(f)}
         referring = (s for s in self._stmts if is_primitive(s, "array_ref", "array_step"))
         self._exposed = {base_of(stmt.reads[0]) for stmt in referring}
-        self._is_needed = var(UniqueNames.of(entry).fresh("may_be_refused"), DType.BOOL)
+        self._is_needed = var(Names.of(entry).namesake("may_be_refused"), DType.BOOL)
         self._position = self._last_risk = -1
         self._first_save = len(self._stmts)
         self.saves_references = False

@@ -8,8 +8,8 @@ from eqsat.errors import Error
 from eqsat.ir import DType, Expr, const, fold, make, postorder, var
 from eqsat.ir.operators import COMPARISONS, NEGATED_COMPARISONS
 from eqsat.ir.views import VIEW_OPERATORS, element_of, is_view
+from eqsat.ir.walk import Substitution
 from eqsat.loops.indices import ONE, ZERO, Ranges
-from eqsat.passes.rewriting import rebuilt
 from eqsat.passes.simplify.knowledge import MAX_OPERATORS, Knowledge
 
 TRUE, FALSE = const(True), const(False)
@@ -118,7 +118,7 @@ def tidied(index: Expr, knowledge: Knowledge) -> Expr:
     extremes = sum(node.op in ("min", "max") for node in nodes)
     if divisions + extremes > 2 or divisions > 1 or (divisions and knowledge.is_safe(best)):
         cheapest = _saturated(knowledge.meaning(best), knowledge.conditions, False)
-        best = _accepted(rebuilt(cheapest, knowledge.originals), best, knowledge)
+        best = _accepted(Substitution(knowledge.originals)(cheapest), best, knowledge)
     return best
 
 
@@ -157,4 +157,4 @@ def with_real_algebra(value: Expr) -> Expr:
     cheapest = _saturated(value.substitute(unknowns), (), True)
     if cheapest.op == "const" and value.vars:
         return value  # `v - v` is there for a test or a rounding error, in a later statement
-    return rebuilt(cheapest, {unknown: leaf for leaf, unknown in unknowns.items()})
+    return Substitution({unknown: leaf for leaf, unknown in unknowns.items()})(cheapest)

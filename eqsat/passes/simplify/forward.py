@@ -6,6 +6,7 @@ from dataclasses import replace
 from eqsat.errors import OutOfRangeError, ShapeError
 from eqsat.ir import DType, Expr, const, make, postorder, var, variables
 from eqsat.ir.jumps import own_jumps
+from eqsat.ir.names import Names
 from eqsat.ir.sizes import LARGEST_SIZE
 from eqsat.ir.statements import (
     Block,
@@ -26,17 +27,11 @@ from eqsat.ir.statements import (
     phases_of,
 )
 from eqsat.ir.views import element_of
+from eqsat.ir.walk import Substitution
 from eqsat.loops.indices import ZERO
 from eqsat.passes.aliasing import Aliases, writes_of
-from eqsat.passes.naming import UniqueNames, copy_of, same_but_for_names
-from eqsat.passes.rewriting import (
-    buffers_read,
-    has_check,
-    never_ends,
-    rebuilt,
-    size_of,
-    touches_arrays,
-)
+from eqsat.passes.naming import copy_of, same_but_for_names
+from eqsat.passes.rewriting import buffers_read, has_check, never_ends, size_of, touches_arrays
 from eqsat.passes.simplify.expressions import improved, negation, tidied, with_real_algebra
 from eqsat.passes.simplify.knowledge import GREATEST, Knowledge
 from eqsat.passes.simplify.objects import Objects
@@ -63,7 +58,7 @@ class Forward:
     ) -> None:
         self._function, self._aliases = function, aliases
         self._fastmath, self._keep_loops, self._peels = fastmath, keep_loops, peels
-        self._names = UniqueNames.of(function)
+        self._names = Names.of(function)
         self._values: dict[Expr, Expr] = {}
         self._objects = Objects(self._values, aliases)
         self._state = State(Knowledge())
@@ -102,7 +97,7 @@ class Forward:
         return state.recall(improved(node, state.knowledge)) if recalled is node else recalled
 
     def _expr(self, expr: Expr) -> Expr:
-        new = rebuilt(expr, self._values, self._improved)
+        new = Substitution(self._values, self._improved)(expr)
         if new.dtype is DType.BOOL:
             return self._state.recall(new)
         if new.dtype is DType.INDEX and new.args and not new.shape:
@@ -111,7 +106,7 @@ class Forward:
 
     def _bind(self, old: Expr) -> Expr:
         self._values.pop(old, None)
-        new = self._values[old] = rebuilt(old, self._values)
+        new = self._values[old] = Substitution(self._values)(old)
         self._state.knowledge.declare(new)
         return new
 
@@ -176,7 +171,7 @@ class Forward:
         store = replace(old, buffer=buffer, indices=indices, value=value)
         is_simple = not value.args or (not indices and state.knowledge.is_safe(value))
         if not is_simple and not indices and old.combine is None:
-            name = var(self._names.fresh(buffer.name), value.dtype)
+            name = var(self._names.namesake(buffer.name), value.dtype)
             self._let(name, value)
             store, is_simple = replace(store, value=self._values[name]), True
         state.forget(writes_of(store), self._aliases)

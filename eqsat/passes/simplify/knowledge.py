@@ -7,7 +7,8 @@ from itertools import count
 
 from eqsat.arith import ContradictionError, Facts
 from eqsat.ir import DType, Expr, const, make, postorder, var
-from eqsat.passes.rewriting import buffers_read, rebuilt
+from eqsat.ir.walk import Substitution
+from eqsat.passes.rewriting import buffers_read
 
 LEAST, GREATEST = DType.INDEX.limits
 # Past this many conditions only the outermost and the nearest are kept.
@@ -97,13 +98,17 @@ class Knowledge:
     def meaning(self, expr: Expr) -> Expr:
         if _is_large(expr):
             return _unknown(expr)
-        return self._outside_loads(expr) if buffers_read([expr]) else rebuilt(expr, self._meanings)
+        return (
+            self._outside_loads(expr)
+            if buffers_read([expr])
+            else Substitution(self._meanings)(expr)
+        )
 
     def _outside_loads(self, expr: Expr) -> Expr:
         """A load means a different value each time, so it is all that its type can hold."""
         loads = [n for n in postorder([expr], stop=_is_opaque) if _is_opaque(n)]
         unknowns = {node: _unknown(node) for node in loads}
-        return rebuilt(expr.substitute(unknowns), self._meanings)
+        return Substitution(self._meanings)(expr.substitute(unknowns))
 
     def bounds(self, expr: Expr) -> tuple[int | None, int | None]:
         if expr.op == "const":

@@ -8,9 +8,10 @@ from eqsat.ir.primitives import PRIMITIVES, Effect
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Primitive
 from eqsat.ir.tensors import strided_slice
+from eqsat.ir.walk import Substitution
 from eqsat.passes.aliasing import Aliases, writes_of
 from eqsat.passes.list_mutation import after_mutation
-from eqsat.passes.rewriting import buffers_read, rebuilt
+from eqsat.passes.rewriting import buffers_read
 from eqsat.passes.simplify.state import State
 
 # Beyond this, reading a list of numbers at a varying position beats selecting among them.
@@ -53,7 +54,7 @@ class Objects:
             return False
         *sizes, buffer = stmt.results
         self._values.update(zip(sizes, map(size_expr, view.shape), strict=True))
-        declared = rebuilt(buffer, self._values).shape
+        declared = Substitution(self._values)(buffer).shape
         self._values[buffer] = strided_slice(view, [0] * view.ndim, [1] * view.ndim, declared)
         return True
 

@@ -2,20 +2,19 @@
 
 from collections import Counter
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from eqsat.ir import Expr, postorder
 from eqsat.ir.objects import is_object
 from eqsat.ir.operators import LAZY
 from eqsat.ir.statements import Allocate, Block, Function, If, Let, Return, Stmt, Store, walk
+from eqsat.ir.walk import Substitution
 from eqsat.passes.aliasing import Aliases, writes_of
 from eqsat.passes.rewriting import (
     buffers_read,
     has_check,
     is_primitive,
     may_raise,
-    rebuilt,
     variables_in,
     variables_used,
     with_bodies,
@@ -52,7 +51,7 @@ def _inlined(body: Block, users: Counter[Expr], aliases: Aliases) -> Block:
             for entry in values.values():
                 out[entry.position] = None
             inlined = {each: entry.value for each, entry in values.items()}
-            stmt = stmt.with_exprs(partial(rebuilt, values=inlined)) if inlined else stmt
+            stmt = stmt.with_exprs(Substitution(inlined)) if inlined else stmt
         if waiting and not isinstance(stmt, Let | Allocate):
             writes = writes_of(stmt)
             is_plain = isinstance(stmt, Store) or is_primitive(stmt, "assign")

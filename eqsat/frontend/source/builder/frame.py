@@ -15,10 +15,10 @@ from eqsat.frontend.source.builder.view_copies import ViewCopy
 from eqsat.frontend.source.errors import CERTAIN, PassingNeed, PathEnds, Refuser
 from eqsat.frontend.source.syntax.definitions import Definition
 from eqsat.ir import Bounds, DType, Expr, Shape, const, make, var
+from eqsat.ir.names import Names
 from eqsat.ir.objects import Type
 from eqsat.ir.statements import Block, If, Layout, Let, Primitive, Raise, Stmt, Store, block
 from eqsat.ir.views import base_of
-from eqsat.passes.naming import UniqueNames
 
 if TYPE_CHECKING:
     from eqsat.frontend.source.builder.program import Program
@@ -62,7 +62,7 @@ class Frame(ABC):
         self.program, self.definition, self.key = program, definition, key
         self.outside = program.outside
         self.code: Code = []
-        self.names = UniqueNames()
+        self.names = Names()
         self.variables: Variables = {}
         self.node: ast.AST = definition.tree
         self.caller_place: Place | None = None  # set in the prelude, which users do not see
@@ -124,7 +124,7 @@ class Frame(ABC):
         return Exit(room, dict(self.variables))
 
     def fresh(self, stem: str, type: Type, shape: Shape = (), bounds: Bounds | None = None) -> Expr:
-        return var(self.names.fresh(stem), type, shape, bounds)
+        return var(self.names.namesake(stem), type, shape, bounds)
 
     def let(self, value: Expr, stem: str = "t", bounds: Bounds | None = None) -> Expr:
         """Compute a value here. Loads and checks need that, and subscripts have to be names."""

@@ -27,8 +27,8 @@ from eqsat.frontend.source.builder.view_copies import ViewCopy
 from eqsat.frontend.source.errors import Unsupported
 from eqsat.frontend.source.syntax.definitions import Definition, definition_of
 from eqsat.frontend.tracing.boundary.classify import is_users_function
+from eqsat.ir.names import Names, label
 from eqsat.ir.statements import Function
-from eqsat.passes.naming import UniqueNames
 
 # Past this many copies of a function, further ones are not specialised on the values of numbers.
 MAX_SPECIALISED = 16
@@ -97,7 +97,7 @@ class Program:
 
     def start_attempt(self) -> None:
         self.progress.changed = False
-        self.names = UniqueNames()
+        self.names = Names()
         self.instances: dict[Hashable, Instance] = {}
         self.active: list[Instance] = []
         self.frames: list[Frame] = []
@@ -124,7 +124,9 @@ class Program:
         instance = self.instances.get(key)
         if instance is None:
             result = self.results.get(key, NOTHING)
-            instance = Instance(self.names.fresh(definition.name), definition, kinds, key, result)
+            instance = Instance(
+                self.names.fresh(label(definition.name)), definition, kinds, key, result
+            )
             self.instances[key], first = instance, len(self.resized)
             self._translate(self, instance, list(given), caller.place if in_prelude else None)
             instance.resized = self.resized[first:]

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from eqsat.frontend.source.prelude import sequences
 from eqsat.frontend.source.syntax.liveness import names_assigned
 from eqsat.frontend.source.table import generator
+from eqsat.ir.names import with_serial
 
 _Node = TypeVar("_Node", bound=ast.AST)
 _Comprehension = ast.ListComp | ast.GeneratorExp
@@ -93,7 +94,7 @@ class Desugarer:
         return name in self.assumed_builtins
 
     def _hidden(self, stem: str) -> str:
-        return f"{stem}__{next(self._numbers)}"
+        return with_serial(stem, next(self._numbers))
 
     def _rewritten(self, node: Any, parent: ast.AST) -> list[Any]:
         match node:
