@@ -14,7 +14,7 @@ from eqsat.arith import polynomial as poly
 from eqsat.arith.intervals import EVERYTHING, UNDECIDED, Interval
 from eqsat.arith.polynomial import Monomial, Polynomial, by_age
 from eqsat.errors import Error, spelled
-from eqsat.ir import DType, Expr
+from eqsat.ir import DType, Expr, operators
 from eqsat.ir.interpreter.elementwise import MAX_INDEX_BITS, ON_INDEX
 from eqsat.ir.operators import COMPARISONS
 
@@ -22,7 +22,8 @@ DIVISIONS = frozenset(["floordiv", "mod", "trunc_div", "trunc_mod"])
 CHAINS = frozenset(["min", "max", "and", "or"])
 HAS_CASES = frozenset(["min", "max", "where", "abs"])
 ZERO_TESTS = frozenset(["le", "eq", "ne"])
-COMMUTATIVE = frozenset(["min", "max", "mul", "bit_and", "bit_or", "bit_xor", "gcd", "lcm"])
+# Sums, tests and chains have normal forms of their own.
+COMMUTATIVE = operators.COMMUTATIVE - {"add", "eq", "ne", "and", "or"}
 
 MAX_PRODUCT_TERMS = 64
 MAX_DEGREE = 12

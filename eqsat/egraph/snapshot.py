@@ -8,7 +8,7 @@ from eqsat.egraph.graph import EGraph
 from eqsat.egraph.progress import Node, Snapshot
 from eqsat.errors import spelled
 from eqsat.ir import Expr, External, FunctionDef
-from eqsat.ir.build import SYMBOLS
+from eqsat.ir.operators import SYMBOLS
 
 _MAX_LABEL = 60
 _OPERAND = "□"

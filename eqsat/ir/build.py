@@ -11,18 +11,12 @@ from eqsat.ir.operators import (
     COMPARISONS,
     ELEMENTWISE,
     FLOAT_TESTS,
+    SYMBOLS,
     FunctionDef,
     promoted_operands,
 )
 from eqsat.ir.shapes import TYPE_RULES, Type, broadcast_shapes, shared_dtype
 from eqsat.ir.types import DType
-
-SYMBOLS = {
-    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**",
-    "matmul": "@", "lshift": "<<", "rshift": ">>", "bit_and": "&", "bit_or": "|", "bit_xor": "^",
-    "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=", "and": "and", "or": "or",
-    "neg": "-", "invert": "~", "not": "not",
-}  # fmt: skip
 
 # On Python's own scalars these give Python's own scalars; NumPy's functions do not.
 _PYTHON_OPERATORS = frozenset([*SYMBOLS, "abs", "min", "max", "where"])
@@ -70,10 +64,9 @@ def check_arity(name: str, expected: int, given: int) -> None:
 
 
 def _elementwise_dtype(op: str, args: tuple[Expr, ...], attrs: tuple[Any, ...]) -> DType:
-    arity, dtypes = ELEMENTWISE[op]
-    check_arity(op, arity, len(args))
+    check_arity(op, ELEMENTWISE[op].arity, len(args))
     dtype = shared_dtype(op, promoted_operands(op, args))
-    if dtype not in dtypes:
+    if dtype not in ELEMENTWISE[op].dtypes:
         raise TypeCheckError(f"`{SYMBOLS.get(op, op)}` is not defined for type {dtype}")
     if op == "where" and args[0].dtype is not DType.BOOL:
         raise TypeCheckError(f"a condition must have type bool, not {args[0].dtype}")

@@ -6,41 +6,17 @@ from numbers import Real
 from typing import Any
 
 from eqsat.errors import ArgumentError
-from eqsat.ir.build import SYMBOLS
 from eqsat.ir.expr import Expr, Shape, Size
-from eqsat.ir.operators import ELEMENTWISE, TENSOR_OPERATORS, FunctionDef
+from eqsat.ir.operators import ELEMENTWISE, SYMBOLS, TENSOR_OPERATORS, FunctionDef, Trait, having
 from eqsat.ir.walk import postorder
 
 SYMBOLIC_SIZE = 1024  # the number of elements that an axis of unknown size counts as
 VARIABLE_DIVISOR_FACTOR = 4  # a division by a literal compiles to a multiplication
 
+PRICES = {name: operator.price for name, operator in (ELEMENTWISE | TENSOR_OPERATORS).items()}
 
-def _each(names: str, price: int) -> dict[str, int]:
-    return dict.fromkeys(names.split(), price)
-
-
-_DIVISION_LIKE = _each("floordiv mod trunc_div trunc_mod rshift bit_and bit_or bit_xor", 4)
-_VIEWS = _each("reshape transpose broadcast_to slice diagonal", 1)  # these move no data
-
-PRICES: dict[str, int] = {
-    **_each("add sub neg abs sign min max fmin fmax invert", 1),
-    **_each("lt le gt ge eq ne and or not where isnan isinf isfinite signbit copysign", 1),
-    **_each("cast bitcast float narrow floor ceil round trunc", 1),
-    **_each("mul lshift fma frac", 2),
-    **_DIVISION_LIKE,
-    **_each("wrap_index", 4),
-    **_each("truediv sqrt nextafter ldexp", 8),
-    **_each("rsqrt", 12),
-    **_each("exp exp2 expm1 log log2 log10 log1p sin cos hypot", 20),
-    **_each("tan arcsin arccos arctan sinh cosh tanh sigmoid erf erfc cbrt", 28),
-    **_each("arcsinh arccosh arctanh arctan2 logaddexp logaddexp2", 40),
-    **_each("pow lgamma gcd lcm", 60),
-    **_VIEWS,
-    **_each("reduce scan ramp concatenate update_slice", 1),
-    **_each("argmin argmax matmul load", 2),
-    **_each("external", 20),
-}
-
+_DIVISION_LIKE = having(Trait.CHEAP_BY_LITERAL)
+_VIEWS = having(Trait.MOVES_NO_DATA)
 _OPERATOR_OF_SYMBOL = {symbol: op for op, symbol in SYMBOLS.items() if op != "neg"}
 
 
@@ -60,7 +36,7 @@ class Costs:
                 raise ArgumentError(f"the cost of {name} must be a number from 0 up, not {price!r}")
             op = _OPERATOR_OF_SYMBOL.get(name, name)
             if name not in declared and op not in PRICES:
-                known = ", ".join([*ELEMENTWISE, *TENSOR_OPERATORS])
+                known = ", ".join(PRICES)
                 raise ArgumentError(
                     f"costs names an unknown operator, {name!r}; use one of {known}"
                 )

@@ -1,8 +1,16 @@
-"""The operators of the IR: how many operands each takes, and of which dtypes."""
+"""The operators of the IR. One record holds each one's properties, and all sets derive from it.
+
+    "mul": Operator(2, _NUMBERS, 2, 1, Trait.COMMUTATIVE, "*")
+
+says that `mul` takes two numbers of one dtype in either order, and is written `*`. The simplifier
+prices it at two additions, and the loop scheduler at one. What an operator *does* is not here: the
+interpreter, the prover and the back end each have a table of that.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import Flag, auto
 from typing import Any, NamedTuple
 
 from eqsat import ir
@@ -17,72 +25,145 @@ _INDEX = frozenset([DType.INDEX])
 _ANY = frozenset(DType)
 
 
-class Signature(NamedTuple):
-    """An elementwise operator's operand count, and the dtypes that its operands may share."""
+class Trait(Flag):
+    NONE = 0
+    COMMUTATIVE = auto()  # in its first two operands
+    LAZY = auto()  # on scalars, it evaluates a later operand only if the first calls for it
+    COMPARISON = auto()
+    FLOAT_TEST = auto()
+    ROUNDING = auto()
+    CONVERSION = auto()
+    CHEAP_BY_LITERAL = auto()  # as a division by a literal, which compiles to a multiplication
+    MOVES_NO_DATA = auto()
 
-    arity: int
-    dtypes: frozenset[DType]
+
+class Operator(NamedTuple):
+    """Both prices are for one element, in additions."""
+
+    arity: int  # 0 if it is not elementwise; shapes.py then checks the operands
+    dtypes: frozenset[DType]  # those that the operands may share
+    price: int  # for the simplifier; users can override it
+    loop_price: int  # for the loop scheduler, which expects vector code
+    traits: Trait = Trait.NONE
+    symbol: str | None = None
+    fails: Callable[[Expr], bool] | None = None  # whether a node may lack a value
 
 
-def _each(names: str, arity: int, dtypes: frozenset[DType]) -> dict[str, Signature]:
-    return dict.fromkeys(names.split(), Signature(arity, dtypes))
+def _always(node: Expr) -> bool:
+    return True
 
 
-COMPARISONS = frozenset(["lt", "le", "gt", "ge", "eq", "ne"])
-# What holds where a comparison does not, unless an operand is NaN.
-NEGATED_COMPARISONS = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
-# On scalars, these evaluate a later operand only if the first calls for it.
-LAZY = frozenset(["where", "and", "or"])
-FLOAT_TESTS = frozenset(["isnan", "isinf", "isfinite", "signbit"])
-ROUNDINGS = frozenset(["floor", "ceil", "round", "trunc"])
-# `float` is a cast to a weak float64. `narrow` is how an index joins a fixed-width integer: like a
-# Python int in NumPy it must fit, whereas `cast` wraps.
-CONVERSIONS = frozenset(["cast", "bitcast", "float", "narrow"])
+def _by_zero(node: Expr) -> bool:
+    divisor = node.args[1]
+    return divisor.dtype is DType.INDEX and (divisor.op != "const" or divisor.value == 0)
 
-ELEMENTWISE: dict[str, Signature] = {
-    **_each("add sub mul floordiv mod trunc_mod pow min max fmin fmax", 2, _NUMBERS),
-    **_each("neg abs sign", 1, _NUMBERS),
-    **_each("truediv", 2, _FLOATS | _INDEX),
-    **_each("trunc_div bit_and bit_or bit_xor lshift rshift gcd lcm", 2, _WHOLE),
-    **_each("invert", 1, _WHOLE),
-    **_each("lt le gt ge", 2, _NUMBERS),
-    **_each("eq ne", 2, _ANY),
-    **_each("and or", 2, _BOOL),
-    **_each("not", 1, _BOOL),
-    **_each("where", 3, _ANY),
-    **_each("cast bitcast float", 1, _ANY),
-    **_each("narrow", 1, _INDEX),
-    **_each("wrap_index", 2, _INDEX),
-    **_each("sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p", 1, _FLOATS),
-    **_each("sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh", 1, _FLOATS),
-    **_each("sigmoid erf erfc lgamma floor ceil round trunc frac", 1, _FLOATS),
-    **_each("isnan isinf isfinite signbit", 1, _FLOATS),
-    **_each("arctan2 hypot logaddexp logaddexp2 copysign nextafter ldexp", 2, _FLOATS),
-    **_each("fma", 3, _FLOATS),
-}
 
-# The attributes of each operator that is not elementwise, in order.
-TENSOR_OPERATORS: dict[str, tuple[str, ...]] = {
-    "reduce": ("combiner", "axes"),
-    "argmin": ("axis",),
-    "argmax": ("axis",),
-    "scan": ("combiner", "axis"),
-    "matmul": (),
-    "reshape": ("shape",),
-    "transpose": ("axes",),
-    "broadcast_to": ("shape",),
-    "slice": ("starts", "steps", "shape"),
-    "update_slice": ("starts", "steps"),
-    "concatenate": ("axis",),
-    "diagonal": (),
-    "ramp": ("lanes",),
-    "load": (),
-    "external": ("function", "result"),
-}
+def _negative_power(node: Expr) -> bool:
+    return node.dtype.is_signed and (node.args[1].op != "const" or node.args[1].value < 0)
+
+
+def _negative_shift(node: Expr) -> bool:
+    return node.dtype is DType.INDEX and _negative_power(node)
+
+
+def _not_finite(node: Expr) -> bool:
+    return node.dtype is DType.INDEX and node.args[0].dtype.is_float
+
+
+def _by_name(rows: dict[str, Operator]) -> dict[str, Operator]:
+    return {name: operator for names, operator in rows.items() for name in names.split()}
+
+
+ELEMENTWISE = _by_name({
+    "add": Operator(2, _NUMBERS, 1, 1, Trait.COMMUTATIVE, "+"),
+    "sub": Operator(2, _NUMBERS, 1, 1, symbol="-"),
+    "mul": Operator(2, _NUMBERS, 2, 1, Trait.COMMUTATIVE, "*"),
+    "truediv": Operator(2, _FLOATS | _INDEX, 8, 6, symbol="/", fails=_by_zero),
+    "floordiv": Operator(2, _NUMBERS, 4, 12, Trait.CHEAP_BY_LITERAL, "//", _by_zero),
+    "mod": Operator(2, _NUMBERS, 4, 12, Trait.CHEAP_BY_LITERAL, "%", _by_zero),
+    "trunc_div": Operator(2, _WHOLE, 4, 12, Trait.CHEAP_BY_LITERAL, fails=_by_zero),
+    "trunc_mod": Operator(2, _NUMBERS, 4, 12, Trait.CHEAP_BY_LITERAL, fails=_by_zero),
+    "pow": Operator(2, _NUMBERS, 60, 60, symbol="**", fails=_negative_power),
+    "min max fmin fmax": Operator(2, _NUMBERS, 1, 1, Trait.COMMUTATIVE),
+    "neg": Operator(1, _NUMBERS, 1, 1, symbol="-"),
+    "abs sign": Operator(1, _NUMBERS, 1, 1),
+    "gcd lcm": Operator(2, _WHOLE, 60, 60, Trait.COMMUTATIVE),
+    "wrap_index": Operator(2, _INDEX, 4, 1, fails=_always),
+
+    "bit_and": Operator(2, _WHOLE, 4, 1, Trait.COMMUTATIVE | Trait.CHEAP_BY_LITERAL, "&"),
+    "bit_or": Operator(2, _WHOLE, 4, 1, Trait.COMMUTATIVE | Trait.CHEAP_BY_LITERAL, "|"),
+    "bit_xor": Operator(2, _WHOLE, 4, 1, Trait.COMMUTATIVE | Trait.CHEAP_BY_LITERAL, "^"),
+    "lshift": Operator(2, _WHOLE, 2, 1, symbol="<<", fails=_negative_shift),
+    "rshift": Operator(2, _WHOLE, 4, 1, Trait.CHEAP_BY_LITERAL, ">>", _negative_shift),
+    "invert": Operator(1, _WHOLE, 1, 1, symbol="~"),
+
+    "lt": Operator(2, _NUMBERS, 1, 1, Trait.COMPARISON, "<"),
+    "le": Operator(2, _NUMBERS, 1, 1, Trait.COMPARISON, "<="),
+    "gt": Operator(2, _NUMBERS, 1, 1, Trait.COMPARISON, ">"),
+    "ge": Operator(2, _NUMBERS, 1, 1, Trait.COMPARISON, ">="),
+    "eq": Operator(2, _ANY, 1, 1, Trait.COMPARISON | Trait.COMMUTATIVE, "=="),
+    "ne": Operator(2, _ANY, 1, 1, Trait.COMPARISON | Trait.COMMUTATIVE, "!="),
+    "and": Operator(2, _BOOL, 1, 1, Trait.LAZY | Trait.COMMUTATIVE, "and"),
+    "or": Operator(2, _BOOL, 1, 1, Trait.LAZY | Trait.COMMUTATIVE, "or"),
+    "not": Operator(1, _BOOL, 1, 1, symbol="not"),
+    "where": Operator(3, _ANY, 1, 1, Trait.LAZY),
+
+    # `float` is a cast to a weak float64. `narrow` is how an index joins a fixed-width integer:
+    # like a Python int in NumPy it must fit, whereas `cast` wraps.
+    "cast": Operator(1, _ANY, 1, 1, Trait.CONVERSION, fails=_not_finite),
+    "bitcast float": Operator(1, _ANY, 1, 1, Trait.CONVERSION),
+    "narrow": Operator(1, _INDEX, 1, 1, Trait.CONVERSION, fails=_always),
+
+    "isnan isinf isfinite signbit": Operator(1, _FLOATS, 1, 1, Trait.FLOAT_TEST),
+    "floor ceil round trunc": Operator(1, _FLOATS, 1, 1, Trait.ROUNDING),
+    "frac": Operator(1, _FLOATS, 2, 1),
+    "fma": Operator(3, _FLOATS, 2, 1, Trait.COMMUTATIVE),
+    "copysign": Operator(2, _FLOATS, 1, 1),
+    "nextafter": Operator(2, _FLOATS, 8, 1),
+    "ldexp": Operator(2, _FLOATS, 8, 12),
+    "sqrt": Operator(1, _FLOATS, 8, 6),
+    "rsqrt": Operator(1, _FLOATS, 12, 6),
+    "hypot": Operator(2, _FLOATS, 20, 20, Trait.COMMUTATIVE),
+    "exp exp2 expm1 log log2 log10 log1p": Operator(1, _FLOATS, 20, 20),
+    "sin cos": Operator(1, _FLOATS, 20, 30),
+    "tan sinh cosh tanh sigmoid cbrt": Operator(1, _FLOATS, 28, 30),
+    "arcsin arccos arctan erf erfc": Operator(1, _FLOATS, 28, 40),
+    "arcsinh arccosh arctanh": Operator(1, _FLOATS, 40, 40),
+    "arctan2 logaddexp logaddexp2": Operator(2, _FLOATS, 40, 40),
+    "lgamma": Operator(1, _FLOATS, 60, 60),
+})  # fmt: skip
+
+TENSOR_OPERATORS = _by_name({
+    "reshape transpose broadcast_to slice diagonal": Operator(0, _ANY, 1, 0, Trait.MOVES_NO_DATA),
+    "concatenate update_slice": Operator(0, _ANY, 1, 0),
+    "reduce scan ramp": Operator(0, _ANY, 1, 1),
+    "argmin argmax": Operator(0, _ANY, 2, 1),
+    "matmul": Operator(0, _NUMBERS, 2, 1, symbol="@"),
+    "load": Operator(0, _ANY, 2, 1, fails=_always),
+    "external": Operator(0, _ANY, 20, 1, fails=_always),
+})  # fmt: skip
+
+OPERATORS = ELEMENTWISE | TENSOR_OPERATORS | _by_name({
+    "var const": Operator(0, _ANY, 0, 0),
+    "call": Operator(0, _ANY, 1, 1, fails=_always),  # the function has a price of its own
+})  # fmt: skip
+
+
+def having(trait: Trait) -> frozenset[str]:
+    return frozenset(name for name, operator in OPERATORS.items() if trait in operator.traits)
+
+
+COMMUTATIVE = having(Trait.COMMUTATIVE)
+LAZY = having(Trait.LAZY)
+COMPARISONS = having(Trait.COMPARISON)
+FLOAT_TESTS = having(Trait.FLOAT_TEST)
+ROUNDINGS = having(Trait.ROUNDING)
+CONVERSIONS = having(Trait.CONVERSION)
+SYMBOLS = {name: operator.symbol for name, operator in OPERATORS.items() if operator.symbol}
 
 COMBINERS = ("add", "mul", "min", "max", "and", "or")
-
-OPERATORS = ("var", "const", "call", *ELEMENTWISE, *TENSOR_OPERATORS)
+# What holds where a comparison does not, unless an operand is NaN.
+NEGATED_COMPARISONS = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 
 
 def promoted_operands(op: str, args: Sequence[Expr]) -> Sequence[Expr]:
@@ -100,18 +181,8 @@ def tests_for_nan(expr: Expr) -> bool:
 
 def can_fail(expr: Expr) -> bool:
     """Whether this node, its operands aside, may lack a value. 64-bit overflow does not count."""
-    op, args = expr.op, expr.args
-    if op in ("wrap_index", "narrow", "load", "external", "call"):
-        return True
-    if op == "cast":
-        return expr.dtype is DType.INDEX and args[0].dtype.is_float
-    if op == "pow" and expr.dtype.is_signed:
-        return args[1].op != "const" or args[1].value < 0
-    if len(args) != 2 or args[0].dtype is not DType.INDEX:
-        return False
-    if op in ("floordiv", "mod", "trunc_div", "trunc_mod", "truediv"):
-        return args[1].op != "const" or args[1].value == 0
-    return op in ("lshift", "rshift") and (args[1].op != "const" or args[1].value < 0)
+    fails = OPERATORS[expr.op].fails
+    return fails is not None and fails(expr)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import TypeCheckError
-from eqsat.ir.build import SYMBOLS, check_arity, make
+from eqsat.ir.build import check_arity, make
 from eqsat.ir.expr import Expr
 from eqsat.ir.leaves import PYTHON_DTYPES, const
-from eqsat.ir.operators import COMPARISONS, ELEMENTWISE, ROUNDINGS, FunctionDef
+from eqsat.ir.operators import COMPARISONS, ELEMENTWISE, ROUNDINGS, SYMBOLS, FunctionDef
 from eqsat.ir.types import DType, as_dtype, promote
 
 # From 2.1 on, `clip` does without a bound, and drops a Python int that the dtype cannot reach.
@@ -23,7 +23,7 @@ _ARITHMETIC_ON_BOOL = {
 }  # fmt: skip
 _SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _SAME_TYPED = {
-    op: dtypes for op, (arity, dtypes) in ELEMENTWISE.items() if arity == 2 and op != "ldexp"
+    op: each.dtypes for op, each in ELEMENTWISE.items() if each.arity == 2 and op != "ldexp"
 }
 
 

@@ -43,7 +43,7 @@ class DType(StrEnum):
     @cached_property
     def is_signed(self) -> bool:
         """Whether this is `index` or a signed integer type."""
-        return self.value.startswith("in")
+        return self is DType.INDEX or (self.is_integer and self.numpy.kind == "i")
 
     @cached_property
     def bits(self) -> int:

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from eqsat.ir import DType, Expr, Size, postorder
 from eqsat.ir.interpreter.elementwise import ON_INDEX
+from eqsat.ir.operators import OPERATORS
 from eqsat.ir.views import VIEW_OPERATORS
 
 # A size becomes symbolic because it varies, and only the large calls take long enough to matter.
@@ -24,17 +25,6 @@ WIDEST_SHUFFLED_STRIDE = 4
 VIEWS = frozenset([*VIEW_OPERATORS, "broadcast_to"])
 
 _ON_SIZES = frozenset(["add", "sub", "neg", "mul", "min", "max"])
-_FREE = VIEWS | {"const", "var", "diagonal", "concatenate", "update_slice"}
-_COSTS = {
-    **dict.fromkeys(_FREE, 0),
-    **dict.fromkeys(["truediv", "sqrt", "rsqrt"], 6),
-    **dict.fromkeys(["floordiv", "mod", "trunc_div", "trunc_mod", "ldexp"], 12),
-    **dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "hypot"], 20),
-    **dict.fromkeys(["sin", "cos", "tan", "sinh", "cosh", "tanh", "sigmoid", "cbrt"], 30),
-    **dict.fromkeys(["arcsin", "arccos", "arctan", "arctan2", "erf", "erfc"], 40),
-    **dict.fromkeys(["arcsinh", "arccosh", "arctanh", "logaddexp", "logaddexp2"], 40),
-    **dict.fromkeys(["pow", "lgamma", "gcd", "lcm"], 60),
-}
 
 _nominal_sizes: WeakKeyDictionary[Expr, int] = WeakKeyDictionary()
 
@@ -43,7 +33,7 @@ def operator_cost(node: Expr) -> int:
     """The cost of one element of a node, its operands aside, in additions."""
     if node.op == "pow" and node.args[1].op == "const" and node.args[1].value in range(17):
         return int(node.args[1].value).bit_length()
-    return _COSTS.get(node.op, 1)
+    return OPERATORS[node.op].loop_price
 
 
 def nominal(size: Size) -> int:

@@ -6,7 +6,7 @@ from functools import partial
 
 from eqsat.arith import Facts
 from eqsat.arith.normalize import WHOLE_DTYPES
-from eqsat.arith.terms import COMMUTATIVE, Term
+from eqsat.arith.terms import Term
 from eqsat.egraph.general.extraction import Choice, Option, extract
 from eqsat.egraph.general.patterns import (
     NodeRule,
@@ -24,9 +24,8 @@ from eqsat.egraph.scopes import evaluated_nodes, evaluated_operands
 from eqsat.errors import ShapeError
 from eqsat.ir import Expr, const, fold, make
 from eqsat.ir.costs import Costs
-from eqsat.ir.operators import LAZY
+from eqsat.ir.operators import COMMUTATIVE, LAZY
 
-_COMMUTATIVE = COMMUTATIVE | {"add", "fmin", "fmax", "eq", "ne", "and", "or", "hypot", "fma"}
 _HEAVIEST = 10**30
 _PYTHON_LEVELS = 4
 _INNER_NODES_READ, _READING_STRIDE = 100, 16
@@ -185,7 +184,7 @@ class Saturation:
         operator, args = signature(node)
         graph.add_node(node, operator, args)
         is_ordered = node.op in LAZY and len(evaluated_operands(node, self._facts)) < len(args)
-        if node.op in _COMMUTATIVE and not is_ordered:
+        if node.op in COMMUTATIVE and not is_ordered:
             graph.add_node(node, operator, [args[1], args[0], *args[2:]])
         if node.attrs and loose_operator(node) in wanted:
             graph.add_node(node, loose_operator(node), [*args, node])

@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from eqsat.errors import LimitError, spelled
-from eqsat.ir.build import SYMBOLS
 from eqsat.ir.expr import Expr
 from eqsat.ir.functions import REDUCTION_NAMES, SCAN_NAMES
 from eqsat.ir.leaves import const
-from eqsat.ir.operators import COMPARISONS, CONVERSIONS, ELEMENTWISE, promoted_operands
+from eqsat.ir.operators import COMPARISONS, CONVERSIONS, ELEMENTWISE, SYMBOLS, promoted_operands
 from eqsat.ir.tensors import accumulator_dtype
 from eqsat.ir.text.source import Source
 from eqsat.ir.walk import postorder

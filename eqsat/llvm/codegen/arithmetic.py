@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eqsat.ir import DType
-from eqsat.ir.operators import COMPARISONS
+from eqsat.ir.operators import COMPARISONS, ELEMENTWISE
 from eqsat.llvm.codegen.elementwise import Result, Value, emit, emit_out_of_line
 from eqsat.llvm.codegen.elementwise.instructions import resize
 from eqsat.llvm.codegen.ranges import ANY, NARROW, Range, result_range
@@ -30,11 +30,8 @@ _NARROWABLE = RING_OPERATORS | {
 }  # fmt: skip
 
 # Each of these takes LLVM a millisecond or more, so past a number a function calls shared copies.
-_LONG_OPERATORS = frozenset([
-    "exp", "exp2", "expm1", "sigmoid", "log", "log2", "log10", "log1p", "logaddexp", "logaddexp2",
-    "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh",
-    "arcsinh", "arccosh", "arctanh", "erf", "erfc", "cbrt",
-])  # fmt: skip
+_LONG_OPERATORS = {op for op, operator in ELEMENTWISE.items() if operator.loop_price >= 20}
+_LONG_OPERATORS -= {"hypot", "pow", "lgamma", "gcd", "lcm"}
 _MAX_INLINE = 48
 
 

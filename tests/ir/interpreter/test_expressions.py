@@ -18,7 +18,7 @@ ARRAY_DTYPES = [dtype for dtype in oracle.DTYPES if dtype not in ("index", "bflo
 
 def test_the_tables_are_complete():
     assert TENSOR_MEANINGS.keys() == TYPE_RULES.keys() == TENSOR_OPERATORS.keys()
-    for op, (_, dtypes) in ELEMENTWISE.items():
+    for op, (_, dtypes, *_) in ELEMENTWISE.items():
         if op not in CONVERSIONS and op != "where":
             assert (op in ON_INDEX) == ("index" in dtypes), op
             assert (op in ON_ARRAYS) == bool(dtypes - {"index"}), op

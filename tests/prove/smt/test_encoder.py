@@ -26,7 +26,7 @@ ROWS = 20
 
 def terms_of(dtype, operands):
     """Each operator that takes `dtype`, and those that encode a literal operand specially."""
-    for op, (arity, dtypes) in ELEMENTWISE.items():
+    for op, (arity, dtypes, *_) in ELEMENTWISE.items():
         if dtype not in dtypes or op in ("where", "ldexp"):
             continue
         choices = [(target,) for target in TARGETS] if op in ("cast", "bitcast", "narrow") else [()]

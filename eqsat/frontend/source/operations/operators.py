@@ -42,8 +42,7 @@ from eqsat.frontend.source.operations.sequences import (
 )
 from eqsat.frontend.source.operations.whole_arrays import check_writable, elementwise, fill, update
 from eqsat.ir import DType, apply, const
-from eqsat.ir.build import SYMBOLS
-from eqsat.ir.operators import COMPARISONS
+from eqsat.ir.operators import COMPARISONS, SYMBOLS
 
 _PLAIN = (str, bytes, NoneType, np.dtype)
 
