@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import reduce
 from typing import TypeVar
 
+from eqsat import polynomial as poly
 from eqsat.arith import intervals
-from eqsat.arith import polynomial as poly
 from eqsat.arith.alternatives import (
     MAX_ALTERNATIVES,
     MAX_DISJUNCTIONS,
@@ -21,9 +21,8 @@ from eqsat.arith.congruence import Congruences, Contradiction, align
 from eqsat.arith.elimination import TERMS_A_STEP, Elimination, Limit, implied_by
 from eqsat.arith.fact_index import CROWD, FactIndex, ends_of
 from eqsat.arith.intervals import EVERYTHING, INF, NEG_INF, ON_INTERVALS, UNDECIDED, Interval
-from eqsat.arith.polynomial import Monomial, Polynomial
 from eqsat.arith.quotients import QUOTIENTS, largest_quotient, without_quotient
-from eqsat.arith.terms import HAS_CASES, ZERO_TESTS, Ring, Term, subterms
+from eqsat.arith.terms import HAS_CASES, ZERO_TESTS, Monomial, Polynomial, Ring, Term, subterms
 from eqsat.arith.witnesses import Point, Witnesses
 
 BOUND_STEPS = 12

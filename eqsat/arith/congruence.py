@@ -7,11 +7,10 @@ import math
 from functools import reduce
 from typing import TypeAlias
 
-from eqsat.arith import polynomial as poly
+from eqsat import polynomial as poly
 from eqsat.arith.fact_index import FactIndex
 from eqsat.arith.intervals import Interval, is_finite
-from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import Term
+from eqsat.arith.terms import Polynomial, Term
 
 Congruence: TypeAlias = tuple[int, int]
 UNKNOWN: Congruence = (1, 0)

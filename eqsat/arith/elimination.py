@@ -12,10 +12,9 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from eqsat.arith import polynomial as poly
+from eqsat import polynomial as poly
 from eqsat.arith.intervals import INF, NEG_INF, End, is_finite
-from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import DIVISIONS, Term
+from eqsat.arith.terms import DIVISIONS, Polynomial, Term
 
 if TYPE_CHECKING:
     from eqsat.arith.analysis import Analysis

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, combinations, islice
 from typing import Generic, TypeVar
 
-from eqsat.arith.polynomial import Polynomial, atoms_of
-from eqsat.arith.terms import Term
+from eqsat.arith.terms import Polynomial, Term
+from eqsat.polynomial import atoms_of
 
 CROWD = 32  # facts about one atom; among more, a question reads those that suit it
 _MAX_PAIRED_ATOMS = 8

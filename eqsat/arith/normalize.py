@@ -4,11 +4,10 @@ A fixed-width integer becomes the polynomial that it equals modulo its width. An
 the ring sees into its operands only where their bounds show that they did not wrap.
 """
 
-from eqsat.arith import polynomial as poly
+from eqsat import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.intervals import EVERYTHING, INF, End, Interval, is_finite
-from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import DIVISIONS, SHORT_SUM, Term
+from eqsat.arith.terms import DIVISIONS, SHORT_SUM, Polynomial, Term
 from eqsat.ir import INTEGER_DTYPES, DType, Expr, can_fail, const, make, postorder
 from eqsat.ir.operators import LAZY
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from eqsat.arith import polynomial as poly
+from eqsat import polynomial as poly
 from eqsat.arith.intervals import INF, End
-from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import Term
+from eqsat.arith.terms import Polynomial, Term
 
 if TYPE_CHECKING:
     from eqsat.arith.analysis import Analysis

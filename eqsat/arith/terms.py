@@ -10,13 +10,16 @@ from __future__ import annotations
 from collections.abc import Container, Hashable, Iterable, Sequence
 from typing import Any
 
-from eqsat.arith import polynomial as poly
+from eqsat import polynomial as poly
 from eqsat.arith.intervals import EVERYTHING, UNDECIDED, Interval
-from eqsat.arith.polynomial import Monomial, Polynomial, by_age
 from eqsat.errors import Error, spelled
 from eqsat.ir import DType, Expr, operators
 from eqsat.ir.interpreter.elementwise import MAX_INDEX_BITS, ON_INDEX
 from eqsat.ir.operators import COMPARISONS
+from eqsat.polynomial import by_age
+
+Monomial = poly.Monomial["Term"]
+Polynomial = poly.Polynomial["Term", int]
 
 DIVISIONS = frozenset(["floordiv", "mod", "trunc_div", "trunc_mod"])
 CHAINS = frozenset(["min", "max", "and", "or"])

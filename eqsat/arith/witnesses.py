@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from eqsat.arith.intervals import INF, NEG_INF, Interval, meet
-from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import Term
+from eqsat.arith.terms import Polynomial, Term
 from eqsat.errors import Error, LimitError
 from eqsat.ir.interpreter.elementwise import ON_INDEX
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from eqsat import polynomial as poly
 from eqsat.arith import Facts
-from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.normalize import WHOLE_DTYPES
 from eqsat.arith.terms import Term, subterms

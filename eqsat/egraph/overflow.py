@@ -7,12 +7,12 @@ inner remainder that keeps the product from overflowing.
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
+from eqsat import polynomial as poly
 from eqsat.arith import Facts
-from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Contradiction
 from eqsat.arith.intervals import EVERYTHING, ON_INTERVALS, UNDECIDED, Interval
-from eqsat.arith.terms import Term
+from eqsat.arith.terms import Polynomial, Term
 from eqsat.ir import DType, Expr, postorder
 from eqsat.ir.walk import always_evaluated
 
@@ -149,7 +149,7 @@ class _Inputs:
         return analysis
 
 
-def _margins(term: Term) -> list[poly.Polynomial]:
+def _margins(term: Term) -> list[Polynomial]:
     """Return the polynomials that are not negative exactly if the term fits."""
     value = term.polynomial
     return [poly.shifted(value, -INT64[0]), poly.shifted(poly.scaled(value, -1), INT64[1])]

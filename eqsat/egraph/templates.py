@@ -6,7 +6,7 @@ A value is a Python int or bool while it is a literal, and a `Term` otherwise.
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from eqsat.arith import polynomial as poly
+from eqsat import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.intervals import is_finite
 from eqsat.arith.terms import Ring, Term

@@ -1,4 +1,8 @@
-"""Sizes of axes: ints, or index expressions in one canonical form so that `==` compares them."""
+"""Sizes of axes: ints, or index expressions in one canonical form so that `==` compares them.
+
+A size is read as a polynomial and written back in a fixed order, so that `(n + 1) * m` and
+`m + n * m` both become `m * n + m`.
+"""
 
 import itertools
 import math
@@ -8,6 +12,7 @@ from functools import reduce
 from typing import Any
 
 from eqsat import ir
+from eqsat import polynomial as poly
 from eqsat.errors import LimitError, ShapeError
 from eqsat.ir.expr import Expr, Shape, Size
 from eqsat.ir.leaves import const, var
@@ -21,8 +26,8 @@ LARGEST_SIZE = 1 << 48
 
 _ARITHMETIC = frozenset(["add", "sub", "neg", "mul", "min", "max", "floordiv"])
 
-# The coefficient of each product of factors; a factor is anything but a sum or a product.
-_Terms = dict[tuple[Expr, ...], int]
+# An atom is anything but a sum or a product. They sort by their text, which no run changes.
+_Terms = poly.Polynomial[Expr, int]
 
 
 def canonical(size: Size) -> Size:
@@ -75,24 +80,9 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
     """Divide one size by another, or return None if it is not seen to go evenly."""
-    remaining, divisor_terms = _terms(size_expr(dividend)), _terms(size_expr(divisor))
-    if not divisor_terms:
-        return None
-    leading = max(divisor_terms, key=_term_order)
-    quotient: _Terms = {}
-    while remaining:
-        top = max(remaining, key=_term_order)
-        factors = list(top)
-        for factor in leading:
-            if factor not in factors:
-                return None
-            factors.remove(factor)
-        scale, remainder = divmod(remaining[top], divisor_terms[leading])
-        if remainder:
-            return None
-        quotient[tuple(factors)] = scale
-        remaining = _add(remaining, _multiply({tuple(factors): scale}, divisor_terms), -1)
-    return _from_terms(quotient)
+    above, below = _terms(size_expr(dividend)), _terms(size_expr(divisor))
+    quotient = poly.exact_quotient(above, below, key=str) if below else None
+    return None if quotient is None else _from_terms(quotient)
 
 
 def is_nonnegative(size: Size) -> bool:
@@ -182,9 +172,9 @@ def _node_terms(node: Expr, operands: list[_Terms]) -> _Terms:
         case "const":
             return {(): node.value} if node.value else {}
         case "add" | "sub":
-            return _add(operands[0], operands[1], 1 if node.op == "add" else -1)
+            return poly.add(operands[0], operands[1], 1 if node.op == "add" else -1)
         case "neg":
-            return _add({}, operands[0], -1)
+            return poly.scaled(operands[0], -1)
         case "mul":
             return _multiply(*operands)
         case "min" | "max" if all(operand.keys() <= {()} for operand in operands):
@@ -193,34 +183,20 @@ def _node_terms(node: Expr, operands: list[_Terms]) -> _Terms:
         case "floordiv" if list(operands[1]) == [()]:
             dividend, divisor = operands[0], operands[1][()]
             if all(scale % divisor == 0 for factors, scale in dividend.items() if factors):
-                return _add({}, {factors: scale // divisor for factors, scale in dividend.items()})
+                return {factors: c // divisor for factors, c in dividend.items() if c // divisor}
     return {(node,): 1}
 
 
-def _add(left: _Terms, right: _Terms, sign: int = 1) -> _Terms:
-    total = dict(left)
-    for factors, scale in right.items():
-        total[factors] = total.get(factors, 0) + sign * scale
-    return {factors: scale for factors, scale in total.items() if scale}
-
-
 def _multiply(left: _Terms, right: _Terms) -> _Terms:
-    total: _Terms = {}
-    for factors, scale in left.items():
-        row = {tuple(sorted(factors + others, key=str)): by for others, by in right.items()}
-        total = _add(total, row, scale)
+    total = poly.multiply(left, right, lambda one, other: poly.times(one, other, key=str))
     if sum(len(factors) + 1 for factors in total) > MAX_SIZE_TERMS:
         raise LimitError(f"a symbolic size multiplies out to over {MAX_SIZE_TERMS} factors")
     return total
 
 
-def _term_order(factors: tuple[Expr, ...]) -> tuple[int, list[str]]:
-    return len(factors), [str(factor) for factor in reversed(factors)]
-
-
 def _from_terms(terms: _Terms) -> Size:
     total: Size = 0
-    for factors in sorted(terms, key=lambda f: (terms[f] < 0, -len(f), _term_order(f))):
+    for factors in sorted(terms, key=lambda f: (terms[f] < 0, -len(f), [*map(str, reversed(f))])):
         scale = terms[factors] if total == 0 else abs(terms[factors])
         term: Any = reduce(operator.mul, factors if factors and scale == 1 else (*factors, scale))
         total = term if total == 0 else total + term if terms[factors] > 0 else total - term

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
+from eqsat import polynomial as poly
 from eqsat.arith import ContradictionError, Facts
-from eqsat.arith import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Contradiction
 from eqsat.arith.normalize import Normalizer
-from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import Term
+from eqsat.arith.terms import Polynomial, Term
 from eqsat.ir import DType, Expr, Size, const, make, postorder, var
 from eqsat.ir.sizes import as_size, size_expr
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations, islice
 
 from eqsat.arith.analysis import Analysis
-from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import CHAINS, COMMUTATIVE, DIVISIONS, Term
+from eqsat.arith.terms import CHAINS, COMMUTATIVE, DIVISIONS, Polynomial, Term
 from eqsat.egraph.graph import EGraph
 from eqsat.egraph.index.divisions import Divisions, Match, spread
 from eqsat.egraph.index.patterns import IndexRules, Place, operator_of

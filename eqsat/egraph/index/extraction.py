@@ -7,9 +7,8 @@ equations of the e-graph one at a time, throughout the whole result, and keeps t
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from eqsat.arith import polynomial as poly
-from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import Ring, Term, subterms
+from eqsat import polynomial as poly
+from eqsat.arith.terms import Polynomial, Ring, Term, subterms
 from eqsat.egraph.graph import EGraph
 from eqsat.egraph.index.circuit import Circuit
 from eqsat.egraph.index.spelling import Spelling

@@ -6,11 +6,10 @@ also folds whatever the analyses show to be constant.
 
 from collections.abc import Callable, Iterable, Sequence
 
-from eqsat.arith import polynomial as poly
+from eqsat import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.normalize import MAX_HEIGHT
-from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import DIVISIONS, HAS_CASES, ZERO_TESTS, Term, weight_of
+from eqsat.arith.terms import DIVISIONS, HAS_CASES, ZERO_TESTS, Polynomial, Term, weight_of
 from eqsat.egraph.graph import EGraph
 from eqsat.egraph.index.exposure import Exposure
 from eqsat.egraph.templates import as_term

@@ -7,7 +7,7 @@ been beaten stays in the e-graph, where patterns and extraction still see it, bu
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from eqsat.arith import polynomial as poly
+from eqsat import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.terms import DIVISIONS, Term
 from eqsat.egraph.graph import EClass, EGraph

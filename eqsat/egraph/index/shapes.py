@@ -11,11 +11,10 @@ from functools import cached_property, reduce
 from itertools import islice
 from typing import NamedTuple
 
-from eqsat.arith import polynomial as poly
+from eqsat import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.intervals import is_finite
-from eqsat.arith.polynomial import Polynomial
-from eqsat.arith.terms import Term
+from eqsat.arith.terms import Polynomial, Term
 
 ANY, LITERAL = "any term", "a literal"
 MAX_FACTORS = 6

@@ -7,9 +7,8 @@ from functools import reduce
 from itertools import combinations
 from typing import Any
 
-from eqsat.arith import polynomial as poly
-from eqsat.arith.polynomial import Monomial, Polynomial
-from eqsat.arith.terms import CHAINS, COMMUTATIVE, ZERO_TESTS, Ring, Term
+from eqsat import polynomial as poly
+from eqsat.arith.terms import CHAINS, COMMUTATIVE, ZERO_TESTS, Monomial, Polynomial, Ring, Term
 from eqsat.egraph.index.circuit import Circuit, Gate
 from eqsat.ir.costs import Costs
 

@@ -9,6 +9,7 @@ import operator
 from collections import Counter
 from functools import reduce
 
+from eqsat import polynomial as poly
 from eqsat.egraph.safeguards import is_centred, is_scaled, keeps_its_factors
 from eqsat.egraph.tensor.rule import rule
 from eqsat.ir import DType, Expr, const
@@ -19,31 +20,16 @@ MAX_STEPS = 96
 MAX_EXPONENT = 32
 MAX_EXPANDED_TERMS = 16
 
-Monomial = frozenset[tuple[int, int]]  # each atom's number and its exponent, which may be negative
-Polynomial = dict[Monomial, float]
-
-_ONE: Monomial = frozenset()
-
-
-def _sum(left: Polynomial, right: Polynomial, sign: int = 1) -> Polynomial:
-    total = dict(left)
-    for monomial, scale in right.items():
-        total[monomial] = total.get(monomial, 0) + sign * scale
-        if not total[monomial]:
-            del total[monomial]
-    return total
+# Exponents may be large or negative, so a monomial pairs each atom's number with its exponent.
+Monomial = poly.Monomial[tuple[int, int]]
+Polynomial = poly.Polynomial[tuple[int, int], float]
 
 
 def _times(left: Monomial, right: Monomial, power: int = 1) -> Monomial:
     exponents = dict(left)
     for atom, exponent in right:
         exponents[atom] = exponents.get(atom, 0) + exponent * power
-    return frozenset([pair for pair in exponents.items() if pair[1]])
-
-
-def _product(left: Polynomial, right: Polynomial) -> Polynomial:
-    rows = ({_times(m, other): c * d for other, d in right.items()} for m, c in left.items())
-    return reduce(_sum, rows, {})
+    return tuple(sorted(pair for pair in exponents.items() if pair[1]))
 
 
 class _OutOfRangeError(Exception):
@@ -62,7 +48,7 @@ class _Form:
     def read(self, term: Expr) -> Polynomial:
         self.steps += 1
         if term.op == "const" and math.isfinite(term.value):
-            return {_ONE: term.value} if term.value else {}
+            return {(): term.value} if term.value else {}
         if self.steps > MAX_STEPS:
             return self._atom(term)
         if not self.expand and _is_safeguard(term):
@@ -71,9 +57,9 @@ class _Form:
             return self._atom(term)
         match term.op, term.args:
             case "add" | "sub", (left, right):
-                return _sum(self.read(left), self.read(right), 1 if term.op == "add" else -1)
+                return poly.add(self.read(left), self.read(right), 1 if term.op == "add" else -1)
             case "neg", (operand,):
-                return _sum({}, self.read(operand), -1)
+                return poly.scaled(self.read(operand), -1)
             case "mul", (left, right) if left is right:
                 return self._power(left, 2)
             case "mul", (left, right):
@@ -87,7 +73,7 @@ class _Form:
         return self._atom(term)
 
     def _atom(self, term: Expr) -> Polynomial:
-        return {frozenset([(self.atoms.setdefault(term, len(self.atoms)), 1)]): 1.0}
+        return {((self.atoms.setdefault(term, len(self.atoms)), 1),): 1.0}
 
     def _multiply(self, left: Expr, right: Expr) -> Polynomial:
         first, second = self.read(left), self.read(right)
@@ -100,33 +86,33 @@ class _Form:
     def _scale(self, term: Expr, polynomial: Polynomial, factor: Polynomial) -> Polynomial:
         """Multiply; a sum stays whole unless the factor shrinks it, or we are expanding."""
         may_expand = self.expand and len(polynomial) * len(factor) <= MAX_EXPANDED_TERMS
-        shrinks = factor.keys() <= {_ONE} and abs(factor.get(_ONE, 0)) <= 1
+        shrinks = factor.keys() <= {()} and abs(factor.get((), 0)) <= 1
         if len(polynomial) > 1 and not (shrinks or may_expand):
             self.kept_something_whole = True
             polynomial = self._atom(term)
-        return _checked(_product(polynomial, factor), polynomial, factor)
+        return _checked(poly.multiply(polynomial, factor, _times), polynomial, factor)
 
     def _power(self, base: Expr, exponent: int) -> Polynomial:
         polynomial = self.read(base)
         ((monomial, scale),) = (polynomial if len(polynomial) == 1 else self._atom(base)).items()
         if abs(math.log2(abs(scale)) * exponent) > 1000:
             raise _OutOfRangeError
-        return {_times(_ONE, monomial, exponent): scale**exponent}
+        return {_times((), monomial, exponent): scale**exponent}
 
     def horner(self, polynomial: Polynomial) -> Expr:
         """Write a polynomial, taking out the power that the most terms share, again and again."""
-        shared = Counter((atom, e > 0) for monomial in polynomial for atom, e in sorted(monomial))
+        shared = Counter((atom, e > 0) for monomial in polynomial for atom, e in monomial)
         if not shared or max(shared.values()) < 2:
             return self._joined([(scale, monomial, None) for monomial, scale in polynomial.items()])
         ((atom, is_positive), _) = shared.most_common(1)[0]
         powers = {m: e for m in polynomial for a, e in m if a == atom and (e > 0) == is_positive}
-        factor: Monomial = frozenset([(atom, min(powers.values(), key=abs))])
+        factor: Monomial = ((atom, min(powers.values(), key=abs)),)
         inner = self.horner({_times(m, factor, -1): polynomial[m] for m in powers})
         rest = {monomial: scale for monomial, scale in polynomial.items() if monomial not in powers}
         taken = self._monomial(1.0, factor, inner)
         if len(rest) > 1:
             return taken + self.horner(rest)
-        return self._joined([(1.0, _ONE, taken), *((c, m, None) for m, c in rest.items())])
+        return self._joined([(1.0, (), taken), *((c, m, None) for m, c in rest.items())])
 
     def _joined(self, terms: list[tuple[float, Monomial, Expr | None]]) -> Expr:
         """Add terms, a positive one first and the constant last."""
@@ -141,8 +127,8 @@ class _Form:
 
     def _monomial(self, scale: float, monomial: Monomial, extra: Expr | None) -> Expr:
         atoms = list(self.atoms)
-        above = [_raised(atoms[atom], e) for atom, e in sorted(monomial) if e > 0]
-        below = [_raised(atoms[atom], -e) for atom, e in sorted(monomial) if e < 0]
+        above = [_raised(atoms[atom], e) for atom, e in monomial if e > 0]
+        below = [_raised(atoms[atom], -e) for atom, e in monomial if e < 0]
         above = above if extra is None else [extra, *above]
         if abs(scale) != 1 or not above:
             above, scale = [*above, self._number(scale)], 1

@@ -1,72 +1,78 @@
-"""Integer polynomials as plain dictionaries, from a product of atoms to its coefficient.
+"""Polynomials as plain dictionaries, from a monomial to its coefficient.
 
-No coefficient is zero, and the constant stands under the empty product.
+    3*x*x*y - 2    is    {(x, x, y): 3, (): -2}
+
+No coefficient is zero. An atom is any hashable value, and a monomial keeps its atoms sorted, so
+equal polynomials are equal dictionaries. By default they sort by their `number`, as the terms of
+arith/ do. Symbolic sizes and float expressions pass in their own order or product of monomials.
 """
 
-from __future__ import annotations
-
 import math
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from itertools import chain
 from operator import attrgetter
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
-if TYPE_CHECKING:
-    from eqsat.arith.terms import Term
+A = TypeVar("A")  # an atom
+C = TypeVar("C", bound=Any)  # a coefficient
 
-Monomial: TypeAlias = tuple["Term", ...]
-Polynomial: TypeAlias = dict[Monomial, int]
+Monomial: TypeAlias = tuple[A, ...]
+Polynomial: TypeAlias = dict[Monomial[A], C]
+Key: TypeAlias = Callable[[A], Any]
 
 by_age = attrgetter("number")
 
 
-def add_into(total: Polynomial, addend: Polynomial, scale: int = 1) -> Polynomial:
+def add_into(total: Polynomial[A, C], addend: Polynomial[A, C], scale: Any = 1) -> Polynomial[A, C]:
     """Add a multiple of `addend` to `total` in place. `scale` must not be zero."""
     for monomial, coefficient in addend.items():
         if merged := total.get(monomial, 0) + coefficient * scale:
             total[monomial] = merged
         else:
-            del total[monomial]
+            total.pop(monomial, None)  # It is absent if a product of floats underflowed.
     return total
 
 
-def add(left: Polynomial, right: Polynomial, scale: int = 1) -> Polynomial:
+def add(left: Polynomial[A, C], right: Polynomial[A, C], scale: Any = 1) -> Polynomial[A, C]:
     return add_into(left.copy(), right, scale)
 
 
-def shifted(polynomial: Polynomial, offset: int) -> Polynomial:
+def shifted(polynomial: Polynomial[A, C], offset: C) -> Polynomial[A, C]:
     return add(polynomial, {(): offset}) if offset else polynomial.copy()
 
 
-def scaled(polynomial: Polynomial, scale: int) -> Polynomial:
+def scaled(polynomial: Polynomial[A, C], scale: C) -> Polynomial[A, C]:
     if scale == 1:
         return polynomial.copy()
     return {monomial: c * scale for monomial, c in polynomial.items()} if scale else {}
 
 
-def without_constant(polynomial: Polynomial) -> Polynomial:
+def without_constant(polynomial: Polynomial[A, C]) -> Polynomial[A, C]:
     rest = polynomial.copy()
     rest.pop((), None)
     return rest
 
 
-def times(left: Monomial, right: Monomial) -> Monomial:
-    return tuple(sorted(left + right, key=by_age)) if left and right else left or right
+def times(left: Monomial[A], right: Monomial[A], key: Key[A] = by_age) -> Monomial[A]:
+    return tuple(sorted(left + right, key=key)) if left and right else left or right
 
 
-def multiply(left: Polynomial, right: Polynomial) -> Polynomial:
+def multiply(
+    left: Polynomial[A, C], right: Polynomial[A, C], times: Callable[..., Monomial[A]] = times
+) -> Polynomial[A, C]:
     if len(left) < len(right):
         left, right = right, left
     if len(right) == 1 and () in right:
         return scaled(left, right[()])
-    product: Polynomial = {}
+    product: Polynomial[A, C] = {}
     for factor, scale in right.items():
         row = {times(monomial, factor): c for monomial, c in left.items()} if factor else left
         add_into(product, row, scale)
     return product
 
 
-def cancel(monomial: Monomial, factor: Monomial) -> Monomial | None:
+def cancel(monomial: Monomial[A], factor: Monomial[A]) -> Monomial[A] | None:
     """Return `monomial / factor`, or None if it does not go."""
     for atom in factor:
         if atom not in monomial:
@@ -76,9 +82,9 @@ def cancel(monomial: Monomial, factor: Monomial) -> Monomial | None:
     return monomial
 
 
-def cofactor(polynomial: Polynomial, atom: Term) -> Polynomial:
+def cofactor(polynomial: Polynomial[A, C], atom: A) -> Polynomial[A, C]:
     """Return what multiplies `atom`."""
-    found: Polynomial = {}
+    found: Polynomial[A, C] = {}
     for monomial, coefficient in polynomial.items():
         if atom in monomial:
             position = monomial.index(atom)
@@ -86,23 +92,25 @@ def cofactor(polynomial: Polynomial, atom: Term) -> Polynomial:
     return found
 
 
-def content(polynomial: Polynomial) -> int:
+def content(polynomial: Polynomial[A, int]) -> int:
     """Return the greatest common divisor of the coefficients, the constant aside."""
     return math.gcd(*[c for monomial, c in polynomial.items() if monomial])
 
 
-def degree(polynomial: Polynomial) -> int:
+def degree(polynomial: Polynomial[A, int]) -> int:
     return max(map(len, polynomial)) if polynomial else 0
 
 
-def monomial_order(monomial: Monomial) -> tuple[int, list[int]]:
-    return len(monomial), [atom.number for atom in monomial]
+def monomial_order(monomial: Monomial[A], key: Key[A] = by_age) -> tuple[int, list[Any]]:
+    return len(monomial), [*map(key, monomial)]
 
 
-def divide(dividend: Polynomial, divisor: Polynomial) -> tuple[Polynomial, Polynomial]:
+def divide(
+    dividend: Polynomial[A, int], divisor: Polynomial[A, int], key: Key[A] = by_age
+) -> tuple[Polynomial[A, int], Polynomial[A, int]]:
     """Return a quotient and a remainder, which is empty exactly when the division goes evenly."""
-    quotient: Polynomial = {}
-    remainder: Polynomial = {}
+    quotient: Polynomial[A, int] = {}
+    remainder: Polynomial[A, int] = {}
     if len(divisor) == 1:
         ((lead, unit),) = divisor.items()
         for monomial, coefficient in dividend.items():
@@ -112,30 +120,33 @@ def divide(dividend: Polynomial, divisor: Polynomial) -> tuple[Polynomial, Polyn
             else:
                 quotient[rest] = coefficient // unit
         return quotient, remainder
-    lead = max(divisor, key=monomial_order)
+    order = partial(monomial_order, key=key)
+    lead = max(divisor, key=order)
     unit, remainder = divisor[lead], dividend.copy()
     # Dividing x**9 by x + y + z would go on for long, and could not come out even.
     for _ in range(2 * len(dividend) + 4):
         fitting = [m for m, c in remainder.items() if c % unit == 0 and cancel(m, lead) is not None]
         if not fitting:
             break
-        top = max(fitting, key=monomial_order)
+        top = max(fitting, key=order)
         step = {cancel(top, lead) or (): remainder[top] // unit}
         add_into(quotient, step)
-        add_into(remainder, multiply(divisor, step), -1)
+        add_into(remainder, multiply(divisor, step, partial(times, key=key)), -1)
     return quotient, remainder
 
 
-def exact_quotient(dividend: Polynomial, divisor: Polynomial) -> Polynomial | None:
-    quotient, remainder = divide(dividend, divisor)
+def exact_quotient(
+    dividend: Polynomial[A, int], divisor: Polynomial[A, int], key: Key[A] = by_age
+) -> Polynomial[A, int] | None:
+    quotient, remainder = divide(dividend, divisor, key)
     return None if remainder else quotient
 
 
-def atoms_of(polynomial: Polynomial) -> tuple[Term, ...]:
+def atoms_of(polynomial: Polynomial[A, int]) -> tuple[A, ...]:
     return tuple(dict.fromkeys(chain.from_iterable(polynomial)))
 
 
-def common_product(left: Monomial, right: Monomial) -> Monomial:
+def common_product(left: Monomial[A], right: Monomial[A]) -> Monomial[A]:
     common = []
     for atom in left:
         if (rest := cancel(right, (atom,))) is not None:
@@ -144,7 +155,7 @@ def common_product(left: Monomial, right: Monomial) -> Monomial:
     return tuple(common)
 
 
-def factored(polynomial: Polynomial) -> tuple[int, Monomial, Polynomial]:
+def factored(polynomial: Polynomial[A, int]) -> tuple[int, Monomial[A], Polynomial[A, int]]:
     """Split a polynomial that is not zero into a positive number, a product and what remains."""
     number, product = math.gcd(*polynomial.values()), reduce(common_product, polynomial)
     return number, product, divide(polynomial, {product: number})[0]
