@@ -73,6 +73,10 @@ class TypeCheckError(Error, TypeError):
     """Operands whose dtypes do not suit their operator, or a malformed program."""
 
 
+class ConstantRangeError(TypeCheckError):
+    """A constant that does not fit its dtype, where NumPy raises OverflowError."""
+
+
 class ShapeError(TypeCheckError, ValueError):
     """Operands whose shapes do not suit their operator."""
 

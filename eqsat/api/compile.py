@@ -10,9 +10,8 @@ from eqsat.errors import ArgumentError
 from eqsat.frontend.dlpack import as_numpy
 from eqsat.ir import Expr, declare, make, postorder, variables
 from eqsat.ir.interpreter.binding import bind
-from eqsat.ir.leaves import normal_name
 from eqsat.ir.statements import Function, If, Raise, block
-from eqsat.ir.text.printer import show_type
+from eqsat.ir.symbols import normal_name, show_type
 from eqsat.locks import COMPILER_LOCK
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower

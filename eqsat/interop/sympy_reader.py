@@ -12,7 +12,7 @@ import sympy
 from eqsat.arith import Facts
 from eqsat.errors import ArgumentError
 from eqsat.ir import DType, Expr, apply, cast, const, convert, declare, var
-from eqsat.ir.leaves import normal_name
+from eqsat.ir.symbols import normal_name
 
 _OPERATORS = {
     "StrictLessThan": "lt", "LessThan": "le", "StrictGreaterThan": "gt", "GreaterThan": "ge",

@@ -10,8 +10,8 @@ import sympy
 from eqsat.errors import ArgumentError, LimitError
 from eqsat.ir import ELEMENTWISE, DType, Expr, postorder
 from eqsat.ir.interpreter.elementwise import MAX_INDEX_BITS
-from eqsat.ir.leaves import normal_name
 from eqsat.ir.operators import COMPARISONS
+from eqsat.ir.symbols import normal_name
 
 # SymPy walks an expression as a tree, and some of its constructors take time exponential in depth.
 MAX_TREE_NODES = 100_000

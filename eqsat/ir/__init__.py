@@ -2,21 +2,22 @@
 
 Start with `expr`, the node. `build.make` checks types by the tables in `operators` and `shapes`,
 and `promotion`, `tensors` and `indexing` build on it with NumPy's arguments. `statements` has the
-loop nests. `text/` reads and prints both, and `interpreter/` gives them their meaning.
+loop nests. `text/` reads both from text, and `interpreter/` gives them their meaning.
 """
 
-from eqsat.ir import interpreter as interpreter
-from eqsat.ir import text as text
+from eqsat.ir import methods as methods
 from eqsat.ir.build import make
-from eqsat.ir.expr import Bounds, Expr, Shape, Size
+from eqsat.ir.constants import const, identity
+from eqsat.ir.expr import Bounds, Expr, Shape, Size, postorder
 from eqsat.ir.indexing import load
-from eqsat.ir.interpreter.expressions import evaluate, fold
-from eqsat.ir.leaves import const, identity, var
+from eqsat.ir.interpreter.binding import evaluate
+from eqsat.ir.interpreter.expressions import fold
 from eqsat.ir.operators import ELEMENTWISE, External, FunctionDef, can_fail
 from eqsat.ir.promotion import apply, as_condition, as_expr, cast, convert
+from eqsat.ir.symbols import var
 from eqsat.ir.text.declarations import declare, parse
 from eqsat.ir.types import FLOAT_DTYPES, INTEGER_DTYPES, DType, as_dtype
-from eqsat.ir.walk import postorder, rebuild, rewrite, substitute, variables
+from eqsat.ir.walk import rebuild, rewrite, substitute, variables
 
 __all__ = [
     "ELEMENTWISE",

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from eqsat.errors import TypeCheckError
+from eqsat.ir.constants import PYTHON_DTYPES, const
 from eqsat.ir.expr import Expr, find, intern
-from eqsat.ir.leaves import PYTHON_DTYPES, const
 from eqsat.ir.operators import (
     COMPARISONS,
     ELEMENTWISE,

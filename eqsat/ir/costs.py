@@ -6,9 +6,8 @@ from numbers import Real
 from typing import Any
 
 from eqsat.errors import ArgumentError
-from eqsat.ir.expr import Expr, Shape, Size
+from eqsat.ir.expr import Expr, Shape, Size, postorder
 from eqsat.ir.operators import ELEMENTWISE, SYMBOLS, TENSOR_OPERATORS, FunctionDef, Trait, having
-from eqsat.ir.walk import postorder
 
 SYMBOLIC_SIZE = 1024  # the number of elements that an axis of unknown size counts as
 VARIABLE_DIVISOR_FACTOR = 4  # a division by a literal compiles to a multiplication

@@ -1,31 +1,21 @@
 """The expression node: typed, immutable and hash-consed.
 
 Equal expressions are one object, so `==` and `hash` take constant time at any depth. The methods
-reach the modules that do their work through the package, since those all build on this one.
+that build, walk or print expressions are only declared here, and methods.py supplies them.
 """
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from eqsat import ir
 from eqsat.errors import TypeCheckError
 from eqsat.ir.types import DType
 from eqsat.locks import NODE_TABLE_LOCK
 
 Bounds: TypeAlias = tuple[int | None, int | None]
-
-
-def _operator(op: str) -> Callable[..., Expr]:
-    return lambda *operands: ir.promotion.apply(op, *operands)
-
-
-def _operators(op: str) -> tuple[Callable[..., Expr], Callable[..., Expr]]:
-    forward = _operator(op)
-    return forward, lambda right, left: forward(left, right)
 
 
 class Expr:
@@ -73,57 +63,27 @@ class Expr:
     def ndim(self) -> int:
         return len(self.shape)
 
-    @property
-    def vars(self) -> dict[str, Expr]:
-        """The variables by name, symbolic sizes included."""
-        return ir.walk.variables([self])
+    if TYPE_CHECKING:
 
-    @property
-    def T(self) -> Expr:
-        return ir.tensors.transpose(self)
-
-    def with_args(self, args: Iterable[Expr | float]) -> Expr:
-        """Return the same operator on other operands."""
-        if not self.args:
-            return self
-        operands = [arg if isinstance(arg, Expr) else ir.promotion.as_expr(arg) for arg in args]
-        return ir.build.make(self.op, operands, self.attrs)
-
-    def rewrite(self, function: Callable[[Expr], Any]) -> Expr:
-        """Rebuild bottom-up, replacing each node by `function(node)`; None keeps the node."""
-        return ir.walk.rewrite([self], function)[0]
-
-    def substitute(self, replacements: Mapping[Any, Any]) -> Expr:
-        """Replace subterms, or variables given by name, all at once."""
-        if not isinstance(replacements, Mapping):
-            raise TypeCheckError("substitute takes a mapping from subterms, or names, to terms")
-        return ir.walk.substitute([self], replacements)[0]
-
-    __add__, __radd__ = _operators("add")
-    __sub__, __rsub__ = _operators("sub")
-    __mul__, __rmul__ = _operators("mul")
-    __truediv__, __rtruediv__ = _operators("truediv")
-    __floordiv__, __rfloordiv__ = _operators("floordiv")
-    __mod__, __rmod__ = _operators("mod")
-    __pow__, __rpow__ = _operators("pow")
-    __matmul__, __rmatmul__ = _operators("matmul")
-    __lshift__, __rlshift__ = _operators("lshift")
-    __rshift__, __rrshift__ = _operators("rshift")
-    __and__, __rand__ = _operators("bit_and")
-    __or__, __ror__ = _operators("bit_or")
-    __xor__, __rxor__ = _operators("bit_xor")
-    __lt__ = _operator("lt")
-    __le__ = _operator("le")
-    __gt__ = _operator("gt")
-    __ge__ = _operator("ge")
-    __neg__ = _operator("neg")
-    __abs__ = _operator("abs")
-    __invert__ = _operator("invert")
-
-    if TYPE_CHECKING:  # identity decides, but a constant also equals its number
-
-        def __eq__(self, other: object) -> bool: ...
+        @property
+        def vars(self) -> dict[str, Expr]: ...
+        @property
+        def T(self) -> Expr: ...
+        def with_args(self, args: Iterable[Expr | float]) -> Expr: ...
+        def rewrite(self, function: Callable[[Expr], Any]) -> Expr: ...
+        def substitute(self, replacements: Mapping[Any, Any]) -> Expr: ...
+        def __eq__(self, other: object) -> bool: ...  # a constant also equals its number
         def __hash__(self) -> int: ...
+        def __getitem__(self, key: Any) -> Expr: ...
+        def __neg__(self) -> Expr: ...
+        def __add__(self, other: Any) -> Expr: ...
+
+        __abs__ = __invert__ = __neg__
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = __rpow__ = __add__
+        __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __add__
+        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __matmul__ = __add__
+        __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __rmatmul__ = __add__
+        __lt__ = __le__ = __gt__ = __ge__ = __add__
 
     def __pos__(self) -> Expr:
         return self
@@ -133,9 +93,6 @@ class Expr:
 
     def __rdivmod__(self, dividend: Any) -> tuple[Expr, Expr]:
         return dividend // self, dividend % self
-
-    def __getitem__(self, key: Any) -> Expr:
-        return ir.indexing.getitem(self, key)
 
     __iter__ = None  # or Python would iterate through __getitem__ without end
 
@@ -150,12 +107,6 @@ class Expr:
 
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError("expressions are immutable")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ir.walk.unflatten, (ir.walk.flatten(self),)
-
-    def __str__(self) -> str:
-        return ir.text.printer.show(self)
 
     def __repr__(self) -> str:
         return str(self)
@@ -221,3 +172,25 @@ def intern(
         if existing is None:
             _table[key] = entry
     return node if existing is None else existing
+
+
+def postorder(roots: Iterable[Expr], stop: Callable[[Expr], bool] | None = None) -> list[Expr]:
+    """List each distinct node once, operands first and left to right.
+
+    Nodes for which `stop` holds are listed, but not entered.
+    """
+    order: list[Expr] = []
+    seen: set[int] = set()
+    stack: list[tuple[Any, Iterator[Expr]]] = [(None, iter(list(roots)))]
+    while stack:
+        for node in stack[-1][1]:
+            if id(node) in seen:
+                continue
+            seen.add(id(node))
+            if node.args and not (stop and stop(node)):
+                stack.append((node, iter(node.args)))
+                break
+            order.append(node)
+        else:
+            order.append(stack.pop()[0])
+    return order[:-1]

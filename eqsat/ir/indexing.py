@@ -7,7 +7,8 @@ from eqsat.ir.build import make
 from eqsat.ir.expr import Expr, Size
 from eqsat.ir.promotion import as_expr, cast
 from eqsat.ir.shapes import broadcast_shapes
-from eqsat.ir.sizes import as_size, canonical, is_nonnegative, larger, smaller
+from eqsat.ir.sizes import canonical, is_nonnegative, larger, smaller
+from eqsat.ir.symbols import as_size
 from eqsat.ir.tensors import as_int, ramp, reshape, strided_slice
 from eqsat.ir.types import DType
 

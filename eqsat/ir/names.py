@@ -16,9 +16,9 @@ from collections.abc import Iterable
 from typing import Self
 
 from eqsat.ir.expr import Expr
-from eqsat.ir.leaves import FLOAT_LITERALS, var
 from eqsat.ir.statements import Function
 from eqsat.ir.summaries import names_bound_in
+from eqsat.ir.symbols import FLOAT_LITERALS, var
 from eqsat.ir.walk import variables
 
 _SERIAL = re.compile(r"·\d+")

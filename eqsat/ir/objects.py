@@ -5,12 +5,10 @@ passed to calls and primitives, and returned.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
+from eqsat.ir.expr import Expr
 from eqsat.ir.types import DType
-
-if TYPE_CHECKING:
-    from eqsat.ir.expr import Expr
 
 
 class ObjectType:
@@ -52,9 +50,9 @@ class ArrayType(ObjectType):
         return f"{'array' if self.dense else 'strided'}[{self.dtype}, {self.ndim}]"
 
 
-def type_of(expr: "Expr") -> Type:
+def type_of(expr: Expr) -> Type:
     return expr.dtype
 
 
-def is_object(expr: "Expr") -> bool:
+def is_object(expr: Expr) -> bool:
     return type(expr.dtype) is not DType

@@ -11,9 +11,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from eqsat import ir
 from eqsat.ir.expr import Expr, Shape
 from eqsat.ir.types import FLOAT_DTYPES, INTEGER_DTYPES, DType
 
@@ -199,16 +198,10 @@ class FunctionDef:
     body: str | None = None
     known: tuple["FunctionDef", ...] = field(default=(), repr=False)
 
-    def __call__(self, *operands: Any) -> Expr:
-        return ir.promotion.call(self, *operands)
+    if TYPE_CHECKING:  # methods.py supplies these
 
-    def expand(self, args: Sequence[Expr]) -> Expr | None:
-        """Return the definition on these operands, or None if there is none."""
-        if self.body is None:
-            return None
-        scope = dict(zip(self.params, args, strict=True))
-        known = {function.name: function for function in self.known}
-        return ir.text.reader.read_text(self.body, scope.__getitem__, known, self.name)
+        def __call__(self, *operands: Any) -> Expr: ...
+        def expand(self, args: Sequence[Expr]) -> Expr | None: ...
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 
 from eqsat.errors import TypeCheckError
 from eqsat.ir.build import check_arity, make
+from eqsat.ir.constants import PYTHON_DTYPES, const
 from eqsat.ir.expr import Expr
-from eqsat.ir.leaves import PYTHON_DTYPES, const
 from eqsat.ir.operators import COMPARISONS, ELEMENTWISE, ROUNDINGS, SYMBOLS, FunctionDef
 from eqsat.ir.types import DType, as_dtype, promote
 

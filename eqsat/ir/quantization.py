@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from eqsat.errors import TypeCheckError
 from eqsat.ir.build import make
+from eqsat.ir.constants import const
 from eqsat.ir.expr import Expr
-from eqsat.ir.leaves import const
 from eqsat.ir.promotion import as_expr, cast
 from eqsat.ir.types import DType, as_dtype
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 
 from eqsat.ir.build import make
 from eqsat.ir.expr import Expr
-from eqsat.ir.leaves import var
 from eqsat.ir.statements import Block, Stmt, Store, block
+from eqsat.ir.symbols import var
 from eqsat.ir.walk import Substitution
 
 

@@ -11,16 +11,14 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
-from eqsat import ir
 from eqsat import polynomial as poly
-from eqsat.errors import LimitError, ShapeError
-from eqsat.ir.expr import Expr, Shape, Size
-from eqsat.ir.leaves import const, var
+from eqsat.errors import LimitError
+from eqsat.ir.constants import const
+from eqsat.ir.expr import Expr, Size, intern, postorder
 from eqsat.ir.types import DType
 
 MAX_SIZE_TERMS = 256
 MAX_SIZE_NODES = 1_000
-MAX_DIMENSIONS = 64  # as in NumPy
 # Kernels refuse a longer axis, so analyses may count on this bound.
 LARGEST_SIZE = 1 << 48
 
@@ -35,35 +33,6 @@ def canonical(size: Size) -> Size:
     if not isinstance(size, Expr) or size.op == "var":
         return size
     return _from_terms(_terms(size))
-
-
-def as_size(size: Any) -> Size:
-    """Read a size as users give it: an integer, an index expression or a name."""
-    if isinstance(size, str):
-        return var(size, bounds=(0, None))
-    if isinstance(size, Expr):
-        if size.dtype is not DType.INDEX or size.shape:
-            raise ShapeError(f"a size must be a scalar index, and {size} is not")
-        return canonical(size)
-    try:
-        return operator.index(size)
-    except TypeError:
-        raise ShapeError(f"a size must be an integer, a name or an index, not {size!r}") from None
-
-
-def as_sizes(sizes: Any) -> Shape:
-    """Read one size, or several, of either sign."""
-    several = isinstance(sizes, Iterable) and not isinstance(sizes, str)
-    return tuple(map(as_size, sizes if several else [sizes]))
-
-
-def as_shape(sizes: Any) -> Shape:
-    shape = as_sizes(sizes)
-    if any(isinstance(size, int) and size < 0 for size in shape):
-        raise ShapeError(f"the shape {shape} has a negative size")
-    if len(shape) > MAX_DIMENSIONS:
-        raise LimitError(f"a tensor has at most {MAX_DIMENSIONS} axes, not {len(shape)}")
-    return shape
 
 
 def size_expr(size: Size) -> Expr:
@@ -111,7 +80,9 @@ def _choose(op: str, left: Size, right: Size) -> Size:
         for kept, dropped in itertools.permutations(_alternatives(op, one), 2):
             if prevails(other, dropped):
                 return _choose(op, kept, other)
-    return ir.build.make(op, (size_expr(canonical(left)), size_expr(canonical(right))))
+    # `make` checks shapes with this module, so it cannot be called here. Two indices need no check.
+    args = size_expr(canonical(left)), size_expr(canonical(right))
+    return intern((op, (), *map(id, args)), args, (), DType.INDEX, (), weak=True)
 
 
 def _alternatives(op: str, size: Size) -> list[Size]:
@@ -157,7 +128,7 @@ def _terms(size: Expr) -> _Terms:
 
 
 def _terms_of_each_node(size: Expr) -> dict[Expr, _Terms]:
-    nodes = ir.walk.postorder([size], stop=lambda node: node.op not in _ARITHMETIC)
+    nodes = postorder([size], stop=lambda node: node.op not in _ARITHMETIC)
     if len(nodes) > MAX_SIZE_NODES:
         raise LimitError(f"a symbolic size has over {MAX_SIZE_NODES:,} nodes")
     terms: dict[Expr, _Terms] = {}

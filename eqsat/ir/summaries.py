@@ -5,9 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import TypeVar
 
-from eqsat.ir.expr import Expr
+from eqsat.ir.expr import Expr, postorder
 from eqsat.ir.statements import Stmt, walk
-from eqsat.ir.walk import postorder
 
 T = TypeVar("T")
 

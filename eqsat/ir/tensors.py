@@ -8,14 +8,8 @@ from eqsat.errors import ShapeError, TypeCheckError, spelled
 from eqsat.ir.build import make
 from eqsat.ir.expr import Expr, Size
 from eqsat.ir.promotion import apply, as_expr, cast, unify
-from eqsat.ir.sizes import (
-    as_shape,
-    as_sizes,
-    exact_quotient,
-    larger,
-    product,
-    smaller,
-)
+from eqsat.ir.sizes import exact_quotient, larger, product, smaller
+from eqsat.ir.symbols import as_shape, as_sizes
 from eqsat.ir.types import DType, as_dtype
 
 _ON_BOOL = {"add": "or", "mul": "and", "min": "and", "max": "or"}

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from eqsat.ir.build import make
+from eqsat.ir.constants import const
 from eqsat.ir.expr import Expr, Size
-from eqsat.ir.leaves import const
 from eqsat.ir.sizes import product, size_expr
 
 VIEW_OPERATORS = ("slice", "transpose", "reshape")

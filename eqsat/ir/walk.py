@@ -4,38 +4,16 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from dataclasses import replace
 from typing import Any
 
-from eqsat import ir
 from eqsat.errors import TypeCheckError
 from eqsat.ir.build import make
-from eqsat.ir.expr import Expr
-from eqsat.ir.leaves import const, normal_name, var
+from eqsat.ir.constants import const
+from eqsat.ir.expr import Expr, postorder
 from eqsat.ir.operators import LAZY, External
 from eqsat.ir.promotion import as_expr, convert, result_dtype
 from eqsat.ir.sizes import canonical
+from eqsat.ir.symbols import normal_name, show_type, var
 
 Row = tuple[str, tuple[int, ...], tuple[Any, ...]]
-
-
-def postorder(roots: Iterable[Expr], stop: Callable[[Expr], bool] | None = None) -> list[Expr]:
-    """List each distinct node once, operands first and left to right.
-
-    Nodes for which `stop` holds are listed, but not entered.
-    """
-    order: list[Expr] = []
-    seen: set[int] = set()
-    stack: list[tuple[Any, Iterator[Expr]]] = [(None, iter(list(roots)))]
-    while stack:
-        for node in stack[-1][1]:
-            if id(node) in seen:
-                continue
-            seen.add(id(node))
-            if node.args and not (stop and stop(node)):
-                stack.append((node, iter(node.args)))
-                break
-            order.append(node)
-        else:
-            order.append(stack.pop()[0])
-    return order[:-1]
 
 
 def postorder_through(
@@ -92,7 +70,7 @@ def variables(roots: Iterable[Expr]) -> dict[str, Expr]:
 
 
 def _namesakes(one: Expr, other: Expr) -> TypeCheckError:
-    types = " and ".join(map(ir.text.printer.show_type, (one, other)))
+    types = " and ".join(map(show_type, (one, other)))
     return TypeCheckError(
         f"two variables named {one.name} differ in type or bounds: {types}. A variable keeps those "
         "that it was made with; assume= adds facts about it"

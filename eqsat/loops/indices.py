@@ -11,7 +11,8 @@ from eqsat.arith.congruence import Contradiction
 from eqsat.arith.normalize import Normalizer
 from eqsat.arith.terms import Polynomial, Term
 from eqsat.ir import DType, Expr, Size, const, make, postorder, var
-from eqsat.ir.sizes import as_size, size_expr
+from eqsat.ir.sizes import size_expr
+from eqsat.ir.symbols import as_size
 
 ZERO, ONE = const(0), const(1)
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from eqsat.ir import Expr, Size, const, make, postorder, var
 from eqsat.ir.rewriting import substitute_in
-from eqsat.ir.sizes import as_size, size_expr
+from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Block, For, Let, Stmt
+from eqsat.ir.symbols import as_size
 from eqsat.loops.costs import MAX_HALO
 from eqsat.loops.dependence.accesses import Access, Accesses, Level
 from eqsat.loops.indices import ONE, ZERO, Ranges, minus

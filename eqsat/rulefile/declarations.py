@@ -7,7 +7,7 @@ from functools import partial
 
 from eqsat.errors import LimitError, RuleError
 from eqsat.ir import DType, FunctionDef, var
-from eqsat.ir.leaves import FLOAT_LITERALS, normal_name
+from eqsat.ir.symbols import FLOAT_LITERALS, normal_name
 from eqsat.rulefile.guards import RESERVED_NAMES
 from eqsat.rulefile.scanner import Span
 from eqsat.rulefile.syntax import Phrase

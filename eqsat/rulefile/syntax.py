@@ -8,7 +8,7 @@ from functools import cached_property
 
 from eqsat.errors import RuleError
 from eqsat.ir import DType, Expr
-from eqsat.ir.leaves import FLOAT_LITERALS
+from eqsat.ir.symbols import FLOAT_LITERALS
 from eqsat.ir.text.reader import Functions, Lookup, Reader
 from eqsat.ir.text.source import Source
 from eqsat.rulefile.inference import infer_kinds

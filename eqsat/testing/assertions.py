@@ -9,7 +9,7 @@ import numpy as np
 from eqsat.api.arguments import Assumptions, Declarations, Rules
 from eqsat.api.equivalence import Question, Scope, Side
 from eqsat.ir import DType, Expr, variables
-from eqsat.ir.text.printer import show_type
+from eqsat.ir.symbols import show_type
 from eqsat.prove.claims import Tolerance
 from eqsat.prove.functions import name_of
 from eqsat.prove.verdicts import Verdict, show

@@ -18,7 +18,7 @@ from eqsat.frontend.tracing.errors import TraceError, TraceLimitError, is_check,
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
 from eqsat.ir import DType, Expr, Shape, as_dtype, const, postorder, var, variables
 from eqsat.ir.interpreter.expressions import evaluate_bound
-from eqsat.ir.leaves import FLOAT_LITERALS
+from eqsat.ir.symbols import FLOAT_LITERALS
 from eqsat.ir.walk import symbolic_sizes
 
 MAX_OPERATIONS = 20_000

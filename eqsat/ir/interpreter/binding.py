@@ -5,13 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from eqsat import ir
 from eqsat.errors import ArgumentError, spelled
+from eqsat.ir.constants import const
 from eqsat.ir.expr import Expr
-from eqsat.ir.leaves import const, normal_name
+from eqsat.ir.interpreter.expressions import as_value, evaluate_bound
 from eqsat.ir.sizes import size_expr
-from eqsat.ir.text.printer import show_type
+from eqsat.ir.symbols import normal_name, show_type
 from eqsat.ir.types import DType
+
+
+def evaluate(expr: Expr, values: Mapping[Any, Any] | None = None) -> Any:
+    """Check the values of an expression's variables, by name or by variable, and evaluate it."""
+    (result,) = evaluate_bound([expr], bind(expr.vars, values or {}))
+    return np.array(result) if expr.shape else result
 
 
 def bind(declared: Mapping[str, Expr], given: Mapping[Any, Any]) -> dict[Expr, Any]:
@@ -58,7 +64,7 @@ def _checked(variable: Expr, value: Any) -> Any:
     if isinstance(value, np.ndarray) and not _holds(value, variable.dtype):
         raise _mismatch(variable, f"has the dtype {value.dtype}")
     try:
-        result = ir.interpreter.expressions.as_value(_converted(variable, value), variable.dtype)
+        result = as_value(_converted(variable, value), variable.dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise _mismatch(variable, str(error)) from None
     low, high = variable.bounds
@@ -83,6 +89,6 @@ def _converted(variable: Expr, value: Any) -> Any:
 
 def _check_shape(variable: Expr, value: Any, values: Mapping[Expr, Any]) -> None:
     sizes = [size_expr(size) for size in variable.shape]
-    expected = tuple(ir.interpreter.expressions.evaluate_bound(sizes, values))
+    expected = tuple(evaluate_bound(sizes, values))
     if value.shape != expected:
         raise _mismatch(variable, f"has the shape {value.shape} and not {expected}")

@@ -20,23 +20,16 @@ from eqsat.errors import (
     OutOfRangeError,
     TypeCheckError,
 )
-from eqsat.ir.expr import Expr
-from eqsat.ir.interpreter.binding import bind
+from eqsat.ir.constants import const
+from eqsat.ir.expr import Expr, postorder
 from eqsat.ir.interpreter.elementwise import ON_ARRAYS, ON_INDEX, convert_index, on_each, to_index
 from eqsat.ir.interpreter.tensors import TENSOR_MEANINGS
-from eqsat.ir.leaves import const, var
 from eqsat.ir.operators import CONVERSIONS, LAZY
+from eqsat.ir.symbols import var
 from eqsat.ir.types import DType
-from eqsat.ir.walk import postorder
 
 MAX_TENSOR_BYTES = 1 << 31
 _BYTES_OF_AN_INDEX = 40  # a Python int, and the pointer to it
-
-
-def evaluate(expr: Expr, values: Mapping[Any, Any] | None = None) -> Any:
-    """Check the values of an expression's variables, by name or by variable, and evaluate it."""
-    (result,) = evaluate_bound([expr], bind(expr.vars, values or {}))
-    return np.array(result) if expr.shape else result
 
 
 def evaluate_bound(

@@ -1,1 +1,1 @@
-"""The text form: `reader` and `printer` for expressions, and `module_*` for statements."""
+"""The text form: `reader` and `printer` for expressions, and `module_parser` for statements."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from eqsat.errors import ParseError, TypeCheckError
 from eqsat.ir.expr import Expr
-from eqsat.ir.leaves import normal_name, var
+from eqsat.ir.symbols import normal_name, var
 from eqsat.ir.text.reader import Lookup, Reader, lookup_in, read_text
 from eqsat.ir.text.source import Source
 from eqsat.ir.walk import variables

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from eqsat.errors import LimitError, ParseError, Place, TypeCheckError
+from eqsat.ir.constants import const
 from eqsat.ir.expr import Expr
-from eqsat.ir.leaves import const, var
 from eqsat.ir.objects import ArrayType, ListType, TupleType, Type, is_object
 from eqsat.ir.operators import COMBINERS, External
 from eqsat.ir.promotion import convert
@@ -36,10 +36,11 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     While,
+    standard_exception,
 )
+from eqsat.ir.symbols import var
 from eqsat.ir.tensors import as_int
 from eqsat.ir.text.declarations import read_declaration
-from eqsat.ir.text.module_printer import standard_exception
 from eqsat.ir.text.reader import Reader
 from eqsat.ir.text.source import Source
 from eqsat.ir.types import DType, as_dtype

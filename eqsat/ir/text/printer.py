@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from eqsat.errors import LimitError, spelled
-from eqsat.ir.expr import Expr
+from eqsat.ir.constants import const
+from eqsat.ir.expr import Expr, postorder
 from eqsat.ir.functions import REDUCTION_NAMES, SCAN_NAMES
-from eqsat.ir.leaves import const
 from eqsat.ir.operators import COMPARISONS, CONVERSIONS, ELEMENTWISE, SYMBOLS, promoted_operands
 from eqsat.ir.tensors import accumulator_dtype
 from eqsat.ir.text.source import Source
-from eqsat.ir.walk import postorder
 
 MAX_INLINE_LENGTH = 10_000
 _SAFE_DEPTH = 60  # Python's parser reads any text that nests no deeper
@@ -44,13 +43,6 @@ def show_lines(root: Expr, reserved: Iterable[str] = ()) -> list[str]:
     nodes = postorder([root])
     inline = _inline(nodes)
     return _with_shorthand(nodes, reserved) if inline is None else [inline]
-
-
-def show_type(variable: Expr) -> str:
-    """Return a variable's type as `vars` takes it."""
-    bounds = "" if variable.bounds == (None, None) else spelled(variable.bounds)
-    shape = f"[{', '.join(map(spelled, variable.shape))}]" if variable.shape else ""
-    return f"{variable.dtype}{bounds}{shape}"
 
 
 def _inline(nodes: list[Expr]) -> str | None:

@@ -8,10 +8,11 @@ from functools import partial, reduce
 from typing import Any
 
 from eqsat.errors import EvaluationError, ParseError, Place, TypeCheckError
+from eqsat.ir.constants import const
 from eqsat.ir.expr import Expr
 from eqsat.ir.functions import FUNCTIONS, call_by_name
-from eqsat.ir.leaves import FLOAT_LITERALS, const, var
 from eqsat.ir.promotion import apply, as_expr
+from eqsat.ir.symbols import FLOAT_LITERALS, var
 from eqsat.ir.text.source import Source
 
 Lookup = Callable[[str], Expr]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from eqsat.ir import DType
-from eqsat.ir.leaves import neutral
+from eqsat.ir.constants import neutral
 from eqsat.ir.statements import Store
 from eqsat.llvm.codegen.arithmetic import Linear, Term, lanes_of, number
 from eqsat.llvm.codegen.buffers import (

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from eqsat.ir import DType, Expr, Size, make, postorder
-from eqsat.ir.sizes import as_size
 from eqsat.ir.statements import For, Function, Let, Store
+from eqsat.ir.symbols import as_size
 from eqsat.loops.costs import index_value, nominal, nominal_count, operator_cost
 
 CACHE_LINE_BYTES = 64

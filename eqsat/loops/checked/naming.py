@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from eqsat.errors import ScheduleError, TypeCheckError
 from eqsat.ir import Expr, var, variables
-from eqsat.ir.leaves import normal_name
 from eqsat.ir.names import Names, label
 from eqsat.ir.rewriting import rebound
 from eqsat.ir.statements import Allocate, AllocatingCall, For, Function, Stmt, walk
+from eqsat.ir.symbols import normal_name
 from eqsat.loops.checked.arguments import shown
 from eqsat.loops.rewriting import Path, statements_before
 from eqsat.loops.slicing import written_by

@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from eqsat.ir import Expr, Size, const, make, postorder, substitute
-from eqsat.ir.sizes import as_size, canonical, exact_quotient, size_expr
+from eqsat.ir.sizes import canonical, exact_quotient, size_expr
+from eqsat.ir.symbols import as_size
 from eqsat.loops.indices import ONE, ZERO, Ranges
 from eqsat.loops.lowering.elements import (
     Element,

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from eqsat.errors import LimitError
 from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, make, postorder, var
 from eqsat.ir.names import Names
-from eqsat.ir.sizes import as_size, canonical
+from eqsat.ir.sizes import canonical
 from eqsat.ir.statements import ExternalCall
+from eqsat.ir.symbols import as_size
 from eqsat.loops.costs import MAX_HALO, VIEWS, nominal_count, operator_cost
 from eqsat.loops.lowering.elements import (
     Element,

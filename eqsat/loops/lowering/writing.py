@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from eqsat.ir import DType, Expr, identity, make, postorder, substitute, var
-from eqsat.ir.leaves import neutral
+from eqsat.ir.constants import neutral
 from eqsat.ir.names import Names
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Block, For, Let, Stmt, Store

@@ -7,7 +7,7 @@ from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make, var
 from eqsat.ir.names import Names
 from eqsat.ir.rewriting import substitute_in
-from eqsat.ir.sizes import as_size, size_expr
+from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import (
     Allocate,
     Barrier,
@@ -22,6 +22,7 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.ir.summaries import used_by
+from eqsat.ir.symbols import as_size
 from eqsat.loops.indices import ZERO, minus
 from eqsat.loops.rewriting import (
     Path,

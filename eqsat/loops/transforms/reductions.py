@@ -6,12 +6,13 @@ from functools import partial
 
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, identity, make, postorder, var
-from eqsat.ir.leaves import neutral
+from eqsat.ir.constants import neutral
 from eqsat.ir.names import Names
 from eqsat.ir.rewriting import substitute_in
-from eqsat.ir.sizes import as_size, size_expr
+from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, transform, walk
 from eqsat.ir.summaries import used_by
+from eqsat.ir.symbols import as_size
 from eqsat.loops.indices import ZERO, minus
 from eqsat.loops.rewriting import (
     Path,

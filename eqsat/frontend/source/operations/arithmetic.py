@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from eqsat.errors import TypeCheckError
+from eqsat.errors import ConstantRangeError, TypeCheckError
 from eqsat.frontend.source.builder.branching import choose, for_each_option
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import Number, Union, describe
@@ -56,9 +56,9 @@ def built(function: Callable[..., Expr], values: Sequence[Value]) -> Expr:
     placeholders = [_placeholder(position, value) for position, value in enumerate(values)]
     try:
         template = function(*placeholders)
+    except ConstantRangeError as error:
+        raise PathEnds(OverflowError, str(error)) from None
     except TypeCheckError as error:
-        if "does not fit" in str(error) or "too large" in str(error):
-            raise PathEnds(OverflowError, str(error)) from None
         raise wrong_type(str(error)) from None
     actual = {p: v.expr for p, v in zip(placeholders, values, strict=True) if p is not v.expr}
     carried = {p: v.parts[-1] for p, v in zip(placeholders, values, strict=True) if v.parts[1:]}

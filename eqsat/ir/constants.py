@@ -1,82 +1,17 @@
-"""Variables and constants."""
+"""Constants."""
 
-import keyword
 import math
 import operator
-import unicodedata
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from eqsat import ir
-from eqsat.errors import TypeCheckError, spelled
-from eqsat.ir.expr import Bounds, Expr, Size, find, intern
-from eqsat.ir.objects import ObjectType
+from eqsat.errors import ConstantRangeError, TypeCheckError
+from eqsat.ir.expr import Expr, find, intern
 from eqsat.ir.types import DType, as_dtype
 
-FLOAT_LITERALS = {"inf": math.inf, "nan": math.nan}
 PYTHON_DTYPES = (DType.BOOL, DType.INDEX, DType.FLOAT64)
 _INDEX = DType.INDEX
-
-
-def var(
-    name: str,
-    dtype: Any = "index",
-    shape: Iterable[Size | str] = (),
-    bounds: Bounds | None = None,
-) -> Expr:
-    """Return a variable.
-
-    A size in `shape` is an int, an index expression, or the name of a symbolic size. `bounds` are
-    inclusive, None is unbounded, and only integer types have them.
-    """
-    if isinstance(dtype, tuple | list | range):
-        raise TypeCheckError(f"{dtype} is not a dtype; bounds are a pair such as bounds=(0, 7)")
-    name, dtype = _checked_name(name), dtype if isinstance(dtype, ObjectType) else as_dtype(dtype)
-    attrs = (
-        name,
-        dtype,
-        ir.sizes.as_shape(shape) if shape != () else (),
-        _checked_bounds(name, dtype, bounds),
-    )
-    return intern(("var", (), attrs), (), attrs, dtype, attrs[2], dtype is DType.INDEX)
-
-
-def normal_name(name: str) -> str:
-    """Spell a name as Python's parser does."""
-    return unicodedata.normalize("NFKC", name)
-
-
-def _checked_name(name: str) -> str:
-    if not isinstance(name, str) or not name.isidentifier():
-        raise TypeCheckError(f"{name!r} cannot name a variable: it must be a Python identifier")
-    name = normal_name(name)
-    if keyword.iskeyword(name) or name in FLOAT_LITERALS:
-        raise TypeCheckError(f"{name!r} cannot name a variable: it is a reserved word")
-    return name
-
-
-def _checked_bounds(name: str, dtype: DType, bounds: Bounds | None) -> Bounds:
-    try:
-        low, high = (None if end is None else operator.index(end) for end in bounds or (None, None))
-    except (TypeError, ValueError):
-        raise TypeCheckError(
-            f"the bounds of {name} must be two integers or None, not {spelled(bounds)}; "
-            "a symbolic bound goes in assume="
-        ) from None
-    if low is not None and high is not None and low > high:
-        raise TypeCheckError(
-            f"the bounds of {name} are empty: {spelled(low)} is above {spelled(high)}"
-        )
-    for end in (low, high):
-        if end is None or dtype is DType.INDEX:
-            continue
-        if not dtype.is_integer:
-            raise TypeCheckError(f"{name} is {dtype}, and only integer types take bounds")
-        if dtype.wrap(end) != end:
-            raise TypeCheckError(f"the bound {spelled(end)} of {name} does not fit {dtype}")
-    return low, high
 
 
 def const(value: Any, dtype: Any = None) -> Expr:
@@ -120,7 +55,7 @@ def _rounded(value: Any, dtype: DType) -> float:
     try:
         exact = float(value)
     except OverflowError:
-        raise TypeCheckError(f"the integer is too large to convert to {dtype}") from None
+        raise ConstantRangeError(f"the integer is too large to convert to {dtype}") from None
     if dtype is DType.FLOAT64:
         return exact
     with np.errstate(over="ignore", under="ignore"):
@@ -135,7 +70,7 @@ def _whole(value: Any, dtype: DType) -> int:
     if dtype is not DType.INDEX and dtype.wrap(whole) != whole:
         low, high = dtype.limits
         shown = whole if whole.bit_length() < 256 else "the integer"
-        raise TypeCheckError(f"{shown} does not fit {dtype}, which holds {low}..{high}")
+        raise ConstantRangeError(f"{shown} does not fit {dtype}, which holds {low}..{high}")
     return whole
 
 
