@@ -77,8 +77,9 @@ class _KernelWithLists:
 
     def __init__(self, module: Module, fastmath: bool) -> None:
         from eqsat.llvm.host.scripted import ScriptKernel
+        from eqsat.passes.lowering.steps import lower_as_scheduled
 
-        kernel = ScriptKernel(module, disjoint=True, fastmath=fastmath, is_scheduled=True)
+        kernel = ScriptKernel(lower_as_scheduled(module, disjoint=True), fastmath=fastmath)
         self.native, self.entry = kernel.native, kernel.entry
 
     def __call__(self, *arguments: Any) -> Any:

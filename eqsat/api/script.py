@@ -172,7 +172,8 @@ class Script(Decorated):
         that is called like this one, with arguments of the same types and shapes.
         """
         with COMPILER_LOCK:
-            from eqsat.llvm.host.scripted import as_plain_loops, packed_result
+            from eqsat.llvm.host.scripted import packed_result
+            from eqsat.passes.lowering.steps import as_plain_loops
 
         first, translation = self._fixing_as_needed(self._translate_as_given, args, kwargs)
         fixed = {name for name, each in first.described if isinstance(each, Fixed)}

@@ -44,14 +44,17 @@ class Variant:
         self._launchers: dict[Hashable, Launch | None] = {}
 
     def _compile(self, *, disjoint: bool) -> ScriptKernel:
-        from eqsat.llvm import cached
+        from eqsat.llvm import cached, host_vector_bytes
         from eqsat.llvm.host.scripted import ScriptKernel
+        from eqsat.passes.lowering.steps import lower
 
         module, fastmath = self.translation.module, self._fastmath
 
         def build() -> ScriptKernel:
             optimised = PassManager().run(default_pipeline(fastmath=fastmath), module)
-            return ScriptKernel(optimised, disjoint=disjoint, fastmath=fastmath)
+            width = host_vector_bytes()
+            lowered = lower(optimised, disjoint=disjoint, fastmath=fastmath, vector_bytes=width)
+            return ScriptKernel(lowered, fastmath=fastmath)
 
         self.kernels += 1
         return cached(("script", module, disjoint, fastmath), build)
@@ -87,9 +90,10 @@ class Variant:
             _with_plain_numbers(self.translation, parts),
             bool(self._kernel.native.written),
         )
+        places = self.translation.place, self.translation.reads_dtype
         for copies_read_only in (False, True):
             result = call_on_copies(
-                self._run_once, plain, self.translation, writes=writes, read_only=copies_read_only
+                self._run_once, plain, *places, writes=writes, read_only=copies_read_only
             )
             if result is not NotImplemented:
                 return result
@@ -105,13 +109,14 @@ class Variant:
 
         Expressions are shared and have no places, so the code that failed cannot say.
         """
-        from eqsat.llvm.host.scripted import ScriptKernel, as_plain_loops
+        from eqsat.llvm.host.scripted import ScriptKernel
+        from eqsat.passes.lowering.steps import as_plain_loops, lower_as_scheduled
 
         with COMPILER_LOCK:
             if self._locating is None:
                 marked = translate()
                 module = as_plain_loops(PassManager().run("specialize", marked.module), False)
-                self._locating = marked, ScriptKernel(module, disjoint=False, is_scheduled=True)
+                self._locating = marked, ScriptKernel(lower_as_scheduled(module, disjoint=False))
             marked, kernel = self._locating
         reached = np.full(1, -1)
 

@@ -13,7 +13,7 @@ from types import CodeType, FrameType
 
 import numpy as np
 
-import eqsat
+from eqsat import errors
 from eqsat.errors import Error, LimitError, LocatedError, Place, Refusal
 
 _RAISING = re.compile(r"(^|:)\s*(assert|raise)\b")
@@ -96,7 +96,7 @@ def user_place() -> Place | None:
 
 def _innermost_of_user(entries: list[tuple[FrameType, int]]) -> Place | None:
     """Each entry is a frame and the offset of its instruction, from the innermost outward."""
-    ours = _folders_of([eqsat.__file__, np.__file__])
+    ours = _folders_of([errors.__file__, np.__file__])
     # Traced code runs with a stand-in for its globals.
     traced = (
         (frame, offset)

@@ -1,26 +1,16 @@
 """Control flow inside a vector loop, where lanes may part ways. Masks stand in for jumps."""
 
-from dataclasses import dataclass
-
 from eqsat.ir import DType
 from eqsat.ir.statements import Block, Break, Continue, For, While
 from eqsat.llvm.codegen.arithmetic import Term, scalar_index
 from eqsat.llvm.codegen.elementwise import Value
 from eqsat.llvm.codegen.elementwise.instructions import any_lane
 from eqsat.llvm.codegen.expressions import with_bounds
-from eqsat.llvm.codegen.frame import Frame
+from eqsat.llvm.codegen.frame import Frame, Survivors
 from eqsat.llvm.codegen.interrupts import BRIEF, Cost, Fuel
 from eqsat.llvm.codegen.iteration import WriteBody, repeated
 from eqsat.llvm.codegen.ranges import ANY, Range
 from eqsat.llvm.codegen.writer import Placed
-
-
-@dataclass
-class Survivors:
-    """The slots of two masks: the lanes still in a loop, and those still in this iteration."""
-
-    looping: str
-    running: str
 
 
 def write_masked(frame: Frame, lanes: Value, body: Block, write: WriteBody) -> None:

@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from eqsat.ir import DType, Expr
-from eqsat.ir.statements import Module
+from eqsat.ir.statements import ExternalCall, Module, Return
 from eqsat.llvm.codegen.arithmetic import Arithmetic, Linear, Term
 from eqsat.llvm.codegen.buffers import Buffer, Region
 from eqsat.llvm.codegen.elementwise import ModuleText, Result, Value, emit
@@ -18,10 +18,6 @@ from eqsat.llvm.codegen.interrupts import Fuel
 from eqsat.llvm.codegen.status import REFUSED, Statuses
 from eqsat.llvm.codegen.vectors import fold_lanes
 from eqsat.llvm.codegen.writer import Writer
-
-if TYPE_CHECKING:
-    from eqsat.llvm.codegen.divergence import Survivors
-    from eqsat.llvm.codegen.stores import Accumulator, StridedStore
 
 # `hooks` begins with the address of the entry and the function that raises a failure.
 FIRST_HOOK = 2
@@ -40,6 +36,9 @@ class Program:
     # Whether a failure has to leave memory as a serial run does, and a refusal as it was.
     exact_errors: bool
     statuses: Statuses
+    # Only the host knows how to hand results to its caller, and how to call back into it.
+    write_return: Callable[[Frame, Return], None]
+    write_external_call: Callable[[Frame, ExternalCall], None]
     hooks: list[Callable[..., Any]] = field(default_factory=list)
     # The symbol of each function that is called, in the order of the first calls.
     callees: dict[str, str] = field(default_factory=dict)
@@ -62,6 +61,35 @@ class Program:
         self.text.define(kind, f'{kind} = !{{!"region {number}", !0, i64 0}}')
         self.text.define(access, f"{access} = !{{{kind}, {kind}, i64 0}}")
         return Region(f", !tbaa {access}")
+
+
+@dataclass
+class StridedStore:
+    """A store that waits for its neighbours, in case together they cover a run of memory."""
+
+    buffer: Buffer
+    offset: Linear
+    value: Value
+
+
+@dataclass
+class Accumulator:
+    """The lanes' partial results for one element, which are combined after the loop."""
+
+    buffer: Buffer
+    offset: Value
+    combine: str
+    atomic: bool
+    lanes: str
+    used: str
+
+
+@dataclass
+class Survivors:
+    """The slots of two masks: the lanes still in a loop, and those still in this iteration."""
+
+    looping: str
+    running: str
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """Writes a module's functions, statement by statement."""
 
+from collections.abc import Callable
+
 from eqsat.ir import Expr, postorder
 from eqsat.ir.jumps import own_jumps
 from eqsat.ir.statements import (
@@ -48,8 +50,6 @@ from eqsat.llvm.codegen.status import FIRST_VALUE
 from eqsat.llvm.codegen.stores import flush, store
 from eqsat.llvm.codegen.vector_loops import can_vectorize, write_replayed_loop, write_vector_loop
 from eqsat.llvm.codegen.work import is_long
-from eqsat.llvm.host import entry
-from eqsat.llvm.host.externals import write_external_call
 from eqsat.passes.lowering.independent import can_be_replayed
 from eqsat.passes.lowering.undo import Save
 
@@ -59,17 +59,17 @@ _MAX_UNROLLED_LANES = 3000
 _MAX_LOOPS_TOGETHER = 24
 
 
-def write_program(program: Program, *, disjoint: bool) -> None:
-    """Write the entry, and every function that it reaches."""
+def write_program(program: Program, header: str, start: Callable[[Frame, Function], None]) -> None:
+    """Write the entry and every function that it reaches. `start` binds the entry's parameters."""
     function = program.source.functions[0]
     frame = _new_frame(program, function, is_callee=False)
     loops = sum(isinstance(stmt, For) for stmt in walk(function.body))
     frame.outlines = loops > _MAX_LOOPS_TOGETHER and not program.optimize
-    entry.start_entry(frame, function, disjoint=disjoint)
+    start(frame, function)
     write_block(frame, function.body)
     if not any(isinstance(stmt, Return) for stmt in function.body.stmts):
-        entry.return_to_python(frame, Return())
-    program.define(entry.HEADER, frame.finish())
+        program.write_return(frame, Return())
+    program.define(header, frame.finish())
     written = 0
     while written < len(program.callees):
         name, symbol = list(program.callees.items())[written]
@@ -88,8 +88,14 @@ def _new_frame(program: Program, function: Function, *, is_callee: bool) -> Fram
     read = [each for stmt in stmts if not isinstance(stmt, Return) for each in stmt.reads]
     updated = [stmt.buffer for stmt in stmts if isinstance(stmt, Store) and stmt.combine]
     frame.only_returned = frame.returned.difference(postorder(read), updated)
-    frame.aliased = set(entry.located_buffers(function))
+    frame.aliased = set(located_buffers(function))
     return frame
+
+
+def located_buffers(function: Function) -> list[Expr]:
+    """The buffers whose address is taken, so that a view may be one of them."""
+    primitives = (stmt for stmt in walk(function.body) if isinstance(stmt, Primitive))
+    return [stmt.args[0] for stmt in primitives if stmt.name == "locate"]
 
 
 def write_block(frame: Frame, body: Block) -> None:
@@ -145,11 +151,11 @@ def _write_control(frame: Frame, stmt: Stmt) -> None:
         case Call():
             write_call(frame, stmt)
         case ExternalCall():
-            write_external_call(frame, stmt)
+            frame.program.write_external_call(frame, stmt)
         case Primitive():
             write_primitive(frame, stmt)
         case Return():
-            (return_to_caller if frame.is_callee else entry.return_to_python)(frame, stmt)
+            (return_to_caller if frame.is_callee else frame.program.write_return)(frame, stmt)
         case _:
             raise TypeError(f"cannot compile {type(stmt).__name__}")
 

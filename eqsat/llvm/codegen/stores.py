@@ -1,7 +1,6 @@
 """Stores: plain, interleaved, scattered, combining and atomic."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from eqsat.ir import DType
 from eqsat.ir.constants import neutral
@@ -17,32 +16,11 @@ from eqsat.llvm.codegen.buffers import (
     write,
 )
 from eqsat.llvm.codegen.elementwise import Value
-from eqsat.llvm.codegen.frame import Frame
+from eqsat.llvm.codegen.frame import Accumulator, Frame, StridedStore
 from eqsat.llvm.codegen.loads import lane_offsets, scalar_offsets
 from eqsat.llvm.codegen.vectors import blend, extract, interleave, reverse
 
 WIDEST_INTERLEAVED_STRIDE = 8
-
-
-@dataclass
-class StridedStore:
-    """A store that waits for its neighbours, in case together they cover a run of memory."""
-
-    buffer: Buffer
-    offset: Linear
-    value: Value
-
-
-@dataclass
-class Accumulator:
-    """The lanes' partial results for one element, which are combined after the loop."""
-
-    buffer: Buffer
-    offset: Value
-    combine: str
-    atomic: bool
-    lanes: str
-    used: str
 
 
 def store(frame: Frame, stmt: Store, indices: Sequence[Term], term: Term) -> None:

@@ -19,6 +19,7 @@ from eqsat.llvm.codegen.elementwise import Value
 from eqsat.llvm.codegen.expressions import evaluate
 from eqsat.llvm.codegen.frame import Frame
 from eqsat.llvm.codegen.parameters import View, bind_parameters, require
+from eqsat.llvm.codegen.statements import located_buffers
 from eqsat.llvm.codegen.work import is_long
 from eqsat.llvm.host.objects import (
     dtype_object,
@@ -34,12 +35,6 @@ from eqsat.llvm.host.runtime.structs import ALIGNED, C_CONTIGUOUS, WRITEABLE
 
 ENTRY = "kernel"
 HEADER = f"i32 @{ENTRY}(ptr %call, ptr %arguments, i64 %count)"
-
-
-def located_buffers(function: Function) -> list[Expr]:
-    """The buffers whose address is taken, so that a view may be one of them."""
-    primitives = (stmt for stmt in walk(function.body) if isinstance(stmt, Primitive))
-    return [stmt.args[0] for stmt in primitives if stmt.name == "locate"]
 
 
 def written_parameters(module: Module) -> set[Expr]:

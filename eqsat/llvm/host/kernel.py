@@ -1,7 +1,7 @@
 """A compiled module, as a Python callable."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,8 @@ from eqsat.llvm.codegen.ranges import ANY
 from eqsat.llvm.codegen.statements import write_program
 from eqsat.llvm.codegen.status import Statuses
 from eqsat.llvm.host.cache import fingerprint
-from eqsat.llvm.host.entry import ENTRY, written_parameters
+from eqsat.llvm.host.entry import ENTRY, HEADER, return_to_python, start_entry, written_parameters
+from eqsat.llvm.host.externals import write_external_call
 from eqsat.llvm.host.machine import Library, emit_assembly, emit_object
 from eqsat.llvm.host.runtime import configure_threads, make_builtin, symbols_for
 from eqsat.llvm.target import host
@@ -70,13 +71,16 @@ def _build(request: _Request) -> _Build:
     # The quick forms of min, max and the maths functions may lose a NaN that the program looks for.
     fastmath = request.fastmath and not _looks_for_nan(request.module)
     exact, statuses = request.exact_errors, Statuses(refuses=request.exact_errors)
-    program = Program(prepare(request.module), text, fastmath, request.optimize, exact, statuses)
+    module, optimize = prepare(request.module), request.optimize
+    program = Program(
+        module, text, fastmath, optimize, exact, statuses, return_to_python, write_external_call
+    )
     try:
-        write_program(program, disjoint=request.disjoint)
+        write_program(program, HEADER, partial(start_entry, disjoint=request.disjoint))
     except RecursionError:
         raise LimitError("the statements of the module nest too deeply") from None
     llvm_ir = str(text)
-    image = emit_object(llvm_ir, optimize=request.optimize)
+    image = emit_object(llvm_ir, optimize=optimize)
     return _Build(request, llvm_ir, image, program.statuses, tuple(program.hooks))
 
 

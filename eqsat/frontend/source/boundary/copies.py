@@ -1,17 +1,12 @@
 """Calls on copies of the arrays that native code cannot take, where nothing can tell."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from eqsat.errors import RunTimeRefusal
-
-if TYPE_CHECKING:
-    from eqsat.frontend.source.translation import Translation
+from eqsat.errors import Place, RunTimeRefusal
 
 _CAUSE = (
     "an array that is byte-swapped, unaligned or read-only has to be copied here, and {}. "
@@ -32,7 +27,8 @@ def overlap(arrays: Sequence[Any]) -> bool:
 def call_on_copies(
     entry: Callable[..., Any],
     parts: Sequence[Any],
-    translation: Translation,
+    place: Place,
+    reads_dtype: Place | None,
     *,
     writes: bool,
     read_only: bool,
@@ -46,9 +42,9 @@ def call_on_copies(
         return _with_originals(entry(*usable), originals) if pairs else entry(*parts)
     arrays, swapped = arrays_in(parts), {c.dtype for part, c in copied if not part.dtype.isnative}
     if writes and any(sum(np.may_share_memory(p, each) for each in arrays) > 1 for p, _ in copied):
-        raise RunTimeRefusal(_CAUSE.format("it overlaps another"), translation.place)
-    if swapped and translation.reads_dtype:
-        raise RunTimeRefusal(_CAUSE.format("its dtype may be read"), translation.reads_dtype)
+        raise RunTimeRefusal(_CAUSE.format("it overlaps another"), place)
+    if swapped and reads_dtype:
+        raise RunTimeRefusal(_CAUSE.format("its dtype may be read"), reads_dtype)
     saved = [(each, each.copy()) for each in arrays if writes and each.flags.writeable]
     given = {id(each): each for each in arrays_in(usable)}  # The call may add to a list.
     try:
@@ -61,7 +57,7 @@ def call_on_copies(
         if each.dtype in swapped or any(np.may_share_memory(each, copy) for _, copy in copied):
             for array, before in saved:
                 array[...] = before
-            raise RunTimeRefusal(_CAUSE.format("the result may show that"), translation.place)
+            raise RunTimeRefusal(_CAUSE.format("the result may show that"), place)
     return _with_originals(result, originals)
 
 
