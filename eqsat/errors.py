@@ -81,6 +81,10 @@ class ShapeError(TypeCheckError, ValueError):
     """Operands whose shapes do not suit their operator."""
 
 
+class AxisError(ShapeError):
+    """An axis that the operand does not have."""
+
+
 class ArgumentError(Error, TypeError, ValueError):
     """An argument that is missing, or is not what was declared."""
 

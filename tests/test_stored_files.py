@@ -1,9 +1,10 @@
-"""Pins the grammar of what users store: rule files, modules as text, and batches.
+"""Pins the grammar of what users store: rule files, modules as text, batches and pickles.
 
 tests/stored has a folder for each release that added a form. Its files are never edited.
 """
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -46,3 +47,9 @@ def test_a_batch_keeps_its_results(capsys):
     answers = map(json.loads, capsys.readouterr().out.splitlines())
     results = {answer["id"]: answer["result"] for answer in answers}
     assert results == {"plain": "x", 2: "i", "assumed": "i", "typed": "v"}
+
+
+def test_pickled_expressions_open_as_what_they_printed():
+    for text, expr in pickle.loads((FIRST / "expressions.pickle").read_bytes()):
+        assert str(expr) == text
+        assert eqsat.parse(text, expr.vars, rules=FIRST / "every_form.rules") is expr

@@ -1,15 +1,12 @@
 """The report of `eqsat.explain` as HTML. It has no scripts, and loads nothing from elsewhere."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from eqsat.api.report_html_graph import MAX_CLASSES, draw
-
-if TYPE_CHECKING:
-    from eqsat.api.simplify import Report
+from eqsat.egraph.progress import Round, Snapshot, StopReason
 
 _TERM_LENGTH = 2000
 
@@ -33,7 +30,23 @@ _STYLE = """
 """
 
 
-def render_page(report: Report) -> str:
+@dataclass(frozen=True)
+class Reported(Protocol):
+    """The fields of a `Report` that the page shows."""
+
+    input: Any
+    result: Any
+    cost_before: float
+    cost_after: float
+    stop_reason: StopReason
+    rules_fired: dict[str, int]
+    rules_idle: dict[str, str]
+    explosive: tuple[str, ...]
+    rounds: tuple[Round, ...]
+    graph: Snapshot
+
+
+def render_page(report: Reported) -> str:
     """Return a whole page."""
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -43,7 +56,7 @@ def render_page(report: Report) -> str:
     )
 
 
-def render_fragment(report: Report) -> str:
+def render_fragment(report: Reported) -> str:
     """Return an element that can stand in another page, such as a notebook."""
     summary: list[Sequence[object]] = [
         ("before", f"{report.cost_before:.12g}", report.input),
@@ -63,7 +76,7 @@ def render_fragment(report: Report) -> str:
     return '<div class="eqsat">{}</div>'.format("\n".join(parts))
 
 
-def _why_it_stopped(report: Report) -> str:
+def _why_it_stopped(report: Reported) -> str:
     culprits = f" The budget went to: {', '.join(report.explosive)}." if report.explosive else ""
     return f"<p>Stopped: <b>{escape(report.stop_reason)}</b>.{escape(culprits)}</p>"
 
@@ -81,7 +94,7 @@ def _cell(value: object) -> str:
     return f"<td>{escape(text[:_TERM_LENGTH])}{'&hellip;' * (len(text) > _TERM_LENGTH)}</td>"
 
 
-def _picture(report: Report) -> str:
+def _picture(report: Reported) -> str:
     if not report.graph.roots:
         return ""
     svg, is_partial = draw(report.graph)

@@ -18,9 +18,10 @@ from eqsat.arith.alternatives import (
     alternatives_of,
 )
 from eqsat.arith.congruence import Congruences, Contradiction, align
-from eqsat.arith.elimination import TERMS_A_STEP, Elimination, Limit, implied_by
+from eqsat.arith.elimination import TERMS_A_STEP, Elimination, implied_by
 from eqsat.arith.fact_index import CROWD, FactIndex, ends_of
 from eqsat.arith.intervals import EVERYTHING, INF, NEG_INF, ON_INTERVALS, UNDECIDED, Interval
+from eqsat.arith.oracle import Limit
 from eqsat.arith.quotients import QUOTIENTS, largest_quotient, without_quotient
 from eqsat.arith.terms import HAS_CASES, ZERO_TESTS, Monomial, Polynomial, Ring, Term, subterms
 from eqsat.arith.witnesses import Point, Witnesses

@@ -5,31 +5,24 @@ operator implies (`4 * (x // 4) <= x`), or a number. Where it is one of several 
 `where` are, each is a case. The search is cut short by a count of steps, never by the clock.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from eqsat import polynomial as poly
 from eqsat.arith.intervals import INF, NEG_INF, End, is_finite
+from eqsat.arith.oracle import Limit, Oracle
 from eqsat.arith.terms import DIVISIONS, Polynomial, Term
-
-if TYPE_CHECKING:
-    from eqsat.arith.analysis import Analysis
 
 MAX_TERMS = 40
 MAX_DEPTH = 20
 TERMS_A_STEP = 8  # work on a longer polynomial counts as several steps
 
-Limit = tuple[Polynomial, Polynomial]  # one that is not negative, and an atom's cofactor in it
-
 
 class Elimination:
     """One search for a lower bound."""
 
-    def __init__(self, analysis: Analysis, steps: int, opens_divisions: bool) -> None:
+    def __init__(self, analysis: Oracle, steps: int, opens_divisions: bool) -> None:
         self._analysis, self._steps, self._opens_divisions = analysis, steps, opens_divisions
 
     def lower(self, polynomial: Polynomial, goal: End = INF, depth: int = 0) -> End:
@@ -173,7 +166,7 @@ def _cases(atom: Term, sign: int) -> list[Polynomial]:
     return []
 
 
-def implied_by(atom: Term, sign: int, analysis: Analysis) -> list[Polynomial]:
+def implied_by(atom: Term, sign: int, analysis: Oracle) -> list[Polynomial]:
     """Return polynomials that are not negative, and bound the atom from below if `sign` is 1."""
     op, own = atom.op, atom.polynomial
     if op in ("min", "max"):
@@ -187,7 +180,7 @@ def implied_by(atom: Term, sign: int, analysis: Analysis) -> list[Polynomial]:
     return _implied_by_division(atom, sign, analysis) if op in DIVISIONS else []
 
 
-def _implied_by_division(atom: Term, sign: int, analysis: Analysis) -> list[Polynomial]:
+def _implied_by_division(atom: Term, sign: int, analysis: Oracle) -> list[Polynomial]:
     op, own = atom.op, atom.polynomial
     dividend, divisor = atom.args
     is_natural = analysis.bounds(dividend)[0] >= 0

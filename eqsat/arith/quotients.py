@@ -1,21 +1,15 @@
 """Reasoning about quotients whose divisor is not a number."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from eqsat import polynomial as poly
 from eqsat.arith.intervals import INF, End
+from eqsat.arith.oracle import Oracle
 from eqsat.arith.terms import Polynomial, Term
-
-if TYPE_CHECKING:
-    from eqsat.arith.analysis import Analysis
 
 QUOTIENTS = frozenset(["floordiv", "trunc_div"])
 _MAX_TERMS_GAINED = 8
 
 
-def largest_quotient(dividend: Term, divisor: Term, analysis: Analysis) -> End:
+def largest_quotient(dividend: Term, divisor: Term, analysis: Oracle) -> End:
     """Find a number `k` with `dividend < (k + 1) * divisor`, as `i < 16 * n` gives for `n`."""
     if not dividend.support & analysis.related_support or analysis.bounds(divisor)[0] < 0:
         return INF
@@ -32,7 +26,7 @@ def largest_quotient(dividend: Term, divisor: Term, analysis: Analysis) -> End:
 
 
 def without_quotient(
-    polynomial: Polynomial, least: int, analysis: Analysis
+    polynomial: Polynomial, least: int, analysis: Oracle
 ) -> tuple[Polynomial, int]:
     """Multiply a claim about a quotient by its divisor: `i // n < m` says that `i < n * m`."""
     for monomial, sign in polynomial.items():

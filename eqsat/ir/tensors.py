@@ -4,7 +4,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from eqsat.errors import ShapeError, TypeCheckError, spelled
+from eqsat.errors import AxisError, ShapeError, TypeCheckError, spelled
 from eqsat.ir.build import make
 from eqsat.ir.expr import Expr, Size
 from eqsat.ir.promotion import apply, as_expr, cast, unify
@@ -27,7 +27,7 @@ def as_int(value: Any, role: str) -> int:
 def as_axis(axis: Any, ndim: int) -> int:
     number = as_int(axis, "an axis")
     if not -ndim <= number < ndim:
-        raise ShapeError(f"axis {spelled(number)} is out of range for {ndim} dimensions")
+        raise AxisError(f"axis {spelled(number)} is out of range for {ndim} dimensions")
     return number % ndim
 
 

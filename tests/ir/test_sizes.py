@@ -5,6 +5,7 @@ import pytest
 
 import eqsat
 from eqsat import ops
+from eqsat.ir.sizes import canonical, exact_quotient, larger, smaller
 
 v = eqsat.var("v", "int64", ["n"])
 ENDS = [None, -3, -1, 0, 1, 4]
@@ -64,3 +65,16 @@ def test_sizes_past_a_limit_are_refused():
         eqsat.var("v", "int8", [deep])
     with pytest.raises(eqsat.LimitError, match="64 axes"):
         eqsat.var("v", "int8", [1] * 65)
+
+
+def test_a_size_that_chooses_is_the_node_that_min_or_max_builds():
+    m, n = eqsat.var("m"), eqsat.var("n")
+    assert larger(m, n) is ops.max(m, n)
+    assert smaller(m, 3) is ops.min(m, 3)
+
+
+def test_sizes_divide_as_polynomials():
+    m, n = eqsat.var("m"), eqsat.var("n")
+    assert canonical((n + 1) * m) is canonical(m + n * m) is m * n + m
+    assert exact_quotient(m * m - n * n, m + n) is m - n
+    assert exact_quotient(m * n + 1, n) is exact_quotient(m, 0) is None

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from eqsat.errors import Place
 from eqsat.frontend.source import prelude
 from eqsat.frontend.source.boundary import arguments, guards, hooks
 from eqsat.frontend.source.builder.kinds import (
@@ -16,12 +17,12 @@ from eqsat.frontend.source.builder.kinds import (
     Kind,
     List,
     ListSite,
+    Progress,
     VariableTuple,
     element_kind,
     within,
 )
 from eqsat.frontend.source.builder.layouts import layout
-from eqsat.frontend.source.builder.storage import copy_elements
 from eqsat.frontend.source.builder.values import Value, array, literal, record, static
 from eqsat.frontend.source.errors import (
     PassingNeed,
@@ -29,10 +30,9 @@ from eqsat.frontend.source.errors import (
     ScriptError,
     Unsupported,
 )
-from eqsat.ir import as_dtype, const
-
-if TYPE_CHECKING:
-    from eqsat.frontend.source.builder.program import Program
+from eqsat.frontend.source.syntax.definitions import Definition
+from eqsat.ir import Expr, Shape, as_dtype, const
+from eqsat.ir.objects import Type
 
 # A longer constant sequence of numbers is given to the code, which is quicker to compile.
 LONGEST_SPELLED_OUT = 512
@@ -40,10 +40,36 @@ TIMES = (np.datetime64, np.timedelta64)
 """The IR has no such scalars, so they are constant objects."""
 
 
+class OpenFrame(Protocol):
+    """What the rest of the program sees of a function whose translation has begun."""
+
+    captured: list[Value]
+    definition: Definition
+
+    @property
+    def place(self) -> Place: ...
+    @property
+    def site(self) -> Hashable: ...
+    def fresh(self, stem: str, type: Type, shape: Shape = ()) -> Expr: ...
+    def list_from(self, items: Value, kind: List) -> Value: ...
+
+
+class Reader(Protocol):
+    """The program that does the reading."""
+
+    frames: list[OpenFrame]
+    writes: list[tuple[ListSite, Place]]
+    progress: Progress
+    lends_boxes: bool
+
+    def definition(self, function: FunctionType) -> Definition: ...
+    def list_site(self, key: Hashable) -> ListSite: ...
+
+
 class Outside:
     """`captured` has the hidden arguments. The IR knows a function by its place in `functions`."""
 
-    def __init__(self, program: "Program") -> None:
+    def __init__(self, program: Reader) -> None:
         self._program = program
         self.functions: list[FunctionType] = []
         self.captured: list[np.ndarray[Any, Any] | list[Any]] = []
@@ -177,7 +203,7 @@ class Outside:
         self.lists[id(value)] = value, kind.site
         if items.kind == VariableTuple(kind.item):  # nothing may write it, so it needs no copy
             return Value(kind, items.parts)
-        return Value(kind, (copy_elements(self._program.frames[-1], items, kind),))
+        return self._program.frames[-1].list_from(items, kind)
 
     def constant_array(self, value: np.ndarray[Any, Any]) -> Value:
         key = (value.dtype, value.shape, value.tobytes())

@@ -7,9 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from eqsat.errors import Error, Place, RunTimeRefusal
+from eqsat.frontend.source.builder.kinds import List
+from eqsat.frontend.source.builder.program import Program
 from eqsat.frontend.source.builder.values import Value
 from eqsat.frontend.source.builder.view_copies import ViewCopy
 from eqsat.frontend.source.errors import CERTAIN, PassingNeed, PathEnds, Refuser
@@ -19,9 +21,6 @@ from eqsat.ir.names import Names
 from eqsat.ir.objects import Type
 from eqsat.ir.statements import Block, If, Layout, Let, Primitive, Raise, Stmt, Store, block
 from eqsat.ir.views import base_of
-
-if TYPE_CHECKING:
-    from eqsat.frontend.source.builder.program import Program
 
 Variables: TypeAlias = dict[str, Value]
 
@@ -93,6 +92,10 @@ class Frame(ABC):
     @abstractmethod
     def call(self, function: object, *args: Value, named: Mapping[str, Value] = {}) -> Value:
         """Call a value, or a Python object."""
+
+    @abstractmethod
+    def list_from(self, items: Value, kind: List) -> Value:
+        """Copy a sequence into a new list."""
 
     @property
     def place(self) -> Place:

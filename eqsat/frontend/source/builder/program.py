@@ -12,8 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from eqsat.errors import Place
 from eqsat.frontend.source import prelude
-from eqsat.frontend.source.boundary.outside import Outside
-from eqsat.frontend.source.builder.frame import Frame
+from eqsat.frontend.source.boundary.outside import OpenFrame, Outside
 from eqsat.frontend.source.builder.kinds import (
     NOTHING,
     Kind,
@@ -100,7 +99,7 @@ class Program:
         self.names = Names()
         self.instances: dict[Hashable, Instance] = {}
         self.active: list[Instance] = []
-        self.frames: list[Frame] = []
+        self.frames: list[OpenFrame] = []
         self.outside.start_attempt()
         self.resized: list[ListSite | None] = []  # in the order of the code; None is any list
         self.writes: list[tuple[ListSite, Place]] = []
@@ -116,7 +115,7 @@ class Program:
         return self._definitions[function]
 
     def instance(
-        self, caller: Frame, definition: Definition, given: Mapping[str, Kind]
+        self, caller: OpenFrame, definition: Definition, given: Mapping[str, Kind]
     ) -> Instance:
         in_prelude = prelude.holds(definition.function)
         kinds = self._generalised(definition, tuple(given.values()), in_prelude)

@@ -9,8 +9,16 @@ from eqsat.frontend.source.boundary.outside import LONGEST_SPELLED_OUT
 from eqsat.frontend.source.builder.branching import choose, for_each_option
 from eqsat.frontend.source.builder.constants import is_constant, python_value, with_items
 from eqsat.frontend.source.builder.frame import Frame
-from eqsat.frontend.source.builder.kinds import UNBOUND, Number, Static, Union, family, options_of
-from eqsat.frontend.source.builder.storage import counted
+from eqsat.frontend.source.builder.kinds import (
+    UNBOUND,
+    List,
+    Number,
+    Static,
+    Union,
+    family,
+    options_of,
+)
+from eqsat.frontend.source.builder.storage import copy_elements, counted
 from eqsat.frontend.source.builder.values import NONE_VALUE, Value, literal, record, static
 from eqsat.frontend.source.errors import PathEnds, ScriptUnboundError, Unsupported
 from eqsat.frontend.source.language import calls, closures
@@ -35,6 +43,9 @@ class ExpressionFrame(Frame):
 
     def evaluate(self, node: ast.expr) -> Value:
         return iterators.started(self, self.iterable(node))
+
+    def list_from(self, items: Value, kind: List) -> Value:
+        return Value(kind, (copy_elements(self, items, kind),))
 
     def iterable(self, node: ast.expr) -> Value:
         """On an error, `self.node` is left at the innermost expression."""

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from eqsat.errors import ShapeError, TypeCheckError
+from eqsat.errors import AxisError, ShapeError, TypeCheckError
 from eqsat.frontend.source.builder.branching import branch, for_each_option
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import Array, Number, Order, Union, normal_order
@@ -112,8 +112,8 @@ def tensor(function: Callable[..., _Built], *operands: object, **options: object
     try:
         return function(*operands, **options)
     except ShapeError as error:
-        is_axis = str(error).startswith("axis ") and "out of range" in str(error)
-        raise PathEnds(np.exceptions.AxisError if is_axis else ValueError, str(error)) from None
+        kind = np.exceptions.AxisError if isinstance(error, AxisError) else ValueError
+        raise PathEnds(kind, str(error)) from None
     except TypeCheckError as error:
         raise wrong_type(str(error)) from None
 

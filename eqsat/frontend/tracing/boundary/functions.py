@@ -6,20 +6,18 @@ import operator
 import sys
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FrameType, FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from eqsat.frontend.tracing.boundary import libraries
+from eqsat.frontend.tracing.boundary.admissions import Admissions
 from eqsat.frontend.tracing.boundary.classify import is_pure
 from eqsat.frontend.tracing.boundary.history import History
 from eqsat.frontend.tracing.boundary.writes import Store
 from eqsat.frontend.tracing.bytecode import is_being_called, vocabulary
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
 from eqsat.frontend.tracing.trace import refuse, refuse_state
-
-if TYPE_CHECKING:
-    from eqsat.frontend.tracing.boundary.reads import Watcher
 
 # Python reads these from a function's globals without asking `__missing__`.
 _MODULE_FACTS = ("__name__", "__package__", "__spec__")
@@ -63,7 +61,7 @@ class Globals(dict[str, Any]):
 class Functions:
     """The functions of one trace."""
 
-    def __init__(self, watcher: "Watcher", launcher: LauncherBuilder, history: History) -> None:
+    def __init__(self, watcher: Admissions, launcher: LauncherBuilder, history: History) -> None:
         self._watcher, self._launcher, self._history = watcher, launcher, history
         self._globals: dict[int, Globals] = {}
         self._read: dict[int, dict[str, Any]] = {}

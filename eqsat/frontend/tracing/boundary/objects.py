@@ -8,8 +8,9 @@ import abc
 import enum
 import inspect
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from eqsat.frontend.tracing.boundary.admissions import Admissions
 from eqsat.frontend.tracing.boundary.classify import is_immutable, is_pure, is_users
 from eqsat.frontend.tracing.boundary.proxies import Proxy, Watched, make_proxy, real, watched
 from eqsat.frontend.tracing.boundary.writes import ABSENT
@@ -17,9 +18,6 @@ from eqsat.frontend.tracing.errors import is_standard_library
 from eqsat.frontend.tracing.interception import Arguments, Options
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
 from eqsat.frontend.tracing.trace import Role, current_trace, refuse, refuse_state
-
-if TYPE_CHECKING:
-    from eqsat.frontend.tracing.boundary.reads import Watcher
 
 
 class Inlined:
@@ -37,7 +35,7 @@ _INERT = (
 class Objects:
     """The proxies of one trace."""
 
-    def __init__(self, watcher: "Watcher", launcher: LauncherBuilder) -> None:
+    def __init__(self, watcher: Admissions, launcher: LauncherBuilder) -> None:
         self._watcher, self._launcher = watcher, launcher
         self.outside: dict[int, Watched] = {}
 

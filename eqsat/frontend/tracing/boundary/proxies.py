@@ -6,20 +6,26 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from eqsat.frontend.tracing.boundary.classify import NAMESPACES
 from eqsat.frontend.tracing.boundary.writes import ABSENT, Store
 from eqsat.frontend.tracing.launcher import Source
 from eqsat.frontend.tracing.trace import Role, current_trace, refuse, refuse_state
 
-if TYPE_CHECKING:
-    from eqsat.frontend.tracing.boundary.objects import Objects
-
 _NOT_FORWARDED = frozenset([
     "__class__", "__class_getitem__", "__del__", "__delattr__", "__getattr__", "__getattribute__",
     "__init__", "__init_subclass__", "__new__", "__setattr__", "__slots__",
 ])  # fmt: skip
+
+
+class Attributes(Protocol):
+    """Looks up and sets attributes for proxies, as Python would on the real objects."""
+
+    def read(self, proxy: Any, name: str) -> Any: ...
+    def write(self, proxy: Any, name: str, value: Any) -> None: ...
+    def inherited(self, proxy: Any, after: Any, name: str) -> Any: ...
+    def instantiate(self, proxy: Any, args: Any, options: Any) -> Any: ...
 
 
 @dataclass
@@ -28,7 +34,7 @@ class Watched:
 
     target: Any
     source: Source
-    objects: "Objects"
+    objects: Attributes
     role: Role
     is_new: bool = False
     assigned: dict[str, Any] = field(default_factory=dict)

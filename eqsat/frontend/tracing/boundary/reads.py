@@ -19,13 +19,14 @@ import numpy as np
 
 from eqsat.frontend.dlpack import is_foreign_array, shared_array
 from eqsat.frontend.tracing.boundary import classify, libraries
+from eqsat.frontend.tracing.boundary.admissions import Admissions
 from eqsat.frontend.tracing.boundary.classify import is_immutable, is_pure, is_users
 from eqsat.frontend.tracing.boundary.functions import Functions
 from eqsat.frontend.tracing.boundary.history import History
 from eqsat.frontend.tracing.boundary.objects import Inlined, Objects, guard_real_class
 from eqsat.frontend.tracing.boundary.parameters import Inputs
 from eqsat.frontend.tracing.boundary.proxies import is_proxy, make_opaque
-from eqsat.frontend.tracing.boundary.writes import Collector, Log, Store, changes_to
+from eqsat.frontend.tracing.boundary.writes import Log, changes_to
 from eqsat.frontend.tracing.interception import rebuild_sequence
 from eqsat.frontend.tracing.launcher import Source
 from eqsat.frontend.tracing.trace import Input, Role, Trace, refuse
@@ -35,23 +36,19 @@ _MAX_SEPARATE_ITEMS = 16
 _MAX_PAIRED = 4
 
 
-class Watcher:
+class Watcher(Admissions):
     """The outside world, as one trace sees it."""
 
     def __init__(self, trace: Trace, inputs: Inputs, history: History, package: str) -> None:
-        self._trace, self._launcher, self._inputs = trace, trace.launcher, inputs
+        super().__init__(trace.launcher)
+        self._trace, self._inputs = trace, inputs
         self._history, self._package = history, package
-        self._admitted: dict[int, tuple[Any, Any, Source]] = {}
         self._rows: set[int] = set()  # The ids of the items of long sequences.
         self.objects = Objects(self, trace.launcher)
         self.functions = Functions(self, trace.launcher, history)
         self.logs: list[Hashable] = []
-        self.collectors: list[Collector] = []
-        self.sources: dict[int, tuple[Any, Source]] = {}
-        """For the id of each stand-in for an object, that stand-in and where the object is."""
 
     def admit(self, value: Any, source: Source, name: str, role: Role = Role.CAPTURED) -> Any:
-        """Return what the traced code gets for `value`, which the launcher finds at `source`."""
         kind = type(value)
         is_number = kind in (int, float) or (
             issubclass(kind, np.number) and value.dtype.kind in "iuf"
@@ -80,22 +77,6 @@ class Watcher:
         elif stand_in is not value and type(stand_in) is kind:
             self.sources[id(stand_in)] = stand_in, source
         return stand_in
-
-    def attribute(self, owner: Any, source: Source, name: str, role: Role = Role.CAPTURED) -> Any:
-        place = self._launcher.derive("getattr({}, {})", source, name)
-        return self.admit(getattr(owner, name), place, name, role)
-
-    def knows(self, value: Any) -> bool:
-        return id(value) in self._admitted
-
-    def remember(self, value: Any, stand_in: Any, source: Source) -> Any:
-        self._admitted[id(value)] = value, stand_in, source
-        if not is_foreign_array(value):
-            self.sources[id(stand_in)] = stand_in, source
-        return stand_in
-
-    def stores(self) -> list[Store]:
-        return [store for collect in self.collectors for store in collect()]
 
     def require_separate(self, has_stores: bool) -> None:
         """Objects that had stand-ins of their own must not turn out to be one."""
