@@ -6,12 +6,12 @@ from eqsat import polynomial as poly
 from eqsat.arith import Facts
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.normalize import WHOLE_DTYPES
+from eqsat.arith.overflow import overflowing
 from eqsat.arith.terms import Term, subterms
 from eqsat.egraph.index.circuit import Circuit
 from eqsat.egraph.index.extraction import Extraction
 from eqsat.egraph.index.saturation import Saturation
 from eqsat.egraph.index.spelling import Spelling
-from eqsat.egraph.overflow import overflowing
 from eqsat.egraph.scopes import evaluated_operands
 from eqsat.egraph.settings import Settings
 from eqsat.egraph.snapshot import snapshot_of_terms

@@ -5,22 +5,24 @@ from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 
+from eqsat.arith import Facts
 from eqsat.ir import DType, Expr, can_fail, const, make, postorder
 from eqsat.ir.operators import COMPARISONS
 from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Block, For, If, Let, Raise, Stmt
-from eqsat.loops.indices import ONE, ZERO, Ranges, counter, minus, plus
+from eqsat.loops.indices import ONE, ZERO, counter, is_arithmetic, minus, plus
 from eqsat.loops.rewriting import Path, extent_of, statements_before
+from eqsat.loops.simplifying import simplified
 
 _OPPOSITE = {"min": "max", "max": "min"}
 
 
-def ranges_at(path: Path) -> Ranges:
+def facts_at(path: Path) -> Facts:
     """Return what holds where the last statement of a path starts."""
-    return Ranges({}, facts_at(path))
+    return Facts().given(*conditions_at(path))
 
 
-def facts_at(path: Path) -> list[Expr]:
+def conditions_at(path: Path) -> list[Expr]:
     facts: list[Expr] = []
     for depth, (parent, child) in enumerate(pairwise(path)):
         facts += facts_inside(parent, child)
@@ -53,7 +55,7 @@ def steady(tests: Iterable[Expr]) -> list[Expr]:
         test
         for test in tests
         if (plain := test.args[0] if test.op == "not" else test).op in COMPARISONS
-        and all(map(Ranges.knows, plain.args))
+        and all(map(is_arithmetic, plain.args))
     ]
 
 
@@ -84,53 +86,26 @@ def may_fail(value: Expr) -> bool:
     return any(can_fail(node) and node.op != "load" for node in postorder([value]))
 
 
-def clean(index: Expr, ranges: Ranges) -> Expr:
-    """Simplify an index. `min(i + 4, n) - i` becomes `min(4, n - i)`, whose bound can be seen."""
-    if not Ranges.knows(index):
-        return index
-    plain = ranges.simplify(index)
-    opened = _with_extremes_outside(plain)
-    return plain if opened is plain else min(ranges.simplify(opened), plain, key=_length)
-
-
-def _with_extremes_outside(index: Expr, depth: int = 5) -> Expr:
-    if index.op not in ("add", "sub", *_OPPOSITE) or not depth:
-        return index
-    left, right = (_with_extremes_outside(arg, depth - 1) for arg in index.args)
-    if index.op in _OPPOSITE or (left.op in _OPPOSITE) == (right.op in _OPPOSITE):
-        return make(index.op, [left, right])
-    if left.op in _OPPOSITE:
-        op, parts = left.op, [make(index.op, [side, right]) for side in left.args]
-    else:
-        op = right.op if index.op == "add" else _OPPOSITE[right.op]
-        parts = [make(index.op, [left, side]) for side in right.args]
-    return make(op, [_with_extremes_outside(part, depth - 1) for part in parts])
-
-
-def _length(index: Expr) -> int:
-    return sum(bool(node.args) for node in postorder([index]))
-
-
-def narrowed(loop: For, low: Expr, index: Expr, high: Expr, ranges: Ranges) -> For | None:
+def narrowed(loop: For, low: Expr, index: Expr, high: Expr, facts: Facts) -> For | None:
     """Keep the iterations in which `low <= index <= high`, if that is linear in the counter."""
-    narrow = at_least_zero(loop, minus(index, low), ranges)
-    return narrow and at_least_zero(narrow, minus(high, index), ranges)
+    narrow = at_least_zero(loop, minus(index, low), facts)
+    return narrow and at_least_zero(narrow, minus(high, index), facts)
 
 
-def at_least_zero(loop: For, index: Expr, ranges: Ranges) -> For | None:
+def at_least_zero(loop: For, index: Expr, facts: Facts) -> For | None:
     """Keep the iterations in which an index is not negative, if it is linear in the counter."""
-    line = ranges.line(index, loop.var) if Ranges.knows(index) else None
+    line = facts.line(index, loop.var) if is_arithmetic(index) else None
     if line is None or not isinstance(line.slope, int) or not line.slope:
         return None
     steps = line.rest if abs(line.slope) == 1 else line.rest // abs(line.slope)
     if line.slope > 0:
-        return replace(loop, start=clean(make("max", [loop.start, -steps]), ranges))
-    return replace(loop, stop=clean(make("min", [loop.stop, plus(steps, ONE)]), ranges))
+        return replace(loop, start=simplified(make("max", [loop.start, -steps]), facts))
+    return replace(loop, stop=simplified(make("min", [loop.stop, plus(steps, ONE)]), facts))
 
 
-def from_zero(loop: For, ranges: Ranges) -> For:
+def from_zero(loop: For, facts: Facts) -> For:
     """Shift a loop so that it starts at 0."""
-    extent = clean(extent_of(loop), ranges)
+    extent = simplified(extent_of(loop), facts)
     shifted = counter(loop.var.name, extent)
     body = substitute_in(loop.body, {loop.var: plus(loop.start, shifted)})
     return replace(loop, var=shifted, start=ZERO, stop=extent, body=body)

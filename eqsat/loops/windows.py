@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
+from eqsat.arith import Facts
 from eqsat.ir import Expr, Size, const, make, postorder, var
 from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.sizes import size_expr
@@ -11,9 +12,10 @@ from eqsat.ir.statements import Block, For, Let, Stmt
 from eqsat.ir.symbols import as_size
 from eqsat.loops.costs import MAX_HALO
 from eqsat.loops.dependence.accesses import Access, Accesses, Level
-from eqsat.loops.indices import ONE, ZERO, Ranges, minus
+from eqsat.loops.indices import ONE, ZERO, is_arithmetic, minus
 from eqsat.loops.rewriting import Path, redirected
-from eqsat.loops.scopes import chained, clean, facts_at, mentions, steady
+from eqsat.loops.scopes import chained, conditions_at, mentions, steady
+from eqsat.loops.simplifying import simplified
 
 # A longer subscript is taken to reach its whole axis.
 MAX_NODES = 200
@@ -48,8 +50,8 @@ class Region:
 
     def __init__(self, path: Path) -> None:
         self.root = path[-1]
-        self._facts = facts_at(path)
-        self.ranges = Ranges({}, self._facts)
+        self._conditions = conditions_at(path)
+        self.facts = Facts().given(*self._conditions)
         loops = [place for place, stmt in enumerate(path[:-1]) if isinstance(stmt, For)]
         around = path[loops[0] : -1] if loops else ()
         named = (s for each in around for s in each.children if isinstance(s, Let))
@@ -85,7 +87,7 @@ class Region:
 
     def _meets(self, lower: _Reach, upper: _Reach) -> bool:
         pairs = product((*lower.highs, *lower.lows), upper.lows)
-        return any(self.ranges.nonnegative(end - low + MAX_HALO) for end, low in pairs)
+        return any(self.facts.nonnegative(end - low + MAX_HALO) for end, low in pairs)
 
     def _window(self, uses: Sequence[Access], axis: int, whole: Size) -> Window:
         found = [self._reach(use, axis) for use in uses]
@@ -94,16 +96,16 @@ class Region:
             return Window.whole(whole)
         lows = self._undominated([each.lows for each in reaches], upward=False)
         highs = self._undominated([each.highs for each in reaches], upward=True)
-        first = self.ranges.simplify(chained("min", (chained("max", each) for each in lows)))
-        last = self.ranges.simplify(chained("max", (chained("min", each) for each in highs)))
+        first = simplified(chained("min", (chained("max", each) for each in lows)), self.facts)
+        last = simplified(chained("max", (chained("min", each) for each in highs)), self.facts)
         counts = [self._count(low, high, whole) for low, high in product(lows, highs)]
         sizes = [each for each in counts if each is not None]
         if len(sizes) == len(counts):
-            size = as_size(self.ranges.simplify(chained("max", [*sizes, ONE])))
+            size = as_size(simplified(chained("max", [*sizes, ONE]), self.facts))
             is_small = isinstance(size, int) and isinstance(whole, int) and 2 * size <= whole
             if is_small or mentions(first, self._varying):
                 return Window(first, last, first, size)
-        if first is ZERO and last is self.ranges.simplify(size_expr(whole) - 1):
+        if first is ZERO and last is simplified(size_expr(whole) - 1, self.facts):
             return Window.whole(whole)
         return Window(first, last, ZERO, whole)
 
@@ -112,7 +114,7 @@ class Region:
 
         def is_beyond(outer: tuple[Expr, ...], inner: tuple[Expr, ...]) -> bool:
             gaps = ([a - b if upward else b - a for b in inner] for a in outer)
-            return all(any(map(self.ranges.nonnegative, each)) for each in gaps)
+            return all(any(map(self.facts.nonnegative, each)) for each in gaps)
 
         kept: list[tuple[Expr, ...]] = []
         for each in dict.fromkeys(ends):
@@ -122,25 +124,27 @@ class Region:
 
     def _count(self, lows: tuple[Expr, ...], highs: tuple[Expr, ...], whole: Size) -> Expr | None:
         """Bound how many places lie between two ends, by the same number in every iteration."""
-        counts = [self.ranges.simplify(high - low + 1) for low, high in product(lows, highs)]
+        counts = [simplified(high - low + 1, self.facts) for low, high in product(lows, highs)]
         fixed = [each for each in counts if not mentions(each, self._varying)]
         numbers = [most for each in counts if (most := self._most(each)) is not None]
         is_symbolic = any(each.op != "const" for each in fixed)
         if numbers and (min(numbers) < whole if isinstance(whole, int) else not is_symbolic):
             return const(min(numbers))
-        if any(map(self.ranges.nonnegative, lows)):
+        if any(map(self.facts.nonnegative, lows)):
             fixed.append(size_expr(whole))
         return chained("min", fixed) if is_symbolic else None
 
     def _most(self, index: Expr) -> int | None:
-        return int(index.value) if index.op == "const" else self.ranges.facts.bounds(index)[1]
+        return int(index.value) if index.op == "const" else self.facts.bounds(index)[1]
 
     def _reach(self, use: Access, axis: int) -> _Reach | None:
         if use.indices is None:
             return None
         key = use.indices[axis], use.levels
         if key not in self._reaches:
-            index = unchecked(use.indices[axis], [*self._facts, *steady(use.context.conditions)])
+            index = unchecked(
+                use.indices[axis], [*self._conditions, *steady(use.context.conditions)]
+            )
             lows, highs = (self.bounds(index, use.levels, upward=up) for up in (False, True))
             self._reaches[key] = _Reach(lows, highs) if lows and highs else None
         return self._reaches[key]
@@ -154,9 +158,9 @@ class Region:
         return tuple(
             each
             for each in found
-            if Ranges.knows(each)
+            if is_arithmetic(each)
             and not mentions(each, self._inner)
-            and not self.ranges.facts.can_fail(each)
+            and not self.facts.can_fail(each)
         )
 
     def _without(self, index: Expr, level: Level, upward: bool) -> list[Expr]:
@@ -166,7 +170,8 @@ class Region:
         end = self._extreme(index, level, upward) if len(nodes) <= MAX_NODES else None
         if end is None:
             return []
-        return [clean(each, self.ranges) for each in _alternatives(end, upward)]
+        end = self.facts.normal_form(end) if is_arithmetic(end) else end
+        return [simplified(each, self.facts) for each in _alternatives(end, upward)]
 
     def _extreme(self, index: Expr, level: Level, upward: bool) -> Expr | None:
         """Put in the end of one loop at which an index is greatest, or else least."""
@@ -203,9 +208,9 @@ class Region:
         return (self._sign(args[1], level), 1) if op in ("mul", "floordiv") else (0,)
 
     def _sign(self, factor: Expr, level: Level) -> int:
-        if mentions(factor, [level.counter]) or not Ranges.knows(factor):
+        if mentions(factor, [level.counter]) or not is_arithmetic(factor):
             return 0
-        return 1 if self.ranges.nonnegative(factor) else -self.ranges.nonnegative(-factor)
+        return 1 if self.facts.nonnegative(factor) else -self.facts.nonnegative(-factor)
 
 
 def _alternatives(bound: Expr, upward: bool, depth: int = 6) -> list[Expr]:
@@ -229,8 +234,8 @@ def _alternatives(bound: Expr, upward: bool, depth: int = 6) -> list[Expr]:
 
 def unchecked(index: Expr, facts: Sequence[Expr]) -> Expr:
     """Take the bounds check off a subscript that is not negative, which it would leave as it is."""
-    if index.op == "wrap_index" and Ranges.knows(index.args[0]):
-        return index.args[0] if Ranges({}, facts).nonnegative(index.args[0]) else index
+    if index.op == "wrap_index" and is_arithmetic(index.args[0]):
+        return index.args[0] if Facts().given(*facts).nonnegative(index.args[0]) else index
     return index
 
 
@@ -240,7 +245,7 @@ class Tile(NamedTuple):
     buffer: Expr
     windows: Sequence[Window]
     axes: Sequence[int]
-    ranges: Ranges
+    facts: Facts
 
     @classmethod
     def of(
@@ -248,7 +253,7 @@ class Tile(NamedTuple):
         name: str,
         whole: Expr,
         windows: Sequence[Window],
-        ranges: Ranges,
+        facts: Facts,
         uses: Sequence[Access],
         order: Sequence[int] | None = None,
     ) -> "Tile":
@@ -258,12 +263,14 @@ class Tile(NamedTuple):
             return windows[axis].size != 1 or is_checked
 
         axes = list(filter(is_needed, range(whole.ndim) if order is None else order))
-        return cls(var(name, whole.dtype, [windows[k].size for k in axes]), windows, axes, ranges)
+        return cls(var(name, whole.dtype, [windows[k].size for k in axes]), windows, axes, facts)
 
     def element(self, indices: Sequence[Expr]) -> Expr:
         """Return the element that stands for one of the larger buffer."""
         moved = [(indices[axis], self.windows[axis].origin) for axis in self.axes]
-        places = [i if start is ZERO else clean(minus(i, start), self.ranges) for i, start in moved]
+        places = [
+            i if start is ZERO else simplified(minus(i, start), self.facts) for i, start in moved
+        ]
         return make("load", [self.buffer, *places])
 
     def instead_of(self, whole: Expr, stmt: Stmt) -> Block:

@@ -1,15 +1,15 @@
 """Rewrites that bring a module's expressions into the form that code generation wants."""
 
 from dataclasses import replace
+from itertools import combinations
 
-from eqsat.ir import Expr, make, postorder, rewrite
-from eqsat.ir.sizes import is_nonnegative, size_expr
+from eqsat.arith import Facts
+from eqsat.ir import Expr, Size, make, postorder, rewrite
 from eqsat.ir.statements import Function, Layout, Module, Stmt, Store, transform, walk
 from eqsat.llvm.codegen.allocating_calls import without_allocating_calls
-from eqsat.loops.indices import ZERO, Ranges, minus, plus, times
+from eqsat.loops.indices import ZERO, division_count, flat_index, is_arithmetic, unravelled
+from eqsat.loops.simplifying import simplified
 from eqsat.loops.transforms.fission import without_barriers
-
-_DIVISIONS = ("floordiv", "mod")
 
 
 def prepare(module: Module) -> Module:
@@ -48,36 +48,20 @@ def _recombined(buffer: Expr, layout: Layout, indices: list[Expr]) -> list[Expr]
     """Turn x[f // m, f % m] into x[0, f]: the same address, and visibly contiguous."""
     dense = layout.order[len(indices) - layout.dense :]
     packed = [indices[axis] for axis in dense]
-    if len(dense) < 2 or not _divisions(packed) or not all(map(Ranges.knows, packed)):
+    if len(dense) < 2 or not division_count(*packed) or not all(map(is_arithmetic, packed)):
         return indices
-    offset = ZERO
-    for axis in dense:
-        offset = plus(times(offset, size_expr(buffer.shape[axis])), indices[axis])
-    flat = Ranges({}).simplify(rewrite([offset], _as_quotients)[0])
-    is_simpler = _divisions([flat]) < _divisions(packed)
-    if not is_simpler or any(map(_has_compound_dividend, postorder([flat]))):
+    shape = [buffer.shape[axis] for axis in dense]
+    flat = simplified(flat_index(_as_flattened(packed, shape), shape), Facts())
+    if division_count(flat) >= division_count(*packed):
         return indices
     moved = dict.fromkeys(dense, ZERO) | {dense[-1]: flat}
     return [moved.get(axis, index) for axis, index in enumerate(indices)]
 
 
-def _divisions(indices: list[Expr]) -> int:
-    return sum(node.op in _DIVISIONS for node in postorder(indices))
-
-
-def _has_compound_dividend(node: Expr) -> bool:
-    """Divisions that were opened inside a dividend multiply coefficients, until they overflow."""
-    if node.op not in _DIVISIONS:
-        return False
-    return node.args[0].op not in _DIVISIONS and _divisions([node.args[0]]) > 0
-
-
-def _as_quotients(node: Expr) -> Expr | None:
-    """Spell remainders with quotients, and nested quotients as one, so that like terms cancel."""
-    if node.op not in _DIVISIONS:
-        return None
-    dividend, divisor = node.args
-    quotient = make("floordiv", node.args)
-    if dividend.op == "floordiv" and is_nonnegative(divisor):
-        quotient = make("floordiv", [dividend.args[0], times(dividend.args[1], divisor)])
-    return minus(dividend, times(divisor, quotient)) if node.op == "mod" else quotient
+def _as_flattened(indices: list[Expr], shape: list[Size]) -> list[Expr]:
+    """Undo `unravelled`, which is how most flattened loops read, without loading egglog for it."""
+    for first, last in combinations(range(len(indices)), 2):
+        axes, index = slice(first, last + 1), indices[last]
+        if index.op == "mod" and indices[axes] == unravelled(index.args[0], shape[axes]):
+            return [*indices[:first], *[ZERO] * (last - first), index.args[0], *indices[last + 1 :]]
+    return indices

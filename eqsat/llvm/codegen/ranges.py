@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from eqsat.arith.intervals import EVERYTHING, ON_INTERVALS, Interval
+from eqsat.arith.intervals import EVERYTHING, ON_INTERVALS, hull
+from eqsat.arith.overflow import INT64, fits
 from eqsat.ir.sizes import LARGEST_SIZE
 
 
@@ -25,7 +26,7 @@ class Range(NamedTuple):
         return part if part.low <= part.high else self
 
 
-ANY = Range(-(1 << 63), (1 << 63) - 1)
+ANY = Range(*INT64)
 # Without the least int32, so that negating and dividing stay inside.
 NARROW = Range(1 - (1 << 31), (1 << 31) - 1)
 SIZES = Range(0, LARGEST_SIZE)
@@ -33,24 +34,10 @@ SIZES = Range(0, LARGEST_SIZE)
 
 def result_range(op: str, operands: Sequence[Range]) -> tuple[Range, bool]:
     """The range of an operator's result where it has one, and whether it always has one."""
-    low, high = _interval(op, operands)
-    return ANY.clipped(low, high), ANY.low <= low and high <= ANY.high and _is_total(op, operands)
-
-
-def _interval(op: str, operands: Sequence[Range]) -> Interval:
-    a, b = operands[0], operands[-1]
-    match op:
-        case "add":
-            return a.low + b.low, a.high + b.high
-        case "sub":
-            return a.low - b.high, a.high - b.low
-        case "neg":
-            return -a.high, -a.low
-        case "invert":
-            return ~a.high, ~a.low
-        case "where":
-            return min(operands[1].low, b.low), max(operands[1].high, b.high)
-    return ON_INTERVALS[op](*operands) if op in ON_INTERVALS else EVERYTHING
+    if op == "where":  # Only an index has a range, so that of the condition says nothing.
+        return Range(*hull(*operands[1:])), True
+    low, high = ON_INTERVALS[op](*operands) if op in ON_INTERVALS else EVERYTHING
+    return ANY.clipped(low, high), fits((low, high)) and _is_total(op, operands)
 
 
 def _is_total(op: str, operands: Sequence[Range]) -> bool:

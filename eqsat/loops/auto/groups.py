@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from eqsat.arith import Facts
 from eqsat.ir import Expr, postorder
 from eqsat.loops.auto.nests import Access, Loop, Nest
-from eqsat.loops.indices import ZERO, Ranges
+from eqsat.loops.indices import ZERO, is_arithmetic
 
 # A tile that cuts across rows still takes this much of each, so that prefetching works.
 LEAST_RUN_BYTES = 1024
@@ -119,10 +120,10 @@ def lanes_of(access: Access, nest: Nest, loop: Loop) -> set[_Lane]:
     for place, index in enumerate(access.indices):
         if index is loop.counter:
             found.add((place, 1, ZERO))
-        elif index.args and loop in access.strides and Ranges.knows(index):
+        elif index.args and loop in access.strides and is_arithmetic(index):
             used = postorder([index])
             if [each for each in nest.loops if each.counter in used] == [loop]:
-                line = Ranges({}).line(index, loop.counter)
+                line = Facts().line(index, loop.counter)
                 if line is not None and isinstance(line.slope, int) and line.slope:
                     found.add((place, *line))
     return found

@@ -29,7 +29,7 @@ from eqsat.loops.checked.legality import (
 from eqsat.loops.checked.naming import derived_name, loop_named, new_names
 from eqsat.loops.checked.privacy import with_private_temporaries
 from eqsat.loops.dependence.queries import Dependences, Relation
-from eqsat.loops.indices import Ranges, minus
+from eqsat.loops.indices import is_arithmetic, minus
 from eqsat.loops.rewriting import (
     extent_of,
     find_loop,
@@ -38,7 +38,7 @@ from eqsat.loops.rewriting import (
     statements_before,
     with_replaced,
 )
-from eqsat.loops.scopes import ranges_at
+from eqsat.loops.scopes import facts_at
 from eqsat.loops.slicing import bounds_checks
 from eqsat.loops.transforms.fission import separated
 
@@ -114,11 +114,11 @@ def fuse(function: Function, *loops: str, barrier: bool = False, fastmath: bool)
 def _aligned(function: Function, name: str, model: str) -> Function:
     """Give a loop the very range of another that has as many iterations."""
     path, first = path_to_loop(function, name), find_loop(function, model)
-    loop, ranges = loop_at(path), ranges_at(path)
+    loop, facts = loop_at(path), facts_at(path)
     if loop.start is first.start and loop.stop is first.stop:
         return function
     gap = extent_of(loop) - extent_of(first)
-    if not (Ranges.knows(gap) and ranges.nonnegative(gap) and ranges.nonnegative(-gap)):
+    if not (is_arithmetic(gap) and facts.nonnegative(gap) and facts.nonnegative(-gap)):
         counts = " and ".join(str(extent_of(each)) for each in (first, loop))
         raise ScheduleError(f"cannot fuse {model} and {name}: they run {counts} times")
     body = substitute_in(loop.body, {loop.var: loop.var + minus(loop.start, first.start)})

@@ -33,7 +33,7 @@ from eqsat.loops.checked.naming import uniquely_named
 from eqsat.loops.checked.tidying import tidied
 from eqsat.loops.dependence.accesses import Accesses
 from eqsat.loops.dependence.updates import as_choice
-from eqsat.loops.indices import Ranges
+from eqsat.loops.indices import is_arithmetic
 from eqsat.loops.scopes import may_fail, mentions
 from eqsat.loops.slicing import written_by
 from eqsat.loops.transforms.fission import with_named_ends
@@ -178,7 +178,7 @@ def _may_take(stmt: Stmt, let: Let) -> bool:
 def _is_short_index(value: Expr) -> bool:
     nodes = postorder([value])
     is_short = not value.shape and len(nodes) <= MAX_INLINED_NODES
-    return is_short and Ranges.knows(value) and not any(map(can_fail, nodes))
+    return is_short and is_arithmetic(value) and not any(map(can_fail, nodes))
 
 
 def _without_continue(body: Block) -> Block:

@@ -26,7 +26,7 @@ from eqsat.loops.dependence.accesses import Access
 from eqsat.loops.dependence.queries import Dependences
 from eqsat.loops.indices import ZERO
 from eqsat.loops.rewriting import find_loop, loop_at, path_to_loop
-from eqsat.loops.scopes import ranges_at
+from eqsat.loops.scopes import facts_at
 from eqsat.loops.transforms import ranges
 
 MAX_UNROLLED = 1024
@@ -102,7 +102,7 @@ def unroll(function: Function, loop: str, factor: int | None = None) -> Function
         function = ranges.normalize(function, name)
     path = path_to_loop(function, name)
     new = loop_at(path)
-    most = ranges_at(path).facts.bounds(new.stop - new.start)[1]
+    most = facts_at(path).bounds(new.stop - new.start)[1]
     if most is None or most > MAX_UNROLLED:
         cause = f"it may run more than {MAX_UNROLLED} times; give a factor"
         raise ScheduleError(f"cannot unroll {name}: {cause}")

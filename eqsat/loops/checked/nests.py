@@ -35,7 +35,7 @@ from eqsat.loops.rewriting import (
     statements_before,
     with_replaced,
 )
-from eqsat.loops.scopes import mentions, ranges_at
+from eqsat.loops.scopes import facts_at, mentions
 from eqsat.loops.transforms import ranges
 
 
@@ -122,7 +122,7 @@ def _with_branch_inside(function: Function, path: Path, innermost: str, action: 
     ]
     before = [stmt for stmt in before if stmt not in allocations]
     nest = [s for s in path_to_loop(function, innermost)[len(path) - 1 :] if isinstance(s, For)]
-    facts = ranges_at(path[:-2]).facts
+    facts = facts_at(path[:-2])
     if any(s.binds and not isinstance(s, For) for s in before) or any(
         facts.can_fail(end) for each in nest for end in each.reads
     ):

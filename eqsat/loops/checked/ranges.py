@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from eqsat.arith import Facts
 from eqsat.errors import Error, ScheduleError
 from eqsat.ir import DType, Expr, Size, const, make, parse, var, variables
 from eqsat.ir.jumps import jumps_in
@@ -24,8 +25,9 @@ from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_count, as_sequence, shown
 from eqsat.loops.checked.legality import require_no_barrier
 from eqsat.loops.checked.naming import derived_name, loop_named, new_names
-from eqsat.loops.indices import ZERO, Ranges
+from eqsat.loops.indices import ZERO, is_arithmetic
 from eqsat.loops.rewriting import extent_of, find_loop, loop_at, path_to_loop, with_replaced
+from eqsat.loops.simplifying import simplified
 from eqsat.loops.transforms import ranges
 
 TAILS = ("short", "mask", "loop")
@@ -62,11 +64,11 @@ def as_factor(function: Function, factor: Size | str) -> Size:
         index = parse(str(factor), vars=sizes)
     except Error as error:
         raise ScheduleError(f"cannot read the factor {factor!r}: {error}") from None
-    if not Ranges.knows(index) or any(sizes.get(n) is not v for n, v in index.vars.items()):
+    if not is_arithmetic(index) or any(sizes.get(n) is not v for n, v in index.vars.items()):
         raise ScheduleError(f"a factor is a number, or a formula of the sizes, and {factor} is not")
     if index.op == "const":
         return as_count(index.value, "a factor")
-    if not Ranges({}).nonnegative(index - 1):
+    if not Facts().nonnegative(index - 1):
         raise ScheduleError(f"the factor {factor} may not be positive; write max({factor}, 1)")
     return index
 
@@ -84,7 +86,7 @@ def split_into(
     if tail == "loop":
         _require_no_break(old, f"split {name} with a loop for its tail")
         middle = old.stop - extent_of(old) % size_expr(factor)
-        if Ranges({}).simplify(middle - old.stop) is not ZERO:
+        if simplified(middle - old.stop, Facts()) is not ZERO:
             function = ranges.slice_at(function, name, middle, "tail")
     function = transforms.split(function, name, factor, names=halves)
     short = find_loop(function, inner).stop

@@ -23,7 +23,7 @@ from eqsat.loops.checked.naming import derived_name, loop_named, new_names
 from eqsat.loops.dependence.accesses import Access
 from eqsat.loops.dependence.queries import Dependences, Relation
 from eqsat.loops.dependence.updates import as_update
-from eqsat.loops.indices import Ranges
+from eqsat.loops.indices import is_arithmetic
 from eqsat.loops.rewriting import (
     Path,
     find_loop,
@@ -32,7 +32,7 @@ from eqsat.loops.rewriting import (
     statements_before,
     with_replaced,
 )
-from eqsat.loops.scopes import chained, mentions, ranges_at
+from eqsat.loops.scopes import chained, facts_at, mentions
 from eqsat.loops.transforms import ranges
 from eqsat.loops.transforms.reductions import factored_loops, rfactor_arrays
 
@@ -104,7 +104,7 @@ def can_be_updated_after(total: Access, path: Path) -> bool:
     """Whether an element is the same after a loop that has run, and surely exists."""
     loop = loop_at(path)
     plain = (each.args[0] if each.op == "wrap_index" else each for each in total.element.args[1:])
-    if (isinstance(total.stmt, Store) and total.stmt.atomic) or not all(map(Ranges.knows, plain)):
+    if (isinstance(total.stmt, Store) and total.stmt.atomic) or not all(map(is_arithmetic, plain)):
         return False
     is_direct = any(stmt is total.stmt for stmt in loop.body.stmts) and not jumps_in(loop)
     return is_direct or _exists_anyway(total, path)
@@ -112,12 +112,12 @@ def can_be_updated_after(total: Access, path: Path) -> bool:
 
 def _exists_anyway(total: Access, path: Path) -> bool:
     """A subscript may be in range only because of a condition, or because the loop runs."""
-    known, indices = ranges_at(path), total.element.args[1:]
+    known, indices = facts_at(path), total.element.args[1:]
     earlier = (s for depth in range(2, len(path) + 1) for s in statements_before(path[:depth]))
     if any(isinstance(s, Store) and (s.buffer, *s.indices) == total.element.args for s in earlier):
         return True
     rooms = [size_expr(n) - i - 1 for i, n in zip(indices, total.buffer.shape, strict=True)]
-    return all(Ranges.knows(each) and known.nonnegative(each) for each in (*indices, *rooms))
+    return all(is_arithmetic(each) and known.nonnegative(each) for each in (*indices, *rooms))
 
 
 def accumulate(function: Function, loop: str, *, fastmath: bool) -> Function:

@@ -9,7 +9,7 @@ from eqsat.loops.checked.naming import uniquely_named
 from eqsat.loops.checked.ranges import names_for_halves, split_into
 from eqsat.loops.checked.reductions import accumulated
 from eqsat.loops.rewriting import extent_of, loop_at, path_to_loop
-from eqsat.loops.scopes import mentions, ranges_at
+from eqsat.loops.scopes import facts_at, mentions
 
 LONGEST_RUN = 2 * SERIAL_TERMS
 # A vector loop has at least about this many totals side by side.
@@ -34,7 +34,7 @@ def _blocked(function: Function, name: str) -> Function:
         if loop.kind not in (LoopKind.SERIAL, LoopKind.VECTOR) or not _sums(loop):
             return function
         width = LANES if loop.kind is LoopKind.VECTOR else 1
-        most = ranges_at(path).facts.bounds(extent_of(loop))[1]
+        most = facts_at(path).bounds(extent_of(loop))[1]
         if most is not None and most <= LONGEST_RUN * width:
             break
         outer, inner = names_for_halves(function, name, None)

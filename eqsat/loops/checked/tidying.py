@@ -1,53 +1,50 @@
-"""Simplifies subscripts, ranges and conditions under what their loops make known."""
+"""Simplifies subscripts, ranges and conditions under what their loops make known.
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+A step of a schedule only substitutes. After `split` and `flatten` a subscript may read
+`k // 8 * 8 + k % 8`, under a test `k < n` that the loop has made true. Here the subscript becomes
+`k` and the test goes, which is also what lets the next step analyse the loop.
+"""
 
-from eqsat.egraph import LIGHT_BUDGET, simplify_terms
-from eqsat.ir import DType, Expr, const, make, postorder, var
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from eqsat.arith import Facts
+from eqsat.arith.overflow import adds_overflow
+from eqsat.arith.terms import DIVISIONS
+from eqsat.ir import DType, Expr, const, make, postorder, var, variables
 from eqsat.ir.rewriting import substitute_in
+from eqsat.ir.sizes import LARGEST_SIZE
 from eqsat.ir.statements import Block, For, Function, If, Stmt, Store, block, walk
-from eqsat.loops.checked.overflow import Magnitudes
-from eqsat.loops.indices import Ranges
-from eqsat.loops.scopes import clean, facts_after, facts_inside, mentions, steady
+from eqsat.loops.indices import ARITHMETIC, division_count, is_arithmetic, plus
+from eqsat.loops.scopes import facts_after, facts_inside, mentions, steady
+from eqsat.loops.simplifying import simplified
 
-_DIVISIONS = ("floordiv", "mod")
-
-# Past these, indices stay as they are.
+# A higher index stays as it is.
 MAX_HEIGHT = 32
-MAX_FACTS = 48
-MAX_SATURATIONS = 64
 
 
 def tidied(function: Function, done: Collection[int] = ()) -> Function:
     """Rebuild the outermost statements, but those whose `id` is in `done`. No loop is removed."""
-    outermost = _Scope(_Shared(Magnitudes(function)), [], set())
+    sizes = [each for each in variables(function.params).values() if each not in function.params]
+    outermost = _Tidier(Facts(), frozenset(), [size <= LARGEST_SIZE for size in sizes])
     return replace(function, body=outermost.block(function.body, done))
 
 
 @dataclass
-class _Shared:
-    magnitudes: Magnitudes
-    saturations: int = 0
+class _Tidier:
+    """Tidies the statements of one scope. `size_limits` hold too, but matter only to overflow."""
 
+    facts: Facts
+    _counters: frozenset[Expr]
+    _size_limits: list[Expr]
+    _indices: dict[tuple[Expr, bool], Expr] = field(default_factory=dict)
 
-class _Scope:
-    def __init__(self, shared: _Shared, facts: list[Expr], counters: set[Expr]) -> None:
-        self._shared, self._facts, self._counters = shared, facts, counters
-        self._ranges: Ranges | None = None
-        self._indices: dict[tuple[Expr, bool], Expr] = {}
-
-    @property
-    def ranges(self) -> Ranges:
-        self._ranges = self._ranges or Ranges({}, self._facts)
-        return self._ranges
-
-    def _given(self, facts: list[Expr], *counters: Expr) -> "_Scope":
-        if not facts and not counters:
+    def _given(self, conditions: list[Expr], *counters: Expr) -> "_Tidier":
+        if not conditions and not counters:
             return self
-        known = self._facts + facts
-        del known[MAX_FACTS // 2 : -MAX_FACTS // 2]  # The outermost and the nearest say most.
-        return _Scope(self._shared, known, self._counters.union(counters))
+        # The proofs of one loop must not use up the steps that another is allowed.
+        facts = Facts().given(*self.facts.conditions) if counters else self.facts
+        return _Tidier(facts.given(*conditions), self._counters.union(counters), self._size_limits)
 
     def block(self, body: Block, done: Collection[int] = ()) -> Block:
         stmts, scope = list[Stmt](), self
@@ -76,9 +73,8 @@ class _Scope:
         """The counter loses its declared bounds, which later steps could make false."""
         counter = var(old.var.name)
         body = old.body if counter is old.var else substitute_in(old.body, {old.var: counter})
-        start, stop = (self._expr(self._expr(end), is_subscript=True) for end in old.reads)
+        start, stop = (self._expr(end, is_bound=True) for end in old.reads)
         loop = replace(old, var=counter, start=start, stop=stop)
-        self._shared.magnitudes.enter(loop)
         return replace(loop, body=self._given(facts_inside(loop, body), counter).block(body))
 
     def _if(self, old: If) -> Stmt:
@@ -93,8 +89,13 @@ class _Scope:
                 return bodies[not stmt.condition.value]
         return stmt.with_children(bodies)
 
-    def _expr(self, root: Expr, *, is_subscript: bool = False) -> Expr:
-        """Simplify the largest terms of index arithmetic that are subscripts or hold a counter."""
+    def _expr(self, root: Expr, *, is_bound: bool = False) -> Expr:
+        """Simplify the largest arithmetic terms in bounds, in subscripts, or with a counter."""
+
+        def part(index: Expr, *, is_subscript: bool = False) -> Expr:
+            is_wanted = is_bound or is_subscript or mentions(index, self._counters)
+            return self._index(index, is_subscript) if is_wanted else index
+
         new: dict[Expr, Expr] = {}
         heights: dict[Expr, int] = {}
         arithmetic: set[Expr] = set()
@@ -105,51 +106,52 @@ class _Scope:
                 arithmetic.add(node)
                 continue
             args = [
-                self._index(arg, node.op == "load") if arg in arithmetic else new[arg]
+                part(arg, is_subscript=node.op == "load") if arg in arithmetic else new[arg]
                 for arg in node.args
             ]
             new[node] = self._decided(node.with_args(args)) if is_low else node.with_args(args)
-        return self._index(root, is_subscript) if root in arithmetic else new[root]
+        return part(root) if root in arithmetic else new[root]
 
     def _index(self, index: Expr, is_subscript: bool) -> Expr:
-        if not index.args or not (is_subscript or mentions(index, self._counters)):
+        if not index.args:
             return index
         if (index, is_subscript) not in self._indices:
             best = self._with_counters_outside(self._simplest(index))
-            if not self._shared.magnitudes.may_replace(index, best, is_subscript=is_subscript):
+            # An address may wrap on the way to its value, but what it divides or compares may not.
+            steps = _beyond_sums(best) if is_subscript else best.args
+            if best is not index and self._may_overflow(steps, beside=index):
                 best = index.with_args([self._index(arg, is_subscript) for arg in index.args])
             self._indices[index, is_subscript] = best
         return self._indices[index, is_subscript]
 
+    def _may_overflow(self, steps: Sequence[Expr], *, beside: Expr) -> bool:
+        return adds_overflow([beside], steps, self.facts.given(*self._size_limits))
+
     def _simplest(self, index: Expr) -> Expr:
-        plain = clean(index, self.ranges)
-        is_allowed = self._shared.saturations < MAX_SATURATIONS and not self.ranges.is_empty
-        if is_allowed and _is_worth_saturating(plain):
-            self._shared.saturations += 1
-            facts = self.ranges.facts
-            saturated = simplify_terms([index], assume=facts, budget=LIGHT_BUDGET).results[0]
-            if Ranges.knows(saturated) and _cost(saturated)[0] < _cost(plain)[0]:
-                plain = saturated
-        return min(plain, index, key=_cost)
+        """Divisions by sizes stay apart: merged, dependence analysis could not follow them."""
+        best = simplified(index, self.facts)
+        if _symbolic_divisors(best) and (plain := self.facts.normal_form(index)) is not best:
+            best = best if _symbolic_divisors(best) <= _symbolic_divisors(plain) else plain
+        return min(best, index, key=_cost)
 
     def _with_counters_outside(self, index: Expr) -> Expr:
         """Write `max(i, i + k)` as `i + max(k, 0)`, in which neighbours can be seen to be so."""
         if index.op not in ("min", "max"):
             return index
         near, far = sorted(index.args, key=_cost)
-        gap = self.ranges.simplify(far - near)
+        gap = self.facts.normal_form(far - near)
         common = self._counters.intersection(postorder([near]))
         if common.issubset(postorder([gap])):
             return index
-        return make("add", [near, make(index.op, [gap, const(0)])])
+        return plus(near, simplified(index - near, self.facts))
 
     def _decided(self, node: Expr) -> Expr:
         op, args = node.op, node.args
-        if op == "wrap_index" and all(map(Ranges.knows, args)):
-            is_inside = all(map(self.ranges.nonnegative, [args[0], args[1] - args[0] - 1]))
+        if op == "wrap_index" and all(map(is_arithmetic, args)):
+            is_inside = all(map(self.facts.nonnegative, [args[0], args[1] - args[0] - 1]))
             return args[0] if is_inside else node
-        if op != "not" and steady([node]) and not self.ranges.facts.can_fail(node):
-            verdict = self.ranges.facts.decide(node)
+        if op != "not" and steady([node]) and not self.facts.can_fail(node):
+            verdict = self.facts.decide(node)
             return self._collected(node) if verdict is None else const(verdict)
         if op in ("where", "and", "or", "not") and args[0].op == "const" and not node.shape:
             return _with_known_test(node)
@@ -161,12 +163,12 @@ class _Scope:
         """Bring the counters of a comparison to one side, if that is no longer."""
         if not all(mentions(side, self._counters) for side in test.args):
             return test
-        gap = self.ranges.simplify(test.args[0] - test.args[1])
+        gap = self.facts.normal_form(test.args[0] - test.args[1])
         if gap.op not in ("add", "sub") or mentions(gap.args[1], self._counters):
             return test
-        limit = gap.args[1] if gap.op == "sub" else self.ranges.simplify(-gap.args[1])
+        limit = gap.args[1] if gap.op == "sub" else self.facts.normal_form(-gap.args[1])
         sides = [gap.args[0], limit]
-        if not self._shared.magnitudes.fit(sides, beside=test):
+        if self._may_overflow(sides, beside=test):
             return test
         return min(test.with_args(sides), test, key=_cost)
 
@@ -182,16 +184,18 @@ def _with_known_test(node: Expr) -> Expr:
 
 
 def _is_arithmetic(node: Expr) -> bool:
-    operators = ("var", "const", "add", "sub", "neg", "mul", "min", "max", *_DIVISIONS)
-    return node.dtype is DType.INDEX and not node.shape and node.op in operators
+    return node.dtype is DType.INDEX and not node.shape and node.op in ARITHMETIC
 
 
-def _is_worth_saturating(index: Expr) -> bool:
-    """Divisions by sizes stay apart: merged, dependence analysis could no longer follow them."""
-    divisors = [node.args[1] for node in postorder([index]) if node.op in _DIVISIONS]
-    return len(divisors) > 2 and all(each.op == "const" for each in divisors)
+def _beyond_sums(index: Expr) -> list[Expr]:
+    """List the literals in an index, and the operands of its divisions, minima and maxima."""
+    nodes = [node for node in postorder([index]) if node.op not in ("add", "sub", "neg", "mul")]
+    return [part for node in nodes for part in node.args or [node]]
+
+
+def _symbolic_divisors(index: Expr) -> set[Expr]:
+    return {n.args[1] for n in postorder([index]) if n.op in DIVISIONS and n.args[1].op != "const"}
 
 
 def _cost(index: Expr) -> tuple[int, int]:
-    operators = [node for node in postorder([index]) if node.args]
-    return sum(node.op in _DIVISIONS for node in operators), len(operators)
+    return division_count(index), sum(bool(node.args) for node in postorder([index]))

@@ -28,7 +28,6 @@ from eqsat.loops.lowering.pieces import Formulas, TangledError
 from eqsat.loops.lowering.primitives import to_primitives
 from eqsat.loops.lowering.spaces import Spaces
 from eqsat.loops.lowering.storage import StoragePlan, viewed, with_viewed
-from eqsat.loops.lowering.subscripts import with_simple_subscripts
 from eqsat.loops.lowering.updates import split_at_commit, with_safe_updates
 from eqsat.loops.lowering.writing import statements
 
@@ -80,8 +79,7 @@ def lower(
         *_body(in_fusion_order(early), checks, in_fusion_order(late), plan, params, names),
         Return(tuple(values[: len(results)])),
     ]
-    function = Function(name, tuple(params), Block(tuple(body)), dict(layouts or {}))
-    return with_simple_subscripts(function, assume)
+    return Function(name, tuple(params), Block(tuple(body)), dict(layouts or {}))
 
 
 def _nests(plan: StoragePlan, spaces: Spaces, updates: Mapping[Expr, Expr]) -> list[Nest]:

@@ -8,9 +8,11 @@ from operator import not_
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from eqsat.arith import Facts
 from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, Size, cast, const, identity, make
 from eqsat.ir.sizes import product, size_expr
-from eqsat.loops.indices import ZERO, Ranges, flat_index, unravelled
+from eqsat.loops.indices import ZERO, flat_index, is_arithmetic, unravelled
+from eqsat.loops.simplifying import simplified
 
 Indices = tuple[Expr, ...]
 
@@ -54,14 +56,14 @@ def has_regions(node: Expr) -> bool:
     return node.op in ("concatenate", "update_slice")
 
 
-def regions(element: Element, ranges: Ranges) -> list[Region]:
+def regions(element: Element, facts: Facts) -> list[Region]:
     """List the operands that a concatenate or an update_slice may take: the first that applies.
 
-    Only the tests that the ranges leave open are kept, so the last region has none.
+    Only the tests that the facts leave open are kept, so the last region has none.
     """
     found: list[Region] = []
-    for tests, source in _all_regions(element, ranges):
-        answers = [ranges.decide(test) for test in tests]
+    for tests, source in _all_regions(element, facts):
+        answers = [facts.decide(test >= 0) for test in tests]
         if False not in answers:
             found.append(Region(tuple(itertools.compress(tests, map(not_, answers))), source))
             if None not in answers:
@@ -105,7 +107,7 @@ def _misses(places: list[range | None], indices: Indices) -> bool:
     return any(each is not None and i.op == "const" and i.value not in each for each, i in pairs)
 
 
-def _all_regions(element: Element, ranges: Ranges) -> list[Region]:
+def _all_regions(element: Element, facts: Facts) -> list[Region]:
     node, indices = element
     if node.op == "update_slice":
         # A loop that fills an array row by row leaves a long chain, which this passes at once.
@@ -113,18 +115,18 @@ def _all_regions(element: Element, ranges: Ranges) -> list[Region]:
             node = chain.base if _misses(chain.hull, indices) else node.args[0]
         if node is not element.node:
             return [Region((), Element(node, indices))]
-        return [_window(element, ranges), Region((), Element(node.args[0], indices))]
+        return [_window(element, facts), Region((), Element(node.args[0], indices))]
     (axis,) = node.attrs
     found: list[Region] = []
     place = indices[axis]
     for part in node.args:
         inside = (*indices[:axis], place, *indices[axis + 1 :])
-        place = ranges.simplify(place - part.shape[axis])
-        found.append(Region((ranges.simplify(-1 - place),), _element(part, inside)))
+        place = simplified(place - part.shape[axis], facts)
+        found.append(Region((simplified(-1 - place, facts),), _element(part, inside)))
     return [*found[:-1], Region((), found[-1].source)]
 
 
-def _window(element: Element, ranges: Ranges) -> Region:
+def _window(element: Element, facts: Facts) -> Region:
     node, indices = element
     values = node.args[1]
     tests: list[Expr] = []
@@ -135,8 +137,8 @@ def _window(element: Element, ranges: Ranges) -> Region:
         if abs(step) > 1 and count != 1:
             tests.append(-(offset % abs(step)))
             offset = offset // abs(step)
-        inside.append(ranges.simplify(offset))
-    return Region(tuple(map(ranges.simplify, tests)), _element(values, inside))
+        inside.append(simplified(offset, facts))
+    return Region(tuple(simplified(test, facts) for test in tests), _element(values, inside))
 
 
 def _element(node: Expr, indices: Sequence[Expr]) -> Element:
@@ -147,7 +149,7 @@ def _element(node: Expr, indices: Sequence[Expr]) -> Element:
     return Element(node, tuple([ZERO if size == 1 else index for size, index in pairs]))
 
 
-def operands(element: Element, ranges: Ranges) -> list[Element]:
+def operands(element: Element, facts: Facts) -> list[Element]:
     """List the elements that an element is computed from. For a load, those are its subscripts."""
     node, indices = element
     if node.op in ELEMENTWISE or node.op in ("broadcast_to", "ramp"):
@@ -157,7 +159,7 @@ def operands(element: Element, ranges: Ranges) -> list[Element]:
     (source,) = node.args
     if node.op == "reduce":
         return [Element(source, each) for each in _reduced_indices(node, indices)]
-    return [_element(source, _viewed_indices(node, indices, ranges))]
+    return [_element(source, _viewed_indices(node, indices, facts))]
 
 
 def _reduced_indices(node: Expr, indices: Indices) -> list[Indices]:
@@ -171,25 +173,25 @@ def _reduced_indices(node: Expr, indices: Indices) -> list[Indices]:
     return list(itertools.product(*choices))
 
 
-def window_indices(indices: Indices, starts: Shape, steps: Shape, ranges: Ranges) -> Indices:
+def window_indices(indices: Indices, starts: Shape, steps: Shape, facts: Facts) -> Indices:
     return tuple(
-        index if (start, step) == (0, 1) else ranges.simplify(index * step + start)
+        index if (start, step) == (0, 1) else simplified(index * step + start, facts)
         for index, start, step in zip(indices, starts, steps, strict=True)
     )
 
 
-def _viewed_indices(node: Expr, indices: Indices, ranges: Ranges) -> Sequence[Expr]:
+def _viewed_indices(node: Expr, indices: Indices, facts: Facts) -> Sequence[Expr]:
     match node.op:
         case "transpose":
             return [indices[node.attrs[0].index(axis)] for axis in range(node.ndim)]
         case "diagonal":
             return [*indices, indices[-1]]
         case "slice":
-            return window_indices(indices, node.attrs[0], node.attrs[1], ranges)
-    return _reshaped_indices(indices, node.shape, node.args[0].shape, ranges)
+            return window_indices(indices, node.attrs[0], node.attrs[1], facts)
+    return _reshaped_indices(indices, node.shape, node.args[0].shape, facts)
 
 
-def _reshaped_indices(indices: Indices, shape: Shape, source: Shape, ranges: Ranges) -> list[Expr]:
+def _reshaped_indices(indices: Indices, shape: Shape, source: Shape, facts: Facts) -> list[Expr]:
     """Map each run of axes on its own, so that axes which a reshape keeps keep their indices."""
     result = [ZERO] * len(source)
     if 0 in shape:
@@ -202,7 +204,7 @@ def _reshaped_indices(indices: Indices, shape: Shape, source: Shape, ranges: Ran
         flat = flat_index([indices[a] for a in our_run], [shape[a] for a in our_run])
         places = unravelled(flat, [source[a] for a in their_run])
         for axis, index in zip(their_run, places, strict=True):
-            result[axis] = ranges.simplify(index)
+            result[axis] = simplified(index, facts)
         ours, theirs = ours[our_count:], theirs[their_count:]
     return result
 
@@ -251,14 +253,14 @@ def _is_clamped(subscript: Expr) -> bool:
     return subscript.op == "add" and any(arg.op in ("min", "max") for arg in subscript.args)
 
 
-def checked_subscript(subscript: Expr, size: Size, ranges: Ranges) -> Expr:
+def checked_subscript(subscript: Expr, size: Size, facts: Facts) -> Expr:
     """Wrap a negative subscript and check its range, unless the loops' ranges show it needless."""
-    if ranges.knows(subscript):
-        plain = ranges.simplify(subscript)
-        if ranges.nonnegative(plain) and ranges.nonnegative(size - 1 - plain):
+    if is_arithmetic(subscript):
+        plain = simplified(subscript, facts)
+        if facts.nonnegative(plain) and facts.nonnegative(size - 1 - plain):
             return plain
     elif isinstance(size, int) and _is_clamped(subscript):
-        low, high = ranges.facts.bounds(subscript)
+        low, high = facts.bounds(subscript)
         if low is not None and high is not None and low >= 0 and high < size:
             return subscript
     return make("wrap_index", [subscript, size_expr(size)])

@@ -8,10 +8,11 @@ a reshape costs no division.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
+from eqsat.arith import Facts
 from eqsat.ir import Expr, Size, const, make, postorder, substitute
 from eqsat.ir.sizes import canonical, exact_quotient, size_expr
 from eqsat.ir.symbols import as_size
-from eqsat.loops.indices import ONE, ZERO, Ranges
+from eqsat.loops.indices import ONE, ZERO, is_arithmetic
 from eqsat.loops.lowering.elements import (
     Element,
     Indices,
@@ -26,6 +27,7 @@ from eqsat.loops.lowering.elements import (
 )
 from eqsat.loops.lowering.spaces import Space, Spaces
 from eqsat.loops.lowering.storage import Assignment
+from eqsat.loops.simplifying import simplified
 
 MAX_PIECES = 32
 
@@ -70,7 +72,7 @@ class _Piece:
         """Empty reduced loops are not enough: the reduction must still be started."""
         if (0, False) in zip(self.space.extents, self.reduced, strict=True):
             return True
-        return self.space.ranges.is_empty and not (self.starts and any(self.reduced))
+        return self.space.is_empty and not (self.starts and any(self.reduced))
 
 
 class _Cut(Exception):
@@ -104,7 +106,7 @@ class Formulas:
                 continue
             indices = piece.position
             if job.window:
-                indices = window_indices(indices, *job.window, piece.space.ranges)
+                indices = window_indices(indices, *job.window, piece.space.facts)
             done.append(Write(piece.space, piece.reduced, job, indices, value, piece.starts))
         return done
 
@@ -135,17 +137,17 @@ class Formulas:
         self, element: Element, piece: _Piece, known: dict[Element, Expr], pending: list[Element]
     ) -> Expr | None:
         """Return an element's formula, or add what it lacks to `pending` and return None."""
-        node, ranges = element.node, piece.space.ranges
+        node, facts = element.node, piece.space.facts
         if needs_loop(node):  # in a region that was seen to be out of reach before the cuts
             raise TangledError(node)
         choices = self._regions(element, piece) if has_regions(node) else []
-        needs = [source for _, source in choices] or operands(element, ranges)
+        needs = [source for _, source in choices] or operands(element, facts)
         if node.op == "reshape":
             self._cut_divisions(needs[0].indices, piece, node)
         checks: list[Expr] = []
         if node.op == "load" and all(need in known for need in needs):
             pairs = zip(needs, node.args[0].shape, strict=True)
-            subscripts = tuple(checked_subscript(known[need], n, ranges) for need, n in pairs)
+            subscripts = tuple(checked_subscript(known[need], n, facts) for need, n in pairs)
             checks = [subscript for subscript in subscripts if subscript.op == "wrap_index"]
             if 0 in node.args[0].shape:
                 return _with_checks(const(0, node.dtype), checks)
@@ -161,12 +163,12 @@ class Formulas:
     def _regions(self, element: Element, piece: _Piece) -> list[Region]:
         """Return the regions that a piece lies in. Only tests of sizes alone choose among them."""
         found: list[Region] = []
-        for tests, source in regions(element, piece.space.ranges):
+        for tests, source in regions(element, piece.space.facts):
             if any(piece.decided.get(test) is False for test in tests):
                 continue
             undecided = tuple(test for test in tests if test not in piece.decided)
             for test in undecided:
-                if not Ranges.knows(test) or set(piece.space.counters) & set(postorder([test])):
+                if not is_arithmetic(test) or set(piece.space.counters) & set(postorder([test])):
                     self._cut_divisions((test,), piece, element.node)
                     raise _Cut(self._halves(piece, test, element.node), element.node)
             found.append(Region(undecided, source))
@@ -178,33 +180,32 @@ class Formulas:
         """Cut the one loop that a test depends on, where the test changes its answer."""
         space = piece.space
         used = [each for each in postorder([test]) if each in space.counters]
-        if not space.ranges.knows(test):
+        if not is_arithmetic(test):
             raise TangledError(cause)
         if len(used) > 1:
             return self._around_turning_row(piece, test, used, cause)
-        line = space.ranges.line(test, used[0])
+        line = space.facts.line(test, used[0])
         if line is None or not isinstance(line.slope, int):
             raise TangledError(cause)
         loop, slope, rest = space.counters.index(used[0]), line.slope, line.rest
-        extent, rest = space.extents[loop], _defined_outside(rest, space.ranges)
+        extent, rest = space.extents[loop], _defined_outside(rest, space.facts)
         turn = (slope - 1 - rest) // slope if slope > 0 else rest // -slope + 1
         low = replace(piece, decided={**piece.decided, test: slope < 0})
         high = replace(piece, decided={**piece.decided, test: slope > 0})
-        return self._cut(
-            low, high, loop, as_size(self._spaces.outside.clamped(turn, extent)), cause
-        )
+        inside = make("min", [make("max", [turn, ZERO]), size_expr(extent)])
+        return self._cut(low, high, loop, as_size(simplified(inside, self._spaces.outside)), cause)
 
     def _around_turning_row(
         self, piece: _Piece, test: Expr, used: list[Expr], cause: Expr
     ) -> list[_Piece]:
         """A test of a flattened position changes its answer within one row: set that row apart."""
-        ranges = piece.space.ranges
+        facts = piece.space.facts
         for each in used:
-            loop, line = piece.space.counters.index(each), ranges.line(test, each)
+            loop, line = piece.space.counters.index(each), facts.line(test, each)
             extent = piece.space.extents[loop]
             if line is None or not isinstance(line.slope, int) or not isinstance(extent, int):
                 continue
-            low, high = ranges.facts.bounds(line.rest)
+            low, high = facts.bounds(line.rest)
             if low is not None and high is not None and high - low < abs(line.slope):
                 row = -(high // line.slope) if line.slope > 0 else low // -line.slope + 1
                 return self._cut(piece, piece, loop, min(max(row, 1), extent - 1), cause)
@@ -214,7 +215,9 @@ class Formulas:
         """Keep the iterations of a loop before `at` in one piece, and the rest in the other."""
         if low.in_order and low.reduced[loop] and any(low.reduced[:loop]):
             raise TangledError(cause)  # a scan cannot take the halves of an inner loop in turn
-        remainder = as_size(self._spaces.outside.simplify(size_expr(low.space.extents[loop]) - at))
+        remainder = as_size(
+            simplified(size_expr(low.space.extents[loop]) - at, self._spaces.outside)
+        )
         high = replace(high, starts=high.starts and (at == 0 or not high.reduced[loop]))
         return [
             self._moved(low, loop, [at], lambda new: new[0]),
@@ -225,7 +228,7 @@ class Formulas:
         nodes = postorder(indices, stop=lambda node: node.op == "wrap_index")
         for division in (node for node in nodes if node.op in ("floordiv", "mod")):
             for loop, extent in enumerate(piece.space.extents):
-                inner = _period(division, piece.space.counters[loop], piece.space.ranges)
+                inner = _period(division, piece.space.counters[loop], piece.space.facts)
                 outer = None if inner is None or inner == 1 else exact_quotient(extent, inner)
                 if inner is not None and outer is not None and outer != 1:
                     raise _Cut([self._nested(piece, loop, outer, inner)], cause)
@@ -244,34 +247,36 @@ class Formulas:
         values = (*new[:loop], old_counter(new[loop : loop + count]), *new[loop + count :])
         renamed = dict(zip(old.counters, values, strict=True))
 
-        position = tuple(map(self._spaces.outside.simplify, substitute(piece.position, renamed)))
-        moved = map(space.ranges.simplify, substitute(list(piece.decided), renamed))
+        position = tuple(
+            simplified(i, self._spaces.outside) for i in substitute(piece.position, renamed)
+        )
+        moved = (simplified(test, space.facts) for test in substitute(list(piece.decided), renamed))
         tests = zip(moved, piece.decided.values(), strict=True)
-        decided = {test: answer for test, answer in tests if space.ranges.decide(test) is None}
+        decided = {test: answer for test, answer in tests if space.facts.decide(test >= 0) is None}
         reduced = tuple(flag for flag, size in zip(flags, shape, strict=True) if size != 1)
         return _Piece(space, reduced, position, piece.in_order, piece.starts, decided)
 
 
-def _defined_outside(index: Expr, ranges: Ranges) -> Expr:
+def _defined_outside(index: Expr, facts: Facts) -> Expr:
     """Keep an index from dividing by zero where it moves out of a loop that may be empty."""
 
     def guarded(node: Expr) -> Expr | None:
         if node.op not in ("floordiv", "mod") or node.args[1].op == "const":
             return None
         dividend, divisor = node.args
-        is_positive = ranges.nonnegative(divisor - 1)
+        is_positive = facts.nonnegative(divisor - 1)
         return node.with_args([dividend, make("max", [divisor, ONE])]) if is_positive else None
 
     return index.rewrite(guarded)
 
 
-def _period(division: Expr, counter: Expr, ranges: Ranges) -> Size | None:
+def _period(division: Expr, counter: Expr, facts: Facts) -> Size | None:
     """Return in how many steps of a counter a dividend moves by exactly its divisor."""
-    line = ranges.line(division.args[0], counter)
+    line = facts.line(division.args[0], counter)
     steps = None if line is None else exact_quotient(as_size(division.args[1]), line.slope)
     if steps is None or steps == 0:
         return None
-    return next((each for each in (steps, canonical(-steps)) if ranges.nonnegative(each)), None)
+    return next((each for each in (steps, canonical(-steps)) if facts.nonnegative(each)), None)
 
 
 def _read(leaf: Expr, indices: Indices, is_buffer: bool) -> Expr:

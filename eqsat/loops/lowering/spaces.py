@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from eqsat.ir import Expr, Shape
+from eqsat.arith import Facts
+from eqsat.ir import Expr, Shape, make
 from eqsat.ir.names import Names
-from eqsat.loops.indices import ZERO, Ranges, counter
+from eqsat.loops.indices import ZERO, counter
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,7 +15,11 @@ class Space:
 
     extents: Shape
     counters: tuple[Expr, ...]
-    ranges: Ranges
+    facts: Facts
+
+    @property
+    def is_empty(self) -> bool:
+        return 0 in self.extents or self.facts.is_unreachable
 
 
 class Spaces:
@@ -25,7 +30,7 @@ class Spaces:
 
     def __init__(self, assume: Sequence[Expr], names: Names) -> None:
         self._assume, self._names = assume, names
-        self.outside = Ranges({}, assume)
+        self.outside = Facts().given(*assume)
         self._counter_names: list[str] = []
         self._known: dict[Shape, Space] = {}
 
@@ -36,8 +41,9 @@ class Spaces:
             while len(self._counter_names) < len(extents):
                 self._counter_names.append(self._names.fresh("axis"))
             counters = tuple(map(counter, self._counter_names, extents))
-            ranges = Ranges(dict(zip(counters, extents, strict=True)), self._assume)
-            self._known[extents] = Space(extents, counters, ranges)
+            pairs = zip(counters, extents, strict=True)
+            below = [make("lt", [each, n]) for each, n in pairs if isinstance(n, Expr)]
+            self._known[extents] = Space(extents, counters, Facts().given(*self._assume, *below))
         space = self._known[extents]
         remaining = iter(space.counters)
         return space, tuple([ZERO if size == 1 else next(remaining) for size in shape])

@@ -219,13 +219,13 @@ class StoragePlan:
         for (space, batch, indices), demand in reads.items():
             element = Element(node, indices)
             if has_regions(node):
-                found = regions(element, space.ranges)
+                found = regions(element, space.facts)
                 for _, (part, inside) in found:
                     share = nominal_count(part.shape) / max(nominal_count(node.shape), 1)
                     cut = _Demand(demand.times * share, demand.regions + 1, demand.row)
                     self._add(part, _Read(space, batch, inside), cut if found[1:] else demand)
                 continue
-            for operand, inside in operands(element, space.ranges):
+            for operand, inside in operands(element, space.facts):
                 self._add(operand, _Read(space, batch, inside), demand)
             if node.op == "load":
                 anywhere = (self._opaque,) * node.args[0].ndim
@@ -255,7 +255,7 @@ class StoragePlan:
         if node.op in VIEWS or node.op == "diagonal" or node in self._lazy or _is_subscript(node):
             return False
         if has_regions(node):
-            found = (regions(Element(node, read.indices), read.space.ranges) for read in reads)
+            found = (regions(Element(node, read.indices), read.space.facts) for read in reads)
             if all(len(each) == 1 for each in found):
                 return False  # to these readers it is a view of one operand
             nested = max(demand.regions for demand in reads.values())
@@ -335,7 +335,7 @@ def _is_read_by_rows(reads: Mapping[_Read, _Demand], halo: int = 0) -> bool:
         if row is None or demand.row is None:
             return False
         if row is not demand.row:
-            line = read.space.ranges.line(row, demand.row) if halo else None
+            line = read.space.facts.line(row, demand.row) if halo else None
             if line is None or line.slope != 1 or as_size(line.rest) not in range(halo + 1):
                 return False
     return True

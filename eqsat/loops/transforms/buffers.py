@@ -21,6 +21,7 @@ from eqsat.ir.statements import (
 from eqsat.ir.summaries import used_by
 from eqsat.loops.indices import ONE, ZERO, counter, plus
 from eqsat.loops.rewriting import Path, find_buffer, loop_at, path_to_loop, with_replaced
+from eqsat.loops.simplifying import simplified
 from eqsat.loops.slicing import written_by
 from eqsat.loops.windows import Region, Tile, Window
 
@@ -82,7 +83,7 @@ def _tile_for(path: Path, buffer: Expr, name: str, axes: Sequence[int] | None) -
         raise ScheduleError(
             f"cannot cache {buffer.name}: {loop} does not use it element by element"
         )
-    return Tile.of(name, buffer, region.windows(buffer, uses), region.ranges, uses, axes)
+    return Tile.of(name, buffer, region.windows(buffer, uses), region.facts, uses, axes)
 
 
 def tile_copy(tile: Tile, whole: Expr, stem: str, names: Names, *, inward: bool) -> Stmt:
@@ -92,8 +93,8 @@ def tile_copy(tile: Tile, whole: Expr, stem: str, names: Names, *, inward: bool)
     for axis, (window, size) in enumerate(zip(tile.windows, whole.shape, strict=True)):
         start, count = ZERO, size_expr(size)
         if window.first is not None and window.last is not None:
-            start = tile.ranges.simplify(make("max", [window.first, ZERO]))
-            count = tile.ranges.simplify(make("min", [window.last + 1, count]) - start)
+            start = simplified(make("max", [window.first, ZERO]), tile.facts)
+            count = simplified(make("min", [window.last + 1, count]) - start, tile.facts)
         if count is not ONE:
             name = names.fresh(f"{tile.buffer.name}_{stem}{axis}")
             loops[axis] = For(counter(name, count), ZERO, count, Block())
@@ -124,7 +125,7 @@ def localize(function: Function, path: Path, buffer: Expr, name: str) -> Functio
     loop = loop_at(path)
     region = Region((*path, loop.body))
     uses = region.uses(buffer)
-    tile = Tile.of(name, buffer, region.windows(buffer, uses), region.ranges, uses)
+    tile = Tile.of(name, buffer, region.windows(buffer, uses), region.facts, uses)
     body = block(Allocate(tile.buffer), tile.instead_of(buffer, loop.body))
     return with_replaced(function, path, replace(loop, body=body))
 

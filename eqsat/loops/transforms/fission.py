@@ -23,7 +23,7 @@ from eqsat.ir.statements import (
 )
 from eqsat.ir.summaries import used_by
 from eqsat.ir.symbols import as_size
-from eqsat.loops.indices import ZERO, minus
+from eqsat.loops.indices import ZERO, is_arithmetic, minus
 from eqsat.loops.rewriting import (
     Path,
     extent_of,
@@ -33,7 +33,8 @@ from eqsat.loops.rewriting import (
     redirected,
     with_replaced,
 )
-from eqsat.loops.scopes import mentions, ranges_at
+from eqsat.loops.scopes import facts_at, mentions
+from eqsat.loops.simplifying import simplified
 from eqsat.loops.slicing import Slice, bounds_checks, written_by
 
 
@@ -87,15 +88,15 @@ def _without_unused(stmts: list[Stmt], moved: set[Expr]) -> Block:
 
 
 def _widened(name: Expr, definition: Stmt, path: Path) -> Expr:
-    loop, ranges = loop_at(path), ranges_at(path)
+    loop, facts = loop_at(path), facts_at(path)
     inner = [each for stmt in walk(loop) for each in stmt.binds]
     is_plain = isinstance(definition, Allocate) or (isinstance(definition, Let) and not name.shape)
     if not is_plain or any(mentions(size_expr(size), inner) for size in name.shape):
         raise ScheduleError(f"cannot cut {loop.var.name} in two: {name.name} spans the cut")
     count = make("max", [extent_of(loop), ZERO])
-    if ranges.knows(count):
-        count = ranges.simplify(count)
-        most = ranges.facts.bounds(count)[1]
+    if is_arithmetic(count):
+        count = simplified(count, facts)
+        most = facts.bounds(count)[1]
         count = count if most is None else size_expr(most)
     return var(name.name, name.dtype, (as_size(count), *name.shape))
 

@@ -1,14 +1,21 @@
 """Replaces each read of a buffer by the formula that computed the element."""
 
+from eqsat.arith import Facts
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr
 from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Block, For, Function, Let, Store, block
 from eqsat.ir.summaries import used_by
 from eqsat.ir.walk import Substitution
-from eqsat.loops.indices import Ranges, minus
-from eqsat.loops.rewriting import Path, find_buffer, paths_to, statements_before, with_replaced
-from eqsat.loops.scopes import facts_at, mentions
+from eqsat.loops.indices import is_arithmetic, minus
+from eqsat.loops.rewriting import (
+    Path,
+    find_buffer,
+    paths_to,
+    statements_before,
+    with_replaced,
+)
+from eqsat.loops.scopes import conditions_at, mentions
 from eqsat.loops.slicing import without_unread, written_by
 from eqsat.loops.windows import unchecked
 
@@ -37,7 +44,7 @@ class Definition:
             raise self._refusal("its store runs under a condition")
         closed = self._with_values_written_out(writers[0])
         self.value = closed(store.value)
-        facts = facts_at(writers[0])
+        facts = conditions_at(writers[0])
         self._indices = [unchecked(closed(index), facts) for index in store.indices]
         self._counters = [stmt.var for stmt in inner if isinstance(stmt, For)]
         if mentions(self.value, written_by(self.stage[-1])):
@@ -71,7 +78,7 @@ class Definition:
             moving = [each for each in self._counters if mentions(ours, [each])]
             if not moving:
                 continue
-            line = Ranges({}).line(ours, moving[0]) if Ranges.knows(ours) else None
+            line = Facts().line(ours, moving[0]) if is_arithmetic(ours) else None
             if len(moving) > 1 or line is None or not isinstance(line.slope, int) or not line.slope:
                 raise self._refusal(f"the subscript {ours} does not tell the iteration")
             steps = minus(theirs, line.rest)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from eqsat.arith import Facts
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make
 from eqsat.ir.rewriting import substitute_in
@@ -19,7 +20,7 @@ from eqsat.ir.statements import (
     transform,
 )
 from eqsat.ir.summaries import used_by
-from eqsat.loops.indices import ONE, Ranges, flat_index, minus, unravelled
+from eqsat.loops.indices import ONE, flat_index, minus, unravelled
 from eqsat.loops.rewriting import find_buffer, redirected
 
 
@@ -95,9 +96,9 @@ def _moved(stmt: Stmt, new: Expr, old: Expr) -> Block:
 def _placement(new: Expr, old: Expr) -> Callable[[tuple[Expr, ...]], Expr]:
     """Keep the subscripts if each axis has room, and else the order of the elements."""
     ours, theirs = ([size_expr(size) for size in each.shape] for each in (new, old))
-    ranges = Ranges({})
-    if new.ndim == old.ndim and all(map(ranges.nonnegative, map(minus, theirs, ours))):
+    facts = Facts()
+    if new.ndim == old.ndim and all(map(facts.nonnegative, map(minus, theirs, ours))):
         return lambda indices: make("load", [old, *indices])
-    if not ranges.nonnegative(math.prod(theirs, start=ONE) - math.prod(ours, start=ONE)):
+    if not facts.nonnegative(math.prod(theirs, start=ONE) - math.prod(ours, start=ONE)):
         raise ScheduleError(f"cannot keep {new.name} in {old.name}: it may not fit")
     return lambda indices: make("load", [old, *unravelled(flat_index(indices, ours), theirs)])

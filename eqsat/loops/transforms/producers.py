@@ -31,7 +31,7 @@ from eqsat.loops.rewriting import (
     statements_before,
     with_replaced,
 )
-from eqsat.loops.scopes import all_of, facts_at, mentions
+from eqsat.loops.scopes import all_of, conditions_at, mentions
 from eqsat.loops.slicing import Slice, allocated_by, without_unread, written_by
 from eqsat.loops.transforms.buffers import tile_copy
 from eqsat.loops.transforms.restriction import Restriction
@@ -110,7 +110,7 @@ class Fusion:
             name = self._fresh(f"{self.buffer.name}_tile")
             producer, windows = self._restricted(uses)
             stores = Region((producer,)).uses(self.buffer)
-            tile = Tile.of(name, self.buffer, windows, self.region.ranges, [*uses, *stores])
+            tile = Tile.of(name, self.buffer, windows, self.region.facts, [*uses, *stores])
             copies.append(Allocate(tile.buffer))
             if fill:
                 copies.append(tile_copy(tile, self.buffer, "in", self._names, inward=True))
@@ -146,7 +146,7 @@ class Fusion:
         names = {name: self._fresh(f"{name}_tile") for name in bound}
         self._new_names = names | self._new_names
         producer = duplicate(producer, names)
-        restriction = Restriction(self.buffer, facts_at((*self.path, self.loop.body)))
+        restriction = Restriction(self.buffer, conditions_at((*self.path, self.loop.body)))
         windows = self.region.windows(self.buffer, uses)
         for axis, window in enumerate(windows):
             narrower = restriction.along(producer, axis, window)

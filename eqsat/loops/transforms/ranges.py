@@ -9,7 +9,7 @@ from eqsat.ir.names import Names
 from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Block, For, Function, If, block, walk
 from eqsat.loops.dependence.accesses import Level
-from eqsat.loops.indices import Ranges, ceiling_quotient, minus, plus, times
+from eqsat.loops.indices import ceiling_quotient, is_arithmetic, minus, plus, times
 from eqsat.loops.rewriting import (
     duplicate,
     extent_of,
@@ -23,31 +23,31 @@ from eqsat.loops.scopes import (
     all_of,
     at_least_zero,
     chained,
-    clean,
     conjuncts,
+    facts_at,
     from_zero,
     links,
     mentions,
-    ranges_at,
     steady,
 )
+from eqsat.loops.simplifying import simplified
 from eqsat.loops.windows import Region
 
 
 def normalize(function: Function, loop: str) -> Function:
     """Shift a loop so that it starts at 0."""
     path = path_to_loop(function, loop)
-    return with_replaced(function, path, from_zero(loop_at(path), ranges_at(path)))
+    return with_replaced(function, path, from_zero(loop_at(path), facts_at(path)))
 
 
 def clamp(function: Function, loop: str, at: str | None = None) -> Function:
     """Let a loop stop no earlier than it starts, so that it has a count outside the loop `at`."""
     path = path_to_loop(function, loop)
-    old, known = loop_at(path), ranges_at(path_to_loop(function, at) if at else path)
-    if Ranges.knows(extent_of(old)) and known.nonnegative(extent_of(old)):
+    old, known = loop_at(path), facts_at(path_to_loop(function, at) if at else path)
+    if is_arithmetic(extent_of(old)) and known.nonnegative(extent_of(old)):
         return function
     return with_replaced(
-        function, path, replace(old, stop=clean(make("max", [old.stop, old.start]), known))
+        function, path, replace(old, stop=simplified(make("max", [old.stop, old.start]), known))
     )
 
 
@@ -67,7 +67,7 @@ def slice_at(function: Function, loop: str, middle: Expr, part: str) -> Function
     """Cut a range in two. The `part`, "head" or "tail", is the one that gets new names."""
     path = path_to_loop(function, loop)
     old, fresh = loop_at(path), Names.of(function).fresh
-    middle = clean(middle, ranges_at(path))
+    middle = simplified(middle, facts_at(path))
     halves = {"head": block(replace(old, stop=middle)), "tail": block(replace(old, start=middle))}
     bound = dict.fromkeys(each.name for stmt in walk(old) for each in stmt.binds)
     halves[part] = duplicate(halves[part], {name: fresh(f"{name}_{part}") for name in bound})
@@ -129,7 +129,9 @@ def _outermost(region: Region, loop: For, levels: list[Level], *, upward: bool) 
     numbers = [each for each in bounds if each.op == "const"]
     # The factor of a split is the bound under which flattening gives back the old counter.
     factors = [each for each in bounds if each in end.args]
-    return clean(chained("min" if upward else "max", numbers or factors or bounds), region.ranges)
+    return simplified(
+        chained("min" if upward else "max", numbers or factors or bounds), region.facts
+    )
 
 
 def tighten(function: Function, loops: Sequence[str]) -> Function:
@@ -146,8 +148,8 @@ def tighten(function: Function, loops: Sequence[str]) -> Function:
         narrower = None
         if places and test.op in ("le", "lt") and steady([test]):
             room = minus(minus(test.args[1], test.args[0]), const(int(test.op == "lt")))
-            room = ranges_at((*paths[-1], loop_at(paths[-1]).body)).simplify(room)
-            narrower = at_least_zero(nest[places[-1]], room, ranges_at(paths[places[-1]]))
+            room = simplified(room, facts_at((*paths[-1], loop_at(paths[-1]).body)))
+            narrower = at_least_zero(nest[places[-1]], room, facts_at(paths[places[-1]]))
         if narrower:
             nest[places[-1]] = narrower
         else:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from eqsat.arith import Facts
 from eqsat.ir import Expr, make
 from eqsat.ir.jumps import jumps_in
 from eqsat.ir.statements import Block, Break, For, If, Stmt, Store, block
 from eqsat.ir.summaries import used_by
 from eqsat.loops.dependence.accesses import Accesses
-from eqsat.loops.indices import ZERO, Ranges
+from eqsat.loops.indices import ZERO, is_arithmetic
 from eqsat.loops.rewriting import loads_in
 from eqsat.loops.scopes import all_of, facts_inside, from_zero, mentions, narrowed, steady
 from eqsat.loops.windows import Window, unchecked
@@ -37,7 +38,9 @@ class Restriction:
             return None
         if isinstance(stmt, For):
             index = self._swept(stmt, axis, facts)
-            loop = None if index is None else narrowed(stmt, first, index, last, Ranges({}, facts))
+            loop = (
+                None if index is None else narrowed(stmt, first, index, last, Facts().given(*facts))
+            )
             if loop:
                 return loop
         children = [
@@ -78,8 +81,8 @@ class Restriction:
     def normalized(self, stmt: Stmt, facts: list[Expr] | None = None) -> Block:
         """Start each loop whose start varies at 0, so that its count is often a constant."""
         facts = self._facts if facts is None else facts
-        if isinstance(stmt, For) and Ranges.knows(stmt.start) and Ranges.knows(stmt.stop):
+        if isinstance(stmt, For) and is_arithmetic(stmt.start) and is_arithmetic(stmt.stop):
             is_fixed = stmt.start is not ZERO and stmt.start.op == "const"
-            stmt = stmt if is_fixed else from_zero(stmt, Ranges({}, facts))
+            stmt = stmt if is_fixed else from_zero(stmt, Facts().given(*facts))
         children = [self.normalized(c, facts + facts_inside(stmt, c)) for c in stmt.children]
         return block(stmt.with_children(children))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from eqsat.arith import Facts
 from eqsat.errors import ScheduleError
 from eqsat.ir import DType, Expr, Size, make, parse, postorder, var, variables
 from eqsat.ir.names import Names
@@ -13,10 +14,10 @@ from eqsat.ir.statements import Allocate, Block, For, Function, Let, LoopKind, S
 from eqsat.ir.summaries import used_by
 from eqsat.loops.indices import (
     ZERO,
-    Ranges,
     ceiling_quotient,
     counter,
     flat_index,
+    is_arithmetic,
     minus,
     plus,
     times,
@@ -24,6 +25,7 @@ from eqsat.loops.indices import (
 )
 from eqsat.loops.rewriting import extent_of, loop_at, path_to_loop, with_replaced
 from eqsat.loops.scopes import mentions
+from eqsat.loops.simplifying import simplified
 
 
 def _loop(name: str, extent: Expr, body: Stmt) -> For:
@@ -40,7 +42,7 @@ def split(
     if isinstance(factor, str):
         factor = parse(factor, vars=variables(function.params))
     step = size_expr(factor)
-    if not Ranges({}).nonnegative(factor - 1):
+    if not Facts().nonnegative(factor - 1):
         raise ScheduleError(f"cannot split {loop} by {factor}: a factor must be positive")
     if step.args:
         function, step = _with_named_factor(function, step)
@@ -135,14 +137,14 @@ def _flat_places(chain: Sequence[For], flat: Expr) -> dict[Expr, Expr]:
     """Map the indices that count through all the loops, such as `i * m + j`, to the new counter."""
     counters = [loop.var for loop in chain]
     place = flat_index(counters, list(map(extent_of, chain)))
-    if any(loop.start is not ZERO for loop in chain) or not Ranges.knows(place):
+    if any(loop.start is not ZERO for loop in chain) or not is_arithmetic(place):
         return {}
     found: dict[Expr, Expr] = {}
     for index in _sums_of(counters, chain[-1].body):
-        ranges = Ranges({})
-        line = ranges.line(index, counters[-1])
+        facts = Facts()
+        line = facts.line(index, counters[-1])
         if line is not None and isinstance(line.slope, int):
-            rest = ranges.simplify(index - place * line.slope)
+            rest = simplified(index - place * line.slope, facts)
             if not mentions(rest, counters):
                 found[index] = plus(times(flat, size_expr(line.slope)), rest)
     return found

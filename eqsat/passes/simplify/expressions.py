@@ -4,12 +4,12 @@ from functools import lru_cache
 
 from eqsat.arith.terms import DIVISIONS
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
-from eqsat.errors import Error
 from eqsat.ir import DType, Expr, const, fold, make, postorder, var
 from eqsat.ir.operators import COMPARISONS, NEGATED_COMPARISONS
 from eqsat.ir.views import VIEW_OPERATORS, element_of, is_view
 from eqsat.ir.walk import Substitution
-from eqsat.loops.indices import ONE, ZERO, Ranges
+from eqsat.loops.indices import ONE, ZERO, is_arithmetic
+from eqsat.loops.simplifying import simplified
 from eqsat.passes.simplify.knowledge import MAX_OPERATORS, Knowledge
 
 TRUE, FALSE = const(True), const(False)
@@ -45,7 +45,26 @@ def improved(node: Expr, knowledge: Knowledge) -> Expr:
         return node if decision is None else const(decision)
     if op in ("cast", "narrow"):
         return _conversion(node, knowledge)
-    return _arithmetic(node, knowledge) if node.dtype is DType.INDEX else node
+    if node.dtype is not DType.INDEX:
+        return node
+    if op in ("min", "max", "abs"):
+        return _chosen(node, knowledge)
+    return tidied(node, knowledge) if op in DIVISIONS else _without_neutral(node)
+
+
+def _chosen(node: Expr, knowledge: Knowledge) -> Expr:
+    """These choose by a comparison, as `where` does, and the facts may decide that comparison.
+
+    The rules would find the same, but nearly every function has such a choice, as in the length of
+    a range, and would have to load egglog for it.
+    """
+    first, last = node.args[0], node.args[-1]
+    if node.op == "abs":
+        return first if knowledge.at_most(ZERO, first) else node
+    for low, high in ((first, last), (last, first)):
+        if knowledge.at_most(low, high):
+            return low if node.op == "min" else high
+    return tidied(node, knowledge)
 
 
 def _without_check(node: Expr, knowledge: Knowledge) -> Expr:
@@ -87,19 +106,12 @@ def _conversion(node: Expr, knowledge: Knowledge) -> Expr:
     return make("cast", [inner], node.attrs) if widens else node
 
 
-def _arithmetic(node: Expr, knowledge: Knowledge) -> Expr:
+def _without_neutral(node: Expr) -> Expr:
+    """The normal form does this too, but only to indices that depend on no data."""
     left, right = node.args[0], node.args[-1]
-    if (node.op in ("add", "sub") and right is ZERO) or (
-        node.op in ("mul", "floordiv") and right is ONE
-    ):
+    if (node.op, right) in (("add", ZERO), ("sub", ZERO), ("mul", ONE)):
         return left
-    if (node.op, left) in (("add", ZERO), ("mul", ONE)):
-        return right
-    if node.op in ("min", "max"):
-        for low, high in ((left, right), (right, left)):
-            if knowledge.at_most(low, high):
-                return low if node.op == "min" else high
-    return left if node.op == "abs" and knowledge.at_most(ZERO, left) else node
+    return right if (node.op, left) in (("add", ZERO), ("mul", ONE)) else node
 
 
 def _count(expr: Expr) -> int:
@@ -108,40 +120,16 @@ def _count(expr: Expr) -> int:
 
 def tidied(index: Expr, knowledge: Knowledge) -> Expr:
     """Return the cheapest form of an index that can overflow only where the given one does."""
-    nodes = postorder([index])
-    if len(nodes) < 3 or len(nodes) > MAX_OPERATORS or not Ranges.knows(index):
+    if not 1 < len(postorder([index])) <= MAX_OPERATORS or not is_arithmetic(index):
         return index
-    best = _accepted(_normal_form(index), index, knowledge)
-    if len(nodes := postorder([best])) > MAX_OPERATORS:
-        return best
-    divisions = sum(node.op in DIVISIONS for node in nodes)
-    extremes = sum(node.op in ("min", "max") for node in nodes)
-    if divisions + extremes > 2 or divisions > 1 or (divisions and knowledge.is_safe(best)):
-        cheapest = _saturated(knowledge.meaning(best), knowledge.conditions, False)
-        best = _accepted(Substitution(knowledge.originals)(cheapest), best, knowledge)
-    return best
-
-
-def _accepted(candidate: Expr, original: Expr, knowledge: Knowledge) -> Expr:
-    is_better = _count(candidate) < _count(original)
-    return candidate if is_better and knowledge.is_safe(candidate) else original
+    best = Substitution(knowledge.originals)(simplified(knowledge.meaning(index), knowledge.facts))
+    is_better = _count(best) < _count(index)
+    return best if is_better and knowledge.may_replace(index, best) else index
 
 
 @lru_cache(maxsize=512)
-def _normal_form(index: Expr) -> Expr:
-    return Ranges({}).simplify(index)
-
-
-@lru_cache(maxsize=512)
-def _saturated(expr: Expr, conditions: tuple[Expr, ...], fastmath: bool) -> Expr:
-    names = expr.vars.keys()
-    relevant = [condition for condition in conditions if names & condition.vars.keys()]
-    try:
-        return simplify_terms(
-            [expr], assume=relevant, fastmath=fastmath, budget=LIGHT_BUDGET
-        ).results[0]
-    except Error:  # the conditions contradict each other, so this is never computed
-        return expr
+def _saturated(value: Expr) -> Expr:
+    return simplify_terms([value], fastmath=True, budget=LIGHT_BUDGET).results[0]
 
 
 def with_real_algebra(value: Expr) -> Expr:
@@ -154,7 +142,7 @@ def with_real_algebra(value: Expr) -> Expr:
 
     leaves = [node for node in postorder([value], stop=is_leaf) if node.args and is_leaf(node)]
     unknowns = {leaf: var(f"operand__{k}__", leaf.dtype) for k, leaf in enumerate(leaves)}
-    cheapest = _saturated(value.substitute(unknowns), (), True)
+    cheapest = _saturated(value.substitute(unknowns))
     if cheapest.op == "const" and value.vars:
         return value  # `v - v` is there for a test or a rounding error, in a later statement
     return Substitution({unknown: leaf for leaf, unknown in unknowns.items()})(cheapest)

@@ -1,18 +1,22 @@
-"""What is known of the integers at a point in a function."""
+"""What the integer variables of a function stand for, so that facts can be had about them.
+
+`Facts` take an index to be unbounded, and a name to mean one value for ever. In a function an index
+has 64 bits, `let m = n - 1` ties `m` to `n`, and `a[i]` may be another value each time. So `m < n`
+is asked as `n - 1 < n`, of a twin of `n` that has the bounds of 64 bits.
+"""
 
 from __future__ import annotations
 
-from functools import reduce
+from dataclasses import dataclass, field, replace
 from itertools import count
 
-from eqsat.arith import ContradictionError, Facts
+from eqsat.arith import Facts
+from eqsat.arith.overflow import adds_overflow, fits
 from eqsat.ir import DType, Expr, const, make, postorder, var
 from eqsat.ir.walk import Substitution
 from eqsat.passes.rewriting import buffers_read
 
 LEAST, GREATEST = DType.INDEX.limits
-# Past this many conditions only the outermost and the nearest are kept.
-MAX_CONDITIONS = 48
 # Nothing is known of an expression with more operators.
 MAX_OPERATORS = 200
 
@@ -22,57 +26,18 @@ _TOTAL = frozenset(
 _DIVISIONS = ("floordiv", "mod")
 
 
+@dataclass
 class Knowledge:
-    """Conditions that hold, on the `meanings` of variables.
+    """The `facts` of one scope, which are about meanings. All scopes share the meanings."""
 
-    The analyses take an index to be unbounded, so a variable means a twin with the bounds of its
-    64 bits, or else the expression that it names. A scope's facts are built only if it asks.
-    """
-
-    def __init__(self, outer: Knowledge | None = None, condition: Expr | None = None) -> None:
-        self._outer, self._condition = outer, condition
-        self._depth: int = outer._depth + 1 if outer else 0
-        self._facts = None if outer else Facts()
-        self._meanings: dict[Expr, Expr] = outer._meanings if outer else {}
-        self.originals: dict[Expr, Expr] = outer.originals if outer else {}
-        self._answers: dict[Expr, bool | None] = {}
+    facts: Facts = field(default_factory=Facts)
+    _meanings: dict[Expr, Expr] = field(default_factory=dict)
+    originals: dict[Expr, Expr] = field(default_factory=dict)
+    _answers: dict[Expr, bool | None] = field(default_factory=dict)
 
     def assuming(self, *conditions: Expr) -> Knowledge:
-        inner = self
-        for condition in conditions:
-            if not (_is_large(condition) or buffers_read([condition])):
-                inner = Knowledge(inner._thinned(), self.meaning(condition))
-        return inner
-
-    def _thinned(self) -> Knowledge:
-        if self._depth < MAX_CONDITIONS:
-            return self
-        chain, kept = self._chain(all=True), MAX_CONDITIONS // 3
-        return reduce(Knowledge, (each._condition for each in chain[-kept:]), chain[kept])
-
-    @property
-    def conditions(self) -> tuple[Expr, ...]:
-        return tuple(
-            each._condition for each in self._chain(all=True) if each._condition is not None
-        )
-
-    def _chain(self, *, all: bool) -> list[Knowledge]:
-        """List the scopes from the outermost, or from the innermost with facts, to this one."""
-        chain = [self]
-        while chain[-1]._outer and (all or chain[-1]._facts is None):
-            chain.append(chain[-1]._outer)
-        return chain[::-1]
-
-    @property
-    def facts(self) -> Facts:
-        if self._facts is None:
-            known, *later = self._chain(all=False)
-            conditions = [each._condition for each in later if each._condition is not None]
-            try:
-                self._facts = known.facts.assuming(*conditions)
-            except ContradictionError:  # the scope never runs, so anything is safe in it
-                self._facts = known.facts
-        return self._facts
+        steady = [self.meaning(c) for c in conditions if not (_is_large(c) or buffers_read([c]))]
+        return replace(self, facts=self.facts.given(*steady), _answers={}) if steady else self
 
     def declare(self, variable: Expr, low: int | None = None, high: int | None = None) -> None:
         if variable.dtype is DType.INDEX and not variable.shape:
@@ -131,16 +96,24 @@ class Knowledge:
         """Whether an expression can be computed with no check at all, as a subscript is."""
         for node in postorder([expr]):
             if not _is_integer_node(node) or (
-                node.op == "const" and not _fits(node.value, node.value)
+                node.op == "const" and not fits((node.value, node.value))
             ):
                 return False
             if node.op in _DIVISIONS and not (
                 self.at_most(const(0), node.args[0]) and self.at_most(const(1), node.args[1])
             ):
                 return False
-            if node.op in ("add", "sub", "neg", "mul", "abs") and not _fits(*self.bounds(node)):
+            if node.op in ("add", "sub", "neg", "mul", "abs") and not self._fits(node):
                 return False
         return True
+
+    def _fits(self, expr: Expr) -> bool:
+        bounds = self.bounds(expr)
+        return None not in bounds and fits(bounds)
+
+    def may_replace(self, old: Expr, new: Expr) -> bool:
+        """Whether an equal index overflows only where the old one does."""
+        return not adds_overflow([self.meaning(old)], [self.meaning(new)], self.facts)
 
 
 def _unknown(expr: Expr) -> Expr:
@@ -153,10 +126,6 @@ def _is_large(expr: Expr) -> bool:
     operators = count()
     postorder([expr], stop=lambda _: next(operators) >= MAX_OPERATORS)
     return next(operators) > MAX_OPERATORS
-
-
-def _fits(low: int | None, high: int | None) -> bool:
-    return low is not None and high is not None and low >= LEAST and high <= GREATEST
 
 
 def _is_opaque(node: Expr) -> bool:

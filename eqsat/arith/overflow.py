@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from eqsat import polynomial as poly
-from eqsat.arith import Facts
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Contradiction
+from eqsat.arith.facts import Facts
 from eqsat.arith.intervals import EVERYTHING, ON_INTERVALS, UNDECIDED, Interval
 from eqsat.arith.terms import Polynomial, Term
 from eqsat.ir import DType, Expr, postorder
@@ -40,7 +40,7 @@ def overflowing(
             bounds = UNDECIDED
         elif node.op == "const":
             bounds = node.value, node.value
-            if in_64_bits and not _fits(bounds) and not inputs.vouch_for(node):
+            if in_64_bits and not fits(bounds) and not inputs.vouch_for(node):
                 found.add(node)
         elif node.op not in ON_INTERVALS:
             bounds = _leaf_bounds(node, facts, in_64_bits)
@@ -48,7 +48,7 @@ def overflowing(
             bounds = EVERYTHING
         else:
             bounds = ON_INTERVALS[node.op](*operands)
-            if not (_fits(bounds) and all(map(_fits, operands))):
+            if not (fits(bounds) and all(map(fits, operands))):
                 if not inputs.vouch_for(node):
                     found.add(node)
                 bounds = _clamped(bounds)
@@ -58,12 +58,20 @@ def overflowing(
     return found
 
 
+def adds_overflow(old: Sequence[Expr], new: Sequence[Expr], facts: Facts) -> bool:
+    """Whether compiled code could overflow in computing `new` where it does not in `old`."""
+    try:
+        return bool(overflowing(old, new, dict, facts, in_64_bits=True))
+    except Contradiction:  # neither is ever computed
+        return False
+
+
 def _leaf_bounds(leaf: Expr, facts: Facts, in_64_bits: bool) -> Interval:
     bounds = facts.analysis.bounds(facts.term(leaf))
-    return _clamped(bounds) if in_64_bits else bounds if _fits(bounds) else EVERYTHING
+    return _clamped(bounds) if in_64_bits else bounds if fits(bounds) else EVERYTHING
 
 
-def _fits(bounds: Interval) -> bool:
+def fits(bounds: Interval) -> bool:
     return bool(INT64[0] <= bounds[0] and bounds[1] <= INT64[1])
 
 
@@ -72,7 +80,7 @@ def _clamped(bounds: Interval) -> Interval:
 
 
 def _is_huge(node: Expr) -> bool:
-    return node.op == "const" and node.dtype is DType.INDEX and not _fits((node.value,) * 2)
+    return node.op == "const" and node.dtype is DType.INDEX and not fits((node.value,) * 2)
 
 
 class _Inputs:
@@ -108,7 +116,7 @@ class _Inputs:
     def _steps(self, nodes: list[Expr]) -> dict[Expr, None]:
         """Return the indices among some old nodes, in their old forms and their new."""
         indices = [node for node in nodes if node.dtype is DType.INDEX]
-        return dict.fromkeys([*indices, *[self._forms[node] for node in indices]])
+        return dict.fromkeys([*indices, *[self._forms.get(node, node) for node in indices]])
 
     @cached_property
     def _forms(self) -> Mapping[Expr, Expr]:
