@@ -302,6 +302,20 @@ class Return(Stmt):
     values: tuple[Expr, ...] = ()
 
 
+Jump = Break | Continue | Return | Raise
+
+
+def is_primitive(stmt: Stmt | None, *names: str) -> bool:
+    return isinstance(stmt, Primitive) and stmt.name in names
+
+
+def callees_in(stmt: Stmt) -> list[str]:
+    """List the function that a call names, or all those that it may name."""
+    if isinstance(stmt, IndirectCall):
+        return [name for _, name in stmt.callees]
+    return [stmt.callee] if isinstance(stmt, Call) else []
+
+
 class Layout(NamedTuple):
     """How a tensor argument lies in memory.
 

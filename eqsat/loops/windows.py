@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
+from eqsat.analysis.dependence.accesses import Access, Accesses, Level
 from eqsat.arith import Facts
 from eqsat.ir import Expr, Size, const, make, postorder, var
 from eqsat.ir.rewriting import substitute_in
@@ -11,7 +12,6 @@ from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Block, For, Let, Stmt
 from eqsat.ir.symbols import as_size
 from eqsat.loops.costs import MAX_HALO
-from eqsat.loops.dependence.accesses import Access, Accesses, Level
 from eqsat.loops.indices import ONE, ZERO, is_arithmetic, minus
 from eqsat.loops.rewriting import Path, redirected
 from eqsat.loops.scopes import chained, conditions_at, mentions, steady
@@ -61,8 +61,9 @@ class Region:
 
     def uses(self, buffer: Expr) -> list[Access]:
         accesses = Accesses(self.root, only={buffer})
+        found = accesses.all
         self._inner.update(accesses.depths)
-        return accesses.all
+        return found
 
     def windows(self, buffer: Expr, uses: Sequence[Access]) -> list[Window]:
         return [self._window(uses, axis, size) for axis, size in enumerate(buffer.shape)]

@@ -4,14 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from eqsat.ir.statements import Call, IndirectCall, Module, Stmt, walk
-
-
-def callees_in(stmt: Stmt) -> list[str]:
-    """List the function that a call names, or all those that it may name."""
-    if isinstance(stmt, IndirectCall):
-        return [name for _, name in stmt.callees]
-    return [stmt.callee] if isinstance(stmt, Call) else []
+from eqsat.ir.statements import Module, callees_in, walk
 
 
 class CallGraph:

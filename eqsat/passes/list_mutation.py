@@ -6,11 +6,11 @@ from eqsat.ir import Expr, var
 from eqsat.ir.interpreter.primitives import ON_VALUES
 from eqsat.ir.names import Names
 from eqsat.ir.primitives import PRIMITIVES, Effect
-from eqsat.ir.statements import Block, Function, Let, Primitive, Stmt, walk
+from eqsat.ir.statements import Block, Function, Let, Primitive, Stmt, is_primitive, walk
 from eqsat.ir.walk import Substitution
 from eqsat.passes.manager import Context
 from eqsat.passes.registry import register_pass
-from eqsat.passes.rewriting import buffers_read, is_primitive, with_bodies
+from eqsat.passes.rewriting import buffers_read, with_bodies
 
 
 @register_pass("remove-list-mutation")

@@ -5,20 +5,16 @@ from collections.abc import Callable, Iterable
 from eqsat.ir import Expr, postorder, variables
 from eqsat.ir.statements import (
     Block,
-    Break,
-    Continue,
     For,
     If,
-    Primitive,
+    Jump,
     Raise,
-    Return,
     Stmt,
     While,
     walk,
 )
 from eqsat.loops.scopes import may_fail
 
-Jump = Break | Continue | Return | Raise
 Loop = For | While
 
 
@@ -56,10 +52,6 @@ def has_check(exprs: Iterable[Expr]) -> bool:
 def may_raise(stmt: Stmt) -> bool:
     """Whether a statement, its bodies aside, may raise what Python would."""
     return isinstance(stmt, Raise) or any(map(may_fail, stmt.reads))
-
-
-def is_primitive(stmt: Stmt | None, *names: str) -> bool:
-    return isinstance(stmt, Primitive) and stmt.name in names
 
 
 def size_of(stmt: Stmt) -> int:

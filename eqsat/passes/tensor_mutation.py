@@ -4,16 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from eqsat.analysis.aliasing import writes_of
 from eqsat.ir import Expr, make
 from eqsat.ir.names import Names, label
-from eqsat.ir.statements import Allocate, Block, Function, Let, Primitive, Stmt, walk
+from eqsat.ir.statements import Allocate, Block, Function, Let, Primitive, Stmt, is_primitive, walk
 from eqsat.ir.summaries import remembered
 from eqsat.ir.views import base_of
 from eqsat.ir.walk import Substitution
-from eqsat.passes.aliasing import writes_of
 from eqsat.passes.manager import Context
 from eqsat.passes.registry import register_pass
-from eqsat.passes.rewriting import is_primitive, variables_in, variables_used, with_bodies
+from eqsat.passes.rewriting import variables_in, variables_used, with_bodies
 
 # What the front end calls an array to which the source gives no name.
 _UNNAMED = re.compile(r"t(_\d+)?")

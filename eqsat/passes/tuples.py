@@ -14,12 +14,12 @@ from eqsat.ir.statements import (
     Return,
     Stmt,
     block,
+    is_primitive,
     walk,
 )
 from eqsat.passes.manager import Context
 from eqsat.passes.registry import register_pass
 from eqsat.passes.results import with_plain_results
-from eqsat.passes.rewriting import is_primitive
 from eqsat.passes.simplify.dead_code import without_unused
 from eqsat.passes.splitting import Splitter
 

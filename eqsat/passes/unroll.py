@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from eqsat.analysis.aliasing import Aliases, writes_of
 from eqsat.ir import DType, const, make, postorder, var
 from eqsat.ir.jumps import own_jumps
 from eqsat.ir.names import Names
@@ -17,15 +18,15 @@ from eqsat.ir.statements import (
     Store,
     While,
     block,
+    is_primitive,
     transform,
     walk,
 )
-from eqsat.passes.aliasing import Aliases, writes_of
 from eqsat.passes.jumps import without_own_jumps
 from eqsat.passes.manager import Context
 from eqsat.passes.naming import copy_of
 from eqsat.passes.registry import register_pass
-from eqsat.passes.rewriting import Loop, is_primitive, size_of, touches_arrays, variables_in
+from eqsat.passes.rewriting import Loop, size_of, touches_arrays, variables_in
 from eqsat.passes.simplify.forward import MAX_UNROLLED, Forward
 
 

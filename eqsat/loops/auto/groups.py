@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from eqsat.arith import Facts
-from eqsat.ir import Expr, postorder
+from eqsat.analysis.dependence.quick import Slice, slices
 from eqsat.loops.auto.nests import Access, Loop, Nest
-from eqsat.loops.indices import ZERO, is_arithmetic
 
 # A tile that cuts across rows still takes this much of each, so that prefetching works.
 LEAST_RUN_BYTES = 1024
@@ -16,8 +14,6 @@ MAX_NESTS = 24
 
 # One kept loop of each nest in a group. Different iterations of it touch different elements.
 Axis = dict[Nest, Loop]
-# An axis of a buffer, and the slope and the rest of the index by which a loop moves along it.
-_Lane = tuple[int, object, Expr]
 
 
 @dataclass
@@ -108,22 +104,11 @@ def _can_share(axis: Axis, nest: Nest, loop: Loop) -> bool:
         users = [(each, a) for each in loops for a in each.accesses if a.buffer is buffer]
         is_shared = any(user is not nest for user, _ in users)
         if is_shared and any(access.is_store for _, access in users):
-            lanes = [lanes_of(access, user, loops[user]) for user, access in users]
-            if not set.intersection(*lanes):
+            cuts = [slices_of(access, user, loops[user]) for user, access in users]
+            if not set.intersection(*cuts):
                 return False
     return True
 
 
-def lanes_of(access: Access, nest: Nest, loop: Loop) -> set[_Lane]:
-    """Find the subscripts that take a different value in each iteration of this loop alone."""
-    found: set[_Lane] = set()
-    for place, index in enumerate(access.indices):
-        if index is loop.counter:
-            found.add((place, 1, ZERO))
-        elif index.args and loop in access.strides and is_arithmetic(index):
-            used = postorder([index])
-            if [each for each in nest.loops if each.counter in used] == [loop]:
-                line = Facts().line(index, loop.counter)
-                if line is not None and isinstance(line.slope, int) and line.slope:
-                    found.add((place, *line))
-    return found
+def slices_of(access: Access, nest: Nest, loop: Loop) -> set[Slice]:
+    return slices(access.indices, loop.counter, {each.counter for each in nest.loops})

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from eqsat.ir import Expr
 from eqsat.ir.statements import Stmt
-from eqsat.loops.auto.groups import Group, lanes_of
+from eqsat.loops.auto.groups import Group, slices_of
 from eqsat.loops.auto.nests import CACHE_BYTES, Loop, Nest
 from eqsat.loops.auto.tiles import is_worth_tiling
 from eqsat.loops.costs import MAX_HALO
@@ -55,7 +55,7 @@ def _reach_of(nest: Nest, reach: _Reach, users: Counter[Expr]) -> tuple[Loop, in
     ends: list[int] = []
     for reader, access in reads:
         loop, first, last = reach[reader]
-        shifts = [rest for *line, rest in lanes_of(access, reader, loop) if line == [axis, 1]]
+        shifts = [s.offset for s in slices_of(access, reader, loop) if s[:2] == (axis, 1)]
         if access.is_store or not shifts or shifts[0].op != "const":
             return None
         ends += first + shifts[0].value, last + shifts[0].value

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from eqsat.analysis.dependence.queries import Dependences
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, postorder
 from eqsat.ir.statements import Allocate, Block, For, Function, Return, walk
@@ -12,7 +13,6 @@ from eqsat.loops.checked.legality import depth_of, in_order, refuse, require_no_
 from eqsat.loops.checked.limits import MAX_OPERATORS
 from eqsat.loops.checked.naming import buffer_named, derived_name, loop_named, new_names
 from eqsat.loops.checked.privacy import carried_read, without_dead_fill
-from eqsat.loops.dependence.queries import Dependences
 from eqsat.loops.rewriting import Path, find_buffer, loads_in, loop_at, path_to_loop, paths_to
 from eqsat.loops.slicing import allocated_by
 from eqsat.loops.transforms import inlining
@@ -81,7 +81,8 @@ def compress(function: Function, buffer: str) -> Function:
     action = f"compress {old.name}"
     if old not in allocated_by(function.body):
         raise ScheduleError(f"cannot {action}: the function does not allocate it")
-    home = dependences_of(function, [old], action).accesses.depths[old]
+    dependences_of(function, [old], action)
+    home = depth_of(paths_to(function.body, lambda stmt: stmt == Allocate(old))[0])
     function = without_lifetime(without_dead_fill(function, old), old)
     path, dependences = innermost_loop_using(function, old), Dependences(function)
     while depth_of(path) >= home and (read := carried_read(dependences, old, path)):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import combinations
 
+from eqsat.analysis.dependence.queries import Dependences, Relation, across
 from eqsat.errors import ScheduleError
 from eqsat.ir import make
 from eqsat.ir.rewriting import renamed_in, substitute_in
@@ -19,7 +20,6 @@ from eqsat.ir.statements import (
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_count
 from eqsat.loops.checked.legality import (
-    across,
     depth_of,
     refuse,
     require_no_barrier,
@@ -28,7 +28,6 @@ from eqsat.loops.checked.legality import (
 )
 from eqsat.loops.checked.naming import derived_name, loop_named, new_names
 from eqsat.loops.checked.privacy import with_private_temporaries
-from eqsat.loops.dependence.queries import Dependences, Relation
 from eqsat.loops.indices import is_arithmetic, minus
 from eqsat.loops.rewriting import (
     extent_of,

@@ -7,6 +7,7 @@ A chained comparison leaves its outcome in one. Another tells whether a total th
 from dataclasses import replace
 from itertools import pairwise
 
+from eqsat.analysis.dependence.updates import as_choice
 from eqsat.ir import DType, Expr, const, make, var
 from eqsat.ir.jumps import jumps_in
 from eqsat.ir.names import Names
@@ -25,7 +26,6 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.ir.summaries import used_by
-from eqsat.loops.dependence.updates import as_choice
 from eqsat.loops.indices import ONE, ZERO
 from eqsat.loops.rewriting import loads_in
 from eqsat.loops.scopes import may_fail, mentions

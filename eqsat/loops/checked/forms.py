@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
+from eqsat.analysis.dependence.accesses import Accesses
+from eqsat.analysis.dependence.updates import as_choice
 from eqsat.errors import LimitError, ScheduleError
 from eqsat.ir import Expr, can_fail, make, postorder
 from eqsat.ir.names import Names
@@ -31,8 +33,6 @@ from eqsat.loops.checked.legality import require_sound_kinds
 from eqsat.loops.checked.limits import excess_of, require_within_limits
 from eqsat.loops.checked.naming import uniquely_named
 from eqsat.loops.checked.tidying import tidied
-from eqsat.loops.dependence.accesses import Accesses
-from eqsat.loops.dependence.updates import as_choice
 from eqsat.loops.indices import is_arithmetic
 from eqsat.loops.scopes import may_fail, mentions
 from eqsat.loops.slicing import written_by

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from eqsat.analysis.dependence.accesses import Access
+from eqsat.analysis.dependence.queries import Dependences
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, var
 from eqsat.ir.jumps import jumps_in
@@ -25,8 +27,6 @@ from eqsat.loops.checked.buffers import dependences_of
 from eqsat.loops.checked.legality import depth_of, in_order, is_earlier, refuse
 from eqsat.loops.checked.naming import buffer_named, derived_name, loop_named
 from eqsat.loops.checked.privacy import privatized_within, without_dead_fill
-from eqsat.loops.dependence.accesses import Access
-from eqsat.loops.dependence.queries import Dependences
 from eqsat.loops.rewriting import path_to_loop, with_replaced
 from eqsat.loops.slicing import allocated_by, without_unread, written_by
 from eqsat.loops.transforms.producers import Fused, Fusion, producer_block

@@ -1,5 +1,7 @@
 """Steps that say how a loop runs: in lanes, on threads, or written out."""
 
+from eqsat.analysis.dependence.accesses import Access
+from eqsat.analysis.dependence.queries import Dependences
 from eqsat.errors import ScheduleError
 from eqsat.ir import const
 from eqsat.ir.statements import GPU_AXES, Function
@@ -22,8 +24,6 @@ from eqsat.loops.checked.reductions import (
     with_partial_totals,
 )
 from eqsat.loops.costs import MAX_LANES
-from eqsat.loops.dependence.accesses import Access
-from eqsat.loops.dependence.queries import Dependences
 from eqsat.loops.indices import ZERO
 from eqsat.loops.rewriting import find_loop, loop_at, path_to_loop
 from eqsat.loops.scopes import facts_at

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
+from eqsat.analysis.dependence.accesses import ADDRESSED, Access
+from eqsat.analysis.dependence.queries import Conflict, Dependences, Relation, across, common_depth
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, const, make, postorder
 from eqsat.ir.jumps import jumps_in
 from eqsat.ir.statements import Barrier, Continue, For, Function, LoopKind, Stmt, Store, While
 from eqsat.ir.views import base_of
 from eqsat.ir.walk import Substitution
-from eqsat.loops.dependence.accesses import ADDRESSED, Access
-from eqsat.loops.dependence.queries import Conflict, Dependences, Relation, common_depth
 from eqsat.loops.rewriting import Path, loop_at, paths_to
 from eqsat.loops.scopes import all_of, chained
 
@@ -112,11 +112,6 @@ def in_order(shared: int) -> Relation:
         return [is_earlier(counters, list(map(other, counters)), or_same=is_before)]
 
     return relation
-
-
-def across(loop: For) -> Relation:
-    """Relate an access to those in later iterations of a loop."""
-    return lambda first, second, other: [make("lt", [loop.var, other(loop.var)])]
 
 
 def require_no_jumps(loop: Stmt, action: str, *, may_continue: bool = False) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from eqsat.analysis.dependence.queries import Dependences
 from eqsat.errors import ScheduleError
 from eqsat.ir import DType, Size, make, var
 from eqsat.ir.names import label
@@ -23,7 +24,6 @@ from eqsat.loops.checked.naming import derived_name, loop_named, namesake, new_n
 from eqsat.loops.checked.privacy import with_private_temporaries
 from eqsat.loops.checked.ranges import as_factor, names_for_halves, split_into
 from eqsat.loops.checked.tidying import tidied
-from eqsat.loops.dependence.queries import Dependences
 from eqsat.loops.rewriting import (
     Path,
     extent_of,

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from eqsat.analysis.dependence.accesses import Access
+from eqsat.analysis.dependence.queries import Dependences
 from eqsat.ir import Expr
 from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, walk
 from eqsat.loops.checked.legality import ConflictError, depth_of
 from eqsat.loops.checked.naming import namesake
-from eqsat.loops.dependence.accesses import Access
-from eqsat.loops.dependence.queries import Dependences
 from eqsat.loops.rewriting import (
     Path,
     loop_at,

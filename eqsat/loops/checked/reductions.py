@@ -3,6 +3,9 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from eqsat.analysis.dependence.accesses import Access
+from eqsat.analysis.dependence.queries import Dependences, Relation, across
+from eqsat.analysis.dependence.updates import as_update
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make
 from eqsat.ir.jumps import jumps_in
@@ -12,7 +15,6 @@ from eqsat.ir.walk import Substitution
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_sequence
 from eqsat.loops.checked.legality import (
-    across,
     depth_of,
     refuse,
     require_no_barrier,
@@ -20,9 +22,6 @@ from eqsat.loops.checked.legality import (
     unless_commuting,
 )
 from eqsat.loops.checked.naming import derived_name, loop_named, new_names
-from eqsat.loops.dependence.accesses import Access
-from eqsat.loops.dependence.queries import Dependences, Relation
-from eqsat.loops.dependence.updates import as_update
 from eqsat.loops.indices import is_arithmetic
 from eqsat.loops.rewriting import (
     Path,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from eqsat.analysis.dependence.accesses import Access
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make
 from eqsat.ir.names import Names
@@ -21,7 +22,6 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.ir.summaries import used_by
-from eqsat.loops.dependence.accesses import Access
 from eqsat.loops.rewriting import (
     Path,
     duplicate,

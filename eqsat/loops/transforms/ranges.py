@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from eqsat.analysis.dependence.accesses import Level
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, const, make, postorder, var
 from eqsat.ir.names import Names
 from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Block, For, Function, If, block, walk
-from eqsat.loops.dependence.accesses import Level
 from eqsat.loops.indices import ceiling_quotient, is_arithmetic, minus, plus, times
 from eqsat.loops.rewriting import (
     duplicate,

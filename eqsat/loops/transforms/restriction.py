@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from eqsat.analysis.dependence.accesses import Accesses
 from eqsat.arith import Facts
 from eqsat.ir import Expr, make
 from eqsat.ir.jumps import jumps_in
 from eqsat.ir.statements import Block, Break, For, If, Stmt, Store, block
 from eqsat.ir.summaries import used_by
-from eqsat.loops.dependence.accesses import Accesses
 from eqsat.loops.indices import ZERO, is_arithmetic
 from eqsat.loops.rewriting import loads_in
 from eqsat.loops.scopes import all_of, facts_inside, from_zero, mentions, narrowed, steady

@@ -4,10 +4,9 @@ from collections import defaultdict
 
 from eqsat.ir import Expr
 from eqsat.ir.objects import ArrayType, is_object, type_of
-from eqsat.ir.statements import Allocate, Call, Function, Module, Stmt, walk
+from eqsat.ir.statements import Allocate, Call, Function, Module, Stmt, is_primitive, walk
 from eqsat.ir.views import base_of
 from eqsat.passes.call_graph import CallGraph
-from eqsat.passes.rewriting import is_primitive
 
 _REFERENCES = ("array_ref", "array_step")
 

@@ -1,10 +1,10 @@
-"""Marks the loops of a scripted function whose iterations can run in lanes or on threads.
-
-The test is narrow and quick: each iteration has its own slice of every array that is written.
-"""
+"""Marks the loops of a scripted function whose iterations can run in lanes or on threads."""
 
 from dataclasses import replace
+from functools import cached_property
 
+from eqsat.analysis.dependence.queries import Dependences
+from eqsat.analysis.dependence.quick import steps_by_one
 from eqsat.ir import DType, Expr, can_fail, postorder
 from eqsat.ir.jumps import own_jumps
 from eqsat.ir.statements import (
@@ -24,7 +24,6 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.loops.rewriting import accesses_in, stores_in
-from eqsat.passes.aliasing import Aliases
 from eqsat.passes.rewriting import Loop, may_raise, variables_in, with_bodies
 from eqsat.passes.unroll import trip_count
 
@@ -33,8 +32,7 @@ _FEWEST_VECTOR_TRIPS = 8
 
 
 def with_independent_loops_marked(function: Function, *, disjoint: bool) -> Function:
-    marker = _Marker(function, Aliases(function, disjoint=disjoint))
-    return replace(function, body=marker.block(function.body, may_thread=True))
+    return replace(function, body=_Marker(function, disjoint).block(function.body, 0, True))
 
 
 def can_be_replayed(loop: For) -> bool:
@@ -55,18 +53,20 @@ def can_be_replayed(loop: For) -> bool:
 
 
 class _Marker:
-    def __init__(self, function: Function, aliases: Aliases) -> None:
-        self._function, self._aliases = function, aliases
+    def __init__(self, function: Function, disjoint: bool) -> None:
+        self._function, self._disjoint = function, disjoint
 
-    def block(self, body: Block, *, may_thread: bool) -> Block:
-        return Block(tuple(self._statement(stmt, may_thread) for stmt in body.stmts))
+    @cached_property
+    def _dependences(self) -> Dependences:
+        return Dependences(self._function, disjoint=self._disjoint)
 
-    def _statement(self, stmt: Stmt, may_thread: bool) -> Stmt:
-        is_free = (
-            isinstance(stmt, For) and stmt.kind is LoopKind.SERIAL and self._is_independent(stmt)
-        )
-        inner = may_thread and not is_free
-        new = with_bodies(stmt, lambda body: self.block(body, may_thread=inner))
+    def block(self, body: Block, depth: int, may_thread: bool) -> Block:
+        return Block(tuple(self._statement(stmt, depth, may_thread) for stmt in body.stmts))
+
+    def _statement(self, stmt: Stmt, depth: int, may_thread: bool) -> Stmt:
+        is_free = isinstance(stmt, For) and self._is_independent(stmt, depth)
+        inner = depth + isinstance(stmt, Loop), may_thread and not is_free
+        new = with_bodies(stmt, lambda body: self.block(body, *inner))
         if not is_free:
             return new
         assert isinstance(new, For)
@@ -77,10 +77,10 @@ class _Marker:
         has_loops = any(isinstance(each, Loop) for each in walk(new.body))
         return replace(new, kind=LoopKind.PARALLEL) if may_thread and has_loops else new
 
-    def _is_independent(self, loop: For) -> bool:
-        """A subscript that is checked may count from the end, and so meet another iteration's."""
+    def _is_independent(self, loop: For, depth: int) -> bool:
+        """A loop that may raise IndexError stays serial, so that it leaves the same writes."""
         stmts = list(walk(loop.body))
-        if not all(isinstance(stmt, _PLAIN) for stmt in stmts):
+        if loop.kind is not LoopKind.SERIAL or not all(isinstance(s, _PLAIN) for s in stmts):
             return False
         nodes = postorder(read for stmt in stmts for read in stmt.reads)
         if any(isinstance(j, Break) for j in own_jumps(loop.body)) or any(
@@ -88,18 +88,10 @@ class _Marker:
         ):
             return False
         own = {variable for stmt in stmts for variable in stmt.binds}
-        accesses = [load for load in accesses_in(loop) if load.args[0] not in own]
-        written = dict.fromkeys(s.buffer for s in stores_in(loop) if s.buffer not in own)
-        return bool(written) and all(self._owns_slice(loop, own, b, accesses) for b in written)
-
-    def _owns_slice(self, loop: For, own: set[Expr], buffer: Expr, accesses: list[Expr]) -> bool:
-        others = (load.args[0] for load in accesses if load.args[0] is not buffer)
-        if any(self._aliases.may_overlap(buffer.name, other.name) for other in others):
-            return False
-        columns = zip(*(load.args[1:] for load in accesses if load.args[0] is buffer), strict=True)
-        return any(
-            len(set(column)) == 1 and steps_by_one(column[0], loop.var, own) for column in columns
-        )
+        written = [store.buffer for store in stores_in(loop) if store.buffer not in own]
+        # A scalar from outside carries a value, which needs no analysis to see.
+        is_open = bool(written) and all(buffer.shape for buffer in written)
+        return is_open and self._dependences.is_independent(loop, depth)
 
     def _suits_lanes(self, loop: For) -> bool:
         """Lanes gain if they move through memory together."""
@@ -128,18 +120,3 @@ class _Marker:
         order, dense = self._function.layout(buffer)
         is_last = dense > 0 and moving == [order[-1]]
         return not moving or (is_last and steps_by_one(indices[moving[0]], counter, varying))
-
-
-def steps_by_one(index: Expr, counter: Expr, varying: set[Expr]) -> bool:
-    """Whether an index is the counter, plus or minus what is the same in every iteration."""
-
-    def is_fixed(expr: Expr) -> bool:
-        nodes = postorder([expr])
-        return not any(node is counter or node in varying or node.op == "load" for node in nodes)
-
-    while index.op in ("add", "sub"):
-        left, right = index.args
-        if not (is_fixed(right) or (index.op == "add" and is_fixed(left))):
-            return False
-        index = left if is_fixed(right) else right
-    return index is counter

@@ -11,8 +11,7 @@ from functools import partial, reduce
 
 from eqsat.ir import DType, Expr, apply, make, postorder, variables
 from eqsat.ir.sizes import LARGEST_SIZE
-from eqsat.ir.statements import For, Function, Let, Stmt, Store, walk
-from eqsat.passes.rewriting import is_primitive
+from eqsat.ir.statements import For, Function, Let, Stmt, Store, is_primitive, walk
 
 Bound = float | Expr
 

@@ -30,15 +30,16 @@ from eqsat.ir.statements import (
     Store,
     While,
     block,
+    callees_in,
+    is_primitive,
     walk,
 )
 from eqsat.ir.text.module_parser import parse_module
 from eqsat.ir.views import multiply_add, only_moves_unit_axes
 from eqsat.loops.indices import ONE, ZERO
-from eqsat.passes.call_graph import callees_in, without_unreachable
+from eqsat.passes.call_graph import without_unreachable
 from eqsat.passes.lowering.escapes import allocating_functions, escaping_buffers
 from eqsat.passes.lowering.words import WORD_BYTES, Head, Heap, element_form, words_of
-from eqsat.passes.rewriting import is_primitive
 from eqsat.passes.splitting import Splitter
 
 # A heap is not collected until it has grown by this much.

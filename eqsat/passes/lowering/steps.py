@@ -4,12 +4,12 @@ from dataclasses import replace
 from string import digits
 from typing import NamedTuple
 
+from eqsat.analysis.aliasing import writes_of
 from eqsat.ir.names import Names, label
 from eqsat.ir.objects import ArrayType, ListType, TupleType, Type, type_of
 from eqsat.ir.rewriting import renamed_in
 from eqsat.ir.statements import For, Function, Module, walk
 from eqsat.loops.rewriting import stores_in
-from eqsat.passes.aliasing import writes_of
 from eqsat.passes.lowering.independent import with_independent_loops_marked
 from eqsat.passes.lowering.objects import needs_words, with_objects_as_words
 from eqsat.passes.lowering.tensors import with_tensors_as_loops

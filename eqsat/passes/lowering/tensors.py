@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from eqsat.analysis.aliasing import Aliases
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import Expr, make, postorder, substitute, var
 from eqsat.ir.names import Names
@@ -16,6 +17,7 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     block,
+    is_primitive,
     transform,
     walk,
 )
@@ -23,9 +25,8 @@ from eqsat.ir.views import base_of, element_of, only_moves_unit_axes
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
 from eqsat.loops.scopes import may_fail
-from eqsat.passes.aliasing import Aliases
 from eqsat.passes.naming import copy_of
-from eqsat.passes.rewriting import buffers_read, is_primitive, variables_in
+from eqsat.passes.rewriting import buffers_read, variables_in
 
 _WORTH_REWRITING = ("matmul", "diagonal")
 _NEED_WHOLE_BUFFERS = ("matmul", "external")

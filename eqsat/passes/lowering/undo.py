@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from eqsat.analysis.dependence.quick import steps_by_one
 from eqsat.errors import Refusal
 from eqsat.ir import DType, Expr, const, make, postorder, var
 from eqsat.ir.names import Names
@@ -28,12 +29,12 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     block,
+    is_primitive,
     walk,
 )
 from eqsat.ir.views import base_of, element_of, only_moves_unit_axes
-from eqsat.passes.lowering.independent import steps_by_one
 from eqsat.passes.lowering.magnitudes import ANY, Bound, Magnitudes, largest, may_overflow
-from eqsat.passes.rewriting import Loop, is_primitive, variables_in, with_bodies
+from eqsat.passes.rewriting import Loop, variables_in, with_bodies
 
 # Half of the range is left for the rounding of the bounds.
 _SURE_TO_FIT = ANY / 2

@@ -1,7 +1,7 @@
 """The pass `simplify`."""
 
+from eqsat.analysis.aliasing import Aliases
 from eqsat.ir.statements import Function
-from eqsat.passes.aliasing import Aliases
 from eqsat.passes.manager import Context
 from eqsat.passes.registry import register_pass
 from eqsat.passes.simplify.dead_code import without_dead_code

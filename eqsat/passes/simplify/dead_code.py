@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable
 from dataclasses import replace
 
+from eqsat.analysis.aliasing import Aliases
 from eqsat.ir import Expr, make, postorder
 from eqsat.ir.primitives import PRIMITIVES, Effect
 from eqsat.ir.statements import (
@@ -18,19 +19,13 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     block,
+    is_primitive,
     transform,
     walk,
 )
 from eqsat.ir.views import base_of
 from eqsat.loops.scopes import may_fail
-from eqsat.passes.aliasing import Aliases
-from eqsat.passes.rewriting import (
-    buffers_read,
-    has_check,
-    is_primitive,
-    variables_used,
-    with_bodies,
-)
+from eqsat.passes.rewriting import buffers_read, has_check, variables_used, with_bodies
 
 # A dead store is found among this many later ones.
 _MAX_REMEMBERED = 64

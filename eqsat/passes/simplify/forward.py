@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from eqsat.analysis.aliasing import Aliases, writes_of
 from eqsat.errors import OutOfRangeError, ShapeError
 from eqsat.ir import DType, Expr, const, make, postorder, var, variables
 from eqsat.ir.jumps import own_jumps
@@ -29,7 +30,6 @@ from eqsat.ir.statements import (
 from eqsat.ir.views import element_of
 from eqsat.ir.walk import Substitution
 from eqsat.loops.indices import ZERO
-from eqsat.passes.aliasing import Aliases, writes_of
 from eqsat.passes.naming import copy_of, same_but_for_names
 from eqsat.passes.rewriting import buffers_read, has_check, never_ends, size_of, touches_arrays
 from eqsat.passes.simplify.expressions import improved, negation, tidied, with_real_algebra

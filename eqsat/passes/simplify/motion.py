@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from eqsat.analysis.aliasing import Aliases, Writes, writes_of
 from eqsat.ir import DType, Expr, can_fail, make, postorder
 from eqsat.ir.statements import (
     Barrier,
@@ -13,12 +14,12 @@ from eqsat.ir.statements import (
     Stmt,
     While,
     block,
+    is_primitive,
     phases_of,
     transform,
     walk,
 )
-from eqsat.passes.aliasing import Aliases, Writes, writes_of
-from eqsat.passes.rewriting import Loop, buffers_read, is_primitive, variables_in
+from eqsat.passes.rewriting import Loop, buffers_read, variables_in
 from eqsat.passes.simplify.expressions import negation
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from eqsat.analysis.aliasing import Aliases, writes_of
 from eqsat.ir import DType, Expr, const, make
 from eqsat.ir.objects import type_of
 from eqsat.ir.primitives import PRIMITIVES, Effect
@@ -9,7 +10,6 @@ from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Primitive
 from eqsat.ir.tensors import strided_slice
 from eqsat.ir.walk import Substitution
-from eqsat.passes.aliasing import Aliases, writes_of
 from eqsat.passes.list_mutation import after_mutation
 from eqsat.passes.rewriting import buffers_read
 from eqsat.passes.simplify.state import State

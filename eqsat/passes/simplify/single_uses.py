@@ -4,16 +4,26 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
+from eqsat.analysis.aliasing import Aliases, writes_of
 from eqsat.ir import Expr, postorder
 from eqsat.ir.objects import is_object
 from eqsat.ir.operators import LAZY
-from eqsat.ir.statements import Allocate, Block, Function, If, Let, Return, Stmt, Store, walk
+from eqsat.ir.statements import (
+    Allocate,
+    Block,
+    Function,
+    If,
+    Let,
+    Return,
+    Stmt,
+    Store,
+    is_primitive,
+    walk,
+)
 from eqsat.ir.walk import Substitution
-from eqsat.passes.aliasing import Aliases, writes_of
 from eqsat.passes.rewriting import (
     buffers_read,
     has_check,
-    is_primitive,
     may_raise,
     variables_in,
     variables_used,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from eqsat.analysis.aliasing import Aliases, Writes
 from eqsat.ir import Expr
-from eqsat.passes.aliasing import Aliases, Writes
 from eqsat.passes.rewriting import buffers_read
 from eqsat.passes.simplify.expressions import FALSE, TRUE, negation
 from eqsat.passes.simplify.knowledge import Knowledge

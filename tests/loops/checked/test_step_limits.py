@@ -83,7 +83,7 @@ def test_hundreds_of_continues_stay_as_they_are():
 def test_too_many_pairs_of_accesses_are_a_refusal(monkeypatch):
     stores = plain("for i in range(n):", *["    b[i] = b[i] * 3 + a[i]"] * 30)
     stores.parallel("i")
-    monkeypatch.setattr("eqsat.loops.dependence.queries.MAX_WORK", 10_000)
+    monkeypatch.setattr("eqsat.analysis.dependence.queries.MAX_WORK", 10_000)
     with pytest.raises(ScheduleError, match="too many pairs"):
         stores.parallel("i")
 
@@ -110,7 +110,8 @@ def test_a_deep_subscript_may_be_any_element():
 
 
 def test_without_islpy_a_checked_step_says_what_is_missing(monkeypatch):
-    schedule = nest(1, "b[i0] = a[i0]")
+    schedule = nest(1, "b[i0 // 2] = a[i0]")
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    assert "parallel" in str(nest(1, "b[i0] = a[i0]").parallel("i0"))
     with pytest.raises(eqsat.Error, match="needs islpy"):
         schedule.parallel("i0")

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from eqsat.analysis.flows import Effects, Flows, Slot, callees
 from eqsat.errors import Place
-from eqsat.frontend.source.builder.aliases import Aliases, Effects, Slot, callees
 from eqsat.frontend.source.errors import ScriptError
 from eqsat.ir import Expr
 from eqsat.ir.objects import is_object
@@ -44,27 +44,27 @@ def check_view_copies(functions: Sequence[Function], made: Mapping[str, list[Vie
     while any(made.values()) and before != (effects, returned, apart):
         before = dict(effects), dict(returned), dict(apart)
         for function in functions:
-            aliases = Aliases(function, effects)
-            effects[function.name] = aliases.effects()
-            conflicts = list(_in_calls(aliases, apart))
-            for start, copy, sources, place in _met(aliases, made[function.name], returned):
-                conflicts.append((sources, _written_in_life(aliases, start, copy, place), place))
-                for slot, reached in aliases.returned():
-                    if (copy in reached or _is_number(copy)) and aliases.positions(sources):
+            flows = Flows(function, effects)
+            effects[function.name] = flows.effects()
+            conflicts = list(_in_calls(flows, apart))
+            for start, copy, sources, place in _met(flows, made[function.name], returned):
+                conflicts.append((sources, _written_in_life(flows, start, copy, place), place))
+                for slot, reached in flows.returned():
+                    if (copy in reached or _is_number(copy)) and flows.positions(sources):
                         returned.setdefault((function.name, slot), place)
-            apart[function.name] = _kept_apart(aliases, conflicts)
+            apart[function.name] = _kept_apart(flows, conflicts)
     if any(made.values()):
-        _check_results(aliases, made[functions[-1].name], returned)
+        _check_results(flows, made[functions[-1].name], returned)
     return apart[functions[-1].name]
 
 
 def _check_results(
-    aliases: Aliases, own: list[ViewCopy], returned: Mapping[tuple[str, Slot], Place]
+    flows: Flows, own: list[ViewCopy], returned: Mapping[tuple[str, Slot], Place]
 ) -> None:
     """The caller could tell a copy that it gets from a view, if it has the source too."""
-    results = set[Expr]().union(*(reached for _, reached in aliases.returned()))
-    for _, copy, sources, place in _met(aliases, own, returned):
-        if copy in results and (aliases.positions(sources) or sources & results):
+    results = set[Expr]().union(*(reached for _, reached in flows.returned()))
+    for _, copy, sources, place in _met(flows, own, returned):
+        if copy in results and (flows.positions(sources) or sources & results):
             cause = (
                 "NumPy may give a view here, but this is a copy, and it is returned. Add .copy()"
             )
@@ -78,43 +78,41 @@ def _is_number(copy: Expr) -> bool:
     return not (copy.shape or is_object(copy))
 
 
-def _kept_apart(aliases: Aliases, conflicts: Sequence[_Conflict]) -> Apart:
+def _kept_apart(flows: Flows, conflicts: Sequence[_Conflict]) -> Apart:
     """Only a caller knows whether two parameters are the same array."""
     pairs: Apart = {}
     for sources, written, place in conflicts:
         if sources & written:
             raise stale_copy(place)
-        pairs |= dict.fromkeys(
-            product(aliases.positions(sources), aliases.positions(written)), place
-        )
+        pairs |= dict.fromkeys(product(flows.positions(sources), flows.positions(written)), place)
     return pairs
 
 
-def _in_calls(aliases: Aliases, apart: Mapping[str, Apart]) -> Iterator[_Conflict]:
-    for name, args, _ in (call for stmt in aliases.stmts for call in callees(stmt)):
+def _in_calls(flows: Flows, apart: Mapping[str, Apart]) -> Iterator[_Conflict]:
+    for name, args, _ in (call for stmt in flows.stmts for call in callees(stmt)):
         for (source, written), place in apart[name].items():
-            yield aliases.reached([args[source]]), aliases.reached([args[written]]), place
+            yield flows.reached([args[source]]), flows.reached([args[written]]), place
 
 
 def _met(
-    aliases: Aliases, own: list[ViewCopy], returned: Mapping[tuple[str, Slot], Place]
+    flows: Flows, own: list[ViewCopy], returned: Mapping[tuple[str, Slot], Place]
 ) -> Iterator[tuple[int, Expr, set[Expr], Place]]:
     """Yield where each copy is made or comes back from a call, itself, and its sources."""
     for copy, source, place in own:
-        for start, stmt in enumerate(aliases.stmts):
-            if copy in aliases.written(stmt) or (isinstance(stmt, Let) and stmt.var is copy):
-                yield start, copy, aliases.reached([source]), place
+        for start, stmt in enumerate(flows.stmts):
+            if copy in flows.written(stmt) or (isinstance(stmt, Let) and stmt.var is copy):
+                yield start, copy, flows.reached([source]), place
                 break
-    for start, stmt in enumerate(aliases.stmts):
+    for start, stmt in enumerate(flows.stmts):
         for name, args, results in callees(stmt):
             for (giver, slot), place in list(returned.items()):
                 if giver == name:
-                    yield start, aliases.receiver(results, slot), aliases.reached(args), place
+                    yield start, flows.receiver(results, slot), flows.reached(args), place
 
 
-def _written_in_life(aliases: Aliases, start: int, copy: Expr, place: Place) -> set[Expr]:
+def _written_in_life(flows: Flows, start: int, copy: Expr, place: Place) -> set[Expr]:
     """Return what may be written between the making of a copy and a read of it."""
-    stmts = aliases.stmts
+    stmts = flows.stmts
     orders = [stmts[start + 1 :]]
     for first, loop in enumerate(stmts[:start]):
         end = first + sum(1 for _ in walk(loop)) if isinstance(loop, For | While) else 0
@@ -126,10 +124,10 @@ def _written_in_life(aliases: Aliases, start: int, copy: Expr, place: Place) -> 
         for stmt in order:
             # In a loop, a write comes before the next iteration's reads. In a call, it may too.
             inside = walk(stmt) if isinstance(stmt, For | While) or callees(stmt) else ()
-            written.update(*map(aliases.written, inside))
-            if copy in aliases.read(stmt):
+            written.update(*map(flows.written, inside))
+            if copy in flows.read(stmt):
                 found |= written
-            written |= aliases.written(stmt)
+            written |= flows.written(stmt)
         if copy in written:
             raise stale_copy(place)
         if _is_number(copy):  # the reads of a number are not followed

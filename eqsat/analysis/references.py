@@ -1,4 +1,10 @@
-"""Tells arrays apart that a function holds by reference, as it does after `a, b = b, a`."""
+"""Tells arrays apart that a function holds by reference, as it does after `a, b = b, a`.
+
+A loop that swaps `a` and `b` has two states: in one `a` lies in the first argument and `b` in the
+second, and in the other it is the reverse. In neither do they lie in the same array.
+"""
+
+from collections.abc import Callable
 
 from eqsat.ir import Expr
 from eqsat.ir.jumps import jumps_in
@@ -18,9 +24,13 @@ class _LostTrackError(Exception):
 
 
 class References:
-    """Follows every way in which the references may be assigned, unless that cannot be done."""
+    """Follows every way in which the references may be assigned, unless that cannot be done.
 
-    def __init__(self, root: Stmt) -> None:
+    The buffers for whose names `is_origin` holds must be apart from each other.
+    """
+
+    def __init__(self, root: Stmt, is_origin: Callable[[str], bool]) -> None:
+        self._is_origin = is_origin
         self._opened: set[Expr] = set()
         self._met: set[frozenset[Expr]] = set()
         self._same: set[frozenset[Expr]] = set()
@@ -35,7 +45,8 @@ class References:
     def are_apart(self, one: Expr, other: Expr) -> bool:
         """Whether two buffers share no memory while both are in scope."""
         pair = frozenset([one, other])
-        have_met = pair in self._met or not pair <= self._opened
+        others = pair - self._opened
+        have_met = all(self._is_origin(e.name) for e in others) if others else pair in self._met
         return self._is_known and have_met and pair not in self._same
 
     def _after(self, stmt: Stmt, states: set[_State]) -> set[_State]:
@@ -65,8 +76,9 @@ class References:
             return state
         homes = dict(state)
         source = base_of(source.args[0] if source.op == "load" else source)
-        if source not in homes and _is_reference(source):  # It came from a list or a call.
-            raise _LostTrackError
+        is_origin = source.op == "var" and self._is_origin(source.name)
+        if source not in homes and (_is_reference(source) or not is_origin):
+            raise _LostTrackError  # It came from a list or a call.
         homes[target] = home = homes.get(source, source)
         if not _is_reference(target):
             self._opened.add(target)

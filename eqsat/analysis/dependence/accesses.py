@@ -1,14 +1,24 @@
 """Lists the loads and stores under a statement, each with the loops and conditions around it.
 
 Subscripts and conditions come out in closed form: named indices are written out, and whatever is
-read from memory that changes is a variable of its own, about which nothing is known.
+read from memory that changes is a variable of its own, about which nothing is known. So in
+
+    for i in range(n):
+        k = 2*i
+        if k < m:
+            a[k + count[()]] = 0
+
+the store is to `a[2*i + unknown]` if `count` is ever written, under `0 <= i < n` and `2*i < m`.
 """
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import NamedTuple
 
-from eqsat.ir import DType, Expr, make, postorder, var
+from eqsat.analysis.aliasing import Aliases
+from eqsat.analysis.dependence.updates import as_update
+from eqsat.ir import DType, Expr, const, make, postorder, var
 from eqsat.ir.jumps import jumps_in
 from eqsat.ir.names import Names
 from eqsat.ir.objects import is_object
@@ -31,18 +41,19 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     While,
+    is_primitive,
     walk,
 )
-from eqsat.ir.summaries import names_bound_in, used_by
+from eqsat.ir.summaries import names_bound_in, remembered, used_by
 from eqsat.ir.views import base_of
 from eqsat.ir.walk import Substitution
-from eqsat.loops.dependence.updates import as_update
-from eqsat.loops.indices import ZERO
 
 # Stands for everything that is reached by address, any part of which may overlap any other.
 ADDRESSED = var("memory", DType.UINT8, (1,))
 # Of the checks before an access, and of the `where`s around a load, only the nearest count.
 MAX_TESTS = 16
+# Each outermost statement numbers its accesses from a multiple of this.
+_POSITIONS = 1 << 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,38 +102,89 @@ class Access:
         return not self.is_write or self.combiner is not None
 
 
-class Accesses:
-    """The accesses under a statement, of all buffers or of `only` some.
+class _Memory(NamedTuple):
+    """The variables that a statement makes as buffers, gives to primitives, and may write."""
 
-    `depths` counts the loops around the place where each variable gets its value. `either_way`
-    has a write for each element that both branches of an `if` store to.
+    local: set[Expr]
+    addressed: set[Expr]
+    written: set[Expr]
+    names: set[str]
+
+
+@remembered
+def _memory_of(root: Stmt) -> _Memory:
+    memory = _Memory(set(), set(), set(), {*names_bound_in(root), *(e.name for e in used_by(root))})
+    for stmt in walk(root):
+        memory.written.update(_written(stmt))
+        if isinstance(stmt, Allocate) or is_primitive(stmt, "view"):
+            memory.local.update(stmt.binds)
+        if _has_effect(stmt):
+            memory.addressed.update([ADDRESSED, *map(base_of, stmt.reads + stmt.binds)])
+    return memory
+
+
+@remembered
+def _ids_in(root: Stmt) -> frozenset[int]:
+    return frozenset(map(id, walk(root)))
+
+
+class Accesses:
+    """The accesses under a statement with unique names, of all buffers or of `only` some.
+
+    An outermost loop is read only once it is asked about, so that a question about one nest of a
+    long function is cheap. `depths` counts, for each variable read so far, the loops around the
+    place where it gets its value. Without `aliases`, different buffers are taken not to overlap.
     """
 
-    def __init__(self, root: Stmt, only: Collection[Expr] | None = None) -> None:
-        self.all: list[Access] = []
-        self.either_way: list[Access] = []
+    def __init__(
+        self, root: Stmt, only: Collection[Expr] | None = None, aliases: Aliases | None = None
+    ) -> None:
+        self._root, self._only, self._aliases = root, only, aliases
+        stmts = root.stmts if isinstance(root, Block) else (root,)
+        memories = list(map(_memory_of, stmts))
+        self._local = set[Expr]().union(*(each.local for each in memories))
+        given = set[Expr]().union(*(each.addressed for each in memories))
+        self._uses_addresses = bool(given)
+        self.addressed = set(filter(self._is_buffer, given - {ADDRESSED}))
+        self._changing = self.addressed.union(*(each.written for each in memories))
+        self.names = Names(set[str]().union(*(each.names for each in memories)))
         self.depths: dict[Expr, int] = {}
-        stmts = list(walk(root))
-        makers = [s for s in stmts if isinstance(s, Allocate) or _is_view(s)]
-        self._local = {each for stmt in makers for each in stmt.binds}
-        primitives = [stmt for stmt in stmts if _has_effect(stmt)]
-        self.addressed = {
-            each for stmt in primitives for each in self._whole_buffers(stmt.reads + stmt.binds)
-        }
-        self._uses_addresses = bool(primitives)
-        self._changing = {*self.addressed, *(b for stmt in stmts for b in self._written(stmt))}
-        self._only, self._position = only, 0
-        self._names = Names([*names_bound_in(root), *(each.name for each in used_by(root))])
         self._values: dict[Expr, Expr] = {}
-        self._statement(root, Context())
+        self._found: list[Access] = []
+        self._either_way: list[Access] = []
+        self._unread: dict[int, tuple[For, Context]] = {}
+        context = Context()
+        for place, stmt in enumerate(stmts):
+            self._position = place * _POSITIONS
+            if isinstance(stmt, For):
+                self._unread[self._position] = stmt, context
+            else:
+                context = self._statement(stmt, context)
+
+    @property
+    def all(self) -> list[Access]:
+        return self.inside(self._root)
 
     def inside(self, stmt: Stmt, *, with_either_way: bool = False) -> list[Access]:
+        """List accesses in the order of the text.
+
+        `with_either_way` adds a write for each element that both branches of an `if` store to.
+        """
         members = set(map(id, walk(stmt)))
-        accesses = self.all + self.either_way * with_either_way
+        for start in [k for k, (loop, _) in self._unread.items() if members & _ids_in(loop)]:
+            self._position = start
+            self._statement(*self._unread.pop(start))
+        self._found.sort(key=attrgetter("position"))
+        accesses = self._found + self._either_way * with_either_way
         return [access for access in accesses if id(access.stmt) in members]
 
+    def _may_change(self, buffer: Expr) -> bool:
+        aliases, base = self._aliases, base_of(buffer)
+        may_have_alias = aliases and base.op == "var" and not aliases.is_alone(base.name)
+        return base in self._changing or bool(may_have_alias)
+
     def _unknown(self, dtype: DType, depth: int) -> Expr:
-        unknown = var(self._names.fresh("unknown"), dtype)
+        unknown = var(self.names.fresh("unknown"), dtype)
         self.depths[unknown] = depth
         return unknown
 
@@ -136,7 +198,7 @@ class Accesses:
         depth = len(context.levels)
 
         def reload(node: Expr) -> Expr:
-            may_change = node.op == "load" and node.args[0] in self._changing
+            may_change = node.op == "load" and self._may_change(node.args[0])
             is_steady = not may_change or node.shape or is_object(node)
             return node if is_steady else self._unknown(node.dtype, depth)
 
@@ -149,7 +211,7 @@ class Accesses:
             case For(counter, start, stop):
                 self._loop(stmt, counter, closed(start), closed(stop), context)
             case While():
-                self._loop(stmt, self._unknown(DType.INDEX, depth + 1), ZERO, None, context)
+                self._loop(stmt, self._unknown(DType.INDEX, depth + 1), const(0), None, context)
             case If(condition):
                 return self._branches(stmt, closed(condition), context, closed)
             case Barrier():
@@ -182,7 +244,7 @@ class Accesses:
         for element in _stored_by(stmt):
             indices = tuple(map(closed, element.args[1:]))
             access = Access(element.args[0], element, indices, stmt, context, self._position, True)
-            self.either_way.append(access)
+            self._either_way.append(access)
         return following
 
     def _record(self, stmt: Stmt, context: Context, closed: Substitution) -> None:
@@ -196,7 +258,7 @@ class Accesses:
                 where = _given(context, *(closed(each) for each in guards if not each.shape))
                 access = Access(buffer, element, place, stmt, where, self._position, is_write)
                 combiner = update.combine if update and is_write else None
-                self.all.append(replace(access, combiner=combiner) if combiner else access)
+                self._found.append(replace(access, combiner=combiner) if combiner else access)
 
         self._position += 1
         for element, guards in self._reads((update or stmt).reads):
@@ -205,19 +267,11 @@ class Accesses:
         if isinstance(stmt, Store):
             add(make("load", [stmt.buffer, *stmt.indices]), is_write=True)
             return
-        for buffer in self._written(stmt):
-            add(buffer, is_write=True)
+        for buffer in _written(stmt):
+            if not isinstance(stmt, Call | IndirectCall) or self._is_buffer(buffer):
+                add(buffer, is_write=True)
         if _has_effect(stmt) or (isinstance(stmt, Call | IndirectCall) and self._uses_addresses):
             add(ADDRESSED, is_write=True)
-
-    def _written(self, stmt: Stmt) -> list[Expr]:
-        if isinstance(stmt, AllocatingCall):
-            return list(stmt.results)
-        is_call = isinstance(stmt, Call | IndirectCall)
-        return self._whole_buffers(stmt.reads) if is_call else stmt.buffers
-
-    def _whole_buffers(self, exprs: list[Expr]) -> list[Expr]:
-        return [node for node in map(base_of, exprs) if self._is_buffer(node)]
 
     def _is_buffer(self, node: Expr) -> bool:
         return node.op == "var" and (bool(node.shape) or node in self._local)
@@ -236,8 +290,11 @@ class Accesses:
                     guards[arg] = tuple(t for t in guards.get(arg, tests) if t in tests)
 
 
-def _is_view(stmt: Stmt) -> bool:
-    return isinstance(stmt, Primitive) and stmt.name == "view"
+def _written(stmt: Stmt) -> list[Expr]:
+    """List what a statement may write. For a call that is all its arguments, scalars too."""
+    if isinstance(stmt, AllocatingCall):
+        return list(stmt.results)
+    return list(map(base_of, stmt.reads)) if isinstance(stmt, Call | IndirectCall) else stmt.buffers
 
 
 def _has_effect(stmt: Stmt) -> bool:

@@ -14,10 +14,10 @@ from eqsat.ir.statements import (
     Return,
     Stmt,
     Store,
+    callees_in,
     walk,
 )
 from eqsat.ir.views import base_of
-from eqsat.passes.call_graph import callees_in
 
 _FILL_A_LIST = ("list_append", "list_insert", "list_set")
 
@@ -40,7 +40,7 @@ def callees(stmt: Stmt) -> list[tuple[str, Sequence[Expr], Sequence[Expr]]]:
     return [(name, stmt.args, stmt.results) for name in callees_in(stmt)]
 
 
-class Aliases:
+class Flows:
     """A variable reaches itself and all that flows into it anywhere in the function."""
 
     def __init__(self, function: Function, effects: Mapping[str, Effects]) -> None:

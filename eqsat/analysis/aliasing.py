@@ -1,13 +1,25 @@
-"""Which names may stand for the same memory, and what a statement may write."""
+"""Which names may stand for the same memory, and what a statement may write.
+
+    def f(a, b):
+        t = allocate(...)     # private: no reference to it gets out, so it overlaps nothing
+        u = allocate(...)
+        call(g(u), r=...)     # r may be any of a, b and u
+
+`u` is still apart from `a` and `b`, since it was made after them. Whether `a` is apart from `b` is
+for the caller to promise.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from eqsat.analysis.references import References
 from eqsat.ir import Expr
 from eqsat.ir.objects import type_of
 from eqsat.ir.primitives import PRIMITIVES, Effect
 from eqsat.ir.statements import (
     Allocate,
+    AllocatingCall,
     Block,
     Call,
     For,
@@ -15,15 +27,17 @@ from eqsat.ir.statements import (
     Function,
     If,
     IndirectCall,
+    Jump,
     Let,
     Primitive,
     Stmt,
     Store,
     While,
+    is_primitive,
     walk,
 )
+from eqsat.ir.summaries import remembered
 from eqsat.ir.views import base_of
-from eqsat.passes.rewriting import Jump, is_primitive
 
 _WRITE_NOTHING = Allocate | Block | For | If | Jump | Let | While
 
@@ -64,17 +78,13 @@ class Aliases:
     """
 
     def __init__(self, function: Function, *, disjoint: bool = False) -> None:
-        self._disjoint = disjoint
+        self._body, self._disjoint = function.body, disjoint
         self._params = {param.name for param in function.params}
-        self._made: set[str] = set()
-        escaped: set[str] = set()
-        for stmt in walk(function.body):
-            if isinstance(stmt, Allocate | Let) or is_primitive(stmt, "list_new"):
-                self._made.update(each.name for each in stmt.binds if _is_made_by(stmt, each))
-            if isinstance(stmt, Call | IndirectCall) or is_primitive(stmt, *_TAKE_REFERENCES):
-                bases = (base_of(arg) for arg in stmt.reads if arg.shape)
-                escaped.update(base.name for base in bases if base.op == "var")
+        origins = list(map(_made_and_escaped, function.body.stmts))
+        self._made = set[str]().union(*(made for made, _ in origins))
+        escaped = set[str]().union(*(escaped for _, escaped in origins))
         self.private = self._made - escaped
+        self._unshared_params = self._params - escaped if disjoint else set()
 
     def note_private(self, name: str) -> None:
         self._made.add(name)
@@ -83,14 +93,32 @@ class Aliases:
     def is_private(self, name: str) -> bool:
         return name in self.private
 
+    def is_alone(self, name: str) -> bool:
+        """Whether no other name reaches the memory of a buffer."""
+        return name in self.private or name in self._unshared_params
+
     def may_overlap(self, first: str, second: str) -> bool:
+        """Whether two names may stand for the same memory, at any two times."""
         if first == second:
             return True
-        if self.is_private(first) or self.is_private(second):
+        if self.is_alone(first) or self.is_alone(second):
             return False
         if first in self._params and second in self._params:
             return not self._disjoint
-        return not all(name in self._made or name in self._params for name in (first, second))
+        return not (self._is_origin(first) and self._is_origin(second))
+
+    def are_apart(self, first: Expr, second: Expr) -> bool:
+        """Whether two buffers share no memory while both are in scope, though they may swap."""
+        return not self.may_overlap(first.name, second.name) or (
+            self._disjoint and self._references.are_apart(first, second)
+        )
+
+    @cached_property
+    def _references(self) -> References:
+        return References(self._body, self._is_origin)
+
+    def _is_origin(self, name: str) -> bool:
+        return name in self._made or name in self._params
 
     def may_be_same_list(self, first: Expr, second: Expr) -> bool:
         if first.op != "var" or second.op != "var":
@@ -115,6 +143,16 @@ class Aliases:
 _TAKE_REFERENCES = ("array_ref", "array_step", "locate")
 
 
-def _is_made_by(stmt: Stmt, variable: Expr) -> bool:
-    """A `Let` of a tensor copies it, but one of a list only names it."""
-    return not isinstance(stmt, Let) or bool(variable.shape)
+@remembered
+def _made_and_escaped(root: Stmt) -> tuple[set[str], set[str]]:
+    """Name the memory that a statement makes, and the buffers to which it hands out references."""
+    made, escaped = set[str](), set[str]()
+    for stmt in walk(root):
+        if isinstance(stmt, Allocate | AllocatingCall) or is_primitive(stmt, "list_new"):
+            made.update(each.name for each in stmt.binds)
+        elif isinstance(stmt, Let) and stmt.var.shape:  # It copies a tensor, but only names a list.
+            made.add(stmt.var.name)
+        elif isinstance(stmt, Call | IndirectCall) or is_primitive(stmt, *_TAKE_REFERENCES):
+            bases = (base_of(arg) for arg in stmt.reads if arg.shape)
+            escaped.update(base.name for base in bases if base.op == "var")
+    return made, escaped
