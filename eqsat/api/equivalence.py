@@ -53,7 +53,7 @@ def equivalent(
     The verdict has a `status` and a `counterexample`, and is falsy when refuted.
     """
     scope = Scope(vars, assume, rules)
-    return Question.read((a, b), scope, Tolerance(rtol, atol), fastmath).answer(at)
+    return ParsedClaim.read((a, b), scope, Tolerance(rtol, atol), fastmath).answer(at)
 
 
 class Scope(NamedTuple):
@@ -77,7 +77,7 @@ Side = Expr | Callable[..., Any]
 
 
 @dataclass(frozen=True)
-class Question:
+class ParsedClaim:
     """The arguments of `equivalent`, parsed and checked."""
 
     left: Side
@@ -90,7 +90,7 @@ class Question:
     @classmethod
     def read(
         cls, sides: tuple[Any, Any], scope: Scope, tolerance: Tolerance, fastmath: bool
-    ) -> "Question":
+    ) -> "ParsedClaim":
         terms, facts = scope.read([side for side in sides if not callable(side)])
         if len(terms) == 2:
             terms = list(_in_one_dtype(terms[0], terms[1], always=bool(tolerance)))

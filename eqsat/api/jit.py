@@ -28,7 +28,7 @@ from eqsat.frontend.tracing import (
     History,
     KernelTerms,
     Launch,
-    Program,
+    TracedProgram,
     Untraced,
     is_tracing,
     rerun,
@@ -245,7 +245,7 @@ class Jitted(Decorated):
         cause = "what is compiled in, such as a string, a list's length or a layout, keeps changing"
         return Reason(f"{cause}. Pass only arrays and numbers that change")
 
-    def _compile(self, program: Program) -> _Variant:
+    def _compile(self, program: TracedProgram) -> _Variant:
         key = self._key(program.terms)
         known = next((each.kernel for each in self._variants if each.key == key), None)
         kernel = known or kernel_for(key)
@@ -256,13 +256,13 @@ class Jitted(Decorated):
         self._variants = (*self._variants[1 - MAX_TRACES :], variant)
         return variant
 
-    def _program(self, args: _Args, kwargs: _Keywords, history: History) -> Program:
+    def _program(self, args: _Args, kwargs: _Keywords, history: History) -> TracedProgram:
         outcome = self._trace(args, kwargs, history)
         if isinstance(outcome, Untraced):
             raise outcome.error
         return outcome
 
-    def _trace(self, args: _Args, kwargs: _Keywords, history: History) -> Program | Untraced:
+    def _trace(self, args: _Args, kwargs: _Keywords, history: History) -> TracedProgram | Untraced:
         def compiler(terms: KernelTerms) -> Callable[..., Any]:
             return kernel_for(self._key(terms)).entry
 

@@ -22,7 +22,7 @@ from eqsat.frontend.fallback import (
     handles_float_errors,
 )
 from eqsat.frontend.source.boundary import arguments
-from eqsat.frontend.source.boundary.arguments import Call, Fixed, Pattern
+from eqsat.frontend.source.boundary.arguments import CallArgs, Fixed, Pattern
 from eqsat.frontend.source.boundary.guards import python_function, signature_of
 from eqsat.frontend.source.boundary.launchers import launcher_for
 from eqsat.frontend.source.builder.program import Policy
@@ -201,8 +201,8 @@ class Script(Decorated):
         return module, self.fastmath, lambda kernel: functools.partial(call, kernel)
 
     def _fixing_as_needed(
-        self, build: Callable[[Call], _Built], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Call, _Built]:
+        self, build: Callable[[CallArgs], _Built], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[CallArgs, _Built]:
         """If an axis or a rank depends on numbers among the arguments, compile those in."""
         call = self._read(args, kwargs, self._fixed.keys())
         try:
@@ -229,22 +229,26 @@ class Script(Decorated):
             self._latest_signature = parts, signature
         return signature
 
-    def _read(self, args: tuple[Any, ...], kwargs: dict[str, Any], fixed: Set[str]) -> Call:
+    def _read(self, args: tuple[Any, ...], kwargs: dict[str, Any], fixed: Set[str]) -> CallArgs:
         try:
             given = self._signature().bind(*args, **kwargs).arguments
         except TypeError as error:
             raise ArgumentError(f"{self._function.__name__}(): {error}") from None
         try:
-            return Call.of(given, fixed)
+            return CallArgs.of(given, fixed)
         except ArgumentError as error:
             raise ScriptArgumentError(str(error), definition_of(self._function)) from None
 
-    def _translate_as_given(self, call: Call) -> Translation:
+    def _translate_as_given(self, call: CallArgs) -> Translation:
         with COMPILER_LOCK:
             return self._translate(call, call.sizes, Policy())
 
     def _translate(
-        self, call: Call, pattern: Pattern, policy: Policy | None = None, marks_lines: bool = False
+        self,
+        call: CallArgs,
+        pattern: Pattern,
+        policy: Policy | None = None,
+        marks_lines: bool = False,
     ) -> Translation:
         given, policy = dict(call.described), policy or self._policy
         left_out = (p for name, p in self._signature().parameters.items() if name not in given)
@@ -254,7 +258,7 @@ class Script(Decorated):
             self._function, given, defaults, pattern, optimise, policy, marks_lines=marks_lines
         )
 
-    def _variant_for(self, call: Call) -> Variant:
+    def _variant_for(self, call: CallArgs) -> Variant:
         def known() -> Variant | None:
             return next((v for v in self._variants if v.serves(call)), None)
 
@@ -269,7 +273,7 @@ class Script(Decorated):
                 kind = ScriptLimitError if isinstance(error, LimitError) else ScriptError
                 raise kind(str(error), definition_of(self._function)) from error
 
-    def _add_variant(self, call: Call) -> Variant:
+    def _add_variant(self, call: CallArgs) -> Variant:
         self._recompiles.note(call, self._variants, self._fixed)
         earlier = self._patterns.setdefault(call.described, [])
         fitting = (pattern for pattern in earlier if arguments.matches(pattern, call.sizes))

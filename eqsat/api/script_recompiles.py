@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from eqsat.api.script_variant import Variant
 from eqsat.frontend.fallback import Fallback, Reason
-from eqsat.frontend.source.boundary.arguments import Call, has_constant
+from eqsat.frontend.source.boundary.arguments import CallArgs, has_constant
 
 # An axis or a mode takes a few values, and then no more.
 _TOLERATED = 4
@@ -15,7 +15,7 @@ class Recompiles:
     def __init__(self, fallback: Fallback) -> None:
         self._fallback, self._counts = fallback, Counter[Reason]()
 
-    def note(self, call: Call, variants: Sequence[Variant], fixed: dict[str, Reason]) -> None:
+    def note(self, call: CallArgs, variants: Sequence[Variant], fixed: dict[str, Reason]) -> None:
         """`fixed` says why the numbers of some parameters are compiled in."""
         self.count(_stale_guard(call, variants) or _new_constant(call, variants, fixed))
 
@@ -26,7 +26,7 @@ class Recompiles:
                 self._fallback.warn("is compiled again and again", reason)
 
 
-def _stale_guard(call: Call, variants: Sequence[Variant]) -> Reason | None:
+def _stale_guard(call: CallArgs, variants: Sequence[Variant]) -> Reason | None:
     latest = next((each for each in variants if each.fits(call)), None)
     guards = latest.translation.guards if latest else ()
     cause = (
@@ -36,7 +36,7 @@ def _stale_guard(call: Call, variants: Sequence[Variant]) -> Reason | None:
 
 
 def _new_constant(
-    call: Call, variants: Sequence[Variant], fixed: dict[str, Reason]
+    call: CallArgs, variants: Sequence[Variant], fixed: dict[str, Reason]
 ) -> Reason | None:
     earlier = [dict(each.described) for each in variants]
     for name, description in call.described:

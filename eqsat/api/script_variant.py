@@ -12,7 +12,7 @@ import numpy as np
 
 from eqsat.errors import OverflowRefusal, Place, RunTimeRefusal, spelled
 from eqsat.frontend.source.boundary import arguments
-from eqsat.frontend.source.boundary.arguments import Call, Pattern
+from eqsat.frontend.source.boundary.arguments import CallArgs, Pattern
 from eqsat.frontend.source.boundary.copies import arrays_in, call_on_copies, overlap
 from eqsat.frontend.source.boundary.launchers import launcher_for
 from eqsat.frontend.source.translation import Translation
@@ -65,14 +65,14 @@ class Variant:
                 self._overlapping = self._overlapping or self._compile(disjoint=False)
         return self._overlapping.entry
 
-    def fits(self, call: Call) -> bool:
+    def fits(self, call: CallArgs) -> bool:
         return call.described == self.described and arguments.matches(self.pattern, call.sizes)
 
-    def serves(self, call: Call) -> bool:
+    def serves(self, call: CallArgs) -> bool:
         return self.fits(call) and all(guard.holds() for guard in self.translation.guards)
 
     def launcher_for(
-        self, call: Call, args: Sequence[Any], kwargs: dict[str, Any]
+        self, call: CallArgs, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Launch | None:
         key = (*map(type, args), *kwargs)
         if key not in self._launchers:

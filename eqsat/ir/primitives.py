@@ -25,7 +25,7 @@ class Effect(Enum):
     MACHINE = auto()  # Works on addresses, so it exists only on the way to native code.
 
 
-class Definition(NamedTuple):
+class Signature(NamedTuple):
     """`usage` is for people, and `suits` says whether operands and results follow it."""
 
     usage: str
@@ -110,39 +110,39 @@ def _shape_type(array: Expr) -> Type:
 _NONE, _READS, _WRITES = Effect.NONE, Effect.READS_LIST, Effect.WRITES_LIST
 
 PRIMITIVES = {
-    "shape_of": Definition("sizes = shape_of(array)", _NONE, _of_array(_shape_type)),
-    "rank_of": Definition("n = rank_of(array)", _NONE, _of_array(lambda _: DType.INDEX)),
-    "same_dtype": Definition("test = same_dtype(a, b)", _NONE, _of_array(lambda _: DType.BOOL, 2)),
-    "undefined": Definition("x = undefined()", _NONE, lambda a, r: (len(a), len(r)) == (0, 1)),
-    "tuple_new": Definition("t = tuple_new(item, ...)", _NONE, _tuple_new),
-    "tuple_get": Definition("item = tuple_get(t, literal)", _NONE, _tuple_get),
-    "list_new": Definition("l = list_new(item, ...)", _NONE, _list_new),
-    "list_len": Definition("n = list_len(l)", _READS, _on_list("", "i")),
-    "list_get": Definition("item = list_get(l, i)", _READS, _on_list("i", "v")),
-    "list_set": Definition("list_set(l, i, item)", _WRITES, _on_list("iv", "")),
-    "list_append": Definition("list_append(l, item)", _WRITES, _on_list("v", "")),
-    "list_insert": Definition("list_insert(l, i, item)", _WRITES, _on_list("iv", "")),
-    "list_delete": Definition("list_delete(l, i)", _WRITES, _on_list("i", "")),
-    "array_ref": Definition("ref = array_ref(view)", _NONE, _array_ref),
-    "array_step": Definition("ref = array_step(view, start, step, count)", _NONE, _array_step),
-    "array_open": Definition("size, ..., buffer = array_open(ref)", _NONE, _array_open),
-    "assign": Definition("assign(view, value)", Effect.WRITES_ARRAY, _assign),
-    "view": Definition(
+    "shape_of": Signature("sizes = shape_of(array)", _NONE, _of_array(_shape_type)),
+    "rank_of": Signature("n = rank_of(array)", _NONE, _of_array(lambda _: DType.INDEX)),
+    "same_dtype": Signature("test = same_dtype(a, b)", _NONE, _of_array(lambda _: DType.BOOL, 2)),
+    "undefined": Signature("x = undefined()", _NONE, lambda a, r: (len(a), len(r)) == (0, 1)),
+    "tuple_new": Signature("t = tuple_new(item, ...)", _NONE, _tuple_new),
+    "tuple_get": Signature("item = tuple_get(t, literal)", _NONE, _tuple_get),
+    "list_new": Signature("l = list_new(item, ...)", _NONE, _list_new),
+    "list_len": Signature("n = list_len(l)", _READS, _on_list("", "i")),
+    "list_get": Signature("item = list_get(l, i)", _READS, _on_list("i", "v")),
+    "list_set": Signature("list_set(l, i, item)", _WRITES, _on_list("iv", "")),
+    "list_append": Signature("list_append(l, item)", _WRITES, _on_list("v", "")),
+    "list_insert": Signature("list_insert(l, i, item)", _WRITES, _on_list("iv", "")),
+    "list_delete": Signature("list_delete(l, i)", _WRITES, _on_list("i", "")),
+    "array_ref": Signature("ref = array_ref(view)", _NONE, _array_ref),
+    "array_step": Signature("ref = array_step(view, start, step, count)", _NONE, _array_step),
+    "array_open": Signature("size, ..., buffer = array_open(ref)", _NONE, _array_open),
+    "assign": Signature("assign(view, value)", Effect.WRITES_ARRAY, _assign),
+    "view": Signature(
         "buffer = view(address, stride, ...)",
         Effect.MACHINE,
         lambda a, r: len(r) == 1 and _types(a) == [DType.INDEX] * (r[0].ndim + 1),
     ),
-    "locate": Definition(
+    "locate": Signature(
         "address, stride, ... = locate(buffer)",
         Effect.MACHINE,
         lambda a, r: len(a) == 1 and _types(r) == [DType.INDEX] * (a[0].ndim + 1),
     ),
-    "reallocate": Definition(
+    "reallocate": Signature(
         "address = reallocate(address, bytes)",
         Effect.MACHINE,
         lambda a, r: (len(a), len(r)) == (2, 1) and _indices([*a, *r]),
     ),
-    "release": Definition(
+    "release": Signature(
         "release(address)", Effect.MACHINE, lambda a, r: _types(a) == [DType.INDEX] and not r
     ),
 }

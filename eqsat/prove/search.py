@@ -31,7 +31,7 @@ _LARGEST_COUNT = {"lshift": 300, "pow": 12}  # samples keep indices to a size th
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SearchResult:
     """How many inputs met the premises, and one on which the claim fails."""
 
     cases: int = 0
@@ -39,7 +39,7 @@ class Outcome:
     complete: bool = False
 
 
-def sample(claim: Claim, count: int) -> Outcome:
+def sample(claim: Claim, count: int) -> SearchResult:
     """Try `count` inputs, or fewer for a very large term. They are the same on every run."""
     count = max(_FEWEST_SAMPLES, min(count, _MAX_OPERATIONS // len(postorder([claim.goal]))))
     for small_only in (False, True):
@@ -47,7 +47,7 @@ def sample(claim: Claim, count: int) -> Outcome:
             return _test(claim, _random_table(claim, count, small_only))
         except Error:  # some index grew past what the interpreter will compute
             continue
-    return Outcome()
+    return SearchResult()
 
 
 def witnesses(claim: Claim, count: int) -> list[Inputs]:
@@ -77,7 +77,7 @@ def _random_table(claim: Claim, count: int, small_only: bool = False) -> Table:
     return table
 
 
-def exhaust(claim: Claim, limit: int) -> Outcome:
+def exhaust(claim: Claim, limit: int) -> SearchResult:
     """Try every input, unless there are over `limit` of them.
 
     Variables join one at a time, and each premise prunes as soon as it can, so a strict guard on
@@ -86,14 +86,14 @@ def exhaust(claim: Claim, limit: int) -> Outcome:
     needed = [variable for premise in claim.premises for variable in premise.vars.values()]
     order = list(dict.fromkeys([*needed, *claim.variables]))
     if any(values.count_values(variable) > limit for variable in order):
-        return Outcome()
+        return SearchResult()
     table: Table = {}
     premises = list(claim.premises)
     try:
         for position, variable in enumerate(order):
             unpruned = order[position:] if not premises else [variable]
             if _rows(table) * math.prod(map(values.count_values, unpruned)) > limit:
-                return Outcome()
+                return SearchResult()
             if variable is order[-1]:
                 break
             table = _product(table, variable, values.every_value(variable))
@@ -101,7 +101,7 @@ def exhaust(claim: Claim, limit: int) -> Outcome:
                 table = _where(premises.pop(0), table)
         return _test_in_batches(claim, premises, _batches(table, order[-1:]))
     except Error:
-        return Outcome()
+        return SearchResult()
 
 
 def _batches(table: Table, last: list[Expr]) -> Iterator[Table]:
@@ -115,7 +115,7 @@ def _batches(table: Table, last: list[Expr]) -> Iterator[Table]:
         yield _product(part, last[0], column)
 
 
-def _test_in_batches(claim: Claim, premises: list[Expr], batches: Iterator[Table]) -> Outcome:
+def _test_in_batches(claim: Claim, premises: list[Expr], batches: Iterator[Table]) -> SearchResult:
     cases = 0
     for table in batches:
         for premise in premises:
@@ -123,8 +123,8 @@ def _test_in_batches(claim: Claim, premises: list[Expr], batches: Iterator[Table
         outcome = _test(claim, table)
         cases += outcome.cases
         if not outcome.complete:
-            return Outcome(cases, outcome.failure)
-    return Outcome(cases, complete=True)
+            return SearchResult(cases, outcome.failure)
+    return SearchResult(cases, complete=True)
 
 
 def _rows(table: Table) -> int:
@@ -169,14 +169,14 @@ def _where(condition: Expr, table: Table) -> Table:
     return {variable: rows[keep] for variable, rows in table.items()}
 
 
-def _test(claim: Claim, table: Table) -> Outcome:
+def _test(claim: Claim, table: Table) -> SearchResult:
     """`complete` says that every row passed."""
     failing = np.flatnonzero(~_holds(claim.goal, table))
     if claim.approximate and failing.size:
         failing = failing[_beyond_rounding(claim, {v: rows[failing] for v, rows in table.items()})]
     rows = _simplest_first(claim, table, failing)
     failure = next((inputs for inputs in rows[:_REPLAYED_ROWS] if fails_at(claim, inputs)), None)
-    return Outcome(_rows(table), failure, complete=not rows)
+    return SearchResult(_rows(table), failure, complete=not rows)
 
 
 def _simplest_first(claim: Claim, table: Table, rows: Iterable[int]) -> list[Inputs]:

@@ -10,7 +10,7 @@ from eqsat.errors import RuleError
 from eqsat.ir import DType, Expr
 from eqsat.ir.symbols import FLOAT_LITERALS
 from eqsat.ir.text.reader import Functions, Lookup, Reader
-from eqsat.ir.text.source import Source
+from eqsat.ir.text.source import SourceText
 from eqsat.rulefile.inference import infer_kinds
 from eqsat.rulefile.scanner import Span
 
@@ -36,7 +36,7 @@ class Phrase:
     def parse(cls, span: Span, owner: str, role: str) -> "Phrase":
         try:
             with span.locate_errors(owner):
-                statements = Source(span.text, str(span.place())).parse()
+                statements = SourceText(span.text, str(span.place())).parse()
         except RuleError:
             for pattern, advice in _OTHER_NOTATIONS.items():
                 if found := re.search(pattern, span.text):
@@ -55,7 +55,7 @@ class Phrase:
 
     def read(self, lookup: Lookup, functions: Functions) -> Expr:
         with self.span.locate_errors(self.owner):
-            return Reader(Source(self.span.text, self.owner), lookup, functions).read(self.tree)
+            return Reader(SourceText(self.span.text, self.owner), lookup, functions).read(self.tree)
 
     def error(self, cause: str) -> RuleError:
         offset = len(self.span.text.encode()[: self.tree.col_offset].decode())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.api.arguments import Assumptions, Declarations, Rules
-from eqsat.api.equivalence import Question, Scope, Side
+from eqsat.api.equivalence import ParsedClaim, Scope, Side
 from eqsat.ir import DType, Expr, variables
 from eqsat.ir.symbols import show_type
 from eqsat.prove.claims import Tolerance
@@ -31,13 +31,13 @@ def assert_equivalent(
 ) -> None:
     """Raise AssertionError if `eqsat.equivalent` refutes the sides. `at` is one input to try."""
     __tracebackhide__ = True
-    question = Question.read((a, b), Scope(vars, assume, rules), Tolerance(rtol, atol), fastmath)
+    question = ParsedClaim.read((a, b), Scope(vars, assume, rules), Tolerance(rtol, atol), fastmath)
     verdict = question.answer(at)
     if not verdict:
         raise AssertionError(f"{verdict}\n\n{_as_test(question, verdict)}")
 
 
-def _as_test(question: Question, verdict: Verdict) -> str:
+def _as_test(question: ParsedClaim, verdict: Verdict) -> str:
     used = variables([*question.terms, *question.assumptions])
     has_function = callable(question.left) or callable(question.right)
     order = question.arguments if has_function else ()

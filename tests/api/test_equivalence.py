@@ -138,7 +138,7 @@ def test_text_may_call_declared_functions_and_rules_are_not_trusted():
 
 
 def test_a_fault_in_the_simplifier_is_not_believed(monkeypatch):
-    monkeypatch.setattr(equivalence.Question, "_meet_in_egraph", lambda *_: True)
+    monkeypatch.setattr(equivalence.ParsedClaim, "_meet_in_egraph", lambda *_: True)
     assert not eqsat.equivalent("x // 2", "trunc_div(x, 2)")
 
 

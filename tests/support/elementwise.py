@@ -13,7 +13,7 @@ from eqsat.llvm.codegen.elementwise import (
     emit,
     llvm_type,
 )
-from eqsat.llvm.host.machine import Library, emit_object
+from eqsat.llvm.host.machine import LoadedCode, emit_object
 from eqsat.llvm.target import Target, host
 
 HOST = host()
@@ -27,7 +27,7 @@ class Operator:
     def __init__(self, op, operands, dtype, *, lanes=8, target=HOST, **options):
         self.dtype, self.lanes = dtype, lanes
         self.text, self.failures = operator_ir(op, operands, dtype, lanes, target, **options)
-        self._library = Library(emit_object(self.text), ["run"], c_library_symbols())
+        self._library = LoadedCode(emit_object(self.text), ["run"], c_library_symbols())
         signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * 5)
         self.run = signature(self._library["run"])
 

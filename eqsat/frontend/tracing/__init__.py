@@ -12,9 +12,9 @@ from eqsat.frontend.tracing.boundary.objects import Inlined
 from eqsat.frontend.tracing.boundary.parameters import KernelTerms
 from eqsat.frontend.tracing.errors import TraceError, TraceLimitError
 from eqsat.frontend.tracing.launcher import ARGS, KWARGS, MISS, Launch, LauncherBuilder
-from eqsat.frontend.tracing.program import Program, Untraced, rerun, trace_call
-from eqsat.frontend.tracing.single_call import Applied, NeedsFixedSizes, Term, apply_numpy
-from eqsat.frontend.tracing.standins.array import Kind
+from eqsat.frontend.tracing.program import TracedProgram, Untraced, rerun, trace_call
+from eqsat.frontend.tracing.single_call import Applied, CallOperand, NeedsFixedSizes, apply_numpy
+from eqsat.frontend.tracing.standins.array import PyType
 from eqsat.frontend.tracing.trace import Check, is_tracing
 
 __all__ = [
@@ -22,18 +22,18 @@ __all__ = [
     "KWARGS",
     "MISS",
     "Applied",
+    "CallOperand",
     "Check",
     "History",
     "Inlined",
     "KernelTerms",
-    "Kind",
     "Launch",
     "LauncherBuilder",
     "NeedsFixedSizes",
-    "Program",
-    "Term",
+    "PyType",
     "TraceError",
     "TraceLimitError",
+    "TracedProgram",
     "Untraced",
     "apply_numpy",
     "is_tracing",

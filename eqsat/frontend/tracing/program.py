@@ -23,7 +23,7 @@ from eqsat.frontend.tracing.boundary.parameters import Inputs, KernelTerms
 from eqsat.frontend.tracing.boundary.reads import Watcher
 from eqsat.frontend.tracing.boundary.results import Outputs
 from eqsat.frontend.tracing.boundary.staged_calls import Compiler, Stages
-from eqsat.frontend.tracing.boundary.writes import Store
+from eqsat.frontend.tracing.boundary.writes import DeferredWrite
 from eqsat.frontend.tracing.errors import (
     TraceError,
     TraceLimitError,
@@ -33,7 +33,7 @@ from eqsat.frontend.tracing.errors import (
 )
 from eqsat.frontend.tracing.interception import Arguments, Function, Options
 from eqsat.frontend.tracing.launcher import ARGS, KWARGS, Launch, Source
-from eqsat.frontend.tracing.standins.array import Kind, new_result
+from eqsat.frontend.tracing.standins.array import PyType, new_result
 from eqsat.frontend.tracing.standins.views import Storage
 from eqsat.frontend.tracing.trace import Abandoned, Role, Trace, refuse
 
@@ -45,7 +45,7 @@ _OVERLAPPING = Reason("an array that it changes may share memory with another. P
 
 
 @dataclass
-class Program:
+class TracedProgram:
     """One trace of a function."""
 
     terms: KernelTerms
@@ -77,7 +77,7 @@ class Untraced:
 
 def trace_call(
     function: Function, args: Arguments, options: Options, history: History, compiler: Compiler
-) -> Program | Untraced:
+) -> TracedProgram | Untraced:
     """Trace one call. `history` decides what stays symbolic, and learns from this call."""
     pinned, insisted = set(history.insisted), set[Hashable]()
     first: Untraced | None = None
@@ -163,7 +163,7 @@ class _Tracing:
 
     def run(
         self, args: Arguments, options: Options, compiler: Compiler
-    ) -> Program | Untraced | None:
+    ) -> TracedProgram | Untraced | None:
         """None means that the history has learnt something, and the run must be repeated."""
         self.trace.stage = Stages(self.inputs, self._watcher, compiler).call
         try:
@@ -178,7 +178,7 @@ class _Tracing:
             return None
         return None if self._history.is_outdated else outcome
 
-    def _attempt(self, args: Arguments, options: Options) -> Program | Untraced:
+    def _attempt(self, args: Arguments, options: Options) -> TracedProgram | Untraced:
         try:
             with self.trace.activate():
                 return self._program(self._call(args, options))
@@ -246,11 +246,11 @@ class _Tracing:
         launch = self._launcher.build(["return entry(args, kwargs)"]) if can_tell else None
         return Untraced(error, launch, self._is_pure(self._watcher.stores()))
 
-    def _is_pure(self, stores: list[Store]) -> bool:
+    def _is_pure(self, stores: list[DeferredWrite]) -> bool:
         has_effects = stores or self.trace.printed or self.inputs.changed()
         return not has_effects and not self._watcher.functions.has_handlers
 
-    def _program(self, returned: Any) -> Program:
+    def _program(self, returned: Any) -> TracedProgram:
         changed, stores = self.inputs.changed(), self._watcher.stores()
         self._watcher.require_separate(bool(stores))
         outputs = Outputs(self._launcher, self._watcher.sources, self._package)
@@ -268,7 +268,7 @@ class _Tracing:
             *self._kernel_call(terms, [*lines, f"return {result}"]),
             self._launcher.spell("return {}(plain, failure, args, kwargs)", recovery),
         ]
-        return Program(terms, self._launcher.build(body), bool(self.trace.decisions))
+        return TracedProgram(terms, self._launcher.build(body), bool(self.trace.decisions))
 
     def _kernel_call(self, terms: KernelTerms, on_success: list[str]) -> list[str]:
         passed = "".join(f"{self.trace.inputs[param].source.name}, " for param in terms.params)
@@ -286,7 +286,7 @@ class _Tracing:
         if any(self.inputs.arrays[source].arrangement.may_overlap for source in changed):
             raise refuse("it writes to an array whose elements may overlap", "Pass a copy")
         spell, run_plain = self._launcher.spell, self._launcher.run_plain
-        arrays = [source for source, x in self.inputs.arrays.items() if x.kind is Kind.ARRAY]
+        arrays = [source for source, x in self.inputs.arrays.items() if x.kind is PyType.ARRAY]
         arrays += self.inputs.constants
         if len(changed) * len(arrays) <= _MAX_PAIRS:
             pairs = (x for x in itertools.combinations(arrays, 2) if changed.keys() & x)
@@ -307,10 +307,10 @@ def _as_exception(error: BaseException) -> Exception:
     return error if isinstance(error, Exception) else RuntimeError(error)
 
 
-def _stores_to_0d_arrays(changed: dict[Source, Storage]) -> list[Store]:
+def _stores_to_0d_arrays(changed: dict[Source, Storage]) -> list[DeferredWrite]:
     """A kernel takes an array with no axes by value, so the launcher writes to it."""
     return [
-        Store(operator.setitem, source, (..., new_result(storage.value)))
+        DeferredWrite(operator.setitem, source, (..., new_result(storage.value)))
         for source, storage in changed.items()
         if not storage.value.shape
     ]

@@ -15,7 +15,7 @@ from eqsat.frontend.tracing.interception import (
     map_leaves,
 )
 from eqsat.frontend.tracing.launcher import Source
-from eqsat.frontend.tracing.standins.array import Kind, Traced
+from eqsat.frontend.tracing.standins.array import PyType, Traced
 from eqsat.frontend.tracing.standins.numbers import Number, as_dim
 from eqsat.frontend.tracing.standins.views import Storage
 from eqsat.frontend.tracing.trace import Input, Role, Trace, refuse
@@ -31,11 +31,11 @@ class NeedsFixedSizes(Error):
 
 
 @dataclass(frozen=True)
-class Term:
+class CallOperand:
     """An operand, which is a variable, or a result. A scalar of dtype index is a size."""
 
     expr: Expr
-    kind: Kind = Kind.ARRAY
+    kind: PyType = PyType.ARRAY
     view_of: Expr | None = None
     """The operand whose memory a result shares."""
     depends_on_strides: bool = False
@@ -64,7 +64,7 @@ def apply_numpy(function: Function, args: Arguments, options: Options) -> Applie
     storages: dict[Expr, Storage] = {}
 
     def stand_in(leaf: Any) -> Any:
-        if not isinstance(leaf, Term):
+        if not isinstance(leaf, CallOperand):
             return leaf
         for name, variable in variables([leaf.expr]).items():
             role = Role.SIZE if variable.dtype is DType.INDEX else Role.ARGUMENT
@@ -98,14 +98,14 @@ def _as_term(leaf: Any, operands: dict[Expr, Storage]) -> Any:
         fragile = [x for x, storage in operands.items() if storage.has_fragile_sharing]
         writable = leaf.is_writeable
         if fragile and leaf.storage.has_fragile_sharing:
-            return Term(leaf.expr, leaf.kind, fragile[0], True, writable)
+            return CallOperand(leaf.expr, leaf.kind, fragile[0], True, writable)
         is_view = operands.get(leaf.storage.initial) is leaf.storage
         untracked = (x for x, storage in operands.items() if storage.has_untracked_alias)
         aliases = tuple(untracked) if leaf.storage.has_untracked_alias else ()
         source = leaf.storage.initial if is_view else None
-        return Term(leaf.expr, leaf.kind, source, False, writable, aliases)
+        return CallOperand(leaf.expr, leaf.kind, source, False, writable, aliases)
     if type(leaf) is Number:
-        return Term(size_expr(leaf.as_size()), Kind.PYTHON_SCALAR)
+        return CallOperand(size_expr(leaf.as_size()), PyType.PYTHON_SCALAR)
     if isinstance(leaf, Tracer):
         raise refuse("this result is complex, or its shape depends on data", "Use eqsat.jit")
     return leaf

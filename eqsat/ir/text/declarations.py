@@ -8,7 +8,7 @@ from eqsat.errors import ParseError, TypeCheckError
 from eqsat.ir.expr import Expr
 from eqsat.ir.symbols import normal_name, var
 from eqsat.ir.text.reader import Lookup, Reader, lookup_in, read_text
-from eqsat.ir.text.source import Source
+from eqsat.ir.text.source import SourceText
 from eqsat.ir.walk import variables
 
 
@@ -50,7 +50,7 @@ def _declare_one(name: str, spec: Any, size: Lookup) -> Expr:
             raise TypeCheckError(f"{name} is declared as {spec}, which is not a variable")
         return var(name, *spec.attrs[1:])
     if isinstance(spec, str):
-        source = Source(spec, f"<type of {name}>")
+        source = SourceText(spec, f"<type of {name}>")
         match source.parse():
             case [ast.Expr(tree)]:
                 return read_declaration(name, tree, Reader(source, size, {}))

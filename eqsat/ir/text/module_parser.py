@@ -42,7 +42,7 @@ from eqsat.ir.symbols import var
 from eqsat.ir.tensors import as_int
 from eqsat.ir.text.declarations import read_declaration
 from eqsat.ir.text.reader import Reader
-from eqsat.ir.text.source import Source
+from eqsat.ir.text.source import SourceText
 from eqsat.ir.types import DType, as_dtype
 from eqsat.ir.verifier import VerifyError, verify
 from eqsat.ir.walk import variables
@@ -61,7 +61,7 @@ def parse_module(
     text: str, name: str = "<module>", *, externals: Mapping[str, Callable[..., Any]] | None = None
 ) -> Module:
     """Read and verify a module. `externals` supplies the Python functions that it calls."""
-    source = Source(text, name, dedent=False)
+    source = SourceText(text, name, dedent=False)
     places: dict[int, Place] = {}
     supplied = {name: External(name, each, ()) for name, each in (externals or {}).items()}
     functions = [_FunctionReader(source, supplied, places).function(t) for t in source.parse()]
@@ -86,7 +86,7 @@ class _ValueReader(Reader):
 
 class _FunctionReader:
     def __init__(
-        self, source: Source, externals: Mapping[str, External], places: dict[int, Place]
+        self, source: SourceText, externals: Mapping[str, External], places: dict[int, Place]
     ) -> None:
         self.source, self.externals, self.places = source, externals, places
         self.scope: ChainMap[str, Expr] = ChainMap()

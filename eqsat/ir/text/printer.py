@@ -12,7 +12,7 @@ from eqsat.ir.expr import Expr, postorder
 from eqsat.ir.functions import REDUCTION_NAMES, SCAN_NAMES
 from eqsat.ir.operators import COMPARISONS, CONVERSIONS, ELEMENTWISE, SYMBOLS, promoted_operands
 from eqsat.ir.tensors import accumulator_dtype
-from eqsat.ir.text.source import Source
+from eqsat.ir.text.source import SourceText
 
 MAX_INLINE_LENGTH = 10_000
 _SAFE_DEPTH = 60  # Python's parser reads any text that nests no deeper
@@ -54,7 +54,7 @@ def _inline(nodes: list[Expr]) -> str | None:
     text = texts[nodes[-1]].text
     if len(nodes) > _SAFE_DEPTH and _depth(nodes) > _SAFE_DEPTH:
         try:
-            Source(text, "<expression>").parse()
+            SourceText(text, "<expression>").parse()
         except LimitError:
             return None
     return text

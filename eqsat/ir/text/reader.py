@@ -13,7 +13,7 @@ from eqsat.ir.expr import Expr
 from eqsat.ir.functions import FUNCTIONS, call_by_name
 from eqsat.ir.promotion import apply, as_expr
 from eqsat.ir.symbols import FLOAT_LITERALS, var
-from eqsat.ir.text.source import Source
+from eqsat.ir.text.source import SourceText
 
 Lookup = Callable[[str], Expr]
 Functions = Mapping[str, Callable[..., Expr]]
@@ -40,7 +40,7 @@ def lookup_in(declared: Mapping[str, Expr]) -> Lookup:
 
 def read_text(text: str, lookup: Lookup, functions: Functions, name: str = "<expression>") -> Expr:
     """Read an expression, which lines of the form `name = expr` may precede."""
-    source = Source(text, name)
+    source = SourceText(text, name)
     statements = source.parse()
     if not statements:
         raise ParseError("expected an expression, and found nothing", Place(name, 1, 1))
@@ -64,7 +64,7 @@ def read_text(text: str, lookup: Lookup, functions: Functions, name: str = "<exp
 class Reader:
     """Turns syntax trees into expressions, without recursion."""
 
-    def __init__(self, source: Source, lookup: Lookup, functions: Functions) -> None:
+    def __init__(self, source: SourceText, lookup: Lookup, functions: Functions) -> None:
         self.source, self.lookup = source, lookup
         self.functions = ChainMap(dict(functions), FUNCTIONS) if functions else FUNCTIONS
 

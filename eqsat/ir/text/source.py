@@ -14,7 +14,7 @@ MAX_TEXT_LENGTH = 10_000_000
 Located = ast.expr | ast.stmt | ast.arg
 
 
-class Source:
+class SourceText:
     """A text and its name. With `dedent`, each line's leading spaces are ignored."""
 
     def __init__(self, text: str, name: str, *, dedent: bool = True) -> None:

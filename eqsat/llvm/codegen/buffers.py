@@ -15,7 +15,7 @@ _CACHE_LINE = 64
 
 
 @dataclass(eq=False)
-class Region:
+class MemoryRegion:
     """Memory that overlaps no other region.
 
     `tag` tells LLVM so. `version` changes whenever the contents may have, and `written_depth` is
@@ -36,7 +36,7 @@ class Buffer:
     depth: int
     sizes: tuple[Linear, ...]
     strides: tuple[Linear, ...]
-    region: Region
+    region: MemoryRegion
     packed: bool = True
     # A buffer allocated inside a vector loop has a copy for each lane, interleaved, and belongs
     # to the lanes that were active there.

@@ -16,7 +16,7 @@ from eqsat.llvm.codegen.buffers import Buffer, packed_strides, read, word_addres
 from eqsat.llvm.codegen.elementwise import Value, llvm_type
 from eqsat.llvm.codegen.expressions import evaluate, evaluate_sizes
 from eqsat.llvm.codegen.frame import OUTCOME, Frame
-from eqsat.llvm.codegen.parameters import View, bind_parameters
+from eqsat.llvm.codegen.parameters import IncomingArray, bind_parameters
 from eqsat.llvm.codegen.status import MISMATCH
 from eqsat.llvm.codegen.writer import Placed
 
@@ -66,11 +66,11 @@ def start_callee(frame: Frame, function: Function, symbol: str) -> str:
         declared.append(f"{llvm_type(dtype)} %argument{len(declared)}")
         return Value(writer, declared[-1].split()[1], dtype, 1)
 
-    def view(rank: int) -> View:
+    def view(rank: int) -> IncomingArray:
         data = f"%argument{len(declared)}"
         declared.append(f"ptr {data}")
         words = [parameter(DType.INDEX) for _ in range(2 * rank)]
-        return View(data, words[::2], words[1::2], frame.shared)
+        return IncomingArray(data, words[::2], words[1::2], frame.shared)
 
     given = [view(each.ndim) if each.shape else parameter(each.dtype) for each in function.params]
     if makes_calls(function.body):

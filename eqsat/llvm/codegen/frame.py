@@ -11,7 +11,7 @@ from typing import Any
 from eqsat.ir import DType, Expr
 from eqsat.ir.statements import ExternalCall, Module, Return
 from eqsat.llvm.codegen.arithmetic import Arithmetic, Linear, Term
-from eqsat.llvm.codegen.buffers import Buffer, Region
+from eqsat.llvm.codegen.buffers import Buffer, MemoryRegion
 from eqsat.llvm.codegen.elementwise import ModuleText, Result, Value, emit
 from eqsat.llvm.codegen.elementwise.instructions import any_lane
 from eqsat.llvm.codegen.interrupts import Fuel
@@ -26,7 +26,7 @@ OUTCOME = "{i32, i64}"
 
 
 @dataclass
-class Program:
+class NativeProgram:
     """The module being compiled."""
 
     source: Module
@@ -54,13 +54,13 @@ class Program:
     def define(self, header: str, body: str) -> None:
         self.text.define(header, f"define {header} nounwind {{\n{body}\n}}")
 
-    def region(self, number: int) -> Region:
+    def region(self, number: int) -> MemoryRegion:
         """A region that LLVM knows to overlap none with another number in the same function."""
         self.text.define("!0", '!0 = !{!"regions"}')
         kind, access = f"!{number}0", f"!{number}1"
         self.text.define(kind, f'{kind} = !{{!"region {number}", !0, i64 0}}')
         self.text.define(access, f"{access} = !{{{kind}, {kind}, i64 0}}")
-        return Region(f", !tbaa {access}")
+        return MemoryRegion(f", !tbaa {access}")
 
 
 @dataclass
@@ -98,7 +98,7 @@ class VectorLoop:
 
     lanes: int
     body_depth: int
-    loaded: frozenset[Region]
+    loaded: frozenset[MemoryRegion]
     mask: Value | None = None
     accumulators: dict[tuple[Any, ...], Accumulator] = field(default_factory=dict)
     survivors: list[Survivors] = field(default_factory=list)
@@ -109,7 +109,7 @@ class VectorLoop:
 class Frame:
     """One LLVM function: the kernel's entry, a function that it calls, or a parallel loop."""
 
-    def __init__(self, program: Program, *, is_callee: bool, is_task: bool = False) -> None:
+    def __init__(self, program: NativeProgram, *, is_callee: bool, is_task: bool = False) -> None:
         self.program = program
         self.is_callee = is_callee
         self.is_task = is_task
@@ -154,12 +154,12 @@ class Frame:
         assert isinstance(buffer, Buffer)
         return buffer
 
-    def region_of(self, buffer: Expr) -> Region:
+    def region_of(self, buffer: Expr) -> MemoryRegion:
         return self.shared if buffer in self.aliased else self.new_region()
 
-    def new_region(self) -> Region:
+    def new_region(self) -> MemoryRegion:
         # A callee may be inlined twice, with one copy's buffer as the other's argument.
-        return Region() if self.is_callee else self.program.region(next(self._regions))
+        return MemoryRegion() if self.is_callee else self.program.region(next(self._regions))
 
     def scalar(self, index: Linear) -> Value:
         return self.arithmetic.value(index)

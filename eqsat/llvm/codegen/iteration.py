@@ -9,7 +9,7 @@ from eqsat.ir import Expr, postorder
 from eqsat.ir.jumps import jumps_in
 from eqsat.ir.statements import Block, Call, For, Let, Primitive, Return, Stmt, Store, While, walk
 from eqsat.llvm.codegen.arithmetic import RING_OPERATORS, Linear, scalar_index
-from eqsat.llvm.codegen.buffers import Buffer, Region
+from eqsat.llvm.codegen.buffers import Buffer, MemoryRegion
 from eqsat.llvm.codegen.elementwise import Value
 from eqsat.llvm.codegen.elementwise.instructions import intrinsic
 from eqsat.llvm.codegen.frame import Frame
@@ -171,7 +171,7 @@ def repeated(frame: Frame, loop: Stmt) -> Iterator[None]:
         region.written_depth = depth
 
 
-def written_regions(frame: Frame, root: Stmt) -> list[Region]:
+def written_regions(frame: Frame, root: Stmt) -> list[MemoryRegion]:
     """The regions, of those that exist already, that a statement may write."""
     stmts = list(walk(root))
     variables = (

@@ -10,7 +10,7 @@ from eqsat.errors import TypeCheckError
 from eqsat.ir import DType, Expr, variables
 from eqsat.ir.statements import Function, Layout
 from eqsat.llvm.codegen.arithmetic import Linear, number, scalar_index, term_of
-from eqsat.llvm.codegen.buffers import Buffer, Region
+from eqsat.llvm.codegen.buffers import Buffer, MemoryRegion
 from eqsat.llvm.codegen.elementwise import Value
 from eqsat.llvm.codegen.expressions import evaluate_sizes, with_bounds
 from eqsat.llvm.codegen.frame import Frame
@@ -19,20 +19,22 @@ from eqsat.llvm.codegen.status import MISMATCH
 from eqsat.llvm.codegen.writer import Placed
 
 
-class View(NamedTuple):
+class IncomingArray(NamedTuple):
     """An array as it arrives. `strides` is None if it is already known to be in C order."""
 
     data: str
     sizes: Sequence[Value]
     strides: Sequence[Value] | None
-    region: Region
+    region: MemoryRegion
     argument: str | None = None
 
 
-def bind_parameters(frame: Frame, function: Function, given: Sequence[Value | View]) -> None:
+def bind_parameters(
+    frame: Frame, function: Function, given: Sequence[Value | IncomingArray]
+) -> None:
     """Leaves the function with MISMATCH unless the arguments suit it."""
     pairs = list(zip(function.params, given, strict=True))
-    views = {param: each for param, each in pairs if isinstance(each, View)}
+    views = {param: each for param, each in pairs if isinstance(each, IncomingArray)}
     sizes = {
         size: actual
         for param, view in reversed(views.items())
@@ -77,7 +79,7 @@ def _bind_scalar(frame: Frame, variable: Expr, value: Value, is_size: bool) -> l
     return conditions
 
 
-def _bind_buffer(frame: Frame, param: Expr, view: View, layout: Layout) -> list[Value]:
+def _bind_buffer(frame: Frame, param: Expr, view: IncomingArray, layout: Layout) -> list[Value]:
     expected = evaluate_sizes(frame, param.shape)
     conditions = [
         actual.eq(frame.scalar(size))
@@ -102,7 +104,7 @@ def _bind_buffer(frame: Frame, param: Expr, view: View, layout: Layout) -> list[
     return conditions
 
 
-def _is_dense(frame: Frame, view: View, strides: dict[int, Linear]) -> Value:
+def _is_dense(frame: Frame, view: IncomingArray, strides: dict[int, Linear]) -> Value:
     """Whether an array has these strides, wherever a stride matters."""
     assert view.strides is not None
     matches = [

@@ -36,7 +36,7 @@ from eqsat.llvm.codegen.divergence import (
     write_masked,
 )
 from eqsat.llvm.codegen.expressions import evaluate, with_bounds
-from eqsat.llvm.codegen.frame import Frame, Program
+from eqsat.llvm.codegen.frame import Frame, NativeProgram
 from eqsat.llvm.codegen.iteration import counter_of, iterate, repeated, write_scalar_iteration
 from eqsat.llvm.codegen.journal import write_save
 from eqsat.llvm.codegen.outlining import (
@@ -59,7 +59,9 @@ _MAX_UNROLLED_LANES = 3000
 _MAX_LOOPS_TOGETHER = 24
 
 
-def write_program(program: Program, header: str, start: Callable[[Frame, Function], None]) -> None:
+def write_program(
+    program: NativeProgram, header: str, start: Callable[[Frame, Function], None]
+) -> None:
     """Write the entry and every function that it reaches. `start` binds the entry's parameters."""
     function = program.source.functions[0]
     frame = _new_frame(program, function, is_callee=False)
@@ -81,7 +83,7 @@ def write_program(program: Program, header: str, start: Callable[[Frame, Functio
         program.define(header, frame.finish())
 
 
-def _new_frame(program: Program, function: Function, *, is_callee: bool) -> Frame:
+def _new_frame(program: NativeProgram, function: Function, *, is_callee: bool) -> Frame:
     frame = Frame(program, is_callee=is_callee)
     stmts = list(walk(function.body))
     frame.returned = {each for stmt in stmts if isinstance(stmt, Return) for each in stmt.values}

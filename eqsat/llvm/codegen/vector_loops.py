@@ -19,7 +19,7 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.llvm.codegen.arithmetic import Linear, across, number, scalar_index
-from eqsat.llvm.codegen.buffers import Buffer, Region, read
+from eqsat.llvm.codegen.buffers import Buffer, MemoryRegion, read
 from eqsat.llvm.codegen.divergence import write_vector_iteration
 from eqsat.llvm.codegen.elementwise.instructions import any_lane, resize
 from eqsat.llvm.codegen.frame import Frame, VectorLoop
@@ -199,7 +199,7 @@ def _leave_if_settled(frame: Frame, loop: For, written: VectorLoop, done: str) -
             frame.writer.jump(done)
 
 
-def _loaded(frame: Frame, loop: For) -> frozenset[Region]:
+def _loaded(frame: Frame, loop: For) -> frozenset[MemoryRegion]:
     """The regions whose elements must be up to date all through the loop."""
     stmts = list(walk(loop.body))
     stores = [stmt for stmt in stmts if isinstance(stmt, Store)]

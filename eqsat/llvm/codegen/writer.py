@@ -40,7 +40,7 @@ class Preheader:
 
 
 @dataclass
-class Scope:
+class CodeScope:
     """A region whose start dominates all of it."""
 
     preheader: Preheader | None = None
@@ -54,7 +54,7 @@ class Writer(Builder):
 
     def __init__(self, module: ModuleText) -> None:
         super().__init__(module)
-        self.scopes = [Scope()]
+        self.scopes = [CodeScope()]
         self._segments = [self._lines]
         self._numbered: dict[Hashable, Placed] = {}
         self._exits: list[str] = []
@@ -156,7 +156,7 @@ class Writer(Builder):
 
     @contextmanager
     def scope(self, preheader: Preheader | None = None) -> Iterator[None]:
-        self.scopes.append(Scope(preheader))
+        self.scopes.append(CodeScope(preheader))
         yield
         for key in self.scopes.pop().keys:
             del self._numbered[key]

@@ -18,7 +18,7 @@ from eqsat.llvm.codegen.calls import find_stack_limit
 from eqsat.llvm.codegen.elementwise import Value
 from eqsat.llvm.codegen.expressions import evaluate
 from eqsat.llvm.codegen.frame import Frame
-from eqsat.llvm.codegen.parameters import View, bind_parameters, require
+from eqsat.llvm.codegen.parameters import IncomingArray, bind_parameters, require
 from eqsat.llvm.codegen.statements import located_buffers
 from eqsat.llvm.codegen.work import is_long
 from eqsat.llvm.host.objects import (
@@ -141,7 +141,7 @@ def _read(
 
 def _given(
     frame: Frame, function: Function, param: Expr, argument: str, record: str
-) -> Value | View:
+) -> Value | IncomingArray:
     writer = frame.writer
     if not param.shape:
         return read(writer, record, param.dtype)
@@ -152,7 +152,7 @@ def _given(
 
     data = writer.assign(f"load ptr, ptr {record}")
     strides = None if _in_c_order(function, param) else words(2)
-    return View(data, words(1), strides, frame.region_of(param), argument)
+    return IncomingArray(data, words(1), strides, frame.region_of(param), argument)
 
 
 def _release_gil_if_long(frame: Frame, function: Function) -> None:

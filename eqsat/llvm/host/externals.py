@@ -10,7 +10,7 @@ from eqsat.errors import RunTimeRefusal, ShapeError, TypeCheckError
 from eqsat.ir import DType, Expr, variables
 from eqsat.ir.interpreter.expressions import evaluate_bound
 from eqsat.ir.statements import ExternalCall
-from eqsat.llvm.codegen.buffers import Buffer, Region
+from eqsat.llvm.codegen.buffers import Buffer, MemoryRegion
 from eqsat.llvm.codegen.expressions import evaluate
 from eqsat.llvm.codegen.frame import FIRST_HOOK, Frame
 from eqsat.llvm.codegen.status import PYTHON_ERROR
@@ -48,7 +48,7 @@ def write_external_call(frame: Frame, call: ExternalCall) -> None:
 
 
 def _new_flag(frame: Frame) -> Buffer:
-    return Buffer(DType.BOOL, frame.writer.slot("i8", "0"), 0, (), (), Region())
+    return Buffer(DType.BOOL, frame.writer.slot("i8", "0"), 0, (), (), MemoryRegion())
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from eqsat.ir.interpreter.binding import bind
 from eqsat.ir.operators import tests_for_nan
 from eqsat.ir.statements import Function, Module, walk
 from eqsat.llvm.codegen.elementwise import ModuleText
-from eqsat.llvm.codegen.frame import Program
+from eqsat.llvm.codegen.frame import NativeProgram
 from eqsat.llvm.codegen.prepare import prepare
 from eqsat.llvm.codegen.ranges import ANY
 from eqsat.llvm.codegen.statements import write_program
@@ -20,7 +20,7 @@ from eqsat.llvm.codegen.status import Statuses
 from eqsat.llvm.host.cache import fingerprint
 from eqsat.llvm.host.entry import ENTRY, HEADER, return_to_python, start_entry, written_parameters
 from eqsat.llvm.host.externals import write_external_call
-from eqsat.llvm.host.machine import Library, emit_assembly, emit_object
+from eqsat.llvm.host.machine import LoadedCode, emit_assembly, emit_object
 from eqsat.llvm.host.runtime import configure_threads, make_builtin, symbols_for
 from eqsat.llvm.target import host
 
@@ -72,7 +72,7 @@ def _build(request: _Request) -> _Build:
     fastmath = request.fastmath and not _looks_for_nan(request.module)
     exact, statuses = request.exact_errors, Statuses(refuses=request.exact_errors)
     module, optimize = prepare(request.module), request.optimize
-    program = Program(
+    program = NativeProgram(
         module, text, fastmath, optimize, exact, statuses, return_to_python, write_external_call
     )
     try:
@@ -100,7 +100,7 @@ class NativeKernel:
         self.function = build.request.module.functions[0]
         self.llvm_ir = build.llvm_ir
         configure_threads()
-        library = Library(build.image, [ENTRY], symbols_for(build.llvm_ir))
+        library = LoadedCode(build.image, [ENTRY], symbols_for(build.llvm_ir))
         builtin = make_builtin((library[ENTRY], build.statuses.throw, *build.hooks, library))
         self.entry = _guard_bounds(builtin, self.function.params)
 

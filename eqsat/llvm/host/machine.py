@@ -20,7 +20,7 @@ _LONG_FUNCTION = 4000  # Lines.
 _dropped: list[tuple[llvm.ResourceTracker | llvm.LLJIT, ...]] = []
 
 
-class Library:
+class LoadedCode:
     """Loaded code, which is unmapped when this object dies. `library[name]` is an address."""
 
     def __init__(self, image: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> None:

@@ -7,7 +7,7 @@ import z3
 
 from eqsat.ir import DType, Expr
 from eqsat.prove.smt.arithmetic import ARITHMETIC, Table, like, power, small_exponent
-from eqsat.prove.smt.unknowns import Unknowns, Unsupported
+from eqsat.prove.smt.unknowns import NotEncodable, Unknowns
 
 _WIDEST = 512
 
@@ -60,7 +60,7 @@ class BitVectors:
         if dtype is not DType.INDEX:
             width = dtype.bits
         elif low is None or high is None:
-            raise Unsupported
+            raise NotEncodable
         else:
             width = _checked(max(low.bit_length(), high.bit_length()) + 1)
         term = z3.FreshConst(z3.BitVecSort(width, self._unknowns.context))
@@ -85,7 +85,7 @@ class BitVectors:
 
     def opaque(self, name: str, args: Sequence[z3.ExprRef], dtype: DType) -> z3.BitVecRef:
         if dtype is DType.INDEX:
-            raise Unsupported
+            raise NotEncodable
         return self._unknowns.opaque(name, args, z3.BitVecSort(dtype.bits, self._unknowns.context))
 
     def apply(self, node: Expr, args: Sequence[z3.BitVecRef]) -> z3.ExprRef | None:
@@ -106,7 +106,7 @@ def widened(term: z3.BitVecRef, width: int) -> z3.BitVecRef:
 
 def _checked(width: int) -> int:
     if width > _WIDEST:
-        raise Unsupported
+        raise NotEncodable
     return width
 
 

@@ -9,7 +9,7 @@ import z3
 
 from eqsat.ir import DType, Expr
 from eqsat.prove.smt.arithmetic import ARITHMETIC, Table, like, power, small_exponent
-from eqsat.prove.smt.unknowns import Unknowns, Unsupported
+from eqsat.prove.smt.unknowns import NotEncodable, Unknowns
 
 _MAX_RELATED = 6  # applications of one function; facts about them grow with the cube of this
 _ODD = ("sin", "tan", "sinh", "tanh", "arcsin", "arctan", "arcsinh", "arctanh", "erf", "cbrt")
@@ -54,7 +54,7 @@ class Reals:
     def constant(self, value: float, dtype: DType) -> z3.ArithRef:
         """A literal is the decimal that was written, so 0.1 is a tenth."""
         if not math.isfinite(value):
-            raise Unsupported
+            raise NotEncodable
         return z3.RealVal(Fraction(str(dtype.numpy.type(value))), self._unknowns.context)
 
     def read(self, numeral: z3.ArithRef, dtype: DType) -> float:

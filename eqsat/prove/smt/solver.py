@@ -17,7 +17,7 @@ from eqsat.prove.smt.arithmetic import small_exponent
 from eqsat.prove.smt.division import with_lemmas
 from eqsat.prove.smt.encoder import Encoder
 from eqsat.prove.smt.integers import Integers
-from eqsat.prove.smt.unknowns import Unsupported
+from eqsat.prove.smt.unknowns import NotEncodable
 
 _MAX_NODES = 3000
 _MAX_PRODUCTS = 64
@@ -58,7 +58,7 @@ def solve(
     for attempt in _attempts(nodes, real) if _is_tractable(nodes) else ():
         try:
             answer = _run(attempt, conditions, variables, real, attempt.effort * effort)
-        except (Unsupported, ValueError):  # z3 passes numbers as decimals, which Python limits
+        except (NotEncodable, ValueError):  # z3 passes numbers as decimals, which Python limits
             continue
         if answer.impossible or answer.exact:
             return answer

@@ -8,7 +8,7 @@ import z3
 _MAX_COMPARED = 24  # facts that relate applications grow with the square of this
 
 
-class Unsupported(Exception):
+class NotEncodable(Exception):
     """A term that this encoding cannot express. Another may."""
 
 

@@ -13,7 +13,7 @@ from eqsat.prove.claims import Tolerance
 from eqsat.prove.comparison import agree
 from eqsat.prove.definedness import has_value
 from eqsat.prove.smt.encoder import Encoder
-from eqsat.prove.smt.unknowns import Unsupported
+from eqsat.prove.smt.unknowns import NotEncodable
 from eqsat.prove.values import edge_values
 
 TARGETS = [
@@ -56,7 +56,7 @@ def encode_all(encoder, terms):
     exact, loose = [], []
     for term in terms:
         encoder.unknowns.exact = True
-        with contextlib.suppress(Unsupported):
+        with contextlib.suppress(NotEncodable):
             encoder.encode(term)
             (exact if encoder.unknowns.exact else loose).append(term)
     return exact, loose

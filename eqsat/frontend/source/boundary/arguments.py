@@ -31,13 +31,13 @@ _PYTHON_NUMBERS = {
 _NOT_CALLED = ("__new__", "__init__", "__repr__", "__getnewargs__", "__hash__", "__reduce__")
 
 
-class Buffer(NamedTuple):
+class ArrayArgument(NamedTuple):
     dtype: DType
     layout: Layout
     writable: bool
 
 
-class Group(NamedTuple):
+class Composite(NamedTuple):
     """A tuple, a range or a slice."""
 
     form: type
@@ -67,7 +67,7 @@ def can_be_fixed(value: Any) -> bool:
 
 def has_constant(description: Hashable) -> bool:
     """Whether the value itself of an argument, or of a part of it, is compiled in."""
-    if isinstance(description, Group | Listed):
+    if isinstance(description, Composite | Listed):
         return any(map(has_constant, description.items))
     return isinstance(description, Fixed | Static)
 
@@ -89,7 +89,7 @@ def describe(value: Any, *, depth: int = 0, in_list: bool = False) -> Hashable:
     check_not_overriding(type(value))
     if isinstance(value, tuple | range | slice):
         items = (describe(item, depth=depth + 1, in_list=in_list) for item in parts_of(value))
-        return Group(type(value), tuple(items))
+        return Composite(type(value), tuple(items))
     if isinstance(value, list):
         types, is_subclass = set(map(type, value)), type(value) is not list
         if types <= _PYTHON_NUMBERS.keys():
@@ -129,7 +129,7 @@ def _describe_array(value: Any, in_list: bool) -> Hashable:
         return Number(dtype, weak=False, boxed=isinstance(value, np.ndarray))
     flags = value.flags
     if not in_list:
-        return Buffer(dtype, simple_layout(value), flags.writeable)
+        return ArrayArgument(dtype, simple_layout(value), flags.writeable)
     if not (flags.aligned and value.dtype.isnative):
         raise ArgumentError("an array in a list must be aligned, and in the machine's byte order")
     return Array(dtype, (None,) * value.ndim, flags.c_contiguous, order_of(value), flags.writeable)
@@ -161,7 +161,7 @@ def sizes_in(values: Sequence[Any]) -> Iterator[int]:
             yield from sizes_in(value)
 
 
-class Call(NamedTuple):
+class CallArgs(NamedTuple):
     """`described` has the parameters that the caller gave, and `values` their values."""
 
     described: tuple[tuple[str, Hashable], ...]
@@ -169,7 +169,7 @@ class Call(NamedTuple):
     sizes: tuple[int, ...]
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], fixed: Container[str]) -> "Call":
+    def of(cls, given: Mapping[str, Any], fixed: Container[str]) -> "CallArgs":
         """The numbers of the parameters in `fixed` are compiled in."""
         values = tuple(map(as_numpy, given.values()))
         described = tuple(
@@ -178,7 +178,7 @@ class Call(NamedTuple):
         )
         return cls(described, values, tuple(sizes_in(values)))
 
-    def is_like(self, other: "Call") -> bool:
+    def is_like(self, other: "CallArgs") -> bool:
         """Whether the two differ in nothing but the layouts of arrays."""
         return self.sizes == other.sizes and _alike(self.described, other.described)
 
@@ -189,7 +189,7 @@ class Call(NamedTuple):
 
 
 def _alike(one: Any, other: Any) -> bool:
-    if isinstance(one, Buffer) and isinstance(other, Buffer):
+    if isinstance(one, ArrayArgument) and isinstance(other, ArrayArgument):
         return one.dtype is other.dtype and len(one.layout.order) == len(other.layout.order)
     if isinstance(one, tuple) and isinstance(other, tuple):
         return len(one) == len(other) and all(map(_alike, one, other))

@@ -192,7 +192,7 @@ def _family_of(value: Any) -> Any:
     if guards.python_function(value) is value is not None:
         return Functions
     description = arguments.describe(value, in_list=True)
-    if isinstance(description, arguments.Group):
+    if isinstance(description, arguments.Composite):
         return description.form, len(description.items)
     assert isinstance(description, Kind)
     return family(description)

@@ -6,7 +6,13 @@ They serve calls with no lists. The native code checks dtypes, shapes and layout
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from eqsat.frontend.source.boundary.arguments import Buffer, Call, Fixed, Group, simple_layout
+from eqsat.frontend.source.boundary.arguments import (
+    ArrayArgument,
+    CallArgs,
+    Composite,
+    Fixed,
+    simple_layout,
+)
 from eqsat.frontend.source.builder.kinds import NONE, Array, Number, Static
 from eqsat.frontend.source.translation import Translation
 from eqsat.frontend.tracing import ARGS, KWARGS, Launch, LauncherBuilder
@@ -18,7 +24,7 @@ class _NotDirect(Exception):
 
 
 def launcher_for(
-    translation: Translation, call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]
+    translation: Translation, call: CallArgs, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Launch | None:
     """Return a launcher for calls that are written like this one, if it can have one."""
     if translation.apart or len(call.described) != len(args) + len(kwargs):
@@ -62,7 +68,7 @@ def _parts(
     match description:
         case Number(boxed=False):
             return [source]
-        case Buffer(_, layout, writable):
+        case ArrayArgument(_, layout, writable):
             if not writable:
                 builder.require("not {}.flags.writeable", source)
             if not layout.dense and value.ndim > 1:  # The native code takes any strides.
@@ -72,7 +78,7 @@ def _parts(
             builder.require("repr({}) == {}", source, text)
         case Static():
             builder.require("{} == {}" if type(value) is str else "{} is {}", source, value)
-        case Group(_, items) if isinstance(value, tuple):
+        case Composite(_, items) if isinstance(value, tuple):
             sources = builder.unpack(source, len(items))
             return [
                 p

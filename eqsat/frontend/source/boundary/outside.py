@@ -54,7 +54,7 @@ class OpenFrame(Protocol):
     def list_from(self, items: Value, kind: List) -> Value: ...
 
 
-class Reader(Protocol):
+class ReadingProgram(Protocol):
     """The program that does the reading."""
 
     frames: list[OpenFrame]
@@ -69,7 +69,7 @@ class Reader(Protocol):
 class Outside:
     """`captured` has the hidden arguments. The IR knows a function by its place in `functions`."""
 
-    def __init__(self, program: Reader) -> None:
+    def __init__(self, program: ReadingProgram) -> None:
         self._program = program
         self.functions: list[FunctionType] = []
         self.captured: list[np.ndarray[Any, Any] | list[Any]] = []

@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from eqsat.frontend.source.boundary import arguments
-from eqsat.frontend.source.boundary.arguments import Buffer, Fixed, Group, Listed, Pattern, Symbol
+from eqsat.frontend.source.boundary.arguments import (
+    ArrayArgument,
+    Composite,
+    Fixed,
+    Listed,
+    Pattern,
+    Symbol,
+)
 from eqsat.frontend.source.boundary.conversion import Converter
 from eqsat.frontend.source.builder.frame import Frame
 from eqsat.frontend.source.builder.kinds import Kind, List, Number, Record, Static, join_all
@@ -38,10 +45,10 @@ class Parameters:
                 return Value(description, (self._param(name, dtype),)), lambda value, _: [value]
             case Static(constant) | Fixed(constant):
                 return self.frame.outside.constant(constant), lambda *_: []
-            case Buffer(_, order):
+            case ArrayArgument(_, order):
                 sizes = [self._size(next(self._sizes)) for _ in order.order]
                 return self._buffer(name, description, sizes), lambda value, _: [value]
-            case Group(form, items):
+            case Composite(form, items):
                 values, feeder = self._several(name, items, arguments.parts_of)
                 return record(form, values), feeder
         assert isinstance(description, Listed)
@@ -52,7 +59,7 @@ class Parameters:
             kind = arguments.table_kind(value)
             return Value(kind, (self._param("captured", layout(kind)[0]),))
         description = arguments.describe(value)
-        assert isinstance(description, Buffer)
+        assert isinstance(description, ArrayArgument)
         return self._buffer("captured", description, value.shape)
 
     def _param(self, name: str, type: Any, shape: Sequence[Size] = ()) -> Expr:
@@ -64,7 +71,7 @@ class Parameters:
             self._symbols[size] = self.frame.fresh(f"n{size.number}", DType.INDEX, bounds=(0, None))
         return self._symbols[size] if isinstance(size, Symbol) else size
 
-    def _buffer(self, name: str, description: Buffer, shape: Sequence[Size]) -> Value:
+    def _buffer(self, name: str, description: ArrayArgument, shape: Sequence[Size]) -> Value:
         dtype, layout, writable = description
         buffer, dense = self._param(name, dtype, shape), layout == Layout.c_order(len(shape))
         if not dense:
@@ -106,7 +113,7 @@ class Parameters:
                 self.lists.append(List(site))
                 site.admit(join_all(map(self._kind, items)))
                 return List(site)
-            case Group(form, items):
+            case Composite(form, items):
                 return Record(form, tuple(map(self._kind, items)))
             case Static(constant):
                 return self.frame.outside.constant(constant).kind

@@ -33,7 +33,14 @@ from eqsat.frontend.source.library.numpy_creation import as_array
 from eqsat.frontend.source.operations.arithmetic import converted
 from eqsat.frontend.source.operations.whole_arrays import assign, check_writable, materialize
 from eqsat.frontend.source.table import HANDLERS, Method
-from eqsat.frontend.tracing import Applied, Kind, NeedsFixedSizes, Term, TraceError, apply_numpy
+from eqsat.frontend.tracing import (
+    Applied,
+    CallOperand,
+    NeedsFixedSizes,
+    PyType,
+    TraceError,
+    apply_numpy,
+)
 from eqsat.frontend.tracing.interception import map_leaves
 from eqsat.ir import DType, Expr, External, const, make, postorder, substitute
 from eqsat.ir.sizes import size_expr
@@ -146,14 +153,14 @@ class _Bridge:
         self._actual[variable], self._values[variable] = expr, value
         if value.is_number and not expr.dtype.is_float:
             self.integers[variable] = value
-        scalar = Kind.PYTHON_SCALAR if value.is_weak else Kind.NUMPY_SCALAR
-        return Term(variable, Kind.ARRAY if value.is_array else scalar)
+        scalar = PyType.PYTHON_SCALAR if value.is_weak else PyType.NUMPY_SCALAR
+        return CallOperand(variable, PyType.ARRAY if value.is_array else scalar)
 
     def apply(self, integer: int | None = None) -> Applied:
         """With `integer`, that stands in for each integer that is not known."""
 
         def filled(leaf: Any) -> Any:
-            value = self.integers.get(leaf.expr) if isinstance(leaf, Term) else None
+            value = self.integers.get(leaf.expr) if isinstance(leaf, CallOperand) else None
             return leaf if value is None or integer is None else python_value(_like(value, integer))
 
         operands, options = map_leaves(filled, (self._operands, self._options))
@@ -201,9 +208,9 @@ class _Bridge:
         frame, variables = self._frame, list(self._actual)
 
         def slot(leaf: Any) -> Any:
-            if not isinstance(leaf, Term):
+            if not isinstance(leaf, CallOperand):
                 return leaf
-            return _Slot(variables.index(leaf.expr), leaf.kind is Kind.PYTHON_SCALAR)
+            return _Slot(variables.index(leaf.expr), leaf.kind is PyType.PYTHON_SCALAR)
 
         args, options = map_leaves(slot, (self._operands, self._options))
         trial = External(self._name, _Trial(self._function, args, tuple(options.items())), ())
@@ -261,7 +268,7 @@ class _Bridge:
 
         return substitute([term.rewrite(checked)], self._actual)[0]
 
-    def _value_of_term(self, term: Term) -> Value:
+    def _value_of_term(self, term: CallOperand) -> Value:
         frame, expr = self._frame, self._checked(term.expr)
         source = None if term.view_of is None else self._values.get(term.view_of)
         if source and is_view(expr) and not term.depends_on_strides:
@@ -270,9 +277,9 @@ class _Bridge:
         if expr.dtype is DType.INDEX:
             return number(expr)
         value = materialize(frame, expr)
-        if term.kind is Kind.PYTHON_SCALAR:
+        if term.kind is PyType.PYTHON_SCALAR:
             return HANDLERS[Method(np.generic, "item")](frame, value)
-        value = boxed(value) if term.kind is Kind.ARRAY else value
+        value = boxed(value) if term.kind is PyType.ARRAY else value
         # NumPy gets read-only samples, so a result of its own that is read-only is a view of one.
         is_lent = expr.op == "external" and not term.writable
         for variable, each in self._values.items():
@@ -281,7 +288,7 @@ class _Bridge:
         return value
 
     def _value_of(self, result: Any) -> Value:
-        if isinstance(result, Term):
+        if isinstance(result, CallOperand):
             value = self._value_of_term(result)
             if isinstance(value.kind, Array) and not (
                 result.writable or result.expr.op == "external"
@@ -306,7 +313,7 @@ def _like(value: Value, integer: int) -> Value:
 def _terms_in(value: Any) -> list[Expr]:
     leaves: list[Any] = []
     map_leaves(leaves.append, value)
-    return [leaf.expr for leaf in leaves if isinstance(leaf, Term)]
+    return [leaf.expr for leaf in leaves if isinstance(leaf, CallOperand)]
 
 
 def _calls_in(applied: Applied) -> list[Expr]:
@@ -317,4 +324,4 @@ def _calls_in(applied: Applied) -> list[Expr]:
 def _form_of(result: Any) -> Hashable:
     if isinstance(result, tuple | list):
         return tuple(map(_form_of, result))
-    return result.expr.shape if isinstance(result, Term) else np.shape(result)
+    return result.expr.shape if isinstance(result, CallOperand) else np.shape(result)

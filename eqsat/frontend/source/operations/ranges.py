@@ -10,7 +10,7 @@ from eqsat.frontend.source.operations.arithmetic import plain, to_index
 from eqsat.ir import Expr, const, make
 
 
-class Window(NamedTuple):
+class SlicePositions(NamedTuple):
     """The positions that a slice takes."""
 
     start: Value
@@ -48,7 +48,7 @@ def range_element(start: Value, step: Value, position: Value) -> Value:
     return offset if start.known == 0 else plain("add", start, offset)
 
 
-def slice_window(frame: Frame, key: Value, size: Value) -> Window:
+def slice_window(frame: Frame, key: Value, size: Value) -> SlicePositions:
     def given(part: Value, default: Value, adjust: bool) -> Value:
         def read(option: Value) -> Value:
             if option.is_none:
@@ -69,7 +69,7 @@ def slice_window(frame: Frame, key: Value, size: Value) -> Window:
     high = _pick(backward, plain("sub", size, 1), size)
     start = given(key.items[0], _pick(backward, high, low), adjust=True)
     stop = given(key.items[1], _pick(backward, low, high), adjust=True)
-    return Window(start, step, named(frame, range_length(start, stop, step), "count"))
+    return SlicePositions(start, step, named(frame, range_length(start, stop, step), "count"))
 
 
 def checked_position(frame: Frame, index: Value, size: Expr) -> Expr:

@@ -39,7 +39,12 @@ from eqsat.frontend.source.builder.values import (
 from eqsat.frontend.source.errors import PathEnds, Unsupported, wrong_type
 from eqsat.frontend.source.operations.arithmetic import converted, decided, plain, to_dtype
 from eqsat.frontend.source.operations.raising import check
-from eqsat.frontend.source.operations.ranges import Window, checked_position, named, slice_window
+from eqsat.frontend.source.operations.ranges import (
+    SlicePositions,
+    checked_position,
+    named,
+    slice_window,
+)
 from eqsat.frontend.source.operations.whole_arrays import (
     as_numpy_orders,
     assign_elementwise,
@@ -214,7 +219,7 @@ def _view(frame: Frame, source: Value, items: Sequence[Value]) -> Value:
         axis, size = len(windows), view.shape[len(windows)]
         if item.form is not slice:
             windows.append((_as_size(checked_position(frame, item, size_expr(size))), 1, 1))
-        elif isinstance(window := _window(frame, item, size), Window):
+        elif isinstance(window := _window(frame, item, size), SlicePositions):
             view, dense = _with_varying_step(frame, view, axis, window), False
             windows.append((0, 1, view.shape[axis]))
         else:
@@ -227,7 +232,7 @@ def _view(frame: Frame, source: Value, items: Sequence[Value]) -> Value:
     return view_of(source, reshape(window_of_all, shape), frame.place, dense=dense, axes=axes)
 
 
-def _window(frame: Frame, key: Value, size: Size) -> tuple[Size, int, Size] | Window:
+def _window(frame: Frame, key: Value, size: Size) -> tuple[Size, int, Size] | SlicePositions:
     """Return the start, step and count of a slice, or a Window if its step is not a constant."""
     if all(part.is_none or isinstance(part.known, int) for part in key.items):
         known = slice(*(part.known for part in key.items))
@@ -239,7 +244,7 @@ def _window(frame: Frame, key: Value, size: Size) -> tuple[Size, int, Size] | Wi
     return _as_size(window.start.expr), window.step.known, frame.size(window.count.expr)
 
 
-def _with_varying_step(frame: Frame, view: Expr, axis: int, window: Window) -> Expr:
+def _with_varying_step(frame: Frame, view: Expr, axis: int, window: SlicePositions) -> Expr:
     order = list(range(view.ndim))
     order[0], order[axis] = axis, 0
     turned = transpose(view, order)

@@ -17,7 +17,7 @@ from eqsat.frontend.source.errors import ScriptError
 from eqsat.frontend.source.syntax.desugar import Desugarer, Steps
 from eqsat.frontend.source.syntax.liveness import Liveness, names_assigned, names_read
 from eqsat.frontend.source.syntax.origins import code_in_file, file_of, lambda_among
-from eqsat.ir.text.source import Source
+from eqsat.ir.text.source import SourceText
 
 Tree = ast.FunctionDef | ast.Lambda
 
@@ -165,10 +165,12 @@ def _tree_of(code: CodeType) -> Tree:
 def _parsed(code: CodeType) -> list[ast.stmt]:
     """Parse the lines of a definition where they stand, so that every position stays true."""
     if code.co_name == "<lambda>":  # It may start or end in the middle of a statement.
-        return Source("".join(inspect.findsource(code)[0]), code.co_filename, dedent=False).parse()
+        return SourceText(
+            "".join(inspect.findsource(code)[0]), code.co_filename, dedent=False
+        ).parse()
     lines, first = inspect.getsourcelines(code)
     opening = "if True:\n" if lines[0][:1].isspace() else "\n"
-    (tree,) = Source(opening + "".join(lines), code.co_filename, dedent=False).parse()[:1]
+    (tree,) = SourceText(opening + "".join(lines), code.co_filename, dedent=False).parse()[:1]
     return [ast.increment_lineno(tree, first - 2)]
 
 

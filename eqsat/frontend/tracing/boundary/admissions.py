@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from eqsat.frontend.dlpack import is_foreign_array
-from eqsat.frontend.tracing.boundary.writes import Collector, Store
+from eqsat.frontend.tracing.boundary.writes import Collector, DeferredWrite
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
 from eqsat.frontend.tracing.trace import Role
 
@@ -36,5 +36,5 @@ class Admissions(ABC):
             self.sources[id(stand_in)] = stand_in, source
         return stand_in
 
-    def stores(self) -> list[Store]:
+    def stores(self) -> list[DeferredWrite]:
         return [store for collect in self.collectors for store in collect()]

@@ -14,7 +14,7 @@ from eqsat.frontend.tracing.boundary import libraries
 from eqsat.frontend.tracing.boundary.admissions import Admissions
 from eqsat.frontend.tracing.boundary.classify import is_pure
 from eqsat.frontend.tracing.boundary.history import History
-from eqsat.frontend.tracing.boundary.writes import Store
+from eqsat.frontend.tracing.boundary.writes import DeferredWrite
 from eqsat.frontend.tracing.bytecode import is_being_called, vocabulary
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
 from eqsat.frontend.tracing.trace import refuse, refuse_state
@@ -58,7 +58,7 @@ class Globals(dict[str, Any]):
         return self._read(name, sys._getframe(1))
 
 
-class Functions:
+class FunctionCopies:
     """The functions of one trace."""
 
     def __init__(self, watcher: Admissions, launcher: LauncherBuilder, history: History) -> None:
@@ -121,7 +121,7 @@ class Functions:
         if "missing attributes" in observations:
             self._launcher.require("len(vars({})) == {}", source, len(vars(function)))
         self._watcher.collectors.append(
-            lambda: (Store(setattr, source, item) for item in vars(twin).items())
+            lambda: (DeferredWrite(setattr, source, item) for item in vars(twin).items())
         )
 
     def _fill_cell(self, cell: CellType, real: CellType, source: Source, name: str) -> None:
@@ -131,9 +131,9 @@ class Functions:
         place = self._launcher.derive("{}.cell_contents", source)
         before = cell.cell_contents = self._watcher.admit(real.cell_contents, place, name)
 
-        def collect() -> Iterator[Store]:
+        def collect() -> Iterator[DeferredWrite]:
             if cell.cell_contents is not before:
-                yield Store(setattr, source, ("cell_contents", cell.cell_contents))
+                yield DeferredWrite(setattr, source, ("cell_contents", cell.cell_contents))
 
         self._watcher.collectors.append(collect)
 
@@ -150,7 +150,7 @@ class Functions:
         target = self._launcher.constant(real)
         self._watcher.collectors.append(
             lambda: (
-                Store(operator.setitem, target, (name, seen[name]))
+                DeferredWrite(operator.setitem, target, (name, seen[name]))
                 for name in seen
                 if name not in (*_MODULE_FACTS, "__builtins__")
             )

@@ -32,7 +32,7 @@ _INERT = (
 )  # fmt: skip
 
 
-class Objects:
+class Proxies:
     """The proxies of one trace."""
 
     def __init__(self, watcher: Admissions, launcher: LauncherBuilder) -> None:

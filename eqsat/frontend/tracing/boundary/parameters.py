@@ -8,7 +8,7 @@ import numpy as np
 
 from eqsat.frontend.tracing.boundary.history import History
 from eqsat.frontend.tracing.launcher import Source
-from eqsat.frontend.tracing.standins.array import Kind, Traced
+from eqsat.frontend.tracing.standins.array import PyType, Traced
 from eqsat.frontend.tracing.standins.numbers import Number
 from eqsat.frontend.tracing.standins.operands import element_type
 from eqsat.frontend.tracing.standins.strides import Strides, arrangement_of, dense_strides, extents
@@ -61,7 +61,7 @@ class Inputs:
         shape = tuple(self._size(value, source, axis, varying) for axis in range(value.ndim))
         entry = Input(role if is_array else Role.CAPTURED, passed, value)
         variable = self._trace.add_input(name, dtype, shape, entry)
-        kind = Kind.ARRAY if is_array else Kind.NUMPY_SCALAR
+        kind = PyType.ARRAY if is_array else PyType.NUMPY_SCALAR
         strides = self._strides(value, passed, variable)
         self.arrays[source] = Traced(
             Storage(variable, source, is_mapped=passed is not source), kind, strides

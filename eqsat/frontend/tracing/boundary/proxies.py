@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from eqsat.frontend.tracing.boundary.classify import NAMESPACES
-from eqsat.frontend.tracing.boundary.writes import ABSENT, Store
+from eqsat.frontend.tracing.boundary.writes import ABSENT, DeferredWrite
 from eqsat.frontend.tracing.launcher import Source
 from eqsat.frontend.tracing.trace import Role, current_trace, refuse, refuse_state
 
@@ -53,14 +53,14 @@ class Watched:
         elif self.namespace is not None:
             self.namespace[name] = value
 
-    def stores(self) -> Iterator[Store]:
+    def stores(self) -> Iterator[DeferredWrite]:
         # The class's own `__setattr__` has been traced, so it must not run again.
         base = type if isinstance(self.target, type) else object
-        yield from (Store(_delete, self.source, (name,)) for name in self.deleted)
+        yield from (DeferredWrite(_delete, self.source, (name,)) for name in self.deleted)
         for name, value in self.assigned.items():
             latest = value if self.namespace is None else self.namespace.get(name, ABSENT)
             if latest is not ABSENT:
-                yield Store(base.__setattr__, self.source, (name, latest))
+                yield DeferredWrite(base.__setattr__, self.source, (name, latest))
 
 
 def _delete(target: Any, name: str) -> None:

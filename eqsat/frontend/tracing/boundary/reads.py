@@ -21,9 +21,9 @@ from eqsat.frontend.dlpack import is_foreign_array, shared_array
 from eqsat.frontend.tracing.boundary import classify, libraries
 from eqsat.frontend.tracing.boundary.admissions import Admissions
 from eqsat.frontend.tracing.boundary.classify import is_immutable, is_pure, is_users
-from eqsat.frontend.tracing.boundary.functions import Functions
+from eqsat.frontend.tracing.boundary.functions import FunctionCopies
 from eqsat.frontend.tracing.boundary.history import History
-from eqsat.frontend.tracing.boundary.objects import Inlined, Objects, guard_real_class
+from eqsat.frontend.tracing.boundary.objects import Inlined, Proxies, guard_real_class
 from eqsat.frontend.tracing.boundary.parameters import Inputs
 from eqsat.frontend.tracing.boundary.proxies import is_proxy, make_opaque
 from eqsat.frontend.tracing.boundary.writes import Log, changes_to
@@ -44,8 +44,8 @@ class Watcher(Admissions):
         self._trace, self._inputs = trace, inputs
         self._history, self._package = history, package
         self._rows: set[int] = set()  # The ids of the items of long sequences.
-        self.objects = Objects(self, trace.launcher)
-        self.functions = Functions(self, trace.launcher, history)
+        self.objects = Proxies(self, trace.launcher)
+        self.functions = FunctionCopies(self, trace.launcher, history)
         self.logs: list[Hashable] = []
 
     def admit(self, value: Any, source: Source, name: str, role: Role = Role.CAPTURED) -> Any:

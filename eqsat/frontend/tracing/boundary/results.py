@@ -7,11 +7,11 @@ import numpy as np
 
 from eqsat.frontend.tracing.boundary import classify
 from eqsat.frontend.tracing.boundary.proxies import is_proxy, watched
-from eqsat.frontend.tracing.boundary.writes import ABSENT, Store
+from eqsat.frontend.tracing.boundary.writes import ABSENT, DeferredWrite
 from eqsat.frontend.tracing.launcher import LauncherBuilder, Source
-from eqsat.frontend.tracing.standins.array import Kind, Traced
+from eqsat.frontend.tracing.standins.array import PyType, Traced
 from eqsat.frontend.tracing.standins.complex_arrays import ComplexArray, from_pairs
-from eqsat.frontend.tracing.standins.masked import Selection
+from eqsat.frontend.tracing.standins.masked import Masked
 from eqsat.frontend.tracing.standins.numbers import Number
 from eqsat.frontend.tracing.standins.strides import arrangement_of, read_only, view_of
 from eqsat.frontend.tracing.standins.views import FlatIterator, Storage, inverse_of
@@ -32,7 +32,7 @@ class Outputs:
         self._lines: list[str] = []
         self.results: list[Expr] = []
 
-    def add_store(self, store: Store) -> None:
+    def add_store(self, store: DeferredWrite) -> None:
         arguments = ", ".join(map(self.spell, store.arguments))
         self._lines.append(
             self._launcher.spell("{}({}, ", store.function, store.target) + arguments + ")"
@@ -79,9 +79,9 @@ class Outputs:
         if kind is Number:
             current_trace(value.trace)
             return str(value.entry.source.name)
-        if kind is Selection and value.array is not None:
+        if kind is Masked and value.array is not None:
             return self.spell(value.array)
-        if kind is Selection:
+        if kind is Masked:
             return f"{self.spell(value.values)}[{self.spell(value.mask)}]"
         if kind is ComplexArray:
             self._complex.append(value)
@@ -101,7 +101,7 @@ class Outputs:
             raise refuse("a view that NumPy has made leaves the function", "Copy it")
         if storage.source is not None and not array.steps:
             return storage.source.name
-        if array.kind is not Kind.ARRAY:
+        if array.kind is not PyType.ARRAY:
             return self._launcher.spell(f"{{}}({self._result(array.expr)})", array.__class__)
         name = f"a{len(self._spelled)}"
         self._arrays[storage][name] = array

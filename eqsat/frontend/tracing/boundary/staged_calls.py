@@ -25,7 +25,7 @@ from eqsat.frontend.tracing.standins.complex_arrays import (
     is_complex,
     to_pairs,
 )
-from eqsat.frontend.tracing.standins.external_calls import Call, Plan, Recipe
+from eqsat.frontend.tracing.standins.external_calls import Plan, Recipe, TypedPlan
 from eqsat.frontend.tracing.standins.operands import is_real_array
 from eqsat.frontend.tracing.standins.samples import quietly
 from eqsat.frontend.tracing.trace import Role, current_trace
@@ -110,4 +110,4 @@ def _restored(leaf: Any, plan: Plan, dtype: Any, is_view: bool) -> Any:
     for storage in [leaf.storage, *(x.storage for x in plan.operands)] if is_view else ():
         if storage is not None:
             storage.has_untracked_alias = True
-    return leaf if dtype is None else ComplexArray(Call(from_pairs, (leaf, dtype), {}, True))
+    return leaf if dtype is None else ComplexArray(TypedPlan(from_pairs, (leaf, dtype), {}, True))

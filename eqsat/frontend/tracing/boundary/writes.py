@@ -16,7 +16,7 @@ from eqsat.frontend.tracing.launcher import Source
 ABSENT: Any = object()
 
 
-class Store(NamedTuple):
+class DeferredWrite(NamedTuple):
     """The call `function(target, *arguments)`, whose arguments may hold stand-ins."""
 
     function: Callable[..., Any]
@@ -24,7 +24,7 @@ class Store(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-Collector = Callable[[], Iterator[Store]]
+Collector = Callable[[], Iterator[DeferredWrite]]
 """It is asked, after the trace, for the stores that it has seen."""
 
 
@@ -32,13 +32,13 @@ def changes_to(working: Any, source: Source, history: History) -> Collector:
     """Watch the copy that the function gets of a list, a set or a dict."""
     before = copy.copy(working)
 
-    def collect() -> Iterator[Store]:
+    def collect() -> Iterator[DeferredWrite]:
         has_grown = isinstance(working, list) and len(working) > len(before)
         if has_grown and source.path not in history.is_log:
             history.is_log[source.path] = all(map(operator.is_, working, before))
             raise history.retrace()
         for function, *arguments in _edits(before, working):
-            yield Store(function, source, tuple(arguments))
+            yield DeferredWrite(function, source, tuple(arguments))
 
     return collect
 
@@ -87,9 +87,9 @@ class Log:
         self.extend(items)
         return self
 
-    def stores(self) -> Iterator[Store]:
+    def stores(self) -> Iterator[DeferredWrite]:
         if self._items:
-            yield Store(list.extend, self._source, (self._items,))
+            yield DeferredWrite(list.extend, self._source, (self._items,))
 
     def _read(self, *_: Any) -> NoReturn:
         self._history.is_log[self._source.path] = False

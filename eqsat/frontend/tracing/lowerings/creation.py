@@ -13,7 +13,7 @@ from eqsat.frontend.tracing.interception import (
     lowers,
 )
 from eqsat.frontend.tracing.lowerings.elementwise import order_of
-from eqsat.frontend.tracing.standins.array import Kind, Traced, is_weak, new_array
+from eqsat.frontend.tracing.standins.array import PyType, Traced, is_weak, new_array
 from eqsat.frontend.tracing.standins.numbers import Dim, as_integer, as_size, compute
 from eqsat.frontend.tracing.standins.operands import (
     as_array,
@@ -33,7 +33,7 @@ def array(
     if not has_tracers(object):
         raise NoLowering
     source = as_array(object)
-    if source.kind is not Kind.ARRAY:
+    if source.kind is not PyType.ARRAY:
         source = new_array(source.expr)
     wanted = source.dtype if dtype is None else dtype
     if isinstance(object, list | tuple) or is_weak(object):

@@ -25,9 +25,9 @@ from eqsat.frontend.tracing.lowerings.elementwise import deliver
 from eqsat.frontend.tracing.lowerings.miniatures import as_numpy_gives_it, is_worth_checking
 from eqsat.frontend.tracing.lowerings.products import outer_of
 from eqsat.frontend.tracing.lowerings.ufuncs import apply_ufunc
-from eqsat.frontend.tracing.standins.array import Kind, Traced
+from eqsat.frontend.tracing.standins.array import PyType, Traced
 from eqsat.frontend.tracing.standins.complex_arrays import finish, is_complex
-from eqsat.frontend.tracing.standins.external_calls import Call, call_mutating
+from eqsat.frontend.tracing.standins.external_calls import TypedPlan, call_mutating
 from eqsat.frontend.tracing.standins.numbers import Number
 from eqsat.frontend.tracing.standins.operands import adopted, as_array, is_real_array
 from eqsat.frontend.tracing.standins.strides import read_only
@@ -181,7 +181,7 @@ def _call_in_kernel(
     function: Function, args: Arguments, options: Options, follows_sizes: bool
 ) -> Any:
     try:
-        planned = Call(function, args, options, follows_sizes)
+        planned = TypedPlan(function, args, options, follows_sizes)
     except (ArithmeticError, IndexError, ValueError):
         if not current_trace().has_launcher:
             raise
@@ -230,7 +230,7 @@ def _call_now(function: Function, args: Arguments, options: Options) -> Any:
     def concrete(value: Any) -> Any:
         if type(value) is not Traced:
             return value.pin() if type(value) is Number else value
-        if value.kind is not Kind.ARRAY:
+        if value.kind is not PyType.ARRAY:
             return value.concrete()
         copy = read_only(value.arrangement.filled(value.concrete()))  # A write would be lost.
         copies.append((value, copy))

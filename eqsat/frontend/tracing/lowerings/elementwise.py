@@ -8,7 +8,7 @@ import numpy as np
 from eqsat.frontend.tracing.interception import LOWERINGS, Function, NoLowering, call, lowers
 from eqsat.frontend.tracing.lowerings.ufuncs import store_into
 from eqsat.frontend.tracing.standins import methods
-from eqsat.frontend.tracing.standins.array import Kind, Traced, is_weak, new_array, new_result
+from eqsat.frontend.tracing.standins.array import PyType, Traced, is_weak, new_array, new_result
 from eqsat.frontend.tracing.standins.numbers import value_now
 from eqsat.frontend.tracing.standins.operands import (
     align,
@@ -24,7 +24,7 @@ from eqsat.frontend.tracing.standins.operands import (
     operand,
     read_axes,
 )
-from eqsat.frontend.tracing.standins.views import Step
+from eqsat.frontend.tracing.standins.views import ViewStep
 from eqsat.frontend.tracing.trace import refuse
 from eqsat.ir import DType, Expr, make
 from eqsat.ir.promotion import CLIP_DROPS_BOUNDS
@@ -214,7 +214,7 @@ def astype(
     _require_castable(source.dtype, target.numpy, casting)
     if not copy and target is source.expr.dtype and _lies_in(source, order):
         return source
-    wrap = new_array if source.kind is Kind.ARRAY else new_result
+    wrap = new_array if source.kind is PyType.ARRAY else new_result
     return wrap(convert(source.expr, target), order_of(source, order))
 
 
@@ -240,9 +240,9 @@ def view_as(array: Traced, dtype: Any = None) -> Any:
             return convert(value, wanted)
         return make("bitcast", [value], (wanted,))
 
-    step = Step(lambda x: reinterpret(x, target), lambda x, part: reinterpret(part, x.dtype))
+    step = ViewStep(lambda x: reinterpret(x, target), lambda x, part: reinterpret(part, x.dtype))
     view = array.viewed(step, array.element_strides)
-    return view if array.kind is Kind.ARRAY else view[()]
+    return view if array.kind is PyType.ARRAY else view[()]
 
 
 @lowers(np.copy)

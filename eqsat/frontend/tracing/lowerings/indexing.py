@@ -8,9 +8,9 @@ import numpy as np
 
 from eqsat.frontend.tracing.interception import NoLowering, call, lowers
 from eqsat.frontend.tracing.lowerings.ufuncs import store_into
-from eqsat.frontend.tracing.standins.array import Kind, Traced, new_result
+from eqsat.frontend.tracing.standins.array import PyType, Traced, new_result
 from eqsat.frontend.tracing.standins.external_calls import call_mutating
-from eqsat.frontend.tracing.standins.masked import Selection, packed, spread_mask
+from eqsat.frontend.tracing.standins.masked import Masked, packed, spread_mask
 from eqsat.frontend.tracing.standins.numbers import (
     Dim,
     Number,
@@ -30,7 +30,13 @@ from eqsat.frontend.tracing.standins.operands import (
     require_fits,
 )
 from eqsat.frontend.tracing.standins.strides import times
-from eqsat.frontend.tracing.standins.views import FlatIterator, Step, reshaped, reshaping, window
+from eqsat.frontend.tracing.standins.views import (
+    FlatIterator,
+    ViewStep,
+    reshaped,
+    reshaping,
+    window,
+)
 from eqsat.frontend.tracing.trace import current_trace
 from eqsat.ir import DType, Expr, Size, indexing, make, tensors
 from eqsat.ir.sizes import size_expr
@@ -153,7 +159,7 @@ def _picked(array: Traced, axis: int, index: Expr) -> Traced:
         mask = reshaped(is_picked, (size, *[1] * (whole.ndim - axis - 1)))
         return make("where", [mask, tensors.expand_dims(part, axis), whole])
 
-    step = Step(lambda whole: indexing.getitem(whole, (*[_WHOLE] * axis, position)), write)
+    step = ViewStep(lambda whole: indexing.getitem(whole, (*[_WHOLE] * axis, position)), write)
     move = new_result(convert(wrapped, DType.INT64)), strides[axis]
     return array.viewed(step, strides[:axis] + strides[axis + 1 :], (move,))
 
@@ -220,7 +226,7 @@ def getitem(a: Any, key: Any) -> Any:
         return getitem(array, tuple(_with_positions(subscript.written)))
     if lone is None or lone[1] != 0:
         return current_trace().stage(operator.getitem, (array, tuple(subscript.written)), {})
-    return Selection(view.copy("K"), lone[0].copy())
+    return Masked(view.copy("K"), lone[0].copy())
 
 
 def _with_positions(items: list[Any]) -> list[Any]:
@@ -248,7 +254,7 @@ def _gather(source: Expr, key: list[Any]) -> Expr:
 
 @lowers(operator.setitem)
 def setitem(array: Traced, key: Any, value: Any) -> None:
-    if array.kind is not Kind.ARRAY:
+    if array.kind is not PyType.ARRAY:
         array.write(array.expr)
     subscript = Subscript(array, key)
     view = subscript.view
@@ -266,9 +272,9 @@ def setitem(array: Traced, key: Any, value: Any) -> None:
     if lone is not None:
         mask, axis = lone
         trailing = view.ndim - axis - mask.ndim
-        if isinstance(value, Selection) and axis == 0 and value.is_under(mask, trailing):
+        if isinstance(value, Masked) and axis == 0 and value.is_under(mask, trailing):
             value = value.values
-        elif isinstance(value, Selection) or np.ndim(value) > trailing:
+        elif isinstance(value, Masked) or np.ndim(value) > trailing:
             lone = None
     if lone is None:
         call_mutating(operator.setitem, array, tuple(subscript.written), packed(value))

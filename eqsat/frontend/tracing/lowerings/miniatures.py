@@ -23,7 +23,7 @@ from eqsat.frontend.tracing.interception import (
     rebuild_sequence,
 )
 from eqsat.frontend.tracing.standins.array import (
-    Kind,
+    PyType,
     Traced,
     new_result,
     python_operator,
@@ -34,10 +34,10 @@ from eqsat.frontend.tracing.standins.numbers import value_now
 from eqsat.frontend.tracing.standins.operands import as_array, is_real_array
 from eqsat.frontend.tracing.standins.samples import made_up, quietly
 from eqsat.frontend.tracing.standins.strides import sizes_now
-from eqsat.frontend.tracing.standins.views import Step
+from eqsat.frontend.tracing.standins.views import ViewStep
 from eqsat.frontend.tracing.trace import current_trace
 
-_WHOLE = Step(lambda whole: whole, lambda whole, part: part)
+_WHOLE = ViewStep(lambda whole: whole, lambda whole, part: part)
 _SMALL = 256  # Arrays of up to this many elements are tried at their own size.
 _MAX_ELEMENTS = 1 << 20
 _UNCHECKED = (operator.setitem, python_operator, np.piecewise)
@@ -116,8 +116,8 @@ class _Trial:
             values = np.array(current_trace().peek(array.expr), array.dtype)
         else:
             values = made_up(array.expr.dtype, tuple(map(self._shrunk, _shape_now(array))))
-        if array.kind is not Kind.ARRAY:
-            return values[()] if array.kind is Kind.NUMPY_SCALAR else values.item()
+        if array.kind is not PyType.ARRAY:
+            return values[()] if array.kind is PyType.NUMPY_SCALAR else values.item()
         miniature = array.arrangement.filled(values)
         miniature.flags.writeable = array.is_writeable
         return miniature
@@ -139,7 +139,7 @@ class _Trial:
         return self._corrected_array(result, sample)
 
     def _corrected_array(self, result: Traced, sample: np.ndarray[Any, Any]) -> Traced:
-        arrays = [(x, y) for x, y in self._arrays.values() if x.kind is Kind.ARRAY]
+        arrays = [(x, y) for x, y in self._arrays.values() if x.kind is PyType.ARRAY]
         if same := [array for array, miniature in arrays if miniature is sample]:
             return same[0]
         shared = [x.storage for x, miniature in arrays if np.may_share_memory(miniature, sample)]
@@ -171,7 +171,7 @@ def _shape_now(value: Any) -> tuple[int, ...]:
 def _integer_now(value: Any) -> int | None:
     """The value in this call of an integer that Python may look at."""
     if type(value) is Traced:
-        is_integer = value.kind is not Kind.ARRAY and value.expr.dtype.is_integer
+        is_integer = value.kind is not PyType.ARRAY and value.expr.dtype.is_integer
         return int(current_trace().peek(value.expr)) if is_integer and value.is_known else None
     is_integer = type(value_now(value)) is int or isinstance(value, np.integer)
     return int(value_now(value)) if is_integer else None

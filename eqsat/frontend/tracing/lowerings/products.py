@@ -14,8 +14,8 @@ from eqsat.frontend.tracing.interception import LOWERINGS, Function, NoLowering,
 from eqsat.frontend.tracing.lowerings.reductions import working_dtype
 from eqsat.frontend.tracing.lowerings.shaping import moveaxis
 from eqsat.frontend.tracing.standins.array import Traced, new_result
-from eqsat.frontend.tracing.standins.external_calls import Call, call_like
-from eqsat.frontend.tracing.standins.masked import Selection
+from eqsat.frontend.tracing.standins.external_calls import TypedPlan, call_like
+from eqsat.frontend.tracing.standins.masked import Masked
 from eqsat.frontend.tracing.standins.numbers import Dim, as_dim, as_sizes, values_now
 from eqsat.frontend.tracing.standins.operands import (
     aligned,
@@ -305,9 +305,9 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     is_tall = (
         matrix.ndim == 2 and type(matrix.shape[1]) is int and matrix.shape[0] >= matrix.shape[1]
     )
-    planned = Call(_lstsq, (matrix, as_array(b), rcond), {}, follows_sizes=is_tall)
+    planned = TypedPlan(_lstsq, (matrix, as_array(b), rcond), {}, follows_sizes=is_tall)
     fit, residuals, has_residuals, rank, singular = planned.results("linalg.lstsq")
-    return fit, Selection(residuals, has_residuals), rank, singular
+    return fit, Masked(residuals, has_residuals), rank, singular
 
 
 def _lstsq(a: Any, b: Any, rcond: Any) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from eqsat.frontend.tracing.interception import LOWERINGS, NoLowering, call, lowers
-from eqsat.frontend.tracing.standins.array import Kind, Traced, new_array
+from eqsat.frontend.tracing.standins.array import PyType, Traced, new_array
 from eqsat.frontend.tracing.standins.numbers import Dim, as_dim, as_integer, as_sizes
 from eqsat.frontend.tracing.standins.operands import (
     as_array,
@@ -23,7 +23,7 @@ from eqsat.frontend.tracing.standins.operands import (
     stretched,
 )
 from eqsat.frontend.tracing.standins.strides import extents, strides_after_reshape
-from eqsat.frontend.tracing.standins.views import Step, permutation, reshaped, reshaping
+from eqsat.frontend.tracing.standins.views import ViewStep, permutation, reshaped, reshaping
 from eqsat.frontend.tracing.trace import current_trace, refuse
 from eqsat.ir import Expr, Shape, make, tensors
 from eqsat.ir.sizes import exact_quotient
@@ -59,7 +59,7 @@ def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: Any = None)
             if is_copy
             else array.viewed(reshaping(sizes), strides)
         )
-    return array.shared_if_dense(result) if target or array.kind is Kind.ARRAY else array
+    return array.shared_if_dense(result) if target or array.kind is PyType.ARRAY else array
 
 
 def _reading_order(array: Traced, order: str | None) -> str:
@@ -109,7 +109,7 @@ def transpose(a: Any, axes: Any = None) -> Traced:
     order = tuple(range(array.ndim))[::-1] if axes is None else read_axes(axes, array.ndim)
     if len(order) != array.ndim:
         raise ValueError("axes don't match array")
-    if array.kind is not Kind.ARRAY:
+    if array.kind is not PyType.ARRAY:
         return array
     return array.viewed(permutation(order), [array.element_strides[axis] for axis in order])
 
@@ -184,7 +184,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Traced:
         raise ValueError("all elements of broadcast shape must be non-negative")
     pairs = zip(extents(source.expr.shape), source.element_strides, strict=True)
     strides = [0] * (len(target) - source.ndim) + [0 if n == 1 else step for n, step in pairs]
-    return source.viewed(Step(partial(stretched, shape=target)), strides)
+    return source.viewed(ViewStep(partial(stretched, shape=target)), strides)
 
 
 @lowers(np.broadcast_arrays)
@@ -232,7 +232,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Traced:
     square = shifted[..., :count, :count]
     *batch, row, column = square.element_strides
     shape = as_sizes((*square.shape[:-2], count, count))
-    step = Step(lambda whole: make("diagonal", [resized(whole, shape)]))
+    step = ViewStep(lambda whole: make("diagonal", [resized(whole, shape)]))
     return square.viewed(step, [*batch, row + column])  # type: ignore[no-any-return]
 
 
@@ -249,7 +249,7 @@ def sliding_windows(x: Any, window_shape: Any, axis: Any = None) -> Traced:
             raise ValueError("window shape cannot be negative or larger than input array shape")
         counts = [*array.shape, width]
         counts[each] = counts[each] - width + 1
-        step = Step(partial(_windows, axis=each, counts=as_sizes(counts)))
+        step = ViewStep(partial(_windows, axis=each, counts=as_sizes(counts)))
         array = array.viewed(step, [*array.element_strides, array.element_strides[each]])
     return array
 

@@ -20,7 +20,7 @@ from eqsat.frontend.tracing.standins.strides import (
     extents,
     is_dense,
 )
-from eqsat.frontend.tracing.standins.views import FlatIterator, Step, Storage, reshaping
+from eqsat.frontend.tracing.standins.views import FlatIterator, Storage, ViewStep, reshaping
 from eqsat.frontend.tracing.trace import Role, current_trace, is_tracing, refuse
 from eqsat.ir import Expr
 from eqsat.ir.sizes import product
@@ -29,7 +29,7 @@ Moves = tuple[tuple[Any, Dim], ...]
 """The way from the first element of a storage to that of a view: counts, each with its stride."""
 
 
-class Kind(Enum):
+class PyType(Enum):
     """What type the value would have if the function ran on real arrays."""
 
     ARRAY = auto()
@@ -52,11 +52,11 @@ class Traced(ArrayMethods):
     )
 
     def __init__(
-        self, storage: Storage, kind: Kind = Kind.ARRAY, strides: Strides | None = None
+        self, storage: Storage, kind: PyType = PyType.ARRAY, strides: Strides | None = None
     ) -> None:
         """Without `strides`, the array is C-contiguous."""
         self.storage, self.kind, self._strides = storage, kind, strides
-        self.steps: tuple[Step, ...] = ()
+        self.steps: tuple[ViewStep, ...] = ()
         self.moves: Moves = ()
         self.is_writeable = True
         self._read: tuple[Expr, Expr] | None = None
@@ -73,7 +73,7 @@ class Traced(ArrayMethods):
 
     def write(self, value: Expr) -> None:
         """Give this view a value of its own dtype and shape."""
-        if self.kind is not Kind.ARRAY:
+        if self.kind is not PyType.ARRAY:
             raise TypeError(f"'{self.__class__.__name__}' object does not support item assignment")
         trace = current_trace(self.storage.trace)
         if not self.is_writeable:
@@ -88,15 +88,15 @@ class Traced(ArrayMethods):
         self.storage.value, self.storage.is_written = value, True
         trace.writes += 1
 
-    def _values_along(self, steps: Sequence[Step]) -> list[Expr]:
+    def _values_along(self, steps: Sequence[ViewStep]) -> list[Expr]:
         values = [self.storage.value]
         for step in steps:
             values.append(step.read(values[-1]))
         return values
 
-    def viewed(self, step: Step, strides: Sequence[Dim] | None, moves: Moves = ()) -> Traced:
-        storage = self.storage if self.kind is Kind.ARRAY else Storage(self.expr)
-        view = Traced(storage, Kind.ARRAY, None if strides is None else tuple(strides))
+    def viewed(self, step: ViewStep, strides: Sequence[Dim] | None, moves: Moves = ()) -> Traced:
+        storage = self.storage if self.kind is PyType.ARRAY else Storage(self.expr)
+        view = Traced(storage, PyType.ARRAY, None if strides is None else tuple(strides))
         view.steps, view.moves = (*self.steps, step), (*self.moves, *moves)
         view.is_writeable = self.is_writeable and step.write is not None
         view._read = storage.value, step.read(self.expr)
@@ -145,15 +145,15 @@ class Traced(ArrayMethods):
                 "Return the value and use it outside, or pass it as a Python number",
             )
         value = np.array(current_trace().value_of(self.expr), self.dtype)
-        if self.kind is Kind.PYTHON_SCALAR:
+        if self.kind is PyType.PYTHON_SCALAR:
             return value.item()
-        return value if self.kind is Kind.ARRAY else value[()]
+        return value if self.kind is PyType.ARRAY else value[()]
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        if self.kind is Kind.PYTHON_SCALAR:
+        if self.kind is PyType.PYTHON_SCALAR:
             return type(self.dtype.type(0).item())
-        return np.ndarray if self.kind is Kind.ARRAY else self.dtype.type
+        return np.ndarray if self.kind is PyType.ARRAY else self.dtype.type
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -181,16 +181,16 @@ class Traced(ArrayMethods):
 
     def operate(self, ufunc: Function, *operands: Any) -> Any:
         has_sequence = any(type(each) in (list, tuple) for each in operands)
-        if ufunc is np.multiply and has_sequence and self.kind is not Kind.ARRAY:
+        if ufunc is np.multiply and has_sequence and self.kind is not PyType.ARRAY:
             return NotImplemented  # A scalar repeats a sequence.
         if all(map(is_weak, operands)):
             return call(python_operator, ufunc, *operands)
         # An array's `**` has shortcuts that `np.power` lacks.
-        is_raised = ufunc is np.power and operands[0] is self and self.kind is Kind.ARRAY
+        is_raised = ufunc is np.power and operands[0] is self and self.kind is PyType.ARRAY
         return super().operate(operator.pow if is_raised else ufunc, *operands)
 
     def operate_in_place(self, ufunc: Function, other: Any) -> Any:
-        if self.kind is Kind.ARRAY:
+        if self.kind is PyType.ARRAY:
             return super().operate_in_place(ufunc, other)
         return self.operate(ufunc, self, other)
 
@@ -211,7 +211,7 @@ class Traced(ArrayMethods):
     conj = conjugate
 
     def __getattr__(self, name: str) -> Any:
-        if self.kind is Kind.PYTHON_SCALAR and not current_trace().depth:
+        if self.kind is PyType.PYTHON_SCALAR and not current_trace().depth:
             getattr(self.__class__, name)  # It has none of an array's methods.
         return super().__getattr__(name)
 
@@ -219,13 +219,13 @@ class Traced(ArrayMethods):
         return [row.tolist() for row in self] if self.ndim else self.item()
 
     def copy(self, order: str = "C") -> Any:
-        return super().copy(order) if self.kind is Kind.ARRAY else self
+        return super().copy(order) if self.kind is PyType.ARRAY else self
 
     def __round__(self, digits: Any = None) -> Any:
         if digits is None:
             return call(int, call(np.round, self))
         # Python rounds the exact value, where NumPy scales it first.
-        return call(round if self.kind is Kind.PYTHON_SCALAR else np.round, self, digits)
+        return call(round if self.kind is PyType.PYTHON_SCALAR else np.round, self, digits)
 
     def __bool__(self) -> bool:
         if self.is_known:
@@ -255,7 +255,7 @@ class Traced(ArrayMethods):
         return math.trunc(float(self))
 
     def __hash__(self) -> int:  # type: ignore[override]
-        if self.kind is Kind.ARRAY:
+        if self.kind is PyType.ARRAY:
             raise TypeError("unhashable type: 'numpy.ndarray'")
         return hash(self.concrete())
 
@@ -294,7 +294,7 @@ def python_operator(ufunc: Function, *operands: Any) -> Any:
 
 def python_scalar(value: Expr) -> Any:
     """The stand-in for a Python number. `is True` would see through that of a bool."""
-    scalar = Traced(Storage(value), Kind.PYTHON_SCALAR)
+    scalar = Traced(Storage(value), PyType.PYTHON_SCALAR)
     return bool(scalar) if scalar.dtype == np.bool_ and current_trace().tests_identity else scalar
 
 
@@ -308,11 +308,11 @@ def new_array(value: Expr, order: Sequence[int] | None = None) -> Traced:
 
 def new_result(value: Expr, order: Sequence[int] | None = None) -> Traced:
     """Like `new_array`, but a scalar when there are no axes, as a ufunc's result is."""
-    return new_array(value, order) if value.shape else Traced(Storage(value), Kind.NUMPY_SCALAR)
+    return new_array(value, order) if value.shape else Traced(Storage(value), PyType.NUMPY_SCALAR)
 
 
 def is_weak(value: object) -> bool:
     """Whether this is, or stands for, one of Python's own numbers."""
     if type(value) is Traced:
-        return value.kind is Kind.PYTHON_SCALAR
+        return value.kind is PyType.PYTHON_SCALAR
     return type(value) in (Number, bool, int, float)

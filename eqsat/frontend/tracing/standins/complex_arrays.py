@@ -18,7 +18,7 @@ from eqsat.frontend.tracing.interception import (
 )
 from eqsat.frontend.tracing.standins import methods
 from eqsat.frontend.tracing.standins.array import Traced
-from eqsat.frontend.tracing.standins.external_calls import Call, on_copy
+from eqsat.frontend.tracing.standins.external_calls import TypedPlan, on_copy
 from eqsat.frontend.tracing.standins.masked import packed
 from eqsat.frontend.tracing.standins.numbers import as_dims
 from eqsat.frontend.tracing.standins.operands import COMPLEX_WAY_OUT, is_real_array
@@ -44,7 +44,7 @@ class ComplexArray(methods.ArrayMethods):
     priority = 2
 
     def __init__(
-        self, producer: Call, parent: tuple[ComplexArray, Any, Call] | None = None
+        self, producer: TypedPlan, parent: tuple[ComplexArray, Any, TypedPlan] | None = None
     ) -> None:
         self._call, self._parent = producer, parent
         self._has_untracked_views = False
@@ -52,7 +52,7 @@ class ComplexArray(methods.ArrayMethods):
         """The views `real` and `imag` that have been taken. Kernels hold them as copies."""
 
     @property
-    def producer(self) -> Call:
+    def producer(self) -> TypedPlan:
         """The call that gives the present value."""
         if any(part.storage.is_written for part in self.parts.values()):
             raise refuse(
@@ -61,14 +61,14 @@ class ComplexArray(methods.ArrayMethods):
         if self._parent is not None:
             whole, key, seen = self._parent
             if whole.producer is not seen:
-                self._call = Call(operator.getitem, (whole.producer, key), {})
+                self._call = TypedPlan(operator.getitem, (whole.producer, key), {})
                 self._parent = whole, key, whole.producer
         return self._call
 
     def assign(self, key: Any, value: Any) -> None:
         if self._has_untracked_views:
             raise refuse("this changes a complex array that has other views", "Change a copy")
-        updated = Call(on_copy, _unwrap((operator.setitem, self, key, value)), {}, True)
+        updated = TypedPlan(on_copy, _unwrap((operator.setitem, self, key, value)), {}, True)
         if self._parent is None:
             self._call = updated
         else:
@@ -89,7 +89,9 @@ class ComplexArray(methods.ArrayMethods):
 
     def as_pairs(self) -> Any:
         """A real array with the two parts along a new last axis."""
-        return Call(to_pairs, (self.producer,), {}, True).results(name_of(self.producer.function))
+        return TypedPlan(to_pairs, (self.producer,), {}, True).results(
+            name_of(self.producer.function)
+        )
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -122,7 +124,7 @@ def is_complex(sample: Any) -> bool:
     return issubclass(type(sample), np.ndarray | np.generic) and sample.dtype.kind == "c"
 
 
-def finish(planned: Call, name: str) -> Any:
+def finish(planned: TypedPlan, name: str) -> Any:
     """Stand-ins for the results of a call, which stays with NumPy while they are complex."""
     return ComplexArray(planned) if is_complex(planned.sample) else planned.results(name)
 
@@ -140,7 +142,7 @@ def _call_on_complex(function: Function, args: Arguments, options: Options) -> A
         return _store(out, _call_on_complex(function, args, rest))
     is_fft = name_of(function).startswith("fft.")
     follows_sizes = is_fft or isinstance(function, np.ufunc) or function in _KEEPING_SIZES
-    planned = Call(function, _unwrap(args), _unwrap(options), follows_sizes)
+    planned = TypedPlan(function, _unwrap(args), _unwrap(options), follows_sizes)
     whole = args[0] if args and type(args[0]) is ComplexArray else None
     if whole is not None and _shares_memory(planned.sample, whole.producer.sample):
         if function is operator.getitem:

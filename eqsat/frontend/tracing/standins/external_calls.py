@@ -21,7 +21,13 @@ from eqsat.frontend.tracing.interception import (
     map_leaves,
     name_of,
 )
-from eqsat.frontend.tracing.standins.array import Kind, Traced, new_array, new_result, python_scalar
+from eqsat.frontend.tracing.standins.array import (
+    PyType,
+    Traced,
+    new_array,
+    new_result,
+    python_scalar,
+)
 from eqsat.frontend.tracing.standins.numbers import Number, as_dims, as_sizes, value_now
 from eqsat.frontend.tracing.standins.operands import (
     as_array,
@@ -51,7 +57,7 @@ class _Operand:
     """A value that the kernel computes for a call, and the type in which NumPy gets it."""
 
     expr: Expr
-    kind: Kind
+    kind: PyType
     arrangement: Arrangement = _CONTIGUOUS
     storage: Storage | None = None
 
@@ -61,19 +67,21 @@ class _Slot:
     """In a recipe's step, one of the kernel's operands or the result of an earlier step."""
 
     number: int
-    kind: Kind | None = Kind.ARRAY
+    kind: PyType | None = PyType.ARRAY
     arrangement: Arrangement = _CONTIGUOUS
 
     def fill(self, values: list[Any]) -> Any:
         value = values[self.number]
         if self.kind is None:
             return value
-        if self.kind is Kind.ARRAY:
+        if self.kind is PyType.ARRAY:
             array = np.asarray(value)
             is_right = self.arrangement.is_c_order or arrangement_of(array) == self.arrangement
             # Read-only, so that a function that would write to its operand fails.
             return read_only(array.view() if is_right else self.arrangement.filled(array))
-        return np.asarray(value)[()] if self.kind is Kind.NUMPY_SCALAR else np.asarray(value).item()
+        return (
+            np.asarray(value)[()] if self.kind is PyType.NUMPY_SCALAR else np.asarray(value).item()
+        )
 
 
 @dataclass(frozen=True)
@@ -108,7 +116,7 @@ class Plan:
         self.args, self.options = map_leaves(_as_leaf, (args, options))
         leaves = leaves_of((self.args, self.options))
         self.operands = [leaf for leaf in leaves if isinstance(leaf, _Operand)]
-        self.calls = [leaf for leaf in leaves if isinstance(leaf, Call)]
+        self.calls = [leaf for leaf in leaves if isinstance(leaf, TypedPlan)]
 
     def recipe(self, keeps_layouts: bool = False) -> tuple[Recipe, list[Expr]]:
         """The function that makes this call and those before it, and its operands.
@@ -128,7 +136,7 @@ class Plan:
             if isinstance(leaf, _Operand):
                 arrangement = leaf.arrangement if keeps_layouts else _CONTIGUOUS
                 return _Slot(places[leaf.expr], leaf.kind, arrangement)
-            return _Slot(places[leaf], None) if isinstance(leaf, Call) else leaf
+            return _Slot(places[leaf], None) if isinstance(leaf, TypedPlan) else leaf
 
         steps = tuple(
             (each.function, map_leaves(slot, each.args), map_leaves(slot, each.options))
@@ -137,7 +145,7 @@ class Plan:
         return Recipe(tuple(map(_key_of, steps)), steps), exprs
 
 
-class Call(Plan):
+class TypedPlan(Plan):
     """A plan whose results have known dtypes and shapes, so that it can stand in a kernel.
 
     With `follows_sizes`, each size of its result is a simple function of one size of an operand,
@@ -162,7 +170,7 @@ class Call(Plan):
 
     def _try(self, resized: bool) -> Any:
         def fill(leaf: Any) -> Any:
-            if isinstance(leaf, Call):
+            if isinstance(leaf, TypedPlan):
                 return leaf.resized_sample if resized else leaf.sample
             if isinstance(leaf, _Operand):
                 sample = leaf.arrangement.filled(np.asarray(_made_up(leaf.expr, resized)))
@@ -254,9 +262,9 @@ def laid_out_like(value: Expr, sample: np.ndarray[Any, Any]) -> Traced:
 def _as_leaf(value: Any) -> Any:
     if type(value) is Number and value.is_int:
         size = value.as_size() if value.is_size else value.pin()
-        return _Operand(size, Kind.PYTHON_SCALAR) if isinstance(size, Expr) else size
+        return _Operand(size, PyType.PYTHON_SCALAR) if isinstance(size, Expr) else size
     if type(value) is Number:
-        return _Operand(as_array(value).expr, Kind.PYTHON_SCALAR)
+        return _Operand(as_array(value).expr, PyType.PYTHON_SCALAR)
     if is_real_array(value) and value.dtype.kind in "biuf":
         value = as_array(value)
     if type(value) is Traced:
@@ -293,12 +301,12 @@ def _made_up(expr: Expr, resized: bool) -> Any:
 
 
 def call_external(function: Function, args: Arguments, options: Options, name: str) -> Any:
-    return Call(function, args, options, follows_sizes=True).results(name)
+    return TypedPlan(function, args, options, follows_sizes=True).results(name)
 
 
 def call_like(like: Traced, function: Function, *args: Any, **options: Any) -> Any:
     """Have NumPy make a call whose result is known to have the dtype and shape of `like`."""
-    return Call(function, args, options, like=like.expr).results(name_of(function))
+    return TypedPlan(function, args, options, like=like.expr).results(name_of(function))
 
 
 def call_elementwise(
@@ -320,5 +328,5 @@ def on_copy(function: Function, target: Any, *args: Any, **options: Any) -> Any:
 
 def call_mutating(function: Function, target: Traced, *args: Any, **options: Any) -> None:
     """Have NumPy run a function that changes its first argument, such as a scatter."""
-    planned = Call(on_copy, (function, target, *args), options, like=target.expr)
+    planned = TypedPlan(on_copy, (function, target, *args), options, like=target.expr)
     target.write(planned.results(name_of(function)).expr)

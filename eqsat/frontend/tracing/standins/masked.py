@@ -45,7 +45,7 @@ _OTHER_REDUCTIONS = {
 }  # fmt: skip
 
 
-class Selection(methods.ArrayMethods):
+class Masked(methods.ArrayMethods):
     """The elements of `values` at which `mask`, over its leading axes, is true."""
 
     __slots__ = ("array", "mask", "values")
@@ -84,7 +84,7 @@ class Selection(methods.ArrayMethods):
 
 def packed(value: Any) -> Any:
     """A selection as an array. Any other value stays as it is."""
-    if type(value) is not Selection:
+    if type(value) is not Masked:
         return value
     if value.array is None:
         value.array = current_trace().stage(operator.getitem, (value.values, value.mask), {})
@@ -95,9 +95,9 @@ def spread_mask(mask: Traced, trailing: int) -> Any:
     return mask[(..., *[None] * trailing)]
 
 
-@handles(Selection)
+@handles(Masked)
 def _call_on_selection(function: Function, args: Arguments, options: Options) -> Any:
-    first, *others = (each for each in tracers_in((args, options)) if type(each) is Selection)
+    first, *others = (each for each in tracers_in((args, options)) if type(each) is Masked)
     if function is operator.setitem and first is args[2] and not others:
         return LOWERINGS[function](*args)
     if _is_elementwise(function, args, options, first):
@@ -121,42 +121,42 @@ def _on_selected(function: Function, values: Any, mask: Any, *args: Any, **optio
     return function(values[mask], *args, **options)
 
 
-def _is_elementwise(function: Function, args: Arguments, options: Options, like: Selection) -> bool:
+def _is_elementwise(function: Function, args: Arguments, options: Options, like: Masked) -> bool:
     """Whether the call can be made on the elements that the mask leaves out, too."""
     is_ufunc = isinstance(function, np.ufunc) and function.signature is None
     if not (is_ufunc or function in _ELEMENTWISE) or (function is np.where and len(args) == 1):
         return False
     if (
         function in (np.power, operator.pow)
-        and type(args[1]) is Selection
+        and type(args[1]) is Masked
         and args[1].dtype.kind == "i"
     ):
         return False  # A negative exponent raises.
     operands = [*args, *(x for name, x in options.items() if name != "out")]
     return all(
         each.is_under(like.mask, like.ndim - 1)
-        if type(each) is Selection
+        if type(each) is Masked
         else not isinstance(each, list | tuple | np.ndarray) or np.ndim(each) < like.ndim
         for each in (*operands, *tracers_in(options.get("out")))
     )
 
 
-def _elementwise(function: Function, args: Arguments, options: Options, like: Selection) -> Any:
-    given = {id(x.values): x for x in tracers_in((args, options)) if type(x) is Selection}
+def _elementwise(function: Function, args: Arguments, options: Options, like: Masked) -> Any:
+    given = {id(x.values): x for x in tracers_in((args, options)) if type(x) is Masked}
 
     def unwrap(value: Any) -> Any:
-        return value.values if type(value) is Selection else value
+        return value.values if type(value) is Masked else value
 
     result = call(function, *map_leaves(unwrap, args), **map_leaves(unwrap, options))
-    return map_leaves(lambda values: given.get(id(values), Selection(values, like.mask)), result)
+    return map_leaves(lambda values: given.get(id(values), Masked(values, like.mask)), result)
 
 
-def _reduce(function: Function, selection: Selection, axis: Any = None, **options: Any) -> Any:
+def _reduce(function: Function, selection: Masked, axis: Any = None, **options: Any) -> Any:
     mask, values = selection.mask, selection.values
     axes = read_axes(axis, selection.ndim)
     inner = [each + mask.ndim - 1 for each in axes if each]
     if 0 not in axes:
-        return Selection(call(function, values, tuple(inner), **options), mask)
+        return Masked(call(function, values, tuple(inner), **options), mask)
     where = spread_mask(mask, selection.ndim - 1)
     result = call(function, values, (*range(mask.ndim), *inner), where=where, **options)
     return result[(0,) * (mask.ndim - 1)] if options.get("keepdims") else result

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from eqsat.errors import TypeCheckError
 from eqsat.frontend.tracing.interception import Tracer, call, has_tracers, leaves_of, map_leaves
-from eqsat.frontend.tracing.standins.array import Kind, Traced, is_weak, new_array
+from eqsat.frontend.tracing.standins.array import PyType, Traced, is_weak, new_array
 from eqsat.frontend.tracing.standins.numbers import (
     Dim,
     Number,
@@ -62,13 +62,13 @@ def is_computed_int(value: Any) -> bool:
 def as_array(value: Any) -> Traced:
     """What `np.asarray` would give, except that a traced NumPy scalar stays as it is."""
     if type(value) is Traced:
-        if value.kind is not Kind.PYTHON_SCALAR:
+        if value.kind is not PyType.PYTHON_SCALAR:
             return value
         expr = expr_of(value, DType.INT64) if is_computed_int(value) else value.expr
-        return Traced(Storage(expr), Kind.NUMPY_SCALAR)
+        return Traced(Storage(expr), PyType.NUMPY_SCALAR)
     if type(value) is Number:
         dtype = DType.INT64 if value.is_int else DType.FLOAT64
-        return Traced(Storage(_from_number(value, dtype)), Kind.NUMPY_SCALAR)
+        return Traced(Storage(_from_number(value, dtype)), PyType.NUMPY_SCALAR)
     if isinstance(value, list | tuple) and has_tracers(value):
         stacked: Traced = call(np.stack, value)
         return stacked

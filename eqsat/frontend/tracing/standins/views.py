@@ -37,7 +37,7 @@ class Storage:
         self.initial = self.value
 
 
-class Step(NamedTuple):
+class ViewStep(NamedTuple):
     """One link from an array to a view of it.
 
     `write(whole, part)` gives the array after the view is set to `part`; None is read-only.
@@ -47,36 +47,36 @@ class Step(NamedTuple):
     write: Callable[[Expr, Expr], Expr] | None = None
 
 
-class FlatIterator(Step):
+class FlatIterator(ViewStep):
     """`array.flat`, which can be written through, but whose slices are copies."""
 
 
-READ_ONLY = Step(lambda whole: whole)
+READ_ONLY = ViewStep(lambda whole: whole)
 
 
-def window(starts: Shape, steps: tuple[int, ...], counts: Shape) -> Step:
+def window(starts: Shape, steps: tuple[int, ...], counts: Shape) -> ViewStep:
     def write(whole: Expr, part: Expr) -> Expr:
         if 0 in counts:
             return whole
         covers_all = counts == whole.shape and set(steps) <= {1}
         return part if covers_all else make("update_slice", [whole, part], (starts, steps))
 
-    return Step(lambda whole: make("slice", [whole], (starts, steps, counts)), write)
+    return ViewStep(lambda whole: make("slice", [whole], (starts, steps, counts)), write)
 
 
 def inverse_of(axes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(axes.index(axis) for axis in range(len(axes)))
 
 
-def permutation(axes: tuple[int, ...]) -> Step:
-    return Step(
+def permutation(axes: tuple[int, ...]) -> ViewStep:
+    return ViewStep(
         lambda whole: make("transpose", [whole], (axes,)),
         lambda whole, part: make("transpose", [part], (inverse_of(axes),)),
     )
 
 
-def reshaping(shape: Shape) -> Step:
-    return Step(
+def reshaping(shape: Shape) -> ViewStep:
+    return ViewStep(
         lambda whole: reshaped(whole, shape), lambda whole, part: reshaped(part, whole.shape)
     )
 

@@ -61,7 +61,7 @@ def intrinsic(name: str, x: Value, *others: Operand) -> Value:
     return Value(x.builder, ref, x.dtype, x.lanes)
 
 
-class _Product(Value):
+class _Fusable(Value):
     """The result of a multiplication that LLVM may fuse into its user."""
 
     __slots__ = ()
@@ -74,12 +74,12 @@ def relaxed(opcode: str, x: Value, y: Value) -> Value:
     or infinity occurs, which would make them poison.
     """
     result = x.binary(f"{opcode} contract nsz", y)
-    return _Product(x.builder, result.ref, x.dtype, x.lanes) if opcode == "fmul" else result
+    return _Fusable(x.builder, result.ref, x.dtype, x.lanes) if opcode == "fmul" else result
 
 
 def relaxed_difference(x: Value, y: Value) -> Value:
     """A product that is centred is rounded first, so that `x*s - max(x*s)` is zero at the top."""
-    subtracts_product = isinstance(y, _Product) and not isinstance(x, _Product)
+    subtracts_product = isinstance(y, _Fusable) and not isinstance(x, _Fusable)
     return relaxed("fsub", x, y) if subtracts_product or y.constant is not None else x - y
 
 

@@ -21,7 +21,7 @@ from eqsat.ir import DType
 from eqsat.llvm.codegen.elementwise import c_library_symbols
 from eqsat.llvm.codegen.status import MISMATCH, PYTHON_ERROR
 from eqsat.llvm.host.cache import cached
-from eqsat.llvm.host.machine import Library, emit_object
+from eqsat.llvm.host.machine import LoadedCode, emit_object
 from eqsat.llvm.host.runtime import structs
 from eqsat.llvm.target import Target, host
 from eqsat.locks import COMPILER_LOCK
@@ -83,10 +83,10 @@ def _runtime_symbols() -> dict[str, int]:
 
 
 @cache
-def _runtime() -> Library:
+def _runtime() -> LoadedCode:
     text = source_for(host())
     image = cached(text, lambda: emit_object(text))
-    library = Library(image, _EXPORT.findall(text), _resolve(text, _process_symbols()))
+    library = LoadedCode(image, _EXPORT.findall(text), _resolve(text, _process_symbols()))
     new_capsule = _python_api("PyCapsule_New", ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
     capsule = new_capsule(library["eqsat_handler"], _HANDLER_CAPSULE_NAME, None)
     ctypes.c_void_p.from_address(library["eqsat_handler_capsule"]).value = capsule
