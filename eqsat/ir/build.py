@@ -18,8 +18,9 @@ from eqsat.ir.operators import (
 from eqsat.ir.shapes import TYPE_RULES, Type, broadcast_shapes, shared_dtype
 from eqsat.ir.types import DType
 
-# On Python's own scalars these give Python's own scalars; NumPy's functions do not.
+# These keep Python's scalars weak, as `1 + 2.0` is a Python float and `np.sqrt(2.0)` is not.
 _PYTHON_OPERATORS = frozenset([*SYMBOLS, "abs", "min", "max", "where"])
+# These give the dtype of their operands, so `make` has little to check.
 _CLOSED = {
     op: ELEMENTWISE[op].dtypes for op in ("add", "sub", "mul", "floordiv", "mod", "min", "max")
 }

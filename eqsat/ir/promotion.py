@@ -1,4 +1,8 @@
-"""`apply`, which builds an operator on mixed operands by spelling out NumPy 2's promotion."""
+"""`apply`, which builds an operator on mixed operands by spelling out NumPy 2's promotion.
+
+With `x` a float32 and `k` an int32, `x + k` becomes `float64(x) + float64(k)`. Python's own numbers
+are weak, which means that they take the dtype beside them: `x + 1` stays a float32.
+"""
 
 from collections.abc import Sequence
 from functools import reduce

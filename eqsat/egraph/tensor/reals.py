@@ -1,5 +1,6 @@
 """The collected and Horner forms of a float expression, for fastmath.
 
+`2*x*x + x*x + 4*x` is collected into `3*x*x + 4*x`, and written as `(x*3 + 4) * x`.
 Powers of sums are never multiplied out, and what is scaled or centred stays whole, since people
 write those for safety. The exception is a term of which nearly everything cancels.
 """

@@ -19,7 +19,7 @@ from eqsat.llvm.codegen.status import REFUSED, Statuses
 from eqsat.llvm.codegen.vectors import fold_lanes
 from eqsat.llvm.codegen.writer import Writer
 
-# A kernel's `hooks` begin with the address of the entry and the function that raises a failure.
+# The entry's address and the function that raises a failure come before a kernel's own hooks.
 FIRST_HOOK = 2
 # What a called function returns: its status, and the fuel that is left.
 OUTCOME = "{i32, i64}"

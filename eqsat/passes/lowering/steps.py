@@ -1,4 +1,8 @@
-"""Runs the lowering steps in order, from an optimised module to one that a back end can take."""
+"""Runs the lowering steps in order, from an optimised module to one that a back end can take.
+
+In `rows.append(a + b)`, the sum becomes a loop nest that fills a new buffer. Then the list, and its
+reference to that buffer, become 64-bit words on a heap that the caller provides.
+"""
 
 from dataclasses import replace
 from string import digits

@@ -20,7 +20,7 @@ from eqsat.frontend.source.builder.kinds import (
 from eqsat.ir import DType, as_dtype
 from eqsat.ir.statements import Layout
 
-# A list that is no longer is like a shape: the code is specialised on its length.
+# Code is specialised on the length of a list with at most this many items, as it is on a shape.
 LONGEST_SPREAD = 8
 
 _PYTHON_NUMBERS = {
