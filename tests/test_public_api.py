@@ -33,10 +33,12 @@ INTERNAL = {
     "load_rules().rules",
     "compile().entry",
     "compile().plain",
+    "compile().user_rules",
     "jit().with_options",
     "script().with_options",
     "jit().specialize",
     "script().plain",
+    "script().user_rules",
     "script().translate",
 }
 

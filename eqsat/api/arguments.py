@@ -1,7 +1,7 @@
 """Reads the arguments that the public functions share: terms, `vars`, `assume` and `rules`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from eqsat.errors import ArgumentError, RuleError
@@ -49,6 +49,12 @@ def listed(value: Any) -> list[Any]:
 
 def read_rules(rules: Rules) -> list[RuleSet]:
     return [item if isinstance(item, RuleSet) else load_rules(item) for item in listed(rules)]
+
+
+def rules_key(rule_sets: Sequence[RuleSet]) -> tuple[Any, ...]:
+    """Return plain values that say all that some rules do, for the key of a cached kernel."""
+    texts = [(rule.domain.name, rule.text) for rules in rule_sets for rule in rules]
+    return texts, declared_functions(rule_sets)
 
 
 def declared_functions(rule_sets: Iterable[RuleSet]) -> dict[str, FunctionDef]:

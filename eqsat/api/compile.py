@@ -15,6 +15,7 @@ from eqsat.ir.symbols import normal_name, show_type
 from eqsat.locks import COMPILER_LOCK
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
+from eqsat.loops.user_rules import UserRules
 
 KernelType = TypeVar("KernelType", bound="Kernel")
 
@@ -26,12 +27,12 @@ class Kernel:
     which returns NotImplemented for arguments that are not just what it was compiled for.
     """
 
-    def __init__(self, plain: Function, *, fastmath: bool = False) -> None:
+    def __init__(self, plain: Function, rules: UserRules, *, fastmath: bool = False) -> None:
         with COMPILER_LOCK:
             from eqsat.llvm import compile_module, host_vector_bytes
 
-        self.plain, self._fastmath = plain, fastmath
-        self._scheduled, _ = auto_schedule(plain, host_vector_bytes())
+        self.plain, self.user_rules, self._fastmath = plain, rules, fastmath
+        self._scheduled = rules.in_function(auto_schedule(plain, host_vector_bytes())[0])
         self._native = compile_module(self._scheduled, fastmath=fastmath)
 
     @property
@@ -68,9 +69,15 @@ class ExpressionKernel(Kernel):
     """What `compile` returns. It takes the variables by name, or in the order of `parameters`."""
 
     def __init__(
-        self, plain: Function, declared: Mapping[str, Expr], *, is_list: bool, fastmath: bool
+        self,
+        plain: Function,
+        rules: UserRules,
+        declared: Mapping[str, Expr],
+        *,
+        is_list: bool,
+        fastmath: bool,
     ) -> None:
-        super().__init__(plain, fastmath=fastmath)
+        super().__init__(plain, rules, fastmath=fastmath)
         self._declared, self._names = declared, self.parameters
         self._count = len(plain.body.stmts[-1].reads) if is_list else None
 
@@ -121,7 +128,8 @@ def compile(expr: Term | Sequence[Term], **options: Unpack[Options]) -> Expressi
         checks = list(map(_check_of, assume))
         plain = lower(params, simplified_for_kernel(request), assume=assume)
         plain = replace(plain, body=block(*checks, plain.body))
-        return ExpressionKernel(plain, declared, is_list=is_list, fastmath=fastmath)
+        rules = request.for_subscripts()
+        return ExpressionKernel(plain, rules, declared, is_list=is_list, fastmath=fastmath)
 
     return cached_kernel(("compile", request.key(), declared, is_list), build)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from types import FunctionType, NoneType
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from eqsat.api.decorated import Info
 from eqsat.errors import Refusal, RunTimeRefusal
 from eqsat.frontend.fallback import Fallback, Reason
 from eqsat.locks import COMPILER_LOCK
+from eqsat.rulefile import RuleSet
 
 if TYPE_CHECKING:
     from eqsat.api.script import Script
@@ -34,8 +35,8 @@ def signature_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
 class Detours:
     """Those of one function. They share what has been compiled from its source."""
 
-    def __init__(self, fallback: Fallback, fastmath: bool) -> None:
-        self.fallback, self._fastmath = fallback, fastmath
+    def __init__(self, fallback: Fallback, fastmath: bool, rules: Sequence[RuleSet]) -> None:
+        self.fallback, self._fastmath, self._rules = fallback, fastmath, rules
         self._script: Script | None = None
         self.standing: dict[Hashable, Detour] = {}
         """For a signature, the way of every call that no existing trace serves."""
@@ -52,7 +53,10 @@ class Detours:
                 from eqsat.api.script import Script
 
                 self._script = self._script or Script(
-                    self.fallback.function, fastmath=self._fastmath, fallback=self.fallback
+                    self.fallback.function,
+                    fastmath=self._fastmath,
+                    rules=self._rules,
+                    fallback=self.fallback,
                 )
         return self._script
 

@@ -111,7 +111,7 @@ class Jitted(Decorated):
     ) -> None:
         super().__init__(function, fastmath=fastmath, rules=list(rules))
         self.fastmath, self._rules = fastmath, RuleSets(rules)
-        self._history, self._detours = History(), Detours(self._fallback, fastmath)
+        self._history, self._detours = History(), Detours(self._fallback, fastmath, rules)
         self._variants: tuple[_Variant, ...] = ()
         self._tried_first: tuple[tuple[Launch, Callable[..., Any]], ...] = ()
         self._traces = self._kernels = 0

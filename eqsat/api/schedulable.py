@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from eqsat.errors import ArgumentError
 from eqsat.ir.statements import Function, Module
 from eqsat.ir.text.module_parser import parse_module
 from eqsat.loops.checked.arguments import shown
+from eqsat.loops.user_rules import UserRules
 from eqsat.passes.lowering.objects import needs_words
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Schedulable:
     fastmath: bool
     is_lowered: bool
     wrap: Callable[[Any], Callable[..., Any]] = lambda native: native
+    rules: UserRules = field(default_factory=UserRules)
 
     def around(self, entry: Function) -> Module:
         return Module((entry, *self.module.functions[1:]))
@@ -63,9 +65,10 @@ class Schedulable:
     def compile(self, entry: Function) -> ScheduledKernel:
         from eqsat.llvm import cached, compile_module
 
-        module, fastmath = self.around(entry), self.fastmath
+        module, fastmath = self.rules.in_module(self.around(entry)), self.fastmath
         if not self.is_lowered and needs_words(module):
-            kernel = _KernelWithLists(self.around(replace(entry, packing=None)), fastmath)
+            entry, *others = module.functions
+            kernel = _KernelWithLists(Module((replace(entry, packing=None), *others)), fastmath)
             return ScheduledKernel(kernel.native, self.wrap(kernel), module)
         options = {"fastmath": fastmath, "optimize": not self.is_lowered}
         native = cached(("schedule", module, options), lambda: compile_module(module, **options))
@@ -95,10 +98,12 @@ def schedulable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         function = function.with_options(fastmath=kwargs.pop("fastmath"))
     if isinstance(function, Script):
         module, fastmath, wrap = function.plain(*args, **kwargs)
-        return Schedulable(module, fastmath, False, wrap)
+        return Schedulable(module, fastmath, False, wrap, function.user_rules)
     if isinstance(function, Jitted):
         kernel, call = function.specialize(args, kwargs)
-        return Schedulable(Module((kernel.plain,)), function.fastmath, True, call)
+        return Schedulable(
+            Module((kernel.plain,)), function.fastmath, True, call, kernel.user_rules
+        )
     if not isinstance(function, Kernel | Module | str):
         given = "an undecorated function" if inspect.isfunction(function) else shown(function)
         wanted = "a function from `script` or `jit`, a kernel or the text of a module"
@@ -107,7 +112,7 @@ def schedulable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         raise ArgumentError("a kernel or a module declares its types, and takes only `fastmath`")
     fastmath = bool(kwargs.get("fastmath"))
     if isinstance(function, Kernel):
-        return Schedulable(Module((function.plain,)), fastmath, True)
+        return Schedulable(Module((function.plain,)), fastmath, True, rules=function.user_rules)
     module = parse_module(function) if isinstance(function, str) else function
     if not module.functions:
         raise ArgumentError("the module has no function to schedule")

@@ -6,10 +6,11 @@ import contextlib
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Hashable, Mapping, Set
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from types import FunctionType
 from typing import Any, TypeVar, overload
 
+from eqsat.api.arguments import Rules, read_rules
 from eqsat.api.decorated import Decorated, Info
 from eqsat.api.script_recompiles import Recompiles
 from eqsat.api.script_variant import Variant
@@ -40,7 +41,9 @@ from eqsat.frontend.tracing import MISS, Launch, is_tracing
 from eqsat.frontend.tracing.boundary.classify import package_of
 from eqsat.ir.statements import Module
 from eqsat.locks import COMPILER_LOCK
+from eqsat.loops.user_rules import UserRules
 from eqsat.passes import PassManager, Pipeline, default_pipeline
+from eqsat.rulefile import RuleSet
 
 MAX_VARIANTS = 128
 """How many compiled forms a function keeps. Past that it forgets the oldest."""
@@ -51,23 +54,30 @@ _Built = TypeVar("_Built")
 
 
 @overload
-def script(function: Callable[..., Any], /, *, fastmath: bool = False) -> Script: ...
+def script(
+    function: Callable[..., Any], /, *, fastmath: bool = False, rules: Rules = ()
+) -> Script: ...
 @overload
-def script(*, fastmath: bool = False) -> Callable[[Callable[..., Any]], Script]: ...
+def script(
+    *, fastmath: bool = False, rules: Rules = ()
+) -> Callable[[Callable[..., Any]], Script]: ...
 
 
-def script(function: Callable[..., Any] | None = None, /, *, fastmath: bool = False) -> Any:
+def script(
+    function: Callable[..., Any] | None = None, /, *, fastmath: bool = False, rules: Rules = ()
+) -> Any:
     """Compile a function with loops, branches, lists, tuples and calls when it is first called.
 
     It returns and raises what it does in Python. `fastmath` also allows the algebra of real
-    numbers. Use it as `@script`, `@script(fastmath=True)` or `script(function)`.
+    numbers, and `rules` are your own, for its indices and conditions. Use it as `@script`,
+    `@script(fastmath=True)` or `script(function)`.
     """
     if function is None:
-        return functools.partial(script, fastmath=fastmath)
+        return functools.partial(script, fastmath=fastmath, rules=rules)
     source = python_function(function)
     if source is None:
         raise ArgumentError(f"script takes a function written in Python, not {function!r}")
-    return Script(source, fastmath=fastmath)
+    return Script(source, fastmath=fastmath, rules=read_rules(rules))
 
 
 class Script(Decorated):
@@ -76,13 +86,18 @@ class Script(Decorated):
     _decorator = "script"
 
     def __init__(
-        self, function: FunctionType, *, fastmath: bool, fallback: Fallback | None = None
+        self,
+        function: FunctionType,
+        *,
+        fastmath: bool,
+        rules: Sequence[RuleSet] = (),
+        fallback: Fallback | None = None,
     ) -> None:
         """Whoever gives a `fallback` shares its warnings, and catches every refusal."""
-        super().__init__(function, fastmath=fastmath)
+        super().__init__(function, fastmath=fastmath, rules=list(rules))
         self._fallback, self._is_shared = fallback or self._fallback, fallback is not None
         self._recompiles = Recompiles(self._fallback)
-        self._function, self.fastmath = function, fastmath
+        self._function, self.fastmath, self.user_rules = function, fastmath, UserRules(tuple(rules))
         package = package_of(function.__globals__.get("__name__")) if fallback else None
         self._policy = Policy(confirms_errors=True, own_package=package)
         self._survived: set[Reason] = set()  # passing needs after which the plain function returned
@@ -157,7 +172,8 @@ class Script(Decorated):
         pipeline = default_pipeline(fastmath=self.fastmath) if passes is None else passes
         if not isinstance(pipeline, str | Pipeline):
             raise ArgumentError(f"passes must be the text of a pipeline, not {passes!r}")
-        return PassManager().run(pipeline, self.translate(*args, **kwargs).module)
+        module = PassManager().run(pipeline, self.translate(*args, **kwargs).module)
+        return self.user_rules.in_module(module) if passes is None else module
 
     def translate(self, /, *args: Any, **kwargs: Any) -> Translation:
         """Return the front end's work for these arguments, with their sizes fixed."""
@@ -288,7 +304,7 @@ class Script(Decorated):
             self._recompiles.count(Reason(_EACH_SHAPE, need.place))
         for place, name in translation.callbacks_in_loops.items():
             self._fallback.warn("calls Python in a loop", Reason(_CALLBACK.format(name), place))
-        variant = Variant(call.described, pattern, translation, self.fastmath)
+        variant = Variant(call.described, pattern, translation, self.fastmath, self.user_rules)
         self._forgotten_kernels += sum(each.kernels for each in self._variants[MAX_VARIANTS - 1 :])
         self._variants = (variant, *self._variants)[:MAX_VARIANTS]
         kept = {each.described for each in self._variants}

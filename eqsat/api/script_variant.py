@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from eqsat.api.arguments import rules_key
 from eqsat.errors import OverflowRefusal, Place, RunTimeRefusal, spelled
 from eqsat.frontend.source.boundary import arguments
 from eqsat.frontend.source.boundary.arguments import CallArgs, Pattern
@@ -19,6 +20,7 @@ from eqsat.frontend.source.translation import Translation
 from eqsat.frontend.tracing import Launch
 from eqsat.ir import DType
 from eqsat.locks import COMPILER_LOCK
+from eqsat.loops.user_rules import UserRules
 from eqsat.passes import PassManager, default_pipeline
 
 if TYPE_CHECKING:
@@ -34,9 +36,10 @@ class Variant:
         pattern: Pattern,
         translation: Translation,
         fastmath: bool,
+        rules: UserRules,
     ) -> None:
         self.described, self.pattern, self.translation = described, pattern, translation
-        self._fastmath, self.kernels = fastmath, 0
+        self._fastmath, self._rules, self.kernels = fastmath, rules, 0
         self._kernel = self._compile(disjoint=True)
         self.entry = self._kernel.entry
         self._overlapping: ScriptKernel | None = None
@@ -54,10 +57,11 @@ class Variant:
             optimised = PassManager().run(default_pipeline(fastmath=fastmath), module)
             width = host_vector_bytes()
             lowered = lower(optimised, disjoint=disjoint, fastmath=fastmath, vector_bytes=width)
+            lowered = lowered._replace(module=self._rules.in_module(lowered.module))
             return ScriptKernel(lowered, fastmath=fastmath)
 
         self.kernels += 1
-        return cached(("script", module, disjoint, fastmath), build)
+        return cached(("script", module, disjoint, fastmath, rules_key(self._rules.rules)), build)
 
     def _entry_for_overlaps(self) -> Callable[..., Any]:
         if self._overlapping is None:

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, Unpack, overload
 
-from eqsat.api.arguments import Assumptions, Declarations, Rules, Term, read_arguments
+from eqsat.api.arguments import Assumptions, Declarations, Rules, Term, read_arguments, rules_key
 from eqsat.egraph import DEFAULT_BUDGET, DEFAULT_COSTS, Budget, Costs, Outcome, simplify_terms
 from eqsat.egraph.progress import Round, Snapshot, StopReason, Trace
 from eqsat.errors import ArgumentError
 from eqsat.ir import Expr, postorder
 from eqsat.locks import COMPILER_LOCK
+from eqsat.loops.user_rules import UserRules
 from eqsat.rulefile import Rule
 
 
@@ -178,11 +179,14 @@ class Request:
     def user_rules(self) -> list[Rule]:
         return [rule for rules in self._rules for rule in rules]
 
+    def for_subscripts(self) -> UserRules:
+        costs = None if self._prices is None else self.costs
+        return UserRules(tuple(self._rules), self._builtin_rules, costs)
+
     def key(self) -> tuple[Any, ...]:
         """Plain values that between them decide the outcome."""
-        rules = [(rule.domain.name, rule.text) for rule in self.user_rules()]
         options = self._builtin_rules, self.fastmath, self._prices, self._budget
-        return self.terms, self.assume, rules, self._functions, options
+        return self.terms, self.assume, rules_key(self._rules), options
 
     def run(self, is_detailed: bool, in_64_bits: bool = False) -> Outcome:
         return simplify_terms(

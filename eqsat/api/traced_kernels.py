@@ -105,7 +105,7 @@ def kernel_for(key: KernelKey) -> Kernel:
             evaluated=evaluated,
             name=key.name,
         )
-        return Kernel(plain, fastmath=key.fastmath)
+        return Kernel(plain, request.for_subscripts(), fastmath=key.fastmath)
 
     checks = [tuple(check) for check in key.checks]
     identity = "terms", request.key(), key.params, list(updates), checks, layouts, key.name

@@ -35,7 +35,7 @@ def conditions_at(path: Path) -> list[Expr]:
 def facts_inside(stmt: Stmt, body: Stmt) -> list[Expr]:
     if isinstance(stmt, For):
         return steady([make("le", [stmt.start, stmt.var]), make("lt", [stmt.var, stmt.stop])])
-    if isinstance(stmt, If):
+    if isinstance(stmt, If) and stmt.then is not stmt.otherwise:
         return steady(conjuncts(stmt.condition, negated=body is not stmt.then))
     return []
 

@@ -6,6 +6,9 @@ make that `x[i]`.
 An e-graph takes milliseconds, and loading egglog takes longer than compiling a small function. So
 an index goes there only if a rule is likely to change it, and the answer is remembered. Most
 indices are polynomials, and need only the normal form.
+
+The steps that follow have to analyse the result. So it is put back in normal form, and is taken
+only if it is easier to analyse, not merely cheaper to compute.
 """
 
 from functools import lru_cache
@@ -48,12 +51,12 @@ def _rewritten(index: Expr, facts: Facts) -> Expr:
     try:
         if not any(_may_change(term, facts) for term in subterms([facts.term(index)])):
             return index
-        return facts.normal_form(_saturated(index, _relevant(index, facts)))
+        return facts.normal_form(_saturated(index, relevant_conditions(index, facts)))
     except (Contradiction, ContradictionError):  # The index is never computed.
         return index
 
 
-def _relevant(expr: Expr, facts: Facts) -> tuple[Expr, ...]:
+def relevant_conditions(expr: Expr, facts: Facts) -> tuple[Expr, ...]:
     """Return the conditions that a chain of shared variables links to an expression."""
     names, linked = set(expr.vars), set[Expr]()
     while more := [c for c in facts.conditions if c not in linked and names & c.vars.keys()]:
@@ -62,9 +65,14 @@ def _relevant(expr: Expr, facts: Facts) -> tuple[Expr, ...]:
     return tuple(condition for condition in facts.conditions if condition in linked)
 
 
+def facts_about(index: Expr, conditions: tuple[Expr, ...]) -> Facts:
+    """Return facts for one e-graph, whose result then depends on nothing that was asked before."""
+    return Facts(map(_without_definition, conditions), about=[index])
+
+
 @lru_cache(maxsize=1024)
 def _saturated(index: Expr, conditions: tuple[Expr, ...]) -> Expr:
-    facts = Facts(map(_without_definition, conditions), about=[index])
+    facts = facts_about(index, conditions)
     result = simplify_terms([index], assume=facts, budget=LIGHT_BUDGET).results[0]
     result = facts.normal_form(facts.normal_form(result).rewrite(_offset_inside))
     if not is_arithmetic(result) or _difficulty(result) >= _difficulty(index):

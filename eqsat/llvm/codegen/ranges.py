@@ -1,4 +1,8 @@
-"""Which 64-bit values an index operator can give, and whether it needs a run-time check."""
+"""Which 64-bit values an index operator can give, and whether it needs a run-time check.
+
+`arith.overflow` asks whether a rewrite adds an overflow. This is asked of each instruction
+as it is written, whose operands have passed their own checks. Both use the intervals of `arith`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
