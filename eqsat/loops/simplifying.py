@@ -20,15 +20,15 @@ from eqsat.arith.congruence import Contradiction
 from eqsat.arith.overflow import adds_overflow
 from eqsat.arith.terms import DIVISIONS, Term, subterms
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
-from eqsat.ir import Expr, make, postorder
-from eqsat.loops.indices import division_count, is_arithmetic
+from eqsat.ir import DType, Expr, make, postorder
+from eqsat.loops.indices import ZERO, division_count, is_arithmetic
 
 
 def simplified(index: Expr, facts: Facts) -> Expr:
     """Return an index in normal form, after the rules. One that depends on data stays as it is.
 
     The normal form regroups sums. That is harmless in an address, where only the total has to fit
-    64 bits. Whoever uses the result as a value has to ask `adds_overflow`.
+    64 bits. A value that the program computes is subject to `adds_overflow` and `hides_error`.
     """
     if not index.args or not is_arithmetic(index):
         return index
@@ -41,6 +41,18 @@ def simplified(index: Expr, facts: Facts) -> Expr:
     if bounds:
         plain = facts.normal_form(plain.substitute({n: _rewritten(n, facts) for n in bounds}))
     return _rewritten(plain, facts)
+
+
+def hides_error(old: Expr, new: Expr, facts: Facts) -> bool:
+    """Whether a division by zero may be lost. To the rules, `x * y // y` is just `x`."""
+
+    def divisors(root: Expr) -> list[Expr]:
+        nodes = postorder([root])
+        return [n.args[1] for n in nodes if n.op in DIVISIONS and n.dtype is DType.INDEX]
+
+    kept = {facts.normal_form(each) for each in divisors(new)}
+    lost = [each for each in divisors(old) if facts.normal_form(each) not in kept]
+    return not all(facts.holds(make("ne", [each, ZERO])) for each in lost)
 
 
 def _is_extreme(node: Expr) -> bool:

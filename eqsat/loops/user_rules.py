@@ -15,7 +15,7 @@ from eqsat.egraph import DEFAULT_COSTS, LIGHT_BUDGET, Costs, simplify_terms
 from eqsat.ir import Expr, postorder
 from eqsat.ir.statements import Block, Function, Module, Stmt
 from eqsat.loops.scopes import facts_after, facts_inside
-from eqsat.loops.simplifying import facts_about, relevant_conditions
+from eqsat.loops.simplifying import facts_about, hides_error, relevant_conditions
 from eqsat.rulefile import RuleSet
 
 _Known = dict[tuple[Expr, tuple[Expr, ...]], Expr]
@@ -72,7 +72,7 @@ class UserRules:
         if key not in known:
             # Where the user's options make no difference, the compiler's own form stays.
             ours, theirs = UserRules()._cheapest(*key), self._cheapest(*key)
-            known[key] = term if theirs is ours else theirs
+            known[key] = term if theirs is ours or hides_error(term, theirs, facts) else theirs
         return known[key]
 
     def _cheapest(self, term: Expr, conditions: tuple[Expr, ...]) -> Expr:

@@ -3,7 +3,9 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from support.programs import function_from
 
 import eqsat
 from eqsat.arith import Facts
@@ -76,3 +78,16 @@ def test_everyday_indices_do_not_load_egglog(tmp_path, monkeypatch):
     monkeypatch.setenv("EQSAT_CACHE_MB", "0")
     (path := tmp_path / "main.py").write_text(EVERYDAY)
     assert subprocess.check_output([sys.executable, path], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["a * b // b", "b // b", "a // b * b + a % b", "a // b - a // b", "min(a % b % 4, -3)"],
+)
+def test_a_division_by_zero_survives_the_rules(value):
+    source = f"def program(out, k, b):\n  for a in range(k, k + 8):\n    out[a - k] = {value}\n"
+    scripted, out = eqsat.script(function_from(source)), np.zeros(8, np.int64)
+    scheduled = eqsat.schedule(scripted, out, 1, 1).split("a", 4).compile()
+    for function in (scripted, scheduled):
+        with pytest.raises(ZeroDivisionError):
+            function(out, 1, 0)

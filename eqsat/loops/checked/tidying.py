@@ -17,7 +17,7 @@ from eqsat.ir.sizes import LARGEST_SIZE
 from eqsat.ir.statements import Block, For, Function, If, Stmt, Store, block, walk
 from eqsat.loops.indices import ARITHMETIC, division_count, is_arithmetic, plus
 from eqsat.loops.scopes import facts_after, facts_inside, mentions, steady
-from eqsat.loops.simplifying import simplified
+from eqsat.loops.simplifying import hides_error, simplified
 
 # A higher index stays as it is.
 MAX_HEIGHT = 32
@@ -119,7 +119,8 @@ class _Tidier:
             best = self._with_counters_outside(self._simplest(index))
             # An address may wrap on the way to its value, but what it divides or compares may not.
             steps = _beyond_sums(best) if is_subscript else best.args
-            if best is not index and self._may_overflow(steps, beside=index):
+            hides = not is_subscript and hides_error(index, best, self.facts)
+            if best is not index and (hides or self._may_overflow(steps, beside=index)):
                 best = index.with_args([self._index(arg, is_subscript) for arg in index.args])
             self._indices[index, is_subscript] = best
         return self._indices[index, is_subscript]

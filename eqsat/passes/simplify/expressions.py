@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from eqsat.arith import Facts
 from eqsat.arith.terms import DIVISIONS
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import DType, Expr, const, fold, make, postorder, var
@@ -62,8 +63,9 @@ def _chosen(node: Expr, knowledge: Knowledge) -> Expr:
     if node.op == "abs":
         return first if knowledge.at_most(ZERO, first) else node
     for low, high in ((first, last), (last, first)):
-        if knowledge.at_most(low, high):
-            return low if node.op == "min" else high
+        chosen = low if node.op == "min" else high
+        if knowledge.at_most(low, high) and not knowledge.hides_error(node, chosen):
+            return chosen
     return tidied(node, knowledge)
 
 
@@ -122,9 +124,13 @@ def tidied(index: Expr, knowledge: Knowledge) -> Expr:
     """Return the cheapest form of an index that can overflow only where the given one does."""
     if not 1 < len(postorder([index])) <= MAX_OPERATORS or not is_arithmetic(index):
         return index
-    best = Substitution(knowledge.originals)(simplified(knowledge.meaning(index), knowledge.facts))
-    is_better = _count(best) < _count(index)
-    return best if is_better and knowledge.may_replace(index, best) else index
+    # The meanings of its variables tell the rules more, but may make the result longer.
+    informed = simplified(knowledge.meaning(index), knowledge.facts)
+    best = index
+    for form in (Facts().normal_form(index), Substitution(knowledge.originals)(informed)):
+        if _count(form) < _count(best) and knowledge.may_replace(index, form):
+            best = form
+    return best
 
 
 @lru_cache(maxsize=512)

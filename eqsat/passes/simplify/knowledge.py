@@ -14,6 +14,7 @@ from eqsat.arith import Facts
 from eqsat.arith.overflow import adds_overflow, fits
 from eqsat.ir import DType, Expr, const, make, postorder, var
 from eqsat.ir.walk import Substitution
+from eqsat.loops.simplifying import hides_error
 from eqsat.passes.rewriting import buffers_read
 
 LEAST, GREATEST = DType.INDEX.limits
@@ -112,8 +113,12 @@ class Knowledge:
         return None not in bounds and fits(bounds)
 
     def may_replace(self, old: Expr, new: Expr) -> bool:
-        """Whether an equal index overflows only where the old one does."""
-        return not adds_overflow([self.meaning(old)], [self.meaning(new)], self.facts)
+        """Whether an equal index raises where the old one does, and overflows nowhere else."""
+        overflows = adds_overflow([self.meaning(old)], [self.meaning(new)], self.facts)
+        return not overflows and not self.hides_error(old, new)
+
+    def hides_error(self, old: Expr, new: Expr) -> bool:
+        return hides_error(self.meaning(old), self.meaning(new), self.facts)
 
 
 def _unknown(expr: Expr) -> Expr:
