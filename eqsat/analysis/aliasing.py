@@ -131,10 +131,15 @@ class Aliases:
     def changes(self, writes: Writes, buffers: Iterable[str]) -> bool:
         """Whether the writes may change any of these buffers."""
         return any(
-            (writes.anything and not self.is_private(name))
-            or any(self.may_overlap(name, written) for written in writes.buffers)
+            (writes.anything and name not in self.private)
+            or self.overlaps_any(name, writes.buffers)
             for name in buffers
         )
+
+    def overlaps_any(self, name: str, others: set[str]) -> bool:
+        if name in others or self.is_alone(name):
+            return name in others
+        return any(self.may_overlap(name, other) for other in others - self.private)
 
     def changes_list(self, writes: Writes, sought: Expr) -> bool:
         return writes.anything or any(self.may_be_same_list(sought, each) for each in writes.lists)

@@ -1,7 +1,9 @@
 """The form that a function has between steps, and the ways into it."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 from eqsat.analysis.dependence.accesses import Accesses
 from eqsat.analysis.dependence.updates import as_choice
@@ -85,14 +87,37 @@ def finished(
     A step that `only_reorders` gives no iteration of a loop around it anything new to do.
     """
     done = set(map(id, old.body.stmts))
-    new = tidied(uniquely_named(require_within_limits(new)), done)
+    settled = _settled_loops(old.body, new.body)
+    new = tidied(uniquely_named(require_within_limits(new), settled), done)
+    unsettled = Block(tuple(stmt for stmt in new.body.stmts if id(stmt) not in settled))
     try:
-        verify(Module((new, *others)))
+        verify(Module((replace(new, body=unsettled), *others)))
     except VerifyError as error:
         raise ScheduleError(f"the step does not suit this loop nest: {error.cause}") from None
     changed = [stmt for stmt in new.body.stmts if id(stmt) not in done]
     require_sound_kinds(new, changed, old if only_reorders else None)
     return new
+
+
+def _settled_loops(old: Block, new: Block) -> set[int]:
+    """Return the `id` of each outermost loop that a step has left as it was, in the same scope.
+
+    A loop brings no name into scope for what follows it, so only other statements can change that.
+    """
+    before, after = (dict(_with_scopes(body)) for body in (old, new))
+    pairs = zip(*([s for s in b.stmts if not isinstance(s, For)] for b in (old, new)), strict=False)
+    same = sum(1 for _ in takewhile(lambda pair: pair[0] is pair[1], pairs))
+    return {key for key, count in after.items() if before.get(key) == count <= same}
+
+
+def _with_scopes(body: Block) -> Iterator[tuple[int, int]]:
+    """Yield the `id` of each loop of a block, and how many statements before it are not loops."""
+    count = 0
+    for stmt in body.stmts:
+        if isinstance(stmt, For):
+            yield id(stmt), count
+        else:
+            count += 1
 
 
 def _with_indices_written_out(body: Block, values: dict[Expr, Expr]) -> Block:

@@ -7,7 +7,17 @@ from eqsat.analysis.dependence.queries import Conflict, Dependences, Relation, a
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, const, make, postorder
 from eqsat.ir.jumps import jumps_in
-from eqsat.ir.statements import Barrier, Continue, For, Function, LoopKind, Stmt, Store, While
+from eqsat.ir.statements import (
+    Barrier,
+    Block,
+    Continue,
+    For,
+    Function,
+    LoopKind,
+    Stmt,
+    Store,
+    While,
+)
 from eqsat.ir.views import base_of
 from eqsat.ir.walk import Substitution
 from eqsat.loops.rewriting import Path, loop_at, paths_to
@@ -131,18 +141,22 @@ def require_sound_kinds(function: Function, roots: Sequence[Stmt], like: Functio
 
     A parallel loop that stands inside the same loops in the function `like` is known to be sound.
     """
-    known = set(map(_counters, _paths_of(like, LoopKind.PARALLEL))) if like else set()
-    paths = [p for p in _paths_of(function, LoopKind.PARALLEL) if _counters(p) not in known]
-    paths += _paths_of(function, LoopKind.VECTOR)
-    paths = [path for path in paths if any(path[1] is root for root in roots)]
+    known = set[tuple[Expr, ...]]()
+    if like:
+        kept = set(map(id, function.body.stmts))
+        gone = [stmt for stmt in like.body.stmts if id(stmt) not in kept]
+        known.update(map(_counters, _paths_of(like, gone, LoopKind.PARALLEL)))
+    paths = [p for p in _paths_of(function, roots, LoopKind.PARALLEL) if _counters(p) not in known]
+    paths += _paths_of(function, roots, LoopKind.VECTOR)
     if paths:
         dependences = Dependences(function)
         for path in paths:
             require_sound_kind(dependences, path)
 
 
-def _paths_of(function: Function, kind: LoopKind) -> list[Path]:
-    return paths_to(function.body, lambda stmt: isinstance(stmt, For) and stmt.kind is kind)
+def _paths_of(function: Function, roots: Sequence[Stmt], kind: LoopKind) -> list[Path]:
+    paths = paths_to(Block(tuple(roots)), lambda stmt: isinstance(stmt, For) and stmt.kind is kind)
+    return [(function.body, *path[1:]) for path in paths]
 
 
 def _counters(path: Path) -> tuple[Expr, ...]:

@@ -1,7 +1,7 @@
 """Finds loops and buffers by the labels that users write. `ir/names.py` explains labels."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import TypeVar
@@ -10,7 +10,8 @@ from eqsat.errors import ScheduleError, TypeCheckError
 from eqsat.ir import Expr, var, variables
 from eqsat.ir.names import Names, label
 from eqsat.ir.rewriting import rebound
-from eqsat.ir.statements import Allocate, AllocatingCall, For, Function, Stmt, walk
+from eqsat.ir.statements import Allocate, AllocatingCall, Block, For, Function, Stmt, block, walk
+from eqsat.ir.summaries import names_bound_in, remembered
 from eqsat.ir.symbols import normal_name
 from eqsat.loops.checked.arguments import shown
 from eqsat.loops.rewriting import Path, statements_before
@@ -23,11 +24,14 @@ def labelled(function: Function) -> Function:
     return replace(function, body=rebound(function.body, lambda old, _: label(old.name)))
 
 
-def uniquely_named(function: Function) -> Function:
-    """Give each variable a name of its own, and a label that hides no other."""
-    params = variables(function.params)
-    tags, labels = Names(params), _labels_in(function)
-    chosen: list[str] = []
+def uniquely_named(function: Function, settled: Collection[int] = ()) -> Function:
+    """Give each variable a name of its own, and a label that hides no other.
+
+    That is known to hold of the outermost loops whose `id` is in `settled`.
+    """
+    params, stmts = variables(function.params), function.body.stmts
+    names = Names(set(params).union(*(names_bound_in(s) for s in stmts if id(s) in settled)))
+    labels, chosen = _labels_in(function), list[str]()
 
     def visit(stmt: Stmt, scope: set[str]) -> None:
         inner = set(scope) if stmt.children else scope
@@ -35,20 +39,27 @@ def uniquely_named(function: Function) -> Function:
             name = each.name
             if label(name) in inner:
                 name = labels.fresh(label(name) + "_tile" * isinstance(stmt, For))
-            chosen.append(tags.namesake(name) if name in tags.taken else tags.fresh(name))
+            chosen.append(names.namesake(name) if name in names.taken else names.fresh(name))
             inner.add(label(name))
         for child in stmt.children:
             visit(child, inner)
 
-    visit(function.body, set(map(label, params)))
-    if chosen == _bound_names(function.body):
+    unsettled = Block(tuple(stmt for stmt in stmts if id(stmt) not in settled))
+    visit(unsettled, set(map(label, params)))
+    if chosen == _bound_names(unsettled):
         return function
-    names = iter(chosen)
-    return replace(function, body=rebound(function.body, lambda *_: next(names)))
+    new = iter(chosen)
+    renamed = iter(rebound(unsettled, lambda *_: next(new)).stmts)
+    return replace(function, body=block(*(s if id(s) in settled else next(renamed) for s in stmts)))
 
 
 def _bound_names(root: Stmt) -> list[str]:
     return [each.name for stmt in walk(root) for each in stmt.binds]
+
+
+@remembered
+def _labels_bound_in(stmt: Stmt) -> frozenset[str]:
+    return frozenset(map(label, names_bound_in(stmt)))
 
 
 def namesake(function: Function, name: str) -> str:
@@ -86,17 +97,21 @@ def derived_name(function: Function, name: str, suffix: str) -> str:
 
 
 def _labels_in(function: Function) -> Names:
-    return Names(map(label, Names.of(function).taken))
+    params = set(map(label, variables(function.params)))
+    return Names(params.union(*map(_labels_bound_in, function.body.stmts)))
 
 
 def loop_named(function: Function, text: str) -> str:
     """Find a loop by its label, by `buffer.label`, or by `label#2` for the second of that name."""
     if not isinstance(text, str):
         raise ScheduleError(f"a loop is given by its name, not by {shown(text)}")
-    loops = Loops(function)
-    found = loops.named(text)
+    counter = label(normal_name(text)).strip().partition("#")[0].rpartition(".")[2]
+    sought = {counter, f"{counter}_tile"}
+    near = [stmt for stmt in function.body.stmts if not sought.isdisjoint(_labels_bound_in(stmt))]
+    found = Loops(replace(function, body=Block(tuple(near)))).named(text)
     if len(found) == 1:
         return found[0].var.name
+    loops = Loops(function)
     known = ", ".join(map(loops.name_of, found or loops.all)) or "none"
     if found:
         raise ScheduleError(f"the loop name {text} is ambiguous; write one of {known}")

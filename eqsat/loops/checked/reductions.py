@@ -40,6 +40,8 @@ def with_combining_stores(
     function: Function, updates: Collection[Access], *, atomic: bool = False
 ) -> Function:
     """Mark some updates as free to run in any order."""
+    if not updates:
+        return function
     ours = {id(each.stmt) for each in updates}
 
     def marked(stmt: Stmt) -> Stmt | None:

@@ -152,7 +152,6 @@ def _unseen(stmt: Stmt, elements: list[Expr], aliases: Aliases) -> list[Expr]:
         return elements
 
     def is_seen(name: str) -> bool:
-        is_read = any(aliases.may_overlap(name, other) for other in read)
-        return is_read or (may_raise and not aliases.is_private(name))
+        return aliases.overlaps_any(name, read) or (may_raise and not aliases.is_private(name))
 
     return [each for each in elements if not is_seen(each.args[0].name)]

@@ -1,6 +1,6 @@
 """Puts a value that is used once where it is used, which fuses tensors and reads better."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from eqsat.ir.statements import (
     is_primitive,
     walk,
 )
+from eqsat.ir.views import base_of
 from eqsat.ir.walk import Substitution
 from eqsat.passes.rewriting import (
     buffers_read,
@@ -31,7 +32,7 @@ from eqsat.passes.rewriting import (
 )
 
 _LARGEST = 400
-# No more values than this move past a store.
+# No more values than this move past a store to memory that others can reach.
 _MAX_WAITING = 64
 
 
@@ -52,9 +53,10 @@ def with_single_uses_inlined(function: Function, aliases: Aliases) -> Function:
 def _inlined(body: Block, users: Counter[Expr], aliases: Aliases) -> Block:
     out: list[Stmt | None] = []
     waiting: dict[Expr, _Waiting] = {}
+    readers: dict[str, list[Expr]] = defaultdict(list)
     for old in body.stmts:
         stmt = with_bodies(old, lambda inner: _inlined(inner, users, aliases))
-        if any(entry.may_fail for entry in waiting.values()) and may_raise(stmt):
+        if waiting and may_raise(stmt):
             waiting = _sure(waiting)  # Inside one expression, errors come in any order.
         if waiting:
             values = {each: waiting.pop(each) for each in _open_places(stmt, waiting)}
@@ -62,21 +64,28 @@ def _inlined(body: Block, users: Counter[Expr], aliases: Aliases) -> Block:
                 out[entry.position] = None
             inlined = {each: entry.value for each, entry in values.items()}
             stmt = stmt.with_exprs(Substitution(inlined)) if inlined else stmt
-        if waiting and not isinstance(stmt, Let | Allocate):
-            writes = writes_of(stmt)
-            is_plain = isinstance(stmt, Store) or is_primitive(stmt, "assign")
-            waiting = {
-                each: entry
-                for each, entry in list(waiting.items())[-_MAX_WAITING:]
-                if is_plain and not aliases.changes(writes, entry.buffers)
-            }
-        if waiting and not all(map(aliases.is_private, writes_of(stmt).buffers)):
-            waiting = _sure(waiting)  # The caller would see that the error came after the write.
+        if isinstance(stmt, Store) and aliases.is_private(written := base_of(stmt.buffer).name):
+            for each in readers.pop(written, ()):
+                waiting.pop(each, None)
+        elif waiting and not isinstance(stmt, Let | Allocate):
+            waiting = _past(stmt, waiting, aliases)
         if isinstance(stmt, Let) and users[stmt.var] == 1 and _can_move(stmt.value):
             buffers = buffers_read([stmt.value])
             waiting[stmt.var] = _Waiting(len(out), stmt.value, buffers, may_raise(stmt))
+            for name in buffers:
+                readers[name].append(stmt.var)
         out.append(stmt)
     return Block(tuple(stmt for stmt in out if stmt is not None))
+
+
+def _past(stmt: Stmt, waiting: dict[Expr, _Waiting], aliases: Aliases) -> dict[Expr, _Waiting]:
+    """Keep the values that may as well be computed after a statement."""
+    if not (isinstance(stmt, Store) or is_primitive(stmt, "assign")):
+        return {}
+    writes, latest = writes_of(stmt), list(waiting.items())[-_MAX_WAITING:]
+    kept = {each: entry for each, entry in latest if not aliases.changes(writes, entry.buffers)}
+    # The caller would see that an error came after a write to its memory.
+    return kept if writes.buffers <= aliases.private else _sure(kept)
 
 
 def _sure(waiting: dict[Expr, _Waiting]) -> dict[Expr, _Waiting]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 
 from eqsat.analysis.aliasing import Aliases, Writes
@@ -11,7 +11,7 @@ from eqsat.passes.rewriting import buffers_read
 from eqsat.passes.simplify.expressions import FALSE, TRUE, negation
 from eqsat.passes.simplify.knowledge import Knowledge
 
-# Every write looks at all that is known of memory, so beyond this the oldest entry goes.
+# A write to shared memory looks at all that is known, so beyond this the oldest entry goes.
 MAX_REMEMBERED = 1024
 
 
@@ -21,6 +21,7 @@ class State:
 
     An entry of `memory` also has the buffers that it reads, and lasts until one may be written.
     `lists` has the elements of lists, and `list_reads` what has been read from the others.
+    `readers` lists by buffer all that has ever been in `memory`, here or in a copy of this state.
     """
 
     knowledge: Knowledge
@@ -28,10 +29,11 @@ class State:
     memory: dict[Expr, tuple[Expr, set[str]]] = field(default_factory=dict)
     lists: dict[Expr, list[Expr]] = field(default_factory=dict)
     list_reads: dict[tuple[Expr, ...], Expr] = field(default_factory=dict)
+    readers: dict[str, dict[Expr, None]] = field(default_factory=dict)
 
     def copy(self) -> State:
         parts = dict(self.pure), dict(self.memory), dict(self.lists), dict(self.list_reads)
-        return State(self.knowledge, *parts)
+        return State(self.knowledge, *parts, self.readers)
 
     def recall(self, expr: Expr) -> Expr:
         return self.memory[expr][0] if expr in self.memory else self.pure.get(expr, expr)
@@ -39,6 +41,8 @@ class State:
     def remember(self, expr: Expr, value: Expr) -> None:
         if buffers := buffers_read([expr]):
             self.memory[expr] = value, buffers
+            for name in buffers:
+                self.readers.setdefault(name, {})[expr] = None
             if len(self.memory) > MAX_REMEMBERED:
                 del self.memory[next(iter(self.memory))]
         else:
@@ -65,17 +69,9 @@ class State:
             stored = writes.stored.get(expr.args[0].name, [expr]) if is_cell else [expr]
             return value.op == "const" and all(each is value for each in stored)
 
-        if writes.buffers or writes.anything:
-            private, written = aliases.private, writes.buffers
-            is_shared = writes.anything or not written <= private
-            touched = [
-                expr
-                for expr, (_, read) in self.memory.items()
-                if not written.isdisjoint(read) or (is_shared and not read <= private)
-            ]
-            for expr in touched:
-                if not survives(expr, *self.memory[expr]):
-                    del self.memory[expr]
+        for expr in self._exposed_to(writes, aliases):
+            if not survives(expr, *self.memory[expr]):
+                del self.memory[expr]
         if writes.lists or writes.anything:
             self.lists = {
                 k: v for k, v in self.lists.items() if not aliases.changes_list(writes, k)
@@ -83,6 +79,16 @@ class State:
             self.list_reads = {
                 k: v for k, v in self.list_reads.items() if not aliases.changes_list(writes, k[0])
             }
+
+    def _exposed_to(self, writes: Writes, aliases: Aliases) -> Collection[Expr]:
+        """Return the entries of `memory` that read a buffer which may be among those written."""
+        private, written = aliases.private, writes.buffers
+        if writes.anything or not written <= private:
+            entries = self.memory.items()
+            return [e for e, (_, read) in entries if not read <= private or read & written]
+        return {
+            e for name in written for e in self.memory.keys() & self.readers.get(name, {}).keys()
+        }
 
     def keep_shared(self, first: State, second: State) -> None:
         """Go on after two branches from this state. What both know names nothing of their own."""

@@ -1,7 +1,9 @@
 """Branches, and the joining of the variables that they assign."""
 
 import math
+import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from eqsat.frontend.source.builder.frame import UNREACHABLE, Code, Frame, Variables
@@ -96,8 +98,10 @@ def _join(
 ) -> None:
     ends = [arm.variables or {} for arm in arms]
     entry = frame.variables
-    changed = [n for n in ends[0] | ends[1] if any(end.get(n) is not entry.get(n) for end in ends)]
-    frame.variables = {name: value for name, value in entry.items() if name not in changed}
+    changed = _changed(entry, ends)
+    frame.variables = dict(entry)
+    for name in changed:
+        frame.variables.pop(name, None)
     kinds: dict[str, Kind] = {
         name: join_all(end.get(name, NO_VALUE).kind for end in ends)
         for name in changed
@@ -126,6 +130,13 @@ def _join(
     frame.emit(If(condition, Block()), arms[0].code, arms[1].code)
     for name, kind in kinds.items():
         frame.variables[name] = unpack(frame, kind, load_parts(frame, cells[name]), stems[name])
+
+
+def _changed(entry: Variables, ends: Sequence[Variables]) -> list[str]:
+    """List the variables that an arm assigns. Each join looks at all, so no Python code loops."""
+    names = ends[0] | ends[1]
+    differ = (map(operator.is_not, map(end.get, names), map(entry.get, names)) for end in ends)
+    return list(compress(names, map(operator.or_, *differ)))
 
 
 def _selected(condition: Expr, then: Expr, otherwise: Expr, implied: Mapping[Expr, Expr]) -> Expr:
