@@ -143,3 +143,18 @@ def test_independent_iterations_never_meet(seed):
             for one, other in itertools.permutations(range(5), 2):
                 assert not touched(write, one) & (touched(write, other) | touched(read, other))
     assert found
+
+
+def test_a_question_about_one_nest_reads_no_other_but_knows_what_they_write():
+    (function,) = parse_module("""
+def f(a: int64[99], b: index[1]):
+    k: index = b[0]
+    for i in range(1):
+        b[i] = 1
+    for j in range(9):
+        a[k + j] = a[b[0] + j]
+""").functions
+    _, earlier, loop = function.body.stmts
+    dependences = Dependences(function)
+    assert not dependences.is_independent(loop, 0)
+    assert earlier.var not in dependences.accesses.depths
