@@ -112,7 +112,7 @@ def schedule_steps(size: int, folder: str) -> Callable[[], object]:
 def carried_variables(size: int, folder: str) -> Callable[[], object]:
     names = [f"v{k}" for k in range(size)]
     lines = [*(f"{name} = 1.0" for name in names), "for x in a:"]
-    lines += [f" {name} = {name} * 0.5 + {names[k - 1]} + x" for k, name in enumerate(names)]
+    lines += [f" {name} = {name} * 0.5 + v{(k + 1) % size} + x" for k, name in enumerate(names)]
     function = scripted([*lines, f"return {' + '.join(names)}"], folder)
     return lambda: function(np.ones(10))
 
