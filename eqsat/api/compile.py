@@ -15,7 +15,7 @@ from eqsat.ir.symbols import normal_name, show_type
 from eqsat.locks import COMPILER_LOCK
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
-from eqsat.loops.user_rules import UserRules
+from eqsat.loops.user_rules import NO_RULES, UserRules
 
 KernelType = TypeVar("KernelType", bound="Kernel")
 
@@ -27,7 +27,9 @@ class Kernel:
     which returns NotImplemented for arguments that are not just what it was compiled for.
     """
 
-    def __init__(self, plain: Function, rules: UserRules, *, fastmath: bool = False) -> None:
+    def __init__(
+        self, plain: Function, rules: UserRules = NO_RULES, *, fastmath: bool = False
+    ) -> None:
         with COMPILER_LOCK:
             from eqsat.llvm import compile_module, host_vector_bytes
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from eqsat.errors import ArgumentError
 from eqsat.ir.statements import Function, Module
 from eqsat.ir.text.module_parser import parse_module
 from eqsat.loops.checked.arguments import shown
-from eqsat.loops.user_rules import UserRules
+from eqsat.loops.user_rules import NO_RULES, UserRules
 from eqsat.passes.lowering.objects import needs_words
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Schedulable:
     fastmath: bool
     is_lowered: bool
     wrap: Callable[[Any], Callable[..., Any]] = lambda native: native
-    rules: UserRules = field(default_factory=UserRules)
+    rules: UserRules = NO_RULES
 
     def around(self, entry: Function) -> Module:
         return Module((entry, *self.module.functions[1:]))

@@ -71,7 +71,7 @@ class UserRules:
         key = term, relevant_conditions(term, facts)
         if key not in known:
             # Where the user's options make no difference, the compiler's own form stays.
-            ours, theirs = UserRules()._cheapest(*key), self._cheapest(*key)
+            ours, theirs = NO_RULES._cheapest(*key), self._cheapest(*key)
             known[key] = term if theirs is ours or hides_error(term, theirs, facts) else theirs
         return known[key]
 
@@ -89,6 +89,9 @@ class UserRules:
             budget=LIGHT_BUDGET,
             in_64_bits=True,
         ).results[0]
+
+
+NO_RULES = UserRules()
 
 
 def _is_logic(node: Expr) -> bool:

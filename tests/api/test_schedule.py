@@ -18,7 +18,6 @@ from eqsat.api.traced_kernels import layout_of
 from eqsat.llvm import host_vector_bytes
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
-from eqsat.loops.user_rules import UserRules
 from eqsat.passes import parse_module
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -120,7 +119,7 @@ def test_automatic_steps_pass_the_checks_with_symbolic_sizes_too(seed):
     program = RandomProgram(seed, most=200_000)
     params, results = ([each.expr for each in side] for side in (program.inputs, program.results))
     layouts = {expr: layout_of(value) for expr, value in program.inputs if expr.shape}
-    plain = Kernel(lower(params, results, layouts=layouts), UserRules())
+    plain = Kernel(lower(params, results, layouts=layouts))
     kernel = eqsat.schedule(plain).auto().compile()
     returned = kernel(*(value[()] for _, value in program.inputs))
     actual = returned if isinstance(returned, tuple) else [returned]
