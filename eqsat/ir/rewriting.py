@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from eqsat.ir.build import make
 from eqsat.ir.expr import Expr
 from eqsat.ir.statements import Block, Stmt, Store, block
+from eqsat.ir.summaries import names_bound_in
 from eqsat.ir.symbols import var
 from eqsat.ir.walk import Substitution
 
@@ -64,4 +65,11 @@ def rebound(
 
 def renamed_in(stmt: Stmt, names: Mapping[str, str]) -> Block:
     """Give other names to variables that a statement, or one under it, introduces."""
-    return rebound(stmt, lambda old, _: names.get(old.name, old.name))
+    stmts = block(stmt).stmts
+    if any(each.name in names for s in stmts if not s.children for each in s.binds):
+        stmts = (stmt,)  # The name is in scope for the statements that follow.
+
+    def name_of(old: Expr, _: Stmt) -> str:
+        return names.get(old.name, old.name)
+
+    return block(*(rebound(s, name_of) if names.keys() & names_bound_in(s) else s for s in stmts))

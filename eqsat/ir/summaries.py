@@ -29,9 +29,14 @@ def remembered(compute: Callable[[Stmt], T]) -> Callable[[Stmt], T]:
     return lookup
 
 
+def bound_in(stmt: Stmt) -> list[Expr]:
+    """List the variables that a statement, or one under it, introduces, in the text's order."""
+    return [variable for each in walk(stmt) for variable in each.binds]
+
+
 @remembered
 def names_bound_in(stmt: Stmt) -> frozenset[str]:
-    return frozenset(variable.name for each in walk(stmt) for variable in each.binds)
+    return frozenset(variable.name for variable in bound_in(stmt))
 
 
 @remembered

@@ -22,14 +22,15 @@ from eqsat.ir.statements import (
     transform,
     walk,
 )
-from eqsat.ir.summaries import used_by
+from eqsat.ir.summaries import remembered, used_by
 from eqsat.ir.walk import symbolic_sizes
 
 
 class Slice:
     """The wanted statements, what defines the values that they use, and the control around them.
 
-    A write is part of it if the slice uses its buffer, and `follows` that buffer.
+    A write is part of it if the slice uses its buffer, and `follows` that buffer. The statements
+    whose `id` is in `whole` are part of it as they are.
     """
 
     def __init__(
@@ -37,17 +38,19 @@ class Slice:
         stmts: Sequence[Stmt],
         is_wanted: Callable[[Stmt], bool],
         follows: Callable[[Expr], bool],
+        whole: Collection[int] = (),
     ) -> None:
         self._is_wanted, self._follows = is_wanted, follows
-        self.used: set[Expr] = set()
-        self._kept: set[int] = set()
+        self.used = set[Expr]().union(*(used_by(stmt) for stmt in stmts if id(stmt) in whole))
+        self._kept = set(whole)
         count = -1
         while count < len(self._kept):
             count = len(self._kept)
             for stmt in reversed(stmts):
-                self._mark(stmt, None)
+                if id(stmt) not in whole:
+                    self._mark(stmt, None)
         self.sources = [stmt for stmt in stmts if id(stmt) in self._kept]
-        self.stmts = [self._cut(stmt) for stmt in self.sources]
+        self.stmts = [stmt if id(stmt) in whole else self._cut(stmt) for stmt in self.sources]
 
     def _mark(self, stmt: Stmt, loop: Stmt | None) -> bool:
         inner = stmt if isinstance(stmt, For | While) else loop
@@ -98,11 +101,12 @@ def without_unread(function: Function, buffers: Collection[Expr]) -> Function:
             return isinstance(stmt, For) and doomed.isdisjoint(used_by(stmt))
         return not stmt.buffers or not all(each in doomed or each in local for each in stmt.buffers)
 
-    body = transform(function.body, with_checks)
+    apart = {id(s) for s in function.body.stmts if isinstance(s, For) and not doomed & used_by(s)}
+    body = block(*(s if id(s) in apart else transform(s, with_checks) for s in function.body.stmts))
     outermost = set(map(id, body.stmts))
     fillers = [stmt for stmt in body.stmts if not doomed.isdisjoint(written_by(stmt))]
     local = {buffer for stmt in fillers for buffer in allocated_by(stmt)}
-    rest = Slice(body.stmts, is_wanted, lambda _: True)
+    rest = Slice(body.stmts, is_wanted, lambda _: True, apart)
     if surviving := doomed & rest.used:
         remaining = doomed - surviving
         return without_unread(function, remaining) if remaining else function
@@ -115,8 +119,9 @@ def bounds_checks(stmt: Stmt) -> list[Expr]:
     return [node for node in nodes if node.op == "wrap_index"]
 
 
-def written_by(stmt: Stmt) -> set[Expr]:
-    return {b for each in walk(stmt) if not isinstance(each, Free) for b in each.buffers}
+@remembered
+def written_by(stmt: Stmt) -> frozenset[Expr]:
+    return frozenset(b for each in walk(stmt) if not isinstance(each, Free) for b in each.buffers)
 
 
 def allocated_by(stmt: Stmt) -> list[Expr]:

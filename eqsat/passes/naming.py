@@ -8,6 +8,7 @@ from eqsat.ir import Expr, var, variables
 from eqsat.ir.names import Names, label, with_serial
 from eqsat.ir.rewriting import rebound
 from eqsat.ir.statements import Allocate, Block, For, Function, Module, Stmt, walk
+from eqsat.ir.summaries import bound_in
 
 
 def copy_of(body: Block, names: Names, values: Mapping[Expr, Expr] = {}) -> Block:
@@ -26,7 +27,7 @@ def same_but_for_names(left: Block, right: Block) -> bool:
 
 def with_unique_names(function: Function) -> Function:
     params = variables(function.params)
-    listed = [*params, *(each.name for stmt in walk(function.body) for each in stmt.binds)]
+    listed = [*params, *(each.name for each in bound_in(function.body))]
     if len(set(listed)) == len(listed):
         return function
     return replace(function, body=copy_of(function.body, Names(params)))

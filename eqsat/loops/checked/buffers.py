@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from eqsat.analysis.dependence.queries import Dependences
 from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, postorder
-from eqsat.ir.statements import Allocate, Block, For, Function, Return, walk
+from eqsat.ir.statements import Allocate, Block, For, Function, Return, block, walk
 from eqsat.ir.summaries import used_by
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_count, as_sequence
@@ -102,7 +102,7 @@ def inline(function: Function, buffer: str) -> Function:
     dependences = dependences_of(function, [old], action)
     definition = inlining.Definition(function, old)
     stage, depth = definition.stage[-1], depth_of(definition.stage)
-    later = dependences.inside(Block(tuple(definition.readers)))
+    later = dependences.inside(block(*(s for s in definition.readers if old in used_by(s))))
     reads = [each for each in later if each.buffer is old and each.indices is not None]
     if len(reads) * len(postorder([definition.value])) > MAX_OPERATORS:
         raise ScheduleError(f"cannot {action}: that would take over {MAX_OPERATORS:,} operators")

@@ -1,15 +1,13 @@
 """The form that a function has between steps, and the ways into it."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
 
 from eqsat.analysis.dependence.accesses import Accesses
 from eqsat.analysis.dependence.updates import as_choice
 from eqsat.errors import LimitError, ScheduleError
 from eqsat.ir import Expr, can_fail, make, postorder
-from eqsat.ir.names import Names
+from eqsat.ir.names import Names, label
 from eqsat.ir.statements import (
     Allocate,
     Block,
@@ -33,7 +31,7 @@ from eqsat.ir.walk import Substitution, always_evaluated
 from eqsat.loops.checked.flags import as_one_test, with_flags_as_reductions, with_named_tests
 from eqsat.loops.checked.legality import require_sound_kinds
 from eqsat.loops.checked.limits import excess_of, require_within_limits
-from eqsat.loops.checked.naming import uniquely_named
+from eqsat.loops.checked.naming import labels_bound_in, uniquely_named
 from eqsat.loops.checked.tidying import tidied
 from eqsat.loops.indices import is_arithmetic
 from eqsat.loops.scopes import may_fail, mentions
@@ -102,22 +100,17 @@ def finished(
 def _settled_loops(old: Block, new: Block) -> set[int]:
     """Return the `id` of each outermost loop that a step has left as it was, in the same scope.
 
-    A loop brings no name into scope for what follows it, so only other statements can change that.
+    Buffers may have come and gone around it, if it neither uses them nor has their labels.
     """
-    before, after = (dict(_with_scopes(body)) for body in (old, new))
-    pairs = zip(*([s for s in b.stmts if not isinstance(s, For)] for b in (old, new)), strict=False)
-    same = sum(1 for _ in takewhile(lambda pair: pair[0] is pair[1], pairs))
-    return {key for key, count in after.items() if before.get(key) == count <= same}
-
-
-def _with_scopes(body: Block) -> Iterator[tuple[int, int]]:
-    """Yield the `id` of each loop of a block, and how many statements before it are not loops."""
-    count = 0
-    for stmt in body.stmts:
-        if isinstance(stmt, For):
-            yield id(stmt), count
-        else:
-            count += 1
+    kept = set(map(id, old.stmts)).intersection(map(id, new.stmts))
+    before, after = ([id(stmt) for stmt in body.stmts if id(stmt) in kept] for body in (old, new))
+    others = [s for s in old.stmts + new.stmts if id(s) not in kept and not isinstance(s, For)]
+    if before != after or any(s.binds and not isinstance(s, Allocate) for s in others):
+        return set()
+    buffers = {stmt.buffer for stmt in others if isinstance(stmt, Allocate | Free)}
+    labels = {label(buffer.name) for buffer in buffers}
+    loops = (stmt for stmt in new.stmts if id(stmt) in kept and isinstance(stmt, For))
+    return {id(s) for s in loops if not (buffers & used_by(s) or labels & labels_bound_in(s))}
 
 
 def _with_indices_written_out(body: Block, values: dict[Expr, Expr]) -> Block:

@@ -84,7 +84,9 @@ class _Checks:
         self.old = dependences_of(fusion.function, self.own, self.action)
         first = [stmt is fusion.stages[0] for stmt in fusion.earlier].index(True)
         self.passed = Block(tuple(fusion.earlier[first:]))
-        for access in self.old.inside(block(*fusion.earlier, self.consumer)):
+        stmts, own = (*fusion.earlier, self.consumer), set(self.own)
+        users = [s for s in stmts if not isinstance(s, For) or own & used_by(s)]
+        for access in self.old.inside(block(*users)):
             is_hidden = not isinstance(access.stmt, Store | ExternalCall | Free)
             if access.is_write and access.buffer in self.own and is_hidden:
                 raise ScheduleError(f"cannot {self.action}: a call writes {access.buffer.name}")

@@ -10,8 +10,8 @@ from eqsat.errors import ScheduleError, TypeCheckError
 from eqsat.ir import Expr, var, variables
 from eqsat.ir.names import Names, label
 from eqsat.ir.rewriting import rebound
-from eqsat.ir.statements import Allocate, AllocatingCall, Block, For, Function, Stmt, block, walk
-from eqsat.ir.summaries import names_bound_in, remembered
+from eqsat.ir.statements import Allocate, AllocatingCall, Block, For, Function, Stmt, walk
+from eqsat.ir.summaries import bound_in, names_bound_in, remembered
 from eqsat.ir.symbols import normal_name
 from eqsat.loops.checked.arguments import shown
 from eqsat.loops.rewriting import Path, statements_before
@@ -48,17 +48,18 @@ def uniquely_named(function: Function, settled: Collection[int] = ()) -> Functio
     visit(unsettled, set(map(label, params)))
     if chosen == _bound_names(unsettled):
         return function
+    if settled:  # A new name may reach into the settled loops too.
+        return uniquely_named(function)
     new = iter(chosen)
-    renamed = iter(rebound(unsettled, lambda *_: next(new)).stmts)
-    return replace(function, body=block(*(s if id(s) in settled else next(renamed) for s in stmts)))
+    return replace(function, body=rebound(function.body, lambda *_: next(new)))
 
 
 def _bound_names(root: Stmt) -> list[str]:
-    return [each.name for stmt in walk(root) for each in stmt.binds]
+    return [each.name for each in bound_in(root)]
 
 
 @remembered
-def _labels_bound_in(stmt: Stmt) -> frozenset[str]:
+def labels_bound_in(stmt: Stmt) -> frozenset[str]:
     return frozenset(map(label, names_bound_in(stmt)))
 
 
@@ -98,7 +99,7 @@ def derived_name(function: Function, name: str, suffix: str) -> str:
 
 def _labels_in(function: Function) -> Names:
     params = set(map(label, variables(function.params)))
-    return Names(params.union(*map(_labels_bound_in, function.body.stmts)))
+    return Names(params.union(*map(labels_bound_in, function.body.stmts)))
 
 
 def loop_named(function: Function, text: str) -> str:
@@ -107,7 +108,7 @@ def loop_named(function: Function, text: str) -> str:
         raise ScheduleError(f"a loop is given by its name, not by {shown(text)}")
     counter = label(normal_name(text)).strip().partition("#")[0].rpartition(".")[2]
     sought = {counter, f"{counter}_tile"}
-    near = [stmt for stmt in function.body.stmts if not sought.isdisjoint(_labels_bound_in(stmt))]
+    near = [stmt for stmt in function.body.stmts if not sought.isdisjoint(labels_bound_in(stmt))]
     found = Loops(replace(function, body=Block(tuple(near)))).named(text)
     if len(found) == 1:
         return found[0].var.name

@@ -164,12 +164,12 @@ def tile(
     _nest_of(function, olds)
     sizes = [as_factor(function, each) for each in as_sequence(factors, "the factors", len(olds))]
     wanted = [None] * len(olds) if names is None else as_sequence(names, "names", len(olds))
-    pairs = []
+    pairs, plain = [], function
     for old, size, halves in zip(olds, sizes, wanted, strict=True):
         pairs.append(names_for_halves(function, old, halves))
         function = require_within_limits(split_into(function, old, size, pairs[-1], tail))
     order = [pair[half] for half in (0, 1) for pair in pairs]
-    return _reordered(tidied(function), order, fastmath)
+    return _reordered(tidied(function, set(map(id, plain.body.stmts))), order, fastmath)
 
 
 def flatten(

@@ -10,7 +10,8 @@ from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, make
 from eqsat.ir.jumps import jumps_in
 from eqsat.ir.sizes import size_expr
-from eqsat.ir.statements import For, Function, If, Stmt, Store, block, transform, walk
+from eqsat.ir.statements import For, Function, If, Stmt, Store, block, transform
+from eqsat.ir.summaries import bound_in
 from eqsat.ir.walk import Substitution
 from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_sequence
@@ -53,7 +54,7 @@ def with_combining_stores(
 
 def fixed_updates(accesses: Sequence[Access], loop: For) -> list[Access]:
     """List the updates of elements that are the same in all iterations of a loop."""
-    inner = {each for stmt in walk(loop) for each in stmt.binds}
+    inner = set(bound_in(loop))
     return [each for each in accesses if each.combiner and not mentions(each.element, inner)]
 
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from eqsat.errors import ScheduleError
 from eqsat.ir.statements import For, Function, LoopKind, Stmt, Store, walk
+from eqsat.ir.summaries import bound_in
 from eqsat.loops.auto.vector_nest import SERIAL_TERMS
 from eqsat.loops.checked.naming import uniquely_named
 from eqsat.loops.checked.ranges import names_for_halves, split_into
@@ -45,7 +46,7 @@ def _blocked(function: Function, name: str) -> Function:
 
 
 def _sums(loop: Stmt) -> set[tuple[object, ...]]:
-    inner = {each for stmt in walk(loop) for each in stmt.binds}
+    inner = set(bound_in(loop))
     return {
         (store.buffer, store.indices)
         for store in walk(loop)

@@ -19,9 +19,8 @@ from eqsat.ir.statements import (
     Stmt,
     Store,
     block,
-    walk,
 )
-from eqsat.ir.summaries import used_by
+from eqsat.ir.summaries import bound_in, used_by
 from eqsat.ir.symbols import as_size
 from eqsat.loops.indices import ZERO, is_arithmetic, minus
 from eqsat.loops.rewriting import (
@@ -65,7 +64,7 @@ def separated(function: Function, path: Path, at: int) -> tuple[list[Stmt], Bloc
 
 
 def _steady_values(loop: For, head: list[Stmt]) -> list[Let]:
-    changing = written_by(loop) | {each for s in walk(loop.body) for each in s.binds}
+    changing = {*written_by(loop), *bound_in(loop.body)}
     if not all(isinstance(s, Block | Let | Store | Allocate | Barrier) or s.BODIES for s in head):
         return []
     steady = []
@@ -89,7 +88,7 @@ def _without_unused(stmts: list[Stmt], moved: set[Expr]) -> Block:
 
 def _widened(name: Expr, definition: Stmt, path: Path) -> Expr:
     loop, facts = loop_at(path), facts_at(path)
-    inner = [each for stmt in walk(loop) for each in stmt.binds]
+    inner = bound_in(loop)
     is_plain = isinstance(definition, Allocate) or (isinstance(definition, Let) and not name.shape)
     if not is_plain or any(mentions(size_expr(size), inner) for size in name.shape):
         raise ScheduleError(f"cannot cut {loop.var.name} in two: {name.name} spans the cut")

@@ -23,7 +23,12 @@ from eqsat.loops.windows import unchecked
 def inline(function: Function, buffer: str) -> Function:
     """Compute a buffer's elements where they are read. Their inputs must not have changed."""
     definition = Definition(function, find_buffer(function, buffer))
-    later = substitute_in(Block(definition.readers), {}, definition.formula_for).stmts
+    later = [
+        substitute_in(stmt, {}, definition.formula_for)
+        if definition.buffer in used_by(stmt)
+        else stmt
+        for stmt in definition.readers
+    ]
     earlier = statements_before(definition.stage)
     body = block(*earlier, definition.stage[-1], *later)
     return without_unread(with_replaced(function, definition.stage[:-1], body), [definition.buffer])
@@ -58,7 +63,7 @@ class Definition:
         for depth in range(2, len(path) + 1):
             if isinstance(parent := path[depth - 2], Block):
                 later = parent.stmts[len(statements_before(path[:depth])) + 1 :]
-                if self.buffer in used_by(Block(later)):
+                if any(self.buffer in used_by(stmt) for stmt in later):
                     return path[:depth]
         raise self._refusal("nothing reads it")
 

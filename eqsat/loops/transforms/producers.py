@@ -21,7 +21,7 @@ from eqsat.ir.statements import (
     block,
     walk,
 )
-from eqsat.ir.summaries import used_by
+from eqsat.ir.summaries import bound_in, used_by
 from eqsat.loops.rewriting import (
     Path,
     duplicate,
@@ -142,7 +142,7 @@ class Fusion:
     def _restricted(self, uses: Sequence[Access]) -> tuple[Block, list[Window]]:
         """Return a copy of the producer that computes what some uses need, and its windows."""
         producer = block(*map(Allocate, self.helpers), self._producer)
-        bound = dict.fromkeys(each.name for stmt in walk(producer) for each in stmt.binds)
+        bound = dict.fromkeys(each.name for each in bound_in(producer))
         names = {name: self._fresh(f"{name}_tile") for name in bound}
         self._new_names = names | self._new_names
         producer = duplicate(producer, names)

@@ -8,7 +8,8 @@ from eqsat.errors import ScheduleError
 from eqsat.ir import Expr, const, make, postorder, var
 from eqsat.ir.names import Names
 from eqsat.ir.rewriting import substitute_in
-from eqsat.ir.statements import Block, For, Function, If, block, walk
+from eqsat.ir.statements import Block, For, Function, If, block
+from eqsat.ir.summaries import bound_in
 from eqsat.loops.indices import ceiling_quotient, is_arithmetic, minus, plus, times
 from eqsat.loops.rewriting import (
     duplicate,
@@ -69,7 +70,7 @@ def slice_at(function: Function, loop: str, middle: Expr, part: str) -> Function
     old, fresh = loop_at(path), Names.of(function).fresh
     middle = simplified(middle, facts_at(path))
     halves = {"head": block(replace(old, stop=middle)), "tail": block(replace(old, start=middle))}
-    bound = dict.fromkeys(each.name for stmt in walk(old) for each in stmt.binds)
+    bound = dict.fromkeys(each.name for each in bound_in(old))
     halves[part] = duplicate(halves[part], {name: fresh(f"{name}_{part}") for name in bound})
     return with_replaced(function, path, *halves.values())
 

@@ -10,8 +10,8 @@ from eqsat.ir.constants import neutral
 from eqsat.ir.names import Names
 from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.sizes import size_expr
-from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, transform, walk
-from eqsat.ir.summaries import used_by
+from eqsat.ir.statements import Allocate, Block, For, Function, Stmt, Store, block, transform
+from eqsat.ir.summaries import bound_in, used_by
 from eqsat.ir.symbols import as_size
 from eqsat.loops.indices import ZERO, minus
 from eqsat.loops.rewriting import (
@@ -33,7 +33,7 @@ _Total = tuple[Expr, tuple[Expr, ...], str]
 
 def _totals(loop: For) -> list[_Total]:
     """List the elements that a loop combines into, and that are the same in all its iterations."""
-    inner = {bound for stmt in walk(loop) for bound in stmt.binds}
+    inner = set(bound_in(loop))
     found = [
         (store.buffer, store.indices, store.combine)
         for store in stores_in(loop)

@@ -23,6 +23,7 @@ from eqsat.ir.statements import (
     While,
     walk,
 )
+from eqsat.ir.summaries import bound_in
 from eqsat.loops.rewriting import accesses_in, stores_in
 from eqsat.passes.rewriting import Loop, may_raise, variables_in, with_bodies
 from eqsat.passes.unroll import trip_count
@@ -95,7 +96,7 @@ class _Marker:
 
     def _suits_lanes(self, loop: For) -> bool:
         """Lanes gain if they move through memory together."""
-        own = {variable for stmt in walk(loop.body) for variable in stmt.binds}
+        own = set(bound_in(loop.body))
         counters = {stmt.var for stmt in walk(loop.body) if isinstance(stmt, For)}
         varying = (own - counters) | {loop.var}
         for stmt in walk(loop.body):

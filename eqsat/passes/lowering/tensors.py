@@ -15,7 +15,6 @@ from eqsat.ir.statements import (
     Let,
     Primitive,
     Stmt,
-    Store,
     block,
     is_primitive,
     transform,
@@ -24,6 +23,7 @@ from eqsat.ir.statements import (
 from eqsat.ir.views import base_of, element_of, only_moves_unit_axes
 from eqsat.loops.auto import auto_schedule
 from eqsat.loops.lowering import lower
+from eqsat.loops.rewriting import redirected
 from eqsat.loops.scopes import may_fail
 from eqsat.passes.naming import copy_of
 from eqsat.passes.rewriting import buffers_read, variables_in
@@ -135,17 +135,8 @@ class _Lowering:
 
 
 def _through_view(body: Block, stand_in: Expr, view: Expr) -> Block:
-    def load(node: Expr) -> Expr | None:
-        if node.op != "load" or node.args[0] is not stand_in:
-            return None
-        buffer, indices = element_of(view, node.args[1:])
-        return make("load", [buffer, *indices])
+    def element(indices: tuple[Expr, ...]) -> Expr:
+        buffer, inner = element_of(view, indices)
+        return make("load", [buffer, *inner])
 
-    def statement(old: Stmt) -> Stmt:
-        stmt = old.with_exprs(lambda expr: expr.rewrite(load))
-        if not isinstance(stmt, Store) or stmt.buffer is not stand_in:
-            return stmt
-        buffer, indices = element_of(view, stmt.indices)
-        return replace(stmt, buffer=buffer, indices=indices)
-
-    return transform(body, statement)
+    return redirected(body, stand_in, element)

@@ -19,6 +19,7 @@ from eqsat.ir.statements import (
     transform,
     walk,
 )
+from eqsat.ir.summaries import bound_in
 from eqsat.passes.rewriting import Loop, buffers_read, variables_in
 from eqsat.passes.simplify.expressions import negation
 
@@ -72,7 +73,7 @@ def _is_harmless(expr: Expr) -> bool:
 class _Hoister:
     def __init__(self, loop: For | While, aliases: Aliases) -> None:
         self._loop, self._aliases = loop, aliases
-        self._inside = {variable for stmt in walk(loop) for variable in stmt.binds}
+        self._inside = set(bound_in(loop))
         self._writes: Writes | None = None
         is_counted = isinstance(loop, For) and loop.start.op == loop.stop.op == "const"
         self._runs = isinstance(loop, While) or (is_counted and loop.start.value < loop.stop.value)

@@ -207,3 +207,17 @@ def test_an_axis_is_bound_once_in_a_nest():
     for axis in ("block.x", "warp"):
         with pytest.raises(ScheduleError, match=axis):
             outer.bind("ii", axis)
+
+
+def test_distribute_computes_a_steady_value_again_in_the_second_loop():
+    plain = eqsat.schedule("""
+def main(a: float64[8], b: float64[8], x: float64):
+    for i in range(8):
+        twice: float64 = x + x
+        a[i] = twice
+        b[i] = twice
+""")
+    cut, (a, b) = plain.distribute("i"), np.zeros((2, 8))
+    assert str(cut).count("x + x") == 2
+    cut.compile()(a, b, 1.5)
+    assert a.tolist() == b.tolist() == [3.0] * 8
