@@ -37,6 +37,14 @@ def is_wrong(case: Case, result: str, use_solver: bool) -> bool:
     return point is not None
 
 
+def has_false_steps(case: Case) -> bool:
+    """Whether the derivation has a gap, or a step to a term with another value."""
+    report = eqsat.explain(case["expr"], vars=case["vars"], assume=case.get("assume", []))
+    terms = [report.input, *(step.after for step in report.steps)]
+    has_gap = terms != [*(step.before for step in report.steps), report.result]
+    return has_gap or any(is_wrong(case, str(term), use_solver=False) for term in terms[1:])
+
+
 def score(cases: list[Case], use_solver: bool) -> Counter[str]:
     totals: Counter[str] = Counter()
     for case in cases:
@@ -50,7 +58,7 @@ def score(cases: list[Case], use_solver: bool) -> Counter[str]:
             worse=int(cost(result) > best),
             conditions=int(parse(result)[1] == "b"),
             decided=int(result in ("True", "False")),
-            wrong=int(is_wrong(case, result, use_solver)),
+            wrong=int(is_wrong(case, result, use_solver) or has_false_steps(case)),
         )
     return totals
 

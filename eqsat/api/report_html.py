@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from eqsat.api.report_html_graph import MAX_CLASSES, draw
+from eqsat.api.report_steps import changed_part, reason_for
+from eqsat.egraph.derivation import Step
 from eqsat.egraph.progress import Round, Snapshot, StopReason
 
 _TERM_LENGTH = 2000
@@ -19,6 +21,7 @@ _STYLE = """
 .eqsat tr { border-bottom: 1px solid #e4e7eb }
 .eqsat td { font-family: ui-monospace, monospace; white-space: pre-wrap; overflow-wrap: anywhere }
 .eqsat td:not(:last-child) { overflow-wrap: normal }
+.eqsat mark { background: #ffe9a8 }
 .eqsat figure { margin: 0; overflow-x: auto }
 .eqsat text { font: 12px ui-monospace, monospace; fill: #1f2328 }
 .eqsat .class { fill: #f3f5f7; stroke: #8c959f; stroke-dasharray: 4 3 }
@@ -30,7 +33,13 @@ _STYLE = """
 """
 
 
-@dataclass(frozen=True)
+class _Marked(NamedTuple):
+    head: str
+    changed: str
+    tail: str
+
+
+@dataclass(frozen=True, match_args=False)
 class Reported(Protocol):
     """The fields of a `Report` that the page shows."""
 
@@ -44,6 +53,9 @@ class Reported(Protocol):
     explosive: tuple[str, ...]
     rounds: tuple[Round, ...]
     graph: Snapshot
+
+    @property
+    def steps(self) -> list[Step]: ...
 
 
 def render_page(report: Reported) -> str:
@@ -68,12 +80,20 @@ def render_fragment(report: Reported) -> str:
         f"<style>{_STYLE}</style>",
         _table("Result", ("", "cost", "term"), summary),
         _why_it_stopped(report),
+        _table("Steps", ("by", "term"), _steps(report)),
         _table("Rounds", ("round", "cost", "nodes", "best term"), rounds),
         _table("Rules that fired", ("rule", "times"), list(report.rules_fired.items())),
         _table("Rules that did not", ("rule", "why"), idle) if idle else "",
         _picture(report),
     ]
     return '<div class="eqsat">{}</div>'.format("\n".join(parts))
+
+
+def _steps(report: Reported) -> list[tuple[str, object]]:
+    """Each row has a term and the step that led to it. What the next step changes is marked."""
+    terms = [_Marked(*changed_part(step)) for step in report.steps]
+    reasons = ["", *map(reason_for, report.steps)]
+    return list(zip(reasons, [*terms, report.result], strict=True)) if terms else []
 
 
 def _why_it_stopped(report: Reported) -> str:
@@ -90,7 +110,9 @@ def _table(title: str, headings: Sequence[str], rows: Sequence[Iterable[object]]
 
 
 def _cell(value: object) -> str:
-    text = str(value)
+    if isinstance(value, _Marked) and value.changed and len("".join(value)) <= _TERM_LENGTH:
+        return "<td>{}<mark>{}</mark>{}</td>".format(*map(escape, value))
+    text = "".join(value) if isinstance(value, _Marked) else str(value)
     return f"<td>{escape(text[:_TERM_LENGTH])}{'&hellip;' * (len(text) > _TERM_LENGTH)}</td>"
 
 

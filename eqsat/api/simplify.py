@@ -1,14 +1,18 @@
 """`simplify` and `explain`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any, TypedDict, Unpack, overload
 
 from eqsat.api.arguments import Assumptions, Declarations, Rules, Term, read_arguments, rules_key
-from eqsat.egraph import DEFAULT_BUDGET, DEFAULT_COSTS, Budget, Costs, Outcome, simplify_terms
+from eqsat.api.report_steps import chain_lines
+from eqsat.egraph import DEFAULT_BUDGET, Budget, Outcome, simplify_terms
+from eqsat.egraph.derivation import Step, steps_of
 from eqsat.egraph.progress import Round, Snapshot, StopReason, Trace
 from eqsat.errors import ArgumentError
 from eqsat.ir import Expr, postorder
+from eqsat.ir.costs import DEFAULT_COSTS, Costs
 from eqsat.locks import COMPILER_LOCK
 from eqsat.loops.user_rules import UserRules
 from eqsat.rulefile import Rule
@@ -46,16 +50,20 @@ class Report:
     explosive: tuple[str, ...]
     rounds: tuple[Round, ...] = field(repr=False)
     graph: Snapshot = field(repr=False)
+    _derive: Callable[[], list[Step]] = field(repr=False, compare=False)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """The chain of rewrites from `input` to `result`."""
+        return self._derive()
 
     def __str__(self) -> str:
-        lines = [f"before   cost {self.cost_before:<5.12g} {self.input}"]
-        for number, step in enumerate(self.rounds, start=1):
-            terms = _as_given(self.input, list(step.terms))
-            lines.append(f"round {number:<2} cost {step.cost:<5.12g} {terms}")
-        lines += (
+        lines = [
+            f"before   cost {self.cost_before:<5.12g} {self.input}",
             f"after    cost {self.cost_after:<5.12g} {self.result}",
+            *(["steps:", *chain_lines(self.steps)] if self.steps else []),
             f"stopped: {self.stop_reason}",
-        )
+        ]
         if self.explosive:
             lines.append(f"the budget went to: {', '.join(self.explosive)}")
         lines.append("rules that fired:" if self.rules_fired else "no rule fired")
@@ -90,7 +98,7 @@ def simplify(expr: Any, **options: Unpack[Options]) -> Any:
 
 
 def explain(expr: Term | Sequence[Term], **options: Unpack[Options]) -> Report:
-    """Simplify as `simplify` does, and report the costs, the rounds and the rules that fired."""
+    """Simplify as `simplify` does, and report the costs, the steps and the rules that fired."""
     request = Request(expr, **options)
     outcome = request.run(is_detailed=True)
     trace, cost = outcome.trace, request.costs.of(outcome.results)
@@ -112,6 +120,7 @@ def explain(expr: Term | Sequence[Term], **options: Unpack[Options]) -> Report:
         explosive=tuple(dict.fromkeys([*trace.explosive, *_catch_alls(request, trace)])),
         rounds=tuple(rounds),
         graph=trace.graph,
+        _derive=lambda: steps_of(tuple(request.terms), outcome.chain(), partial(_as_given, expr)),
     )
 
 

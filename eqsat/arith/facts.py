@@ -22,6 +22,7 @@ from eqsat.arith.spelling import spelled_out
 from eqsat.arith.terms import Ring, Term
 from eqsat.errors import ArgumentError
 from eqsat.ir import Bounds, Expr, Size, make, postorder
+from eqsat.ir.costs import DEFAULT_COSTS, Costs
 from eqsat.ir.symbols import as_size
 
 __all__ = ["ContradictionError", "Facts"]
@@ -49,10 +50,15 @@ class Facts:
     """
 
     def __init__(
-        self, assume: Iterable[Expr] = (), *, outer: Facts | None = None, about: Iterable[Expr] = ()
+        self,
+        assume: Iterable[Expr] = (),
+        *,
+        outer: Facts | None = None,
+        about: Iterable[Expr] = (),
+        costs: Costs = DEFAULT_COSTS,
     ) -> None:
         """Normal forms list their variables in the order in which `about` has them."""
-        self.ring: Ring = outer.ring if outer else Ring()
+        self.ring: Ring = outer.ring if outer else Ring(costs)
         self.analysis: Analysis = Analysis(self.ring, outer.analysis if outer else None)
         self.normalizer = Normalizer(self.analysis)
         conditions, about = list(assume), list(about)

@@ -12,8 +12,10 @@ from typing import Any
 
 from eqsat import polynomial as poly
 from eqsat.arith.intervals import EVERYTHING, UNDECIDED, Interval
+from eqsat.arith.weights import UNIT, Weights
 from eqsat.errors import Error, spelled
 from eqsat.ir import DType, Expr, operators
+from eqsat.ir.costs import DEFAULT_COSTS, Costs
 from eqsat.ir.interpreter.elementwise import MAX_INDEX_BITS, ON_INDEX
 from eqsat.ir.operators import COMPARISONS
 from eqsat.polynomial import by_age
@@ -34,13 +36,6 @@ MAX_CHAIN = 64
 MAX_FACTORS_KEPT = 12
 SHORT_SUM = 4
 _FREE_SIZE = 5000
-
-# A term's weight steers the search. It counts an operand more than once, so that moving anything
-# out of a division is progress, even where the cost stays the same until a later step.
-_LEAF_WEIGHT = 256
-_STEP_WEIGHT = 64
-_OWN_WEIGHTS = {"floordiv": 1024, "mod": 1280, "trunc_div": 3072, "trunc_mod": 3328}
-_OWN_WEIGHTS |= dict.fromkeys(["lshift", "rshift", "bit_and", "bit_or", "bit_xor", "pow"], 2048)
 
 
 class Term:
@@ -88,7 +83,8 @@ class Term:
 class Ring:
     """Builds terms, and owns them: they live as long as it does."""
 
-    def __init__(self) -> None:
+    def __init__(self, costs: Costs = DEFAULT_COSTS) -> None:
+        self.weights = Weights(costs)
         self.terms: list[Term] = []
         self._known: dict[Hashable, Term] = {}
         self._leaves = 0
@@ -113,7 +109,7 @@ class Ring:
         if term is None:
             term = self._new(value, "const", ())
             term.value, term.polynomial = value, {(): value} if value else {}
-            term.weight = min(value.bit_length(), _STEP_WEIGHT // 2)
+            term.weight = self.weights.of_number(value)
         return term
 
     def truth(self, value: bool) -> Term:
@@ -130,7 +126,7 @@ class Ring:
         term = self._known.get(key := (attrs, is_guarded))
         if term is None:
             term = self._new(key, "leaf", (), attrs)
-            term.is_bool, term.is_guarded, term.weight = is_bool, is_guarded, _LEAF_WEIGHT
+            term.is_bool, term.is_guarded, term.weight = is_bool, is_guarded, UNIT
             term.support = 1 << self._leaves % 1024
             self._leaves += 1
         return term
@@ -150,7 +146,7 @@ class Ring:
             term = self._new(key, "sum", poly.atoms_of(polynomial))
             term.polynomial = polynomial
             self._size += len(polynomial)
-            term.weight = sum(map(weight_of, polynomial, polynomial.values()))
+            term.weight = sum(map(self.weights.of_monomial, polynomial, polynomial.values()))
         return term
 
     def add(self, left: Term, right: Term, scale: int = 1) -> Term:
@@ -279,13 +275,7 @@ class Ring:
         if term is None:
             term = self._new(key, op, args, attrs)
             term.is_bool = op in ZERO_TESTS or args[-1].is_bool
-            operands = sum([arg.weight for arg in args])
-            if op in CHAINS:
-                term.weight = _LEAF_WEIGHT * (len(args) - 1) + operands + operands // 4
-            else:
-                term.weight = _OWN_WEIGHTS.get(op, _LEAF_WEIGHT) + 2 * operands
-            if op in DIVISIONS and args[1].value is None:
-                term.weight += 2 * _OWN_WEIGHTS[op]
+            term.weight = self.weights.of_atom(op, args, attrs)
         return term
 
 
@@ -299,16 +289,6 @@ def subterms(roots: Sequence[Term], known: Container[Term] = ()) -> dict[Term, N
                 found[arg] = None
                 pending.append(arg)
     return found
-
-
-def weight_of(monomial: Monomial, coefficient: int) -> int:
-    """Return the weight of one term of a sum."""
-    if not coefficient:
-        return 0
-    weight = _STEP_WEIGHT if not monomial or abs(coefficient) > 1 else 8 * (coefficient < 0)
-    for atom in monomial:
-        weight += atom.weight
-    return weight
 
 
 def _bits(polynomial: Polynomial) -> int:

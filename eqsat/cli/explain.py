@@ -6,7 +6,7 @@ from pathlib import Path
 import eqsat
 from eqsat.cli import options
 
-SUMMARY = "show the costs, the rounds and the rules that fired in a simplification"
+SUMMARY = "show the steps of a simplification, and the rules that fired"
 EXAMPLES = (
     'eqsat explain "t // 7 % 9 * 7 + t % 7" --html report.html',
     'eqsat explain "i // 6" --var i=0..99 --rules my.rules',

@@ -1,20 +1,13 @@
-"""Equality saturation in egglog, and extraction of the cheapest terms.
+"""Equality saturation in egglog, and extraction of the cheapest terms. Start with `simplifier`.
 
-Start with `simplifier`. It hands integers to `index/` by way of `islands`, everything else to
-`general/`, and branches to `scopes`. Both kinds of e-graph are a `graph`, which `engine` holds in
-egglog and `ownership` frees. `tensor/` has the rules that are written in Python.
+Every rule is matched, applied and recorded in `saturation`, on a `graph` that `engine` holds in
+egglog. There are two kinds of term to seed and extract: `index/` has the normal forms of the
+`integer_parts`, and `general/` expressions as they are written. `tensor/` has the rules whose right
+sides are Python. `scopes` picks the branches that get an e-graph of their own. `proofs` and
+`derivation` read back why a result equals its input.
 """
 
 from eqsat.egraph.progress import DEFAULT_BUDGET, LIGHT_BUDGET, Budget
 from eqsat.egraph.simplifier import Outcome, simplify_terms
-from eqsat.ir.costs import DEFAULT_COSTS, Costs
 
-__all__ = [
-    "DEFAULT_BUDGET",
-    "DEFAULT_COSTS",
-    "LIGHT_BUDGET",
-    "Budget",
-    "Costs",
-    "Outcome",
-    "simplify_terms",
-]
+__all__ = ["DEFAULT_BUDGET", "LIGHT_BUDGET", "Budget", "Outcome", "simplify_terms"]

@@ -3,6 +3,10 @@
 Every node is a row of one table, with a code for its operator, so one egglog program serves all
 dtypes and no user's name ever reaches it. Rows go in as packed integers, which a rule unpacks: that
 is ten times faster than a command for each row, and no term is nested, so none can be too deep.
+
+Even so a step takes egglog half a millisecond, however small the e-graph is. But variables and
+literals are just classes to it, so `(8*i + j) // 8` and `(3*a + b) // 3` are the same rows. An
+engine remembers its answers for small e-graphs, and does not work one out twice.
 """
 
 from __future__ import annotations
@@ -18,13 +22,17 @@ from eqsat.errors import LimitError
 
 # A hole's number, or an operator and its operands.
 Pattern: TypeAlias = "int | tuple[Any, ...]"
+# The pairs of names that are one class, and each new match as its root and its holes.
+Answer: TypeAlias = "tuple[list[tuple[int, int]], list[tuple[Query, list[int]]]]"
 
 _FIELD = 21
 _FIELD_MASK = (1 << _FIELD) - 1
 _WIDTH = 4  # operands in a row; a node with more keeps the rest in a further node
 _OVERFLOW = "more operands"
 _ROWS_A_VECTOR = 32  # egglog checks the types in a vector in quadratic time
+_HOLES_A_TABLE = 6  # Each table slows every step down, so shorter matches are padded to share one.
 _VECTORS_A_LOAD = 256  # Ctrl-C has to wait for egglog, so it gets no long task
+_MAX_REMEMBERED_ROWS = 24
 _STEPS_A_LIFE = 4000  # egglog frees nothing, so an engine is replaced now and then
 _NAMES_A_LIFE = 20_000  # and after any large graph
 
@@ -33,7 +41,7 @@ def _unpacked(word: str, position: int) -> str:
     return f"(& (>> {word} {position * _FIELD}) {_FIELD_MASK})"
 
 
-# A row is two words, p and q, of three fields each. A code of 0 makes it a union.
+# A row is two words, p and q, of three fields each.
 _ROW = "(Rows rows) (Slot k) (= p (vec-get rows k)) (= q (vec-get rows (+ k 1)))"
 _CODE = _unpacked("p", 0)
 _RESULT, _FIRST = (f"(Class {_unpacked('p', position)})" for position in (1, 2))
@@ -42,10 +50,9 @@ _PRELUDE = [
     "(sort Term) (sort Words (Vec i64)) (ruleset load) (ruleset clear)",
     "(constructor Class (i64) Term) (constructor Node (i64 Term Term Term Term) Term)",
     "(relation Rows (Words)) (relation Slot (i64))",
-    f"""(rule ({_ROW} (= code {_CODE}) (> code 0))
-              ((union {_RESULT} (Node code {_FIRST} {_OTHERS}))) :ruleset load :name "nodes")""",
-    f'(rule ({_ROW} (= 0 {_CODE})) ((union {_RESULT} {_FIRST})) :ruleset load :name "unions")',
-    "(rule ((Rows rows)) ((delete (Rows rows))) :ruleset clear)",
+    f"""(rule ({_ROW})
+              ((union {_RESULT} (Node {_CODE} {_FIRST} {_OTHERS})) (delete (Rows rows)))
+              :ruleset load :name "load")""",
     "(rule ((Class name)) ((delete (Class name))) :ruleset clear)",
     "(rule ((Node code a b c d)) ((delete (Node code a b c d))) :ruleset clear)",
     *[f"(Slot {2 * row})" for row in range(_ROWS_A_VECTOR)],
@@ -57,23 +64,17 @@ class Query:
 
     __slots__ = ("holes", "operators", "patterns")
 
+    @staticmethod
+    @lru_cache(maxsize=8192)
+    def of(patterns: tuple[Pattern, ...]) -> Query:
+        """Equal patterns are one query, which an engine compiles once for all sets of rules."""
+        return Query(patterns)
+
     def __init__(self, patterns: Sequence[Pattern]) -> None:
         self.patterns = tuple(patterns)
         parts = [part for pattern in patterns for part in _subpatterns(pattern)]
         self.operators = frozenset(part[0] for part in parts if isinstance(part, tuple))
         self.holes = len({part for part in parts if isinstance(part, int)})
-
-
-class Queries:
-    """The queries of some rules, in order."""
-
-    def __init__(self, queries: Iterable[Query]) -> None:
-        self._all = list(queries)
-        self.operators = frozenset().union(*[query.operators for query in self._all])
-        self.possible_with = lru_cache(maxsize=1024)(self._possible_with)
-
-    def _possible_with(self, operators: frozenset[Hashable]) -> tuple[Query, ...]:
-        return tuple([query for query in self._all if query.operators <= operators])
 
 
 def _subpatterns(pattern: Pattern) -> Iterator[Pattern]:
@@ -108,7 +109,10 @@ class Engine:
         self._numbers: dict[Query, int] = {}
         self._searches: dict[tuple[Query, ...], list[Any]] = {}
         self._match_tables: dict[int, str] = {}
+        self._answers: dict[Hashable, Answer] = {}
+        self._history: tuple[Any, ...] = ()  # The queries of each step, and how many words it had.
         self._words: list[int] = []
+        self._loaded = 0
         self._names = count(1)  # 0 fills the unused operands of a row
         self._steps = 0
         for command in _PRELUDE:
@@ -119,9 +123,9 @@ class Engine:
         """Empty the e-graph, and keep the engine for this thread's next use."""
         is_young = self._steps < _STEPS_A_LIFE and next(self._names) < _NAMES_A_LIFE
         if is_young or not can_free():
-            self._words.clear()
-            self._names = count(1)
-            self._graph.run_program(*self._clear)
+            if self._loaded:
+                self._graph.run_program(*self._clear)
+            self._names, self._history, self._words, self._loaded = count(1), (), [], 0
             _idle.engines.append(self)
 
     def _run(self, program: str) -> None:
@@ -147,20 +151,25 @@ class Engine:
         self._words += head, b | c << _FIELD | d << 2 * _FIELD
 
     def union(self, left: int, right: int) -> None:
-        self._words += left << _FIELD | right << 2 * _FIELD, 0
+        """Put one node, whose code no operator has, in both classes. Congruence joins them."""
+        for name in (left, right):
+            self._words += name << _FIELD | right << 2 * _FIELD, 0
 
-    def step(
-        self, queries: tuple[Query, ...]
-    ) -> tuple[list[tuple[int, int]], list[tuple[Query, list[int]]]]:
-        """Load what was added and restore congruence, then search.
+    def step(self, queries: tuple[Query, ...]) -> Answer:
+        """Load what was added, restore congruence, and search. An old match may come again."""
+        if len(self._words) > 2 * _MAX_REMEMBERED_ROWS:
+            return self._ask(queries)
+        self._history += queries, len(self._words)
+        if (key := (self._history, *self._words)) not in self._answers:
+            self._answers[key] = self._ask(queries)
+        return self._answers[key]
 
-        Returns the pairs of names that are one class, and each new match as its root and holes.
-        """
+    def _ask(self, queries: tuple[Query, ...]) -> Answer:
         self._steps += 1
         search = self._searches.get(queries) or self._new_search(queries)
-        size = 2 * _ROWS_A_VECTOR
-        chunks = [self._words[start : start + size] for start in range(0, len(self._words), size)]
-        self._words = []
+        words, size = self._words, 2 * _ROWS_A_VECTOR
+        chunks = [words[start : start + size] for start in range(self._loaded, len(words), size)]
+        self._loaded = len(words)
         for number, chunk in enumerate(chunks, 1):
             self._run(f"(Rows (vec-of {' '.join(map(str, chunk))}))")
             if number % _VECTORS_A_LOAD == 0:
@@ -168,7 +177,7 @@ class Engine:
         self._graph.run_program(*search)
         return self._read()
 
-    def _read(self) -> tuple[list[tuple[int, int]], list[tuple[Query, list[int]]]]:
+    def _read(self) -> Answer:
         tables, number = self._graph.freeze().functions, self._graph.value_to_i64
         names: dict[Any, int] = {}
         equal = []
@@ -179,11 +188,11 @@ class Engine:
         matches = []
         for table in self._match_tables.values():
             for row in tables[table].rows:
-                query, *classes = row.inputs
-                found = [names.get(value, 0) for value in classes]
+                query = self._queries[number((values := row.inputs)[0])]
+                found = [names.get(value, 0) for value in values[1 : query.holes + 2]]
                 # egglog 13 lets a pattern with a repeated variable match rows that were deleted.
                 if all(found):
-                    matches.append((self._queries[number(query)], found))
+                    matches.append((query, found))
         return equal, matches
 
     def _new_search(self, queries: tuple[Query, ...]) -> list[Any]:
@@ -192,7 +201,7 @@ class Engine:
         self._run(
             f"(unstable-combined-ruleset {name} {rulesets})" if queries else f"(ruleset {name})"
         )
-        self._searches[queries] = self._graph.parse_program(f"(run-schedule load {name})")
+        self._searches[queries] = self._graph.parse_program(f"(run load 1) (run {name} 1)")
         return self._searches[queries]
 
     def _number(self, query: Query) -> int:
@@ -203,11 +212,12 @@ class Engine:
             root, *others = [
                 self._spelled(pattern, count(0), k) for k, pattern in enumerate(query.patterns)
             ]
-            holes = _variables(range(query.holes))
+            width = query.holes + -query.holes % _HOLES_A_TABLE
+            holes = _variables(range(query.holes)) + " root" * (width - query.holes)
             self._run(
                 f"""(ruleset query{number})
                     (rule ((= root {root}) {" ".join(others)})
-                          (({self._match_table(query.holes)} {number} root {holes}))
+                          (({self._match_table(width)} {number} root {holes}))
                           :ruleset query{number} :name "q{number}")"""
             )
         return self._numbers[query]

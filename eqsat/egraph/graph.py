@@ -2,16 +2,19 @@
 
 egglog finds the matches and the congruences. As in egg, guards and right sides are the host's: they
 need integers of any size, floats of any width, shapes and the analyses, none of which egglog has.
-So each class keeps its terms here, and the lightest of them, its leader, stands for it in a match.
+So each class keeps its terms here. The one of least weight is its *leader*, which stands for the
+class in a match.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from types import TracebackType
 from typing import Generic, Protocol, TypeVar
 
-from eqsat.egraph.engine import Engine, Queries, Query
+from eqsat.egraph.engine import Engine, Query
+from eqsat.egraph.proofs import REORDERED, Reason
+from eqsat.egraph.rules import RuleBook
 
 
 class Member(Protocol):
@@ -42,20 +45,22 @@ class EGraph(Generic[T]):
 
     def __init__(
         self,
-        queries: Queries,
+        rules: RuleBook[T],
         weigh: Callable[[T], int],
         may_merge: Callable[[T, T], bool] = lambda left, right: False,
     ) -> None:
         self.classes: dict[T, EClass[T]] = {}
         self.merges = 0
+        self.nodes: dict[tuple[Hashable, tuple[T, ...]], T] = {}
+        """For an operator and its operands, the term that they make."""
+        self.unions: list[tuple[T, T, Reason]] | None = None
+        """Set it to a list to have every union recorded, for a derivation."""
         self._birth: dict[T, int] = {}
-        self._queries, self._weigh, self._may_merge = queries, weigh, may_merge
+        self._rules, self._weigh, self._may_merge = rules, weigh, may_merge
         self._engine: Engine | None = None
         self._operators: set[Hashable] = set()
         # Nodes reach egglog only when it is needed, which for many terms is never.
         self._waiting: list[tuple[Hashable, tuple[T, ...]]] = []
-        self._results: dict[tuple[Hashable, tuple[T, ...]], T] = {}
-        self._has_twins = False  # two terms with one node, as `x + y` and `y + x` are
         self._named: dict[int, T] = {}
         self._is_stale = False
         self._matches: list[tuple[Query, T, list[T]]] = []
@@ -90,17 +95,19 @@ class EGraph(Generic[T]):
         for term in terms:
             if term not in self.classes:
                 self.class_of(term)
-        twin = self._results.get(node := (operator, terms[1:]))
-        if twin is result:
+        twin = self.nodes.get(node := (operator, terms[1:]))
+        if twin is not None:  # as `x + y` is for `y + x` with its operands swapped
+            self.union(twin, result, REORDERED)
             return
-        self._has_twins |= twin is not None
-        self._results[node] = result
+        self.nodes[node] = result
         self._waiting.append((operator, terms))
         self._operators.add(operator)
         self._is_stale = True
 
-    def union(self, left: T, right: T) -> bool:
+    def union(self, left: T, right: T, reason: Reason) -> bool:
         """Say that two terms are equal, and return whether that is news."""
+        if self.unions is not None and left is not right:
+            self.unions.append((left, right, reason))
         kept, gone = self.class_of(left), self.class_of(right)
         if kept is gone:
             return False
@@ -125,16 +132,17 @@ class EGraph(Generic[T]):
             self.classes[member] = kept
         self.merges += 1
 
-    def search(self, within: Container[EClass[T]] | None = None) -> list[tuple[Query, T, list[T]]]:
+    def search(self, within: Iterable[T] | None = None) -> list[tuple[Query, T, list[T]]]:
         """Restore congruence, and return the matches that are new or have new leaders in holes.
 
-        With `within`, those whose root lies elsewhere wait until it is inside.
+        With `within`, a match waits until its root is equal to one of these terms.
         """
-        if self._is_stale:
+        if self._is_stale and (self._waiting or within is None):
             self._step()
         classes, found = self.classes, []
+        wanted = None if within is None else {classes[term] for term in within}
         for query, root, holes in self._matches:
-            if within is None or classes[root] in within:
+            if wanted is None or classes[root] in wanted:
                 leaders = [classes[hole].leader for hole in holes]
                 if (key := (query, classes[root].age, *leaders)) not in self._reported:
                     self._reported.add(key)
@@ -156,8 +164,8 @@ class EGraph(Generic[T]):
         return engine
 
     def _step(self) -> None:
-        possible = self._queries.possible_with(self._queries.operators & self._operators)
-        if not (possible or self.merges or self._has_twins):
+        possible = self._rules.possible_with(self._rules.operators & self._operators)
+        if not (possible or self.merges):
             return
         self._is_stale = False
         equal, matches = self._loaded_engine().step(possible)

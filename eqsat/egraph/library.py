@@ -1,103 +1,106 @@
-"""The rules in force for a simplification, compiled once and kept."""
+"""The rules in force for a simplification, compiled once and kept.
 
-import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+Which e-graph runs a rule depends on what the rule says, and never on who wrote it. A rule about
+indices or conditions runs on their normal forms. It also runs on expressions as they are written if
+the normal form would hide its match, as with `x * y + z => mad(x, y, z)`. All others run there.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
+from typing import Any
 
 from eqsat.arith.normalize import LOGIC_DTYPES
 from eqsat.egraph import tensor
-from eqsat.egraph.engine import Queries, Query
 from eqsat.egraph.general import lanes
-from eqsat.egraph.general.patterns import NodeRule, grouped_by_query
+from eqsat.egraph.general.patterns import NodeRule
 from eqsat.egraph.general.regroup import ChainPattern, chain_patterns
-from eqsat.egraph.index.patterns import IndexRules, is_integer_logic
-from eqsat.egraph.tensor.rule import PythonRule
+from eqsat.egraph.general.respell import respellings
+from eqsat.egraph.index.patterns import IndexRules, calls_a_function, index_rule, is_integer_logic
+from eqsat.egraph.rules import RuleBook
+from eqsat.egraph.tensor.rule import TagRule
 from eqsat.ir import DType, Expr
-from eqsat.rulefile import RuleSet, builtin_rules
+from eqsat.rulefile import Rewrite, RuleSet, builtin_rules
 
 PYTHON_RULES = (*tensor.RULES, *lanes.RULES)
-_PYTHON_RULES_BY_OP = {
-    op: [rule for rule in PYTHON_RULES if op in rule.ops]
-    for each in PYTHON_RULES
-    for op in each.ops
-}
 
 
-@dataclass(frozen=True)
-class Selection:
-    """The rules for an e-graph of expressions of certain dtypes."""
+class NodeRules(RuleBook[Any]):
+    """The rules for an e-graph of expressions, and the seeds that their patterns ask for."""
 
-    by_query: dict[Query, list[NodeRule]]
-    python: dict[str, list[PythonRule]]
-    chains: dict[DType, dict[ChainPattern, Expr]]
-    fastmath: bool
-    has_user_rules: bool
+    def __init__(self, rules: list[NodeRule], python: list[TagRule], fastmath: bool) -> None:
+        super().__init__([*python, *rules])
+        lefts = [rule.rewrite.left for rule in rules if not rule.builds_left]
+        self.chains: dict[DType, dict[ChainPattern, Expr]] = {}
+        for left in lefts:
+            for pattern, chain in chain_patterns(left).items():
+                if fastmath or not chain.dtype.is_float:
+                    self.chains.setdefault(chain.dtype, {}).setdefault(pattern, chain)
+        self.has_index_rules = any(map(is_integer_logic, lefts))
+        self.asks_for_seeds = bool(self.chains or python)
+        self._fastmath = fastmath
+        self._respelled = {rule.rewrite.dtype for rule in rules if _is_about_spelling(rule.rewrite)}
+        self.needs_input = bool(self._respelled) or any(left.dtype.is_integer for left in lefts)
+        """Whether a rule could match in the input, and no longer in its normal form."""
 
-    @cached_property
-    def queries(self) -> Queries:
-        return Queries(self.by_query)
+    def respell(self, node: Expr) -> Iterable[Expr]:
+        return respellings(node, self._fastmath) if node.dtype in self._respelled else ()
 
 
 class Library:
     """A user's rule sets, with or without the built-in rules. Get one from `library_of`."""
 
     def __init__(self, user: Sequence[RuleSet], with_builtin: bool, fastmath: bool) -> None:
-        self.user, self.fastmath = tuple(user), fastmath
-        self._builtin = (builtin_rules(),) if with_builtin else ()
-        self._node_rules: dict[tuple[DType, bool], dict[Query, list[NodeRule]]] = {}
-        self._selections: dict[tuple[frozenset[DType], bool], Selection] = {}
+        self.user, self.with_builtin, self.fastmath = tuple(user), with_builtin, fastmath
+        # The order of rules can decide between results, and that of the files must not.
+        rules = [rule for rules in user for rule in rules]
+        rules.sort(key=lambda rule: os.path.basename(rule.place.source))
+        rules += builtin_rules() if with_builtin else ()
+        self._rules = [rule for rule in rules if fastmath or not rule.domain.fastmath]
+        self._node_rules = lru_cache(maxsize=None)(self._new_node_rules)
+        self.select = lru_cache(maxsize=64)(self._select)
 
-    @property
+    @cached_property
     def index(self) -> IndexRules:
-        return _index_rules((*self.user, *self._builtin))
+        return IndexRules(
+            rewrite
+            for dtype in LOGIC_DTYPES
+            for rule in self._rules
+            if dtype in rule.domain.dtypes and not rule.domain.tensor
+            for rewrite in rule.rewrites(dtype)
+        )
 
     def without_fastmath(self) -> "Library":
-        return library_of(self.user, bool(self._builtin), False)
+        return library_of(self.user, self.with_builtin, False)
 
-    def select(self, dtypes: frozenset[DType], has_tensors: bool) -> Selection:
-        if (dtypes, has_tensors) not in self._selections:
-            self._selections[dtypes, has_tensors] = self._new_selection(dtypes, has_tensors)
-        return self._selections[dtypes, has_tensors]
+    def _select(self, dtypes: frozenset[DType], has_tensors: bool) -> NodeRules:
+        """Return the rules for expressions of these dtypes."""
+        kinds = (False, True) if has_tensors else (False,)
+        rules = [x for dtype in sorted(dtypes) for k in kinds for x in self._node_rules(dtype, k)]
+        has_reals = self.fastmath and any(dtype.is_float for dtype in dtypes)
+        python = [
+            TagRule(rule, kind, operand, self.fastmath)
+            for rule in (PYTHON_RULES if self.with_builtin and (has_tensors or has_reals) else ())
+            for kind in rule.kinds
+            for operand in rule.operands or [None]
+        ]
+        return NodeRules(rules, python, self.fastmath)
 
-    def _new_selection(self, dtypes: frozenset[DType], has_tensors: bool) -> Selection:
-        by_query: dict[Query, list[NodeRule]] = {}
-        chains: dict[DType, dict[ChainPattern, Expr]] = {}
-        for dtype in sorted(dtypes):
-            by_query |= (scalar_rules := self._rules_for(dtype, is_tensor=False))
-            if has_tensors:
-                by_query |= self._rules_for(dtype, is_tensor=True)
-            if self.fastmath or not dtype.is_float:
-                for rule in itertools.chain.from_iterable(scalar_rules.values()):
-                    for pattern, chain in chain_patterns(rule.rewrite.left).items():
-                        chains.setdefault(chain.dtype, {}).setdefault(pattern, chain)
-        python = _PYTHON_RULES_BY_OP if self._builtin and (has_tensors or self.fastmath) else {}
-        return Selection(by_query, python, chains, self.fastmath, bool(self.user))
+    def _new_node_rules(self, dtype: DType, is_tensor: bool) -> list[NodeRule]:
+        return [
+            NodeRule(rewrite, direction)
+            for rule in self._rules
+            if dtype in rule.domain.dtypes and rule.domain.tensor == is_tensor
+            for direction, rewrite in enumerate(rule.rewrites(dtype))
+            if is_tensor or (normal := index_rule(rewrite)) is None or normal.needs_spelling
+        ]
 
-    def _rules_for(self, dtype: DType, is_tensor: bool) -> dict[Query, list[NodeRule]]:
-        """The built-in rules on indices and conditions alone are left to the normal forms."""
-        if (dtype, is_tensor) not in self._node_rules:
-            self._node_rules[dtype, is_tensor] = grouped_by_query(
-                NodeRule(rewrite, direction)
-                for rules in (*self.user, *self._builtin)
-                for rule in rules
-                if dtype in rule.domain.dtypes and rule.domain.tensor == is_tensor
-                if self.fastmath or not rule.domain.fastmath
-                for direction, rewrite in enumerate(rule.rewrites(dtype))
-                if rules in self.user
-                or dtype not in LOGIC_DTYPES
-                or not is_integer_logic(rewrite.left)
-            )
-        return self._node_rules[dtype, is_tensor]
+
+def _is_about_spelling(rewrite: Rewrite) -> bool:
+    """Whether a rule may care that `a + a` is also `a * 2`, which the others see no point in."""
+    return calls_a_function(rewrite) or is_integer_logic(rewrite.left)
 
 
 @lru_cache(maxsize=16)
 def library_of(user: tuple[RuleSet, ...], with_builtin: bool, fastmath: bool) -> Library:
     return Library(user, with_builtin, fastmath)
-
-
-@lru_cache(maxsize=16)
-def _index_rules(rule_sets: tuple[RuleSet, ...]) -> IndexRules:
-    return IndexRules(
-        r for rules in rule_sets for dtype in LOGIC_DTYPES for r in rules.rewrites(dtype)
-    )

@@ -73,7 +73,7 @@ class Trace:
 
     is_detailed: bool = False
     fired: Counter[str] = field(default_factory=Counter)
-    # The rules that matched in a general e-graph, by whether their guards were seen to hold.
+    # The rules that matched, by whether their guards were seen to hold.
     applied: set[str] = field(default_factory=set)
     held_back: set[str] = field(default_factory=set)
     stop_reason: StopReason = StopReason.SATURATED

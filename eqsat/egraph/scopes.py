@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Sequence
 
-from eqsat.arith import ContradictionError, Facts
+from eqsat.arith import Facts
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Contradiction
 from eqsat.arith.normalize import LOGIC_DTYPES, WHOLE_DTYPES
@@ -98,9 +98,12 @@ class Branches:
         return [arg for k, arg in enumerate(node.args) if not k or not self._needs_scope(node, k)]
 
     def simplified(
-        self, roots: Sequence[Expr], simplify: Callable[[Expr, Expr], Expr]
+        self, roots: Sequence[Expr], simplify: Callable[[Expr, Expr], Expr | None]
     ) -> list[Expr]:
-        """Rebuild the roots with `simplify(branch, condition)` in the place of each such branch."""
+        """Rebuild the roots with `simplify(branch, condition)` in the place of each such branch.
+
+        That gives None for a branch that is never taken.
+        """
         new: dict[Expr, Expr] = {}
         for node in postorder_through(roots, self._inline_operands):
             if node.op in LAZY:
@@ -110,18 +113,17 @@ class Branches:
         return [new[root] for root in roots]
 
     def _lazy_node(
-        self, node: Expr, new: dict[Expr, Expr], simplify: Callable[[Expr, Expr], Expr]
+        self, node: Expr, new: dict[Expr, Expr], simplify: Callable[[Expr, Expr], Expr | None]
     ) -> Expr:
         args = [new[node.args[0]]]
         for position, branch in enumerate(node.args[1:], 1):
             if not self._needs_scope(node, position):
                 args.append(new[branch])
                 continue
-            try:
-                args.append(simplify(branch, _condition_of(node, position)))
-            except ContradictionError:
+            simpler = simplify(branch, _condition_of(node, position))
+            args.append(branch if simpler is None else simpler)
+            if simpler is None:
                 args[0] = const(position == 2 or node.op == "or")
-                args.append(branch)
         if args[0].op == "const":
             is_decided = node.op != "where" and args[0].value == (node.op == "or")
             taken = args[0] if is_decided else args[1 if args[0].value else -1]

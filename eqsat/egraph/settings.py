@@ -1,10 +1,14 @@
 """What stays the same throughout one simplification."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
-from eqsat.egraph.library import Library
+from typing import TYPE_CHECKING, NamedTuple
+
 from eqsat.egraph.progress import Budget, Trace
 from eqsat.ir.costs import Costs
+
+if TYPE_CHECKING:
+    from eqsat.egraph.library import Library
 
 
 class Settings(NamedTuple):

@@ -1,18 +1,25 @@
-"""Simplifies expressions of any dtype and shape: integers, then the rest, then each branch."""
+"""Simplifies expressions of any dtype and shape: integers, then the rest, then each branch.
+
+Take `where(i < 4, A[i % 4], 0.0) * 1.0` with `i >= 0`. The e-graph of normal forms gets `i < 4` and
+`i % 4`, and finds nothing. The e-graph of expressions drops `* 1.0`. Then the branch `A[i % 4]`
+goes through both again, in a scope that knows `i < 4`, and becomes `A[i]`.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from eqsat.arith import Facts
+from eqsat.arith import ContradictionError, Facts
 from eqsat.arith.congruence import Contradiction
-from eqsat.arith.normalize import LOGIC_DTYPES
 from eqsat.arith.terms import DIVISIONS
-from eqsat.egraph.general.portions import MAX_PORTION, simplified_in_portions
-from eqsat.egraph.general.saturation import Saturation
+from eqsat.egraph.derivation import Attempts
+from eqsat.egraph.general.chunks import MAX_CHUNK, simplified_in_chunks
+from eqsat.egraph.general.saturation import NodeSaturation
 from eqsat.egraph.graph import ConstantsMerged
-from eqsat.egraph.islands import simplified_islands
-from eqsat.egraph.library import Selection, library_of
+from eqsat.egraph.integer_parts import OnRound, with_simple_integers
+from eqsat.egraph.library import NodeRules, library_of
 from eqsat.egraph.progress import DEFAULT_BUDGET, Budget, Round, Trace
+from eqsat.egraph.proofs import BOUNDS, SATURATION, Chain, Link, in_context
 from eqsat.egraph.safeguards import sealed, unsealed
 from eqsat.egraph.scopes import Branches, evaluated_nodes, has_branches
 from eqsat.egraph.settings import Settings
@@ -26,6 +33,8 @@ MAX_SCOPE_DEPTH = 12
 MAX_SCOPE_WORK = 3000  # nodes in all branches and their conditions, which may share them
 MAX_PASSES = 3
 
+Derived = tuple[list[Expr], Callable[[], Chain]]  # Results, and a way to get their steps.
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -33,6 +42,12 @@ class Outcome:
 
     results: list[Expr]
     trace: Trace
+    attempts: Attempts
+
+    def chain(self) -> Chain:
+        """The steps from the input to the results. The trace must have been a detailed one."""
+        chain = self.attempts.chain(self.results)
+        return [link._replace(term=tuple(unsealed(link.term))) for link in chain]
 
 
 def simplify_terms(
@@ -54,32 +69,46 @@ def simplify_terms(
 
     Raises `ContradictionError` if the assumptions cannot hold, and `RuleError` if the rules do not.
     """
-    facts = Facts(outer=assume) if isinstance(assume, Facts) else Facts(assume, about=terms)
+    is_nested = isinstance(assume, Facts)
+    facts = (
+        Facts(outer=assume)
+        if isinstance(assume, Facts)
+        else Facts(assume, about=terms, costs=costs)
+    )
     library = library_of(tuple(rules), builtin_rules, fastmath)
     settings = Settings(library, costs, budget, Trace(is_detailed), in_64_bits)
-    results = _simplified(list(terms), facts, settings)
+    attempts = Attempts(terms)
+    results = _simplified(list(terms), facts, settings, attempts)
     if _suspects(settings):
         # A second opinion exposes a false rule that got to a result before the true ones did.
-        trusted = settings._replace(library=library_of((), builtin_rules, fastmath), trace=Trace())
-        expected = _simplified(list(terms), Facts(outer=facts), trusted)
+        expected = list(terms)
+        if builtin_rules:
+            trusted = settings._replace(
+                library=library_of((), True, fastmath), trace=Trace(is_detailed)
+            )
+            expected = _simplified(expected, Facts(outer=facts), trusted, attempts)
         for term, ours, theirs in zip(terms, results, expected, strict=True):
             if _always_differ(ours, theirs, facts, fastmath) and _can_divide([term], facts):
                 raise _false_rule(settings, ours, theirs)
-        results = costs.cheapest(results, expected)
-    if not isinstance(assume, Facts):
+        results = costs.cheapest(results, expected) if builtin_rules else results
+    if not is_nested and not is_detailed:
         facts.ring.close()
-    return Outcome(results, settings.trace)
+    return Outcome(results, settings.trace, attempts)
 
 
-def _simplified(terms: list[Expr], facts: Facts, settings: Settings) -> list[Expr]:
-    library = settings.library
-    if not library.fastmath or sealed(terms) == terms:
-        return _Simplifier(settings).simplified(terms, facts, 0)
+def _simplified(
+    terms: list[Expr], facts: Facts, settings: Settings, attempts: Attempts
+) -> list[Expr]:
+    def run(roots: list[Expr], settings: Settings) -> list[Expr]:
+        return _Scope(settings, facts, attempts, [MAX_SCOPE_WORK]).simplified(roots)
+
+    if not settings.library.fastmath or sealed(terms) == terms:
+        return run(terms, settings)
     # No rule sees what is sealed, so the exact ones go first.
-    exact = settings._replace(library=library.without_fastmath())
-    terms = _Simplifier(exact).simplified(terms, facts, 0)
-    results = unsealed(_Simplifier(settings).simplified(sealed(terms), facts, 0))
-    return settings.costs.cheapest(terms, results)
+    exact = run(terms, settings._replace(library=settings.library.without_fastmath()))
+    attempts.note(exact, hidden := sealed(exact))
+    attempts.note(fast := run(hidden, settings), results := unsealed(fast))
+    return settings.costs.cheapest(exact, results)
 
 
 def _suspects(settings: Settings) -> list[Rule]:
@@ -118,115 +147,163 @@ def _false_rule(
     )
 
 
-class _Simplifier:
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._costs = settings, settings.costs
-        self._work_left = MAX_SCOPE_WORK
+@dataclass
+class _Scope:
+    """The work on some expressions under one set of facts. All scopes share `work_left`."""
 
-    def simplified(self, roots: list[Expr], facts: Facts, depth: int) -> list[Expr]:
+    settings: Settings
+    facts: Facts
+    attempts: Attempts
+    work_left: list[int]
+    depth: int = 0
+
+    def simplified(self, roots: list[Expr]) -> list[Expr]:
+        settings, facts = self.settings, self.facts
         try:
-            return self._in_scope(roots, facts, depth)
+            plain = self._passes(roots)
+            informed = self._with_simple_branches(plain)
+            # Simplifying branches apart may have cost them what they shared.
+            return (
+                plain
+                if informed == plain
+                else settings.costs.cheapest(plain, self._passes(informed))
+            )
         except ConstantsMerged as merged:
             # True rules may well disagree about a branch that never has a value.
             can_fail = any(map(facts.can_fail, roots))
-            if _suspects(self._settings) and not (depth and can_fail) and _can_divide(roots, facts):
-                left, right = merged.args
-                raise _false_rule(self._settings, left, right, can_fail) from None
+            if _suspects(settings) and not (self.depth and can_fail) and _can_divide(roots, facts):
+                raise _false_rule(settings, merged.args[0], merged.args[1], can_fail) from None
         except Contradiction:
             pass
         # The facts cannot hold or the input has no value, so no answer is wrong.
         return roots
 
-    def _in_scope(self, roots: list[Expr], facts: Facts, depth: int) -> list[Expr]:
-        nodes = postorder(roots)
-        plain = self._passes(roots, nodes, facts, depth)
-        if not has_branches(nodes) or not has_branches(nodes := postorder(plain)):
-            return plain
+    def _with_simple_branches(self, roots: list[Expr]) -> list[Expr]:
+        if not has_branches(nodes := postorder(roots)):
+            return roots
+        branches = Branches(nodes, self.facts)
+        scopes: dict[tuple[Expr, Expr], Callable[[], Chain]] = {}
 
-        def in_branch(branch: Expr, condition: Expr) -> Expr:
-            if depth == MAX_SCOPE_DEPTH or self._work_left <= 0:
-                return branch
-            self._work_left -= len(postorder([branch, condition]))
-            if self._work_left < 0:
-                return branch
-            return self.simplified([branch], facts.assuming(condition), depth + 1)[0]
+        def in_scope(branch: Expr, condition: Expr) -> Expr | None:
+            result, scopes[branch, condition] = self._in_branch(branch, condition)
+            return result
 
-        informed = Branches(nodes, facts).simplified(plain, in_branch)
-        if informed == plain:
-            return plain
-        # Simplifying branches apart may have cost them what they shared.
-        return self._costs.cheapest(
-            plain, self._passes(informed, postorder(informed), facts, depth)
-        )
+        def with_forms(forms: Sequence[Expr | None]) -> list[Expr]:
+            known = dict(zip(scopes, forms, strict=True))
+            return branches.simplified(roots, lambda *key: known[key])
 
-    def _passes(self, roots: list[Expr], nodes: list[Expr], facts: Facts, depth: int) -> list[Expr]:
+        def chain() -> Chain:
+            return in_context(
+                with_forms, [key[0] for key in scopes], [how() for how in scopes.values()]
+            )
+
+        results = branches.simplified(roots, in_scope)
+        self.attempts.note(roots, results, chain)
+        return results
+
+    def _in_branch(self, branch: Expr, condition: Expr) -> tuple[Expr | None, Callable[[], Chain]]:
+        """Return a branch's simplest form, or None if it is never taken, and the way to that."""
+        if self.depth < MAX_SCOPE_DEPTH and self.work_left[0] > 0:
+            self.work_left[0] -= len(postorder([branch, condition]))
+        if self.depth == MAX_SCOPE_DEPTH or self.work_left[0] <= 0:
+            return branch, list
+        try:
+            facts = self.facts.assuming(condition)
+        except ContradictionError:
+            return None, lambda: [Link(BOUNDS, None)]
+        inner = _Scope(self.settings, facts, Attempts([branch]), self.work_left, self.depth + 1)
+        (result,) = inner.simplified([branch])
+        return result, partial(_chain_of_one, inner.attempts, result)
+
+    def _passes(self, roots: list[Expr]) -> list[Expr]:
         """Alternate between the two kinds of e-graph, since each can give the other more to do."""
-        on_round = self._note_round if self._settings.trace.is_detailed and not depth else None
-        is_logic = all(node.dtype in LOGIC_DTYPES and not node.shape for node in nodes)
+        on_round = self._note_round if self.settings.trace.is_detailed and not self.depth else None
         for number in range(MAX_PASSES):
-            reduced = simplified_islands(roots, facts, self._settings, on_round)
-            if (is_logic and not self._settings.library.user) or (number and reduced == roots):
-                return reduced
-            roots = self._saturated(reduced, roots, facts, on_round)
+            reduced = with_simple_integers(
+                roots, self.facts, self.settings, self.attempts, on_round
+            )
+            if number and reduced == roots:
+                break
+            roots = self._saturated(reduced, roots, on_round)
             if roots == reduced:
                 break
         return roots
 
     def _saturated(
-        self,
-        roots: list[Expr],
-        earlier: list[Expr],
-        facts: Facts,
-        on_round: Callable[[list[Expr], int], None] | None,
+        self, roots: list[Expr], earlier: list[Expr], on_round: OnRound | None
     ) -> list[Expr]:
-        settings = self._settings
-        if settings.library.user and len(roots) > 1 and any(map(facts.can_fail, earlier)):
-            # What holds where one of them has a value must not reach the others.
-            pairs = zip(roots, earlier, strict=True)
-            apart = [self._saturated([root], [old], facts, None)[0] for root, old in pairs]
-            return self._costs.cheapest(roots, apart)
-        # A user's rule is written for the terms that the user wrote, so those take part too.
-        equal_roots = earlier if settings.library.user else []
-        nodes = postorder([*roots, *equal_roots])
-        dtypes, has_tensors = frozenset(n.dtype for n in nodes), any(n.shape for n in nodes)
-        rules = settings.library.select(dtypes, has_tensors)
-        if len(nodes) > MAX_PORTION and not settings.library.user:
-            # A portion has variables of its own, to which the facts must not apply.
-            results = simplified_in_portions(
-                roots,
-                evaluated_nodes(roots, facts),
-                lambda terms: self._in_one_graph(terms, [], rules, Facts(), None),
-            )
+        """Run the rules for expressions. `earlier` are the roots before their integers changed."""
+        facts, nodes = self.facts, postorder(roots)
+        dtypes, has_tensors = {n.dtype for n in nodes}, any(n.shape for n in nodes)
+        rules = self.settings.library.select(frozenset(dtypes | {DType.INDEX}), has_tensors)
+        if not rules.by_query:
+            return roots
+        if len(nodes) > MAX_CHUNK:
+            results, how = self._in_chunks(roots, rules)
+        elif rules.has_index_rules and len(roots) > 1 and any(map(facts.can_fail, earlier)):
+            results, how = self._apart(roots, rules, earlier)
         else:
-            results = self._in_one_graph(roots, equal_roots, rules, facts, on_round)
-        if len(roots) > 1:
-            pairs = zip(roots, results, strict=True)
-            results = [
-                old if facts.can_fail(new) > facts.can_fail(old) else new for old, new in pairs
-            ]
-        return self._costs.cheapest(roots, results)
+            written = earlier if rules.needs_input else []
+            results, how = self._in_one_graph(roots, rules, facts, written, on_round)
+        # One result of a list must not come to fail because another one can.
+        is_safe = [
+            len(roots) == 1 or facts.can_fail(new) <= facts.can_fail(old)
+            for old, new in zip(roots, results, strict=True)
+        ]
+
+        def where_safe(terms: Sequence[Expr]) -> list[Expr]:
+            return [new if ok else old for old, new, ok in zip(roots, terms, is_safe, strict=True)]
+
+        self.attempts.note(
+            roots, where_safe(results), lambda: [x._replace(term=where_safe(x.term)) for x in how()]
+        )
+        return self.settings.costs.cheapest(roots, where_safe(results))
+
+    def _in_chunks(self, roots: list[Expr], rules: NodeRules) -> Derived:
+        def simplified(chunk: list[Expr]) -> list[Expr]:
+            # A chunk has variables of its own, to which the facts must not apply.
+            return self._in_one_graph(chunk, rules, Facts())[0]
+
+        results = simplified_in_chunks(roots, evaluated_nodes(roots, self.facts), simplified)
+        return results, lambda: [Link(SATURATION, results)]
+
+    def _apart(self, roots: list[Expr], rules: NodeRules, earlier: list[Expr]) -> Derived:
+        """Give each root an e-graph, as what holds where one has a value may not elsewhere."""
+        pairs = zip(roots, earlier, strict=True)
+        found = [self._in_one_graph([root], rules, self.facts, [other]) for root, other in pairs]
+        results = [result for (result,), _ in found]
+        return results, lambda: in_context(list, roots, [_firsts(how()) for _, how in found])
 
     def _in_one_graph(
         self,
         roots: list[Expr],
-        equal_roots: list[Expr],
-        rules: Selection,
+        rules: NodeRules,
         facts: Facts,
-        on_round: Callable[[list[Expr], int], None] | None,
-    ) -> list[Expr]:
-        settings = self._settings
-        saturation = Saturation(rules, facts, settings.costs, settings.trace)
+        equal_roots: Sequence[Expr] = (),
+        on_round: OnRound | None = None,
+    ) -> Derived:
+        saturation = NodeSaturation(rules, facts, self.settings)
         graph = saturation.graph
         report = (lambda terms: on_round(terms, len(graph.classes))) if on_round else None
-        results = saturation.run(roots, equal_roots, settings.budget, report)
+        results = saturation.run(roots, equal_roots, report)
         if on_round:
             numbers = [graph.classes[root].age for root in roots]
-            settings.trace.offer(snapshot_of_nodes(saturation.options, numbers, saturation.choice))
-        return results
+            self.settings.trace.offer(
+                snapshot_of_nodes(saturation.options, numbers, saturation.choice)
+            )
+        return results, partial(saturation.chain, roots) if results != roots else list
 
     def _note_round(self, terms: list[Expr], nodes: int) -> None:
-        rounds, terms = self._settings.trace.rounds, unsealed(terms)
-        this = Round(tuple(terms), self._costs.of(terms), nodes)
+        rounds, terms = self.settings.trace.rounds, unsealed(terms)
+        this = Round(tuple(terms), self.settings.costs.of(terms), nodes)
         rounds.append(
             this if not rounds or this.cost <= rounds[-1].cost else rounds[-1]._replace(nodes=nodes)
         )
+
+
+def _firsts(chain: Chain) -> Chain:
+    return [link._replace(term=link.term[0]) for link in chain]
+
+
+def _chain_of_one(attempts: Attempts, result: Expr) -> Chain:
+    return _firsts(attempts.chain([result]))

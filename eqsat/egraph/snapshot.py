@@ -6,6 +6,7 @@ from eqsat.arith.terms import Term, subterms
 from eqsat.egraph.general.extraction import Choice, Option
 from eqsat.egraph.graph import EGraph
 from eqsat.egraph.progress import Node, Snapshot
+from eqsat.egraph.proofs import SATURATION, Reason
 from eqsat.errors import spelled
 from eqsat.ir import Expr, External, FunctionDef
 from eqsat.ir.operators import SYMBOLS
@@ -42,8 +43,10 @@ def snapshot_of_terms(
     graph: EGraph[Term], roots: Sequence[Term], cheapest: Sequence[Term]
 ) -> Snapshot:
     """Show the classes that the roots can reach. A sum is one node, with its atoms as children."""
+    unions, graph.unions = graph.unions, None  # These unions are for the picture alone.
     for root, term in zip(roots, cheapest, strict=True):
-        graph.union(root, term)
+        graph.union(root, term, Reason(SATURATION))
+    graph.unions = unions
     classes: dict[int, list[Node]] = {}
     pending = list(roots)
     while pending:

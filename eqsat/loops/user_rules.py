@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 
 from eqsat.arith import ContradictionError, Facts
 from eqsat.arith.normalize import LOGIC_DTYPES
-from eqsat.egraph import DEFAULT_COSTS, LIGHT_BUDGET, Costs, simplify_terms
+from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import Expr, postorder
+from eqsat.ir.costs import DEFAULT_COSTS, Costs
 from eqsat.ir.statements import Block, Function, Module, Stmt
 from eqsat.loops.scopes import facts_after, facts_inside
 from eqsat.loops.simplifying import facts_about, hides_error, relevant_conditions

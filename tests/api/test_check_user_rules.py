@@ -83,7 +83,6 @@ def test_an_assumed_rule_fires():
     ("heading", "rule", "term"),
     [
         ("index", "x + y + z <=> x + (y + z)", "a + b + c + d + e + f + g + h + a * b"),
-        ("index", "x // y => (x + y) // y - 1", "a // b"),
         ("float", "x + y => (x + 1) + (y - 1)", "a + b"),
         (
             "fastmath",
@@ -99,6 +98,14 @@ def test_an_explosive_rule_ends_within_the_budget_and_is_named(heading, rule, te
     assert report.cost_after <= report.cost_before
     assert report.stop_reason in ("node_limit", "iteration_limit")
     assert "explode" in report.explosive
+    assert eqsat.check(rules)[0].warnings
+
+
+def test_a_rule_that_only_makes_an_index_heavier_is_not_followed_up():
+    rules = parse_rules("[index]\nexplode: x // y => (x + y) // y - 1")
+    report = eqsat.explain("a // b", rules=[rules])
+    assert (report.result, report.stop_reason) == (report.input, "saturated")
+    assert report.rules_fired == {"explode": 1}
     assert eqsat.check(rules)[0].warnings
 
 

@@ -57,3 +57,9 @@ def test_a_large_cyclic_graph_is_cut_short_and_no_classes_overlap():
     assert len(boxes) == MAX_CLASSES
     spans = sorted(tuple(float(box.get(name)) for name in ("y", "x", "width")) for box in boxes)
     assert all(a[0] < b[0] or a[1] + a[2] < b[1] for a, b in itertools.pairwise(spans))
+
+
+def test_the_page_shows_each_step_with_the_part_that_it_changes():
+    page = eqsat.explain("A[b % 8] < 1", vars={"A": "float32[8]", "b": (0, 7)})._repr_html_()
+    assert "A[<mark>b % 8</mark>] &lt; 1" in page
+    assert "mod_small (roundoff.rules:" in page

@@ -1,17 +1,31 @@
+import re
+
 from eqsat.cli.main import main
 
 TERM = "t // 7 % 9 * 7 + t % 7"
 
 
-def test_it_prints_costs_rounds_rules_and_the_reason(capsys):
-    assert main(["explain", TERM]) == 0
-    lines = capsys.readouterr().out.splitlines()
-    assert lines[0].startswith("before") and lines[0].endswith(TERM)
-    assert lines[1].startswith("round 1")
-    after, stopped, heading, fired = lines[[line[:5] for line in lines].index("after") :][:4]
-    assert after.endswith(" t % 63")
-    assert (stopped.split()[0], heading) == ("stopped:", "rules that fired:")
-    assert int(fired.split()[0]) >= 1
+EXPLAINED = """\
+before   cost 8     a + (i * 8 + j) // 8
+after    cost 1     a + i
+steps:
+  a + (i * 8 + j) // 8
+      ^^^^^^^^^^^
+= by div_split (roundoff.rules:LINE)
+  a + i + j // 8
+      ^^^^^^^^^^
+= by bounds
+  a + i
+stopped: saturated
+rules that fired:
+     1  div_split
+"""
+
+
+def test_it_prints_costs_steps_rules_and_the_reason(capsys):
+    assert main(["explain", "a + (i * 8 + j) // 8", "--var", "j=0..7"]) == 0
+    output = re.sub(r"rules:\d+", "rules:LINE", capsys.readouterr().out)
+    assert output == EXPLAINED
 
 
 def test_it_names_the_rule_that_spent_the_budget(tmp_path, capsys):

@@ -1,6 +1,6 @@
 """Rules about ramps, which move arithmetic from every lane to the base and the stride."""
 
-from eqsat.egraph.tensor.rule import rule
+from eqsat.egraph.tensor.rule import ANY_ELEMENTWISE, rule
 from eqsat.ir import Expr, const, make
 
 
@@ -16,13 +16,9 @@ def _base_and_stride(operand: Expr, lanes: object) -> tuple[Expr, ...] | None:
     return operand.args if operand.op == "ramp" and operand.attrs == (lanes,) else None
 
 
-def _has_exact_ramp(node: Expr) -> bool:
-    return not node.dtype.is_float and any(arg.op == "ramp" for arg in node.args)
-
-
-@rule(["add", "sub", "neg"], "ramp(i, j, {m}) - broadcast(j, {m})", "-ramp(i, 2, {m})")
+@rule(ANY_ELEMENTWISE, "ramp(i, j, {m}) - broadcast(j, {m})", "-ramp(i, 2, {m})", of="ramp")
 def ramp_sum(node: Expr) -> Expr | None:
-    if not _has_exact_ramp(node) or node.ndim != 1:
+    if node.op not in ("add", "sub", "neg") or node.dtype.is_float or node.ndim != 1:
         return None
     ramps = [ramp for arg in node.args if (ramp := _base_and_stride(arg, node.shape[0]))]
     if len(ramps) < len(node.args):
@@ -30,9 +26,10 @@ def ramp_sum(node: Expr) -> Expr | None:
     return make("ramp", [make(node.op, parts) for parts in zip(*ramps, strict=True)], node.shape)
 
 
-@rule("mul", "ramp(i, 2, {m}) * j", "broadcast(3, {m}) * ramp(i, j, {m})")
+@rule(ANY_ELEMENTWISE, "ramp(i, 2, {m}) * j", "broadcast(3, {m}) * ramp(i, j, {m})", of="ramp")
 def ramp_scaled(node: Expr) -> Expr | None:
-    for ramp, other in (node.args, node.args[::-1]) if _has_exact_ramp(node) else ():
+    is_exact_product = node.op == "mul" and not node.dtype.is_float
+    for ramp, other in (node.args, node.args[::-1]) if is_exact_product else ():
         if (
             ramp.op == "ramp"
             and ramp.shape == node.shape

@@ -1,10 +1,11 @@
 """Compiles rules into queries on expression nodes, and instantiates their right sides."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from eqsat.arith import Facts
-from eqsat.egraph.engine import Pattern, Query
+from eqsat.egraph.engine import Pattern
 from eqsat.egraph.index.patterns import is_integer_logic
+from eqsat.egraph.rules import Holes, Rule
 from eqsat.egraph.templates import (
     Inapplicable,
     Value,
@@ -13,8 +14,8 @@ from eqsat.egraph.templates import (
     compile_template,
 )
 from eqsat.errors import Error
-from eqsat.ir import DType, Expr, cast, const, fold, postorder
-from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_variable
+from eqsat.ir import DType, Expr, cast, const, fold, make, postorder
+from eqsat.rulefile import Rewrite, bound_kind, is_defined_test
 
 _MIRRORED = {"gt": "lt", "ge": "le"}
 
@@ -48,54 +49,33 @@ def literal_operator(number: Expr | None = None) -> Hashable:
     return ("literal", number)
 
 
-class _Holes:
-    """Numbers the holes of a rule's patterns."""
-
-    def __init__(self, is_loose: bool) -> None:
-        self.slots: dict[str, int] = {}
-        self.literals: list[int] = []
-        self.numbers: list[tuple[int, Expr]] = []
-        self._is_loose, self._count = is_loose, 0
-
-    def _fresh(self) -> int:
-        self._count += 1
-        return self._count - 1
-
-    def root(self, node: Expr) -> Pattern:
-        return self._pattern(node) if node.args else (any_operator(node.dtype), self._pattern(node))
-
-    def marks(self) -> list[Pattern]:
-        """Return the patterns which say that holes hold literals."""
-        wanted = [*[(hole, None) for hole in self.literals], *self.numbers]
-        return [(literal_operator(number), hole) for hole, number in wanted]
-
-    def _pattern(self, node: Expr) -> Pattern:
-        if node.op == "var" and node.name != "_n":
-            if node.name not in self.slots:
-                self.slots[node.name] = self._fresh()
-                self.literals += [self.slots[node.name]] * is_literal_variable(node)
-            return self.slots[node.name]
-        if not node.args or (
-            self._is_loose and all(n.op != "var" or n.name == "_n" for n in postorder([node]))
-        ):
-            hole = self._fresh()
-            self.numbers += [(hole, node)] * (node.op == "const")
-            return hole
-        if self._is_loose and node.attrs:
-            return (loose_operator(node), *map(self._pattern, node.args), self._fresh())
-        operator, args = signature(node)
-        return (operator, *map(self._pattern, args))
-
-
-class NodeRule:
+class NodeRule(Rule[Expr]):
     """One direction of a rule from a file, for one dtype."""
 
     def __init__(self, rewrite: Rewrite, direction: int) -> None:
-        self.name, self.rewrite, self._direction = rewrite.name, rewrite, direction
-        self._is_tensor = rewrite.rule.domain.tensor
-        self._holes = holes = _Holes(self._is_tensor)
-        self.patterns = (*map(holes.root, (rewrite.left, *rewrite.present)), *holes.marks())
+        self.name, self.place = rewrite.name, rewrite.rule.place
+        self.rewrite, self._direction = rewrite, direction
+        self.builds_left = rewrite.rule.domain.tensor
+        self._holes = holes = Holes()
+        roots = [self._root(node) for node in (rewrite.left, *rewrite.present)]
+        literals = [*[(hole, None) for hole in holes.literals], *holes.numbers]
+        self.patterns = (*roots, *[(literal_operator(number), hole) for hole, number in literals])
         self._guards = [self._compile_guard(condition) for condition in rewrite.conditions]
+
+    def _root(self, node: Expr) -> Pattern:
+        return self._pattern(node) if node.args else (any_operator(node.dtype), self._pattern(node))
+
+    def _pattern(self, node: Expr) -> Pattern:
+        if node.op == "const":
+            return self._holes.of_number(node)
+        if node.op == "var" and node.name != "_n":
+            return self._holes.of_variable(node)
+        if self.builds_left and node.vars.keys() <= {"_n"}:
+            return self._holes.fresh()  # It depends on sizes alone, which are not known yet.
+        if self.builds_left and node.attrs:
+            return (loose_operator(node), *map(self._pattern, node.args), self._holes.fresh())
+        operator, args = signature(node)
+        return (operator, *map(self._pattern, args))
 
     def _compile_guard(self, condition: Expr) -> Callable[[Sequence[Expr], Facts], bool]:
         slots = self._holes.slots
@@ -107,26 +87,23 @@ class NodeRule:
         holds = compile_condition(condition, slots)
         return lambda match, facts: holds(_Values(match, facts), facts.analysis)
 
-    def apply(self, root: Expr, match: Sequence[Expr], facts: Facts) -> tuple[Expr, Expr] | None:
-        """Return two expressions that the rule makes equal, the second new, or None."""
-        holes = self._holes
-        for hole in holes.literals:
-            if match[hole].op != "const":
-                return None
-        for hole, number in holes.numbers:
-            if match[hole] is not number:
-                return None
+    def fits(self, holes: Sequence[Expr]) -> bool:
+        """Under fastmath a class may hold several literals, and it is its leader that counts."""
+        return all(holes[hole] is number for hole, number in self._holes.numbers)
+
+    def apply(self, root: Expr, holes: Sequence[Expr], facts: Facts) -> tuple[Expr, Expr] | None:
         try:
-            if not all(holds(match, facts) for holds in self._guards):
+            if not all(holds(holes, facts) for holds in self._guards):
                 return None
-            if not self._is_tensor:
-                return root, self._filled(self.rewrite.right, match, facts)
-            # The axes in both sides depend on the operands' ranks, so they are read again.
-            shapes = {name: match[slot].shape for name, slot in holes.slots.items()}
-            typed = self.rewrite.rule.rewrites(self.rewrite.dtype, shapes)[self._direction]
-            return self._filled(typed.left, match, facts), self._filled(typed.right, match, facts)
+            left, right = root, self.rewrite.right
+            if self.builds_left:
+                # The axes in both sides depend on the operands' ranks, so they are read again.
+                shapes = {name: holes[slot].shape for name, slot in self._holes.slots.items()}
+                typed = self.rewrite.rule.rewrites(self.rewrite.dtype, shapes)[self._direction]
+                left, right = self._filled(typed.left, holes, facts), typed.right
+            return left, make("broadcast_to", [self._filled(right, holes, facts)], (left.shape,))
         except (Inapplicable, Error):
-            return None  # an infinite bound, or shapes that the rule does not suit
+            return None  # A bound is infinite, or the rule does not suit these shapes.
 
     def _filled(self, template: Expr, match: Sequence[Expr], facts: Facts) -> Expr:
         slots = self._holes.slots
@@ -160,10 +137,3 @@ class _Values(Sequence[object]):
 
     def __getitem__(self, hole: Value) -> Value:
         return as_value(self._facts.normalizer.exact(self._match[hole]))
-
-
-def grouped_by_query(rules: Iterable[NodeRule]) -> dict[Query, list[NodeRule]]:
-    groups: dict[tuple[Pattern, ...], list[NodeRule]] = {}
-    for rule in rules:
-        groups.setdefault(rule.patterns, []).append(rule)
-    return {Query(patterns): group for patterns, group in groups.items()}

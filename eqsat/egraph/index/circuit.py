@@ -59,9 +59,6 @@ class Circuit:
             total = self.gate(op, total, gate)
         return total
 
-    def is_short(self, gate: Gate) -> bool:
-        return self._gates[gate][0] == "leaf" and not self._gates[gate][2].args
-
     def sides_of_difference(self, gate: Gate) -> tuple[Gate, ...]:
         op, operands, _ = self._gates[gate]
         return operands if op == "sub" else ()

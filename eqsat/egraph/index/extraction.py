@@ -1,10 +1,13 @@
 """Picks the cheapest terms in a saturated e-graph, counting each shared subterm once.
 
-The leaders are the lightest terms, which is nearly the same. From them, a hill climb tries the
-equations of the e-graph one at a time, throughout the whole result, and keeps those that save.
+The leaders are the cheapest as trees. But beside `x // 7`, the remainder `x % 7` is cheaper as
+`x - x // 7 * 7`, which no leader is. So from the leaders, a best-first search tries the
+e-graph's equations one at a time, each throughout the whole result.
 """
 
+import heapq
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from eqsat import polynomial as poly
@@ -12,12 +15,13 @@ from eqsat.arith.terms import Polynomial, Ring, Term, subterms
 from eqsat.egraph.graph import EGraph
 from eqsat.egraph.index.circuit import Circuit
 from eqsat.egraph.index.spelling import Spelling
+from eqsat.egraph.proofs import Chain, Proofs
 from eqsat.ir.costs import Costs
 
-_SLACK = 2  # the estimate of a move's effect leaves out how sums merge
-MAX_TRIALS = 24
-_MAX_FORMS = 4
-_TRIAL_WORK = 160  # in subterms and factorings: the larger the result, the fewer the trials
+_SLACK = 10  # the estimate of a move's effect leaves out how sums merge
+MAX_TRIALS = 100
+_MAX_FORMS = 8
+_TRIAL_WORK = 3000  # in subterms and factorings: the larger the result, the fewer the trials
 
 
 class Move(NamedTuple):
@@ -28,11 +32,21 @@ class Move(NamedTuple):
     replacement: Term
 
 
+class _Candidate(NamedTuple):
+    roots: list[Term]
+    spelling: Spelling
+    made: Sequence[tuple[list[Term], Move]]
+    """The moves that led here, each with the terms to which it was applied."""
+    untried: Iterator[Move]
+
+
 class Extraction:
     def __init__(self, graph: EGraph[Term], circuit: Circuit, ring: Ring, costs: Costs) -> None:
         self._graph, self._circuit, self._ring, self._costs = graph, circuit, ring, costs
         self._inside: dict[Term, frozenset[Term]] = {}
         self._known_moves: dict[Term, list[Move]] = {}
+        self._equations: dict[Move, tuple[Term, Term, int]] = {}
+        self._made: Sequence[tuple[list[Term], Move]] = ()
         self._holders: dict[Term, list[Term]] = {}  # of each atom, the terms with other forms
         for term, eclass in graph.classes.items():
             if len(eclass.members) > 1 and eclass.leader.value is None:
@@ -40,35 +54,46 @@ class Extraction:
                     self._holders.setdefault(atom, []).append(term)
 
     def cheapest(self, roots: list[Term]) -> tuple[list[Term], Spelling]:
-        spelling = self._spelled(roots)
-        tried: set[Move] = set()
-        present = subterms(roots)
-        trials = min(MAX_TRIALS, _TRIAL_WORK // (len(present) + spelling.factorings))
-        while trials:
-            for move in self._promising(present):
-                if move in tried:
-                    continue
-                tried.add(move)
-                moved = self._applied(move, roots)
-                if moved == roots:
-                    continue
-                trials -= 1
-                other = self._spelled(moved)
-                if other.cost < spelling.cost:
-                    roots, spelling, present = moved, other, subterms(moved)
-                    break
-                if not trials:
-                    break
-            else:
-                break
-        return roots, spelling
+        """Go on from each of the cheapest candidates, since a move may pay only after another."""
+        best = _Candidate(roots, self._spelled(roots), (), self._promising(roots))
+        queue, seen = [(best.spelling.cost, 0, best)], {tuple(roots)}
+        trials = min(MAX_TRIALS, _TRIAL_WORK // (len(subterms(roots)) + best.spelling.factorings))
+        while queue and len(seen) <= trials and queue[0][0] <= best.spelling.cost:
+            roots, _, made, moves = queue[0][-1]
+            if (move := next(moves, None)) is None:
+                heapq.heappop(queue)
+            elif tuple(moved := self._applied(move, roots)) not in seen:
+                seen.add(tuple(moved))
+                path = (*made, (roots, move))
+                new = _Candidate(moved, self._spelled(moved), path, self._promising(moved))
+                heapq.heappush(queue, (new.spelling.cost, len(seen), new))
+                best = new if new.spelling.cost < best.spelling.cost else best
+        self._made = best.made
+        return best.roots, best.spelling
+
+    def chain(self, proofs: Proofs) -> Chain:
+        """The steps of the moves that were made, each by way of the equation behind it."""
+        chain: Chain = []
+        for roots, move in self._made:
+            holder, other, _ = self._equations[move]
+            chain += proofs.chain(partial(self._part_way, roots, move), [holder], [other])
+        return chain
+
+    def _part_way(self, roots: list[Term], move: Move, forms: Sequence[Term]) -> list[Term]:
+        holder, _, sign = self._equations[move]
+        if holder is move.atom:
+            return self._applied(move._replace(replacement=forms[0]), roots)
+        zero = poly.add(holder.polynomial, forms[0].polynomial, -1)
+        replacement = self._ring.sum(poly.add({(move.atom,): move.multiple}, zero, -sign))
+        return self._applied(move._replace(replacement=replacement), roots)
 
     def _spelled(self, roots: Sequence[Term]) -> Spelling:
         return Spelling(roots, self._circuit, self._ring, self._costs)
 
-    def _promising(self, present: dict[Term, None]) -> list[Move]:
-        """Return the moves that add little more than they may take away, the best first."""
+    def _promising(self, roots: list[Term]) -> Iterator[Move]:
+        """Yield the moves that add little more than they may take away, the best first."""
         rated: list[tuple[float, int, int, Move]] = []
+        present = subterms(roots)
         for atom in filter(self._holders.__contains__, present):
             for move in self._moves(atom):
                 before, after = self._atoms_in(atom), self._atoms_in(move.replacement)
@@ -77,7 +102,7 @@ class Extraction:
                     saved = sum([self._price(old) for old in before - after])
                     if added <= saved + _SLACK:
                         rated.append((added - saved, move.replacement.weight, len(rated), move))
-        return [move for *_, move in sorted(rated)]
+        yield from (move for *_, move in sorted(rated))
 
     def _moves(self, atom: Term) -> list[Move]:
         if atom not in self._known_moves:
@@ -91,12 +116,17 @@ class Extraction:
         others = [term for term in self._graph.classes[holder].members if term is not holder]
         for other in sorted(others, key=lambda term: term.weight)[:_MAX_FORMS]:
             if holder is atom:
-                yield Move(atom, 1, other)
+                yield self._noted(Move(atom, 1, other), holder, other, 1)
             elif atom.args or holder.height == other.height == 0:
                 zero = poly.add(holder.polynomial, other.polynomial, -1)
                 if multiple := zero.pop((atom,), 0):
                     sign = 1 if multiple > 0 else -1
-                    yield Move(atom, abs(multiple), self._ring.sum(poly.scaled(zero, -sign)))
+                    move = Move(atom, abs(multiple), self._ring.sum(poly.scaled(zero, -sign)))
+                    yield self._noted(move, holder, other, sign)
+
+    def _noted(self, move: Move, holder: Term, other: Term, sign: int) -> Move:
+        self._equations.setdefault(move, (holder, other, sign))
+        return move
 
     def _atoms_in(self, term: Term) -> frozenset[Term]:
         found = self._inside.get(term)

@@ -1,101 +1,156 @@
-"""Compiles rules into queries on normal forms.
+"""Compiles the rules about integers and conditions into queries on normal forms.
 
-A sum in a pattern becomes one node, whose operator is the sum's `Shape` and whose operands are its
-atoms. `shapes.py` finds the ways in which a subject has that shape, so no rule needs to reorder or
-regroup, and none does.
+A sum in a pattern becomes one node, whose operator is a `SumPattern` and whose operands are its
+atoms. So `(x * y + z) // y` is the query `floordiv(SumPattern(h0 * h1 + h2)(x, y, z), y)`, and
+`groupings` sees to it that a dividend is there in that form.
 """
 
-from collections.abc import Iterable
-from dataclasses import astuple
-from functools import reduce
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache, reduce
 from operator import or_
+from typing import Any
 
+from eqsat.arith import Facts
 from eqsat.arith.normalize import LOGIC_DTYPES
-from eqsat.arith.terms import CHAINS, DIVISIONS, ZERO_TESTS, Ring, Term
-from eqsat.egraph.engine import Pattern, Queries, Query
-from eqsat.egraph.index.divisions import DivisionRules, IndexRule
-from eqsat.egraph.index.shapes import ANY, LITERAL, Shape
-from eqsat.egraph.templates import compile_condition, compile_template
+from eqsat.arith.terms import CHAINS, DIVISIONS, ZERO_TESTS, Ring, Term, subterms
+from eqsat.egraph.engine import Pattern
+from eqsat.egraph.index.groupings import ANY, LITERAL, SumPattern
+from eqsat.egraph.rules import Holes, Rule, RuleBook
+from eqsat.egraph.templates import Inapplicable, as_term, compile_condition, compile_template
 from eqsat.ir import DType, Expr, postorder
 from eqsat.ir.operators import CONVERSIONS
 from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_variable
 
-Place = tuple[str, int]  # an operator, and the position of one of its operands
+Position = tuple[str, int]  # an operator, and the number of one of its operands
+
+_sum_pattern = cache(SumPattern)
 
 
-class IndexRules:
-    """Rules, grouped by their queries, and the shapes that those queries look for."""
+class IndexRule(Rule[Term]):
+    """A hole holds a Python int or bool if it matched a literal, and else a term."""
+
+    def __init__(self, rewrite: Rewrite, left: Term, present: Sequence[Term]) -> None:
+        self.name, self.place = rewrite.name, rewrite.rule.place
+        self.sums: list[tuple[Position | None, SumPattern]] = []
+        self.needs_spelling = (
+            not left.height or calls_a_function(rewrite) or _negates_a_twin(rewrite.left)
+        )
+        """Whether it may also match, or pay, only in a term as someone has written it out."""
+        self._holes = Holes()
+        self.patterns = tuple(self._operand(term, None, None) for term in (left, *present))
+        slots = self._holes.slots
+        self._guards = [compile_condition(condition, slots) for condition in rewrite.conditions]
+        self._right = compile_template(rewrite.right, slots)
+
+    def fits(self, holes: Sequence[Any]) -> bool:
+        for hole in self._holes.literals:
+            if type(holes[hole]) is Term:
+                return False
+        for hole, number in self._holes.numbers:  # noqa: SIM110 (a generator is slower)
+            if holes[hole] != number:
+                return False
+        return True
+
+    def apply(self, root: Term, holes: Sequence[Any], facts: Facts) -> tuple[Term, Term] | None:
+        try:
+            for holds in self._guards:
+                if not holds(holes, facts.analysis):
+                    return None
+            return root, as_term(self._right(holes, facts.analysis), facts.ring)
+        except Inapplicable:
+            return None
+
+    def _operand(self, term: Term, position: Position | None, other: Term | None) -> Pattern:
+        if term.value is not None:
+            return self._holes.of_number(term.value)
+        if term.op == "leaf":
+            return self._holes.of_variable(term.attrs[0])
+        return self._sum(term, position, other) if term.op == "sum" else self._atom(term, term.args)
+
+    def _atom(self, atom: Term, args: tuple[Term, ...]) -> Pattern:
+        op = atom.op
+        if op in CHAINS and len(args) > 2:
+            return (op, self._atom(atom, args[:-1]), self._operand(args[-1], (op, 0), None))
+        others = args[::-1] if len(args) == 2 else [None] * len(args)
+        operands = [
+            self._operand(arg, (op, 0 if op in CHAINS else k), others[k])
+            for k, arg in enumerate(args)
+        ]
+        return (operator_of(atom), *operands)
+
+    def _sum(self, term: Term, position: Position | None, other: Term | None) -> Pattern:
+        atoms = term.args
+        pattern = _sum_pattern(
+            kinds=tuple(map(_kind, atoms)),
+            monomials=tuple((c, tuple(map(atoms.index, m))) for m, c in term.polynomial.items()),
+            shared=tuple(
+                (atoms.index(arg), owner, k)
+                for owner, atom in enumerate(atoms)
+                for k, arg in enumerate(atom.args)
+                if arg in atoms and atom.op not in CHAINS
+            ),
+            other_operand=atoms.index(other) if other in atoms else None,
+            is_root=position is None,
+            is_compared=position is not None and position[0] in ZERO_TESTS,
+            are_related=_are_related(term),
+        )
+        self.sums.append((position, pattern))
+        self.needs_spelling |= _has_open_choices(pattern, other)
+        return (pattern, *[self._operand(atom, None, None) for atom in atoms])
+
+
+@lru_cache(maxsize=4096)
+def index_rule(rewrite: Rewrite) -> IndexRule | None:
+    """Return None for a rule that the normal form knows already, or that has no pattern in it."""
+    parts = [rewrite.left, rewrite.right, *rewrite.present]
+    if not all(map(is_integer_logic, (*parts, *rewrite.conditions))):
+        return None
+    ring = Ring()
+    left, right, *present = (_normal_form(part, ring) for part in parts)
+    matched = {term.attrs[0].name for term in subterms([left, *present]) if term.op == "leaf"}
+    used = {name for part in (rewrite.right, *rewrite.conditions) for name in part.vars}
+    is_pattern = left is not right and used <= matched and all(x.args for x in (left, *present))
+    return IndexRule(rewrite, left, present) if is_pattern else None
+
+
+class IndexRules(RuleBook[Term]):
+    """It also knows which groupings of sums its rules ask for, and where."""
 
     def __init__(self, rewrites: Iterable[Rewrite]) -> None:
-        self.by_query: dict[Query, list[IndexRule]] = {}
-        self.on_divisions = DivisionRules()
-        # The shapes that queries ask for, and whether one of them does so at or next to its root.
-        self.searched: dict[tuple[Place | None, Shape], bool] = {}
-        self._by_place: dict[Place | None, list[Shape]] = {}
-        self._suitable: dict[tuple[Place | None, frozenset[str], bool], list[Shape]] = {}
-        self._queries: dict[tuple[Pattern, ...], Query] = {}
-        self._shapes: dict[tuple[object, ...], Shape] = {}
-        for rewrite in rewrites:
-            self._add(rewrite)
-        self.queries = Queries(self.by_query)
-        self.operators = self.queries.operators
+        rules = [rule for rule in map(index_rule, rewrites) if rule]
+        super().__init__(rules)
+        self._sums = dict.fromkeys(entry for rule in rules for entry in rule.sums)
+        self._suitable: dict[tuple[Position | None, frozenset[str], bool], list[SumPattern]] = {}
 
-    def _add(self, rewrite: Rewrite) -> None:
-        parts = [rewrite.left, rewrite.right, *rewrite.present, *rewrite.conditions]
-        if not all(map(is_integer_logic, parts)):
-            return
-        ring = Ring()
-        left, right, *present = (
-            _normal_form(part, ring) for part in parts[: 2 + len(rewrite.present)]
-        )
-        if left is right or not all(term.args for term in (left, *present)):
-            return  # the normal form knows this already
-        reader = _PatternReader(self)
-        patterns = (reader.root(left), *map(reader.root, present))
-        if any(
-            name not in reader.slots
-            for part in (rewrite.right, *rewrite.conditions)
-            for name in part.vars
-        ):
-            return  # a variable cancels out of the left side
-        rule = IndexRule(
-            rewrite.name,
-            tuple(reader.literals),
-            tuple(reader.numbers),
-            tuple(compile_condition(condition, reader.slots) for condition in rewrite.conditions),
-            compile_template(rewrite.right, reader.slots),
-        )
-        if self.on_divisions.take(rule, patterns):
-            return
-        if left.op in DIVISIONS:
-            self.on_divisions.note_search(left, present)
-        tops = [arg for top in (left, *present) for arg in (top, *top.args)]
-        for term, place, shape in reader.sums:
-            self.searched[place, shape] = term in tops or self.searched.get((place, shape), False)
-        query = self._queries.setdefault(patterns, Query(patterns))
-        self.by_query.setdefault(query, []).append(rule)
-
-    def shapes_at(self, place: Place | None, term: Term) -> list[Shape]:
-        """Return the shapes that a term might have as an operand or, for None, at a root."""
+    def sums_for(self, term: Term, position: Position | None) -> list[SumPattern]:
+        """Return the patterns that a term might fit as an operand or, for None, at a root."""
         is_sum = term.op == "sum"
         operators = frozenset([atom.op for atom in term.args] if is_sum else [term.op])
-        found = self._suitable.get(key := (place, operators, is_sum))
+        found = self._suitable.get(key := (position, operators, is_sum))
         if found is None:
             # A lone atom is a sum only in a trivial way, which tells nothing about dividing it.
-            is_trivial = not is_sum and place is not None and place[0] in DIVISIONS
+            is_trivial = not is_sum and position is not None and position[0] in DIVISIONS
             found = self._suitable[key] = [
-                shape
-                for shape in self._by_place.get(place, ())
-                if shape.anchors <= operators and (shape.anchors or not is_trivial)
+                pattern
+                for wanted, pattern in self._sums
+                if wanted == position and pattern.operators <= operators
+                if pattern.operators or not is_trivial
             ]
         return found
 
-    def register(self, shape: Shape, place: Place | None) -> Shape:
-        shape = self._shapes.setdefault(astuple(shape), shape)
-        shapes = self._by_place.setdefault(place, [])
-        if shape not in shapes:
-            shapes.append(shape)
-        return shape
+
+def calls_a_function(rewrite: Rewrite) -> bool:
+    """Whether a rule names a user's function, such as `mad`."""
+    nodes = postorder([rewrite.left, rewrite.right])
+    return any(node.op == "call" and not bound_kind(node) for node in nodes)
+
+
+def _negates_a_twin(left: Expr) -> bool:
+    """Whether it is like `p or not p`. The normal form of `not a < b` no longer holds `a < b`."""
+    nodes = postorder([left])
+    uses = Counter(arg for node in nodes for arg in node.args)
+    return any(node.op == "not" and uses[node.args[0]] > 1 for node in nodes)
 
 
 def is_integer_logic(expr: Expr) -> bool:
@@ -125,67 +180,6 @@ def operator_of(atom: Term) -> object:
     return (atom.op, atom.attrs) if atom.attrs else atom.op
 
 
-class _PatternReader:
-    """Reads the patterns of one rule, and numbers their holes in order of appearance."""
-
-    def __init__(self, rules: IndexRules) -> None:
-        self._rules = rules
-        self.sums: list[tuple[Term, Place | None, Shape]] = []
-        self.slots: dict[str, int] = {}
-        self.literals: list[int] = []
-        self.numbers: list[tuple[int, int]] = []
-
-    def root(self, term: Term) -> Pattern:
-        return self._sum(term, None, None) if term.op == "sum" else self._pattern(term)
-
-    def _pattern(self, term: Term) -> Pattern:
-        fresh = len(self.slots) + len(self.numbers)
-        if term.value is not None:
-            self.numbers.append((fresh, term.value))
-            return fresh
-        if term.op == "leaf":
-            variable = term.attrs[0]
-            if variable.name not in self.slots and is_literal_variable(variable):
-                self.literals.append(fresh)
-            return self.slots.setdefault(variable.name, fresh)
-        return self._atom(term, term.args)
-
-    def _atom(self, atom: Term, args: tuple[Term, ...]) -> Pattern:
-        if atom.op in CHAINS and len(args) > 2:
-            return (atom.op, self._atom(atom, args[:-1]), self._operand(atom, args[-1], 1, None))
-        siblings = args[::-1] if len(args) == 2 else [None] * len(args)
-        operands = zip(args, range(len(args)), siblings, strict=True)
-        return (operator_of(atom), *[self._operand(atom, *operand) for operand in operands])
-
-    def _operand(self, parent: Term, arg: Term, position: int, sibling: Term | None) -> Pattern:
-        if arg.op != "sum":
-            return self._pattern(arg)
-        return self._sum(arg, (parent.op, 0 if parent.op in CHAINS else position), sibling)
-
-    def _sum(self, term: Term, place: Place | None, sibling: Term | None) -> Pattern:
-        atoms = term.args
-        shape = Shape(
-            kinds=tuple(map(_kind, atoms)),
-            monomials=tuple(
-                (coefficient, tuple(map(atoms.index, monomial)))
-                for monomial, coefficient in term.polynomial.items()
-            ),
-            ties=tuple(
-                (atoms.index(arg), anchor, position)
-                for anchor, atom in enumerate(atoms)
-                for position, arg in enumerate(atom.args)
-                if arg in atoms and atom.op not in CHAINS
-            ),
-            sibling=atoms.index(sibling) if sibling in atoms else None,
-            is_root=place is None,
-            is_compared=place is not None and place[0] in ZERO_TESTS,
-            are_related=_are_related(term),
-        )
-        shape = self._rules.register(shape, place)
-        self.sums.append((term, place, shape))
-        return (shape, *map(self._pattern, atoms))
-
-
 def _kind(atom: Term) -> str:
     if atom.op != "leaf":
         return atom.op
@@ -193,10 +187,19 @@ def _kind(atom: Term) -> str:
 
 
 def _are_related(pattern: Term) -> bool:
-    """Whether a sum has several terms with an anchor, and all have a variable in common."""
+    """Whether several terms of a sum have an operator, and all of those share a variable."""
     supports = [
         reduce(or_, [atom.support for atom in monomial])
         for monomial in pattern.polynomial
         if any(atom.args for atom in monomial)
     ]
     return len(supports) > 1 and all(support & supports[0] for support in supports)
+
+
+def _has_open_choices(pattern: SumPattern, other: Term | None) -> bool:
+    """Whether nothing guides the split of a sum, as in `(x + y) // 2` or `(x * x + x) % 2`."""
+    known = {pattern.other_operand, *(hole for hole, _, _ in pattern.shared)}
+    uses = Counter(hole for _, holes in pattern.monomials for hole in holes)
+    free = [hole for hole in uses if pattern.kinds[hole] == ANY and hole not in known]
+    is_guided = pattern.is_compared or (other is not None and other.value is None)
+    return any(uses[hole] > 1 for hole in free) or (len(free) > 1 and not is_guided)

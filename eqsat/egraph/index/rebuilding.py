@@ -1,17 +1,20 @@
-"""Rebuilds terms on the leaders of their operands.
+"""Rebuilds terms on the leaders of their operands, and so finds what a rule has made possible.
 
-Rebuilding normalises, so what a rule takes out of a division cancels against the sum around it. It
-also folds whatever the analyses show to be constant.
+In `(8*i + j) // 8 - i`, a rule makes the quotient equal to `i + j // 8`, which then leads its
+class. Rebuilding the sum on that leader normalises it, and `i` cancels. Rebuilding also folds
+whatever the analyses show to be constant, as `j // 8` is if `0 <= j < 8`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 from eqsat import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.normalize import MAX_HEIGHT
-from eqsat.arith.terms import DIVISIONS, HAS_CASES, ZERO_TESTS, Polynomial, Term, weight_of
+from eqsat.arith.terms import DIVISIONS, HAS_CASES, ZERO_TESTS, Polynomial, Term
 from eqsat.egraph.graph import EGraph
-from eqsat.egraph.index.exposure import Exposure
+from eqsat.egraph.index.seeding import Seeds
+from eqsat.egraph.proofs import BOUNDS, NORMAL_FORM, Reason
 from eqsat.egraph.templates import as_term
 from eqsat.ir.operators import LAZY
 
@@ -21,22 +24,14 @@ MAX_FACTS = 200
 
 
 class Rebuilder:
-    """`on_division` is called once for each division that stands on the best operands."""
-
-    def __init__(
-        self,
-        graph: EGraph[Term],
-        exposure: Exposure,
-        analysis: Analysis,
-        on_division: Callable[[Term], None],
-    ) -> None:
-        self._graph, self._exposure, self._analysis = graph, exposure, analysis
-        self._ring, self._on_division = analysis.ring, on_division
-        # A term that has been rebuilt on better operands leaves its work to the new one.
+    def __init__(self, graph: EGraph[Term], seeds: Seeds, analysis: Analysis) -> None:
+        self._graph, self._seeds, self._analysis, self._ring = graph, seeds, analysis, analysis.ring
         self.outdated: set[Term] = set()
-        # Sums in which some pieces were joined. Others may fit together too, which would be hidden
-        # once each had been simplified by itself.
+        """Terms that have been rebuilt on better operands, and leave their work to the new ones."""
         self.follow_ups: list[Term] = []
+        """Sums in which some parts were joined. Others may fit together too, which would be hidden
+        once each had been simplified by itself."""
+        self.nests_in_facts: dict[Term, None] = {}
         self._rebuilt_ever: set[Term] = set()
         self._rebuilt_now: set[Term] = set()
         self._analysed: set[Term] = set()
@@ -70,25 +65,24 @@ class Rebuilder:
             self._rebuild(member, depth + 1)
 
     def _is_explored(self, term: Term) -> bool:
-        return term in self._exposure.shown and term not in self.outdated
+        return term in self._seeds.added and term not in self.outdated
 
     def _rebuild(self, term: Term, depth: int) -> None:
         graph, args = self._graph, self._improved_args(term, depth)
         if args != term.args:
             rebuilt = self._ring.with_args(term, args)
             if rebuilt.height <= MAX_GROWN_HEIGHT:
-                graph.union(term, rebuilt)
+                reason = Reason(NORMAL_FORM, partial(self._ring.with_args, term), term.args, args)
+                graph.union(term, rebuilt, reason)
                 if rebuilt.weight < term.weight:
                     self.outdated.add(term)
         elif term not in self._analysed:
             self._analysed.add(term)
             self._analyse(term)
-        if term in self._exposure.pieces:
-            joined = self._with_better_pieces(term, depth)
-            if graph.union(term, joined) and joined.op == "sum" and joined.height:
-                self.follow_ups.append(joined)
-        elif term in self._exposure.link_pairs:
-            graph.union(term, self._with_better_links(term, depth))
+        if term in self._seeds.partial_sums:
+            self._exchange_partial_sums(term, depth)
+        elif term in self._seeds.link_pairs:
+            self._exchange_links(term, depth)
 
     def _improved_args(self, term: Term, depth: int) -> tuple[Term, ...]:
         evaluated = evaluated_args(term)
@@ -113,43 +107,80 @@ class Rebuilder:
         ):
             low, high = self._analysis.bounds(term)
             if low == high:
-                self._graph.union(term, as_term(bool(low) if term.is_bool else low, self._ring))
-            elif term.op in DIVISIONS and term.args[1].value != 0:
-                self._on_division(term)
+                value = as_term(bool(low) if term.is_bool else low, self._ring)
+                self._graph.union(term, value, Reason(BOUNDS))
 
-    def _with_better_pieces(self, term: Term, depth: int) -> Term:
-        """Exchange each piece of a sum for the form that leaves the sum lightest, all in one go."""
-        total = term.polynomial.copy()
-        for piece, scale in self._exposure.pieces[term]:
-            if len(self._graph.classes[piece].members) == 1:
+    def _exchange_partial_sums(self, term: Term, depth: int) -> None:
+        """Exchange each part of a sum for the form that leaves the sum lightest, all in one go."""
+        ring, total = self._ring, term.polynomial.copy()
+        exchanged: list[tuple[Term, Term, Polynomial]] = []
+        for part, scale in self._seeds.partial_sums[term]:
+            if len(self._graph.classes[part].members) == 1:
                 continue
-            taken = poly.multiply(piece.polynomial, scale)
+            taken = poly.multiply(part.polynomial, scale)
             if all(total.get(monomial) == c for monomial, c in taken.items()):
-                self._improved(piece, depth)
-                changes = [
-                    poly.add(self._ring.product(form.polynomial, scale), taken, -1)
-                    for form in self._graph.classes[piece].members
-                    if form not in self.outdated and form is not piece
-                ]
-                changes = [change for change in changes if _is_clean(total, change)]
-                best = min(changes, key=lambda change: _weight_gained(total, change), default={})
-                if _weight_gained(total, best) < 0:
-                    poly.add_into(total, best)
-        return self._ring.sum(total)
+                self._improved(part, depth)
+                if found := self._lightest_form(total, part, scale, taken):
+                    poly.add_into(total, found[1])
+                    exchanged.append((part, found[0], scale))
+        if not exchanged:
+            return
+        old, new, scales = zip(*exchanged, strict=True)
 
-    def _with_better_links(self, chain: Term, depth: int) -> Term:
-        links = dict(zip(chain.args, chain.args, strict=True))
-        for pair in self._exposure.link_pairs[chain]:
+        def with_parts(forms: Sequence[Term]) -> Term:
+            result = term.polynomial.copy()
+            for part, form, scale in zip(old, forms, scales, strict=True):
+                poly.add_into(result, poly.multiply(ring.add(form, part, -1).polynomial, scale))
+            return ring.sum(result)
+
+        joined = ring.sum(total)
+        is_news = self._graph.union(term, joined, Reason(NORMAL_FORM, with_parts, old, new))
+        if is_news and joined.op == "sum" and joined.height:
+            self.follow_ups.append(joined)
+
+    def _lightest_form(
+        self, total: Polynomial, part: Term, scale: Polynomial, taken: Polynomial
+    ) -> tuple[Term, Polynomial] | None:
+        """Return another form of a part that makes `total` lighter, and the change to `total`."""
+        best, least = None, 0
+        for form in self._graph.classes[part].members:
+            if form is not part and form not in self.outdated:
+                change = poly.add(self._ring.product(form.polynomial, scale), taken, -1)
+                if _is_clean(total, change) and (gain := self._gain(total, change)) < least:
+                    best, least = (form, change), gain
+        return best
+
+    def _gain(self, total: Polynomial, change: Polynomial) -> int:
+        weigh, gained = self._ring.weights.of_monomial, 0
+        for monomial, coefficient in change.items():
+            before = total.get(monomial, 0)
+            gained += weigh(monomial, before + coefficient) - weigh(monomial, before)
+        return gained
+
+    def _exchange_links(self, chain: Term, depth: int) -> None:
+        """Put one term in the place of each pair of links that a rule has joined."""
+        rest, joined = dict.fromkeys(chain.args), dict[Term, Term]()
+        for pair in self._seeds.link_pairs[chain]:
             better = self._improved(pair, depth)
-            if better.op != chain.op and all(links.get(link) is link for link in pair.args):
-                links[pair.args[0]] = better
-                del links[pair.args[1]]
-        return self._ring.apply(chain.op, list(links.values()))
+            if better.op != chain.op and all(link in rest for link in pair.args):
+                joined[pair] = better
+                for link in pair.args:
+                    del rest[link]
+
+        def with_pairs(forms: Sequence[Term]) -> Term:
+            firsts = {pair.args[0]: form for pair, form in zip(joined, forms, strict=True)}
+            links = [firsts.get(x, x) for x in chain.args if x in rest or x in firsts]
+            return self._ring.apply(chain.op, links)
+
+        old, new = list(joined), list(joined.values())
+        self._graph.union(chain, with_pairs(new), Reason(NORMAL_FORM, with_pairs, old, new))
 
     def _leader_in_fact(self, atom: Term, fact: Term) -> Term:
         """A bounded nest may be in the input only in a simpler form, so it is rebuilt too."""
-        is_nest = fact.op == "le" and atom.height > 1 and atom.op in DIVISIONS
-        return self._improved(atom, 0) if is_nest else self._graph.leader(atom)
+        if fact.op != "le" or atom.height < 2 or atom.op not in DIVISIONS:
+            return self._graph.leader(atom)
+        self.nests_in_facts[atom] = None
+        return self._improved(atom, 0)
 
     def _restate_facts(self) -> bool:
         """Say each fact again of the terms that now lead, or rewriting would lose it."""
@@ -182,14 +213,6 @@ def _is_clean(total: Polynomial, change: Polynomial) -> bool:
             atoms += step
         terms += step
     return atoms < 0 or terms <= 0
-
-
-def _weight_gained(total: Polynomial, change: Polynomial) -> int:
-    gained = 0
-    for monomial, coefficient in change.items():
-        before = total.get(monomial, 0)
-        gained += weight_of(monomial, before + coefficient) - weight_of(monomial, before)
-    return gained
 
 
 def evaluated_args(term: Term) -> Sequence[Term]:

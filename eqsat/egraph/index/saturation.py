@@ -1,191 +1,165 @@
-"""Saturates normal forms.
+"""Saturates the normal forms of integers and conditions.
 
-Each round shows egglog the best term so far, applies the rules that match, and rebuilds. What has
-been beaten stays in the e-graph, where patterns and extraction still see it, but is not explored.
+Each round adds the best term so far to the e-graph, applies the rules that match, and rebuilds.
+What has been beaten stays in the e-graph, where patterns and extraction still see it, but its
+groupings are not added. So `trunc_div(8*i + j, 8)` takes a round to become `(8*i + j) // 8`, and
+another to become `i + j // 8`, and no time goes into the groupings of a `trunc_div` that has lost.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any
 
 from eqsat import polynomial as poly
-from eqsat.arith.analysis import Analysis
-from eqsat.arith.terms import DIVISIONS, Term
-from eqsat.egraph.graph import EClass, EGraph
-from eqsat.egraph.index.divisions import IndexRule
-from eqsat.egraph.index.exposure import Exposure
-from eqsat.egraph.index.patterns import IndexRules
+from eqsat.arith import Facts
+from eqsat.arith.terms import DIVISIONS, ZERO_TESTS, Term
+from eqsat.egraph.graph import EClass
+from eqsat.egraph.index.groupings import Fuel, SumPattern
 from eqsat.egraph.index.rebuilding import MAX_DEPTH, MAX_GROWN_HEIGHT, Rebuilder, evaluated_args
-from eqsat.egraph.index.shapes import Effort
-from eqsat.egraph.progress import Budget, StopReason, Trace
-from eqsat.egraph.templates import Inapplicable, Value, as_term, as_value
+from eqsat.egraph.index.seeding import Seeds
+from eqsat.egraph.progress import StopReason
+from eqsat.egraph.proofs import ASSUMPTION, Reason
+from eqsat.egraph.saturation import Saturation
+from eqsat.egraph.settings import Settings
 
-# A detour goes through a term that is at most so many times as heavy as its leader.
-MAX_DETOUR = 2.6
-MAX_TERMS_FOR_DETOURS = 80
-EFFORT_A_TERM = 50
+# Out of a local minimum, the search goes through terms up to so many times as heavy as the best.
+MAX_UPHILL = 2.6
+MAX_TERMS_FOR_UPHILL = 80
+FUEL_A_TERM = 50
 
 
-class Saturation:
-    """One e-graph of terms that all have a value wherever the input has one."""
-
-    def __init__(self, rules: IndexRules, analysis: Analysis, budget: Budget, trace: Trace) -> None:
-        self.graph = EGraph[Term](rules.queries, lambda term: term.weight)
-        self._rules, self._analysis, self._budget, self._trace = rules, analysis, budget, trace
-        self._ring = analysis.ring
-        effort = Effort(EFFORT_A_TERM * (budget.nodes + len(self._ring.terms)))
-        self._exposure = Exposure(self.graph, rules, analysis, effort)
-        self._rebuilder = Rebuilder(self.graph, self._exposure, analysis, self._apply_to_division)
-        self._live: set[EClass[Term]] = set()
-        self._divisions: list[Term] = []  # those among the live terms
-        self._detours: list[Term] = []
-        self._growth: Counter[str] = Counter()
-        self._limit = 0
+class IndexSaturation(Saturation[Term]):
+    def __init__(self, facts: Facts, settings: Settings) -> None:
+        rules, self._ring = settings.library.index, facts.ring
+        super().__init__(rules, facts, settings, attrgetter("weight"))
+        fuel = Fuel(FUEL_A_TERM * (self._budget.nodes + self._size()))
+        self._seeds = Seeds(self.graph, rules, facts.analysis, fuel)
+        self._rebuilder = Rebuilder(self.graph, self._seeds, facts.analysis)
+        self._limit = 8 * self._size() + self._budget.nodes
+        self._live: set[EClass[Term]] = set()  # The classes of the best term and its parts.
+        self._uphill: list[Term] = []
 
     def run(self, roots: Sequence[Term], on_round: Callable[[list[Term]], None]) -> list[Term]:
         """Return the lightest term found for each root."""
         graph, reason = self.graph, None
         with graph:
-            self._limit = 8 * len(self._ring.terms) + self._budget.nodes
             best = self._rebuilder.best(roots)
             for _ in range(self._budget.iterations):
                 previous, merges = best, graph.merges
-                self._iterate(best)
+                self._seed(best)
+                self._apply_rules([eclass.leader for eclass in self._live])
                 if graph.merges > merges:
                     best = self._rebuilder.best(best)
                     on_round(best)
-                if self._is_full():
+                if not self._can_seed():
                     reason = StopReason.NODE_LIMIT
                 elif best == previous:
-                    reason = self._take_detours()
+                    reason = self._go_uphill()
                 else:
-                    self._detours = []
+                    self._uphill = []
                 if reason:
                     break
-        del self._rebuilder  # it refers back to this object, which would keep both alive
         self._trace.stopped(reason or StopReason.ITERATION_LIMIT, self._growth)
         return best
 
     def _is_full(self) -> bool:
-        """However large the input is, only so many of its terms are searched."""
-        return (
-            len(self._exposure.shown) > 2 * self._budget.nodes
-            or self._exposure.effort.left <= 0
-            or len(self.graph.classes) > self._limit
-        )
+        return len(self.graph.classes) > self._limit
 
-    def _take_detours(self) -> StopReason | None:
+    def _can_seed(self) -> bool:
+        """However large the input is, only so many of its terms are searched."""
+        has_room = len(self._seeds.added) <= 2 * self._budget.nodes and not self._is_full()
+        return has_room and self._seeds.fuel.left > 0
+
+    def _go_uphill(self) -> StopReason | None:
         """With no progress left, give one round to terms a little heavier than their leaders.
 
         The other forms of a lone division are left out: they are many, and seldom lead anywhere.
         """
-        classes = [c for c in self._live if len(c.members) > 1 and c.leader.op not in DIVISIONS]
-        detours = [
+        live = {self.graph.classes[eclass.leader] for eclass in self._live}
+        classes = [c for c in live if len(c.members) > 1 and c.leader.op not in DIVISIONS]
+        heavier = [
             member
             for eclass in sorted(classes, key=lambda eclass: eclass.age)
             for member in eclass.members
-            if member.weight <= MAX_DETOUR * eclass.leader.weight
-            if member not in self._rebuilder.outdated and self._has_unseen_atoms(member)
+            if member.weight <= MAX_UPHILL * eclass.leader.weight
+            if member not in self._rebuilder.outdated and self._has_new_atoms(member)
         ]
-        if not detours:
+        if not heavier:
             return StopReason.SATURATED
-        if self._detours or len(self.graph.classes) > MAX_TERMS_FOR_DETOURS:
+        if self._uphill or len(self.graph.classes) > MAX_TERMS_FOR_UPHILL:
             return StopReason.NO_PROGRESS
-        self._detours = detours
+        self._uphill = heavier
         return None
 
-    def _has_unseen_atoms(self, term: Term) -> bool:
+    def _has_new_atoms(self, term: Term) -> bool:
         atoms = term.args if term.op == "sum" else [term]
-        return any(atom.args and atom not in self._exposure.shown for atom in atoms)
+        return any(atom.args and atom not in self._seeds.added for atom in atoms)
 
-    def _iterate(self, best: list[Term]) -> None:
+    def _seed(self, best: list[Term]) -> None:
         self._live.clear()
         self._growth.clear()
-        for root in best:
+        for root in (*best, *self._rebuilder.nests_in_facts):
             self._explore(root, 0)
-        for term in (*self._rebuilder.follow_ups, *self._detours):
+        for term in (*self._rebuilder.follow_ups, *self._uphill):
             if self.graph.leader(term).height:
                 self._live.add(self.graph.class_of(term))
-                self._show(term, 0)
+                self._add(term, 0)
         self._rebuilder.follow_ups.clear()
-        for rules, root, holes in self._exposure.matches_without_search(self._divisions):
-            self._apply(rules, root, [self.graph.leader(term) for term in holes])
-        self._divisions.clear()
-        if self._exposure.has_news:
-            self._exposure.has_news = False
-            for query, root, leaders in self.graph.search(self._live):
-                self._apply(self._rules.by_query[query], root, leaders)
 
     def _explore(self, term: Term, depth: int) -> None:
-        """Show egglog a class's leader, and all below it."""
+        """Add a class's leader, and all below it."""
         eclass = self.graph.class_of(term)
         if eclass not in self._live and depth <= MAX_DEPTH and eclass.leader.value is None:
             self._live.add(eclass)
-            self._show(eclass.leader, depth)
+            self._add(eclass.leader, depth)
 
-    def _show(self, term: Term, depth: int) -> None:
-        exposure, equalities = self._exposure, self._analysis.equalities
+    def _add(self, term: Term, depth: int) -> None:
+        seeds, equalities = self._seeds, self._facts.analysis.equalities
         for arg in evaluated_args(term):
             if arg.args or equalities:
                 self._explore(arg, depth + 1)
-        if term not in exposure.shown and not self._is_full():
-            exposure.show(term)
+        if term not in seeds.added and self._can_seed():
+            seeds.add(term)
             if equalities and not term.is_bool:
                 self._use_equalities(term)
-        if term.op in DIVISIONS:
-            self._divisions.append(term)
-        parts = [piece for piece, _ in exposure.pieces.get(term, ())]
-        for part in parts or exposure.link_pairs.get(term, []):
+        parts = [part for part, _ in seeds.partial_sums.get(term, ())]
+        for part in parts or seeds.link_pairs.get(term, []):
             self._live.add(self.graph.class_of(part))
 
     def _use_equalities(self, term: Term) -> None:
         for other in self._equal_by_facts(term):
-            self.graph.union(term, other)
-        if term.op in DIVISIONS:
-            for other in self._equal_by_facts(term.args[0]):
-                self._exposure.add_node(term, [other, term.args[1]])
+            self.graph.union(term, other, Reason(ASSUMPTION))
+        for dividend in self._equal_by_facts(term.args[0]) if term.op in DIVISIONS else ():
+            other = self._ring.with_args(term, [dividend, term.args[1]])
+            self.graph.union(term, other, Reason(ASSUMPTION))
+            self._seeds.add(other)
 
     def _equal_by_facts(self, term: Term) -> list[Term]:
         ours, found = term.polynomial, []
-        for zero in self._analysis.equalities.about(ours):
+        for zero in self._facts.analysis.equalities.about(ours):
             shared = [m for m, c in zero.items() if m and m in ours and ours[m] % c == 0]
             scales = dict.fromkeys(ours[monomial] // zero[monomial] for monomial in shared)
             found += [self._ring.sum(poly.add(ours, zero, -scale)) for scale in scales]
         return found
 
-    def _apply_to_division(self, division: Term) -> None:
-        """A pattern that is one division needs no search, so its rules apply to each at once."""
-        self._apply(
-            self._rules.on_divisions.alone.get((division.op, None), ()), division, division.args
-        )
+    def _size(self) -> int:
+        return len(self._ring.terms)
 
-    def _apply(self, rules: Iterable[IndexRule], root: Term, match: Sequence[Term]) -> None:
-        classes, values = self.graph.classes, [as_value(term) for term in match]
-        for rule in rules:
-            # Nothing is simpler than a polynomial in the variables.
-            if len(classes) > self._limit or (root.height and not classes[root].leader.height):
-                return
-            known = len(self._ring.terms)
-            right = self._right_side(rule, values)
-            if (
-                right
-                and right.height <= MAX_GROWN_HEIGHT
-                and classes.get(right) is not classes[root]
-            ):
-                self._trace.fired[rule.name] += 1
-                self._growth[rule.name] += len(self._ring.terms) - known
-                self.graph.union(root, right)
+    def _union(self, left: Term, right: Term, reason: Reason) -> None:
+        if right.height <= MAX_GROWN_HEIGHT:
+            self.graph.union(left, right, reason)
 
-    def _right_side(self, rule: IndexRule, values: list[Value]) -> Term | None:
-        for hole in rule.literals:
-            if type(values[hole]) is Term:
-                return None
-        for hole, number in rule.numbers:
-            if values[hole] != number:
-                return None
-        try:
-            for holds in rule.conditions:
-                if not holds(values, self._analysis):
-                    return None
-            return as_term(rule.right(values, self._analysis), self._ring)
-        except Inapplicable:
-            return None
+    def _values(self, holes: list[Term]) -> Sequence[Any]:
+        return [term if term.value is None else term.value for term in holes]
+
+    def _is_settled(self, root: Term) -> bool:
+        """Nothing is simpler than a polynomial in the variables."""
+        return bool(root.height) and not self.graph.classes[root].leader.height
+
+    def _node(self, operator: Any, operands: Sequence[Term]) -> Term:
+        if isinstance(operator, SumPattern):
+            return self._ring.sum(operator.filled(dict(enumerate(operands))))
+        op, attrs = operator if isinstance(operator, tuple) else (operator, ())
+        if op in ZERO_TESTS:
+            return self._ring.compare(op, operands[0].polynomial)
+        return self._ring.apply(op, operands, () if op == "where" else attrs)

@@ -25,7 +25,7 @@ class Spelling:
 
     def __init__(self, roots: Sequence[Term], circuit: Circuit, ring: Ring, costs: Costs) -> None:
         self._circuit, self._ring = circuit, ring
-        self._doubles_by_adding = costs.price("add") < costs.price("mul")
+        self._prefers_adding = costs.price("add") < costs.price("mul")
         self._gates: dict[Term, Gate] = {}
         self._built: set[Gate] = set()
         self.factorings = 0  # how many were tried
@@ -204,19 +204,12 @@ class Spelling:
             groups.setdefault(abs(coefficient), []).append((1 if coefficient > 0 else -1, gate))
         signed: list[Item] = []
         needs_a_plus = constant == 0 and all(coefficient < 0 for coefficient, _ in items)
+        if self._prefers_adding and not needs_a_plus:
+            _split_coefficients(groups)
         for size in sorted(groups, reverse=True):
             group = groups[size]
             if size == 1:
                 signed += group
-            elif (
-                size % 2 == 0
-                and (size == 2 or size // 2 in groups)
-                and self._doubles(group, needs_a_plus)
-            ):
-                if size == 2:
-                    signed += group * 2
-                else:
-                    groups[size // 2] += group * 2
             else:
                 sign, total = self._signed_sum(group)
                 if needs_a_plus:
@@ -233,15 +226,6 @@ class Spelling:
             )
         return total
 
-    def _doubles(self, group: list[Item], needs_a_plus: bool) -> bool:
-        """Whether to add a lone variable twice. A longer operand would be hard to read so."""
-        return (
-            self._doubles_by_adding
-            and not needs_a_plus
-            and len(group) == 1
-            and self._circuit.is_short(group[0][1])
-        )
-
     def _signed_sum(self, items: list[Item]) -> Item:
         """Add gates up as one difference, whose two sides a comparison can take over."""
         if len(items) == 1:
@@ -254,6 +238,19 @@ class Spelling:
         if len(sides) == 2:
             return 1, self._circuit.gate("sub", *sides)
         return items[0][0], sides[0]
+
+
+def _split_coefficients(groups: dict[int, list[Item]]) -> None:
+    """Trade a product for a sum: `5*a + 4*b` is `4*(a + b) + a`, and `2*a` is `a + a`."""
+    for size in sorted(groups, reverse=True):
+        if size > 1 and len(groups[size]) == 1:
+            others = {1, *groups} - {size}
+            first = next((x for x in sorted(others) if abs(size - x) in others), None)
+            if first is not None:
+                ((sign, gate),) = groups.pop(size)
+                groups.setdefault(first, []).append((sign, gate))
+                second = sign if size > first else -sign, gate
+                groups.setdefault(abs(size - first), []).append(second)
 
 
 def _rank(term: Term) -> tuple[Any, ...]:

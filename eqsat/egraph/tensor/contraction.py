@@ -197,7 +197,6 @@ def _summed(factor: Factor, kept: list[Label]) -> Factor:
     "diagonal(S @ R @ S)",
     "sum(transpose(T, (0, 2, 1)) @ T @ C, axis=2)",
     fastmath=True,
-    reads_deeply=True,
 )
 def reorder_contraction(expr: Expr) -> Expr | None:
     if expr.op == "reduce" and expr.attrs[0] != "add":

@@ -1,48 +1,50 @@
 """Exact rules: chains of layout operators cancel, and move through what computes."""
 
-from eqsat.egraph.tensor.axes import is_elementwise, kept_axes, padded, ranks, reshaped_axes
-from eqsat.egraph.tensor.rule import rule
-from eqsat.ir import ELEMENTWISE, Expr, make
+from eqsat.egraph.tensor.axes import kept_axes, padded, ranks, reshaped_axes
+from eqsat.egraph.tensor.rule import ANY_ELEMENTWISE, rule
+from eqsat.ir import Expr, make
 from eqsat.ir.tensors import broadcast_to, reshape, transpose
 
 
-@rule("transpose", "transpose(transpose(T, (1, 2, 0)), (0, 2, 1))")
+@rule("transpose", "transpose(transpose(T, (1, 2, 0)), (0, 2, 1))", of="transpose")
 def compose_transposes(expr: Expr) -> Expr | None:
     (inner,) = expr.args
-    if inner.op != "transpose":
-        return None
     return transpose(inner.args[0], [inner.attrs[0][axis] for axis in expr.attrs[0]])
 
 
-@rule("reshape", "reshape(reshape(T, -1), ({n}, -1))")
+@rule("reshape", "reshape(reshape(T, -1), ({n}, -1))", of="reshape")
 def compose_reshapes(expr: Expr) -> Expr | None:
-    (inner,) = expr.args
-    return reshape(inner.args[0], expr.shape) if inner.op == "reshape" else None
+    return reshape(expr.args[0].args[0], expr.shape)
 
 
 @rule(
     ("broadcast_to", "reshape", "transpose"),
     "broadcast_to(s, ({m}, {k})).T",
     "broadcast_to(broadcast_to(v, (2, {k})), (3, 2, {k}))",
+    of="broadcast_to",
 )
 def compose_broadcasts(expr: Expr) -> Expr | None:
     (inner,) = expr.args
-    if inner.op != "broadcast_to" or (expr.op != "broadcast_to" and inner.args[0].shape):
+    if expr.op != "broadcast_to" and inner.args[0].shape:
         return None
     return broadcast_to(inner.args[0], expr.shape)
 
 
-@rule("transpose", "(A.T * u + s).T", "transpose(exp(T) + B, (2, 0, 1))")
+@rule("transpose", "(A.T * u + s).T", "transpose(exp(T) + B, (2, 0, 1))", of=ANY_ELEMENTWISE)
 def transpose_operands(expr: Expr) -> Expr | None:
     (inner,) = expr.args
-    if not is_elementwise(inner):
-        return None
     return inner.with_args(
         [expr.with_args([padded(arg, expr.ndim)]) if arg.shape else arg for arg in inner.args]
     )
 
 
-@rule(ELEMENTWISE, "where(s > 0, A.T, D.T)", "reshape(A, -1) * reshape(D, -1)", "exp(A.T)")
+@rule(
+    ANY_ELEMENTWISE,
+    "where(s > 0, A.T, D.T)",
+    "reshape(A, -1) * reshape(D, -1)",
+    "exp(A.T)",
+    of=("transpose", "reshape"),
+)
 def share_layout(expr: Expr) -> Expr | None:
     """Apply once, to the result, a transpose or a reshape that every operand has."""
     first, *others = [arg for arg in expr.args if arg.shape] or [expr]
@@ -54,10 +56,13 @@ def share_layout(expr: Expr) -> Expr | None:
     return first.with_args([expr.with_args([a.args[0] if a.shape else a for a in expr.args])])
 
 
-@rule(ELEMENTWISE, "exp(broadcast_to(v, ({m}, {k})))", "A + broadcast_to(s, ({m}, {k}))")
+@rule(
+    ANY_ELEMENTWISE,
+    "exp(broadcast_to(v, ({m}, {k})))",
+    "A + broadcast_to(s, ({m}, {k}))",
+    of="broadcast_to",
+)
 def broadcast_last(expr: Expr) -> Expr | None:
-    if all(arg.op != "broadcast_to" for arg in expr.args):
-        return None
     operands = [arg.args[0] if arg.op == "broadcast_to" else arg for arg in expr.args]
     return broadcast_to(expr.with_args(operands), expr.shape)
 
@@ -67,21 +72,19 @@ def _reorders_exactly(reduction: Expr) -> bool:
     return reduction.attrs[0] != "mul" or not reduction.dtype.is_float
 
 
-@rule("reduce", "sum(transpose(T, (2, 0, 1)), axis=1)", "max(A.T)")
+@rule("reduce", "sum(transpose(T, (2, 0, 1)), axis=1)", "max(A.T)", of="transpose")
 def reduce_transposed(expr: Expr) -> Expr | None:
     (inner,) = expr.args
-    if inner.op != "transpose" or not _reorders_exactly(expr):
+    if not _reorders_exactly(expr):
         return None
     (order,), (combiner, axes) = inner.attrs, expr.attrs
     reduced = make("reduce", inner.args, (combiner, tuple(sorted(order[axis] for axis in axes))))
     return transpose(reduced, ranks([order[axis] for axis in kept_axes(expr)]))
 
 
-@rule("reduce", "sum(reshape(T, -1))", "max(reshape(A, ({m}, 1, {k})), axis=2)")
+@rule("reduce", "sum(reshape(T, -1))", "max(reshape(A, ({m}, 1, {k})), axis=2)", of="reshape")
 def reduce_reshaped(expr: Expr) -> Expr | None:
     (inner,), (combiner, axes) = expr.args, expr.attrs
-    if inner.op != "reshape":
-        return None
     if not expr.shape:
         return make("reduce", inner.args, (combiner, tuple(range(inner.args[0].ndim))))
     if (behind := reshaped_axes(inner)) is None:
@@ -90,10 +93,10 @@ def reduce_reshaped(expr: Expr) -> Expr | None:
     return reshape(make("reduce", inner.args, (combiner, moved)), expr.shape)
 
 
-@rule("reduce", "sum(sum(T, axis=1), axis=1)", "min(min(A, axis=0))")
+@rule("reduce", "sum(sum(T, axis=1), axis=1)", "min(min(A, axis=0))", of="reduce")
 def merge_reductions(expr: Expr) -> Expr | None:
     (inner,), (combiner, axes) = expr.args, expr.attrs
-    if inner.op != "reduce" or inner.attrs[0] != combiner or not _reorders_exactly(expr):
+    if inner.attrs[0] != combiner or not _reorders_exactly(expr):
         return None
     merged = sorted([*inner.attrs[1], *(kept_axes(inner)[axis] for axis in axes)])
     return make("reduce", inner.args, (combiner, tuple(merged)))

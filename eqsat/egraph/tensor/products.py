@@ -3,7 +3,7 @@
 from functools import cache
 
 from eqsat.egraph.tensor.axes import padded
-from eqsat.egraph.tensor.rule import rule
+from eqsat.egraph.tensor.rule import ANY_ELEMENTWISE, rule
 from eqsat.ir import Expr, make
 from eqsat.ir.costs import nominal_size
 from eqsat.ir.tensors import broadcast_to
@@ -36,9 +36,7 @@ def _continues_chain(product: Expr, is_first: bool, is_last: bool) -> bool:
     return (left == 2 or (left == 1 and is_first)) and (right == 2 or (right == 1 and is_last))
 
 
-@rule(
-    "matmul", "A @ B @ w", "u @ (A @ B @ C) @ u", "(A @ B).T @ u", fastmath=True, reads_deeply=True
-)
+@rule("matmul", "A @ B @ w", "u @ (A @ B @ C) @ u", "(A @ B).T @ u", fastmath=True)
 def order_matrix_chain(expr: Expr) -> Expr | None:
     """Parenthesise a chain for the fewest multiplications, by dynamic programming."""
     factors = _chain(expr)
@@ -66,7 +64,13 @@ def order_matrix_chain(expr: Expr) -> Expr | None:
     return build(0, len(factors))
 
 
-@rule("reduce", "sum(u[:, None] + v)", "sum(u[:, None] - v, axis=1)", fastmath=True)
+@rule(
+    "reduce",
+    "sum(u[:, None] + v)",
+    "sum(u[:, None] - v, axis=1)",
+    of=ANY_ELEMENTWISE,
+    fastmath=True,
+)
 def distribute_sum(expr: Expr) -> Expr | None:
     """Sum the operands of an outer sum apart.
 

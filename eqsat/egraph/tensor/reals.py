@@ -201,7 +201,6 @@ def _multiplied(factors: list[Expr]) -> Expr:
     "(A + v) * (A - v) - A * A + v * v",
     "A / s * D / A * s",
     fastmath=True,
-    reads_deeply=True,
 )
 def collect_terms(expr: Expr) -> Expr | None:
     if not expr.dtype.is_float:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from eqsat.egraph.tensor.axes import is_elementwise, kept_axes, padded, reshaped_axes
-from eqsat.egraph.tensor.rule import rule
+from eqsat.egraph.tensor.rule import ANY_ELEMENTWISE, rule
 from eqsat.ir import Expr, Size, make
 from eqsat.ir.sizes import canonical, is_nonnegative
 from eqsat.ir.tensors import broadcast_to, reshape, strided_slice, transpose
@@ -125,15 +125,15 @@ _SLICE_OF: dict[str, Callable[[Expr, list[Window]], Expr | None]] = {
     "(A @ v)[::2]",
     "concatenate([A, D], axis=1)[:, -2:]",
     "update_slice(A, D[:2, :2], (1, 0), (1, 1))[1:3, :2]",
+    of=(ANY_ELEMENTWISE, *_SLICE_OF),
 )
 def slice_producer(expr: Expr) -> Expr | None:
     (producer,) = expr.args
-    push = _of_operands if is_elementwise(producer) else _SLICE_OF.get(producer.op)
-    pushed = push(producer, _windows(expr)) if push else None
+    pushed = _SLICE_OF.get(producer.op, _of_operands)(producer, _windows(expr))
     return None if pushed is None else broadcast_to(pushed, expr.shape)
 
 
-@rule("load", "(A @ B)[1, -1]")
+@rule("load", "(A @ B)[1, -1]", of=(ANY_ELEMENTWISE, *_SLICE_OF))
 def element_as_slice(expr: Expr) -> Expr | None:
     """Let a literal subscript push into a producer as a slice does."""
     source, *indices = expr.args
@@ -154,7 +154,13 @@ def _diagonal_of_operand(operand: Expr) -> Expr:
     )
 
 
-@rule("diagonal", "diagonal(exp(S) * v + v[:, None] * s)", "diagonal(S.T)", "diagonal(A.T @ D)")
+@rule(
+    "diagonal",
+    "diagonal(exp(S) * v + v[:, None] * s)",
+    "diagonal(S.T)",
+    "diagonal(A.T @ D)",
+    of=(ANY_ELEMENTWISE, "transpose", "matmul"),
+)
 def diagonal_of_producer(expr: Expr) -> Expr | None:
     (producer,) = expr.args
     swap = (*range(producer.ndim - 2), producer.ndim - 1, producer.ndim - 2)

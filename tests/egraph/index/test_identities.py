@@ -4,7 +4,7 @@ import pytest
 from support.index_cases import Cases, disagreement, values
 
 import eqsat
-from eqsat.egraph import DEFAULT_COSTS
+from eqsat.ir.costs import DEFAULT_COSTS
 
 POLYNOMIALS = """
 (5 << 2) ^ 1                                   => 21

@@ -39,7 +39,7 @@ def test_a_hook_runs_only_when_python_runs_it(method, use):
         wrapped, log = wrap(function), function.__globals__["LOG"]
         for n in (0, 1, 1, 0):
             args, result = outcome(wrapped, (*snippet_arguments()[:3], n, 0, 0))
-            yield result, args[1][0], len(log)
+            yield repr(result), args[1][0], len(log)
 
     assert list(history(eqsat.script)) == list(history(lambda function: function))
 

@@ -1,4 +1,4 @@
-"""Cuts a large term into portions, so that time is linear and no e-graph takes much memory."""
+"""Cuts a large term into chunks, so that time is linear and no e-graph takes much memory."""
 
 from collections.abc import Callable, Sequence
 from itertools import count
@@ -7,10 +7,10 @@ from eqsat.ir import Expr, postorder, var
 from eqsat.ir.operators import LAZY
 from eqsat.ir.walk import symbolic_sizes
 
-MAX_PORTION = 2000  # nodes
+MAX_CHUNK = 2000  # nodes
 
 
-def simplified_in_portions(
+def simplified_in_chunks(
     roots: Sequence[Expr], nodes: list[Expr], simplify: Callable[[list[Expr]], list[Expr]]
 ) -> list[Expr]:
     """Simplify `nodes`, which the roots evaluate and which come operands first, some at a time."""
@@ -19,16 +19,16 @@ def simplified_in_portions(
     last_use = {arg: position for position, node in enumerate(nodes) for arg in node.args}
     last_use |= dict.fromkeys(roots, len(nodes))
     done: dict[Expr, Expr] = {}
-    for start in range(0, len(nodes), MAX_PORTION):
-        end = min(start + MAX_PORTION, len(nodes))
-        portion = _Portion(nodes[start:end], done, names)
+    for start in range(0, len(nodes), MAX_CHUNK):
+        end = min(start + MAX_CHUNK, len(nodes))
+        chunk = _Chunk(nodes[start:end], done, names)
         outputs = [node for node in nodes[start:end] if last_use.get(node, 0) >= end]
-        done.update(zip(outputs, portion.simplified(outputs, simplify), strict=True))
+        done.update(zip(outputs, chunk.simplified(outputs, simplify), strict=True))
     return [done[root] for root in roots]
 
 
-class _Portion:
-    """Some nodes, on the results of earlier portions.
+class _Chunk:
+    """Some nodes, on the results of earlier chunks.
 
     Of such a result they see the top operator, which lets a pattern match across the cut. Its
     operands are stand-in variables.

@@ -1,7 +1,13 @@
-"""Finds the ways in which a polynomial can be written in the shape of a sum in a pattern.
+"""Proposes groupings of a sum, so that patterns match up to associativity and commutativity.
 
-`12*i + 4*j + k` has the shape `x * y + z` in endless ways. Those that can matter are few: `y` is
-what some terms have in common with each other, or with the divisor beside them.
+Rules that reorder and regroup would fill the e-graph with exponentially many sums. Instead a sum is
+kept flat, and is added only in the groupings that some pattern asks for. Take `(12*i + 4*j + k) //
+8` and the pattern `(x * y + z) // w`. The dividend equals `x * y + z` in endless ways, but the `y`
+that can matter divide both the divisor and some coefficients. So it is offered as `(3*i + j) * 4 +
+k`, a node whose operator is the pattern of the sum and whose operands are `3*i + j`, `4` and `k`.
+
+A grouping is a fact of ring algebra alone. egglog does the matching: it joins these nodes with the
+divisions around them and inside them, through the classes that rules have merged.
 """
 
 import math
@@ -19,31 +25,34 @@ from eqsat.arith.terms import Polynomial, Term
 ANY, LITERAL = "any term", "a literal"
 MAX_FACTORS = 6
 MAX_TERMS_SEARCHED_WHOLE = 24
-_FREE_STEPS, _STEPS_A_TERM = 5000, 4  # for one shape, which could else take quadratic time
+_FREE_STEPS, _STEPS_A_TERM = 5000, 4  # for one pattern, which could else take quadratic time
 
 Part = tuple[int, tuple[int, ...]]  # a coefficient, and the holes that it multiplies
 Holes = dict[int, Term]
 
 
-@dataclass(frozen=True, eq=False)  # equal shapes are registered as one, which hashes quickly
-class Shape:
-    """A sum of products of holes. A hole's kind is ANY, LITERAL, or the operator of an anchor.
+@dataclass(frozen=True, eq=False)  # Equal patterns are made one object, which hashes quickly.
+class SumPattern:
+    """A sum of products of holes, such as `x // y * y + x % y`, which is `h0 * h1 + h2`.
 
-    Each of `ties` says that a hole is also an operand of an anchor: (hole, anchor, position).
-    `sibling` is the hole that is also the other operand of the sum's parent. At the root of a
-    pattern, a shape may match a multiple of some of a sum's terms.
+    The kind of a hole is ANY, LITERAL or an operator: here "floordiv", ANY and "mod". Each entry
+    of `shared` says that a hole is also an operand of such an operator, so that it need not be
+    guessed: (1, 0, 1) is "h1 is the operand of h0 at position 1". Likewise `other_operand` is the
+    hole that is also the other operand of the sum's parent, as `y` is in `(x * y + z) // y`.
+
+    At the root of a rule, the pattern may match any multiple of some of a sum's terms.
     """
 
     kinds: tuple[str, ...]
     monomials: tuple[Part, ...]
-    ties: tuple[tuple[int, int, int], ...]
-    sibling: int | None
+    shared: tuple[tuple[int, int, int], ...]
+    other_operand: int | None
     is_root: bool
     is_compared: bool
-    are_related: bool  # the anchors have a variable in common
+    are_related: bool  # Its operators have a variable in common.
 
     @cached_property
-    def anchors(self) -> frozenset[str]:
+    def operators(self) -> frozenset[str]:
         return frozenset(self.kinds) - {ANY, LITERAL}
 
     @cached_property
@@ -52,7 +61,7 @@ class Shape:
 
         def freedom(part: Part) -> tuple[int, int]:
             kinds = [self.kinds[hole] for hole in part[1]]
-            if self.anchors.intersection(kinds):
+            if self.operators.intersection(kinds):
                 return 0, len(kinds)
             if ANY not in kinds:
                 return 1, 0
@@ -61,26 +70,29 @@ class Shape:
         return tuple(sorted(self.monomials, key=freedom))
 
     @cached_property
-    def anchor_counts(self) -> tuple[tuple[str, int], ...]:
+    def operator_counts(self) -> tuple[tuple[str, int], ...]:
         """How many different atoms of each operator a subject needs."""
-        return tuple((op, self.kinds.count(op)) for op in sorted(self.anchors))
+        return tuple((op, self.kinds.count(op)) for op in sorted(self.operators))
 
     @cached_property
     def takes_all(self) -> bool:
-        """Whether the shape has to match a whole sum, or has a hole that can take what is left."""
-        tied = {hole for hole, _, _ in self.ties}
+        """Whether it has to match a whole sum, or has a hole that can take what is left."""
+        linked = {hole for hole, _, _ in self.shared}
         return not self.is_root or any(
-            len(holes) == 1 and self.kinds[holes[0]] == ANY and holes[0] not in tied and abs(c) == 1
+            len(holes) == 1
+            and self.kinds[holes[0]] == ANY
+            and holes[0] not in linked
+            and abs(c) == 1
             for c, holes in self.monomials
         )
 
     @cached_property
     def is_local(self) -> bool:
-        """Whether all of the shape's terms are about one variable."""
-        anchored = [
-            any(self.kinds[h] in self.anchors for h in holes) for _, holes in self.monomials
+        """Whether all of its terms are about one variable."""
+        with_operator = [
+            any(self.kinds[h] in self.operators for h in holes) for _, holes in self.monomials
         ]
-        return all(anchored) and (len(anchored) == 1 or self.are_related)
+        return all(with_operator) and (len(with_operator) == 1 or self.are_related)
 
     def filled(self, holes: Holes) -> Polynomial:
         total: Polynomial = {}
@@ -90,8 +102,8 @@ class Shape:
         return total
 
 
-class View(NamedTuple):
-    """The subject is `scale` times the shape on `holes`, plus `rest`."""
+class Grouping(NamedTuple):
+    """The subject is `scale` times the pattern on `holes`, plus `rest`."""
 
     holes: Holes
     scale: Polynomial
@@ -105,64 +117,66 @@ _ONE: Polynomial = {(): 1}
 
 
 @dataclass(slots=True)
-class Effort:
+class Fuel:
     """What some searches may still spend between them, in terms of a sum that are looked at."""
 
     left: int
 
 
-class ShapeSearch:
-    """The views of one subject. `sibling` is the other operand of its parent, if it has one."""
+class GroupingSearch:
+    """The groupings of one sum, which is an operand beside `other_operand` if it is given."""
 
     def __init__(
-        self, subject: Polynomial, sibling: Term | None, analysis: Analysis, effort: Effort
+        self, subject: Polynomial, other_operand: Term | None, analysis: Analysis, fuel: Fuel
     ) -> None:
-        self._subject, self._sibling, self._analysis = subject, sibling, analysis
-        self._ring, self._effort = analysis.ring, effort
+        self._subject, self._other, self._analysis = subject, other_operand, analysis
+        self._ring, self._fuel = analysis.ring, fuel
         self._known_factors: dict[bool, list[Term]] = {}
         self._atoms: dict[str, list[Term]] = {}
         for atom in poly.atoms_of(subject):
             self._atoms.setdefault(atom.op, []).append(atom)
 
-    def views(self, shape: Shape) -> list[View]:
-        for op, count in shape.anchor_counts:
+    def groupings(self, pattern: SumPattern) -> list[Grouping]:
+        for op, count in pattern.operator_counts:
             if len(self._atoms.get(op, ())) < count:
                 return []
-        self._shape = shape
+        self._pattern = pattern
         holes: Holes = {}
-        if shape.sibling is not None and not self._bind(holes, shape.sibling, self._sibling):
+        if pattern.other_operand is not None and not self._bind(
+            holes, pattern.other_operand, self._other
+        ):
             return []
-        scale = _ONE if shape.takes_all or not shape.anchors else None
+        scale = _ONE if pattern.takes_all or not pattern.operators else None
         size = len(self._subject)
-        self._steps_left = steps = min(self._effort.left, _FREE_STEPS + _STEPS_A_TERM * size)
+        self._steps_left = steps = min(self._fuel.left, _FREE_STEPS + _STEPS_A_TERM * size)
         found = list(islice(self._match(0, self._subject, holes, scale), 12 + min(2 * size, 50)))
-        self._effort.left -= steps - self._steps_left
+        self._fuel.left -= steps - self._steps_left
         return found
 
     def _bind(self, holes: Holes, hole: int, term: Term | None) -> bool:
-        if term is None or (self._shape.kinds[hole] == LITERAL and term.value is None):
+        if term is None or (self._pattern.kinds[hole] == LITERAL and term.value is None):
             return False
         holes.setdefault(hole, term)
         return True
 
     def _match(
         self, position: int, left: Polynomial, holes: Holes, scale: Polynomial | None
-    ) -> Iterator[View]:
+    ) -> Iterator[Grouping]:
         """Match the parts from `position` on against what is `left` of the subject."""
-        shape = self._shape
+        pattern = self._pattern
         self._steps_left -= len(left)
         if self._steps_left < 0:
             return
-        if position == len(shape.parts):
-            if not left or not shape.takes_all:
-                yield View(holes, scale or _ONE, left)
+        if position == len(pattern.parts):
+            if not left or not pattern.takes_all:
+                yield Grouping(holes, scale or _ONE, left)
             return
-        open_holes = [hole for hole in shape.parts[position][1] if hole not in holes]
+        open_holes = [hole for hole in pattern.parts[position][1] if hole not in holes]
         choices = self._choices(open_holes, holes, left) if open_holes else None
         if choices is not None:
             for bound in choices:
                 yield from self._match(position, left, bound, scale)
-        elif known := _known_product(shape.parts[position], holes, scale or _ONE):
+        elif known := _known_product(pattern.parts[position], holes, scale or _ONE):
             if open_holes:
                 for filling, rest in self._fillings(position, open_holes[0], known, left):
                     bound = {**holes, open_holes[0]: self._ring.sum(filling)}
@@ -174,10 +188,10 @@ class ShapeSearch:
         self, open_holes: list[int], holes: Holes, left: Polynomial
     ) -> Iterable[Holes] | None:
         """Return the ways to fill one hole of a part, or None if it follows by division."""
-        kinds = self._shape.kinds
+        kinds = self._pattern.kinds
         for hole in open_holes:
-            if kinds[hole] in self._shape.anchors:
-                return self._anchorings(hole, holes)
+            if kinds[hole] in self._pattern.operators:
+                return self._atoms_for(hole, holes)
         if len(open_holes) == 1:
             return None
         hole = min(open_holes[::-1], key=lambda hole: kinds[hole] != LITERAL)
@@ -190,25 +204,25 @@ class ShapeSearch:
         if scale is None:
             multiple, rest = poly.divide(left, part)
             return (rest, multiple) if multiple else None
-        is_constant = self._shape.takes_all and not self._shape.parts[position][1]
+        is_constant = self._pattern.takes_all and not self._pattern.parts[position][1]
         if is_constant or all(left.get(monomial) == c for monomial, c in part.items()):
             return poly.add(left, part, -1), scale
         return None
 
-    def _anchorings(self, hole: int, holes: Holes) -> Iterator[Holes]:
-        shape = self._shape
-        taken = [term for other, term in holes.items() if shape.kinds[other] in shape.anchors]
-        for atom in self._atoms[shape.kinds[hole]]:
+    def _atoms_for(self, hole: int, holes: Holes) -> Iterator[Holes]:
+        pattern = self._pattern
+        taken = [term for other, term in holes.items() if pattern.kinds[other] in pattern.operators]
+        for atom in self._atoms[pattern.kinds[hole]]:
             self._steps_left -= 1
             if self._steps_left < 0:
                 return
             if atom in taken or (
-                taken and shape.are_related and not atom.support & taken[0].support
+                taken and pattern.are_related and not atom.support & taken[0].support
             ):
                 continue
             bound = {**holes, hole: atom}
-            for tied, anchor, position in shape.ties:
-                if anchor == hole and not self._bind(bound, tied, atom.args[position]):
+            for operand, owner, position in pattern.shared:
+                if owner == hole and not self._bind(bound, operand, atom.args[position]):
                     break
             else:
                 yield bound
@@ -217,18 +231,18 @@ class ShapeSearch:
         self, position: int, hole: int, known: Polynomial, left: Polynomial
     ) -> Iterator[tuple[Polynomial, Polynomial]]:
         """Yield values for the one open hole of a part, each with what it leaves of the subject."""
-        shape = self._shape
-        is_last = position == len(shape.parts) - 1
-        is_bare = len(shape.parts[position][1]) == 1 and known in (_ONE, {(): -1})
-        if shape.kinds[hole] == LITERAL:
+        pattern = self._pattern
+        is_last = position == len(pattern.parts) - 1
+        is_bare = len(pattern.parts[position][1]) == 1 and known in (_ONE, {(): -1})
+        if pattern.kinds[hole] == LITERAL:
             number = poly.divide(left, known)[0].get(())
-            if number or (is_bare and shape.is_compared):
+            if number or (is_bare and pattern.is_compared):
                 value: Polynomial = {(): number} if number else {}
                 yield value, poly.add(left, poly.multiply(value, known), -1)
         elif not is_bare:
             yield from self._quotients(known, left, is_last)
         elif is_last:
-            if left or not shape.is_root:
+            if left or not pattern.is_root:
                 yield poly.scaled(left, known[()]), {}
         else:
             for share in self._shares(left, known[()]):
@@ -236,13 +250,13 @@ class ShapeSearch:
 
     def _shares(self, left: Polynomial, sign: int) -> Iterator[Polynomial]:
         """Yield what one of two bare holes might take."""
-        if self._shape.is_compared:
+        if self._pattern.is_compared:
             share = {m: c for m, c in left.items() if m and (c > 0) == (sign > 0)}
             yield share
             if () in left:
                 yield {**share, (): left[()]}
-        elif self._sibling is not None and self._sibling.op != "const":
-            theirs = self._sibling.polynomial
+        elif self._other is not None and self._other.op != "const":
+            theirs = self._other.polynomial
             own = {m: c for m, c in left.items() if theirs.get(m) != c}
             if len(own) < len(left):
                 yield own
@@ -256,15 +270,15 @@ class ShapeSearch:
     ) -> Iterator[tuple[Polynomial, Polynomial]]:
         quotient, rest = poly.divide(left, divisor)
         step = divisor.get((), 0) if len(divisor) == 1 else 0
-        is_sibling = self._sibling is not None and self._sibling.polynomial == divisor
-        if step > 1 and not is_last and not self._shape.is_root:
-            quotient, rest = self._carried(quotient, rest, step, by_bounds=not is_sibling)
+        is_other = self._other is not None and self._other.polynomial == divisor
+        if step > 1 and not is_last and not self._pattern.is_root:
+            quotient, rest = self._carried(quotient, rest, step, by_bounds=not is_other)
         if quotient:
             yield quotient, rest
-        if step > 1 and is_sibling:
+        if step > 1 and is_other:
             # A fact about 42*i + j says more of the remainder if that keeps both terms.
-            if tied := self._tied_to(rest, quotient):
-                yield poly.add(quotient, tied, -1), poly.add(rest, tied, step)
+            if linked := self._linked_to(rest, quotient):
+                yield poly.add(quotient, linked, -1), poly.add(rest, linked, step)
             # 42*i + j is also 43*i + (j - i), whose second part may lie within one step.
             for bias in dict.fromkeys([0, step // 2]):
                 rounded = {m: q for m, c in rest.items() if m and (q := (c + bias) // step)}
@@ -272,11 +286,11 @@ class ShapeSearch:
                     remainder = poly.add(rest, rounded, -step)
                     yield poly.add(quotient, rounded), remainder
 
-    def _tied_to(self, rest: Polynomial, quotient: Polynomial) -> Polynomial:
+    def _linked_to(self, rest: Polynomial, quotient: Polynomial) -> Polynomial:
         """Return the terms of the quotient that a fact mentions beside a term of the rest."""
         facts = self._analysis.inequalities.about(rest)
-        tied = {m: c for m, c in quotient.items() if m and any(m in fact for fact in facts)}
-        return tied if len(tied) < len(quotient) else {}
+        linked = {m: c for m, c in quotient.items() if m and any(m in fact for fact in facts)}
+        return linked if len(linked) < len(quotient) else {}
 
     def _carried(
         self, quotient: Polynomial, rest: Polynomial, step: int, by_bounds: bool
@@ -301,27 +315,27 @@ class ShapeSearch:
     def _factors_of(self, left: Polynomial, only_literals: bool) -> list[Term]:
         if left is not self._subject:
             return self._factors(left, only_literals)
-        if only_literals not in self._known_factors:  # several shapes ask
+        if only_literals not in self._known_factors:  # several patterns ask
             self._known_factors[only_literals] = self._factors(left, only_literals)
         return self._known_factors[only_literals]
 
     def _factors(self, left: Polynomial, only_literals: bool) -> list[Term]:
-        """Return what several terms of a sum have in common, and with its sibling if it has one."""
-        sibling = self._sibling
-        if sibling is not None and sibling.value == 0:
+        """Return what several terms of a sum have in common, and with the other operand."""
+        other_operand = self._other
+        if other_operand is not None and other_operand.value == 0:
             return []
-        if sibling is not None and sibling.value is None and not only_literals:
-            found = _common_factors(left, sibling.polynomial)
+        if other_operand is not None and other_operand.value is None and not only_literals:
+            found = _common_factors(left, other_operand.polynomial)
         else:
-            modulus = (sibling and sibling.value) or 0
+            modulus = (other_operand and other_operand.value) or 0
             found = [{(): number} for number in _common_numbers(left, modulus)]
-            if sibling is None and not only_literals and not self._shape.is_compared:
+            if other_operand is None and not only_literals and not self._pattern.is_compared:
                 atoms = {atom: None for monomial in left if len(monomial) > 1 for atom in monomial}
                 found += [atom.polynomial for atom in atoms]
-        if sibling is not None and not only_literals:
-            found = self._known_multiples(sibling) + found
+        if other_operand is not None and not only_literals:
+            found = self._known_multiples(other_operand) + found
         factors = dict.fromkeys(self._ring.sum(factor) for factor in found[:MAX_FACTORS])
-        return [factor for factor in factors if factor is not sibling]
+        return [factor for factor in factors if factor is not other_operand]
 
 
 def _known_product(part: Part, holes: Holes, scale: Polynomial) -> Polynomial:
@@ -335,20 +349,22 @@ def _known_product(part: Part, holes: Holes, scale: Polynomial) -> Polynomial:
     return known
 
 
-def neighbourhoods(whole: Polynomial, shapes: list[Shape]) -> list[tuple[Polynomial, list[Shape]]]:
-    """Return the parts of a sum to search, each with its shapes.
+def local_sums(
+    whole: Polynomial, patterns: list[SumPattern]
+) -> list[tuple[Polynomial, list[SumPattern]]]:
+    """Return the parts of a sum to search, each with its patterns.
 
     A long sum is split by what its atoms are built on, so that not all pairs have to be tried.
     """
     if len(whole) <= MAX_TERMS_SEARCHED_WHOLE:
-        return [(whole, shapes)] if shapes else []
-    local = [shape for shape in shapes if shape.is_local]
+        return [(whole, patterns)] if patterns else []
+    local = [pattern for pattern in patterns if pattern.is_local]
     parts: dict[Term, Polynomial] = {}
     for monomial, coefficient in whole.items():
         for atom in monomial:
             if atom.args:
                 parts.setdefault(_stem(atom), {})[monomial] = coefficient
-    others = [shape for shape in shapes if not shape.is_local]
+    others = [pattern for pattern in patterns if not pattern.is_local]
     return [*[(part, local) for part in parts.values()], (whole, others)]
 
 

@@ -5,8 +5,9 @@ import pytest
 
 import eqsat
 from eqsat import ops
-from eqsat.egraph import DEFAULT_COSTS, simplifier
-from eqsat.egraph.general import portions
+from eqsat.egraph import simplifier
+from eqsat.egraph.general import chunks
+from eqsat.ir.costs import DEFAULT_COSTS
 
 # These have the names that stand-ins would take.
 x, y = eqsat.var("part0", "float32"), eqsat.var("part1", "float32")
@@ -21,13 +22,13 @@ STEPS = [
 
 
 @pytest.fixture(autouse=True, params=[2, 7])
-def small_portions(request, monkeypatch):
-    for module in (simplifier, portions):
-        monkeypatch.setattr(module, "MAX_PORTION", request.param)
+def small_chunks(request, monkeypatch):
+    for module in (simplifier, chunks):
+        monkeypatch.setattr(module, "MAX_CHUNK", request.param)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_portions_keep_the_bits_and_save(seed):
+def test_chunks_keep_the_bits_and_save(seed):
     rng, nodes = random.Random(seed), [x, y]
     for _ in range(30):
         nodes.append(rng.choice(STEPS)(nodes[-1], rng.choice(nodes)))

@@ -1,17 +1,24 @@
-"""Finds the integer expressions and conditions within larger ones, and simplifies them together."""
+"""Finds the integer expressions and conditions within larger ones, and simplifies them together.
 
-from collections.abc import Callable
+In `A[i // 4 * 4 + i % 4] * float(n + n - n)` those *parts* are the subscript and the operand of
+`float`. Each is put into normal form, they share one e-graph, and what is extracted takes their
+places. A part may hold others: a load of an integer is a leaf of its normal form, with subscripts.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from eqsat import polynomial as poly
 from eqsat.arith import Facts
-from eqsat.arith.analysis import Analysis
 from eqsat.arith.normalize import WHOLE_DTYPES
 from eqsat.arith.overflow import overflowing
 from eqsat.arith.terms import Term, subterms
+from eqsat.egraph.derivation import Attempts
 from eqsat.egraph.index.circuit import Circuit
 from eqsat.egraph.index.extraction import Extraction
-from eqsat.egraph.index.saturation import Saturation
+from eqsat.egraph.index.saturation import IndexSaturation
 from eqsat.egraph.index.spelling import Spelling
+from eqsat.egraph.proofs import NORMAL_FORM, Chain, Link
 from eqsat.egraph.scopes import evaluated_operands
 from eqsat.egraph.settings import Settings
 from eqsat.egraph.snapshot import snapshot_of_terms
@@ -25,8 +32,12 @@ MAX_DESCENTS = 6
 OnRound = Callable[[list[Expr], int], None]
 
 
-def simplified_islands(
-    roots: list[Expr], facts: Facts, settings: Settings, on_round: OnRound | None
+def with_simple_integers(
+    roots: list[Expr],
+    facts: Facts,
+    settings: Settings,
+    attempts: Attempts,
+    on_round: OnRound | None,
 ) -> list[Expr]:
     """Return the roots with their integer parts simplified, or as they are if that saves nothing.
 
@@ -34,19 +45,20 @@ def simplified_islands(
     """
     kept: set[Expr] = set()
     for _ in range(MAX_DESCENTS):
-        islands = _Islands(roots, facts, settings, kept)
-        results = islands.simplified(on_round)
+        parts = _Parts(roots, facts, settings, kept)
+        results = parts.simplified(on_round)
         if results == roots:
             break
-        unsafe = overflowing(roots, results, islands.forms, facts, settings.in_64_bits)
+        unsafe = overflowing(roots, results, parts.forms, facts, settings.in_64_bits)
         if not unsafe:
+            attempts.note(roots, results, parts.chain)
             return results
-        kept.update(islands.ending_up_in(unsafe))
+        kept.update(parts.ending_up_in(unsafe))
     return roots
 
 
-class _Islands:
-    """The largest parts of `roots` that have a normal form. Their leaves may hold further ones."""
+class _Parts:
+    """The largest parts of `roots` that have a normal form, apart from those that are `kept`."""
 
     def __init__(self, roots: list[Expr], facts: Facts, settings: Settings, kept: set[Expr]):
         self._roots, self._facts, self._settings, self._kept = roots, facts, settings, kept
@@ -54,6 +66,7 @@ class _Islands:
         self._terms: dict[Expr, Term] = {}
         self._results: dict[Expr, Expr] = {}
         self._compound_leaves: set[Expr] = set()
+        self._searches: list[tuple[list[Expr], Callable[[], Chain]]] = []
         self._find()
 
     def _find(self) -> None:
@@ -69,9 +82,8 @@ class _Islands:
                 pending += reversed(evaluated_operands(node, self._facts))
                 continue
             self._terms[node] = term
-            parts = subterms([term], known=inner)
-            inner.update(parts)
-            leaves = [part.attrs[0] for part in parts if part.op == "leaf" and not part.is_guarded]
+            inner.update(below := subterms([term], known=inner))
+            leaves = [each.attrs[0] for each in below if each.op == "leaf" and not each.is_guarded]
             pending += (compound := [leaf for leaf in leaves if leaf.args])
             self._compound_leaves.update(compound)
 
@@ -80,7 +92,7 @@ class _Islands:
         return self._rebuilt(self._results)
 
     def ending_up_in(self, nodes: set[Expr]) -> list[Expr]:
-        """Return the islands that have changed into one of these nodes."""
+        """Return the parts that have changed into one of these nodes."""
         new = self.forms()
         return [old for old, result in self._results.items() if result != old and new[old] in nodes]
 
@@ -116,9 +128,9 @@ class _Islands:
         """One result of a list must not come to fail because another one can."""
         if len(self._roots) == 1:
             return [list(self._terms)]
-        failing = {island: None for island in self._terms if self._facts.can_fail(island)}
-        total = [island for island in self._terms if island not in failing]
-        return [total] * bool(total) + [[island] for island in failing]
+        failing = {part: None for part in self._terms if self._facts.can_fail(part)}
+        total = [part for part in self._terms if part not in failing]
+        return [total] * bool(total) + [[part] for part in failing]
 
     def _saturate(
         self,
@@ -127,37 +139,57 @@ class _Islands:
         is_alone: bool,
         on_round: OnRound | None,
     ) -> Spelling:
-        facts, settings = self._facts, self._settings
-        analysis = facts.analysis if is_alone else Analysis(facts.ring, facts.analysis)
-        saturation = Saturation(settings.library.index, analysis, settings.budget, settings.trace)
+        facts, settings = self._facts if is_alone else Facts(outer=self._facts), self._settings
+        saturation = IndexSaturation(facts, settings)
+        graph, start = saturation.graph, [best[part] for part in group]
 
         def report(terms: list[Term]) -> None:
             if on_round:
                 current = best | dict(zip(group, terms, strict=True))
-                placed = self._placed(self._expressions(current, self._spelled(current)))
-                on_round(placed, len(saturation.graph.classes))
+                on_round(self._whole(current, current), len(graph.classes))
 
-        leaders = saturation.run([best[island] for island in group], report)
-        extraction = Extraction(saturation.graph, self._circuit, facts.ring, settings.costs)
+        leaders = saturation.run(start, report)
+        extraction = Extraction(graph, self._circuit, facts.ring, settings.costs)
         cheapest, spelling = extraction.cheapest(leaders)
+
+        def chain() -> Chain:
+            proofs = saturation.proofs
+            return proofs.chain(list, start, leaders) + extraction.chain(proofs)
+
+        self._searches.append((group, chain))
         if on_round:
-            settings.trace.offer(snapshot_of_terms(saturation.graph, leaders, cheapest))
+            settings.trace.offer(snapshot_of_terms(graph, leaders, cheapest))
         best.update(zip(group, cheapest, strict=True))
         return spelling
+
+    def chain(self) -> Chain:
+        """The steps of each search, as whole expressions in which the changed parts are spelled."""
+        terms = dict(self._terms)
+        whole = partial(self._whole, terms, self._results)
+        steps = [Link(NORMAL_FORM, whole())]
+        for group, chain in self._searches:
+            for link in chain():
+                terms.update(zip(group, link.term, strict=True))
+                steps.append(link._replace(term=whole()))
+        return steps
+
+    def _whole(self, terms: dict[Expr, Term], parts: Iterable[Expr]) -> list[Expr]:
+        results = self._expressions(terms, self._spelled(terms))
+        return self._placed({part: results[part] for part in parts if part in results})
 
     def _spelled(self, terms: dict[Expr, Term]) -> Spelling:
         return Spelling(list(terms.values()), self._circuit, self._facts.ring, self._settings.costs)
 
     def _expressions(self, terms: dict[Expr, Term], spelling: Spelling) -> dict[Expr, Expr]:
-        """Return the new form of each island for which it can be written in the island's dtype."""
+        """Return the new form of each part for which it can be written in the part's dtype."""
         results = {}
-        for (island, term), gate in zip(terms.items(), spelling.gates, strict=True):
-            dtype = DType.INDEX if island.dtype is DType.BOOL else island.dtype
+        for (part, term), gate in zip(terms.items(), spelling.gates, strict=True):
+            dtype = DType.INDEX if part.dtype is DType.BOOL else part.dtype
             try:
                 result, is_wrapping = self._circuit.expression(gate, dtype)
-                if result.dtype is island.dtype and (not is_wrapping or self._means(result, term)):
-                    results[island] = (
-                        make("broadcast_to", [result], (island.shape,)) if island.shape else result
+                if result.dtype is part.dtype and (not is_wrapping or self._means(result, term)):
+                    results[part] = (
+                        make("broadcast_to", [result], (part.shape,)) if part.shape else result
                     )
             except TypeCheckError:
                 continue  # it mixes the dtypes or the shapes of two comparisons
@@ -184,9 +216,9 @@ class _Islands:
         within: dict[Expr, Expr] = {}
         for node in postorder(self._roots):
             if node in results:
-                for part in postorder([results[node]], stop=within.__contains__):
-                    if part not in within:
-                        within[part] = part.with_args([within[arg] for arg in part.args])
+                for inner in postorder([results[node]], stop=within.__contains__):
+                    if inner not in within:
+                        within[inner] = inner.with_args([within[arg] for arg in inner.args])
                 new[node] = within[results[node]]
             elif node in self._kept and (operand := self._equal_operand(node)) is not None:
                 new[node] = new[operand]

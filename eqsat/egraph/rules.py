@@ -1,0 +1,73 @@
+"""Rules as an e-graph runs them: a query for egglog, and a function that builds the result."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
+
+from eqsat.arith import Facts
+from eqsat.egraph.engine import Pattern, Query
+from eqsat.errors import Place
+from eqsat.ir import Expr
+from eqsat.rulefile import is_literal_variable
+
+T = TypeVar("T")
+
+
+class Rule(ABC, Generic[T]):
+    """All of `patterns` must match, with one class in each hole. The first is the left side."""
+
+    name: str
+    place: Place | None
+    patterns: tuple[Pattern, ...]
+    builds_left = False
+    """Whether `apply` makes a left side of its own, since the pattern shows only a part of it."""
+
+    def fits(self, holes: Sequence[Any]) -> bool:
+        """Whether the holes that must hold literals do."""
+        return True
+
+    @abstractmethod
+    def apply(self, root: T, holes: Sequence[Any], facts: Facts) -> tuple[T, T] | None:
+        """Return two terms that the rule makes equal, or None if its guard is not seen to hold."""
+
+
+class Holes:
+    """Numbers the holes of one rule's patterns, in their order of appearance."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.slots: dict[str, int] = {}
+        self.literals: list[int] = []
+        """The holes of `c0`, `c1` and so on."""
+        self.numbers: list[tuple[int, Any]] = []
+        """The holes that must hold one particular literal."""
+
+    def fresh(self) -> int:
+        self.count += 1
+        return self.count - 1
+
+    def of_variable(self, variable: Expr) -> int:
+        if variable.name not in self.slots:
+            self.slots[variable.name] = self.fresh()
+            self.literals += [self.count - 1] * is_literal_variable(variable)
+        return self.slots[variable.name]
+
+    def of_number(self, number: Any) -> int:
+        self.numbers.append((self.count, number))
+        return self.fresh()
+
+
+class RuleBook(Generic[T]):
+    """Rules in their order. Those with the same patterns share a query, and so one search."""
+
+    def __init__(self, rules: Iterable[Rule[T]]) -> None:
+        self.by_query: dict[Query, list[Rule[T]]] = {}
+        for rule in rules:
+            self.by_query.setdefault(Query.of(rule.patterns), []).append(rule)
+        self.operators = frozenset[Hashable]().union(*(query.operators for query in self.by_query))
+        self.possible_with = lru_cache(maxsize=1024)(self._possible_with)
+
+    def _possible_with(self, operators: frozenset[Hashable]) -> tuple[Query, ...]:
+        """A query is run only if all its operators occur."""
+        return tuple([query for query in self.by_query if query.operators <= operators])

@@ -1,0 +1,94 @@
+"""The one place where a rule is matched, applied and recorded, whatever it is about.
+
+An iteration asks egglog for the new matches of every rule, has each rule check its guard and build
+its right side, and merges that into the class that matched. The two kinds of e-graph, `index` and
+`general`, differ only around this: in which terms they add, and in how they pick a result.
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, Generic
+
+from eqsat.arith import Facts
+from eqsat.egraph.graph import EGraph, T
+from eqsat.egraph.proofs import Proofs, Reason
+from eqsat.egraph.rules import Rule, RuleBook
+from eqsat.egraph.settings import Settings
+
+
+class Saturation(ABC, Generic[T]):
+    """One e-graph, of terms that all have a value wherever its input has one."""
+
+    def __init__(
+        self,
+        rules: RuleBook[T],
+        facts: Facts,
+        settings: Settings,
+        weigh: Callable[[T], int],
+        may_merge: Callable[[T, T], bool] = lambda left, right: False,
+    ) -> None:
+        self.graph = EGraph(rules, weigh, may_merge)
+        self._rules, self._facts = rules, facts
+        self._costs, self._budget, self._trace = settings.costs, settings.budget, settings.trace
+        self.graph.unions = [] if self._trace.is_detailed else None
+        self._applied: set[tuple[object, ...]] = set()
+        self._growth: Counter[str] = Counter()
+
+    @cached_property
+    def proofs(self) -> Proofs:
+        return Proofs(self.graph.unions or (), self.graph.nodes, self._node)
+
+    def _apply_rules(self, within: Iterable[T] | None = None) -> None:
+        """Fire the rules at each new match, or at those whose root equals a term `within`."""
+        classes, facts, trace = self.graph.classes, self._facts, self._trace
+        for query, root, holes in self.graph.search(within):
+            if self._is_full():
+                return
+            values, where = self._values(holes), None
+            for rule in self._rules.by_query[query]:
+                if self._is_settled(root) or not rule.fits(values):
+                    continue
+                where = where or tuple([classes[term] for term in (root, *holes)])
+                if (rule, where) in self._applied:
+                    continue  # On other leaders it would only give a congruent term.
+                if (sides := rule.apply(root, values, facts)) is None:
+                    trace.held_back.add(rule.name)
+                else:
+                    trace.applied.add(rule.name)
+                    self._applied.add((rule, where))
+                    self._fire(rule, *sides, holes)
+
+    def _fire(self, rule: Rule[T], left: T, right: T, holes: Sequence[T]) -> None:
+        classes, size = self.graph.classes, self._size()
+        is_news = left is not right and classes.get(left, left) is not classes.get(right)
+        if is_news:
+            self._trace.fired[rule.name] += 1  # It is counted first, as a failed union lists rules.
+        pattern = None if rule.builds_left else rule.patterns[0]
+        self._union(left, right, Reason(rule, new=holes if pattern else (), pattern=pattern))
+        if is_news:
+            self._growth[rule.name] += self._size() - size
+
+    def _union(self, left: T, right: T, reason: Reason) -> None:
+        self.graph.union(left, right, reason)
+
+    def _values(self, holes: list[T]) -> Sequence[Any]:
+        """The holes as the rules read them."""
+        return holes
+
+    def _is_settled(self, root: T) -> bool:
+        """Whether no rule could improve on a class any more."""
+        return False
+
+    @abstractmethod
+    def _size(self) -> int:
+        """Return how many terms there are, to tell which rules make the e-graph grow."""
+
+    @abstractmethod
+    def _is_full(self) -> bool:
+        """Whether the budget of nodes is spent."""
+
+    @abstractmethod
+    def _node(self, operator: Any, operands: Sequence[T]) -> T:
+        """Return the term that a row of the e-graph stands for."""
