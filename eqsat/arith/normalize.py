@@ -9,6 +9,7 @@ from eqsat.arith.analysis import Analysis
 from eqsat.arith.intervals import EVERYTHING, INF, End, Interval, is_finite
 from eqsat.arith.terms import DIVISIONS, SHORT_SUM, Polynomial, Term
 from eqsat.ir import INTEGER_DTYPES, DType, Expr, can_fail, const, make, postorder
+from eqsat.ir.interpreter.elementwise import ON_INDEX
 from eqsat.ir.operators import LAZY
 
 # Deeper terms are cut into leaves, so that everything which works on terms may recurse.
@@ -23,7 +24,7 @@ _SHIFTS = frozenset(["lshift", "rshift"])
 _ALWAYS_EXACT = frozenset(
     ["min", "max", "fmin", "fmax", "abs", "sign", "invert", "bit_and", "bit_or", "bit_xor", "not"]
 ) | frozenset(["lt", "le", "gt", "ge", "eq", "ne", *LAZY])
-_ON_INDEX_ONLY = frozenset(["pow", "gcd", "lcm", "wrap_index", "call"])
+_ON_INDEX_ONLY = frozenset([*ON_INDEX, "call"]) - _ALWAYS_EXACT - DIVISIONS - _SHIFTS
 
 
 class Normalizer:

@@ -6,7 +6,7 @@ import llvmlite.binding as llvm
 import pytest
 from support.elementwise import BASELINE, HOST, operator_ir
 
-from eqsat.ir import ELEMENTWISE, DType, make, var
+from eqsat.ir import ELEMENTWISE, DType, can_fail, make, var
 from eqsat.ir.operators import CONVERSIONS
 from eqsat.llvm.codegen.elementwise import c_library_symbols
 from eqsat.llvm.target import Target
@@ -42,6 +42,13 @@ def test_every_operator_gives_valid_ir_for_every_dtype(op):
         ]:
             text, _ = operator_ir(op, operands, dtype, lanes, target, **options)
             llvm.parse_assembly(text).verify()
+
+
+@pytest.mark.parametrize("op", sorted(ELEMENTWISE.keys() - CONVERSIONS - {"where"}))
+def test_an_operator_that_can_fail_on_indices_is_checked(op):
+    for operands, dtype in typings(op, [DType.INDEX]):
+        _, failures = operator_ir(op, operands, dtype, 1, HOST)
+        assert failures or not can_fail(make(op, [var("i", DType.INDEX)] * len(operands)))
 
 
 @pytest.mark.parametrize(
