@@ -148,7 +148,7 @@ def simplified_for_kernel(request: Request) -> list[Expr]:
 
 
 def _check_of(assumption: Expr) -> If:
-    """Subscripts lose their checks on the strength of an assumption, so it cannot go unchecked."""
+    """Test an assumption at run time, since bounds checks are dropped on the strength of it."""
     if any(node.shape for node in postorder([assumption])):
         raise ArgumentError(f"a kernel assumes only of scalars and sizes, unlike `{assumption}`")
     error = Raise(ArgumentError, f"the arguments break the assumption `{assumption}`")

@@ -33,7 +33,7 @@ class NativeProgram:
     text: ModuleText
     fastmath: bool
     optimize: bool
-    # Whether a failure has to leave memory as a serial run does, and a refusal as it was.
+    # Whether an error must leave memory as a serial run would, and a refused call be undone.
     exact_errors: bool
     statuses: Statuses
     # Only the host knows how to hand results to its caller, and how to call back into it.

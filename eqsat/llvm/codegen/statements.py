@@ -1,7 +1,7 @@
 """Writes a module's functions, statement by statement.
 
 `for i in vector(n): b[i] = a[i] + 1` goes to `write_vector_loop`, which binds `i` to all the lanes
-and calls `write_block` for the body. Each kind of loop takes it as an argument, not as an import.
+and calls `write_block` for the body. That is passed in, to avoid a circular import.
 """
 
 from collections.abc import Callable

@@ -37,7 +37,7 @@ def compile_module(
 
     `optimize` runs LLVM's own passes, which scalar loops need and scheduled nests do not.
     `disjoint` assumes, and checks at each call, that no written argument overlaps another.
-    With `exact_errors`, lanes and threads fail as a serial loop would, and limits are refusals.
+    With `exact_errors`, lanes and threads fail as a serial loop would, and a limit undoes the call.
     """
     source = module if isinstance(module, Module) else Module((module,))
     return NativeKernel(_build(_Request(source, fastmath, optimize, disjoint, exact_errors)))

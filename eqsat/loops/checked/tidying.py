@@ -32,7 +32,7 @@ def tidied(function: Function, done: Collection[int] = ()) -> Function:
 
 @dataclass
 class _Tidier:
-    """Tidies the statements of one scope. `size_limits` hold too, but matter only to overflow."""
+    """Tidies the statements of one scope. `_size_limits` hold too, but matter only to overflow."""
 
     facts: Facts
     _counters: frozenset[Expr]
