@@ -1,1 +1,1 @@
-"""The public functions, which join the packages below into whole jobs."""
+"""The public functions, which join the other packages into whole jobs."""

@@ -1,4 +1,4 @@
-"""The operators of the IR. One record holds each one's properties, and all sets derive from it.
+"""The operators of the IR. One record holds the properties of each.
 
     "mul": Operator(2, _NUMBERS, 2, 1, Trait.COMMUTATIVE, "*")
 

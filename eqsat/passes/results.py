@@ -1,4 +1,4 @@
-"""Leaves it to a function's `packing` to build the tuples and lists that it returns to Python."""
+"""Has Python build the tuples and lists that a function returns to it, from its `packing`."""
 
 from collections import Counter
 from dataclasses import replace
