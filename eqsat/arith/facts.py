@@ -24,6 +24,7 @@ from eqsat.errors import ArgumentError
 from eqsat.ir import Bounds, Expr, Size, make, postorder
 from eqsat.ir.costs import DEFAULT_COSTS, Costs
 from eqsat.ir.symbols import as_size
+from eqsat.ir.walk import links
 
 __all__ = ["ContradictionError", "Facts"]
 
@@ -67,7 +68,7 @@ class Facts:
             if node.op == "var" and node.dtype in WHOLE_DTYPES:
                 self.normalizer.add_variable(node)
         try:
-            for condition in _in_order(_conjuncts(conditions), about):
+            for condition in _in_order(links("and", *conditions), about):
                 self.analysis.assume(self.term(condition))
             if conditions:
                 self.analysis.check_consistent()
@@ -137,11 +138,6 @@ class Facts:
             return True
         return False if self.holds(make("not", [condition])) else None
 
-    def difference(self, left: Expr, right: Expr) -> int | None:
-        """Return `left - right` if the normal forms of two indices differ by a constant."""
-        difference = poly.add(self.term(left).polynomial, self.term(right).polynomial, -1)
-        return self.ring.sum(difference).value
-
     def can_fail(self, expr: Expr) -> bool:
         """Whether an expression of any type may lack a value."""
         return self.normalizer.can_fail(expr)
@@ -197,8 +193,3 @@ def _in_order(conditions: list[Expr], about: list[Expr]) -> list[Expr]:
     if len(conditions) > CROWD:
         conditions = nearest_first(conditions, about)
     return sorted(conditions, key=lambda condition: condition.op == "ne")
-
-
-def _conjuncts(conditions: list[Expr]) -> list[Expr]:
-    nodes = postorder(conditions, stop=lambda node: node.op != "and")
-    return [node for node in nodes if node.op != "and"]

@@ -357,6 +357,10 @@ class Function:
             return filled(self.packing)
         return tuple(values) if len(values) > 1 else next(iter(values), None)
 
+    @property
+    def implied_sizes(self) -> list[Expr]:
+        return [each for each in variables(self.params).values() if each not in self.params]
+
     def layout(self, buffer: Expr) -> Layout:
         return self.layouts.get(buffer) or Layout.c_order(buffer.ndim)
 
@@ -433,7 +437,7 @@ def _counted_as(stmt: Stmt) -> str | None:
 
 def _show_function(function: Function) -> str:
     header = ["@private"] if function.private else []
-    if sizes := [size for size in _implied_sizes(function) if size.bounds != (0, None)]:
+    if sizes := [size for size in function.implied_sizes if size.bounds != (0, None)]:
         header.append(f"@sizes({', '.join(f'{s.name}={show_type(s)}' for s in sizes)})")
     if function.packing is not None:
         header.append(f"@returns({function.packing})")
@@ -441,10 +445,6 @@ def _show_function(function: Function) -> str:
     header.append(f"def {function.name}({params}):")
     printer = _Printer(function.body, variables(function.params))
     return "\n".join([*header, *printer.indented(function.body)])
-
-
-def _implied_sizes(function: Function) -> list[Expr]:
-    return [each for each in variables(function.params).values() if each not in function.params]
 
 
 def _parameter(function: Function, param: Expr) -> str:

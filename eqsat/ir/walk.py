@@ -40,6 +40,11 @@ def always_evaluated(roots: Iterable[Expr]) -> list[Expr]:
     return postorder_through(roots, lambda node: node.args[:1] if node.op in LAZY else node.args)
 
 
+def links(op: str, *chains: Expr) -> list[Expr]:
+    """Return the distinct operands of nests of one operator, such as a, b and c of `a & b & c`."""
+    return [node for node in postorder(chains, lambda node: node.op != op) if node.op != op]
+
+
 def symbolic_sizes(node: Expr) -> list[Expr]:
     """Return the index expressions among a node's attributes, such as a variable's sizes."""
     found: list[Expr] = []

@@ -10,26 +10,21 @@ from eqsat.ir import DType, Expr, can_fail, const, make, postorder
 from eqsat.ir.operators import COMPARISONS
 from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Block, For, If, Let, Raise, Stmt
+from eqsat.ir.walk import links
 from eqsat.loops.indices import ONE, ZERO, counter, is_arithmetic, minus, plus
 from eqsat.loops.rewriting import Path, extent_of, statements_before
 from eqsat.loops.simplifying import simplified
 
-_OPPOSITE = {"min": "max", "max": "min"}
-
 
 def facts_at(path: Path) -> Facts:
     """Return what holds where the last statement of a path starts."""
-    return Facts().given(*conditions_at(path))
-
-
-def conditions_at(path: Path) -> list[Expr]:
     facts: list[Expr] = []
     for depth, (parent, child) in enumerate(pairwise(path)):
         facts += facts_inside(parent, child)
         for sibling in statements_before((parent, child)):
             if depth or not isinstance(sibling, Let):
                 facts += facts_after(sibling)
-    return facts
+    return Facts().given(*facts)
 
 
 def facts_inside(stmt: Stmt, body: Stmt) -> list[Expr]:
@@ -61,13 +56,8 @@ def steady(tests: Iterable[Expr]) -> list[Expr]:
 
 def conjuncts(condition: Expr, *, negated: bool = False) -> list[Expr]:
     if negated:
-        return [make("not", [test]) for test in links(condition, "or")]
-    return links(condition, "and")
-
-
-def links(chain: Expr, op: str) -> list[Expr]:
-    """Return the distinct operands of a nest of one operator: the reverse of `chained`."""
-    return [node for node in postorder([chain], lambda node: node.op != op) if node.op != op]
+        return [make("not", [test]) for test in links("or", condition)]
+    return links("and", condition)
 
 
 def all_of(tests: Sequence[Expr]) -> Expr:

@@ -14,7 +14,7 @@ from eqsat.ir.symbols import as_size
 from eqsat.loops.costs import MAX_HALO
 from eqsat.loops.indices import ONE, ZERO, is_arithmetic, minus
 from eqsat.loops.rewriting import Path, redirected
-from eqsat.loops.scopes import chained, conditions_at, mentions, steady
+from eqsat.loops.scopes import chained, facts_at, mentions, steady
 from eqsat.loops.simplifying import simplified
 
 # A longer subscript is taken to reach its whole axis.
@@ -50,8 +50,7 @@ class Region:
 
     def __init__(self, path: Path) -> None:
         self.root = path[-1]
-        self._conditions = conditions_at(path)
-        self.facts = Facts().given(*self._conditions)
+        self.facts = facts_at(path)
         loops = [place for place, stmt in enumerate(path[:-1]) if isinstance(stmt, For)]
         around = path[loops[0] : -1] if loops else ()
         named = (s for each in around for s in each.children if isinstance(s, Let))
@@ -127,7 +126,7 @@ class Region:
         """Bound how many places lie between two ends, by the same number in every iteration."""
         counts = [simplified(high - low + 1, self.facts) for low, high in product(lows, highs)]
         fixed = [each for each in counts if not mentions(each, self._varying)]
-        numbers = [most for each in counts if (most := self._most(each)) is not None]
+        numbers = [most for each in counts if (most := self.facts.bounds(each)[1]) is not None]
         is_symbolic = any(each.op != "const" for each in fixed)
         if numbers and (min(numbers) < whole if isinstance(whole, int) else not is_symbolic):
             return const(min(numbers))
@@ -135,17 +134,12 @@ class Region:
             fixed.append(size_expr(whole))
         return chained("min", fixed) if is_symbolic else None
 
-    def _most(self, index: Expr) -> int | None:
-        return int(index.value) if index.op == "const" else self.facts.bounds(index)[1]
-
     def _reach(self, use: Access, axis: int) -> _Reach | None:
         if use.indices is None:
             return None
         key = use.indices[axis], use.levels
         if key not in self._reaches:
-            index = unchecked(
-                use.indices[axis], [*self._conditions, *steady(use.context.conditions)]
-            )
+            index = unchecked(use.indices[axis], self.facts.given(*steady(use.context.conditions)))
             lows, highs = (self.bounds(index, use.levels, upward=up) for up in (False, True))
             self._reaches[key] = _Reach(lows, highs) if lows and highs else None
         return self._reaches[key]
@@ -233,11 +227,10 @@ def _alternatives(bound: Expr, upward: bool, depth: int = 6) -> list[Expr]:
     return [bound]
 
 
-def unchecked(index: Expr, facts: Sequence[Expr]) -> Expr:
+def unchecked(index: Expr, facts: Facts) -> Expr:
     """Take the bounds check off a subscript that is not negative, which it would leave as it is."""
-    if index.op == "wrap_index" and is_arithmetic(index.args[0]):
-        return index.args[0] if Facts().given(*facts).nonnegative(index.args[0]) else index
-    return index
+    is_plain = index.op == "wrap_index" and is_arithmetic(index.args[0])
+    return index.args[0] if is_plain and facts.nonnegative(index.args[0]) else index
 
 
 class Tile(NamedTuple):

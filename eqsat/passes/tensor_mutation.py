@@ -7,6 +7,7 @@ from dataclasses import replace
 from eqsat.analysis.aliasing import writes_of
 from eqsat.ir import Expr, make
 from eqsat.ir.names import Names, label
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Allocate, Block, Function, Let, Primitive, Stmt, is_primitive, walk
 from eqsat.ir.summaries import remembered
 from eqsat.ir.views import base_of
@@ -55,7 +56,7 @@ class _Remover:
                 current, removed = self._names.like(buffer), removed + 1
                 out.append(Let(current, value))
             elif current is not None and self._only_reads(buffer, stmt):
-                out.append(_reading(stmt, {buffer: current}))
+                out += substitute_in(stmt, {buffer: current}).stmts
             elif current is not None and removed > 1:
                 filled = Primitive("assign", (buffer, current))
                 return [*out, Allocate(buffer), filled, *stmts[position:]]
@@ -88,8 +89,3 @@ def _new_value(buffer: Expr, stmt: Stmt, current: Expr | None) -> Expr | None:
     if current is not None and target.op == "slice" and target.args[0] is buffer:
         return make("update_slice", [current, value], target.attrs[:2])
     return None
-
-
-def _reading(stmt: Stmt, values: dict[Expr, Expr]) -> Stmt:
-    new = stmt.with_exprs(Substitution(values))
-    return new.with_children(_reading(child, values) for child in new.children)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from eqsat.arith import Facts
 from eqsat.arith.overflow import adds_overflow
 from eqsat.arith.terms import DIVISIONS
-from eqsat.ir import DType, Expr, const, make, postorder, var, variables
+from eqsat.ir import DType, Expr, const, make, postorder, var
 from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.sizes import LARGEST_SIZE
 from eqsat.ir.statements import Block, For, Function, If, Stmt, Store, block, walk
@@ -25,8 +25,8 @@ MAX_HEIGHT = 32
 
 def tidied(function: Function, done: Collection[int] = ()) -> Function:
     """Rebuild the outermost statements, but those whose `id` is in `done`. No loop is removed."""
-    sizes = [each for each in variables(function.params).values() if each not in function.params]
-    outermost = _Tidier(Facts(), frozenset(), [size <= LARGEST_SIZE for size in sizes])
+    limits = [size <= LARGEST_SIZE for size in function.implied_sizes]
+    outermost = _Tidier(Facts(), frozenset(), limits)
     return replace(function, body=outermost.block(function.body, done))
 
 

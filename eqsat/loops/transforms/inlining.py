@@ -15,7 +15,7 @@ from eqsat.loops.rewriting import (
     statements_before,
     with_replaced,
 )
-from eqsat.loops.scopes import conditions_at, mentions
+from eqsat.loops.scopes import facts_at, mentions
 from eqsat.loops.slicing import without_unread, written_by
 from eqsat.loops.windows import unchecked
 
@@ -49,7 +49,7 @@ class Definition:
             raise self._refusal("its store runs under a condition")
         closed = self._with_values_written_out(writers[0])
         self.value = closed(store.value)
-        facts = conditions_at(writers[0])
+        facts = facts_at(writers[0])
         self._indices = [unchecked(closed(index), facts) for index in store.indices]
         self._counters = [stmt.var for stmt in inner if isinstance(stmt, For)]
         if mentions(self.value, written_by(self.stage[-1])):

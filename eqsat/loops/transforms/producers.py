@@ -31,7 +31,7 @@ from eqsat.loops.rewriting import (
     statements_before,
     with_replaced,
 )
-from eqsat.loops.scopes import all_of, conditions_at, mentions
+from eqsat.loops.scopes import all_of, mentions
 from eqsat.loops.slicing import Slice, allocated_by, without_unread, written_by
 from eqsat.loops.transforms.buffers import tile_copy
 from eqsat.loops.transforms.restriction import Restriction
@@ -146,7 +146,7 @@ class Fusion:
         names = {name: self._fresh(f"{name}_tile") for name in bound}
         self._new_names = names | self._new_names
         producer = duplicate(producer, names)
-        restriction = Restriction(self.buffer, conditions_at((*self.path, self.loop.body)))
+        restriction = Restriction(self.buffer, self.region.facts)
         windows = self.region.windows(self.buffer, uses)
         for axis, window in enumerate(windows):
             narrower = restriction.along(producer, axis, window)

@@ -10,6 +10,7 @@ from eqsat.ir.names import Names
 from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Block, For, Function, If, block
 from eqsat.ir.summaries import bound_in
+from eqsat.ir.walk import links
 from eqsat.loops.indices import ceiling_quotient, is_arithmetic, minus, plus, times
 from eqsat.loops.rewriting import (
     duplicate,
@@ -27,7 +28,6 @@ from eqsat.loops.scopes import (
     conjuncts,
     facts_at,
     from_zero,
-    links,
     mentions,
     steady,
 )
@@ -91,8 +91,8 @@ def masked(function: Function, loop: str, start: Expr, stop: Expr) -> Function:
 
 def _widened(loop: For, start: Expr, stop: Expr) -> tuple[For, list[Expr]]:
     counter = var(loop.var.name)
-    tests = [make("le", [e, counter]) for e in links(loop.start, "max") if e is not start]
-    tests += [make("lt", [counter, e]) for e in links(loop.stop, "min") if e is not stop]
+    tests = [make("le", [e, counter]) for e in links("max", loop.start) if e is not start]
+    tests += [make("lt", [counter, e]) for e in links("min", loop.stop) if e is not stop]
     body = substitute_in(loop.body, {loop.var: counter})
     return replace(loop, var=counter, start=start, stop=stop, body=body), tests
 

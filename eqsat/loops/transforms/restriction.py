@@ -1,7 +1,5 @@
 """Narrows the statements that fill a buffer to a window of it."""
 
-from collections.abc import Sequence
-
 from eqsat.analysis.dependence.accesses import Accesses
 from eqsat.arith import Facts
 from eqsat.ir import Expr, make
@@ -17,8 +15,8 @@ from eqsat.loops.windows import Window, unchecked
 class Restriction:
     """Leaves out stores only where no value can pass from them to those that stay."""
 
-    def __init__(self, buffer: Expr, facts: Sequence[Expr]) -> None:
-        self._buffer, self._facts = buffer, list(facts)
+    def __init__(self, buffer: Expr, facts: Facts) -> None:
+        self._buffer, self._facts = buffer, facts
 
     def along(self, body: Block, axis: int, window: Window) -> Block | None:
         """Return statements that store only inside the window of one axis, if there are such."""
@@ -28,7 +26,7 @@ class Restriction:
         return None if narrower is None else block(narrower)
 
     def _narrowed(
-        self, stmt: Stmt, axis: int, first: Expr, last: Expr, facts: list[Expr]
+        self, stmt: Stmt, axis: int, first: Expr, last: Expr, facts: Facts
     ) -> Stmt | None:
         if self._buffer not in used_by(stmt):
             return stmt
@@ -38,13 +36,11 @@ class Restriction:
             return None
         if isinstance(stmt, For):
             index = self._swept(stmt, axis, facts)
-            loop = (
-                None if index is None else narrowed(stmt, first, index, last, Facts().given(*facts))
-            )
+            loop = None if index is None else narrowed(stmt, first, index, last, facts)
             if loop:
                 return loop
         children = [
-            self._narrowed(child, axis, first, last, facts + facts_inside(stmt, child))
+            self._narrowed(child, axis, first, last, facts.given(*facts_inside(stmt, child)))
             for child in stmt.children
         ]
         kept = [child for child in children if child is not None]
@@ -59,17 +55,16 @@ class Restriction:
             return None
         return If(all_of([make("le", [first, index]), make("le", [index, last])]), block(store))
 
-    def _swept(self, loop: For, axis: int, facts: list[Expr]) -> Expr | None:
+    def _swept(self, loop: For, axis: int, facts: Facts) -> Expr | None:
         """Return the one place on the axis that each iteration of a loop works on, if any."""
         if any(isinstance(jump, Break) for jump in jumps_in(loop)):
             return None
         accesses, places = Accesses(loop.body), set[Expr]()
-        facts = facts + facts_inside(loop, loop.body)
+        facts = facts.given(*facts_inside(loop, loop.body))
         for access in accesses.all:
             if access.buffer is self._buffer and access.indices is not None:
-                places.add(
-                    unchecked(access.indices[axis], facts + steady(access.context.conditions))
-                )
+                there = facts.given(*steady(access.context.conditions))
+                places.add(unchecked(access.indices[axis], there))
             elif access.buffer is self._buffer or (
                 access.is_write and access.buffer not in accesses.depths
             ):
@@ -78,11 +73,11 @@ class Restriction:
             return None
         return place
 
-    def normalized(self, stmt: Stmt, facts: list[Expr] | None = None) -> Block:
+    def normalized(self, stmt: Stmt, facts: Facts | None = None) -> Block:
         """Start each loop whose start varies at 0, so that its count is often a constant."""
         facts = self._facts if facts is None else facts
         if isinstance(stmt, For) and is_arithmetic(stmt.start) and is_arithmetic(stmt.stop):
             is_fixed = stmt.start is not ZERO and stmt.start.op == "const"
-            stmt = stmt if is_fixed else from_zero(stmt, Facts().given(*facts))
-        children = [self.normalized(c, facts + facts_inside(stmt, c)) for c in stmt.children]
+            stmt = stmt if is_fixed else from_zero(stmt, facts)
+        children = [self.normalized(c, facts.given(*facts_inside(stmt, c))) for c in stmt.children]
         return block(stmt.with_children(children))

@@ -38,8 +38,7 @@ def with_independent_loops_marked(function: Function, *, disjoint: bool) -> Func
 
 def can_be_replayed(loop: For) -> bool:
     """Whether an iteration may raise, but only before its first store, so that it can restart."""
-    stmts = list(walk(loop.body))
-    own = {variable for stmt in stmts for variable in stmt.binds}
+    stmts, own = list(walk(loop.body)), set(bound_in(loop.body))
     stores = [stmt for stmt in stores_in(loop) if stmt.buffer not in own]
     raising = [k for k, stmt in enumerate(stmts) if may_raise(stmt)]
     if not raising or any(store.combine for store in stores):
@@ -88,7 +87,7 @@ class _Marker:
             node.op == "wrap_index" or (node.shape and node.args) for node in nodes
         ):
             return False
-        own = {variable for stmt in stmts for variable in stmt.binds}
+        own = set(bound_in(loop.body))
         written = [store.buffer for store in stores_in(loop) if store.buffer not in own]
         # A scalar from outside carries a value, which needs no analysis to see.
         is_open = bool(written) and all(buffer.shape for buffer in written)
