@@ -137,6 +137,7 @@ class EGraph(Generic[T]):
 
         With `within`, a match waits until its root is equal to one of these terms.
         """
+        # Whoever names the terms rebuilds them too, so what a union makes possible is a new node.
         if self._is_stale and (self._waiting or within is None):
             self._step()
         classes, found = self.classes, []
@@ -175,7 +176,7 @@ class EGraph(Generic[T]):
         # egglog's order depends on what its engine did before; ours must not.
         if pairs:
             self._merge_in_order(pairs)
-        order, keyed = {query: position for position, query in enumerate(possible)}, []
+        order, keyed = self._rules.positions, []
         for query, names in matches:
             terms = [named[name] for name in names]
             keyed.append((order[query], [classes[term].age for term in terms], query, terms))

@@ -65,6 +65,7 @@ class RuleBook(Generic[T]):
         self.by_query: dict[Query, list[Rule[T]]] = {}
         for rule in rules:
             self.by_query.setdefault(Query.of(rule.patterns), []).append(rule)
+        self.positions = {query: position for position, query in enumerate(self.by_query)}
         self.operators = frozenset[Hashable]().union(*(query.operators for query in self.by_query))
         self.possible_with = lru_cache(maxsize=1024)(self._possible_with)
 

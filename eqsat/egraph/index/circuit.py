@@ -1,4 +1,7 @@
-"""Untyped, shared operator nodes. Many spellings are tried, and these are lighter than `Expr`."""
+"""An arithmetic circuit: each gate is one untyped operator on earlier gates, and is made once.
+
+Extraction tries many ways to write a term, and gates are much lighter to make than expressions.
+"""
 
 from collections.abc import Container, Iterable
 from itertools import combinations

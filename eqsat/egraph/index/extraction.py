@@ -6,7 +6,8 @@ e-graph's equations one at a time, each throughout the whole result.
 """
 
 import heapq
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +19,6 @@ from eqsat.egraph.index.spelling import Spelling
 from eqsat.egraph.proofs import Chain, Proofs
 from eqsat.ir.costs import Costs
 
-_SLACK = 10  # the estimate of a move's effect leaves out how sums merge
 MAX_TRIALS = 100
 _MAX_FORMS = 8
 _TRIAL_WORK = 3000  # in subterms and factorings: the larger the result, the fewer the trials
@@ -32,11 +32,14 @@ class Move(NamedTuple):
     replacement: Term
 
 
+Path = Sequence[tuple[list[Term], Move]]  # Moves, each with the terms to which it was applied.
+
+
 class _Candidate(NamedTuple):
     roots: list[Term]
+    parts: dict[Term, None]
     spelling: Spelling
-    made: Sequence[tuple[list[Term], Move]]
-    """The moves that led here, each with the terms to which it was applied."""
+    made: Path
     untried: Iterator[Move]
 
 
@@ -46,7 +49,7 @@ class Extraction:
         self._inside: dict[Term, frozenset[Term]] = {}
         self._known_moves: dict[Term, list[Move]] = {}
         self._equations: dict[Move, tuple[Term, Term, int]] = {}
-        self._made: Sequence[tuple[list[Term], Move]] = ()
+        self._made: Path = ()
         self._holders: dict[Term, list[Term]] = {}  # of each atom, the terms with other forms
         for term, eclass in graph.classes.items():
             if len(eclass.members) > 1 and eclass.leader.value is None:
@@ -55,21 +58,26 @@ class Extraction:
 
     def cheapest(self, roots: list[Term]) -> tuple[list[Term], Spelling]:
         """Go on from each of the cheapest candidates, since a move may pay only after another."""
-        best = _Candidate(roots, self._spelled(roots), (), self._promising(roots))
+        best = self._candidate(roots, subterms(roots), ())
         queue, seen = [(best.spelling.cost, 0, best)], {tuple(roots)}
-        trials = min(MAX_TRIALS, _TRIAL_WORK // (len(subterms(roots)) + best.spelling.factorings))
+        trials = min(MAX_TRIALS, _TRIAL_WORK // (len(best.parts) + best.spelling.factorings))
         while queue and len(seen) <= trials and queue[0][0] <= best.spelling.cost:
-            roots, _, made, moves = queue[0][-1]
-            if (move := next(moves, None)) is None:
+            old = queue[0][-1]
+            if (move := next(old.untried, None)) is None:
                 heapq.heappop(queue)
-            elif tuple(moved := self._applied(move, roots)) not in seen:
+            elif tuple(moved := self._applied(move, old.roots)) not in seen:
                 seen.add(tuple(moved))
-                path = (*made, (roots, move))
-                new = _Candidate(moved, self._spelled(moved), path, self._promising(moved))
-                heapq.heappush(queue, (new.spelling.cost, len(seen), new))
-                best = new if new.spelling.cost < best.spelling.cost else best
+                # Spelling is slow, and what it saves seldom makes up for another division.
+                if self._price(parts := subterms(moved)) <= self._price(old.parts):
+                    new = self._candidate(moved, parts, (*old.made, (old.roots, move)))
+                    heapq.heappush(queue, (new.spelling.cost, len(seen), new))
+                    best = new if new.spelling.cost < best.spelling.cost else best
         self._made = best.made
         return best.roots, best.spelling
+
+    def _candidate(self, roots: list[Term], parts: dict[Term, None], made: Path) -> _Candidate:
+        spelling = Spelling(roots, self._circuit, self._ring, self._costs)
+        return _Candidate(roots, parts, spelling, made, self._promising(parts))
 
     def chain(self, proofs: Proofs) -> Chain:
         """The steps of the moves that were made, each by way of the equation behind it."""
@@ -87,21 +95,17 @@ class Extraction:
         replacement = self._ring.sum(poly.add({(move.atom,): move.multiple}, zero, -sign))
         return self._applied(move._replace(replacement=replacement), roots)
 
-    def _spelled(self, roots: Sequence[Term]) -> Spelling:
-        return Spelling(roots, self._circuit, self._ring, self._costs)
-
-    def _promising(self, roots: list[Term]) -> Iterator[Move]:
-        """Yield the moves that add little more than they may take away, the best first."""
+    def _promising(self, present: dict[Term, None]) -> Iterator[Move]:
+        """Yield the moves whose new atoms cost no more than those that may go, the best first."""
         rated: list[tuple[float, int, int, Move]] = []
-        present = subterms(roots)
         for atom in filter(self._holders.__contains__, present):
             for move in self._moves(atom):
                 before, after = self._atoms_in(atom), self._atoms_in(move.replacement)
                 if atom not in after:
-                    added = sum([self._price(new) for new in after if new not in present])
-                    saved = sum([self._price(old) for old in before - after])
-                    if added <= saved + _SLACK:
-                        rated.append((added - saved, move.replacement.weight, len(rated), move))
+                    new, old = after.difference(present), before - after
+                    if (change := self._price(new) - self._price(old)) <= 0:
+                        change += _addends(new) - _addends(old)
+                        rated.append((change, move.replacement.weight, len(rated), move))
         yield from (move for *_, move in sorted(rated))
 
     def _moves(self, atom: Term) -> list[Move]:
@@ -135,12 +139,11 @@ class Extraction:
             found = self._inside[term] = frozenset([term]).union(*below)
         return found
 
-    def _price(self, atom: Term) -> float:
-        if not atom.args:
-            return 0
-        if atom.op == "sum":
-            return len(atom.polynomial)
-        return self._costs.price(atom.op, atom.attrs, atom.args[-1].value is not None)
+    def _price(self, terms: Iterable[Term]) -> float:
+        """Return the price of the atoms among some terms, without their operands."""
+        price = self._costs.price
+        atoms = [term for term in terms if term.args and term.op != "sum"]
+        return math.fsum([price(x.op, x.attrs, x.args[-1].value is not None) for x in atoms])
 
     def _applied(self, move: Move, roots: list[Term]) -> list[Term]:
         ring = self._ring
@@ -158,6 +161,10 @@ class Extraction:
             return done[term]
 
         return [moved(root) for root in roots]
+
+
+def _addends(terms: Iterable[Term]) -> int:
+    return sum([len(term.polynomial) for term in terms if term.op == "sum"])
 
 
 def _exchanged(polynomial: Polynomial, move: Move) -> Polynomial:

@@ -32,6 +32,7 @@ class Rebuilder:
         """Sums in which some parts were joined. Others may fit together too, which would be hidden
         once each had been simplified by itself."""
         self.nests_in_facts: dict[Term, None] = {}
+        """Nested divisions that a fact bounds. The input may have them only in a simpler form."""
         self._rebuilt_ever: set[Term] = set()
         self._rebuilt_now: set[Term] = set()
         self._analysed: set[Term] = set()
@@ -176,7 +177,6 @@ class Rebuilder:
         self._graph.union(chain, with_pairs(new), Reason(NORMAL_FORM, with_pairs, old, new))
 
     def _leader_in_fact(self, atom: Term, fact: Term) -> Term:
-        """A bounded nest may be in the input only in a simpler form, so it is rebuilt too."""
         if fact.op != "le" or atom.height < 2 or atom.op not in DIVISIONS:
             return self._graph.leader(atom)
         self.nests_in_facts[atom] = None

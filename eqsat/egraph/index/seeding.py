@@ -2,8 +2,8 @@
 
 `min(a, b, c)` is added as `min(min(a, b), c)`, `min(c, min(a, b))` and so on, and a sum in each of
 its `groupings`. A rule may also match just a part of a sum or a chain: in `x // 4 * 8 + x % 4 * 2 +
-j`, RoundOff matches the *partial sum* `x // 4 * 4 + x % 4`, of which the whole holds two. Such a
-part gets a class of its own, and `rebuilding` puts back what the rules make of it.
+j`, the rule `round_off` matches the *partial sum* `x // 4 * 4 + x % 4`, of which the whole holds
+two. Such a part gets a class of its own, and `rebuilding` puts back what the rules make of it.
 """
 
 from collections.abc import Iterable, Sequence
