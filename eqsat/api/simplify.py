@@ -57,6 +57,10 @@ class Report:
         """The chain of rewrites from `input` to `result`."""
         return self._derive()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The e-graphs cannot be pickled or copied, so the steps are read from them now."""
+        return self.__dict__ | {"_derive": partial(list, self.steps)}
+
     def __str__(self) -> str:
         lines = [
             f"before   cost {self.cost_before:<5.12g} {self.input}",

@@ -30,6 +30,7 @@ class NodeRules(RuleBook[Any]):
 
     def __init__(self, rules: list[NodeRule], python: list[TagRule], fastmath: bool) -> None:
         super().__init__([*python, *rules])
+        self.names = {rule.name for rule in rules}
         lefts = [rule.rewrite.left for rule in rules if not rule.builds_left]
         self.chains: dict[DType, dict[ChainPattern, Expr]] = {}
         for left in lefts:

@@ -76,6 +76,8 @@ class Trace:
     # The rules that matched, by whether their guards were seen to hold.
     applied: set[str] = field(default_factory=set)
     held_back: set[str] = field(default_factory=set)
+    # The rules whose patterns had a say in which groupings and spellings were added.
+    seeded_for: set[str] = field(default_factory=set)
     stop_reason: StopReason = StopReason.SATURATED
     explosive: dict[str, None] = field(default_factory=dict)
     rounds: list[Round] = field(default_factory=list)

@@ -15,6 +15,7 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from eqsat.egraph.engine import Pattern
@@ -22,6 +23,8 @@ from eqsat.egraph.engine import Pattern
 # The procedures that a step may name in place of a rule.
 NORMAL_FORM, BOUNDS, ASSUMPTION, FOLDING = "normal form", "bounds", "assumption", "folding"
 SATURATION = "saturation"  # many steps in one, for a term that is too large to follow
+
+_LONG_CHAIN, MAX_STEPS = 8, 100
 
 Build = Callable[[Sequence[Any]], Any]
 
@@ -67,6 +70,19 @@ def in_context(build: Build, old: Sequence[Any], chains: Sequence[Chain]) -> Cha
                 parts[k] = pending[k].pop().term
         whole.append(chosen._replace(term=build(parts)))
     return whole
+
+
+def shortened(chain: Chain) -> Chain:
+    """Keep a chain short, since every step of it is built again for each term around it.
+
+    A long one gets one step for each run of a rule. If that is not enough, its first steps are one.
+    """
+    if len(chain) <= _LONG_CHAIN:
+        return chain
+    runs = [list(run)[-1] for _, run in groupby(chain, lambda x: (x.name, x.is_backward))]
+    if len(runs) <= MAX_STEPS:
+        return runs
+    return [Link(SATURATION, runs[-MAX_STEPS].term), *runs[1 - MAX_STEPS :]]
 
 
 class _Edge(NamedTuple):

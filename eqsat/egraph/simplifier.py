@@ -69,30 +69,33 @@ def simplify_terms(
 
     Raises `ContradictionError` if the assumptions cannot hold, and `RuleError` if the rules do not.
     """
-    is_nested = isinstance(assume, Facts)
-    facts = (
-        Facts(outer=assume)
-        if isinstance(assume, Facts)
-        else Facts(assume, about=terms, costs=costs)
-    )
-    library = library_of(tuple(rules), builtin_rules, fastmath)
-    settings = Settings(library, costs, budget, Trace(is_detailed), in_64_bits)
-    attempts = Attempts(terms)
-    results = _simplified(list(terms), facts, settings, attempts)
+    known = assume if isinstance(assume, Facts) else list(assume)
+    attempts, rings = Attempts(terms), []
+
+    def run(user: Sequence[RuleSet]) -> tuple[list[Expr], Facts, Settings]:
+        if isinstance(known, Facts):
+            facts = Facts(outer=known)
+        else:
+            facts = Facts(known, about=terms, costs=costs)
+            if not is_detailed:
+                rings.append(facts.ring)
+        library = library_of(tuple(user), builtin_rules, fastmath)
+        settings = Settings(library, costs, budget, Trace(is_detailed), in_64_bits)
+        return _simplified(list(terms), facts, settings, attempts), facts, settings
+
+    results, facts, settings = run(rules)
     if _suspects(settings):
         # A second opinion exposes a false rule that got to a result before the true ones did.
-        expected = list(terms)
-        if builtin_rules:
-            trusted = settings._replace(
-                library=library_of((), True, fastmath), trace=Trace(is_detailed)
-            )
-            expected = _simplified(expected, Facts(outer=facts), trusted, attempts)
+        expected = run(())[0] if builtin_rules else list(terms)
         for term, ours, theirs in zip(terms, results, expected, strict=True):
             if _always_differ(ours, theirs, facts, fastmath) and _can_divide([term], facts):
                 raise _false_rule(settings, ours, theirs)
         results = costs.cheapest(results, expected) if builtin_rules else results
-    if not is_nested and not is_detailed:
-        facts.ring.close()
+    elif any(rule.name in settings.trace.seeded_for for each in rules for rule in each):
+        # The groupings that an idle rule asked for must not change the result.
+        results = run(())[0]
+    for ring in rings:
+        ring.close()
     return Outcome(results, settings.trace, attempts)
 
 
@@ -238,6 +241,7 @@ class _Scope:
         rules = self.settings.library.select(frozenset(dtypes | {DType.INDEX}), has_tensors)
         if not rules.by_query:
             return roots
+        self.settings.trace.seeded_for |= rules.names
         if len(nodes) > MAX_CHUNK:
             results, how = self._in_chunks(roots, rules)
         elif rules.has_index_rules and len(roots) > 1 and any(map(facts.can_fail, earlier)):

@@ -1,5 +1,6 @@
 """The steps of a report form a chain from input to result, and each of them keeps the value."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -78,3 +79,41 @@ def test_built_in_rules_are_as_a_users_and_an_idle_rule_changes_nothing():
         expected = eqsat.simplify(text, **options)
         assert eqsat.simplify(text, rules=copies, builtin_rules=False, **options) is expected
         assert eqsat.simplify(text, rules=idle, **options) is expected
+
+
+@pytest.mark.parametrize(
+    ("text", "dtype"),
+    [
+        ("abs(x) - x * 2.0 * ((y - 0.5) * 1.0) + z", "float64"),
+        ("where(y == 2, (4 + z) * 2, 2) * (4 * (4 + z) * (4 * (4 * (4 + z))))", "int8"),
+    ],
+)
+def test_an_idle_rule_changes_nothing_in_other_dtypes(text, dtype):
+    idle = parse_rules("def f(x) = x + 1\n[int, float]\nidle: f(x) * y + c0 => c0 + y * f(x)")
+    options = {"vars": dict.fromkeys("xyz", dtype), "fastmath": True}
+    report = eqsat.explain(text, rules=idle, **options)
+    assert report.result is eqsat.simplify(text, **options)
+    assert steps_of(report)
+
+
+def test_a_report_is_pickled_with_its_steps():
+    report = eqsat.explain("x // 8 * 8 + x % 8")
+    copy = pickle.loads(pickle.dumps(report))
+    assert (copy, copy.steps) == (report, report.steps)
+
+
+def test_a_deep_term_has_few_steps_and_they_name_their_rule():
+    term = eqsat.var("x", "float64")
+    for k in range(600):
+        term = term * 1.0 + float(k + 2)
+    steps = steps_of(eqsat.explain(term))
+    assert len(steps) <= 8
+    assert {step.rule for step in steps} == {"float_times_one"}
+
+
+def test_the_steps_within_a_deep_term_are_limited():
+    term = eqsat.var("x", "float64")
+    for k in range(120):
+        term = (term * 1.0 + float(k + 2)) / 1.0 + 1.5
+    names = [step.rule for step in steps_of(eqsat.explain(term))]
+    assert (len(names), names[0]) == (100, "saturation")

@@ -7,7 +7,7 @@ rules find nothing new, the cheapest term so far is regrouped too, and they get 
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -19,7 +19,15 @@ from eqsat.egraph.general.patterns import any_operator, literal_operator, loose_
 from eqsat.egraph.general.regroup import chains_in, regroupings
 from eqsat.egraph.library import NodeRules
 from eqsat.egraph.progress import StopReason
-from eqsat.egraph.proofs import FOLDING, NORMAL_FORM, REORDERED, Chain, Reason, in_context
+from eqsat.egraph.proofs import (
+    FOLDING,
+    NORMAL_FORM,
+    REORDERED,
+    Chain,
+    Reason,
+    in_context,
+    shortened,
+)
 from eqsat.egraph.saturation import Saturation
 from eqsat.egraph.scopes import evaluated_nodes, evaluated_operands
 from eqsat.egraph.settings import Settings
@@ -242,14 +250,16 @@ class NodeSaturation(Saturation[Any]):
 
     def chain(self, roots: Sequence[Expr]) -> Chain:
         """The steps from the roots to what was extracted: to each chosen node, then within it."""
+        classes, within = self.graph.classes, dict[int, Chain]()
 
-        @cache
         def to_choice(term: Expr) -> Chain:
-            node, _, children = self.choice[self.graph.classes[term].age]
-            outer = self.proofs.chain(itemgetter(0), [term], [node])
-            inner = [to_choice(arg) for arg in node.args if children]
-            return outer + in_context(node.with_args, node.args, inner)
+            number = classes[term].age
+            outer = self.proofs.chain(itemgetter(0), [term], [self.choice[number].node])
+            return shortened(outer + within[number])
 
+        for number, (node, _, children) in self.choice.items():
+            inner = [to_choice(arg) for arg in node.args if children]
+            within[number] = in_context(node.with_args, node.args, inner)
         return in_context(tuple, roots, [to_choice(root) for root in roots])
 
     def _node(self, operator: Any, operands: Sequence[Expr]) -> Any:
