@@ -74,7 +74,10 @@ def render_fragment(report: Reported) -> str:
         ("before", f"{report.cost_before:.12g}", report.input),
         ("after", f"{report.cost_after:.12g}", report.result),
     ]
-    rounds = [(n, f"{r.cost:.12g}", r.nodes, r.term) for n, r in enumerate(report.rounds, start=1)]
+    rounds = [
+        (n, f"{r.cost:.12g}", r.nodes, ", ".join(map(str, r.terms)))
+        for n, r in enumerate(report.rounds, start=1)
+    ]
     idle = list(report.rules_idle.items())
     parts = [
         f"<style>{_STYLE}</style>",

@@ -78,7 +78,10 @@ class _Parts:
             seen.add(node)
             is_whole = node.dtype in WHOLE_DTYPES and node not in self._kept
             term = self._facts.term(node) if is_whole else None
-            if term is None or (node.args and term.op == "leaf" and term.attrs[0] is node):
+            is_opaque = (
+                term is not None and node.args and term.op == "leaf" and term.attrs[0] is node
+            )
+            if term is None or (is_opaque and not self._is_pinned(node)):
                 pending += reversed(evaluated_operands(node, self._facts))
                 continue
             self._terms[node] = term
@@ -97,8 +100,9 @@ class _Parts:
         return [old for old, result in self._results.items() if result != old and new[old] in nodes]
 
     def _is_pinned(self, leaf: Expr) -> bool:
-        """Whether this is a variable to which the facts leave one value."""
-        if leaf.op != "var" or leaf.dtype not in WHOLE_DTYPES or leaf.shape:
+        """Whether this is a variable or a condition to which the facts leave one value."""
+        may_be = leaf.op == "var" or (leaf.args and leaf.dtype is DType.BOOL)
+        if not may_be or leaf.dtype not in WHOLE_DTYPES or leaf.shape:
             return False
         low, high = self._facts.analysis.bounds(self._facts.term(leaf))
         return bool(low == high)

@@ -15,7 +15,10 @@ T = TypeVar("T")
 
 
 class Rule(ABC, Generic[T]):
-    """All of `patterns` must match, with one class in each hole. The first is the left side."""
+    """All of `patterns` must match, and the first is the left side.
+
+    A *hole* is a numbered variable of the patterns. It matches the same class wherever it recurs.
+    """
 
     name: str
     place: Place | None

@@ -1,4 +1,8 @@
-"""Branches. What `where`, `and` and `or` may skip is simplified apart, knowing its condition."""
+"""Branches. What `where`, `and` and `or` may skip is simplified apart, knowing its condition.
+
+In `where(i < 4, i % 4, j // 2)`, the first branch gets a *scope*: an e-graph of its own, with
+`i < 4` among its facts. The second gets none, since the condition says nothing about `j`.
+"""
 
 from collections.abc import Callable, Container, Iterable, Sequence
 
@@ -37,7 +41,7 @@ class Branches:
 
     def __init__(self, nodes: list[Expr], facts: Facts) -> None:
         self._facts = facts
-        self._support: dict[Expr, int] = {}
+        self._support: dict[Expr, int] = {}  # A bit for each integer leaf that a node depends on.
         self._may_gain: set[Expr] = set()
         self._verdicts: dict[tuple[Expr, int], bool] = {}
         for node in nodes:

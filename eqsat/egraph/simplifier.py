@@ -85,7 +85,7 @@ def simplify_terms(
 
     results, facts, settings = run(rules)
     if _suspects(settings):
-        # A second opinion exposes a false rule that got to a result before the true ones did.
+        # A false rule may reach a result before a true one contradicts it, so compare.
         expected = run(())[0] if builtin_rules else list(terms)
         for term, ours, theirs in zip(terms, results, expected, strict=True):
             if _always_differ(ours, theirs, facts, fastmath) and _can_divide([term], facts):
@@ -107,7 +107,7 @@ def _simplified(
 
     if not settings.library.fastmath or sealed(terms) == terms:
         return run(terms, settings)
-    # No rule sees what is sealed, so the exact ones go first.
+    # No rule can match in what `safeguards` seals, so the exact rules run before the sealing.
     exact = run(terms, settings._replace(library=settings.library.without_fastmath()))
     attempts.note(exact, hidden := sealed(exact))
     attempts.note(fast := run(hidden, settings), results := unsealed(fast))

@@ -104,6 +104,7 @@ def test_an_interrupted_search_leaves_nothing_behind():
 
 def test_engines_are_replaced_since_egglog_frees_nothing(monkeypatch):
     monkeypatch.setattr(engine, "_STEPS_A_LIFE", 3)
+    monkeypatch.setattr(engine, "_MAX_REMEMBERED_ROWS", 0)  # A remembered answer takes no step.
     made = []
     original = engine.Engine.__init__
     monkeypatch.setattr(engine.Engine, "__init__", lambda self: made.append(original(self)))

@@ -117,3 +117,13 @@ def test_the_steps_within_a_deep_term_are_limited():
         term = (term * 1.0 + float(k + 2)) / 1.0 + 1.5
     names = [step.rule for step in steps_of(eqsat.explain(term))]
     assert (len(names), names[0]) == (100, "saturation")
+
+
+def test_a_report_on_an_empty_list_has_a_page():
+    assert "Rounds" in eqsat.explain([])._repr_html_()
+
+
+def test_an_assumed_comparison_of_floats_is_known_where_it_occurs_again():
+    report = eqsat.explain("where(x > 1.0, x, y)", vars=FLOATS, assume=["x > 1.0"])
+    assert [step.rule for step in steps_of(report)] == ["bounds", "float_where_true"]
+    assert str(report.result) == "x"

@@ -1,7 +1,8 @@
 """Picks one node for each class so that the whole result, with its sharing, is cheap.
 
-The exact problem is NP-hard. This starts from the input, from the cheapest trees, and from those
-that are cheapest if all that could be shared is. It then changes a class at a time, while it saves.
+The exact problem is NP-hard, so this is hill climbing: one class changes its node at a time, while
+that saves. It starts three times: from the input, from the cheapest trees, and from the trees that
+are cheapest if each node's price is split among all that could share it.
 """
 
 import heapq

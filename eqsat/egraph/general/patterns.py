@@ -1,4 +1,8 @@
-"""Compiles rules into queries on expression nodes, and instantiates their right sides."""
+"""Compiles rules into queries on expression nodes, and instantiates their right sides.
+
+A *hole* is a numbered variable of a query. `x * 1.0` becomes two patterns: a `mul` of holes 0 and
+1, and the mark of the literal `1.0` on hole 1.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 

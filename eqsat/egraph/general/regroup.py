@@ -1,7 +1,8 @@
 """Regroups long sums, products and like chains so that the rules' patterns can match them.
 
 Rules for associativity would find the same matches, among exponentially many terms that match
-nothing. Here the patterns themselves say which operands to bring together.
+nothing. Here the patterns themselves say which operands to bring together. `exp(x) * exp(y)` has
+two *slots* that each ask for an `exp`, so `exp(a) * b * exp(c)` gives `exp(a) * exp(c) * b`.
 """
 
 from collections import Counter

@@ -1,8 +1,9 @@
 """Saturates expressions of any dtype and shape, node by node.
 
-Here a term is added as it is written, with its commutative operators in both orders. A long sum or
-product is also added in the groupings that patterns ask for, as `regroup` proposes them. When the
-rules find nothing new, the cheapest term so far is regrouped too, and they get another turn.
+A term is added as it is written, with its commutative operators in both orders. Under fastmath,
+`exp(a) * b * exp(c)` is also added as `exp(a) * exp(c) * b`, because a rule has the pattern
+`exp(x) * exp(y)`. Such an extra form is a *seed*; `regroup` and `respell` propose them. When the
+rules find nothing new, the cheapest term so far is seeded too, and they get another turn.
 """
 
 from collections import Counter
@@ -56,12 +57,12 @@ class NodeSaturation(Saturation[Any]):
         super().__init__(rules, facts, settings, lambda x: self._weights.get(x, 0), may_merge)
         self._nodes: dict[Expr, None] = {}  # Those whose operands are in the graph too.
         self._originals: set[Expr] = set()
-        self._settled: set[tuple[Expr, ...]] = set()
+        self._settled: set[tuple[Expr, ...]] = set()  # Folding has tried these nodes and operands.
         self._by_normal_form: dict[tuple[Term, object, object], Expr] = {}
         self._regrouped: set[Expr] = set()
         self._shown_whole: set[Expr] = set()
         self._inner_nodes = self._room = 0
-        self._has_gained = False
+        self._has_gained = False  # Whether anything but a rule has made the term cheaper.
         self.options: dict[int, list[Option]] = {}
         self.choice: Choice = {}
 
@@ -130,6 +131,7 @@ class NodeSaturation(Saturation[Any]):
             self._add_rows(node)
 
     def _add_rows(self, node: Expr) -> None:
+        """Give egglog the node, and the other views of it that some pattern asks for."""
         graph, wanted = self.graph, self._book.operators
         marks = [any_operator(node.dtype)]
         if node.op == "const":
@@ -152,7 +154,7 @@ class NodeSaturation(Saturation[Any]):
                 graph.add_node(tag, OPERAND, [tag, arg])
 
     def _values(self, holes: list[Any]) -> Sequence[Any]:
-        """Put a tag's node on leaders, or a rule would make ever deeper forms of one term."""
+        """Give each tag's node the leaders as operands, or a rule would nest terms without end."""
         if type(holes[0]) is not Tag or holes[0].is_whole:
             return holes
         leader = self.graph.leader
