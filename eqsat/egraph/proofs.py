@@ -13,7 +13,7 @@ None of this runs until someone asks for the steps.
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -25,6 +25,7 @@ NORMAL_FORM, BOUNDS, ASSUMPTION, FOLDING = "normal form", "bounds", "assumption"
 SATURATION = "saturation"  # many steps in one, for a term that is too large to follow
 
 _LONG_CHAIN, MAX_STEPS = 8, 100
+_MEASURED_EDGES = 1000
 
 Build = Callable[[Sequence[Any]], Any]
 
@@ -107,6 +108,11 @@ class Proofs:
         self._parents: dict[Any, Any] = {}
         self._chains: dict[int, Chain] = {}
         self._by_classes: dict[tuple[Hashable, ...], tuple[Any, ...]] = {}
+        self._stale = deque(nodes)  # The rows that `_by_classes` may lack under their current key.
+        self._users: dict[Any, list[Any]] = defaultdict(list)
+        for row in nodes:
+            for operand in row[1]:
+                self._users[operand].append(row)
         for left, right, reason in unions:
             if reason.pattern is None:
                 self._add(left, right, reason)
@@ -131,23 +137,36 @@ class Proofs:
         ]
         if any(self._class(old) is not self._class(new) for old, new in parts):
             self._restore_congruence()
-        paths = [self._path(old, new, len(self._edges)) for old, new in parts]
-        length = sum(self._edges[number].length for path in paths for number in path) or 1
+        length = self._length(parts)
         for end in (left, right):
             self._touching[end].append(len(self._edges))
         self._edges.append(_Edge(left, right, reason, length))
-        self._parents[self._class(left)] = self._class(right)
+        self._join(self._class(left), self._class(right))
+
+    def _length(self, parts: list[tuple[Any, Any]]) -> int:
+        """Count an edge's steps. Doing so takes a search, so a late edge is just taken as long."""
+        count = len(self._edges)
+        if parts and count > _MEASURED_EDGES:
+            return count
+        paths = [self._path(old, new, count) for old, new in parts]
+        return sum(self._edges[number].length for path in paths for number in path) or 1
+
+    def _join(self, gone: Any, kept: Any) -> None:
+        if gone is not kept:
+            if len(self._users[gone]) > len(self._users[kept]):
+                gone, kept = kept, gone
+            self._parents[gone] = kept
+            self._stale += self._users[gone]
+            self._users[kept] += self._users.pop(gone)
 
     def _restore_congruence(self) -> None:
         """egglog says that classes are equal but not why, so its congruences are found again."""
-        count = -1
-        while count < len(self._edges):
-            count, self._by_classes = len(self._edges), {}
-            for (operator, operands), term in self._nodes.items():
-                key = (operator, *map(self._class, operands))
-                first = self._by_classes.setdefault(key, operands)
-                if self._class(twin := self._nodes[operator, first]) is not self._class(term):
-                    self._add(twin, term, self._congruence(operator, first, operands))
+        while self._stale:
+            operator, operands = row = self._stale.popleft()
+            first = self._by_classes.setdefault((operator, *map(self._class, operands)), operands)
+            twin, term = self._nodes[operator, first], self._nodes[row]
+            if self._class(twin) is not self._class(term):
+                self._add(twin, term, self._congruence(operator, first, operands))
 
     def _congruence(self, operator: Hashable, old: Sequence[Any], new: Sequence[Any]) -> Reason:
         return Reason(NORMAL_FORM, lambda operands: self._node(operator, operands), old, new)

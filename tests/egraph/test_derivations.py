@@ -127,3 +127,14 @@ def test_an_assumed_comparison_of_floats_is_known_where_it_occurs_again():
     report = eqsat.explain("where(x > 1.0, x, y)", vars=FLOATS, assume=["x > 1.0"])
     assert [step.rule for step in steps_of(report)] == ["bounds", "float_where_true"]
     assert str(report.result) == "x"
+
+
+def test_the_steps_are_read_from_a_full_e_graph():
+    rules = parse_rules(
+        "def twice(x) cost 0 = x + x\n[fastmath]\n"
+        "double: x * 2 => twice(x)\nspread: x * (y + z) <=> x * y + x * z"
+    )
+    text = "sqrt(x + z) - min(x, y) * (min(x, y) + 0.0)"
+    report = eqsat.explain(text, vars=FLOATS, fastmath=True, rules=rules)
+    assert report.stop_reason == "node_limit"
+    assert 1 <= len(steps_of(report)) <= 4
