@@ -11,6 +11,7 @@ The steps that follow have to analyse the result. So it is put back in normal fo
 only if it is easier to analyse, not merely cheaper to compute.
 """
 
+from collections.abc import Collection
 from functools import lru_cache
 from itertools import combinations
 
@@ -43,14 +44,14 @@ def simplified(index: Expr, facts: Facts) -> Expr:
     return _rewritten(plain, facts)
 
 
-def hides_error(old: Expr, new: Expr, facts: Facts) -> bool:
+def hides_error(old: Expr, new: Expr, facts: Facts, nonzero: Collection[Expr] = ()) -> bool:
     """Whether a division by zero may be lost. To the rules, `x * y // y` is just `x`."""
 
     def divisors(root: Expr) -> list[Expr]:
         nodes = postorder([root])
         return [n.args[1] for n in nodes if n.op in DIVISIONS and n.dtype is DType.INDEX]
 
-    kept = {facts.normal_form(each) for each in divisors(new)}
+    kept = {facts.normal_form(each) for each in [*divisors(new), *nonzero]}
     lost = [each for each in divisors(old) if facts.normal_form(each) not in kept]
     return not all(facts.holds(make("ne", [each, ZERO])) for each in lost)
 

@@ -91,3 +91,21 @@ def test_a_division_by_zero_survives_the_rules(value):
     for function in (scripted, scheduled):
         with pytest.raises(ZeroDivisionError):
             function(out, 1, 0)
+
+
+@pytest.mark.parametrize("subscript", ["a // 8 // b % 4", "a * b % b", "min(0, a % b * 8) % 1"])
+def test_a_division_by_zero_in_a_subscript_survives_a_schedule(subscript):
+    source = f"def program(out, b):\n  for a in range(8):\n    out[{subscript}] = a\n"
+    scripted, out = eqsat.script(function_from(source)), np.zeros(8, np.int64)
+    scheduled = eqsat.schedule(scripted, out, 1).split("a", 4).compile()
+    with pytest.raises(ZeroDivisionError):
+        scheduled(out, 0)
+
+
+def test_a_schedule_cancels_the_divisions_by_sizes_that_reshapes_make():
+    module = """
+def copy(x: float64[n * m], out: float64[n, m]):
+    for k in range(n * m):
+        out[k // m, k % m] = x[k // m * m + k % m]
+"""
+    assert "x[k]" in str(eqsat.schedule(module))

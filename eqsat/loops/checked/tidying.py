@@ -25,18 +25,17 @@ MAX_HEIGHT = 32
 
 def tidied(function: Function, done: Collection[int] = ()) -> Function:
     """Rebuild the outermost statements, but those whose `id` is in `done`. No loop is removed."""
-    limits = [size <= LARGEST_SIZE for size in function.implied_sizes]
-    outermost = _Tidier(Facts(), frozenset(), limits)
+    outermost = _Tidier(Facts(), frozenset(), function.implied_sizes)
     return replace(function, body=outermost.block(function.body, done))
 
 
 @dataclass
 class _Tidier:
-    """Tidies the statements of one scope. `_size_limits` hold too, but matter only to overflow."""
+    """Tidies the statements of one scope. `_sizes` are those of the arguments."""
 
     facts: Facts
     _counters: frozenset[Expr]
-    _size_limits: list[Expr]
+    _sizes: list[Expr]
     _indices: dict[tuple[Expr, bool], Expr] = field(default_factory=dict)
 
     def _given(self, conditions: list[Expr], *counters: Expr) -> "_Tidier":
@@ -44,7 +43,7 @@ class _Tidier:
             return self
         # The proofs of one loop must not use up the steps that another is allowed.
         facts = Facts().given(*self.facts.conditions) if counters else self.facts
-        return _Tidier(facts.given(*conditions), self._counters.union(counters), self._size_limits)
+        return _Tidier(facts.given(*conditions), self._counters.union(counters), self._sizes)
 
     def block(self, body: Block, done: Collection[int] = ()) -> Block:
         stmts, scope = list[Stmt](), self
@@ -119,14 +118,23 @@ class _Tidier:
             best = self._with_counters_outside(self._simplest(index))
             # An address may wrap on the way to its value, but what it divides or compares may not.
             steps = _beyond_sums(best) if is_subscript else best.args
-            hides = not is_subscript and hides_error(index, best, self.facts)
-            if best is not index and (hides or self._may_overflow(steps, beside=index)):
+            if best is not index and (
+                self._hides_error(index, best, is_subscript)
+                or self._may_overflow(steps, beside=index)
+            ):
                 best = index.with_args([self._index(arg, is_subscript) for arg in index.args])
             self._indices[index, is_subscript] = best
         return self._indices[index, is_subscript]
 
     def _may_overflow(self, steps: Sequence[Expr], *, beside: Expr) -> bool:
-        return adds_overflow([beside], steps, self.facts.given(*self._size_limits))
+        limits = [size <= LARGEST_SIZE for size in self._sizes]
+        return adds_overflow([beside], steps, self.facts.given(*limits))
+
+    def _hides_error(self, old: Expr, new: Expr, is_subscript: bool) -> bool:
+        """A reshape's subscript divides by sizes, which are not zero where an element exists."""
+        divisors = _symbolic_divisors(old) if is_subscript else ()
+        nonzero = [d for d in divisors if d.vars and set(d.vars.values()).issubset(self._sizes)]
+        return hides_error(old, new, self.facts, nonzero)
 
     def _simplest(self, index: Expr) -> Expr:
         """Divisions by sizes stay apart: merged, dependence analysis could not follow them."""
