@@ -59,19 +59,15 @@ def paths_to(root: Stmt, wanted: Callable[[Stmt], bool]) -> list[Path]:
 
 
 def path_to_loop(function: Function, name: str) -> Path:
-    """Find a loop by its counter's name, or as `buffer.counter` by a buffer that it writes too."""
-    buffer, _, counter = name.rpartition(".")
+    """Find a loop by its counter's name. `checked/naming.py` finds that from what users write."""
     found = [
         (function.body, *path[1:])
         for stmt in function.body.stmts
-        if counter in names_bound_in(stmt)
-        for path in paths_to(Block((stmt,)), lambda s: isinstance(s, For) and s.var.name == counter)
+        if name in names_bound_in(stmt)
+        for path in paths_to(Block((stmt,)), lambda s: isinstance(s, For) and s.var.name == name)
     ]
-    if buffer:
-        found = [p for p in found if any(s.buffer.name == buffer for s in stores_in(p[-1]))]
     if len(found) > 1:
-        hint = "" if buffer else f'; add a buffer that it writes, as in "buffer.{name}"'
-        raise ScheduleError(f"{len(found)} loops are named {name}{hint}")
+        raise ScheduleError(f"{len(found)} loops are named {name}")
     if not found:
         names = dict.fromkeys(s.var.name for s in walk(function.body) if isinstance(s, For))
         raise ScheduleError(f"there is no loop {name}; the loops are {', '.join(names) or 'none'}")

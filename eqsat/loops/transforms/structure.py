@@ -23,7 +23,7 @@ from eqsat.loops.indices import (
     times,
     unravelled,
 )
-from eqsat.loops.rewriting import extent_of, loop_at, path_to_loop, with_replaced
+from eqsat.loops.rewriting import extent_of, loop_at, nested, path_to_loop, with_replaced
 from eqsat.loops.scopes import mentions
 from eqsat.loops.simplifying import simplified
 
@@ -91,14 +91,11 @@ def reorder(function: Function, *loops: str) -> Function:
         return function
     path, chain = _chain(function, loops)
     by_name = {loop.var.name: loop for loop in chain}
-    named = [name.rpartition(".")[2] for name in loops]
-    moving = iter(named)
-    order = [by_name[next(moving)] if loop.var.name in named else loop for loop in chain]
-    body = chain[-1].body
+    moving = iter(loops)
+    order = [by_name[next(moving)] if loop.var.name in loops else loop for loop in chain]
     for place, loop in reversed(list(enumerate(order))):
         _require_independent(loop, order[place + 1 :])
-        body = block(replace(loop, body=body))
-    return with_replaced(function, path, body)
+    return with_replaced(function, path, nested(order, chain[-1].body))
 
 
 def _require_independent(loop: For, others: Sequence[For]) -> None:
@@ -116,7 +113,7 @@ def flatten(
     With `keep_names` the old counters stay, as values that are computed from the new one.
     """
     path, chain = _chain(function, loops)
-    if [loop.var.name for loop in chain] != [each.rpartition(".")[2] for each in loops]:
+    if [loop.var.name for loop in chain] != list(loops):
         raise ScheduleError(f"the loops {', '.join(loops)} do not follow one another")
     total = extent_of(chain[0])
     for place, loop in enumerate(chain[1:], 1):
