@@ -158,3 +158,14 @@ def f(a: int64[99], b: index[1]):
     dependences = Dependences(function)
     assert not dependences.is_independent(loop, 0)
     assert earlier.var not in dependences.accesses.depths
+
+
+def test_an_argument_is_not_taken_for_the_memory_that_is_reached_by_address():
+    def fill(memory, b):
+        for i in range(len(b)):
+            b[i] = memory[0] + 1
+
+    expected, actual = np.zeros((2, 64), np.uint8)
+    fill(expected[3:4], expected)
+    eqsat.script(fill)(actual[3:4], actual)
+    assert np.array_equal(actual, expected)

@@ -20,7 +20,7 @@ from eqsat.analysis.aliasing import Aliases
 from eqsat.analysis.dependence.updates import as_update
 from eqsat.ir import DType, Expr, const, make, postorder, var
 from eqsat.ir.jumps import jumps_in
-from eqsat.ir.names import Names
+from eqsat.ir.names import Names, with_serial
 from eqsat.ir.objects import is_object
 from eqsat.ir.operators import LAZY
 from eqsat.ir.statements import (
@@ -49,7 +49,8 @@ from eqsat.ir.views import base_of
 from eqsat.ir.walk import Substitution
 
 # Stands for everything that is reached by address, any part of which may overlap any other.
-ADDRESSED = var("memory", DType.UINT8, (1,))
+# The serial number keeps it apart from an argument with the same label and type.
+ADDRESSED = var(with_serial("memory", 0), DType.UINT8, (1,))
 # Of the checks before an access, and of the `where`s around a load, only the nearest count.
 MAX_TESTS = 16
 # Each outermost statement numbers its accesses from a multiple of this.
