@@ -42,7 +42,7 @@ LEAST_REUSED_ELEMENTS = 1 << 15
 def auto_schedule(function: Function, vector_bytes: int) -> tuple[Function, list[Step]]:
     """Return the scheduled form of a lowered function, and the steps that lead to it."""
     names, steps, body = Names.of(function), list[Step](), list[Stmt]()
-    taken = Names.of(function).taken
+    taken = set(names.taken)
     for section in sections(function):
         recorder = Recorder(section, vector_bytes, names)
         _schedule_nests(recorder)

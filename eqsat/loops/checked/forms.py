@@ -122,11 +122,8 @@ def _with_indices_written_out(body: Block, values: dict[Expr, Expr]) -> Block:
         elif isinstance(stmt, Block):
             stmts.append(_with_indices_written_out(stmt, values))
         else:
-            stmts.append(
-                stmt.with_children(
-                    _with_indices_written_out(block(c), values) for c in stmt.children
-                )
-            )
+            bodies = (_with_indices_written_out(block(c), values) for c in stmt.children)
+            stmts.append(stmt.with_children(bodies))
     return block(*stmts)
 
 

@@ -64,17 +64,11 @@ class Knowledge:
     def meaning(self, expr: Expr) -> Expr:
         if _is_large(expr):
             return _unknown(expr)
-        return (
-            self._outside_loads(expr)
-            if buffers_read([expr])
-            else Substitution(self._meanings)(expr)
-        )
-
-    def _outside_loads(self, expr: Expr) -> Expr:
-        """A load means a different value each time, so it is all that its type can hold."""
-        loads = [n for n in postorder([expr], stop=_is_opaque) if _is_opaque(n)]
-        unknowns = {node: _unknown(node) for node in loads}
-        return Substitution(self._meanings)(expr.substitute(unknowns))
+        if buffers_read([expr]):
+            # A load means a different value each time, so it is all that its type can hold.
+            loads = filter(_is_opaque, postorder([expr], stop=_is_opaque))
+            expr = expr.substitute({node: _unknown(node) for node in loads})
+        return Substitution(self._meanings)(expr)
 
     def bounds(self, expr: Expr) -> tuple[int | None, int | None]:
         if expr.op == "const":
