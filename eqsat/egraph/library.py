@@ -79,9 +79,11 @@ class Library:
         kinds = (False, True) if has_tensors else (False,)
         rules = [x for dtype in sorted(dtypes) for k in kinds for x in self._node_rules(dtype, k)]
         has_reals = self.fastmath and any(dtype.is_float for dtype in dtypes)
+        has_a_ring = has_reals or any(dtype.is_integer for dtype in dtypes)
         python = [
             TagRule(rule, kind, operand, self.fastmath)
             for rule in (PYTHON_RULES if self.with_builtin and (has_tensors or has_reals) else ())
+            if has_a_ring or not rule.fastmath
             for kind in rule.kinds
             for operand in rule.operands or [None]
         ]

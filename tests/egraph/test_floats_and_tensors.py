@@ -1,5 +1,7 @@
 import itertools
 import math
+import subprocess
+import sys
 from functools import cache
 
 import numpy as np
@@ -226,3 +228,9 @@ def test_a_diagonal_of_a_computed_size_is_contracted():
 
 def test_swapped_operands_are_shared_though_no_rule_matches():
     assert operators(eqsat.simplify("sin(x * y) + cos(y * x)", vars=SCALARS)).count("mul") == 1
+
+
+def test_a_term_that_no_rule_can_touch_does_not_load_egglog():
+    script = f"import eqsat, sys; eqsat.simplify('A * B + C', vars={TENSORS})\n"
+    script += "assert 'egglog' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
