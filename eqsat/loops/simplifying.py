@@ -20,6 +20,7 @@ from eqsat.arith import ContradictionError, Facts
 from eqsat.arith.congruence import Contradiction
 from eqsat.arith.overflow import adds_overflow
 from eqsat.arith.terms import DIVISIONS, Term, subterms
+from eqsat.cache import cached
 from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import DType, Expr, make, postorder
 from eqsat.loops.indices import ZERO, division_count, is_arithmetic
@@ -64,7 +65,7 @@ def _rewritten(index: Expr, facts: Facts) -> Expr:
     try:
         if not any(_may_change(term, facts) for term in subterms([facts.term(index)])):
             return index
-        return facts.normal_form(_saturated(index, relevant_conditions(index, facts)))
+        return facts.normal_form(_remembered(index, relevant_conditions(index, facts)))
     except (Contradiction, ContradictionError):  # The index is never computed.
         return index
 
@@ -84,6 +85,11 @@ def facts_about(index: Expr, conditions: tuple[Expr, ...]) -> Facts:
 
 
 @lru_cache(maxsize=1024)
+def _remembered(index: Expr, conditions: tuple[Expr, ...]) -> Expr:
+    """A schedule takes its steps before its kernel is looked up, so these are on the disk too."""
+    return cached(("index", index, conditions), lambda: _saturated(index, conditions))
+
+
 def _saturated(index: Expr, conditions: tuple[Expr, ...]) -> Expr:
     facts = facts_about(index, conditions)
     result = simplify_terms([index], assume=facts, budget=LIGHT_BUDGET).results[0]
