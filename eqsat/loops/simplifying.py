@@ -25,6 +25,9 @@ from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import DType, Expr, make, postorder
 from eqsat.loops.indices import ZERO, division_count, is_arithmetic
 
+# How an operator's right operand has to compare with zero.
+DEMANDS = dict.fromkeys(DIVISIONS, "ne") | dict.fromkeys(["lshift", "rshift", "pow"], "ge")
+
 
 def simplified(index: Expr, facts: Facts) -> Expr:
     """Return an index in normal form, after the rules. One that depends on data stays as it is.
@@ -46,15 +49,14 @@ def simplified(index: Expr, facts: Facts) -> Expr:
 
 
 def hides_error(old: Expr, new: Expr, facts: Facts, nonzero: Collection[Expr] = ()) -> bool:
-    """Whether a division by zero may be lost. To the rules, `x * y // y` is just `x`."""
+    """Whether a zero divisor or a negative count may be lost. To the rules, `x * y // y` is `x`."""
 
-    def divisors(root: Expr) -> list[Expr]:
-        nodes = postorder([root])
-        return [n.args[1] for n in nodes if n.op in DIVISIONS and n.dtype is DType.INDEX]
+    def demands(root: Expr) -> list[Expr]:
+        nodes = [n for n in postorder([root]) if n.op in DEMANDS and n.dtype is DType.INDEX]
+        return [make(DEMANDS[n.op], [facts.normal_form(n.args[1]), ZERO]) for n in nodes]
 
-    kept = {facts.normal_form(each) for each in [*divisors(new), *nonzero]}
-    lost = [each for each in divisors(old) if facts.normal_form(each) not in kept]
-    return not all(facts.holds(make("ne", [each, ZERO])) for each in lost)
+    kept = {*demands(new), *(make("ne", [facts.normal_form(each), ZERO]) for each in nonzero)}
+    return not all(demand in kept or facts.holds(demand) for demand in demands(old))
 
 
 def _is_extreme(node: Expr) -> bool:

@@ -93,6 +93,12 @@ def test_a_division_by_zero_survives_the_rules(value):
             function(out, 1, 0)
 
 
+@pytest.mark.parametrize("value", ["(a >> b) - (a >> b)", "(a << b) * 0"])
+def test_a_negative_count_survives_the_rules(value):
+    with pytest.raises(ValueError, match="negative"):
+        eqsat.script(function_from(f"def program(a, b):\n  return {value}\n"))(3, -1)
+
+
 @pytest.mark.parametrize("subscript", ["a // 8 // b % 4", "a * b % b", "min(0, a % b * 8) % 1"])
 def test_a_division_by_zero_in_a_subscript_survives_a_schedule(subscript):
     source = f"def program(out, b):\n  for a in range(8):\n    out[{subscript}] = a\n"

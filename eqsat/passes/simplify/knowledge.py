@@ -13,8 +13,9 @@ from itertools import count
 from eqsat.arith import Facts
 from eqsat.arith.overflow import adds_overflow, fits
 from eqsat.ir import DType, Expr, const, make, postorder, var
+from eqsat.ir.operators import can_fail
 from eqsat.ir.walk import Substitution
-from eqsat.loops.simplifying import hides_error
+from eqsat.loops.simplifying import DEMANDS, hides_error
 from eqsat.passes.rewriting import buffers_read
 
 LEAST, GREATEST = DType.INDEX.limits
@@ -34,6 +35,7 @@ class Knowledge:
     facts: Facts = field(default_factory=Facts)
     _meanings: dict[Expr, Expr] = field(default_factory=dict)
     originals: dict[Expr, Expr] = field(default_factory=dict)
+    _fallible: set[Expr] = field(default_factory=set)
     _answers: dict[Expr, bool | None] = field(default_factory=dict)
 
     def assuming(self, *conditions: Expr) -> Knowledge:
@@ -60,6 +62,8 @@ class Knowledge:
             self.declare(
                 variable, *((None, None) if any(n.shape for n in nodes) else self.bounds(value))
             )
+            if any(node.op in DEMANDS and can_fail(node) for node in nodes):
+                self._fallible.add(self._meanings[variable])
 
     def meaning(self, expr: Expr) -> Expr:
         if _is_large(expr):
@@ -112,7 +116,10 @@ class Knowledge:
         return not overflows and not self.hides_error(old, new)
 
     def hides_error(self, old: Expr, new: Expr) -> bool:
-        return hides_error(self.meaning(old), self.meaning(new), self.facts)
+        """A variable that loses its last use is dropped, and with it any error in its value."""
+        old, new = self.meaning(old), self.meaning(new)
+        lost = self._fallible.intersection(postorder([old])).difference(postorder([new]))
+        return bool(lost) or hides_error(old, new, self.facts)
 
 
 def _unknown(expr: Expr) -> Expr:
