@@ -8,7 +8,7 @@ e-graph's equations one at a time, each throughout the whole result.
 import heapq
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from eqsat import polynomial as poly
@@ -20,6 +20,10 @@ from eqsat.egraph.proofs import Chain, Proofs
 from eqsat.ir.costs import Costs
 
 MAX_TRIALS = 100
+# In proportion to a result's cost: how many terms a move may add to its sums, and how much dearer
+# than the best a candidate may be if the search is to go on from it.
+_LONGER, _DEARER = 0.1, 1.05
+_CHEAP = 2  # Shorter sums can make up for new atoms of this price.
 _MAX_FORMS = 8
 _TRIAL_WORK = 3000  # in subterms and factorings: the larger the result, the fewer the trials
 
@@ -46,6 +50,7 @@ class _Candidate(NamedTuple):
 class Extraction:
     def __init__(self, graph: EGraph[Term], circuit: Circuit, ring: Ring, costs: Costs) -> None:
         self._graph, self._circuit, self._ring, self._costs = graph, circuit, ring, costs
+        self._own_price = cache(partial(_own_price, costs))
         self._inside: dict[Term, frozenset[Term]] = {}
         self._known_moves: dict[Term, list[Move]] = {}
         self._equations: dict[Move, tuple[Term, Term, int]] = {}
@@ -53,27 +58,37 @@ class Extraction:
         self._holders: dict[Term, list[Term]] = {}  # of each atom, the terms with other forms
         for term, eclass in graph.classes.items():
             if len(eclass.members) > 1 and eclass.leader.value is None:
+                # A variable is free, so only an assumed equality gives a reason to replace one.
+                has_equality = not term.height and sum(not x.height for x in eclass.members) > 1
                 for atom in term.args if term.op == "sum" else [term]:
-                    self._holders.setdefault(atom, []).append(term)
+                    if atom.args or has_equality:
+                        self._holders.setdefault(atom, []).append(term)
 
     def cheapest(self, roots: list[Term]) -> tuple[list[Term], Spelling]:
-        """Go on from each of the cheapest candidates, since a move may pay only after another."""
+        """Go on from each candidate that is near the best, as a move may pay only after another."""
         best = self._candidate(roots, subterms(roots), ())
         queue, seen = [(best.spelling.cost, 0, best)], {tuple(roots)}
         trials = min(MAX_TRIALS, _TRIAL_WORK // (len(best.parts) + best.spelling.factorings))
-        while queue and len(seen) <= trials and queue[0][0] <= best.spelling.cost:
+        while queue and len(seen) <= trials and queue[0][0] <= best.spelling.cost * _DEARER:
             old = queue[0][-1]
             if (move := next(old.untried, None)) is None:
                 heapq.heappop(queue)
             elif tuple(moved := self._applied(move, old.roots)) not in seen:
                 seen.add(tuple(moved))
-                # Spelling is slow, and what it saves seldom makes up for another division.
-                if self._price(parts := subterms(moved)) <= self._price(old.parts):
+                if self._may_save(old, parts := subterms(moved)):
                     new = self._candidate(moved, parts, (*old.made, (old.roots, move)))
                     heapq.heappush(queue, (new.spelling.cost, len(seen), new))
                     best = new if new.spelling.cost < best.spelling.cost else best
         self._made = best.made
         return best.roots, best.spelling
+
+    def _may_save(self, old: _Candidate, parts: dict[Term, None]) -> bool:
+        """Spelling is slow, and seldom makes up for another division or for much longer sums."""
+        added = self._price(parts) - self._price(old.parts)
+        longer = _addends(parts) - _addends(old.parts)
+        return added < 0 or (
+            added <= _CHEAP and added + longer <= max(1, _LONGER * old.spelling.cost)
+        )
 
     def _candidate(self, roots: list[Term], parts: dict[Term, None], made: Path) -> _Candidate:
         spelling = Spelling(roots, self._circuit, self._ring, self._costs)
@@ -96,14 +111,14 @@ class Extraction:
         return self._applied(move._replace(replacement=replacement), roots)
 
     def _promising(self, present: dict[Term, None]) -> Iterator[Move]:
-        """Yield the moves whose new atoms cost no more than those that may go, the best first."""
+        """Yield the moves whose new atoms cost little more than those that go, the best first."""
         rated: list[tuple[float, int, int, Move]] = []
         for atom in filter(self._holders.__contains__, present):
             for move in self._moves(atom):
                 before, after = self._atoms_in(atom), self._atoms_in(move.replacement)
                 if atom not in after:
                     new, old = after.difference(present), before - after
-                    if (change := self._price(new) - self._price(old)) <= 0:
+                    if (change := self._price(new) - self._price(old)) <= _CHEAP:
                         change += _addends(new) - _addends(old)
                         rated.append((change, move.replacement.weight, len(rated), move))
         yield from (move for *_, move in sorted(rated))
@@ -141,9 +156,7 @@ class Extraction:
 
     def _price(self, terms: Iterable[Term]) -> float:
         """Return the price of the atoms among some terms, without their operands."""
-        price = self._costs.price
-        atoms = [term for term in terms if term.args and term.op != "sum"]
-        return math.fsum([price(x.op, x.attrs, x.args[-1].value is not None) for x in atoms])
+        return math.fsum(map(self._own_price, terms))
 
     def _applied(self, move: Move, roots: list[Term]) -> list[Term]:
         ring = self._ring
@@ -161,6 +174,11 @@ class Extraction:
             return done[term]
 
         return [moved(root) for root in roots]
+
+
+def _own_price(costs: Costs, term: Term) -> float:
+    is_atom = term.args and term.op != "sum"
+    return costs.price(term.op, term.attrs, term.args[-1].value is not None) if is_atom else 0
 
 
 def _addends(terms: Iterable[Term]) -> int:

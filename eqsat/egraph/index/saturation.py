@@ -12,6 +12,7 @@ from typing import Any
 
 from eqsat import polynomial as poly
 from eqsat.arith import Facts
+from eqsat.arith.intervals import is_finite
 from eqsat.arith.terms import DIVISIONS, ZERO_TESTS, Term
 from eqsat.egraph.graph import EClass
 from eqsat.egraph.index.groupings import Fuel, SumPattern
@@ -73,15 +74,18 @@ class IndexSaturation(Saturation[Term]):
     def _go_uphill(self) -> StopReason | None:
         """With no progress left, give one round to terms a little heavier than their leaders.
 
-        The other forms of a lone division are left out: they are many, and seldom lead anywhere.
+        The other forms of a lone division are many and seldom lead anywhere, so they must show
+        promise. So must all others if the best term has just a division or two to recombine.
         """
         live = {self.graph.classes[eclass.leader] for eclass in self._live}
-        classes = [c for c in live if len(c.members) > 1 and c.leader.op not in DIVISIONS]
+        atoms = [c.leader.op for c in live if c.leader.args and c.leader.op != "sum"]
+        is_plain = len(atoms) <= 2 and DIVISIONS.issuperset(atoms)
         heavier = [
             member
-            for eclass in sorted(classes, key=lambda eclass: eclass.age)
+            for eclass in sorted(live, key=attrgetter("age"))
             for member in eclass.members
-            if member.weight <= MAX_UPHILL * eclass.leader.weight
+            if len(eclass.members) > 1 and member.weight <= MAX_UPHILL * eclass.leader.weight
+            if not (is_plain or eclass.leader.op in DIVISIONS) or self._is_promising(member)
             if member not in self._rebuilder.outdated and self._has_new_atoms(member)
         ]
         if not heavier:
@@ -90,6 +94,13 @@ class IndexSaturation(Saturation[Term]):
             return StopReason.NO_PROGRESS
         self._uphill = heavier
         return None
+
+    def _is_promising(self, term: Term) -> bool:
+        """Whether it is a remainder whose dividend stays within one period."""
+        if term.op != "mod" or not (divisor := term.args[1].value):
+            return False
+        low, high = self._facts.analysis.bounds(term.args[0])
+        return is_finite(low) and is_finite(high) and low // divisor == high // divisor
 
     def _has_new_atoms(self, term: Term) -> bool:
         atoms = term.args if term.op == "sum" else [term]

@@ -204,8 +204,9 @@ class Spelling:
             groups.setdefault(abs(coefficient), []).append((1 if coefficient > 0 else -1, gate))
         signed: list[Item] = []
         needs_a_plus = constant == 0 and all(coefficient < 0 for coefficient, _ in items)
-        if self._prefers_adding and not needs_a_plus:
-            _split_coefficients(groups)
+        if self._prefers_adding and groups:
+            # If all terms are negative, one product has to stay, to take the sign.
+            _split_coefficients(groups, kept=max(groups) if needs_a_plus else 1)
         for size in sorted(groups, reverse=True):
             group = groups[size]
             if size == 1:
@@ -240,17 +241,18 @@ class Spelling:
         return items[0][0], sides[0]
 
 
-def _split_coefficients(groups: dict[int, list[Item]]) -> None:
+def _split_coefficients(groups: dict[int, list[Item]], kept: int) -> None:
     """Trade a product for a sum: `5*a + 4*b` is `4*(a + b) + a`, and `2*a` is `a + a`."""
     for size in sorted(groups, reverse=True):
-        if size > 1 and len(groups[size]) == 1:
-            others = {1, *groups} - {size}
+        if size not in (1, kept) and len(groups[size]) == 1:
+            others = {1} | groups.keys() - {size, kept}
             first = next((x for x in sorted(others) if abs(size - x) in others), None)
             if first is not None:
                 ((sign, gate),) = groups.pop(size)
-                groups.setdefault(first, []).append((sign, gate))
+                # They go first, where another sum may share them.
+                groups.setdefault(first, []).insert(0, (sign, gate))
                 second = sign if size > first else -sign, gate
-                groups.setdefault(abs(size - first), []).append(second)
+                groups.setdefault(abs(size - first), []).insert(0, second)
 
 
 def _rank(term: Term) -> tuple[Any, ...]:

@@ -12,6 +12,11 @@ POLYNOMIALS = """
 (x + y) * (x - y) - x * x + y * y              => 0
 x ** 2 - x * x                                 => 0
 2*x + 4*y                                      => (x + y + y) * 2
+-2*x - 4*y                                     => y * -4 - (x + x)
+5*x + 4*y                                      => (x + y) * 4 + x
+2*x + (2*x + y) // 5                           => x + x + (x + x + y) // 5
+x // 4 * 4                                     => x - x % 4
+(17 + 13*x) % 18                               => 17 - x * 5         given 0 <= x <= 3
 6*x + 9*y + 6*z                                => (x + z) * 6 + y * 9
 x*y + x*z                                      => x * (y + z)
 i*a*b + j*b + k                                => (i * a + j) * b + k
