@@ -1,8 +1,8 @@
 """The rules in force for a simplification, compiled once and kept.
 
 Which e-graph runs a rule depends on what the rule says, and never on who wrote it. A rule about
-indices or conditions runs on their normal forms. It also runs on expressions as they are written if
-the normal form would hide its match, as with `x * y + z => mad(x, y, z)`. All others run there.
+indices or conditions runs in `index`, on their normal forms. If those would hide its match, as with
+`x * y + z => mad(x, y, z)`, it also runs in `general`, where the rules for other dtypes do.
 """
 
 import os
