@@ -25,6 +25,9 @@ from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import DType, Expr, make, postorder
 from eqsat.loops.indices import ZERO, division_count, is_arithmetic
 
+# Slices of slices of unknown size give hundreds of deep nests of min and max, each slow to search.
+MAX_EXTREMES = 4
+
 # How an operator's right operand has to compare with zero.
 DEMANDS = dict.fromkeys(DIVISIONS, "ne") | dict.fromkeys(["lshift", "rshift", "pow"], "ge")
 
@@ -64,6 +67,8 @@ def _is_extreme(node: Expr) -> bool:
 
 
 def _rewritten(index: Expr, facts: Facts) -> Expr:
+    if sum(map(_is_extreme, postorder([index]))) > MAX_EXTREMES:
+        return index
     try:
         if not any(_may_change(term, facts) for term in subterms([facts.term(index)])):
             return index
