@@ -59,8 +59,10 @@ def timer(monkeypatch):
 def assert_is_interrupted(function, x, n):
     """The function sets the last element of `x` to 7 if it gets to its end."""
     with pytest.raises(KeyboardInterrupt):
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+        # Python drops an interrupt that lands in a callback of the collector, so the timer repeats.
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.1, 2)
         function(x, n)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     assert x[-1] != 7
 
 
