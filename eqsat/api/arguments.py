@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from eqsat.errors import ArgumentError, RuleError
-from eqsat.ir import Expr, FunctionDef, as_condition, as_expr, declare, variables
+from eqsat.errors import RuleError
+from eqsat.ir import Expr, FunctionDef, as_condition, as_expr, declare, tensors, variables
 from eqsat.ir.text.reader import lookup_in, read_text
 from eqsat.rulefile import RuleSet, load_rules
 
@@ -67,7 +67,6 @@ def declared_functions(rule_sets: Iterable[RuleSet]) -> dict[str, FunctionDef]:
 
 
 def _assumption(fact: Any) -> Expr:
+    """A condition on tensors is about every element, so `w > 0.0` is read as `all(w > 0.0)`."""
     condition = as_condition(fact, "an assumption")
-    if condition.shape:
-        raise ArgumentError(f"an assumption must be a scalar, and `{condition}` is a tensor")
-    return condition
+    return tensors.reduce("and", condition) if condition.shape else condition

@@ -209,7 +209,6 @@ def test_it_works_inside_a_hypothesis_test(step):
         (lambda x: None, "x", {}, "returned None"),
         (lambda x: x // 0, "x", {}, "ZeroDivisionError"),
         ("x", "x", {"rtol": -1}, "rtol"),
-        ("x", "x", {"vars": VECTORS, "assume": ["x > 0"]}, "must be a scalar"),
     ],
 )
 def test_a_question_that_cannot_be_answered_is_an_error(a, b, options, cause):

@@ -115,7 +115,6 @@ def test_any_condition_may_be_assumed():
     [
         ({"assume": [True]}, "ops.eq"),
         ({"assume": ["x + 1"]}, "must have type bool"),
-        ({"assume": ["A > 0"], "vars": {"A": "int8[3]"}}, "must be a scalar"),
         ({"costs": {"times": 1}}, "unknown operator"),
         ({"costs": {"mul": -1}}, "from 0 up"),
         ({"max_nodes": -1}, "max_nodes"),
