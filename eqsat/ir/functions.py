@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 from eqsat.errors import Error, TypeCheckError
-from eqsat.ir import tensors
+from eqsat.ir import einsum, matrices, tensors
 from eqsat.ir.build import make
 from eqsat.ir.expr import Expr
 from eqsat.ir.operators import CONVERSIONS, ELEMENTWISE
@@ -101,6 +101,24 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "diagonal": tensors.diagonal,
     "trace": tensors.trace,
     "outer": tensors.outer,
+    "einsum": einsum.einsum,
+    "dot": einsum.dot,
+    "eye": matrices.eye,
+    "diag": matrices.diag,
+    "kron": matrices.kron,
+    "stack": matrices.stack,
+    "norm": matrices.norm,
+    "matrix_power": matrices.matrix_power,
+    "solve": matrices.solve,
+    **{op: partial(matrices.triangle, op) for op in ("tril", "triu")},
+    **{
+        op: partial(matrices.of_floats, op)
+        for op in ("inv", "cholesky", "det", "positive_definite", "invertible")
+    },
+    **{
+        op: partial(matrices.has_structure, op)
+        for op in ("symmetric", "lower_triangular", "upper_triangular")
+    },
     "ramp": tensors.ramp,
     "arange": _arange,
 }

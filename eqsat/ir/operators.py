@@ -22,6 +22,7 @@ _NUMBERS = _FLOATS | _WHOLE
 _BOOL = frozenset([DType.BOOL])
 _INDEX = frozenset([DType.INDEX])
 _ANY = frozenset(DType)
+LAPACK_DTYPES = frozenset([DType.FLOAT32, DType.FLOAT64])
 
 
 class Trait(Flag):
@@ -30,6 +31,7 @@ class Trait(Flag):
     LAZY = auto()  # on scalars, it evaluates a later operand only if the first calls for it
     COMPARISON = auto()
     FLOAT_TEST = auto()
+    MATRIX_TEST = auto()  # one bool, for a matrix or for all those of a stack
     ROUNDING = auto()
     CONVERSION = auto()
     CHEAP_BY_LITERAL = auto()  # as a division by a literal, which compiles to a multiplication
@@ -138,6 +140,12 @@ TENSOR_OPERATORS = _by_name({
     "reduce scan ramp": Operator(0, _ANY, 1, 1),
     "argmin argmax": Operator(0, _ANY, 2, 1),
     "matmul": Operator(0, _NUMBERS, 2, 1, symbol="@"),
+    "diag tril triu": Operator(0, _ANY, 1, 1),
+    "kron": Operator(0, _NUMBERS, 2, 1),
+    "inv solve cholesky": Operator(0, LAPACK_DTYPES, 2, 1, fails=_always),
+    "det": Operator(0, LAPACK_DTYPES, 2, 1),
+    "symmetric lower_triangular upper_triangular": Operator(0, _ANY, 1, 1, Trait.MATRIX_TEST),
+    "positive_definite invertible": Operator(0, LAPACK_DTYPES, 2, 1, Trait.MATRIX_TEST),
     "load": Operator(0, _ANY, 2, 1, fails=_always),
     "external": Operator(0, _ANY, 20, 1, fails=_always),
 })  # fmt: skip
@@ -156,10 +164,12 @@ COMMUTATIVE = having(Trait.COMMUTATIVE)
 LAZY = having(Trait.LAZY)
 COMPARISONS = having(Trait.COMPARISON)
 FLOAT_TESTS = having(Trait.FLOAT_TEST)
+MATRIX_TESTS = having(Trait.MATRIX_TEST)
 ROUNDINGS = having(Trait.ROUNDING)
 CONVERSIONS = having(Trait.CONVERSION)
 SYMBOLS = {name: operator.symbol for name, operator in OPERATORS.items() if operator.symbol}
 
+FACTORISING = ("inv", "solve", "cholesky", "det", "positive_definite", "invertible")
 COMBINERS = ("add", "mul", "min", "max", "and", "or")
 # What holds where a comparison does not, unless an operand is NaN.
 NEGATED_COMPARISONS = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}

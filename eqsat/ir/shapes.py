@@ -1,11 +1,12 @@
 """The dtype and shape that each tensor operator gives, and the operands that it refuses."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import zip_longest
 
 from eqsat.errors import ShapeError, TypeCheckError, spelled
 from eqsat.ir.expr import Expr, Shape, Size
-from eqsat.ir.operators import COMBINERS, External
+from eqsat.ir.operators import COMBINERS, MATRIX_TESTS, OPERATORS, External
 from eqsat.ir.sizes import canonical, product
 from eqsat.ir.types import DType
 
@@ -143,6 +144,53 @@ def _diagonal(args: Sequence[Expr]) -> Type:
     return operand.dtype, operand.shape[:-1]
 
 
+def _diag(args: Sequence[Expr]) -> Type:
+    (operand,) = args
+    if operand.ndim != 1:
+        raise ShapeError(f"diag takes a vector or a matrix, not the shape {operand.shape}")
+    return operand.dtype, operand.shape * 2
+
+
+def _matrix_dtype(op: str, args: Sequence[Expr]) -> DType:
+    if args[0].ndim < 2:
+        raise ShapeError(f"{op} takes a matrix, not the shape {args[0].shape}")
+    if args[0].dtype not in OPERATORS[op].dtypes:
+        raise TypeCheckError(f"{op} is not defined for type {args[0].dtype}")
+    return shared_dtype(op, args)
+
+
+def require_square(op: str, matrix: Expr) -> None:
+    if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
+        raise ShapeError(f"{op} takes a square matrix, not the shape {matrix.shape}")
+
+
+def _of_matrix(op: str, args: Sequence[Expr], offset: int = 0) -> Type:
+    (matrix,) = args
+    if op not in ("tril", "triu", "lower_triangular", "upper_triangular"):
+        require_square(op, matrix)
+    dtype = _matrix_dtype(op, args)
+    if op in MATRIX_TESTS:
+        return DType.BOOL, ()
+    return dtype, matrix.shape[:-2] if op == "det" else matrix.shape
+
+
+def _kron(args: Sequence[Expr]) -> Type:
+    left, right = (arg.shape for arg in args)
+    if len(left) != 2 or len(right) != 2:
+        raise ShapeError(f"the shapes {left} and {right} are not those of two matrices")
+    return _matrix_dtype("kron", args), tuple(map(product, zip(left, right, strict=True)))
+
+
+def _solve(args: Sequence[Expr]) -> Type:
+    matrix, sides = args
+    require_square("solve", matrix)
+    core = sides.shape[-2:]
+    if core[:1] != matrix.shape[-1:]:
+        raise ShapeError(f"a matrix of shape {matrix.shape} cannot be solved for {sides.shape}")
+    batch = broadcast_shapes([matrix.shape[:-2], sides.shape[:-2]])
+    return _matrix_dtype("solve", args), (*batch, *core)
+
+
 def _ramp(args: Sequence[Expr], lanes: Size) -> Type:
     base, stride = args
     if base.shape or stride.shape or base.dtype is DType.BOOL:
@@ -179,6 +227,11 @@ TYPE_RULES: dict[str, Callable[..., Type]] = {
     "update_slice": _update_slice,
     "concatenate": _concatenate,
     "diagonal": _diagonal,
+    "diag": _diag,
+    "kron": _kron,
+    "solve": _solve,
+    **{op: partial(_of_matrix, op) for op in ("tril", "triu", "inv", "cholesky", "det")},
+    **{op: partial(_of_matrix, op) for op in sorted(MATRIX_TESTS)},
     "ramp": _ramp,
     "load": _load,
     "external": _external,

@@ -24,6 +24,7 @@ from eqsat.ir.constants import const
 from eqsat.ir.expr import Expr, postorder
 from eqsat.ir.interpreter.elementwise import ON_ARRAYS, ON_INDEX, convert_index, on_each, to_index
 from eqsat.ir.interpreter.tensors import TENSOR_MEANINGS
+from eqsat.ir.matrices import DEFINED, definition
 from eqsat.ir.operators import CONVERSIONS, LAZY
 from eqsat.ir.symbols import var
 from eqsat.ir.types import DType
@@ -98,7 +99,7 @@ def _step(node: Expr, known: Mapping[Expr, Any], values: Mapping[Expr, Any]) -> 
     operands = [_defined(operand) for operand in operands]
     if node.shape:
         _check_room(_concrete(node.shape, values), node.dtype, operands)
-    if node.op == "call":
+    if node.op == "call" or node.op in DEFINED:
         return _call(node, operands)
     if node.op in TENSOR_MEANINGS:
         attrs = [_concrete(attr, values) for attr in node.attrs]
@@ -146,10 +147,13 @@ def _convert(node: Expr, operand: Any) -> Any:
 
 def _call(node: Expr, operands: list[Any]) -> Any:
     params = [var(f"p{k}", arg.dtype, np.shape(operands[k])) for k, arg in enumerate(node.args)]
-    definition = node.attrs[0].expand(params)
-    if definition is None:
+    if node.op in DEFINED:
+        body = definition(node.with_args(params))
+        return evaluate_bound([body], dict(zip(params, operands, strict=True)))[0]
+    expanded = node.attrs[0].expand(params)
+    if expanded is None:
         raise TypeCheckError(f"{node.attrs[0].name} is uninterpreted, so it has no value")
-    (result,) = evaluate_bound([definition], dict(zip(params, operands, strict=True)))
+    (result,) = evaluate_bound([expanded], dict(zip(params, operands, strict=True)))
     shape = np.broadcast_shapes(*map(np.shape, operands))
     return np.broadcast_to(result, shape) if shape else result
 

@@ -1,11 +1,12 @@
 """What each tensor operator computes in the reference interpreter, on NumPy's arrays."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from eqsat.errors import DomainError, OutOfRangeError
+from eqsat.errors import DomainError, LinAlgError, OutOfRangeError
 from eqsat.ir.interpreter.elementwise import ON_ARRAYS, ON_INDEX, on_each
 from eqsat.ir.operators import COMBINERS
 
@@ -62,6 +63,26 @@ def _external(operands: list[Any], external: Any, result: int) -> Any:
     return results[result] if isinstance(results, tuple) else results
 
 
+def _by_numpy(name: str, operands: list[Any]) -> Any:
+    try:
+        return getattr(np.linalg, name)(*operands)
+    except np.linalg.LinAlgError as error:
+        raise LinAlgError(str(error)) from None
+
+
+def _succeeds(name: str, operands: list[Any]) -> bool:
+    try:
+        _by_numpy(name, operands)
+    except LinAlgError:
+        return False
+    return True
+
+
+def _positive_definite(operands: list[Any]) -> bool:
+    return np.array_equal(operands[0], operands[0].mT) and _succeeds("cholesky", operands)
+
+
+# The operators in `matrices.DEFINED` mean what their definitions do.
 TENSOR_MEANINGS: dict[str, Callable[..., Any]] = {
     "reduce": _reduce,
     "argmin": lambda x, axis: _nonempty(x[0], [axis]).argmin(axis),
@@ -75,6 +96,9 @@ TENSOR_MEANINGS: dict[str, Callable[..., Any]] = {
     "update_slice": _update_slice,
     "concatenate": np.concatenate,
     "diagonal": lambda x: x[0].diagonal(0, -2, -1),
+    **{name: partial(_by_numpy, name) for name in ("inv", "solve", "cholesky", "det")},
+    "invertible": partial(_succeeds, "inv"),
+    "positive_definite": _positive_definite,
     "ramp": _ramp,
     "load": _load,
     "external": _external,

@@ -10,9 +10,11 @@ from eqsat.errors import LimitError, spelled
 from eqsat.ir.constants import const
 from eqsat.ir.expr import Expr, postorder
 from eqsat.ir.functions import REDUCTION_NAMES, SCAN_NAMES
+from eqsat.ir.matrices import is_identity
 from eqsat.ir.operators import COMPARISONS, CONVERSIONS, ELEMENTWISE, SYMBOLS, promoted_operands
 from eqsat.ir.tensors import accumulator_dtype
 from eqsat.ir.text.source import SourceText
+from eqsat.ir.types import DType
 
 MAX_INLINE_LENGTH = 10_000
 _SAFE_DEPTH = 60  # Python's parser reads any text that nests no deeper
@@ -194,6 +196,11 @@ def _as_call(node: Expr, operands: list[str]) -> tuple[str, list[str]]:
             return op, [f"[{', '.join(operands)}]", f"axis={attrs[0]}"]
         case "diagonal":
             return op, operands if node.ndim == 1 else [*operands, "axis1=-2", "axis2=-1"]
+        case "diag" if is_identity(node):
+            dtype = [f'dtype="{node.dtype}"'] * (node.dtype is not DType.FLOAT64)
+            return "eye", [str(node.shape[0]), *dtype]
+        case "tril" | "triu" if attrs == (0,):
+            return op, operands
         case "broadcast_to" if node.ndim == 1:
             return "broadcast", [*operands, str(node.shape[0])]
         case "trunc_mod" if node.dtype.is_float:

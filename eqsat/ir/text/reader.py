@@ -29,7 +29,7 @@ AST_OPERATORS: dict[type[ast.AST], str] = {
 # What people bring from Python, SymPy and other compilers.
 _OTHER_SPELLINGS = {
     "int": "index", "select": "where", "floormod": "a % b", "divmod": "a // b and a % b",
-    "ceildiv": "-(-a // b)", "ceil_div": "-(-a // b)", "cdiv": "-(-a // b)", "dot": "a @ b",
+    "ceildiv": "-(-a // b)", "ceil_div": "-(-a // b)", "cdiv": "-(-a // b)",
 }  # fmt: skip
 
 

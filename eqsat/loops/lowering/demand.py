@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from eqsat.ir import ELEMENTWISE, Expr
-from eqsat.ir.operators import LAZY
+from eqsat.ir.operators import FACTORISING, LAZY
 
 _READING_ALL = frozenset(
     ["reduce", "scan", "argmin", "argmax", "reshape", "transpose", "concatenate", "external"]
@@ -21,7 +21,7 @@ def computed_in_full(roots: Iterable[Expr]) -> set[Expr]:
 
 
 def _read_in_full(node: Expr) -> Sequence[Expr]:
-    if node.op in _READING_ALL:
+    if node.op in _READING_ALL or node.op in FACTORISING:
         return node.args
     if node.op == "update_slice":
         return node.args[1:]

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from eqsat.errors import TypeCheckError
-from eqsat.ir import Expr, External, make, postorder, tensors
+from eqsat.ir import Expr, External, make, matrices, postorder, tensors
+from eqsat.ir.interpreter.tensors import TENSOR_MEANINGS
+from eqsat.ir.operators import FACTORISING
 from eqsat.loops.costs import nominal
 from eqsat.loops.lowering.arg_extremes import position_of_extreme
 from eqsat.loops.lowering.totals import in_dtype, reduced, widened
@@ -13,6 +15,8 @@ from eqsat.loops.lowering.totals import in_dtype, reduced, widened
 # Below these, the call to BLAS and the temporaries around it cost more than its kernel saves.
 BLAS_LEAST_SIDE = 5
 BLAS_LEAST_PRODUCTS = 32**3
+
+_ROUTINES = {op: lambda *args, op=op: TENSOR_MEANINGS[op](args) for op in FACTORISING}
 
 
 def to_primitives(terms: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
@@ -29,6 +33,11 @@ def to_primitives(terms: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
             node = position_of_extreme(node.op, node.args[0], node.attrs[0], computed_once)
         elif node.op == "matmul":
             node = _matmul(node)
+        elif node.op in matrices.DEFINED:
+            node = matrices.definition(node)
+        elif node.op in FACTORISING:
+            routine = External(node.op, _ROUTINES[node.op], ((node.dtype, node.shape),))
+            node = make("external", node.args, (routine, 0))
         elif node.op == "reduce":
             node = reduced(node.args[0], *node.attrs)
         elif node.op == "call":

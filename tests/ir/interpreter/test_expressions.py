@@ -10,6 +10,7 @@ import eqsat
 from eqsat.errors import ArgumentError, TypeCheckError
 from eqsat.ir.interpreter.elementwise import ON_ARRAYS, ON_INDEX
 from eqsat.ir.interpreter.tensors import TENSOR_MEANINGS
+from eqsat.ir.matrices import DEFINED
 from eqsat.ir.operators import CONVERSIONS, ELEMENTWISE, TENSOR_OPERATORS
 from eqsat.ir.shapes import TYPE_RULES
 
@@ -17,7 +18,7 @@ ARRAY_DTYPES = [dtype for dtype in oracle.DTYPES if dtype not in ("index", "bflo
 
 
 def test_the_tables_are_complete():
-    assert TENSOR_MEANINGS.keys() == TYPE_RULES.keys() == TENSOR_OPERATORS.keys()
+    assert TENSOR_MEANINGS.keys() | DEFINED == TYPE_RULES.keys() == TENSOR_OPERATORS.keys()
     for op, (_, dtypes, *_) in ELEMENTWISE.items():
         if op not in CONVERSIONS and op != "where":
             assert (op in ON_INDEX) == ("index" in dtypes), op
