@@ -7,7 +7,7 @@ A size is read as a polynomial and written back in a fixed order, so that `(n + 
 import itertools
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
@@ -22,7 +22,10 @@ MAX_SIZE_NODES = 1_000
 # Kernels refuse a longer axis, so analyses may count on this bound.
 LARGEST_SIZE = 1 << 48
 
-_ARITHMETIC = frozenset(["add", "sub", "neg", "mul", "min", "max", "floordiv"])
+_ARITHMETIC: dict[str, Callable[..., int]] = {
+    "add": operator.add, "sub": operator.sub, "neg": operator.neg, "mul": operator.mul,
+    "min": min, "max": max, "floordiv": lambda left, right: left // (right or 1),
+}  # fmt: skip
 
 # An atom is anything but a sum or a product. They sort by their text, which no run changes.
 _Terms = poly.Polynomial[Expr, int]
@@ -52,6 +55,17 @@ def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
     above, below = _terms(size_expr(dividend)), _terms(size_expr(divisor))
     quotient = poly.exact_quotient(above, below, key=str) if below else None
     return None if quotient is None else _from_terms(quotient)
+
+
+def estimate(size: Expr, guess: Callable[[Expr], int]) -> int:
+    """Compute a size from a guess for each part of it that is not arithmetic."""
+    values: dict[Expr, int] = {}
+    for node in postorder([size], stop=lambda node: node.op not in _ARITHMETIC):
+        if node.op in _ARITHMETIC:
+            values[node] = _ARITHMETIC[node.op](*[values[arg] for arg in node.args])
+        else:
+            values[node] = node.value if node.op == "const" else guess(node)
+    return values[size]
 
 
 def is_nonnegative(size: Size) -> bool:

@@ -29,6 +29,7 @@ from eqsat.egraph.proofs import (
     in_context,
     shortened,
 )
+from eqsat.egraph.reals import RealForms
 from eqsat.egraph.saturation import Saturation
 from eqsat.egraph.scopes import evaluated_nodes, evaluated_operands
 from eqsat.egraph.settings import Settings
@@ -61,6 +62,9 @@ class NodeSaturation(Saturation[Any]):
         self._by_normal_form: dict[tuple[Term, object, object], Expr] = {}
         self._regrouped: set[Expr] = set()
         self._shown_whole: set[Expr] = set()
+        has_reals = settings.library.with_builtin and self._fastmath
+        self._normal_forms = [RealForms(facts)] if has_reals else []
+        self._unread: list[Expr] = []  # The normal forms have yet to see these.
         self._inner_nodes = self._room = 0
         self._has_gained = False  # Whether anything but a rule has made the term cheaper.
         self.options: dict[int, list[Option]] = {}
@@ -94,6 +98,7 @@ class NodeSaturation(Saturation[Any]):
         for _ in range(self._budget.iterations):
             merges = self.graph.merges
             self._growth = Counter({name: nodes // 2 for name, nodes in self._growth.items()})
+            self._offer_forms()
             self._fold_constants()
             self._apply_rules()
             if self._is_full():
@@ -102,7 +107,7 @@ class NodeSaturation(Saturation[Any]):
                 is_reseeded = False
                 if on_round:
                     on_round(self._extracted(roots))
-            elif is_reseeded or not self._book.asks_for_seeds:
+            elif is_reseeded or not (self._book.asks_for_seeds or self._normal_forms):
                 return StopReason.SATURATED
             else:
                 self._seed(self._extracted(roots))
@@ -167,6 +172,7 @@ class NodeSaturation(Saturation[Any]):
 
     def _show_whole(self, roots: Sequence[Expr]) -> None:
         """Let the rules that read a whole term match at these terms and within them."""
+        self._unread += roots
         nodes = evaluated_nodes(roots, self._facts, self._shown_whole)
         self._shown_whole.update(nodes)
         users = {arg: node.op for node in nodes for arg in node.args if arg not in roots}
@@ -180,6 +186,16 @@ class NodeSaturation(Saturation[Any]):
                 count = self._inner_nodes
                 if not is_inner or count <= _INNER_NODES_SHOWN or count % _STRIDE == 0:
                     self.graph.add_node(node, operator, [Tag(node, is_whole=True)])
+
+    def _offer_forms(self) -> None:
+        """Add what the normal forms make of the terms that are new."""
+        terms, self._unread = self._unread, []
+        for forms in self._normal_forms:
+            for term, form in forms.offers(terms):
+                if self._is_full():
+                    return
+                self._has_gained |= form is not term
+                self._union(term, form, REORDERED)
 
     def _fold_constants(self) -> None:
         """Evaluate the nodes whose operands have become constants; their users follow at once."""
@@ -238,9 +254,9 @@ class NodeSaturation(Saturation[Any]):
             key = (eclass.age, node.op, node.attrs, children) if args else node
             if key not in seen:
                 seen.add(key)
-                by_literal = bool(args) and classes[args[-1]].leader.op == "const"
+                leaders = [classes[arg].leader for arg in args]
                 price = (
-                    self._costs.of_node(node, by_literal) + _TIE if args else self._costs.of([node])
+                    self._costs.of_node(node, leaders) + _TIE if args else self._costs.of([node])
                 )
                 self.options.setdefault(eclass.age, []).append(Option(node, price, children))
         numbers = [classes[root].age for root in roots]

@@ -1,5 +1,5 @@
 """The tensor rules that compute axes. Those that need not are in rules/tensor.rules."""
 
-from eqsat.egraph.tensor import contraction, layout, products, reals, windows
+from eqsat.egraph.tensor import contraction, layout, products, windows
 
-RULES = (*layout.RULES, *windows.RULES, *products.RULES, *contraction.RULES, *reals.RULES)
+RULES = (*layout.RULES, *windows.RULES, *products.RULES, *contraction.RULES)

@@ -13,7 +13,7 @@ from eqsat.egraph.safeguards import is_scaled, keeps_its_factors
 from eqsat.egraph.tensor.axes import kept_axes, reshaped_axes
 from eqsat.egraph.tensor.rule import rule
 from eqsat.ir import Expr, Shape, Size, cast, make
-from eqsat.ir.costs import nominal_size
+from eqsat.ir.costs import DEFAULT_COSTS
 from eqsat.ir.sizes import product, size_expr
 from eqsat.ir.tensors import broadcast_to, diagonal, reshape, transpose
 
@@ -117,7 +117,7 @@ class Einsum:
             return [tuple(range(len(self.factors)))]
         operands: list[Any] = []
         for _, labels in self.factors:
-            sizes = [min(max(nominal_size(self.sizes[label]), 1), 2**15) for label in labels]
+            sizes = [min(max(DEFAULT_COSTS.size(self.sizes[label]), 1), 2**15) for label in labels]
             operands += [np.broadcast_to(False, sizes), labels]
         output = [label for label in self.output if any(label in f.labels for f in self.factors)]
         search = "optimal" if len(self.factors) <= _OPTIMAL_UP_TO else "greedy"

@@ -5,7 +5,7 @@ from functools import cache
 from eqsat.egraph.tensor.axes import padded
 from eqsat.egraph.tensor.rule import ANY_ELEMENTWISE, rule
 from eqsat.ir import Expr, make
-from eqsat.ir.costs import nominal_size
+from eqsat.ir.costs import DEFAULT_COSTS
 from eqsat.ir.tensors import broadcast_to
 
 MAX_CHAIN = 32
@@ -44,7 +44,7 @@ def order_matrix_chain(expr: Expr) -> Expr | None:
         return None
     rows = factors[0].shape[0] if factors[0].ndim == 2 else 1
     columns = factors[-1].shape[1] if factors[-1].ndim == 2 else 1
-    sizes = [nominal_size(n) for n in (rows, *(f.shape[0] for f in factors[1:]), columns)]
+    sizes = [DEFAULT_COSTS.size(n) for n in (rows, *(f.shape[0] for f in factors[1:]), columns)]
 
     @cache
     def best(first: int, stop: int) -> tuple[int, int]:

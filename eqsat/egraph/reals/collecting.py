@@ -12,9 +12,8 @@ from functools import reduce
 
 from eqsat import polynomial as poly
 from eqsat.egraph.safeguards import is_centred, is_scaled, keeps_its_factors
-from eqsat.egraph.tensor.rule import rule
 from eqsat.ir import DType, Expr, const
-from eqsat.ir.costs import nominal_size
+from eqsat.ir.costs import DEFAULT_COSTS
 from eqsat.ir.tensors import broadcast_to
 
 MAX_STEPS = 96
@@ -189,22 +188,10 @@ def _raised(base: Expr, exponent: int) -> Expr:
 
 def _multiplied(factors: list[Expr]) -> Expr:
     """Multiply the smallest tensors first, so that fewer products are full-sized."""
-    return reduce(
-        operator.mul, sorted(factors, key=lambda f: math.prod(map(nominal_size, f.shape)))
-    )
+    return reduce(operator.mul, sorted(factors, key=lambda f: DEFAULT_COSTS.elements(f.shape)))
 
 
-@rule(
-    ("add", "sub", "mul", "truediv", "neg", "pow", "fma"),
-    "(5 * v ** 5 - 3 * v ** 3 + v) / 16",
-    "2 * A * v * s / 3 + A * u[:, None] ** 2",
-    "(A + v) * (A - v) - A * A + v * v",
-    "A / s * D / A * s",
-    fastmath=True,
-)
 def collect_terms(expr: Expr) -> Expr | None:
-    if not expr.dtype.is_float:
-        return None
     try:
         form = _Form(expr.dtype, expand=False)
         polynomial = form.read(expr)
@@ -227,6 +214,3 @@ def _cancelled(expr: Expr, form: _Form, polynomial: Polynomial) -> tuple[_Form, 
         return None
     is_one_term = len(remaining) == 1 < len(polynomial) and not form.met_scaling
     return (expanded, remaining) if is_one_term or _operations(remaining) <= 1 else None
-
-
-RULES = (collect_terms,)
