@@ -16,8 +16,8 @@ from eqsat.arith import Facts
 from eqsat.arith.normalize import WHOLE_DTYPES
 from eqsat.arith.terms import Term
 from eqsat.egraph.general.extraction import Choice, Option, extract
-from eqsat.egraph.general.patterns import any_operator, literal_operator, loose_operator, signature
 from eqsat.egraph.general.regroup import chains_in, regroupings
+from eqsat.egraph.general.rows import Rows
 from eqsat.egraph.library import NodeRules
 from eqsat.egraph.progress import StopReason
 from eqsat.egraph.proofs import (
@@ -31,15 +31,11 @@ from eqsat.egraph.proofs import (
 )
 from eqsat.egraph.reals import RealForms
 from eqsat.egraph.saturation import Saturation
-from eqsat.egraph.scopes import evaluated_nodes, evaluated_operands
+from eqsat.egraph.scopes import evaluated_nodes
 from eqsat.egraph.settings import Settings
-from eqsat.egraph.tensor.rule import OPERAND, TAG, Tag, kind_of, tag_operator
-from eqsat.ir import Expr, const, fold, make
-from eqsat.ir.operators import COMMUTATIVE, LAZY
+from eqsat.ir import Expr, const, fold
 
 _HEAVIEST = 10**30
-# In a long term, a rule that reads whole terms is shown only some of the inner nodes.
-_INNER_NODES_SHOWN, _STRIDE = 100, 16
 _TIE = 2**-10  # Of two results that cost the same, the one with fewer nodes wins.
 
 
@@ -61,11 +57,11 @@ class NodeSaturation(Saturation[Any]):
         self._settled: set[tuple[Expr, ...]] = set()  # Folding has tried these nodes and operands.
         self._by_normal_form: dict[tuple[Term, object, object], Expr] = {}
         self._regrouped: set[Expr] = set()
-        self._shown_whole: set[Expr] = set()
+        self._rows = Rows(self.graph, rules, facts, self._fastmath)
         has_reals = settings.library.with_builtin and self._fastmath
         self._normal_forms = [RealForms(facts)] if has_reals else []
         self._unread: list[Expr] = []  # The normal forms have yet to see these.
-        self._inner_nodes = self._room = 0
+        self._room = 0
         self._has_gained = False  # Whether anything but a rule has made the term cheaper.
         self.options: dict[int, list[Option]] = {}
         self.choice: Choice = {}
@@ -133,59 +129,14 @@ class NodeSaturation(Saturation[Any]):
             below = sum([self._weights[arg] for arg in node.args])
             self._weights[node] = min(int(self._costs.of_node(node)) + 1 + below, _HEAVIEST)
             self.graph.class_of(node)
-            self._add_rows(node)
-
-    def _add_rows(self, node: Expr) -> None:
-        """Give egglog the node, and the other views of it that some pattern asks for."""
-        graph, wanted = self.graph, self._book.operators
-        marks = [any_operator(node.dtype)]
-        if node.op == "const":
-            marks += literal_operator(), literal_operator(node)
-        for mark in filter(wanted.__contains__, marks):
-            graph.add_node(node, mark, [node])
-        if not node.args:
-            return
-        operator, args = signature(node)
-        graph.add_node(node, operator, args)
-        is_ordered = node.op in LAZY and len(evaluated_operands(node, self._facts)) < len(args)
-        if node.op in COMMUTATIVE and not is_ordered:
-            graph.add_node(node, operator, [args[1], args[0], *args[2:]])
-        if node.attrs and loose_operator(node) in wanted:
-            graph.add_node(node, loose_operator(node), [*args, node])
-        if (node.shape or node.args[0].shape) and tag_operator(kind_of(node)) in wanted:
-            graph.add_node(tag := Tag(node), (TAG, operator), args)
-            graph.add_node(node, tag_operator(kind_of(node)), [tag, node])
-            for arg in filter(lambda arg: arg.shape, node.args):
-                graph.add_node(tag, OPERAND, [tag, arg])
+            self._rows.add(node)
 
     def _values(self, holes: list[Any]) -> Sequence[Any]:
-        """Give each tag's node the leaders as operands, or a rule would nest terms without end."""
-        if type(holes[0]) is not Tag or holes[0].is_whole:
-            return holes
-        leader = self.graph.leader
-        return [
-            Tag(hole.node.with_args(list(map(leader, hole.node.args))))
-            if type(hole) is Tag
-            else leader(hole)
-            for hole in holes
-        ]
+        return self._rows.values(holes)
 
     def _show_whole(self, roots: Sequence[Expr]) -> None:
-        """Let the rules that read a whole term match at these terms and within them."""
         self._unread += roots
-        nodes = evaluated_nodes(roots, self._facts, self._shown_whole)
-        self._shown_whole.update(nodes)
-        users = {arg: node.op for node in nodes for arg in node.args if arg not in roots}
-        for node in nodes:
-            is_real = self._fastmath and node.dtype.is_float
-            is_tensor = node.args and (node.shape or node.args[0].shape)
-            operator = tag_operator(node.op, is_whole=True)
-            if operator in self._book.operators and (is_real or is_tensor):
-                is_inner = tag_operator(users.get(node, ""), is_whole=True) in self._book.operators
-                self._inner_nodes += is_inner
-                count = self._inner_nodes
-                if not is_inner or count <= _INNER_NODES_SHOWN or count % _STRIDE == 0:
-                    self.graph.add_node(node, operator, [Tag(node, is_whole=True)])
+        self._rows.show_whole(roots)
 
     def _offer_forms(self) -> None:
         """Add what the normal forms make of the terms that are new."""
@@ -281,7 +232,4 @@ class NodeSaturation(Saturation[Any]):
         return in_context(tuple, roots, [to_choice(root) for root in roots])
 
     def _node(self, operator: Any, operands: Sequence[Expr]) -> Any:
-        if operator[0] == TAG:
-            return Tag(self._node(operator[1], operands))
-        op, attrs = operator[:2]
-        return make(op, operands, attrs) if len(operator) == 4 else operands[0]
+        return self._rows.node(operator, operands)
