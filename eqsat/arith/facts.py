@@ -23,6 +23,7 @@ from eqsat.arith.terms import Ring, Term
 from eqsat.errors import ArgumentError
 from eqsat.ir import Bounds, Expr, Size, make, postorder
 from eqsat.ir.costs import DEFAULT_COSTS, Costs
+from eqsat.ir.properties import Properties
 from eqsat.ir.symbols import as_size
 from eqsat.ir.walk import links
 
@@ -57,13 +58,19 @@ class Facts:
         outer: Facts | None = None,
         about: Iterable[Expr] = (),
         costs: Costs = DEFAULT_COSTS,
+        fastmath: bool = False,
     ) -> None:
-        """Normal forms list their variables in the order in which `about` has them."""
+        """Normal forms list their variables in the order in which `about` has them.
+
+        With `fastmath`, here or in an outer scope, matrices have the properties of real ones.
+        """
         self.ring: Ring = outer.ring if outer else Ring(costs)
         self.analysis: Analysis = Analysis(self.ring, outer.analysis if outer else None)
-        self.normalizer = Normalizer(self.analysis)
         conditions, about = list(assume), list(about)
         self.conditions: tuple[Expr, ...] = (*(outer.conditions if outer else ()), *conditions)
+        self.fastmath: bool = fastmath or (outer is not None and outer.fastmath)
+        self.matrices = Properties(self.conditions, fastmath=self.fastmath)
+        self.normalizer = Normalizer(self.analysis, self.matrices)
         for node in postorder(about if conditions else ()):
             if node.op == "var" and node.dtype in WHOLE_DTYPES:
                 self.normalizer.add_variable(node)
@@ -156,6 +163,7 @@ class _Place(Facts):
             outer, conditions = self._root, earlier[:kept] + earlier[kept:][-kept:] + conditions
         self._outer, self._own = outer, conditions
         self.ring, self.conditions = outer.ring, outer.conditions + conditions
+        self.fastmath, self.matrices = outer.fastmath, outer.matrices
 
     @cached_property
     def _settled(self) -> tuple[Facts, bool]:

@@ -10,7 +10,8 @@ from eqsat.arith.intervals import EVERYTHING, INF, End, Interval, is_finite
 from eqsat.arith.terms import DIVISIONS, SHORT_SUM, Polynomial, Term
 from eqsat.ir import INTEGER_DTYPES, DType, Expr, can_fail, const, make, postorder
 from eqsat.ir.interpreter.elementwise import ON_INDEX
-from eqsat.ir.operators import LAZY
+from eqsat.ir.operators import LAZY, MATRIX_TESTS
+from eqsat.ir.properties import Properties
 
 # Deeper terms are cut into leaves, so that everything which works on terms may recurse.
 MAX_HEIGHT = 24
@@ -30,7 +31,8 @@ _ON_INDEX_ONLY = frozenset([*ON_INDEX, "call"]) - _ALWAYS_EXACT - DIVISIONS - _S
 class Normalizer:
     """The normal forms of expressions in one scope."""
 
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, matrices: Properties | None = None) -> None:
+        self._matrices = matrices
         self._analysis, self._ring = analysis, analysis.ring
         self._terms: dict[Expr, Term | None] = {}
         self._failing: set[Expr] = set()
@@ -115,6 +117,8 @@ class Normalizer:
         ring = self._ring
         if node.op == "const":
             return ring.truth(node.value) if node.dtype is DType.BOOL else ring.constant(node.value)
+        if node.op in MATRIX_TESTS and self._matrices and self._matrices.proves(node):
+            return ring.truth(True)
         if (seen_through := self._seen_through(node)) is not None:
             return seen_through
         if not self._is_transparent(node):

@@ -74,9 +74,9 @@ def simplify_terms(
 
     def run(user: Sequence[RuleSet]) -> tuple[list[Expr], Facts, Settings]:
         if isinstance(known, Facts):
-            facts = Facts(outer=known)
+            facts = Facts(outer=known, fastmath=fastmath)
         else:
-            facts = Facts(known, about=terms, costs=costs)
+            facts = Facts(known, about=terms, costs=costs, fastmath=fastmath)
             if not is_detailed:
                 rings.append(facts.ring)
         library = library_of(tuple(user), builtin_rules, fastmath)

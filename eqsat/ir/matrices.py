@@ -155,8 +155,17 @@ def _triangle(test: str, matrix: Expr, offset: int) -> Expr:
     return _masked(_on_diagonals(test, rows, columns, offset), matrix)
 
 
-def _all_equal(left: Expr, right: Expr) -> Expr:
-    return tensors.reduce("and", make("eq", [left, right]))
+def _is_zero(values: Expr) -> Expr:
+    return tensors.reduce("and", make("eq", [values, const(0, values.dtype)]))
+
+
+def _symmetric(matrix: Expr) -> Expr:
+    """A NaN matches a NaN, so that `A + A.T` is symmetric whatever `A` holds."""
+    mirror = swapped(matrix)
+    same = make("eq", [matrix, mirror])
+    if matrix.dtype.is_float:
+        same |= make("isnan", [matrix]) & make("isnan", [mirror])
+    return tensors.reduce("and", same)
 
 
 _DEFINITIONS: dict[str, Callable[..., Expr]] = {
@@ -164,9 +173,9 @@ _DEFINITIONS: dict[str, Callable[..., Expr]] = {
     "tril": lambda a, k: _triangle("le", a, k),
     "triu": lambda a, k: _triangle("ge", a, k),
     "kron": _all_products,
-    "symmetric": lambda a: _all_equal(a, swapped(a)),
-    "lower_triangular": lambda a: _all_equal(_triangle("ge", a, 1), const(0, a.dtype)),
-    "upper_triangular": lambda a: _all_equal(_triangle("le", a, -1), const(0, a.dtype)),
+    "symmetric": _symmetric,
+    "lower_triangular": lambda a: _is_zero(_triangle("ge", a, 1)),
+    "upper_triangular": lambda a: _is_zero(_triangle("le", a, -1)),
 }
 DEFINED = frozenset(_DEFINITIONS)
 
