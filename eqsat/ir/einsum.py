@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from eqsat.errors import ShapeError, TypeCheckError
 from eqsat.ir import tensors
-from eqsat.ir.costs import nominal_size
+from eqsat.ir.costs import DEFAULT_COSTS
 from eqsat.ir.expr import Expr, Size
 from eqsat.ir.promotion import apply, strong, unify
 from eqsat.ir.shapes import broadcast_shapes
@@ -103,7 +103,7 @@ def contracted(
     operands: Sequence[Expr],
     inputs: Sequence[str],
     output: str,
-    guess: Callable[[Size], int] = nominal_size,
+    guess: Callable[[Size], int] = DEFAULT_COSTS.size,
 ) -> Expr:
     """Return the einsum of operands of one dtype. `guess` gives the sizes that choose the order."""
     terms = [_diagonals(term, labels) for term, labels in zip(operands, inputs, strict=True)]

@@ -145,7 +145,7 @@ class Properties:
             return self._diagonal(node.args[0], args[0].sign)
         if node.op == "inv" and is_real:
             return self._inverse(args[0])
-        if node.op in ELEMENTWISE or node.op in ("kron", "broadcast_to"):
+        if node.op in ELEMENTWISE or node.op == "kron" or _is_square_broadcast(node):
             own = self._applied(node, [arg.own for arg in args])
             return _Known(own, self._applied(node, [arg.mirror for arg in args]), zeros, sign)
         return _Known(self._factor(node), self._factor(node, "T"), zeros)
@@ -217,6 +217,10 @@ class Properties:
 def _is_matrix(node: Expr) -> bool:
     """Whether a node is more than a *line*: a scalar, a row or a column, or a stack of them."""
     return node.ndim >= 2 and 1 not in node.shape[-2:]
+
+
+def _is_square_broadcast(node: Expr) -> bool:
+    return node.op == "broadcast_to" and node.shape[-1] == node.shape[-2]
 
 
 def _is_column(line: Expr) -> bool:
