@@ -35,7 +35,7 @@ def read_arguments(
         return read_text(source, lookup, functions, name) if isinstance(source, str) else source
 
     exprs = [as_expr(read(source, "<expression>")) for source in sources]
-    conditions = [_assumption(read(fact, "<assumption>")) for fact in facts]
+    conditions = [as_assumption(read(fact, "<assumption>")) for fact in facts]
     return Arguments(exprs, conditions, rule_sets, functions)
 
 
@@ -66,7 +66,7 @@ def declared_functions(rule_sets: Iterable[RuleSet]) -> dict[str, FunctionDef]:
     return functions
 
 
-def _assumption(fact: Any) -> Expr:
+def as_assumption(fact: Any) -> Expr:
     """A condition on tensors is about every element, so `w > 0.0` is read as `all(w > 0.0)`."""
     condition = as_condition(fact, "an assumption")
     return tensors.reduce("and", condition) if condition.shape else condition

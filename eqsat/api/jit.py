@@ -16,11 +16,13 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, overload
 
-from eqsat.api.arguments import Rules, read_rules
-from eqsat.api.compile import Kernel
+from eqsat.api.arguments import Assumptions, Rules, read_rules
 from eqsat.api.decorated import Decorated, Info
 from eqsat.api.detours import Detours, signature_of
-from eqsat.api.traced_kernels import KernelKey, RuleSets, kernel_for
+from eqsat.api.jit_assumptions import ParameterAssumptions, as_texts
+from eqsat.api.kernel import Kernel
+from eqsat.api.planner import Planner
+from eqsat.api.traced_kernels import KernelKey, RuleSets, blueprint_for
 from eqsat.errors import ArgumentError, LimitError
 from eqsat.frontend.fallback import FLOAT_ERRORS_ARE_HANDLED, Reason, handles_float_errors
 from eqsat.frontend.tracing import (
@@ -51,28 +53,40 @@ _Way = Callable[[_Args, _Keywords], Any]
 
 @overload
 def jit(
-    function: Callable[..., Any], /, *, fastmath: bool = False, rules: Rules = ()
+    function: Callable[..., Any],
+    /,
+    *,
+    fastmath: bool = False,
+    rules: Rules = (),
+    assume: Assumptions = (),
 ) -> Jitted: ...
 @overload
-def jit(*, fastmath: bool = False, rules: Rules = ()) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(
+    *, fastmath: bool = False, rules: Rules = (), assume: Assumptions = ()
+) -> Callable[[Callable[..., Any]], Jitted]: ...
 
 
 def jit(
-    function: Callable[..., Any] | None = None, /, *, fastmath: bool = False, rules: Rules = ()
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    fastmath: bool = False,
+    rules: Rules = (),
+    assume: Assumptions = (),
 ) -> Any:
     """Compile a NumPy function into fused, vectorised and threaded loops when it is first called.
 
     Each call does what the plain function does. Where no kernel can, the plain function is run,
-    with a `PerformanceWarning`. `fastmath` also allows the algebra of real numbers, and `rules`
-    adds rule files of your own, loaded or as paths. Use it as `@jit`, `@jit(fastmath=True)` or
-    `jit(function)`.
+    with a `PerformanceWarning`. `fastmath` also allows the algebra of real numbers, `rules` adds
+    rule files of your own, loaded or as paths, and `assume` gives conditions on the parameters,
+    such as "positive_definite(A)". Use it as `@jit`, `@jit(fastmath=True)` or `jit(function)`.
     """
     if function is None:
-        return functools.partial(jit, fastmath=fastmath, rules=rules)
+        return functools.partial(jit, fastmath=fastmath, rules=rules, assume=as_texts(assume))
     if not callable(function):
         raise ArgumentError(f"jit takes a function, not {type(function).__name__}")
     plain = function.__wrapped__ if isinstance(function, Decorated) else function
-    return Jitted(plain, bool(fastmath), read_rules(rules))
+    return Jitted(plain, bool(fastmath), read_rules(rules), as_texts(assume))
 
 
 @dataclass(eq=False)
@@ -81,40 +95,47 @@ class _Variant:
 
     launch: Launch
     entry: Callable[..., Any]
-    kernel: Kernel | None = None
+    planner: Planner | None = None
     key: KernelKey | None = None
     has_branches: bool = False
     is_reused: bool = False
 
-    def describes(self, args: _Args, kwargs: _Keywords) -> bool:
-        verdicts = []
+    def kernel_for(self, args: _Args, kwargs: _Keywords) -> Kernel | None:
+        """The kernel that would make a call, if this variant has one."""
+        found = []
 
         def inspect_only(*values: Any) -> Any:
-            verdicts.append(self.key is not None and self.key.accept(values))
+            if self.planner is not None and self.planner.blueprint.accepts(values):
+                found.append(self.planner.kernel_for(values))
             return NotImplemented
 
         self.launch(args, kwargs, inspect_only, lambda *_: MISS)
-        return any(verdicts)
+        return found[0] if found else None
 
 
 class Jitted(Decorated):
     """A function that `jit` has wrapped."""
 
     __slots__ = (
-        "_detours", "_history", "_kernels", "_locks", "_refusals", "_rules", "_traces",
-        "_tried_first", "_variants", "_waste", "fastmath",
+        "_assumptions", "_detours", "_forgotten_kernels", "_history", "_locks", "_refusals",
+        "_rules", "_traces", "_tried_first", "_variants", "_waste", "fastmath",
     )  # fmt: skip
     _decorator = "jit"
 
     def __init__(
-        self, function: Callable[..., Any], fastmath: bool, rules: Sequence[RuleSet] = ()
+        self,
+        function: Callable[..., Any],
+        fastmath: bool,
+        rules: Sequence[RuleSet] = (),
+        assume: Sequence[str] = (),
     ) -> None:
-        super().__init__(function, fastmath=fastmath, rules=list(rules))
+        super().__init__(function, fastmath=fastmath, rules=list(rules), assume=list(assume))
+        self._assumptions = ParameterAssumptions(assume, self._fallback, rules)
         self.fastmath, self._rules = fastmath, RuleSets(rules)
         self._history, self._detours = History(), Detours(self._fallback, fastmath, rules)
         self._variants: tuple[_Variant, ...] = ()
         self._tried_first: tuple[tuple[Launch, Callable[..., Any]], ...] = ()
-        self._traces = self._kernels = 0
+        self._traces = self._forgotten_kernels = 0
         self._refusals, self._waste = Counter[Hashable](), Counter[Hashable]()
         self._locks: dict[int, threading.RLock] = {}  # By process: a fork may copy a held lock.
 
@@ -128,10 +149,13 @@ class Jitted(Decorated):
     def lower(self, /, *args: Any, **kwargs: Any) -> Kernel:
         """Return the kernel for these arguments without running it. `str()` is its loop nest."""
         with self._lock():
-            known = (each for each in self._variants if each.describes(args, kwargs))
-            variant = next(known, None) or self._compile(self._program(args, kwargs, self._history))
-            assert variant.kernel is not None
-            return variant.kernel
+            for variant in self._variants:
+                if kernel := variant.kernel_for(args, kwargs):
+                    return kernel
+            program = self._program(args, kwargs, self._history)
+            planner = self._compile(program).planner
+            assert planner is not None
+            return planner.kernel_for(list(program.terms.params.values()))
 
     def specialize(
         self, args: _Args, kwargs: _Keywords
@@ -149,13 +173,15 @@ class Jitted(Decorated):
                 )
             return result
 
-        return kernel_for(self._key(program.terms)), lambda kernel: functools.partial(call, kernel)
+        kernel = _planner(self._key(program.terms), program.terms).latest
+        return kernel, lambda kernel: functools.partial(call, kernel)
 
     def info(self) -> Info:
         """Return how often the function has been traced and compiled, and why it has been slow."""
         translations, kernels, _ = self._detours.info()
         reason = self._fallback.latest
-        return Info(self._traces + translations, self._kernels + kernels, reason and reason.cause)
+        kernels += self._forgotten_kernels + _count_kernels(self._variants)
+        return Info(self._traces + translations, kernels, reason and reason.cause)
 
     def _call_slowly(self, args: _Args, kwargs: _Keywords) -> Any:
         if is_tracing():
@@ -229,7 +255,7 @@ class Jitted(Decorated):
         """Remember which calls cannot be traced: as few as the guards allow, until that costs."""
         self._refusals[signature] += outcome.launch is not None
         if is_past_a_limit := isinstance(outcome.error, LimitError):
-            self._variants = tuple(each for each in self._variants if not each.has_branches)
+            self._keep([each for each in self._variants if not each.has_branches])
             self._tried_first = ()
         if is_past_a_limit or self._refusals[signature] > MAX_REFUSALS:
             return self._detours.stand(signature, outcome.reason)
@@ -247,14 +273,22 @@ class Jitted(Decorated):
 
     def _compile(self, program: TracedProgram) -> _Variant:
         key = self._key(program.terms)
-        known = next((each.kernel for each in self._variants if each.key == key), None)
-        kernel = known or kernel_for(key)
-        self._traces, self._kernels = self._traces + 1, self._kernels + (known is None)
-        return self._add(_Variant(program.launch, kernel.entry, kernel, key, program.has_branches))
+        known = next((each.planner for each in self._variants if each.key == key), None)
+        planner = known or _planner(key, program.terms)
+        self._traces += 1
+        return self._add(
+            _Variant(program.launch, planner.entry, planner, key, program.has_branches)
+        )
 
     def _add(self, variant: _Variant) -> _Variant:
-        self._variants = (*self._variants[1 - MAX_TRACES :], variant)
+        self._variants = (*self._variants, variant)
+        if len(self._variants) > MAX_TRACES:
+            self._keep(self._variants[1:])
         return variant
+
+    def _keep(self, variants: Sequence[_Variant]) -> None:
+        self._forgotten_kernels += _count_kernels(self._variants) - _count_kernels(variants)
+        self._variants = tuple(variants)
 
     def _program(self, args: _Args, kwargs: _Keywords, history: History) -> TracedProgram:
         outcome = self._trace(args, kwargs, history)
@@ -264,9 +298,19 @@ class Jitted(Decorated):
 
     def _trace(self, args: _Args, kwargs: _Keywords, history: History) -> TracedProgram | Untraced:
         def compiler(terms: KernelTerms) -> Callable[..., Any]:
-            return kernel_for(self._key(terms)).entry
+            return _planner(self._key(terms), terms).entry
 
-        return trace_call(self.__wrapped__, args, kwargs, history, compiler)
+        named = self._assumptions.names
+        return trace_call(self.__wrapped__, args, kwargs, history, compiler, named)
 
     def _key(self, terms: KernelTerms) -> KernelKey:
-        return KernelKey.of(terms, self._rules, self.fastmath, getattr(self, "__name__", ""))
+        assumptions, name = self._assumptions.about(terms), getattr(self, "__name__", "")
+        return KernelKey.of(terms, assumptions, self._rules, self.fastmath, name)
+
+
+def _planner(key: KernelKey, terms: KernelTerms) -> Planner:
+    return Planner(blueprint_for(key), list(terms.params.values()))
+
+
+def _count_kernels(variants: Sequence[_Variant]) -> int:
+    return sum(planner.kernel_count for planner in {each.planner for each in variants} if planner)

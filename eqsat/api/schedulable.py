@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from eqsat.api.compile import Kernel
+from eqsat.api.compile import ExpressionKernel
 from eqsat.api.jit import Jitted
+from eqsat.api.kernel import Kernel
 from eqsat.api.script import Script
 from eqsat.errors import ArgumentError
 from eqsat.ir.statements import Function, Module
@@ -104,14 +105,14 @@ def schedulable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         return Schedulable(
             Module((kernel.plain,)), function.fastmath, True, call, kernel.user_rules
         )
-    if not isinstance(function, Kernel | Module | str):
+    if not isinstance(function, Kernel | ExpressionKernel | Module | str):
         given = "an undecorated function" if inspect.isfunction(function) else shown(function)
         wanted = "a function from `script` or `jit`, a kernel or the text of a module"
         raise ArgumentError(f"schedule takes {wanted}, not {given}")
     if args or kwargs.keys() - {"fastmath"}:
         raise ArgumentError("a kernel or a module declares its types, and takes only `fastmath`")
     fastmath = bool(kwargs.get("fastmath"))
-    if isinstance(function, Kernel):
+    if isinstance(function, Kernel | ExpressionKernel):
         return Schedulable(Module((function.plain,)), fastmath, True, rules=function.user_rules)
     module = parse_module(function) if isinstance(function, str) else function
     if not module.functions:

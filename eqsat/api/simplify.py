@@ -186,8 +186,15 @@ class Request:
         )
         self._builtin_rules, self.fastmath = bool(builtin_rules), bool(fastmath)
         self._budget = Budget(max_nodes, max_iterations)
-        self._prices = costs
+        self._prices = dict(costs) if isinstance(costs, Mapping) else costs
         self.costs = DEFAULT_COSTS if costs is None else Costs(costs, self._functions)
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self._rules)
+
+    def costs_at(self, sizes: Mapping[Expr, int]) -> Costs:
+        return Costs(self._prices, self._functions, sizes) if sizes else self.costs
 
     def user_rules(self) -> list[Rule]:
         return [rule for rules in self._rules for rule in rules]
@@ -201,15 +208,20 @@ class Request:
         options = self._builtin_rules, self.fastmath, self._prices, self._budget
         return self.terms, self.assume, rules_key(self._rules), options
 
-    def run(self, is_detailed: bool, in_64_bits: bool = False) -> Outcome:
+    def run(self, is_detailed: bool) -> Outcome:
+        return self._simplified(assume=self.assume, costs=self.costs, is_detailed=is_detailed)
+
+    def for_kernel(self, assume: Sequence[Expr], sizes: Mapping[Expr, int]) -> tuple[Expr, ...]:
+        """Return the terms to compile, under these conditions and for these estimates of sizes."""
+        outcome = self._simplified(assume=assume, costs=self.costs_at(sizes), in_64_bits=True)
+        return tuple(outcome.results)
+
+    def _simplified(self, **options: Any) -> Outcome:
         return simplify_terms(
             self.terms,
-            assume=self.assume,
             fastmath=self.fastmath,
             rules=self._rules,
             builtin_rules=self._builtin_rules,
-            costs=self.costs,
             budget=self._budget,
-            is_detailed=is_detailed,
-            in_64_bits=in_64_bits,
+            **options,
         )

@@ -1,4 +1,4 @@
-"""From the terms of one trace to a kernel."""
+"""From the terms of one trace to the blueprint of its kernels."""
 
 import functools
 from collections.abc import Sequence
@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqsat.api.compile import Kernel, cached_kernel, simplified_for_kernel
+from eqsat.api.assumptions import Assumption
+from eqsat.api.blueprint import Blueprint
 from eqsat.api.simplify import Request
 from eqsat.egraph import LIGHT_BUDGET
 from eqsat.errors import FailedCheck
 from eqsat.frontend.tracing import Check, KernelTerms
 from eqsat.ir import Expr, const, make
-from eqsat.ir.statements import Layout, Raise
+from eqsat.ir.statements import Function, Layout, Raise
 from eqsat.loops.lowering import lower
 from eqsat.loops.lowering.demand import computed_in_full
 from eqsat.rulefile import RuleSet
@@ -41,12 +42,20 @@ class KernelKey(NamedTuple):
     checks: tuple[Check, ...]
     layouts: tuple[tuple[Expr, Layout], ...]
     facts: tuple[Expr, ...]
+    assumptions: tuple[Assumption, ...]
     rules: RuleSets
     fastmath: bool
     name: str
 
     @classmethod
-    def of(cls, terms: KernelTerms, rules: RuleSets, fastmath: bool, name: str) -> "KernelKey":
+    def of(
+        cls,
+        terms: KernelTerms,
+        assumptions: Sequence[Assumption],
+        rules: RuleSets,
+        fastmath: bool,
+        name: str,
+    ) -> "KernelKey":
         return cls(
             tuple(terms.params),
             tuple(terms.results),
@@ -54,62 +63,48 @@ class KernelKey(NamedTuple):
             tuple(terms.checks),
             tuple((x, layout_of(value)) for x, value in terms.params.items() if x.shape),
             tuple(terms.facts),
+            tuple(assumptions),
             rules,
             fastmath,
             name if name.isascii() and name.isidentifier() else "kernel",
         )
 
-    def accept(self, values: tuple[Any, ...]) -> bool:
-        """Whether the kernel would take these arguments."""
-        sizes: dict[Expr, int] = {}
-        layouts = dict(self.layouts)
-        return all(
-            isinstance(value, np.ndarray)
-            and (value.dtype, value.ndim) == (param.dtype.numpy, param.ndim)
-            and layout_of(value) == layouts[param]
-            and all(
-                actual == (size if isinstance(size, int) else sizes.setdefault(size, actual))
-                for size, actual in zip(param.shape, value.shape, strict=True)
-            )
-            for param, value in zip(self.params, values, strict=True)
-            if param.shape
-        )
-
 
 # Shared, so that a function that is traced again, or unpickled again, is not compiled again.
 @functools.lru_cache(maxsize=32)
-def kernel_for(key: KernelKey) -> Kernel:
-    """Simplify, lower, schedule and compile."""
-    updates, layouts = dict(key.updates), dict(key.layouts)
-    outputs = [*key.results, *updates.values()]
+def blueprint_for(key: KernelKey) -> Blueprint:
+    targets = [target for target, _ in key.updates]
     request = Request(
-        [*outputs, *(check.term for check in key.checks)],
-        assume=key.facts,
+        [*key.results, *(term for _, term in key.updates), *(check.term for check in key.checks)],
+        assume=[*key.facts, *(each.condition for each in key.assumptions)],
         rules=key.rules,
         fastmath=key.fastmath,
         max_nodes=LIGHT_BUDGET.nodes,
         max_iterations=LIGHT_BUDGET.iterations,
     )
+    checks, assumptions = list(map(tuple, key.checks)), list(map(tuple, key.assumptions))
+    identity = request.key(), key.params, targets, checks, assumptions, key.layouts, key.name
+    lowering, layouts = functools.partial(_lowered, key), dict(key.layouts)
+    return Blueprint(
+        identity, request, key.params, key.assumptions, lowering, layouts, may_contradict=True
+    )
 
-    def build() -> Kernel:
-        terms = simplified_for_kernel(request)
-        computed = computed_in_full(terms[: len(outputs)])
-        required, evaluated = _still_to_check(key.checks, terms[len(outputs) :], computed)
-        plain = lower(
-            key.params,
-            terms[: len(key.results)],
-            updates=dict(zip(updates, terms[len(key.results) :], strict=False)),
-            layouts=layouts,
-            assume=key.facts,
-            required=required,
-            evaluated=evaluated,
-            name=key.name,
-        )
-        return Kernel(plain, request.for_subscripts(), fastmath=key.fastmath)
 
-    checks = [tuple(check) for check in key.checks]
-    identity = "terms", request.key(), key.params, list(updates), checks, layouts, key.name
-    return cached_kernel(identity, build)
+def _lowered(key: KernelKey, terms: Sequence[Expr], *, assume: Sequence[Expr]) -> Function:
+    """`terms` are the simplified results, updates and checks, in that order."""
+    results, outputs = len(key.results), len(key.results) + len(key.updates)
+    computed = computed_in_full(terms[:outputs])
+    required, evaluated = _still_to_check(key.checks, terms[outputs:], computed)
+    return lower(
+        key.params,
+        terms[:results],
+        updates=dict(zip(dict(key.updates), terms[results:outputs], strict=True)),
+        layouts=dict(key.layouts),
+        assume=assume,
+        required=required,
+        evaluated=evaluated,
+        name=key.name,
+    )
 
 
 def _still_to_check(

@@ -13,7 +13,7 @@ from support.schedules import Case, floats, integers, kinds, shapes
 
 import eqsat
 from eqsat import ScheduleError
-from eqsat.api.compile import Kernel
+from eqsat.api.kernel import Kernel
 from eqsat.api.traced_kernels import layout_of
 from eqsat.llvm import host_vector_bytes
 from eqsat.loops.auto import auto_schedule

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from eqsat import ops, parse
-from eqsat.api.compile import Kernel
+from eqsat.api.kernel import Kernel
 from eqsat.ir import declare, tensors
 from eqsat.ir.statements import Allocate, For, LoopKind, walk
 from eqsat.ir.verifier import verify
@@ -105,7 +105,8 @@ def test_float_sums_are_as_accurate_as_pairwise_ones(shape, axis, is_symbolic):
 def test_sums_have_the_same_bits_for_any_number_of_threads():
     program = """
 import eqsat, numpy as np
-from eqsat.api.compile import Kernel, lower
+from eqsat.api.kernel import Kernel
+from eqsat.loops.lowering import lower
 x = np.random.default_rng(0).standard_normal((30_000, 40)).astype("f4")
 table = eqsat.var("x", "float32", ("n", 40))
 sums = Kernel(lower([table], [eqsat.ops.sum(table, axis) for axis in (None, 0, 1)]))

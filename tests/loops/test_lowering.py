@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from eqsat import ops, parse, var
-from eqsat.api.compile import Kernel
+from eqsat.api.kernel import Kernel
 from eqsat.errors import DomainError, LimitError, OutOfRangeError
 from eqsat.ir import postorder, tensors
 from eqsat.ir.interpreter.statements import execute

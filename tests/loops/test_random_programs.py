@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.random_tensors import RandomProgram
 
-from eqsat.api.compile import Kernel
+from eqsat.api.kernel import Kernel
 from eqsat.api.traced_kernels import layout_of
 from eqsat.ir.interpreter.statements import execute
 from eqsat.ir.verifier import verify

@@ -8,17 +8,25 @@ wrong, nothing has changed yet, and the plain function can make it instead.
 import inspect
 import itertools
 import operator
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from eqsat.errors import FailedCheck, IndexOverflowError, LimitError, Refusal, RuleError
+from eqsat.errors import (
+    ArgumentError,
+    FailedCheck,
+    IndexOverflowError,
+    LimitError,
+    Refusal,
+    RuleError,
+)
 from eqsat.frontend.fallback import Fallback, Reason, definition_of
 from eqsat.frontend.tracing.boundary.classify import package_of
 from eqsat.frontend.tracing.boundary.history import History, Retrace
+from eqsat.frontend.tracing.boundary.named_arguments import by_name, terms_of
 from eqsat.frontend.tracing.boundary.parameters import Inputs, KernelTerms
 from eqsat.frontend.tracing.boundary.reads import Watcher
 from eqsat.frontend.tracing.boundary.results import Outputs
@@ -76,13 +84,21 @@ class Untraced:
 
 
 def trace_call(
-    function: Function, args: Arguments, options: Options, history: History, compiler: Compiler
+    function: Function,
+    args: Arguments,
+    options: Options,
+    history: History,
+    compiler: Compiler,
+    named: Sequence[str] = (),
 ) -> TracedProgram | Untraced:
-    """Trace one call. `history` decides what stays symbolic, and learns from this call."""
+    """Trace one call. `history` decides what stays symbolic, and learns from this call.
+
+    The terms say what stands for each of the `named` parameters.
+    """
     pinned, insisted = set(history.insisted), set[Hashable]()
     first: Untraced | None = None
     while True:
-        tracing = _Tracing(function, history, pinned)
+        tracing = _Tracing(function, history, pinned, named)
         outcome = tracing.run(args, options, compiler)
         if outcome is None:
             continue
@@ -137,6 +153,8 @@ class _Recovery:
     def __call__(self, plain: Fallback, error: Exception, args: Arguments, options: Options) -> Any:
         if self.writes and isinstance(error, MemoryError):
             raise error  # This alone can come after a write.
+        if type(error) is ArgumentError:  # Only the test of an assumption raises this.
+            return plain(Reason(f"{error}. Pass others, or do not assume it"), args, options)
         result = rerun(plain, error, self.is_pure, args, options)
         is_ours = isinstance(error, FailedCheck)
         reason = (
@@ -149,8 +167,11 @@ class _Recovery:
 class _Tracing:
     """One run of the function."""
 
-    def __init__(self, function: Function, history: History, pinned: set[Hashable]) -> None:
-        self._function, self._history = function, history
+    def __init__(
+        self, function: Function, history: History, pinned: set[Hashable], named: Sequence[str]
+    ) -> None:
+        self._function, self._history, self._named = function, history, named
+        self._stand_ins: dict[str, Any] = {}
         self._package = package_of(getattr(inspect.unwrap(function), "__module__", None))
         self.trace = Trace()
         self.trace.tests_identity = "identity" in history.observations
@@ -172,6 +193,7 @@ class _Tracing:
             return None
         finally:
             self._watcher.release()
+            self._stand_ins.clear()
         is_rejected = isinstance(outcome, Untraced) and type(outcome.error) is TypeError
         if is_rejected and self._watcher.logs:  # Code in C, such as heapq, insists on a real list.
             self._history.is_log |= dict.fromkeys(self._watcher.logs, False)
@@ -215,6 +237,10 @@ class _Tracing:
         self.signature = self.inputs.signature()
         self.trace.avoids_checks = self.signature in self._history.assumed_sizes
         function = admit(self._function, launcher.constant(self._function), "the function")
+        if self._named:
+            self._stand_ins = by_name(
+                self._named, self._function, function, tuple(stand_ins), keywords
+            )
         self._is_running = True
         returned = function(*stand_ins, **keywords)
         self._require_faithful()
@@ -261,7 +287,8 @@ class _Tracing:
             outputs.add_store(store)
         lines = outputs.finish()
         updates = {x.initial: x.value for x in changed.values() if x.value.shape}
-        terms = self.inputs.terms(outputs.results, updates, list(self.trace.checks))
+        checks, arguments = list(self.trace.checks), terms_of(self._stand_ins)
+        terms = self.inputs.terms(outputs.results, updates, checks, arguments)
         recovery = _Recovery(list(self.trace.reasons), self._is_pure(stores), bool(updates))
         body = [
             *self._plain_numpy_if_unsafe(changed),

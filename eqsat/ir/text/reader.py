@@ -86,6 +86,10 @@ class Reader:
             raise self.source.error(node, str(error)) from None
         return values[0]
 
+    def names_in(self, tree: ast.expr) -> list[ast.Name]:
+        """Check the syntax of an expression, and list its variables without looking them up."""
+        return [node for node, _ in self._outermost_first(tree)[::-1] if isinstance(node, ast.Name)]
+
     def _outermost_first(self, tree: ast.expr) -> list[tuple[ast.expr, int]]:
         """List the nodes with their numbers of operands, each before its operands."""
         order: list[tuple[ast.expr, int]] = []

@@ -16,4 +16,4 @@ def fingerprint() -> str:
 
 def cached(key: object, build: Callable[[], T]) -> T:
     """What `build` gives, from the disk if any process on such a machine has built it before."""
-    return cache.cached((fingerprint(), key), build)
+    return cache.cached((repr(host()), key), build)

@@ -8,7 +8,7 @@ import pytest
 
 import eqsat
 from eqsat.llvm import cached
-from eqsat.llvm.host import cache, kernel
+from eqsat.llvm.host import kernel
 
 SECOND_PROCESS = """
 import sys, numpy as np, eqsat
@@ -52,9 +52,10 @@ def test_the_key_decides():
     assert cached("b", lambda: 3) == 3
 
 
-def test_another_installation_or_machine_misses(monkeypatch):
+@pytest.mark.parametrize("part", ["eqsat.cache.fingerprint", "eqsat.llvm.host.cache.host"])
+def test_another_installation_or_machine_misses(monkeypatch, part):
     cached("a", lambda: 1)
-    monkeypatch.setattr(cache, "fingerprint", lambda: "other")
+    monkeypatch.setattr(part, lambda: "other")
     assert cached("a", lambda: 2) == 2
 
 
@@ -122,7 +123,7 @@ def test_the_size_is_bounded_and_other_files_stay(folder, monkeypatch):
 def test_a_kernel_from_another_machine_is_compiled_again(monkeypatch):
     original = eqsat.compile("x + 1", vars={"x": "int8[n]"})
     # Spoil the machine code, which stands for code that this processor could not run.
-    native = original._native
+    native = original._planner.latest._native
     native._build = native._build._replace(image=b"foreign")
     pickled = pickle.dumps(original)
     monkeypatch.setattr(kernel, "fingerprint", lambda: "other")

@@ -1,6 +1,6 @@
 """Makes arrays and numbers parameters of the kernel, and decides which are compiled in instead."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,8 @@ class KernelTerms:
     """What the kernel leaves in each array that it changes."""
     facts: list[Expr]
     checks: list[Check]
+    arguments: dict[str, Expr]
+    """The variable or the constant for each of the function's parameters that was asked for."""
 
 
 class Inputs:
@@ -107,16 +109,20 @@ class Inputs:
         return {source: x for source, x in storages.items() if x.is_written}
 
     def terms(
-        self, results: list[Expr], updates: dict[Expr, Expr], checks: list[Check]
+        self,
+        results: list[Expr],
+        updates: dict[Expr, Expr],
+        checks: list[Check],
+        arguments: Mapping[str, Expr] = {},
     ) -> KernelTerms:
         """Every array is a parameter, used or not, since it is the kernel that checks shapes."""
         inputs, given = self._trace.inputs, [x.storage.initial for x in self.arrays.values()]
         roots = [*given, *results, *updates.values(), *(check.term for check in checks)]
         roots += [check.condition for check in checks if check.condition is not None]
-        used = set(variables(roots).values())
+        used = set(variables([*roots, *arguments.values()]).values())
         params = {x: y.value for x, y in inputs.items() if x in used and y.role is not Role.SIZE}
         facts = [fact for fact in self._trace.facts if used.issuperset(fact.vars.values())]
-        return KernelTerms(params, results, updates, facts, checks)
+        return KernelTerms(params, results, updates, facts, checks, dict(arguments))
 
     def _size(self, value: Any, source: Source, axis: int, varying: dict[int, Hashable]) -> Size:
         size: int = value.shape[axis]
