@@ -1,4 +1,4 @@
-"""`assume` in kernels: what it may say under `jit`, and the tests that keep a false one harmless."""
+"""`assume` in kernels: what it may say under `jit`, and the checks that make a false one safe."""
 
 import pickle
 import warnings

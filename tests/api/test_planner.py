@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("error::eqsat.PerformanceWarning")
 
 def factors(*sizes):
     rng = np.random.default_rng(0)
-    return [rng.normal(size=shape) for shape in zip(sizes, sizes[1:], strict=False)]
+    return [rng.normal(size=shape) for shape in pairwise(sizes)]
 
 
 def chain():
@@ -110,7 +111,7 @@ def test_arguments_that_need_converting_get_the_right_plan_and_wrong_ones_none(s
 
 def test_a_size_may_be_an_argument():
     declared = {"A": "float64[m, m]", "B": "float64[m, m]", "n": (0, None)}
-    kernel = eqsat.compile("A @ B @ broadcast(A[:, :1], (m, n))", vars=declared, fastmath=True)
+    kernel = eqsat.compile("A @ B @ broadcast(A[:, 0, None], (m, n))", vars=declared, fastmath=True)
     a, b = factors(9, 9, 9)
     for n in (0, np.int64(1), 70):
         np.testing.assert_allclose(kernel(a, b, n), a @ b @ np.broadcast_to(a[:, :1], (9, n)))
