@@ -38,32 +38,32 @@ class Assumption(NamedTuple):
             return self
         return self._replace(condition=make("symmetric", self.condition.args))
 
+    def tests(self) -> list[Expr]:
+        """The conditions that a kernel computes. They take symmetry to hold within rounding."""
+        op, args = self.condition.op, self.condition.args
+        if op not in ("symmetric", "positive_definite") or not args[0].dtype.is_float:
+            return [self.condition]
+        tests = [_is_nearly_symmetric(args[0])]
+        if op == "positive_definite":
+            tests.append(make(op, [args[0] * 0.5 + matrices.swapped(args[0]) * 0.5]))
+        return tests
+
 
 def with_checks(function: Function, assumptions: Sequence[Assumption]) -> Function:
     """Test assumptions before all else, since bounds checks are dropped on the strength of them."""
+    if not assumptions:
+        return function
     on_scalars, on_tensors = [], {}
     for each in assumptions:
         error = Raise(ArgumentError, f"the arguments break the assumption `{each.text}`")
         if each.reads_tensors:
-            on_tensors.update(dict.fromkeys(_tests_of(each.condition), error))
+            on_tensors.update(dict.fromkeys(each.tests(), error))
         else:
             on_scalars.append(If(make("not", [each.condition]), block(error)))
     nests = Block(lower(function.params, [], required=on_tensors).body.stmts[:-1])
     names = Names.of(function)
     renamed = rebound(nests, lambda old, _: names.fresh(old.name))
     return replace(function, body=block(*on_scalars, renamed, function.body))
-
-
-def _tests_of(condition: Expr) -> list[Expr]:
-    if condition.op not in ("symmetric", "positive_definite"):
-        return [condition]
-    (matrix,) = condition.args
-    if not matrix.dtype.is_float:
-        return [condition]
-    tests = [_is_nearly_symmetric(matrix)]
-    if condition.op == "positive_definite":
-        tests.append(make(condition.op, [matrix * 0.5 + matrices.swapped(matrix) * 0.5]))
-    return tests
 
 
 def _is_nearly_symmetric(matrix: Expr) -> Expr:

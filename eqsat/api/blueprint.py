@@ -21,6 +21,10 @@ T = TypeVar("T")
 Sizes = tuple[tuple[Expr, int], ...]
 """An estimate for each symbolic size."""
 
+CALL_COST = 1e4
+"""About what a call from Python costs, however little it computes."""
+
+_DEAR_SHARE = 0.25
 _VIEWS = having(Trait.MOVES_NO_DATA)
 _PRODUCTS = frozenset(["matmul", "kron", *FACTORISING])
 _SELECTIONS = frozenset(["load", "slice", "diagonal"])
@@ -32,9 +36,10 @@ class Lowering(Protocol):
 
 
 class Plan(NamedTuple):
-    """Simplified terms, and the assumptions that their kernel has to test."""
+    """Simplified terms, what they and their lowering rely on, and what their kernel has to test."""
 
     terms: tuple[Expr, ...]
+    assumed: tuple[Assumption, ...]
     checked: tuple[Assumption, ...]
 
 
@@ -42,9 +47,9 @@ class Plan(NamedTuple):
 class Blueprint:
     """All that decides a kernel, apart from the values of symbolic sizes.
 
-    `identity` says the same in plain values. The caller vouches for each condition of the request
-    that is not among the `assumptions`. With `may_contradict`, conditions that cannot all hold
-    give a kernel whose tests always fail, and else an error.
+    `identity` says the same in plain values. The caller vouches for `facts`, and the kernel tests
+    `assumptions`. With `may_contradict`, conditions that cannot all hold give a kernel whose tests
+    always fail, and else an error.
     """
 
     identity: object
@@ -53,6 +58,7 @@ class Blueprint:
     assumptions: Sequence[Assumption]
     lower: Lowering
     layouts: Mapping[Expr, Layout] = field(default_factory=dict)
+    facts: Sequence[Expr] = ()
     may_contradict: bool = False
     _plans: dict[Sizes, Plan] = field(default_factory=dict, init=False)
     _kernels: dict[Plan | None, Kernel] = field(default_factory=dict, init=False)
@@ -76,6 +82,10 @@ class Blueprint:
 
     def kernel(self, plan: Plan) -> Kernel:
         return self._kept(self._kernels, plan, lambda: self._compiled(plan))
+
+    def cost(self, plan: Plan, sizes: Sizes) -> float:
+        tests = [test for each in plan.checked for test in each.tests()]
+        return self.request.costs_at(dict(sizes)).of([*plan.terms, *tests])
 
     def accepts(self, values: Sequence[Any]) -> bool:
         """Whether the arrays among these arguments are as the kernels take them."""
@@ -101,47 +111,55 @@ class Blueprint:
         return known[key]
 
     def _search(self, sizes: Sizes) -> Plan:
+        parts = tuple(part for each in self.assumptions for part in each.parts())
         try:
-            terms = self.request.for_kernel(self.request.assume, dict(sizes))
+            plan = self._plan_with(parts, sizes)
         except ContradictionError:
             if not self.may_contradict:
                 raise
-            return Plan(tuple(self.request.terms), tuple(self.assumptions))
-        return Plan(terms, tuple(self._relied_on(terms, dict(sizes))))
+            return Plan(tuple(self.request.terms), parts, parts)
+        return self._with_fewest_tests(plan, sizes)
 
-    def _relied_on(self, terms: tuple[Expr, ...], sizes: Mapping[Expr, int]) -> list[Assumption]:
-        """A test of a tensor reads all of it, so find out whether fewer assumptions would do."""
-        given = {each.condition for each in self.assumptions}
-        facts = [each for each in self.request.assume if each not in given]
-        parts = [part for each in self.assumptions for part in each.parts()]
-        on_scalars = [each for each in parts if not each.reads_tensors]
-        if on_scalars == parts:
-            return list(self.assumptions)
+    def _plan_with(self, assumed: tuple[Assumption, ...], sizes: Sizes) -> Plan:
+        terms = self.request.for_kernel(self._conditions(assumed), dict(sizes))
+        return Plan(terms, assumed, assumed)
 
-        def conditions(fewer: list[Assumption]) -> list[Expr]:
-            return [*facts, *(each.condition for each in fewer)]
+    def _with_fewest_tests(self, plan: Plan, sizes: Sizes) -> Plan:
+        """A test of a tensor reads all of it, so do without those that gain less than that."""
+        on_scalars = tuple(each for each in plan.assumed if not each.reads_tensors)
+        if on_scalars == plan.assumed:
+            return plan
+        bare = self._plan_with(on_scalars, sizes)
+        if bare.terms == plan.terms and self._lowered(bare) == self._lowered(plan):
+            return bare
+        plan = plan._replace(checked=self._left_to_test(plan, bare, sizes))
+        cost = self.cost(plan, sizes)
+        tests = cost - self.cost(plan._replace(checked=()), sizes)
+        # The costs do not show which routine is called, so a test that is cheap always stays.
+        is_dear = tests > max(CALL_COST, _DEAR_SHARE * cost)
+        return bare if is_dear and self.cost(bare, sizes) < cost else plan
 
-        def suffice(fewer: list[Assumption]) -> bool:
-            return self.request.for_kernel(conditions(fewer), sizes) == terms
-
-        # A Cholesky factorisation fails or falls back by itself if its matrix is not definite.
-        symmetric = [each.without_definiteness() for each in parts]
-        if suffice(on_scalars):
-            informed = self.lower(terms, assume=self.request.assume)
-            is_alike = informed == self.lower(terms, assume=conditions(on_scalars))
-            return on_scalars if is_alike else symmetric
-        factorised = {node.args for node in postorder(terms) if node.op == "cholesky"}
-        needed = [
+    def _left_to_test(self, plan: Plan, bare: Plan, sizes: Sizes) -> tuple[Assumption, ...]:
+        """A Cholesky factorisation finds out by itself if its matrix is not definite."""
+        weakened = tuple(each.without_definiteness() for each in plan.assumed)
+        factorised = {node.args for node in postorder(plan.terms) if node.op == "cholesky"}
+        untested = tuple(
             weaker if each.condition.args in factorised else each
-            for each, weaker in zip(parts, symmetric, strict=True)
-        ]
-        return symmetric if needed == symmetric or suffice(symmetric) else needed
+            for each, weaker in zip(plan.assumed, weakened, strict=True)
+        )
+        if untested == weakened or bare.terms == plan.terms:
+            return weakened
+        return weakened if self._plan_with(weakened, sizes).terms == plan.terms else untested
+
+    def _conditions(self, assumed: Sequence[Assumption]) -> list[Expr]:
+        return [*self.facts, *(each.condition for each in assumed)]
+
+    def _lowered(self, plan: Plan) -> Function:
+        return self.lower(plan.terms, assume=self._conditions(plan.assumed))
 
     def _compiled(self, plan: Plan) -> Kernel:
-        request = self.request
-        plain = self.lower(plan.terms, assume=request.assume)
-        plain = with_checks(plain, plan.checked) if plan.checked else plain
-        return Kernel(plain, request.for_subscripts(), fastmath=request.fastmath)
+        plain = with_checks(self._lowered(plan), plan.checked)
+        return Kernel(plain, self.request.for_subscripts(), fastmath=self.request.fastmath)
 
 
 def _has_choice(nodes: Sequence[Expr], request: Request) -> bool:

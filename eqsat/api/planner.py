@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from eqsat.api.blueprint import Blueprint, Plan, Sizes
+from eqsat.api.blueprint import CALL_COST, Blueprint, Plan, Sizes
 from eqsat.api.kernel import Kernel
 from eqsat.errors import LimitError
 from eqsat.ir import Expr, variables
@@ -22,7 +22,7 @@ MAX_KERNELS = 16
 MAX_BUCKETS = 4096
 PROMPT_SEARCHES = 32
 """After this many, a bucket gets its search only once its calls have cost as much as that does."""
-SEARCH_COST, CALL_COST = 2e8, 1e4
+SEARCH_COST = 2e8
 LEAST_GAIN = 1.2
 """How many times cheaper than every known plan a new one must be, to be worth compiling."""
 
@@ -125,7 +125,7 @@ class Planner:
         if len(self._kernels) < MAX_KERNELS:
             with suppress(LimitError):  # The plan at hand is right for any sizes.
                 plan = self.blueprint.plan(sizes)
-                if LEAST_GAIN * self._cost(plan, sizes) < cost:
+                if LEAST_GAIN * self.blueprint.cost(plan, sizes) < cost:
                     return self._compiled(plan)
         return kernel
 
@@ -133,11 +133,8 @@ class Planner:
         return self._kernels.setdefault(plan, self.blueprint.kernel(plan))
 
     def _cheapest(self, sizes: Sizes) -> tuple[Kernel, float]:
-        priced = [(kernel, self._cost(plan, sizes)) for plan, kernel in self._kernels.items()]
-        return min(priced, key=lambda pair: pair[1])
-
-    def _cost(self, plan: Plan, sizes: Sizes) -> float:
-        return self.blueprint.request.costs_at(dict(sizes)).of(plan.terms)
+        costs = {self._kernels[plan]: self.blueprint.cost(plan, sizes) for plan in self._kernels}
+        return min(costs.items(), key=lambda pair: pair[1])
 
 
 def _place_of(size: Expr, params: Sequence[Expr]) -> tuple[int, int | None]:

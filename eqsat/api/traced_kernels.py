@@ -76,7 +76,7 @@ def blueprint_for(key: KernelKey) -> Blueprint:
     targets = [target for target, _ in key.updates]
     request = Request(
         [*key.results, *(term for _, term in key.updates), *(check.term for check in key.checks)],
-        assume=[*key.facts, *(each.condition for each in key.assumptions)],
+        assume=key.facts,
         rules=key.rules,
         fastmath=key.fastmath,
         max_nodes=LIGHT_BUDGET.nodes,
@@ -86,7 +86,14 @@ def blueprint_for(key: KernelKey) -> Blueprint:
     identity = request.key(), key.params, targets, checks, assumptions, key.layouts, key.name
     lowering, layouts = functools.partial(_lowered, key), dict(key.layouts)
     return Blueprint(
-        identity, request, key.params, key.assumptions, lowering, layouts, may_contradict=True
+        identity,
+        request,
+        key.params,
+        key.assumptions,
+        lowering,
+        layouts,
+        key.facts,
+        may_contradict=True,
     )
 
 

@@ -74,7 +74,7 @@ def test_a_matrix_is_tested_within_rounding(text, matrix, holds):
 def test_a_condition_on_a_tensor_is_about_every_element():
     options = {"vars": {"w": "float64[n]"}, "assume": "w > 0.0"}
     assert eqsat.equivalent("abs(w)", "w", **options)
-    kernel = eqsat.compile("where(all(w > 0.0), w, -w)", **options)
+    kernel = eqsat.compile("where(all(w > 0.0), w, exp(w))", **options)
     assert kernel(W).tolist() == W.tolist()
     with pytest.raises(ArgumentError, match=r"break the assumption `all\(w > 0.0\)`"):
         kernel(-W)
@@ -84,6 +84,12 @@ def test_an_assumption_that_gains_nothing_is_not_tested():
     options = {"vars": {"A": "float64[n, n]"}, "fastmath": True}
     kernel = eqsat.compile("exp(A)", assume=["positive_definite(A)", "A < 9.0"], **options)
     assert str(kernel) == str(eqsat.compile("exp(A)", **options))
+
+
+def test_an_assumption_that_gains_less_than_its_test_costs_is_not_used():
+    options = {"vars": {"A": "float64[n, n]", "v": "float64[n]"}, "fastmath": True}
+    kernel = eqsat.compile("where(symmetric(A), A @ v, v)", assume="symmetric(A)", **options)
+    assert kernel(np.tril(GRAM[:3, :3]), W).tolist() == W.tolist()
 
 
 def scaled(w, x, n=4, *, shift=1.0):
