@@ -133,9 +133,11 @@ class Blueprint:
         if bare.terms == plan.terms and self._lowered(bare) == self._lowered(plan):
             return bare
         plan = plan._replace(checked=self._left_to_test(plan, bare, sizes))
+        # The costs do not show what a better routine gains, so a test stays unless it is dear.
+        if any(node.op in FACTORISING for node in postorder(bare.terms)):
+            return plan
         cost = self.cost(plan, sizes)
         tests = cost - self.cost(plan._replace(checked=()), sizes)
-        # The costs do not show which routine is called, so a test that is cheap always stays.
         is_dear = tests > max(CALL_COST, _DEAR_SHARE * cost)
         return bare if is_dear and self.cost(bare, sizes) < cost else plan
 
