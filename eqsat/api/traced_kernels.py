@@ -111,6 +111,7 @@ def _lowered(key: KernelKey, terms: Sequence[Expr], *, assume: Sequence[Expr]) -
         required=required,
         evaluated=evaluated,
         name=key.name,
+        fastmath=key.fastmath,
     )
 
 

@@ -218,9 +218,19 @@ class FunctionDef:
 class External:
     """A pure Python function of arrays, called as it is: the attribute of an `external` node.
 
-    It returns one array, or a tuple of them, with the dtypes and shapes in `results`.
+    It returns one array, or a tuple of them, with the dtypes and shapes in `results`. A
+    *routine* instead takes C-ordered arrays for them after its operands, and never raises.
     """
 
     name: str
     function: Callable[..., Any] = field(repr=False)
     results: tuple[tuple[DType, Shape], ...]
+    is_routine: bool = False
+
+    def fill(self, operands: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """Call a routine, with outputs of any layout."""
+        packed = [each if each.flags.c_contiguous else each.copy() for each in outputs]
+        self.function(*operands, *packed)
+        for output, filled in zip(outputs, packed, strict=True):
+            if filled is not output:
+                output[...] = filled

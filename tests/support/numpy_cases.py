@@ -128,7 +128,10 @@ np.einsum("ij,ij->i", x, y), np.einsum("i,j", v, w), np.einsum("...j,j", t, w), 
 np.einsum("aij,akj->aik", t, t), np.einsum("i,ij,j", v, x, w, optimize=True) + 0
 np.einsum("aij,bj->bia", t, x), np.einsum("ij,ij,ij->j", x, y, i), np.einsum("ij,j->", b, b[0])
 np.trace(s), x.trace(1), np.trace(t, 0, 1, 2), u.trace(), x.diagonal(-1), np.diagonal(t, 0, 0, 2)
-np.cross(x[:, :3], w[1:]), np.linalg.matrix_power(s, 5)
+np.cross(x[:, :3], w[1:]), [np.linalg.matrix_power(s, n) for n in (5, 1, 0, -2)]
+np.linalg.solve(s, v) * 2, np.linalg.inv(s), np.linalg.det(s), np.linalg.cholesky(s @ s.T)
+np.linalg.solve(s, y), np.linalg.solve(s[None], i), np.linalg.cholesky(s @ s.T, upper=True)
+np.kron(x, y), np.kron(b, b), np.kron(u, 2), np.kron(x.T, i.T), np.diagflat(x), np.diagflat(v, -1)
 [np.convolve(v, w[:taps], mode) for mode in ("full", "same", "valid") for taps in (2, 3)]
 np.correlate(v, [1, 2, 4]), np.correlate(v, w[:2], "same"), np.convolve([1, 2], v)
 float(x.sum()) * y, int(i.sum()), x.item((0, 1)), max(x.std(), 1e-8), min(w), sum(w), w.tolist()
@@ -165,7 +168,6 @@ EXTERNAL = _lines("""
 np.dot(2, x), np.inner(v, -0.0)
 np.sort(x * 2, axis=0) + 1, np.argsort(v), np.partition(v, 2)[2], np.searchsorted(np.sort(v), w)
 np.median(x), np.median(x, 0), np.percentile(v, [25, 75]), np.quantile(x, c), np.nanmedian(h)
-np.linalg.solve(s, v) * 2, np.linalg.inv(s), np.linalg.det(s), np.linalg.cholesky(s @ s.T)
 np.linalg.eigh(s + s.T).eigenvalues, np.linalg.svd(x, full_matrices=False), np.linalg.slogdet(s)
 np.linalg.qr(x), np.linalg.pinv(x), np.linalg.norm(x, 2), np.linalg.multi_dot([s, x, w])
 np.interp(v, [-1, 0, 1], w[:3]), np.cov(x.T), np.corrcoef(v, v**2), np.digitize(v, [-1, 0, 1])

@@ -159,6 +159,9 @@ class _Frame:
                 self._call(dict(callees)[self._evaluate(selector)[0]], stmt)
             case Primitive():
                 self._primitive(stmt)
+            case ExternalCall(external, args, outputs) if external.is_routine:
+                with np.errstate(all="ignore"):
+                    external.fill(self._evaluate(*args), [self.values[each] for each in outputs])
             case ExternalCall(external, args, outputs):
                 arrays = external.function(*self._evaluate(*args))
                 for output, array in zip(

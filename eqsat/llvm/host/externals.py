@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import RunTimeRefusal, ShapeError, TypeCheckError
-from eqsat.ir import DType, Expr, variables
+from eqsat.ir import DType, Expr, Shape, variables
 from eqsat.ir.interpreter.expressions import evaluate_bound
+from eqsat.ir.interpreter.tensors import TENSOR_MEANINGS
 from eqsat.ir.statements import ExternalCall
 from eqsat.llvm.codegen.buffers import Buffer, MemoryRegion
 from eqsat.llvm.codegen.expressions import evaluate
 from eqsat.llvm.codegen.frame import FIRST_HOOK, Frame
 from eqsat.llvm.codegen.status import PYTHON_ERROR
 from eqsat.llvm.host.objects import new_scalar, new_tuple, new_view, release_gil, take_gil
+from eqsat.loops.costs import VIEWS
 
 
 def write_external_call(frame: Frame, call: ExternalCall) -> None:
@@ -51,6 +53,31 @@ def _new_flag(frame: Frame) -> Buffer:
     return Buffer(DType.BOOL, frame.writer.slot("i8", "0"), 0, (), (), MemoryRegion())
 
 
+def _value_of(arg: Expr, values: dict[Expr, Any]) -> Any:
+    """Return an argument. The interpreter would copy a slice, and is slow beside a small call."""
+    views = []
+    while arg not in values and arg.op in VIEWS:
+        views.append(arg)
+        arg = arg.args[0]
+    value = values[arg] if arg in values else evaluate_bound([arg], values)[0]
+    for view in reversed(views):
+        attrs = [_sizes(attr, values) for attr in view.attrs]
+        if view.op == "slice":
+            value = value[tuple(map(_window, *attrs))]
+        else:
+            value = TENSOR_MEANINGS[view.op]([value], *attrs)
+    return value
+
+
+def _sizes(sizes: Shape, values: dict[Expr, Any]) -> list[int]:
+    return [n if isinstance(n, int) else _value_of(n, values) for n in sizes]
+
+
+def _window(start: int, step: int, count: int) -> slice:
+    stop = start + step * count
+    return slice(start, stop if stop >= 0 else None, step) if count else slice(0)
+
+
 @dataclass(frozen=True)
 class _Hook:
     """Takes the values of `inputs`, and then the outputs to fill.
@@ -77,15 +104,11 @@ class _Hook:
             dict(zip(self.inputs, objects, strict=False)),
             objects[len(self.inputs) :][: len(self.call.outputs)],
         )
-        arguments = [
-            values[arg] if arg in values else evaluate_bound([arg], values)[0]
-            for arg in self.call.args
-        ]
-        function = self.call.external.function
-        if function is np.matmul:
-            np.matmul(arguments[0], arguments[1], out=outputs[0])
+        arguments = [_value_of(arg, values) for arg in self.call.args]
+        if self.call.external.is_routine:
+            self.call.external.fill(arguments, outputs)
             return
-        returned = function(*arguments)
+        returned = self.call.external.function(*arguments)
         try:
             self._deliver(returned if isinstance(returned, tuple) else (returned,), outputs)
         except TypeCheckError:

@@ -22,6 +22,7 @@ from eqsat.ir.statements import (
     Stmt,
     block,
 )
+from eqsat.ir.walk import links
 from eqsat.loops.lowering.checks import require_countable, size_checks
 from eqsat.loops.lowering.nests import Gatherer, Nest, in_fusion_order, without_dead_writes
 from eqsat.loops.lowering.pieces import Formulas, TangledError
@@ -44,12 +45,14 @@ def lower(
     required: Mapping[Expr, Raise] | None = None,
     evaluated: Sequence[Expr] = (),
     name: str = "kernel",
+    fastmath: bool = False,
 ) -> Function:
     """Return a function of `params` that returns `results`, each tensor in a buffer of its own.
 
     A parameter in `updates` holds that term when the function returns, and must overlap no other
     argument. All terms read the arguments as they were at the call. The caller vouches for
-    `assume`, which are conditions on sizes.
+    `assume`, which are conditions on sizes and matrices. With `fastmath`, what is known of a
+    matrix chooses its routines.
 
     The function raises unless each scalar in `required` is true, and it computes `evaluated` for
     their errors alone. Apart from running out of memory, it fails before it changes an argument.
@@ -57,8 +60,13 @@ def lower(
     updates, required = updates or {}, required or {}
     roots = [*results, *required, *evaluated]
     require_countable([*params, *roots, *updates.values()])
-    terms, forced = to_primitives([*roots, *updates.values()])
+    checks = links("and", *required)
+    terms, forced, defined = to_primitives([*roots, *updates.values()], assume, checks, fastmath)
     roots, updates = terms[: len(roots)], dict(zip(updates, terms[len(roots) :], strict=True))
+    given = slice(len(results), len(results) + len(required))
+    tests = list(zip(roots[given], required.values(), strict=True))
+    tests += [pair for pair in defined.items() if pair[0] not in roots[given]]
+    roots[given] = [condition for condition, _ in tests]
     while True:
         names = Names(variables(params))
         spaces = Spaces(assume, names)
@@ -69,14 +77,14 @@ def lower(
         except TangledError as error:
             forced += error.nodes
     values = [buffer if buffer.shape else make("load", [buffer]) for buffer in plan.returned]
-    verdicts = slice(len(results), len(results) + len(required))
-    checks = dict(zip(values[verdicts], required.values(), strict=True))
+    verdicts = slice(len(results), len(results) + len(tests))
+    errors = dict(zip(values[verdicts], [error for _, error in tests], strict=True))
     nests = without_dead_writes(nests, [*plan.returned, *updates])
     nests = with_safe_updates(nests, updates, names)
     early, late = split_at_commit(nests, updates, plan.returned[verdicts], names)
     body = [
-        *size_checks(terms, spaces.outside),
-        *_body(in_fusion_order(early), checks, in_fusion_order(late), plan, params, names),
+        *size_checks([*terms, *defined], spaces.outside),
+        *_body(in_fusion_order(early), errors, in_fusion_order(late), plan, params, names),
         Return(tuple(values[: len(results)])),
     ]
     return Function(name, tuple(params), Block(tuple(body)), dict(layouts or {}))

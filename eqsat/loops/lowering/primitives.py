@@ -1,49 +1,77 @@
-"""Rewrites tensor expressions into the few operators that become loops directly."""
+"""Rewrites tensor expressions into the few operators that become loops or calls directly."""
 
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from eqsat.errors import TypeCheckError
-from eqsat.ir import Expr, External, make, matrices, postorder, tensors
-from eqsat.ir.interpreter.tensors import TENSOR_MEANINGS
-from eqsat.ir.operators import FACTORISING
-from eqsat.loops.costs import nominal
+from eqsat.ir import Expr, const, make, matrices, postorder, tensors
+from eqsat.ir.operators import FACTORISING, LAZY
+from eqsat.ir.statements import Raise
 from eqsat.loops.lowering.arg_extremes import position_of_extreme
+from eqsat.loops.lowering.routines import ERRORS, Routines
 from eqsat.loops.lowering.totals import in_dtype, reduced, widened
 
-# Below these, the call to BLAS and the temporaries around it cost more than its kernel saves.
-BLAS_LEAST_SIDE = 5
-BLAS_LEAST_PRODUCTS = 32**3
-
-_ROUTINES = {op: lambda *args, op=op: TENSOR_MEANINGS[op](args) for op in FACTORISING}
+_ALWAYS = const(True)
 
 
-def to_primitives(terms: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
-    """Return terms without matmul, argmin, argmax, calls, or reductions in 16-bit floats.
+class Primitives(NamedTuple):
+    terms: list[Expr]
+    computed_once: list[Expr]  # the nodes that must be stored
+    required: dict[Expr, Raise]  # the conditions under which the terms have values
 
-    The second list holds the nodes that must be computed once and stored.
-    """
+
+def to_primitives(
+    terms: Sequence[Expr], assume: Sequence[Expr], checks: Collection[Expr], fastmath: bool
+) -> Primitives:
+    """Rewrite linear algebra, argmin, argmax, calls, and reductions in 16-bit floats."""
     new: dict[Expr, Expr] = {}
     computed_once: list[Expr] = []
-    for old in postorder(terms):
+    nodes = postorder(terms)
+    routines = Routines(nodes, new, assume, checks, fastmath)
+    for old in nodes:
         args = tuple([new[arg] for arg in old.args])
         node = old if args == old.args else old.with_args(args)
         if node.op in ("argmin", "argmax"):
             node = position_of_extreme(node.op, node.args[0], node.attrs[0], computed_once)
         elif node.op == "matmul":
-            node = _matmul(node)
+            left, right = map(widened, node.args)
+            call = routines.product(old, left, right)
+            node = in_dtype(_in_loops(left, right) if call is None else call, node.dtype)
         elif node.op in matrices.DEFINED:
             node = matrices.definition(node)
         elif node.op in FACTORISING:
-            routine = External(node.op, _ROUTINES[node.op], ((node.dtype, node.shape),))
-            node = make("external", node.args, (routine, 0))
+            node = routines.value(old)
         elif node.op == "reduce":
             node = reduced(node.args[0], *node.attrs)
         elif node.op == "call":
             node = _inlined(node)
         new[old] = node
-    return [new[term] for term in terms], computed_once
+    required: dict[Expr, Raise] = {}
+    if failing := [node for node in nodes if node.op in ERRORS]:
+        reached = _when_reached(terms, nodes, new)
+        for node in failing:
+            verdict = routines.verdict(node)
+            is_fine = verdict if reached[node] is _ALWAYS else ~reached[node] | verdict
+            required[is_fine] = ERRORS[node.op]
+    return Primitives([new[term] for term in terms], computed_once, required)
+
+
+def _when_reached(
+    roots: Sequence[Expr], nodes: Sequence[Expr], new: Mapping[Expr, Expr]
+) -> dict[Expr, Expr]:
+    """Return the condition under which each node is evaluated, where scalar choices skip some."""
+    reached = dict.fromkeys(roots, _ALWAYS)
+    for node in reversed(nodes):
+        for place, arg in enumerate(node.args):
+            condition = reached[node]
+            if place and node.op in LAZY and not node.shape:
+                test = new[node.args[0]]
+                test = test if place == 1 and node.op != "or" else ~test
+                condition = test if condition is _ALWAYS else condition & test
+            if (other := reached.setdefault(arg, condition)) is not condition:
+                is_certain = other is _ALWAYS or condition is _ALWAYS
+                reached[arg] = _ALWAYS if is_certain else other | condition
+    return reached
 
 
 def _inlined(call: Expr) -> Expr:
@@ -54,18 +82,10 @@ def _inlined(call: Expr) -> Expr:
     return tensors.broadcast_to(body, call.shape)
 
 
-def _matmul(node: Expr) -> Expr:
-    left, right = map(widened, node.args)
-    if left.dtype.is_float and left.ndim > 1 and right.ndim > 1:
-        rows, inner, columns = map(nominal, (*left.shape[-2:], right.shape[-1]))
-        sides = min(rows, inner, columns)
-        if sides >= BLAS_LEAST_SIDE and rows * inner * columns >= BLAS_LEAST_PRODUCTS:
-            blas = External("matmul", np.matmul, ((left.dtype, node.shape),))
-            return in_dtype(make("external", [left, right], (blas, 0)), node.dtype)
+def _in_loops(left: Expr, right: Expr) -> Expr:
     if right.ndim > 1:
         if left.ndim > 1:
             right = tensors.expand_dims(right, -3)
         left = tensors.expand_dims(left, -1)
     products = make("mul", [left, right])
-    axis = products.ndim - min(right.ndim, 2)
-    return in_dtype(reduced(products, "add", (axis,)), node.dtype)
+    return reduced(products, "add", (products.ndim - min(right.ndim, 2),))

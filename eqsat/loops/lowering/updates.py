@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-import numpy as np
-
 from eqsat.ir import Expr, make, postorder, var
 from eqsat.ir.names import Names
 from eqsat.loops.lowering.graph import may_raise
@@ -62,7 +60,7 @@ def _deferred_writes(nests: list[Nest], params: Collection[Expr], names: Names) 
 
 def _may_raise_in(nest: Nest) -> bool:
     if nest.call:
-        return nest.call.external.function is not np.matmul
+        return not nest.call.external.is_routine
     values = [write.value for write in nest.writes]
     # The subscripts that lowering makes are in range. Those from data are wrapped.
     operators = postorder(values, stop=lambda node: node.op == "load")

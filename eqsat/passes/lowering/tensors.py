@@ -128,7 +128,7 @@ class _Lowering:
     def _nest(self, results: list[Expr], updates: dict[Expr, Expr]) -> Block:
         params = list(dict.fromkeys(variables_in([*results, *updates, *updates.values()])))
         layouts = {param: self._layouts[param] for param in params if param in self._layouts}
-        nest = lower(params, results, updates=updates, layouts=layouts)
+        nest = lower(params, results, updates=updates, layouts=layouts, fastmath=self._fastmath)
         if self._vector_bytes is not None:
             nest = auto_schedule(nest, self._vector_bytes)[0]
         return copy_of(nest.body, self._names)

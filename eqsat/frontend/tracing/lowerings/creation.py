@@ -14,7 +14,7 @@ from eqsat.frontend.tracing.interception import (
 )
 from eqsat.frontend.tracing.lowerings.elementwise import order_of
 from eqsat.frontend.tracing.standins.array import PyType, Traced, is_weak, new_array
-from eqsat.frontend.tracing.standins.numbers import Dim, as_integer, as_size, compute
+from eqsat.frontend.tracing.standins.numbers import Dim, as_integer, as_size, as_sizes, compute
 from eqsat.frontend.tracing.standins.operands import (
     as_array,
     assignable,
@@ -23,7 +23,7 @@ from eqsat.frontend.tracing.standins.operands import (
     read_shape,
     require_fits,
 )
-from eqsat.ir import DType, tensors
+from eqsat.ir import DType, matrices, tensors
 
 
 @lowers(np.array)
@@ -136,21 +136,26 @@ def _grid(N: Any, M: Any, k: Any) -> tuple[Any, Any]:
 
 @lowers(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    return np.equal(*_grid(N, M, k)).astype(dtype)
+    if type(k) is not int:
+        return np.equal(*_grid(N, M, k)).astype(dtype)
+    rows, columns = as_sizes(_sizes([N, N if M is None else M]))
+    return new_array(matrices.eye(rows, columns, k, element_type(np.dtype(dtype))))
 
 
 @lowers(np.tri)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    return np.greater_equal(*_grid(N, M, k)).astype(dtype)
+    return _triangle("tril", _uniform(1, [N, N if M is None else M], dtype), k)
 
 
-def _triangle(keeps: np.ufunc, m: Any, k: Any = 0) -> Any:
+def _triangle(op: str, m: Any, k: Any = 0) -> Any:
     matrix = as_array(m)
     if matrix.ndim < 2:
         raise NoLowering
-    return np.where(
-        keeps(*_grid(matrix.shape[-2], matrix.shape[-1], k)), matrix, matrix.dtype.type(0)
-    )
+    if type(k) is int:
+        return new_array(matrices.triangle(op, matrix.expr, k))
+    rows, columns = _grid(matrix.shape[-2], matrix.shape[-1], k)
+    keeps = rows >= columns if op == "tril" else rows <= columns
+    return np.where(keeps, matrix, matrix.dtype.type(0))
 
 
 @lowers(np.diag)
@@ -160,6 +165,8 @@ def diag(v: Any, k: Any = 0) -> Any:
         return values.diagonal(k)
     if values.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
+    if type(k) is int and k == 0:
+        return new_array(matrices.diag(values.expr))
     columns = np.pad(values, (max(k, 0), max(-k, 0)))
     return np.where(eye(columns.size, None, k, bool), columns, values.dtype.type(0))
 
@@ -200,7 +207,8 @@ LOWERINGS.update(
         np.empty_like: partial(_uniform_like, 0),
         np.ones_like: partial(_uniform_like, 1),
         np.identity: lambda n, dtype=None: eye(n, dtype=dtype),
-        np.tril: partial(_triangle, np.greater_equal),
-        np.triu: partial(_triangle, np.less_equal),
+        np.tril: partial(_triangle, "tril"),
+        np.triu: partial(_triangle, "triu"),
+        np.diagflat: lambda v, k=0: diag(as_array(v).flatten(), k),
     }
 )

@@ -1,22 +1,21 @@
 """Matrix products and contractions, as the matmul, diagonal and reduce that rules know."""
 
 import functools
-import itertools
 import math
 import operator
 import string
-from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from eqsat.errors import TypeCheckError
 from eqsat.frontend.tracing.interception import LOWERINGS, Function, NoLowering, call, lowers
 from eqsat.frontend.tracing.lowerings.reductions import working_dtype
 from eqsat.frontend.tracing.lowerings.shaping import moveaxis
 from eqsat.frontend.tracing.standins.array import Traced, new_result
 from eqsat.frontend.tracing.standins.external_calls import TypedPlan, call_like
 from eqsat.frontend.tracing.standins.masked import Masked
-from eqsat.frontend.tracing.standins.numbers import Dim, as_dim, as_sizes, values_now
+from eqsat.frontend.tracing.standins.numbers import Dim, as_dim, as_sizes, value_now
 from eqsat.frontend.tracing.standins.operands import (
     aligned,
     as_array,
@@ -27,7 +26,8 @@ from eqsat.frontend.tracing.standins.operands import (
     read_axes,
     show_shape,
 )
-from eqsat.ir import DType, make
+from eqsat.ir import DType, make, matrices
+from eqsat.ir.einsum import contracted, read_subscripts
 from eqsat.ir.sizes import larger, smaller
 from eqsat.ir.views import resized
 
@@ -99,114 +99,45 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return einsum(f"{first},{''.join(second)}->{''.join(free)}", left, right)[...]
 
 
-class _Labelled(NamedTuple):
-    """An operand of einsum, with a distinct label for each axis."""
-
-    array: Any
-    labels: str
-
-    def arranged(self, labels: str) -> Any:
-        """The array with its axes in the order of `labels`, and a unit axis for those it lacks."""
-        order = [self.labels.index(label) for label in labels if label in self.labels]
-        key = tuple(slice(None) if label in self.labels else None for label in labels)
-        return self.array.transpose(order)[(*key, ...)]
-
-    def keeping(self, wanted: str) -> "_Labelled":
-        """Sum over the axes that nothing else needs."""
-        axes = tuple(axis for axis, label in enumerate(self.labels) if label not in wanted)
-        total = self.array.sum(axes, self.array.dtype) if axes else self.array
-        return _Labelled(total, _among(self.labels, wanted))
-
-    def sizes(self, labels: str) -> list[Dim]:
-        return [self.array.shape[self.labels.index(label)] for label in labels]
-
-
-def _among(labels: str, wanted: str) -> str:
-    return "".join(label for label in labels if label in wanted)
-
-
-def _apart_from(labels: str, unwanted: str) -> str:
-    return "".join(label for label in labels if label not in unwanted)
-
-
 @lowers(np.einsum)
 def einsum(subscripts: Any, *operands: Any, dtype: Any = None, optimize: Any = False) -> Any:
-    if not isinstance(subscripts, str):
+    if not isinstance(subscripts, str) or not operands:
         raise NoLowering
     arrays = [as_array(each) for each in operands]
-    inputs, output = _read_subscripts(subscripts, [array.ndim for array in arrays])
+    try:
+        inputs, output = read_subscripts(subscripts, [array.ndim for array in arrays])
+    except TypeCheckError:
+        raise NoLowering from None
     if len(arrays) == 1 and dtype is None and set(inputs[0]) == set(output):
-        return _diagonals(arrays[0], inputs[0]).arranged(output)[()]
-    dtype = common_dtype(*arrays) if dtype is None else dtype
-    terms = [_diagonals(x.astype(dtype), labels) for x, labels in zip(arrays, inputs, strict=True)]
-    while len(terms) > 1:
-        first, second = _cheapest_pair(terms)
-        right, left = terms.pop(second), terms.pop(first)
-        terms.insert(first, _contract(left, right, output + "".join(t.labels for t in terms)))
-    return new_result(terms[0].keeping(output).arranged(output).expr)
-
-
-def _read_subscripts(subscripts: str, ranks: list[int]) -> tuple[list[str], str]:
-    """The labels of each operand and of the result, with `...` spelled out."""
-    given, arrow, output = subscripts.replace(" ", "").partition("->")
-    inputs = given.split(",")
-    if len(inputs) != len(ranks) or set(given + output) - set(string.ascii_letters + ".,"):
-        raise NoLowering
-    hidden = [rank - len(text.replace("...", "")) for text, rank in zip(inputs, ranks, strict=True)]
-    batch = "".join(chr(ord("Ā") + axis) for axis in range(max(hidden)))
-    if not arrow:
-        once = [label for label, count in Counter(given).items() if count == 1 and label != ","]
-        output = "..." + "".join(sorted(once))
-    inputs = [
-        t.replace("...", batch[len(batch) - n :]) for t, n in zip(inputs, hidden, strict=True)
+        return _einsum_view(arrays[0], inputs[0], output)
+    element = element_type(common_dtype(*arrays) if dtype is None else dtype)
+    axes: dict[str, list[tuple[Dim]]] = {}
+    for array, labels in zip(arrays, inputs, strict=True):
+        for label, size in zip(labels, array.shape, strict=True):
+            _require_same(label, size, array.shape[labels.index(label)])
+            axes.setdefault(label, []).append((size,))
+    sizes = {label: broadcast_dims(shapes)[0] for label, shapes in axes.items()}
+    terms = [
+        convert(aligned(array.expr, tuple(sizes[label] for label in labels)), element)
+        for array, labels in zip(arrays, inputs, strict=True)
     ]
-    output = output.replace("...", batch)
-    is_valid = len(set(output)) == len(output) and set(batch) <= set(output) <= set("".join(inputs))
-    if not is_valid or list(map(len, inputs)) != ranks or "." in "".join(inputs):
-        raise NoLowering
-    return inputs, output
+    return new_result(contracted(terms, inputs, output, lambda size: value_now(as_dim(size))))
 
 
-def _diagonals(array: Any, labels: str) -> _Labelled:
-    for label in dict.fromkeys(labels):
+def _require_same(label: str, size: Dim, other: Dim) -> None:
+    if size is not other and size != other:
+        raise ValueError(f"dimensions for collapsing index '{label}' don't match")
+
+
+def _einsum_view(array: Any, labels: str, output: str) -> Any:
+    """An einsum that sums nothing is a view of diagonals."""
+    for label in output:
         while labels.count(label) > 1:
             first, second = labels.index(label), labels.rindex(label)
-            if array.shape[first] != array.shape[second]:
-                raise ValueError(f"dimensions for collapsing index '{label}' don't match")
+            _require_same(label, array.shape[first], array.shape[second])
             array = array.diagonal(0, first, second)
             labels = labels[:first] + labels[first + 1 : second] + labels[second + 1 :] + label
-    return _Labelled(array, labels)
-
-
-def _cheapest_pair(terms: list[_Labelled]) -> tuple[int, int]:
-    def cost(pair: tuple[int, int]) -> int:
-        sizes: dict[str, int] = {}
-        for term in (terms[pair[0]], terms[pair[1]]):
-            sizes.update(zip(term.labels, values_now(term.array.shape), strict=True))
-        return math.prod(sizes.values())
-
-    return min(itertools.combinations(range(len(terms)), 2), key=cost)
-
-
-def _contract(left: _Labelled, right: _Labelled, wanted: str) -> _Labelled:
-    left, right = left.keeping(wanted + right.labels), right.keeping(wanted + left.labels)
-    shared = _among(left.labels, right.labels)
-    batch, summed = _among(shared, wanted), _apart_from(shared, wanted)
-    rows, columns = _apart_from(left.labels, shared), _apart_from(right.labels, shared)
-    labels = batch + rows + columns
-    if not summed or not (rows or columns) or left.sizes(summed) != right.sizes(summed):
-        product = left.arranged(labels + summed) * right.arranged(labels + summed)
-        return _Labelled(product, labels + summed).keeping(labels)
-    depth = math.prod(left.sizes(summed))
-    height, width = (math.prod(sizes) for sizes in (left.sizes(rows), right.sizes(columns)))
-    heights, widths = [height] * bool(rows or batch), [width] * bool(columns or batch)
-    product = matmul(
-        left.arranged(batch + rows + summed).reshape([*left.sizes(batch), *heights, depth]),
-        right.arranged(batch + summed + columns).reshape([*right.sizes(batch), depth, *widths]),
-        dtype=left.array.dtype,
-    )
-    shape = [*product.shape[: len(batch)], *left.sizes(rows), *right.sizes(columns)]
-    return _Labelled(product.reshape(shape), labels)
+    return array.transpose([labels.index(label) for label in output])[()]
 
 
 @lowers(np.trace)
@@ -238,21 +169,9 @@ def cross(a: Any, b: Any, *, axis: Any = -1) -> Any:
 
 @lowers(np.kron)
 def kron(a: Any, b: Any) -> Any:
-    ndim = max(np.ndim(a), np.ndim(b))
-    left, right = (call(np.array, as_array(each), ndmin=ndim) for each in (a, b))
-    product = left[(slice(None), None) * ndim] * right[(None, slice(None)) * ndim]
-    return product.reshape([m * n for m, n in zip(left.shape, right.shape, strict=True)])
-
-
-@lowers(np.linalg.matrix_power)
-def matrix_power(a: Any, n: Any) -> Any:
-    matrix, exponent = as_array(a), operator.index(n)
-    if exponent < 1 or matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
-        raise NoLowering
-    if exponent == 1:
-        return matrix
-    half = matrix_power(matrix, exponent // 2)
-    return half @ half @ matrix if exponent % 2 else half @ half
+    left, right = as_array(a), as_array(b)
+    dtype = element_type(np.multiply.resolve_dtypes((left.dtype, right.dtype, None))[-1])
+    return new_result(matrices.kron(convert(left.expr, dtype), convert(right.expr, dtype)))
 
 
 def _filter(function: Function, a: Any, v: Any, mode: str) -> Any:

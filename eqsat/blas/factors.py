@@ -1,0 +1,235 @@
+"""Factorises a float64 matrix once, for all its solves, its inverse and its determinant.
+
+`factorise` gives three things, which the other routines take first: the factors, the pivots, and
+the `Method` that it chose. LAPACK is column-major, so it is `factors.T` that holds the triangles.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from eqsat.blas.library import (
+    Array,
+    apply_triangle,
+    as_integers,
+    call,
+    can_take,
+    triangle_arguments,
+)
+from eqsat.blas.products import mirror_lower
+
+# Below this size, looking for structure takes longer than LU does.
+_LEAST_INSPECTED = 48
+
+
+class Method(IntEnum):
+    SINGULAR = 0
+    NUMPY = 1  # The factors are the matrix itself, for `numpy.linalg` to work on each time.
+    LU = 2
+    CHOLESKY = 3
+    LOWER = 4
+    UPPER = 5
+
+
+class Hint(IntEnum):
+    """What `factorise` may do to save time."""
+
+    NONE = 0
+    INSPECT = 1  # Look whether the matrix is triangular or symmetric.
+    SYMMETRIC = 2  # Take it to be symmetric.
+
+
+def factorise(
+    matrix: Array,
+    hint: int,
+    tolerance: float,
+    factors: Array,
+    pivots: Array,
+    method: Array,
+    is_sound: Array,
+) -> None:
+    """A matrix is *sound* if no pivot has cancelled to less than `tolerance` of its terms.
+
+    Whether any other counts as singular depends on how it was rounded, and on the method. So it
+    gets LU, with NumPy's own pivots.
+    """
+    stored = factors.T
+    found = _by_structure(matrix, hint, tolerance, stored) if can_take(matrix) else None
+    if found is not None:
+        method[()], is_sound[()] = found, found is not Method.SINGULAR
+        return
+    stored[...] = matrix
+    if not can_take(matrix):
+        method[()] = Method.NUMPY if np.linalg.slogdet(matrix).sign else Method.SINGULAR
+        is_sound[()] = method != Method.SINGULAR
+    elif call("dgetrf", *matrix.shape, stored, pivots, ...):
+        method[()], is_sound[()] = Method.SINGULAR, False
+    else:
+        method[()], is_sound[()] = Method.LU, not (tolerance and _has_cancelled(stored, tolerance))
+
+
+def factorise_beside_cholesky(
+    matrix: Array, hint: int, tolerance: float, lower: Array, is_definite: bool, *outputs: Array
+) -> None:
+    """Do what `factorise` does, with a Cholesky factor that the kernel needs anyway."""
+    is_usable = is_definite and can_take(matrix) and _keeps_pivots(lower, matrix, tolerance)
+    if is_usable and (hint == Hint.SYMMETRIC or _is_symmetric(matrix)):
+        factors, _, method, is_sound = outputs
+        factors[...], method[()], is_sound[()] = lower.T, Method.CHOLESKY, True
+    else:
+        factorise(matrix, hint, tolerance, *outputs)
+
+
+def _by_structure(matrix: Array, hint: int, tolerance: float, stored: Array) -> Method | None:
+    """Fill in the factors of a triangular or positive definite matrix."""
+    if hint == Hint.NONE or len(matrix) < _LEAST_INSPECTED:
+        return None
+    for method, turned in ((Method.LOWER, matrix), (Method.UPPER, matrix.T)):
+        if _is_lower(turned):
+            stored[...] = matrix
+            return method if matrix.diagonal().all() else Method.SINGULAR
+    if matrix.diagonal().min() > 0 and (hint == Hint.SYMMETRIC or _is_symmetric(matrix)):
+        stored[...] = matrix.T if matrix.flags.c_contiguous else matrix  # The copy runs straight.
+        has_failed = call("dpotrf", b"L", len(matrix), stored, ...)
+        if not has_failed and _keeps_pivots(stored, matrix, tolerance):
+            return Method.CHOLESKY
+    return None
+
+
+def _is_lower(matrix: Array) -> bool:
+    """The corner, and then the first row, settle it for most matrices."""
+    return not (matrix[0, -1] or matrix[0, 1:].any() or np.triu(matrix != 0, 1).any())
+
+
+def _is_symmetric(matrix: Array) -> bool:
+    return not np.any(matrix[:1] != matrix.T[:1]) and np.array_equal(matrix, matrix.T)
+
+
+def _keeps_pivots(lower: Array, matrix: Array, tolerance: float) -> bool:
+    return bool((lower.diagonal() ** 2 > tolerance * matrix.diagonal()).all())
+
+
+def _has_cancelled(both: Array, tolerance: float) -> bool:
+    """A small pivot alone may only mean that a row or a column has a small scale."""
+    sizes = np.abs(both.diagonal())
+    is_small = sizes < tolerance * sizes.max()
+    return any(
+        sizes[k] < tolerance * (np.abs(both[k, :k]) @ np.abs(both[:k, k]))
+        for k in is_small.nonzero()[0]
+    )
+
+
+def solve(
+    factors: Array, pivots: Array, method: int, is_transposed: bool, sides: Array, out: Array
+) -> None:
+    """Solve for a vector or a matrix, with the factorised matrix or with its transpose."""
+    stored = factors.T
+    if method == Method.SINGULAR or not out.size:
+        out.fill(np.nan)
+    elif method == Method.LU:
+        _solve_by_lu(stored, pivots, is_transposed, sides, out)
+    elif method == Method.CHOLESKY:
+        solve_triangular(stored, True, sides, out)
+        _divide(factors, False, out)
+    elif method == Method.NUMPY:
+        _solve_by_numpy(factors if is_transposed else stored, sides, out)
+    else:
+        is_lower = (method == Method.LOWER) != is_transposed
+        solve_triangular(factors if is_transposed else stored, is_lower, sides, out)
+
+
+def _solve_by_numpy(matrix: Array, sides: Array, out: Array) -> None:
+    try:
+        out[...] = np.linalg.solve(matrix, sides)
+    except np.linalg.LinAlgError:
+        out.fill(np.nan)
+
+
+def _solve_by_lu(both: Array, pivots: Array, is_transposed: bool, sides: Array, out: Array) -> None:
+    """Only a single column suits getrs as it lies. Otherwise the triangles act on the rows."""
+    size = len(both)
+    if out.size == size:
+        out[...] = sides
+        trans = b"T" if is_transposed else b"N"
+        call("dgetrs", trans, size, 1, both, pivots, out.reshape(size, 1), ...)
+        return
+    rows = np.arange(size, dtype=np.float64)
+    call("dlaswp", 1, rows[:, None], 1, size, pivots, 1)
+    order = rows.astype(np.intp)
+    if is_transposed:
+        shuffled = np.array(sides, order="K" if sides.flags.forc else "C")
+        _divide(both.T, True, shuffled)
+        _divide(both.T, False, shuffled, b"U")
+        out[order] = shuffled
+    else:
+        np.take(sides, order, axis=0, out=out, mode="clip")  # Any other mode goes by a buffer.
+        _divide(both, True, out, b"U")
+        _divide(both, False, out)
+
+
+def solve_triangular(matrix: Array, is_lower: bool, sides: Array, out: Array) -> None:
+    """Solve with one triangle of a matrix, without reading the other."""
+    if can_take(matrix, out):
+        out[...] = sides
+        _divide(matrix, is_lower, out)
+    else:
+        _solve_by_numpy(np.tril(matrix) if is_lower else np.triu(matrix), sides, out)
+
+
+def _divide(matrix: Array, is_lower: bool, target: Array, diagonal: bytes = b"N") -> None:
+    if target.size > len(matrix):
+        apply_triangle("trsm", matrix, is_lower, target, diagonal)
+    else:
+        uplo, trans, stored = triangle_arguments(matrix, is_lower)
+        call("dtrsv", uplo, trans, diagonal, len(matrix), stored, target.reshape(-1), 1)
+
+
+def invert(factors: Array, pivots: Array, method: int, out: Array) -> None:
+    size = len(factors)
+    if method == Method.LU:
+        inverse, work = factors.copy().T, np.empty(64 * size)
+        call("dgetri", size, inverse, pivots, work, len(work), ...)
+        out[...] = inverse
+    elif method == Method.CHOLESKY:
+        out[...] = factors
+        call("dpotri", b"L", size, out.T, ...)
+        mirror_lower(out.T)
+    elif method in (Method.LOWER, Method.UPPER):
+        invert_triangular(factors.T, method == Method.LOWER, out)
+    else:
+        solve(factors, pivots, method, False, np.eye(size), out)
+
+
+def invert_triangular(matrix: Array, is_lower: bool, out: Array) -> None:
+    """Invert a matrix whose other triangle holds zeros."""
+    if can_take(matrix):
+        out[...] = matrix
+        call("dtrtri", b"U" if is_lower else b"L", b"N", len(out), out.T, ...)
+    else:
+        _solve_by_numpy(matrix, np.eye(len(out)), out)
+
+
+def determinant(factors: Array, pivots: Array, method: int, out: Array) -> None:
+    if method in (Method.SINGULAR, Method.NUMPY):
+        out[()] = np.linalg.det(factors.T) if method == Method.NUMPY else 0.0
+        return
+    product_of(factors.diagonal(), out)
+    if method == Method.CHOLESKY:
+        out *= out
+    elif method == Method.LU:
+        swaps = np.count_nonzero(as_integers(pivots) != np.arange(1, len(pivots) + 1))
+        out *= (-1) ** (swaps % 2)
+
+
+def product_of(values: Array, out: Array) -> None:
+    """Multiply by way of logarithms, as NumPy does, so that no partial product overflows."""
+    out[()] = np.prod(np.sign(values)) * np.exp(np.log(np.abs(values)).sum())
+
+
+def by_numpy(name: str, *arrays: Array) -> None:
+    """Fill a result, and a verdict, by a function of `numpy.linalg`. It takes stacks too."""
+    *operands, out, has_succeeded = arrays
+    try:
+        out[...], has_succeeded[()] = getattr(np.linalg, name)(*operands), True
+    except np.linalg.LinAlgError:
+        out[...], has_succeeded[()] = np.nan, False
