@@ -102,6 +102,7 @@ def compile(expr: Term | Sequence[Term], **options: Unpack[Options]) -> Expressi
     params = [each for name, each in declared.items() if name in used and each not in from_shapes]
     assumptions = [Assumption(each, str(each)) for each in request.assume]
     identity = "compile", request.key(), declared
-    blueprint = Blueprint(identity, request, params, assumptions, partial(lower, params))
+    lowering = partial(lower, params, fastmath=request.fastmath)
+    blueprint = Blueprint(identity, request, params, assumptions, lowering)
     count = len(request.terms) if isinstance(expr, list | tuple) else None
     return ExpressionKernel(Planner(blueprint), declared, count)

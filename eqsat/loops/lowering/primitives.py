@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from eqsat.errors import TypeCheckError
-from eqsat.ir import Expr, const, make, matrices, postorder, tensors
+from eqsat.ir import DType, Expr, const, make, matrices, postorder, tensors
 from eqsat.ir.operators import FACTORISING, LAZY
 from eqsat.ir.statements import Raise
 from eqsat.loops.lowering.arg_extremes import position_of_extreme
@@ -26,7 +26,8 @@ def to_primitives(
     """Rewrite linear algebra, argmin, argmax, calls, and reductions in 16-bit floats."""
     new: dict[Expr, Expr] = {}
     computed_once: list[Expr] = []
-    nodes = postorder(terms)
+    # Conditions come last, so that `invertible` finds the verdict of a solve.
+    nodes = postorder(sorted(terms, key=lambda term: term.dtype is DType.BOOL and not term.shape))
     routines = Routines(nodes, new, assume, checks, fastmath)
     for old in nodes:
         args = tuple([new[arg] for arg in old.args])

@@ -80,7 +80,8 @@ class Routines:
             self._factorised(node)[0] for node in users if node.op in ("inv", "solve", "det")
         )
         self._checked = {self._factorised(node)[0] for node in users if node in checks}
-        self._solvers = {node.args[0]: node for node in users if node.op in ("inv", "solve")}
+        solvers = (node for node in users if node.op in ("inv", "solve") and 0 not in node.shape)
+        self._solvers = {node.args[0]: node for node in solvers}
         self._verdicts: dict[Expr, Expr] = {}
 
     def product(self, node: Expr, left: Expr, right: Expr) -> Expr | None:
