@@ -17,6 +17,7 @@ from eqsat.arith.congruence import Contradiction
 from eqsat.arith.fact_index import CROWD
 from eqsat.arith.intervals import is_finite
 from eqsat.arith.normalize import WHOLE_DTYPES, Normalizer
+from eqsat.arith.ranges import Ranges, compares_floats
 from eqsat.arith.relevance import nearest_first
 from eqsat.arith.spelling import spelled_out
 from eqsat.arith.terms import Ring, Term
@@ -129,8 +130,26 @@ class Facts:
             return None, None
         return low if is_finite(low) else None, high if is_finite(high) else None
 
-    def holds(self, condition: Expr) -> bool:
-        """Whether a condition is seen to be true."""
+    def holds(self, condition: Expr, as_reals: bool = False) -> bool:
+        """Whether a condition is seen to be true, in every element if it is a tensor.
+
+        With `as_reals`, floats are taken for real numbers, which are never NaN and never underflow.
+        """
+        if self._holds_by_integers(condition):
+            return True
+        if not compares_floats(condition):
+            return False
+        return (self.reals if as_reals else self.floats).decide(condition) is True
+
+    @cached_property
+    def floats(self) -> Ranges:
+        return Ranges(self.conditions, False, self.bounds, self._holds_by_integers)
+
+    @cached_property
+    def reals(self) -> Ranges:
+        return Ranges(self.conditions, True, self.bounds, self._holds_by_integers)
+
+    def _holds_by_integers(self, condition: Expr) -> bool:
         try:
             return self.analysis.holds(self.term(condition))
         except Contradiction:

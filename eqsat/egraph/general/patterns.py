@@ -87,7 +87,8 @@ class NodeRule(Rule[Expr]):
             used = [slots[name] for name in condition.vars]
             return lambda match, facts: not any(facts.can_fail(match[slot]) for slot in used)
         if not is_integer_logic(condition):
-            return lambda match, facts: facts.holds(self._filled(condition, match, facts))
+            as_reals = self.rewrite.rule.domain.fastmath
+            return lambda match, facts: facts.holds(self._filled(condition, match, facts), as_reals)
         holds = compile_condition(condition, slots)
         return lambda match, facts: holds(_Values(match, facts), facts.analysis)
 
