@@ -10,7 +10,8 @@ from eqsat.locks import COMPILER_LOCK
 __all__ = [
     "Error", "Expr", "LimitError", "ParseError", "PerformanceWarning", "RuleError", "ScheduleError",
     "check", "compile", "equivalent", "evaluate", "explain", "from_sympy", "jit", "load_rules",
-    "ops", "parse", "schedule", "script", "simplify", "to_c", "to_sympy", "var",
+    "ops", "parse", "schedule", "script", "simplify", "to_c", "to_numpy", "to_sympy", "trace",
+    "var",
 ]  # fmt: skip
 __version__ = "0.1.0"
 
@@ -30,7 +31,9 @@ _HOMES = {
     "script": "api.script",
     "simplify": "api.simplify",
     "to_c": "api.conversions",
+    "to_numpy": "api.conversions",
     "to_sympy": "api.conversions",
+    "trace": "api.trace",
     "var": "ir",
 }
 
@@ -38,13 +41,14 @@ if TYPE_CHECKING:
     from eqsat import ops
     from eqsat.api.check import check
     from eqsat.api.compile import compile
-    from eqsat.api.conversions import from_sympy, to_c, to_sympy
+    from eqsat.api.conversions import from_sympy, to_c, to_numpy, to_sympy
     from eqsat.api.equivalence import equivalent
     from eqsat.api.expressions import evaluate, parse
     from eqsat.api.jit import jit
     from eqsat.api.schedule import schedule
     from eqsat.api.script import script
     from eqsat.api.simplify import explain, simplify
+    from eqsat.api.trace import trace
     from eqsat.ir import Expr, var
     from eqsat.rulefile import load_rules
 else:

@@ -1,14 +1,15 @@
-"""`from_sympy`, `to_sympy` and `to_c`. SymPy loads only when it is used."""
+"""`from_sympy`, `to_sympy`, `to_c` and `to_numpy`. SymPy loads only when it is used."""
 
 import importlib.util
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from eqsat.api.arguments import Assumptions, Declarations, Term, read_arguments
+from eqsat.api import parameter_order
+from eqsat.api.arguments import Assumptions, Declarations, Rules, Term, read_arguments
 from eqsat.errors import LimitError, MissingExtraError
 from eqsat.interop import c
-from eqsat.ir import Expr
+from eqsat.ir import Expr, declare, variables
 from eqsat.locks import COMPILER_LOCK
 
 
@@ -52,6 +53,33 @@ def to_c(expr: Term, *, vars: Declarations = None, assume: Assumptions = ()) -> 
     """
     arguments = read_arguments([expr], vars, assume)
     return c.write(arguments.terms[0], arguments.assume)
+
+
+def to_numpy(
+    expr: Term | Sequence[Term],
+    name: str = "g",
+    *,
+    vars: Declarations = None,
+    assume: Assumptions = (),
+    rules: Rules = (),
+) -> str:
+    """Return the text of a module whose function `name` computes `expr` with NumPy and SciPy.
+
+    The parameters are the variables, less the sizes that shapes give. Those in `vars` come first,
+    in that order, and the others are in the order of the function that they were traced from.
+    `assume` may say that a matrix is triangular or definite. A list gives a tuple of results.
+    """
+    is_several = isinstance(expr, list | tuple)
+    terms, facts, _, _ = read_arguments(
+        expr if isinstance(expr, list | tuple) else [expr], vars, assume, rules
+    )
+    declared = declare(vars)
+    rest = parameter_order.recall([x for key, x in variables(terms).items() if key not in declared])
+    order = None if rest is None else [*declared, *rest]
+    with COMPILER_LOCK:
+        from eqsat.interop.numpy_source import module
+
+    return module.write(terms if is_several else terms[0], name, order, facts)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ EXAMPLES = (
     'eqsat simplify "(64*i + j) // 64" --var j=0..63',
     'eqsat simplify "i % n" --var i=0.. --assume "i < n"',
     'eqsat simplify "i // 7 // 3" --c',
+    'eqsat simplify "sum(A @ A)" --var "A=float64[n,n]" --fastmath --numpy',
     "eqsat simplify --batch cases.jsonl",
 )
 
@@ -31,33 +32,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='JSON lines of {"id", "expr", "vars", "assume", "fastmath"}; - is standard input',
     )
     options.add_simplify_options(parser)
-    parser.add_argument("--c", action="store_true", help="print an index or a condition as C")
+    language = parser.add_mutually_exclusive_group()
+    as_language: dict[str, Any] = {"dest": "language", "action": "store_const"}
+    language.add_argument(
+        "--c", const="c", help="print an index or a condition as C", **as_language
+    )
+    language.add_argument("--numpy", const="numpy", help="print a NumPy function", **as_language)
 
 
 def run(args: argparse.Namespace) -> int:
     arguments = options.simplify_arguments(args)
     if args.batch is not None:
-        return _run_batch(args.batch, arguments, args.c)
-    print(_simplified(args.expr, arguments, args.c))
+        return _run_batch(args.batch, arguments, args.language)
+    print(_simplified(args.expr, arguments, args.language))
     options.warn_of_unused_variables(args, args.expr)
     return 0
 
 
-def _simplified(text: str, arguments: dict[str, Any], as_c: bool) -> str:
+def _simplified(text: str, arguments: dict[str, Any], language: str | None) -> str:
     result = eqsat.simplify(text, **arguments)
-    if as_c:
-        return eqsat.to_c(result, vars=arguments["vars"], assume=arguments["assume"])
+    scope = {"vars": arguments["vars"], "assume": arguments["assume"]}
+    if language == "c":
+        return eqsat.to_c(result, **scope)
+    if language == "numpy":
+        return eqsat.to_numpy(result, rules=arguments["rules"], **scope).rstrip("\n")
     return str(result)
 
 
-def _run_batch(path: str, arguments: dict[str, Any], as_c: bool) -> int:
+def _run_batch(path: str, arguments: dict[str, Any], language: str | None) -> int:
     """Answer each line as it arrives; a bad one gets an error and the others go on."""
     cases = failures = 0
     file, name = (sys.stdin.fileno(), "<stdin>") if path == "-" else (path, path)
     with open(file, encoding="utf-8-sig", errors="surrogateescape") as lines:
         for number, line in enumerate(lines, 1):
             if line.strip():
-                answer = _answer(line.strip(), f"{name}:{number}", arguments, as_c)
+                answer = _answer(line.strip(), f"{name}:{number}", arguments, language)
                 cases, failures = cases + 1, failures + ("error" in answer)
                 print(json.dumps(answer), flush=True)
     if failures or not cases:
@@ -65,7 +74,9 @@ def _run_batch(path: str, arguments: dict[str, Any], as_c: bool) -> int:
     return 1 if failures else 0
 
 
-def _answer(line: str, place: str, arguments: dict[str, Any], as_c: bool) -> dict[str, Any]:
+def _answer(
+    line: str, place: str, arguments: dict[str, Any], language: str | None
+) -> dict[str, Any]:
     try:
         case = json.loads(line)
         identifier = case.get("id") if isinstance(case, dict) else None
@@ -78,7 +89,7 @@ def _answer(line: str, place: str, arguments: dict[str, Any], as_c: bool) -> dic
     try:
         arguments = arguments | _case_arguments(case, arguments)
         start = time.perf_counter()
-        result = _simplified(case["expr"], arguments, as_c)
+        result = _simplified(case["expr"], arguments, language)
     except (eqsat.Error, MemoryError) as error:
         return {"id": identifier, "error": f"{place}: {str(error) or 'out of memory'}"}
     for key, meant in _MISSPELT_KEYS.items():

@@ -123,11 +123,11 @@ def _operand_texts(node: Expr, texts: dict[Expr, _Text]) -> list[_Text]:
 
 
 def _literal(node: Expr) -> _Text:
-    text = _shortest_float(node) if isinstance(node.value, float) else spelled(node.value)
+    text = shortest_float(node) if isinstance(node.value, float) else spelled(node.value)
     return _Text(text, _UNARY if text.startswith("-") else _ATOM)
 
 
-def _shortest_float(node: Expr) -> str:
+def shortest_float(node: Expr) -> str:
     if math.isfinite(node.value) and not node.weak and node.value != round(node.value % 2**24):
         for digits in range(9):
             rounded = float(f"{node.value:.{digits}e}")

@@ -63,7 +63,7 @@ class _Operand:
 
 
 @dataclass(frozen=True)
-class _Slot:
+class Slot:
     """In a recipe's step, one of the kernel's operands or the result of an earlier step."""
 
     number: int
@@ -100,7 +100,7 @@ class Recipe:
         values = list(operands)
 
         def fill(leaf: Any) -> Any:
-            return leaf.fill(values) if isinstance(leaf, _Slot) else leaf
+            return leaf.fill(values) if isinstance(leaf, Slot) else leaf
 
         for function, args, options in self.steps:
             keywords = map_leaves(fill, options) if options else options
@@ -135,8 +135,8 @@ class Plan:
         def slot(leaf: Any) -> Any:
             if isinstance(leaf, _Operand):
                 arrangement = leaf.arrangement if keeps_layouts else _CONTIGUOUS
-                return _Slot(places[leaf.expr], leaf.kind, arrangement)
-            return _Slot(places[leaf], None) if isinstance(leaf, TypedPlan) else leaf
+                return Slot(places[leaf.expr], leaf.kind, arrangement)
+            return Slot(places[leaf], None) if isinstance(leaf, TypedPlan) else leaf
 
         steps = tuple(
             (each.function, map_leaves(slot, each.args), map_leaves(slot, each.options))
@@ -175,7 +175,7 @@ class TypedPlan(Plan):
             if isinstance(leaf, _Operand):
                 sample = leaf.arrangement.filled(np.asarray(_made_up(leaf.expr, resized)))
                 self._tried_on.append((sample, leaf.storage))
-                return _Slot(0, leaf.kind).fill([sample])
+                return Slot(0, leaf.kind).fill([sample])
             return leaf
 
         args, options = map_leaves(fill, (self.args, self.options))
@@ -314,7 +314,7 @@ def call_elementwise(
 ) -> tuple[Expr, ...]:
     """Have NumPy apply a ufunc that the IR has no operator for."""
     shape = as_sizes(broadcast_dims([as_dims(each.shape) for each in operands]))
-    slots = tuple(map(_Slot, range(len(operands))))
+    slots = tuple(map(Slot, range(len(operands))))
     recipe = Recipe(ufunc, ((ufunc, slots, {}),))
     external = External(ufunc.__name__, recipe, tuple((dtype, shape) for dtype in dtypes))
     return tuple(make("external", operands, (external, k)) for k in range(len(dtypes)))
