@@ -1,14 +1,13 @@
 """The report of `eqsat.explain` as HTML. It has no scripts, and loads nothing from elsewhere."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from html import escape
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
+from eqsat.api.report import Findings, usage_rows
 from eqsat.api.report_html_graph import MAX_CLASSES, draw
 from eqsat.api.report_steps import changed_part, reason_for
-from eqsat.egraph.derivation import Step
-from eqsat.egraph.progress import Round, Snapshot, StopReason
+from eqsat.api.report_usage import HEADINGS
 
 _TERM_LENGTH = 2000
 
@@ -39,26 +38,7 @@ class _Marked(NamedTuple):
     tail: str
 
 
-@dataclass(frozen=True, match_args=False)
-class Reported(Protocol):
-    """The fields of a `Report` that the page shows."""
-
-    input: Any
-    result: Any
-    cost_before: float
-    cost_after: float
-    stop_reason: StopReason
-    rules_fired: dict[str, int]
-    rules_idle: dict[str, str]
-    explosive: tuple[str, ...]
-    rounds: tuple[Round, ...]
-    graph: Snapshot
-
-    @property
-    def steps(self) -> list[Step]: ...
-
-
-def render_page(report: Reported) -> str:
+def render_page(report: Findings) -> str:
     """Return a whole page."""
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -68,7 +48,7 @@ def render_page(report: Reported) -> str:
     )
 
 
-def render_fragment(report: Reported) -> str:
+def render_fragment(report: Findings) -> str:
     """Return an element that can stand in another page, such as a notebook."""
     summary: list[Sequence[object]] = [
         ("before", f"{report.cost_before:.12g}", report.input),
@@ -78,10 +58,11 @@ def render_fragment(report: Reported) -> str:
         (n, f"{r.cost:.12g}", r.nodes, ", ".join(map(str, r.terms)))
         for n, r in enumerate(report.rounds, start=1)
     ]
-    idle = list(report.rules_idle.items())
+    idle, usage = list(report.rules_idle.items()), usage_rows(report)
     parts = [
         f"<style>{_STYLE}</style>",
         _table("Result", ("", "cost", "term"), summary),
+        _table("Work", ("", *HEADINGS), usage) if usage else "",
         _why_it_stopped(report),
         _table("Steps", ("by", "term"), _steps(report)),
         _table("Rounds", ("round", "cost", "nodes", "best term"), rounds),
@@ -92,14 +73,14 @@ def render_fragment(report: Reported) -> str:
     return '<div class="eqsat">{}</div>'.format("\n".join(parts))
 
 
-def _steps(report: Reported) -> list[tuple[str, object]]:
+def _steps(report: Findings) -> list[tuple[str, object]]:
     """Each row has a term and the step that led to it. What the next step changes is marked."""
     terms = [_Marked(*changed_part(step)) for step in report.steps]
     reasons = ["", *map(reason_for, report.steps)]
     return list(zip(reasons, [*terms, report.result], strict=True)) if terms else []
 
 
-def _why_it_stopped(report: Reported) -> str:
+def _why_it_stopped(report: Findings) -> str:
     culprits = f" The budget went to: {', '.join(report.explosive)}." if report.explosive else ""
     return f"<p>Stopped: <b>{escape(report.stop_reason)}</b>.{escape(culprits)}</p>"
 
@@ -119,7 +100,7 @@ def _cell(value: object) -> str:
     return f"<td>{escape(text[:_TERM_LENGTH])}{'&hellip;' * (len(text) > _TERM_LENGTH)}</td>"
 
 
-def _picture(report: Reported) -> str:
+def _picture(report: Findings) -> str:
     if not report.graph.roots:
         return ""
     svg, is_partial = draw(report.graph)

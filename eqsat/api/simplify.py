@@ -1,15 +1,15 @@
 """`simplify` and `explain`."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, TypedDict, Unpack, overload
 
 from eqsat.api.arguments import Assumptions, Declarations, Rules, Term, read_arguments, rules_key
-from eqsat.api.report_steps import chain_lines
+from eqsat.api.report import Findings
+from eqsat.api.report_usage import is_on_tensors, usage_of
 from eqsat.egraph import DEFAULT_BUDGET, Budget, Outcome, simplify_terms
-from eqsat.egraph.derivation import Step, steps_of
-from eqsat.egraph.progress import Round, Snapshot, StopReason, Trace
+from eqsat.egraph.derivation import steps_of
+from eqsat.egraph.progress import Round, Trace
 from eqsat.errors import ArgumentError
 from eqsat.ir import Expr, postorder
 from eqsat.ir.costs import DEFAULT_COSTS, Costs
@@ -31,49 +31,8 @@ class Options(TypedDict, total=False):
     max_iterations: int
 
 
-@dataclass(frozen=True)
-class Report:
-    """What a simplification did. `input` and `result` are lists if a list was given.
-
-    `rules_fired` counts the new equalities that each rule found, and `rules_idle` says why each of
-    the user's other rules found none. `explosive` names the rules that were adding most of the
-    nodes if a limit ended the search, and any that fired on a pattern which matches every term.
-    """
-
-    input: Any
-    result: Any
-    cost_before: float
-    cost_after: float
-    stop_reason: StopReason
-    rules_fired: dict[str, int]
-    rules_idle: dict[str, str]
-    explosive: tuple[str, ...]
-    rounds: tuple[Round, ...] = field(repr=False)
-    graph: Snapshot = field(repr=False)
-    _derive: Callable[[], list[Step]] = field(repr=False, compare=False)
-
-    @cached_property
-    def steps(self) -> list[Step]:
-        """The chain of rewrites from `input` to `result`."""
-        return self._derive()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """The e-graphs cannot be pickled or copied, so the steps are read from them now."""
-        return self.__dict__ | {"_derive": partial(list, self.steps)}
-
-    def __str__(self) -> str:
-        lines = [
-            f"before   cost {self.cost_before:<5.12g} {self.input}",
-            f"after    cost {self.cost_after:<5.12g} {self.result}",
-            *(["steps:", *chain_lines(self.steps)] if self.steps else []),
-            f"stopped: {self.stop_reason}",
-        ]
-        if self.explosive:
-            lines.append(f"the budget went to: {', '.join(self.explosive)}")
-        lines.append("rules that fired:" if self.rules_fired else "no rule fired")
-        lines += [f"{times:6}  {name}" for name, times in self.rules_fired.items()]
-        lines += [f"{name} did not fire: {cause}" for name, cause in self.rules_idle.items()]
-        return "\n".join(lines)
+class Report(Findings):
+    """The findings of `explain`, which a notebook shows as HTML."""
 
     def _repr_html_(self) -> str:
         with COMPILER_LOCK:
@@ -109,11 +68,14 @@ def explain(expr: Term | Sequence[Term], **options: Unpack[Options]) -> Report:
     rounds = [step for step in trace.rounds if step.cost >= cost]
     if not rounds or rounds[-1].terms != tuple(outcome.results):
         rounds.append(Round(tuple(outcome.results), cost, rounds[-1].nodes if rounds else 0))
+    has_tensors = any(map(is_on_tensors, postorder(request.terms)))
     return Report(
         input=_as_given(expr, request.terms),
         result=_as_given(expr, outcome.results),
         cost_before=request.costs.of(request.terms),
         cost_after=cost,
+        usage_before=usage_of(request.terms, request.costs) if has_tensors else None,
+        usage_after=usage_of(outcome.results, request.costs) if has_tensors else None,
         stop_reason=trace.stop_reason,
         rules_fired=_Counts(trace.fired.most_common()),
         rules_idle={

@@ -63,3 +63,20 @@ def test_the_page_shows_each_step_with_the_part_that_it_changes():
     page = eqsat.explain("A[b % 8] < 1", vars={"A": "float32[8]", "b": (0, 7)})._repr_html_()
     assert "A[<mark>b % 8</mark>] &lt; 1" in page
     assert "mod_small (roundoff.rules:" in page
+
+
+def test_the_work_of_tensor_terms_is_reported():
+    types = {"A": "float64[100, 100]", "B": "float64[100, 100]", "v": "float64[100]"}
+    report = eqsat.explain("A @ B.T @ v", vars=types, fastmath=True)
+    before, after = report.usage_before, report.usage_after
+    assert (before.operations, after.operations) == (2 * 100**3 + 2 * 100**2, 4 * 100**2)
+    assert (before.peak_bytes, after.peak_bytes) == (8 * (100**2 + 100), 8 * 2 * 100)
+    assert before.bytes_moved > after.bytes_moved >= 2 * 8 * 100**2
+    for text in (str(report), report._repr_html_()):
+        assert all(cell in text for cell in ("peak memory", "2.02 M", "40 k", "80.8 kB", "1.6 kB"))
+
+
+def test_scalar_terms_have_no_table_of_work():
+    report = eqsat.explain("v[i + 0]", vars={"v": "float64[100]"})
+    assert report.usage_before is report.usage_after is None
+    assert "memory" not in str(report) + report._repr_html_()

@@ -19,6 +19,10 @@ from eqsat.cli.main import main
         (["x + 0.0", "--var", "x=float32", "--fastmath"], "x"),
         (["A.T.T", "--var", "A=float64[n,3]"], "A"),
         (["i // 4 * 2 // 2", "--var", "i=+00..", "--c"], "i / 4"),
+        (
+            ["j + i - 0", "--var", "i=0..", "--numpy"],
+            'def g(i, j):\n    """i: int, j: int"""\n    return j + i',
+        ),
         (["k % 16", "--var", "k=int32:0..9"], "k"),
     ],
 )
@@ -35,6 +39,7 @@ def test_one_expression(words, printed, capsys):
         (["x", "--var", "x=0..n-1"], "assume any other"),
         (["x", "--var", f"x=0..{'9' * 5000}"], "limit"),
         (["x", "--var", "x=float32", "--c"], "indices and conditions"),
+        (["x", "--var", "x=bfloat16", "--numpy"], "bfloat16"),
         (["x", "--var", "x=3..1"], "empty"),
         (["x", "--var", "x=float"], "unknown dtype"),
         (["x", "--var", "x=0..1", "--var", "x=int8"], "already declared"),
