@@ -5,6 +5,8 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
+LLVM_VERSION: int = llvm.llvm_version_info[0]
+
 
 @dataclass(frozen=True)
 class Target:

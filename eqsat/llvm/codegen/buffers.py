@@ -10,6 +10,7 @@ from eqsat.ir import DType
 from eqsat.llvm.codegen.arithmetic import Arithmetic, Linear, Term, number
 from eqsat.llvm.codegen.elementwise import Value, llvm_type
 from eqsat.llvm.codegen.writer import Writer
+from eqsat.llvm.target import LLVM_VERSION
 
 _CACHE_LINE = 64
 
@@ -95,13 +96,19 @@ class Buffer:
 
     def read_masked(self, writer: Writer, address: str, mask: Value) -> Value:
         type = stored_type(self.dtype, mask.lanes)
-        arguments = f"ptr align {self.element_bytes} {address}, {mask}, {type} zeroinitializer"
+        arguments = f"{self._aligned(address)}, {mask}, {type} zeroinitializer"
         ref = writer.assign(f"call {type} @llvm.masked.load({arguments})")
         return from_stored(Value(writer, ref, stored_dtype(self.dtype), mask.lanes), self.dtype)
 
     def write_masked(self, address: str, value: Value, mask: Value) -> None:
-        arguments = f"{to_stored(value)}, ptr align {self.element_bytes} {address}, {mask}"
+        arguments = f"{to_stored(value)}, {self._aligned(address)}, {mask}"
         value.builder.line(f"call void @llvm.masked.store({arguments})")
+
+    def _aligned(self, address: str) -> str:
+        """Before LLVM 22, a masked access takes its alignment as an operand."""
+        if LLVM_VERSION < 22:
+            return f"ptr {address}, i32 {self.element_bytes}"
+        return f"ptr align {self.element_bytes} {address}"
 
 
 def product(arithmetic: Arithmetic, factors: Sequence[Linear]) -> Linear:
