@@ -179,6 +179,7 @@ def test_idioms(text, expected):
     sum(H, axis=0); prod(H); sum(K); sum(K, axis=1, dtype="int8"); sum(K * K); any(M, axis=0)
     mean(F, axis=0); mean(K); var(A, axis=1); std(w); sum(F * F); sum(H * H); sum(arange(5))
     sum(K * K.T, dtype="int8"); sum(diagonal(A * B)); sum(diagonal(A) * u); trace(K); trace(H)
+    trace(A * B[:, :1]); trace(A * u); sum(S * w[:, None], axis=1)
     sum(A[:, :1] * u); sum(A[:, :, None] * B, axis=(0, 2)); sum((A * B) * (A * u), axis=1)
     cumsum(K, axis=1); cumprod(u); cummax(A, axis=1); cumany(M, axis=0); cumsum(K, dtype="int8")
     argmax(A); argmin(A, axis=1); argmax(T, axis=1, keepdims=True); min(T, axis=(0, 2))

@@ -112,6 +112,10 @@ class _Factor(NamedTuple):
     term: Expr
     labels: str
 
+    def is_consistent(self) -> bool:
+        """einsum broadcasts between operands, but not along the diagonal of one."""
+        return len(set(zip(self.labels, self.term.shape, strict=True))) == len(set(self.labels))
+
 
 def _sum_of_product(context: Context, node: Expr) -> Form | None:
     (operand,) = node.args
@@ -120,7 +124,8 @@ def _sum_of_product(context: Context, node: Expr) -> Form | None:
         return None
     labels = _LABELS[: operand.ndim]
     factors = _factors(context, operand, labels)
-    if len(factors) < 2 or set(labels) != {x for factor in factors for x in factor.labels}:
+    is_covered = set(labels) == {label for factor in factors for label in factor.labels}
+    if len(factors) < 2 or not is_covered or not all(each.is_consistent() for each in factors):
         return None
     output = "".join(label for axis, label in enumerate(labels) if axis not in axes)
     terms, inputs = [factor.term for factor in factors], [factor.labels for factor in factors]
