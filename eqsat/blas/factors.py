@@ -1,7 +1,8 @@
 """Factorises a float64 matrix once, for all its solves, its inverse and its determinant.
 
 `factorise` gives three things, which the other routines take first: the factors, the pivots, and
-the `Method` that it chose. LAPACK is column-major, so it is `factors.T` that holds the triangles.
+the `Method` that it chose. LAPACK is column-major, so it is `factors.T` that holds LU's or
+Cholesky's triangles. A triangular matrix is its own factor, and is kept as it stands.
 """
 
 from enum import IntEnum
@@ -16,7 +17,7 @@ from eqsat.blas.library import (
     can_take,
     triangle_arguments,
 )
-from eqsat.blas.products import mirror_lower
+from eqsat.blas.products import STRIP, mirror_lower
 
 # Below this size, looking for structure takes longer than LU does.
 _LEAST_INSPECTED = 48
@@ -53,13 +54,13 @@ def factorise(
     Whether any other counts as singular depends on how it was rounded, and on the method. So it
     gets LU, with NumPy's own pivots.
     """
-    stored = factors.T
-    found = _by_structure(matrix, hint, tolerance, stored) if can_take(matrix) else None
+    stored, has_library = factors.T, can_take(matrix)
+    found = _by_structure(matrix, hint, tolerance, stored) if has_library else None
     if found is not None:
         method[()], is_sound[()] = found, found is not Method.SINGULAR
         return
     stored[...] = matrix
-    if not can_take(matrix):
+    if not has_library:
         method[()] = Method.NUMPY if np.linalg.slogdet(matrix).sign else Method.SINGULAR
         is_sound[()] = method != Method.SINGULAR
     elif call("dgetrf", *matrix.shape, stored, pivots, ...):
@@ -86,9 +87,9 @@ def _by_structure(matrix: Array, hint: int, tolerance: float, stored: Array) -> 
         return None
     for method, turned in ((Method.LOWER, matrix), (Method.UPPER, matrix.T)):
         if _is_lower(turned):
-            stored[...] = matrix
+            stored.T[...] = matrix
             return method if matrix.diagonal().all() else Method.SINGULAR
-    if matrix.diagonal().min() > 0 and (hint == Hint.SYMMETRIC or _is_symmetric(matrix)):
+    if (hint == Hint.SYMMETRIC or _is_symmetric(matrix)) and matrix.diagonal().min() > 0:
         stored[...] = matrix.T if matrix.flags.c_contiguous else matrix  # The copy runs straight.
         has_failed = call("dpotrf", b"L", len(matrix), stored, ...)
         if not has_failed and _keeps_pivots(stored, matrix, tolerance):
@@ -97,12 +98,15 @@ def _by_structure(matrix: Array, hint: int, tolerance: float, stored: Array) -> 
 
 
 def _is_lower(matrix: Array) -> bool:
-    """The corner, and then the first row, settle it for most matrices."""
-    return not (matrix[0, -1] or matrix[0, 1:].any() or np.triu(matrix != 0, 1).any())
+    """The corner settles it for most matrices."""
+    strips = (matrix[start : start + STRIP, start:] for start in range(0, len(matrix), STRIP))
+    return not matrix[0, -1] and not any(
+        np.triu(strip[:, :STRIP], 1).any() or (strip[:, STRIP:] != 0).any() for strip in strips
+    )
 
 
 def _is_symmetric(matrix: Array) -> bool:
-    return not np.any(matrix[:1] != matrix.T[:1]) and np.array_equal(matrix, matrix.T)
+    return bool(matrix[0, -1] == matrix[-1, 0] and (matrix == matrix.T).all())
 
 
 def _keeps_pivots(lower: Array, matrix: Array, tolerance: float) -> bool:
@@ -111,11 +115,11 @@ def _keeps_pivots(lower: Array, matrix: Array, tolerance: float) -> bool:
 
 def _has_cancelled(both: Array, tolerance: float) -> bool:
     """A small pivot alone may only mean that a row or a column has a small scale."""
-    sizes = np.abs(both.diagonal())
-    is_small = sizes < tolerance * sizes.max()
-    return any(
-        sizes[k] < tolerance * (np.abs(both[k, :k]) @ np.abs(both[:k, k]))
-        for k in is_small.nonzero()[0]
+    sizes = np.abs(both.diagonal()).tolist()
+    small = tolerance * max(sizes)
+    return min(sizes) < small and any(
+        size < small and size < tolerance * (np.abs(both[k, :k]) @ np.abs(both[:k, k]))
+        for k, size in enumerate(sizes)
     )
 
 
@@ -123,7 +127,7 @@ def solve(
     factors: Array, pivots: Array, method: int, is_transposed: bool, sides: Array, out: Array
 ) -> None:
     """Solve for a vector or a matrix, with the factorised matrix or with its transpose."""
-    stored = factors.T
+    stored, method = factors.T, int(method)  # NumPy is slow to compare its scalar with an enum.
     if method == Method.SINGULAR or not out.size:
         out.fill(np.nan)
     elif method == Method.LU:
@@ -135,7 +139,7 @@ def solve(
         _solve_by_numpy(factors if is_transposed else stored, sides, out)
     else:
         is_lower = (method == Method.LOWER) != is_transposed
-        solve_triangular(factors if is_transposed else stored, is_lower, sides, out)
+        solve_triangular(stored if is_transposed else factors, is_lower, sides, out)
 
 
 def _solve_by_numpy(matrix: Array, sides: Array, out: Array) -> None:
@@ -185,7 +189,7 @@ def _divide(matrix: Array, is_lower: bool, target: Array, diagonal: bytes = b"N"
 
 
 def invert(factors: Array, pivots: Array, method: int, out: Array) -> None:
-    size = len(factors)
+    size, method = len(factors), int(method)
     if method == Method.LU:
         inverse, work = factors.copy().T, np.empty(64 * size)
         call("dgetri", size, inverse, pivots, work, len(work), ...)
@@ -195,7 +199,7 @@ def invert(factors: Array, pivots: Array, method: int, out: Array) -> None:
         call("dpotri", b"L", size, out.T, ...)
         mirror_lower(out.T)
     elif method in (Method.LOWER, Method.UPPER):
-        invert_triangular(factors.T, method == Method.LOWER, out)
+        invert_triangular(factors, method == Method.LOWER, out)
     else:
         solve(factors, pivots, method, False, np.eye(size), out)
 
@@ -210,6 +214,7 @@ def invert_triangular(matrix: Array, is_lower: bool, out: Array) -> None:
 
 
 def determinant(factors: Array, pivots: Array, method: int, out: Array) -> None:
+    method = int(method)
     if method in (Method.SINGULAR, Method.NUMPY):
         out[()] = np.linalg.det(factors.T) if method == Method.NUMPY else 0.0
         return

@@ -15,7 +15,7 @@ from eqsat.llvm import compile_module
 from eqsat.loops.lowering import lower
 
 rng = np.random.default_rng(0)
-N = 50
+N = 130
 needs_library = pytest.mark.skipif(not routines(), reason="NumPy's LAPACK is out of reach")
 
 
@@ -24,7 +24,7 @@ def calls_in(kernel):
 
 
 def regular(size, dtype=float):
-    return (rng.normal(size=(size, size)) / 20 + np.eye(size)).astype(dtype)
+    return (rng.normal(size=(size, size)) / 40 + np.eye(size)).astype(dtype)
 
 
 @needs_library
@@ -114,7 +114,7 @@ def test_repeated_columns_end_as_they_do_in_numpy(size):
 
     compiled = eqsat.jit(fit, fastmath=True)
     for _ in range(20):
-        X, w, y = rng.normal(size=(80, size)), rng.uniform(1, 2, 80), rng.normal(size=80)
+        X, w, y = rng.normal(size=(150, size)), rng.uniform(1, 2, 150), rng.normal(size=150)
         X[:, rng.integers(1, size)] = X[:, 0]
         assert outcome(compiled, X, w, y) == outcome(fit, X, w, y)
 
@@ -154,7 +154,7 @@ def test_a_failed_solve_leaves_the_arguments_as_they_were():
 
 def test_slices_reach_a_product_as_views():
     def formula(A, B):
-        return A[5:45, ::-1] @ B[:, 2::3], A[::-2][:, :40] @ B[10:]
+        return A[5:45, ::-1] @ B[:, 2::3], A[::-2][:, :40] @ B[-40:]
 
     A, B = regular(N), rng.normal(size=(N, 200))
     for found, expected in zip(eqsat.jit(formula)(A, B), formula(A, B), strict=True):

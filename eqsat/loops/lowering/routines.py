@@ -24,7 +24,8 @@ from eqsat.loops.lowering.totals import in_dtype
 BLAS_LEAST_SIDE = 5
 BLAS_LEAST_PRODUCTS = 32**3
 # Below this size, NumPy factorises a matrix again sooner than our calls share the factors.
-LEAST_SHARED_SIZE = 32
+LEAST_SHARED_SIZE = 80
+LEAST_INSPECTED_SIZE = 128  # From here, one solve alone may gain by Cholesky's method.
 # A pivot that has cancelled to this share of its terms may be zero when it is rounded otherwise.
 SINGULAR_TOLERANCES = {DType.FLOAT64: 1e-12, DType.FLOAT32: 2e-6}
 
@@ -147,12 +148,13 @@ class Routines:
         return _untransposed(node.args[0]) if self._fastmath else (node.args[0], False)
 
     def _is_worth_sharing(self, matrix: Expr) -> bool:
-        is_large = nominal(matrix.shape[0]) >= LEAST_SHARED_SIZE
-        if not self._fastmath:
-            return is_large and self._uses[matrix] > 1 and bool(library.routines())
-        # Of an argument that is solved with as it is, NumPy's verdict is the plain function's.
-        needs_margin = matrix in self._checked and (matrix.args or matrix not in self._solvers)
-        return bool(is_large or needs_margin) and bool(library.routines())
+        size = nominal(matrix.shape[0])
+        gains = size >= LEAST_SHARED_SIZE and self._uses[matrix] > 1
+        if self._fastmath:
+            # Of an argument that is solved with as it is, NumPy's verdict is the plain function's.
+            is_as_given = not matrix.args and matrix in self._solvers
+            gains |= size >= LEAST_INSPECTED_SIZE or (matrix in self._checked and not is_as_given)
+        return gains and bool(library.routines())
 
     def _by_numpy(self, op: str, operands: list[Expr], like: Expr) -> list[Expr]:
         return _results(op, _BY_NUMPY[op], operands, (like.dtype, like.shape), _VERDICT)
