@@ -14,6 +14,7 @@ from eqsat.ir.constants import const
 from eqsat.ir.expr import Expr, Size
 from eqsat.ir.promotion import apply, as_expr, cast, strong, unify
 from eqsat.ir.shapes import require_square
+from eqsat.ir.sizes import LARGEST_SIZE
 from eqsat.ir.symbols import as_shape
 from eqsat.ir.tensors import as_int, broadcast_to, expand_dims, reshape
 from eqsat.ir.types import DType, as_dtype
@@ -27,6 +28,7 @@ def swapped(matrix: Expr) -> Expr:
 
 def _on_diagonals(test: str, rows: Size, columns: Size, offset: int) -> Expr:
     """Return a mask that compares the number of each element's diagonal with `offset`."""
+    offset = max(-LARGEST_SIZE, min(offset, LARGEST_SIZE))  # A larger one would wrap.
     row = cast(tensors.ramp(offset, 1, rows), DType.INT64)
     column = cast(tensors.ramp(0, 1, columns), DType.INT64)
     return apply(test, expand_dims(column, 0), expand_dims(row, 1))

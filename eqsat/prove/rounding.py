@@ -13,9 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eqsat.errors import EvaluationError
-from eqsat.ir import ELEMENTWISE, DType, Expr, apply, const, make, postorder, var, variables
+from eqsat.ir import (
+    ELEMENTWISE,
+    DType,
+    Expr,
+    apply,
+    const,
+    make,
+    matrices,
+    postorder,
+    var,
+    variables,
+)
 from eqsat.ir.interpreter.expressions import as_value, evaluate_bound
-from eqsat.ir.operators import ROUNDINGS
+from eqsat.ir.operators import FACTORISING, ROUNDINGS
 from eqsat.prove import values
 from eqsat.prove.values import EXTREMES, Inputs
 
@@ -35,7 +46,7 @@ def rounding_allowance(dtypes: Iterable[DType]) -> float:
 def accumulates(node: Expr) -> bool:
     """Whether this is a sum or product of floats, whose order is open."""
     folds = node.op in ("reduce", "scan") and node.attrs[0] not in EXTREMES
-    return node.dtype.is_float and (folds or node.op == "matmul")
+    return node.dtype.is_float and (folds or node.op == "matmul" or node.op in FACTORISING)
 
 
 def differ_beyond_rounding(left: Expr, right: Expr, inputs: Inputs) -> NDArray[np.bool_]:
@@ -89,7 +100,11 @@ class _NoisyTerms:
     def _noisy(self, node: Expr, args: list[Expr]) -> Expr:
         if accumulates(node):
             steps = self._steps(node)
-            return self._scaled(node.with_args([self._scaled(arg, steps) for arg in args]), steps)
+            operands = [self._scaled(arg, steps) for arg in args]
+            if node.op in FACTORISING:  # Elimination spreads its errors, even to zeros.
+                size = matrices.norm(args[0], axis=(-2, -1), keepdims=True)
+                operands[0] = args[0] + size * (self._factor(args[0], steps) - 1)
+            return self._scaled(node.with_args(operands), steps)
         rebuilt = node.with_args(args)
         if not node.dtype.is_float or not _rounds(node):
             return rebuilt
@@ -110,7 +125,7 @@ class _NoisyTerms:
         shape = values.concrete_shape(node.args[0], self._inputs)
         if node.op == "reduce":
             return math.prod(shape[axis] for axis in node.attrs[1])
-        return shape[-1 if node.op == "matmul" else int(node.attrs[1])]
+        return shape[int(node.attrs[1]) if node.op == "scan" else -1]
 
     def _scaled(self, term: Expr, steps: int = 1) -> Expr:
         return make("mul", [term, self._factor(term, steps)])

@@ -159,3 +159,17 @@ def test_slices_reach_a_product_as_views():
     A, B = regular(N), rng.normal(size=(N, 200))
     for found, expected in zip(eqsat.jit(formula)(A, B), formula(A, B), strict=True):
         np.testing.assert_allclose(found, expected, 1e-12, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "holds"),
+    [
+        ("inv(A) @ b", "solve(A, b)", True),
+        ("det(A.T)", "det(A)", True),
+        ("inv(A) @ b", "solve(A.T, b)", False),
+        ("det(2.0 * A)", "2.0 * det(A)", False),
+    ],
+)
+def test_equivalence_allows_for_the_rounding_of_elimination(left, right, holds):
+    shapes = {"A": "float64[n, n]", "b": "float64[n]"}
+    assert bool(eqsat.equivalent(left, right, vars=shapes, fastmath=True)) is holds
