@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -63,7 +62,6 @@ class Blueprint:
     _plans: dict[Sizes, Plan] = field(default_factory=dict, init=False)
     _kernels: dict[Plan | None, Kernel] = field(default_factory=dict, init=False)
 
-    @cached_property
     def deciding_sizes(self) -> list[Expr]:
         """The symbolic sizes that the best plan may depend on. Most terms have none."""
         nodes = postorder(self.request.terms)
@@ -132,7 +130,7 @@ class Blueprint:
         bare = self._plan_with(on_scalars, sizes)
         if bare.terms == plan.terms and self._lowered(bare) == self._lowered(plan):
             return bare
-        plan = plan._replace(checked=self._left_to_test(plan, bare, sizes))
+        plan = self._with_least_definiteness(plan, sizes)
         # The costs do not show what a better routine gains, so a test stays unless it is dear.
         if any(node.op in FACTORISING for node in postorder(bare.terms)):
             return plan
@@ -141,17 +139,21 @@ class Blueprint:
         is_dear = tests > max(CALL_COST, _DEAR_SHARE * cost)
         return bare if is_dear and self.cost(bare, sizes) < cost else plan
 
-    def _left_to_test(self, plan: Plan, bare: Plan, sizes: Sizes) -> tuple[Assumption, ...]:
-        """A Cholesky factorisation finds out by itself if its matrix is not definite."""
+    def _with_least_definiteness(self, plan: Plan, sizes: Sizes) -> Plan:
+        """A test for it costs a factorisation, and only a rewrite that relies on it needs one.
+
+        A Cholesky factorisation among the terms, or in a solve, finds out by itself.
+        """
         weakened = tuple(each.without_definiteness() for each in plan.assumed)
         factorised = {node.args for node in postorder(plan.terms) if node.op == "cholesky"}
-        untested = tuple(
+        checked = tuple(
             weaker if each.condition.args in factorised else each
             for each, weaker in zip(plan.assumed, weakened, strict=True)
         )
-        if untested == weakened or bare.terms == plan.terms:
-            return weakened
-        return weakened if self._plan_with(weakened, sizes).terms == plan.terms else untested
+        plans = [plan._replace(checked=checked)]
+        if checked != weakened:
+            plans.insert(0, self._plan_with(weakened, sizes)._replace(assumed=plan.assumed))
+        return min(plans, key=lambda each: self.cost(each, sizes))
 
     def _conditions(self, assumed: Sequence[Assumption]) -> list[Expr]:
         return [*self.facts, *(each.condition for each in assumed)]

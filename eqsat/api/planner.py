@@ -39,8 +39,8 @@ class Planner:
         kernels: dict[Plan, Kernel] | None = None,
     ) -> None:
         """Unless there are `kernels` already, the first is made for these arguments."""
-        self.blueprint = blueprint
-        self._places = [_place_of(size, blueprint.params) for size in blueprint.deciding_sizes]
+        self.blueprint, self._sizes = blueprint, blueprint.deciding_sizes()
+        self._places = [_place_of(size, blueprint.params) for size in self._sizes]
         self._kernels, self._searches = kernels or {}, 0
         self._chosen: dict[_Bucket, tuple[Kernel, Callable[..., Any]]] = {}
         self._waiting: dict[_Bucket, tuple[Kernel, int]] = {}  # It counts the calls to go.
@@ -106,7 +106,7 @@ class Planner:
         if len(self._chosen) + len(self._waiting) >= MAX_BUCKETS:
             self._chosen, self._waiting = {}, {}
         middles = [3 << bits >> 2 for bits in bucket]
-        sizes = tuple(zip(self.blueprint.deciding_sizes, middles, strict=True))
+        sizes = tuple(zip(self._sizes, middles, strict=True))
         if self._searches >= PROMPT_SEARCHES and not has_waited:
             kernel, cost = self._cheapest(sizes)
             if calls := int(SEARCH_COST // (cost + CALL_COST)):

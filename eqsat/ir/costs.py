@@ -29,7 +29,7 @@ _DIVISION_LIKE = having(Trait.CHEAP_BY_LITERAL)
 _VIEWS = having(Trait.MOVES_NO_DATA)
 _OPERATOR_OF_SYMBOL = {symbol: op for op, symbol in SYMBOLS.items() if op != "neg"}
 _REDUCTIONS = frozenset(["reduce", "argmin", "argmax"])
-_FACTORISING = frozenset(["solve", "inv", "det", "cholesky", "invertible"])
+_FACTORISING = frozenset(["solve", "inv", "det", "cholesky", "invertible", "positive_definite"])
 _FUSED_PAIRS = frozenset(["fma", "matmul", "solve", "inv"])  # They multiply and add.
 _TRIANGLES = ("tril", "triu")
 _STORED = frozenset(["var", "matmul", "external", "scan", *_REDUCTIONS, *_FACTORISING])

@@ -5,6 +5,8 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
+from eqsat.locks import COMPILER_LOCK
+
 LLVM_VERSION: int = llvm.llvm_version_info[0]
 
 
@@ -47,11 +49,12 @@ class Target:
 
 @cache
 def host() -> Target:
-    try:
-        features = llvm.get_host_cpu_features().flatten()
-    except RuntimeError:  # LLVM cannot ask every operating system.
-        features = ""
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    with COMPILER_LOCK:
+        try:
+            features = llvm.get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM cannot ask every operating system.
+            features = ""
+        return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
 def host_vector_bytes() -> int:

@@ -73,7 +73,7 @@ def test_a_matrix_is_tested_within_rounding(text, matrix, holds):
 
 def test_a_condition_on_a_tensor_is_about_every_element():
     options = {"vars": {"w": "float64[n]"}, "assume": "w > 0.0"}
-    assert eqsat.equivalent("abs(w)", "w", **options)
+    assert str(eqsat.simplify("all(w > 0.0)", **options)) == "True"
     kernel = eqsat.compile("where(all(w > 0.0), w, exp(w))", **options)
     assert kernel(W).tolist() == W.tolist()
     with pytest.raises(ArgumentError, match=r"break the assumption `all\(w > 0.0\)`"):
@@ -90,6 +90,26 @@ def test_an_assumption_that_gains_less_than_its_test_costs_is_not_used():
     options = {"vars": {"A": "float64[n, n]", "v": "float64[n]"}, "fastmath": True}
     kernel = eqsat.compile("where(symmetric(A), A @ v, v)", assume="symmetric(A)", **options)
     assert kernel(np.tril(GRAM[:3, :3]), W).tolist() == W.tolist()
+
+
+def test_definiteness_is_left_to_the_factorisation_of_a_solve():
+    jitted = eqsat.jit(
+        lambda a, b: np.linalg.solve(a, b), fastmath=True, assume="positive_definite(a)"
+    )
+    assert str(jitted.lower(GRAM, X)).count("external(") == 2  # to factorise, and to solve
+    assert warnings_of(jitted, GRAM, X) == warnings_of(jitted, -GRAM, X) == []
+    (message,) = warnings_of(jitted, np.tril(GRAM), X)
+    assert "`positive_definite(a)`" in message
+    with pytest.raises(np.linalg.LinAlgError):
+        jitted(np.ones_like(GRAM), X)
+
+
+def test_definiteness_is_tested_where_a_rewrite_relies_on_it():
+    options = {"vars": {"A": "float64[40, 40]"}, "assume": "positive_definite(A)"}
+    kernel = eqsat.compile("where(positive_definite(A), A, inv(A @ A @ A))", **options)
+    assert np.array_equal(kernel(GRAM), GRAM)
+    with pytest.raises(ArgumentError, match="positive_definite"):
+        kernel(-GRAM)
 
 
 def scaled(w, x, n=4, *, shift=1.0):
