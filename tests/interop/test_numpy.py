@@ -357,3 +357,40 @@ def test_calls_that_tracing_leaves_to_numpy():
     source = eqsat.to_numpy(eqsat.trace(function, A))
     assert source.count("np.linalg.eigh") == 1
     np.testing.assert_allclose(defined(source)(A), function(A))
+
+
+def test_least_squares_and_scatters():
+    def function(A, i):
+        changed = A.copy()
+        changed[i, np.arange(3)] -= 1
+        changed[1:, i] = A[0, 0] + changed[:-1, i]
+        fit, _, rank, _ = np.linalg.lstsq(changed, A[0])
+        return fit * rank
+
+    A, i = np.random.default_rng(0).standard_normal((4, 4)), np.array([2, 0, 3])
+    got = defined(eqsat.to_numpy(eqsat.trace(function, A, i)))(A.copy(), i)
+    np.testing.assert_allclose(got, function(A, i))
+    with pytest.raises(eqsat.Error, match="cannot write the call of linalg.lstsq"):
+        eqsat.to_numpy(eqsat.trace(lambda A: np.linalg.lstsq(A[:, :2], A[0])[1].sum(), A))
+
+
+@pytest.mark.parametrize("keeps_a_view", [False, True])
+def test_a_recurrence_is_updated_in_place_unless_an_old_value_is_needed(keeps_a_view):
+    def function(x):
+        y = 2 * x
+        old = y[:2].copy() if keeps_a_view else x[:2]
+        for k in range(1, 40):
+            y[k] += y[k - 1] * old[0] + (old * old).sum()
+        return y
+
+    x = np.linspace(0.1, 0.4, 40)
+    source = eqsat.to_numpy(eqsat.trace(function, x))
+    assert source.count("copy") <= keeps_a_view
+    np.testing.assert_allclose(defined(source)(x), function(x))
+
+
+def test_long_lists_are_wrapped():
+    parts = [var(f"part{number}", "int64", [1]) for number in range(50)]
+    source = eqsat.to_numpy(ops.concatenate(parts))
+    assert max(map(len, source.splitlines())) <= 100
+    assert defined(source)(*np.arange(50)[:, None]).tolist() == list(range(50))

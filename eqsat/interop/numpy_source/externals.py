@@ -1,6 +1,7 @@
 """The forms of the calls that tracing leaves to NumPy and SciPy, such as `np.sort(x)`."""
 
 import math
+import operator
 import sys
 from typing import Any
 
@@ -8,12 +9,14 @@ import numpy as np
 
 from eqsat.errors import ArgumentError
 from eqsat.frontend.tracing.standins.array import PyType
-from eqsat.frontend.tracing.standins.external_calls import Recipe, Slot
+from eqsat.frontend.tracing.standins.external_calls import Recipe, Slot, on_copy
 from eqsat.interop.numpy_source.forms import Context, Form, Kind, Piece, Term, form, listed, piece
 from eqsat.ir import Expr
 
 # These are known to return new arrays. Any other function might return a view of an argument.
 _COPYING = ("np.linalg.", "np.fft.", "scipy.linalg.", "scipy.special.", "np.sort", "np.argsort")
+# Tracing pads the residuals of `lstsq` and adds their mask, which moves the results after them.
+_OF_LSTSQ = {0: 0, 3: 2, 4: 3}
 
 
 class _Unwritable(Exception):
@@ -22,6 +25,11 @@ class _Unwritable(Exception):
 
 def external(context: Context, node: Expr) -> Form:
     called, position = node.attrs
+    if called.name == "linalg.lstsq" and position in _OF_LSTSQ:
+        ((_, args, _),) = called.function.steps
+        arguments = listed(_argument(context, arg, list(node.args)) for arg in args)
+        fitted = form("np.linalg.lstsq({})", arguments).marked(Kind.FALLIBLE)
+        return form("{}[{}]", fitted, _OF_LSTSQ[position]).marked(Kind.VIEW)
     try:
         result = _calls(context, called.function, node)
     except _Unwritable:
@@ -36,14 +44,33 @@ def _calls(context: Context, recipe: Any, node: Expr) -> Form:
         raise _Unwritable
     values: list[Term] = list(node.args)
     for function, args, options in recipe.steps:
-        name = _public_name(function)
-        arguments = [_argument(context, arg, values) for arg in args]
-        arguments += [piece("{}={}", k, _argument(context, x, values)) for k, x in options.items()]
-        is_new = isinstance(function, np.ufunc) or name.startswith(_COPYING)
-        kind = Kind.FALLIBLE if is_new else Kind.FALLIBLE | Kind.BORROWED
-        result = form("{}({})", name, listed(arguments)).marked(kind)
-        values.append(result)
+        is_scatter = function is on_copy and args[0] is operator.setitem
+        call = (
+            _scatter(context, args[1], args[2], args[3], values)
+            if is_scatter
+            else _call(context, function, args, options, values)
+        )
+        values.append(result := call.marked(Kind.FALLIBLE))
     return result
+
+
+def _call(context: Context, function: Any, args: Any, options: Any, values: list[Term]) -> Form:
+    name = _public_name(function)
+    arguments = [_argument(context, arg, values) for arg in args]
+    arguments += [piece("{}={}", key, _argument(context, x, values)) for key, x in options.items()]
+    is_new = isinstance(function, np.ufunc) or name.startswith(_COPYING)
+    return form("{}({})", name, listed(arguments)).marked(Kind.PLAIN if is_new else Kind.BORROWED)
+
+
+def _scatter(context: Context, whole: Any, key: Any, new: Any, values: list[Term]) -> Form:
+    def spelled(item: Any) -> Piece:
+        if type(item) is not slice:
+            return ["..."] if item is Ellipsis else _argument(context, item, values)
+        ends = [[] if x is None else spelled(x) for x in (item.start, item.stop, item.step)]
+        return piece("{}:{}:{}", *ends)
+
+    items = listed(map(spelled, key if type(key) is tuple else [key]))
+    return form("{}[{}] = {}", spelled(whole), items, spelled(new)).marked(Kind.UPDATE)
 
 
 def _public_name(function: Any) -> str:

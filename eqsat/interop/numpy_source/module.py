@@ -81,8 +81,9 @@ def write(
     results = terms if isinstance(roots, list) else terms[0]
     steps = Steps(Context(terms, assume), results, names, outside.qualify)
     body = [f"{x.name} = {text}" for x, text in sizes.items() if steps.reads(x)] + steps.lines()
+    body = [part for line in body for part in _wrapped(line)]
     listed = ["*"] * (order is None and bool(params)) + [each.name for each in params]
-    lines = [f"def {name}({', '.join(listed)}):", *_docstring(params), *body]
+    lines = [*_wrapped(f"def {name}({', '.join(listed)}):"), *_docstring(params), *body]
     helpers = outside.helpers()
     parts = [outside.imports(), *helpers, "\n    ".join(lines)]
     return "\n\n\n".join(filter(None, parts)) + "\n"
@@ -96,6 +97,19 @@ def _sizes_in_shapes(found: Sequence[Expr]) -> dict[Expr, str]:
             if isinstance(size, Expr) and size.op == "var":
                 sizes.setdefault(size, f"{variable.name}.shape[{axis}]")
     return sizes
+
+
+def _wrapped(line: str) -> list[str]:
+    """Break a long list. Outside a string, a comma is always between brackets."""
+    if len(line) <= _LINE_LENGTH or "'" in line or '"' in line:
+        return [line]
+    indent = " " * (len(line) - len(line.lstrip()) + 4)
+    first, *items = line.split(", ")
+    lines = [first]
+    for item in items:
+        fits = len(lines[-1]) + len(item) < _LINE_LENGTH
+        lines[-1:] = [f"{lines[-1]}, {item}"] if fits else [f"{lines[-1]},", indent + item]
+    return lines
 
 
 def _checked_name(name: object, role: str) -> str:

@@ -27,6 +27,7 @@ MAX_LAZY_CALLS = 200  # This many nested calls leave room under Python's recursi
 _NAME_WIDTH = 2
 _SHORT_VIEW = 12
 _MANY_NAMES = 20
+_SHARING = Kind.VIEW | Kind.BORROWED
 
 
 class Steps:
@@ -49,6 +50,9 @@ class Steps:
         self._uses = Counter(x for each in self._order for x in self._operands[each])
         self._deferred = self._find_deferred()
         self._named = self._choose_named()
+        steps = [*filter(self._named.__contains__, self._order), self._result]
+        self._needs = {step: self._named_operands(step) for step in steps}
+        self._in_place = self._find_in_place(self._needs)
 
     def reads(self, variable: Expr) -> bool:
         return variable in self._spelled
@@ -144,8 +148,7 @@ class Steps:
         return is_short_view or Kind.LITERAL in form.kind
 
     def lines(self) -> list[str]:
-        steps = [form for form in self._order if form in self._named]
-        needs = {step: self._named_operands(step) for step in (*steps, self._result)}
+        steps, needs = list(self._needs)[:-1], self._needs
         self._require_shallow_calls(steps, needs)
         lines: list[str] = []
         for step, name in self._names_of(steps, needs).items():
@@ -158,18 +161,18 @@ class Steps:
 
         That frees memory. But a nested function reads its operands late, so it rules this out.
         """
-        last_user = {operand: step for step, operands in needs.items() for operand in operands}
+        last_user = _last_users(needs)
         reuses, is_long = self._deferred.isdisjoint(steps), len(steps) > _MANY_NAMES
         supplies = {stem: _numbered(stem, self._names) for stem in {step.stem for step in steps}}
         names: dict[Form, str] = {}
         spare: list[Form] = []
         for step in steps:
             dead = [x for x in needs[step][::-1] if reuses and last_user[x] == step]
-            dead = [x for x in dead if x.stem == step.stem and (is_long or self._uses[x] == 1)]
             if Kind.UPDATE in step.kind:  # Its other operands are read after it is assigned.
-                spare, dead = [], [x for x in dead if x == self._operands[step][0]]
-                dead *= self._writes_in_place(step)
-            spare = [x for x in spare if is_long and x.stem == step.stem] + dead
+                spare = [x for x in dead if step in self._in_place and x == self._operands[step][0]]
+            else:
+                spare = spare * is_long + [x for x in dead if is_long or self._uses[x] == 1]
+                spare = [each for each in spare if each.stem == step.stem]
             names[step] = names[spare.pop()] if spare else next(supplies[step.stem])
         return names
 
@@ -190,15 +193,23 @@ class Steps:
             if depths[step] > MAX_LAZY_CALLS:
                 raise LimitError(f"a lazy branch would need over {MAX_LAZY_CALLS} nested calls")
 
-    def _writes_in_place(self, update: Form) -> bool:
-        whole = self._operands[update][0]
-        return self._uses[whole] == 1 and not whole.kind & (Kind.VIEW | Kind.BORROWED)
+    def _find_in_place(self, needs: dict[Form, list[Form]]) -> set[Form]:
+        """Return the updates of arrays that are our own, and that nothing reads afterward."""
+        last_user = _last_users(needs) if self._deferred.isdisjoint(needs) else {}
+        viewed = {x for step, operands in needs.items() if step.kind & _SHARING for x in operands}
+        wholes = {step: self._operands[step][0] for step in needs if Kind.UPDATE in step.kind}
+        return {
+            step
+            for step, whole in wholes.items()
+            if not whole.kind & _SHARING
+            and (self._uses[whole] == 1 or (last_user.get(whole) == step and whole not in viewed))
+        }
 
     def _step(self, step: Form, name: str) -> list[str]:
         is_deferred = step in self._deferred
         if Kind.UPDATE in step.kind:
             whole = self._text(self._operands[step][0])
-            body = [f"{name} = ({whole}){'' if self._writes_in_place(step) else '.copy()'}"]
+            body = [f"{name} = ({whole}){'' if step in self._in_place else '.copy()'}"]
             body = body * (whole != name) + [name + self._text(Form(step.parts[2:]))]
             body += [f"return {name}"] * is_deferred
         else:
@@ -213,6 +224,10 @@ class Steps:
             self._qualify(part) if isinstance(part, str) else f"({self._text(self._form(part))})"
             for part in form.parts
         )
+
+
+def _last_users(needs: dict[Form, list[Form]]) -> dict[Form, Form]:
+    return {operand: step for step, operands in needs.items() for operand in operands}
 
 
 def _numbered(stem: str, names: Names) -> Iterator[str]:

@@ -86,7 +86,7 @@ def _window(size: Size, start: Size, step: int, count: Size) -> Piece:
 def _likely_ends(size: Size, start: Size, step: int, count: Size) -> list[list[int | None]]:
     if isinstance(size, int) and isinstance(start, int) and isinstance(count, int):
         stop = start + step * (count - 1) + (1 if step > 0 else -1)
-        return [[None, start], [None, -1, stop]]
+        return [[None, start], [None, -1, stop] if count > 2 else [None, stop]]
     nodes = postorder([size_expr(start), size_expr(count)])
     numbers = sorted({abs(node.value) for node in nodes if node.op == "const"} | {1})
     return [[None, *[end for n in numbers for end in (n, -n)][:_MAX_GUESSED_ENDS]]] * 2
@@ -108,6 +108,7 @@ def update_slice(context: Context, node: Expr) -> Form:
     starts, steps = node.attrs
     key = _windows(whole, starts, steps, values.shape)
     values = values.args[0] if values.op == "broadcast_to" else values
+    values = values if _unreshaped(values).shape else _unreshaped(values)
     return form("{}{} = {}", whole, key, values).marked(Kind.UPDATE)
 
 
