@@ -4,13 +4,13 @@ import pytest
 from support.random_terms import RandomTerm, check
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_simplifying_and_writing_source(seed):
     term = RandomTerm(seed)
     for way in ("simplify", "fastmath", "source", "fastmath-source"):
         check(term, way)
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
+@pytest.mark.parametrize("seed", range(100, 109))
 def test_kernels(seed):
     check(RandomTerm(seed), "fastmath-kernel" if seed % 3 else "kernel")

@@ -129,10 +129,12 @@ def _sum_of_product(context: Context, node: Expr) -> Form | None:
         return None
     output = "".join(label for axis, label in enumerate(labels) if axis not in axes)
     terms, inputs = [factor.term for factor in factors], [factor.labels for factor in factors]
-    is_dot = inputs == [labels, labels] and not output and terms[0].shape == terms[1].shape
-    if is_dot:
+    is_alike = len(terms) == 2 and inputs[0] == inputs[1] and terms[0].shape == terms[1].shape
+    if is_alike and not output and terms[0].ndim == len(labels):
         return form("{} @ {}" if len(labels) == 1 else "np.vdot({}, {})", *terms)
-    return form("np.einsum({}, {})", f"'{','.join(inputs)}->{output}'", listed(terms))
+    in_order = str.maketrans("".join(dict.fromkeys("".join(inputs))), labels)
+    subscripts = f"'{','.join(inputs)}->{output}'".translate(in_order)
+    return form("np.einsum({}, {})", subscripts, listed(terms))
 
 
 def _is_accurate_in_einsum(reduction: Expr) -> bool:
