@@ -127,10 +127,9 @@ class Blueprint:
         on_scalars = tuple(each for each in plan.assumed if not each.reads_tensors)
         if on_scalars == plan.assumed:
             return plan
-        bare = self._plan_with(on_scalars, sizes)
+        plan, bare = self._with_least_definiteness(plan, sizes), self._plan_with(on_scalars, sizes)
         if bare.terms == plan.terms and self._lowered(bare) == self._lowered(plan):
             return bare
-        plan = self._with_least_definiteness(plan, sizes)
         # The costs do not show what a better routine gains, so a test stays unless it is dear.
         if any(node.op in FACTORISING for node in postorder(bare.terms)):
             return plan

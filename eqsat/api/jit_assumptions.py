@@ -11,14 +11,15 @@ from typing import Any
 
 from eqsat.api.arguments import Assumptions, as_assumption, declared_functions, listed
 from eqsat.api.assumptions import Assumption
-from eqsat.arith import Facts
+from eqsat.arith import ContradictionError, Facts
 from eqsat.errors import ArgumentError, ParseError
 from eqsat.frontend.fallback import Fallback, Reason
 from eqsat.frontend.tracing import KernelTerms
-from eqsat.ir import Expr, as_condition, var
+from eqsat.ir import Expr, as_condition, make, var
 from eqsat.ir.symbols import FLOAT_LITERALS
 from eqsat.ir.text.reader import Reader, read_text
 from eqsat.ir.text.source import SourceText
+from eqsat.ir.walk import links
 from eqsat.rulefile import RuleSet
 
 _PLACE = "<assumption>"
@@ -49,9 +50,8 @@ class ParameterAssumptions:
             name: var(name, each.dtype, terms.params[each].shape if each.shape else ())
             for name, each in given.items()
         }
-        general = {text: self._read_or_warn(text, unknowns) for text in texts}
-        if general:
-            Facts(each for each in general.values() if each is not None)
+        general = (self._read_or_warn(text, unknowns) for text in texts)
+        _require_consistent([each for each in general if each is not None])
         found = []
         for text in texts:
             with suppress(ParseError):  # Two symbolic sizes may be equal in this call alone.
@@ -92,6 +92,18 @@ class ParameterAssumptions:
                 known = ", ".join(parameters) or "none"
                 raise source.error(name, f"{name.id} is not a parameter; the function has {known}")
         return [name.id for name in names]
+
+
+def _require_consistent(conditions: list[Expr]) -> None:
+    """`Facts` itself refuses a contradiction among integers, but not one among floats."""
+    parts = links("and", *conditions)
+    for count, part in enumerate(parts, 1):
+        is_all = part.op == "reduce" and part.attrs[0] == "and"
+        facts = Facts(parts[: count - 1])
+        for element in links("and", part.args[0] if is_all else part):
+            if facts.holds(make("not", [element])):
+                names = ", ".join(f"`{each}`" for each in parts[:count])
+                raise ContradictionError(f"the assumptions contradict each other: {names}")
 
 
 def _parameters(function: Callable[..., Any]) -> list[str]:

@@ -96,12 +96,13 @@ def test_definiteness_is_left_to_the_factorisation_of_a_solve():
     jitted = eqsat.jit(
         lambda a, b: np.linalg.solve(a, b), fastmath=True, assume="positive_definite(a)"
     )
-    assert str(jitted.lower(GRAM, X)).count("external(") == 2  # to factorise, and to solve
-    assert warnings_of(jitted, GRAM, X) == warnings_of(jitted, -GRAM, X) == []
-    (message,) = warnings_of(jitted, np.tril(GRAM), X)
+    a, b = np.eye(300) + 1, np.arange(300.0)
+    assert str(jitted.lower(a, b)).count("external(") == 2  # to factorise, and to solve
+    assert warnings_of(jitted, a, b) == warnings_of(jitted, -a, b) == []
+    (message,) = warnings_of(jitted, np.tril(a), b)
     assert "`positive_definite(a)`" in message
     with pytest.raises(np.linalg.LinAlgError):
-        jitted(np.ones_like(GRAM), X)
+        jitted(np.ones_like(a), b)
 
 
 def test_definiteness_is_tested_where_a_rewrite_relies_on_it():
@@ -196,6 +197,9 @@ def test_an_assumption_on_what_is_no_array_or_of_another_shape_is_left_out():
         (True, "ops.eq"),
         ("x + 1.0", "must have type bool"),
         (["n > 4", "n < 2"], "contradict"),
+        (["n % 4 == 1", "n % 2 == 0"], "contradict"),
+        ("1.0 < x < 0.0", "contradict"),
+        (["w > 0.0", "x > 0.0", "all(w <= 0.0)"], "contradict"),
     ],
 )
 def test_a_bad_assumption_is_an_error_by_the_first_call(assume, message):
