@@ -317,7 +317,7 @@ class Analysis:
         facts = self.inequalities.about(polynomial)
         if term.op != "sum" and not self._is_assuming:
             # An atom's bounds are kept until the next fact, so they can afford to read every one.
-            facts = self.inequalities.of(term)
+            facts = self.inequalities.get(term, ())
             self.ring.search_steps += len(facts) // CROWD
         for fact in facts:
             shared = [monomial for monomial in fact if monomial and monomial in polynomial]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import chain, combinations, islice
-from typing import Generic, TypeVar
+from itertools import combinations
+from typing import TypeVar
 
 from eqsat.arith.terms import Polynomial, Term
 from eqsat.polynomial import atoms_of
@@ -16,32 +16,27 @@ T = TypeVar("T")
 Key = Term | frozenset[Term]
 
 
-class FactIndex(Generic[T]):
+class FactIndex(dict[Key, list[T]]):
     """All the facts of one kind in a scope, under each atom and each pair of atoms."""
 
+    __slots__ = ("_own", "count")
+
     def __init__(self, outer: FactIndex[T] | None) -> None:
-        self._filed: dict[Key, list[T]] = outer._filed.copy() if outer else {}
         self._own: set[Key] = set()  # the other lists are shared with another scope
-        self._count = len(outer) if outer else 0
+        self.count: int = 0
         if outer:
+            self.update(outer)
+            self.count = outer.count
             outer._own.clear()
 
-    def __len__(self) -> int:
-        return self._count
-
-    def __contains__(self, atom: Term) -> bool:
-        return atom in self._filed
-
     def add(self, polynomial: Polynomial, fact: T) -> None:
-        self._count += 1
-        for key in chain[Key](atoms_of(polynomial), _pairs(polynomial)):
+        self.count += 1
+        atoms = atoms_of(polynomial)
+        for key in (*atoms, *_pairs(atoms)):
             if key not in self._own:
                 self._own.add(key)
-                self._filed[key] = [*self._filed.get(key, ())]
-            self._filed[key].append(fact)
-
-    def of(self, atom: Term) -> Sequence[T]:
-        return self._filed.get(atom, ())
+                self[key] = [*self.get(key, ())]
+            self[key].append(fact)
 
     def about(self, polynomial: Polynomial, atom: Term | None = None) -> Iterable[T]:
         """Return the facts that have an atom of the polynomial, or that have `atom` if it is given.
@@ -49,14 +44,16 @@ class FactIndex(Generic[T]):
         Of a crowd, these are the ones with two atoms of the polynomial, the first, which are the
         assumptions nearest to the input, and the last, which are about the innermost scope.
         """
-        if not self._count:
+        if not self:
             return ()
         keys: list[Key] = [atom] if atom else [*atoms_of(polynomial)]
-        if sum(len(self._filed.get(key, ())) for key in keys) > CROWD:
-            keys[:0] = [pair for pair in _pairs(polynomial) if not atom or atom in pair]
+        filed = [fact for key in keys for fact in self.get(key, ())[: CROWD + 1]]
+        if len(filed) <= CROWD:
+            return dict(zip(map(id, filed), filed, strict=True)).values()
+        keys[:0] = [pair for pair in _pairs(atoms_of(polynomial)) if not atom or atom in pair]
         found: dict[int, T] = {}
         for key in keys:
-            found |= {id(fact): fact for fact in ends_of(self._filed.get(key, ()), CROWD)}
+            found |= {id(fact): fact for fact in ends_of(self.get(key, ()), CROWD)}
             if len(found) >= 2 * CROWD:
                 break
         return found.values()
@@ -67,5 +64,5 @@ def ends_of(facts: Sequence[T], count: int) -> Sequence[T]:
     return facts if len(facts) <= count else [*facts[: count // 2], *facts[-count // 2 :]]
 
 
-def _pairs(polynomial: Polynomial) -> Iterable[frozenset[Term]]:
-    return map(frozenset, combinations(islice(atoms_of(polynomial), _MAX_PAIRED_ATOMS), 2))
+def _pairs(atoms: Sequence[Term]) -> Iterable[frozenset[Term]]:
+    return map(frozenset, combinations(atoms[:_MAX_PAIRED_ATOMS], 2))

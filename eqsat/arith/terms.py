@@ -146,7 +146,7 @@ class Ring:
             term = self._new(key, "sum", poly.atoms_of(polynomial))
             term.polynomial = polynomial
             self._size += len(polynomial)
-            term.weight = sum(map(self.weights.of_monomial, polynomial, polynomial.values()))
+            term.weight = self.weights.of_sum(polynomial)
         return term
 
     def add(self, left: Term, right: Term, scale: int = 1) -> Term:

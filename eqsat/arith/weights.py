@@ -5,7 +5,7 @@ operator counts double, so that moving anything out of a division is progress. `
 `i + j // 8` differ little in cost, and it is the second that cancels against the sum around it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from eqsat.ir.costs import Costs
@@ -31,13 +31,13 @@ class Weights:
     def of_number(self, value: int) -> int:
         return min(value.bit_length(), _COEFFICIENT // 2)
 
-    def of_monomial(self, monomial: Sequence[Weighed], coefficient: int) -> int:
-        """Return the weight of one term of a sum."""
-        if not coefficient:
-            return 0
-        weight = _COEFFICIENT if not monomial or abs(coefficient) > 1 else _SIGN * (coefficient < 0)
-        for atom in monomial:
-            weight += atom.weight
+    def of_sum(self, polynomial: Mapping[Any, int]) -> int:
+        weight = 0
+        for monomial, coefficient in polynomial.items():
+            if coefficient != 1 or not monomial:
+                weight += _SIGN if coefficient == -1 and monomial else _COEFFICIENT
+            for atom in monomial:
+                weight += atom.weight
         return weight
 
     def of_atom(self, op: str, args: Sequence[Weighed], attrs: tuple[Any, ...]) -> int:

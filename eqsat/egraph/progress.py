@@ -41,6 +41,9 @@ class StopReason(StrEnum):
         return repr(self.value)
 
 
+_STOP_REASONS = list(StopReason)
+
+
 class Round(NamedTuple):
     """The best terms after one round, their joint cost, and the size of the e-graph."""
 
@@ -89,7 +92,7 @@ class Trace:
 
     def stopped(self, reason: StopReason, growth: Counter[str]) -> None:
         """Note the end of a search. `growth` counts the nodes that each rule has lately added."""
-        self.stop_reason = max(self.stop_reason, reason, key=list(StopReason).index)
+        self.stop_reason = max(self.stop_reason, reason, key=_STOP_REASONS.index)
         if reason in (StopReason.ITERATION_LIMIT, StopReason.NODE_LIMIT):
             most = max(growth.values(), default=0)
             culprits = [name for name, nodes in growth.most_common() if nodes and 4 * nodes >= most]

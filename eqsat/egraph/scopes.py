@@ -86,7 +86,9 @@ class Branches:
             return True
         try:
             inner = outer.assuming(test)
-            if len(inner.congruences.facts) > len(outer.congruences.facts):  # as equalities are too
+            if (
+                inner.congruences.facts.count > outer.congruences.facts.count
+            ):  # as equalities are too
                 return True
             return any(
                 _may_change(term, outer, inner)
@@ -152,7 +154,7 @@ def _may_change(atom: Term, outer: Analysis, inner: Analysis) -> bool:
         dividend, divisor = atom.args
         parts = (divisor, dividend, *(dividend.args if dividend.op == "sum" else ()))
         is_related = divisor.value is None and any(
-            inner.inequalities.of(part) != outer.inequalities.of(part) for part in parts[1:]
+            inner.inequalities.get(part) != outer.inequalities.get(part) for part in parts[1:]
         )
         return is_related or any(inner.bounds(part) != outer.bounds(part) for part in parts)
     return bool(atom.args) and atom.op not in ("le", "and", "or")

@@ -8,7 +8,7 @@ e-graph's equations one at a time, each throughout the whole result.
 import heapq
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from eqsat import polynomial as poly
@@ -50,7 +50,6 @@ class _Candidate(NamedTuple):
 class Extraction:
     def __init__(self, graph: EGraph[Term], circuit: Circuit, ring: Ring, costs: Costs) -> None:
         self._graph, self._circuit, self._ring, self._costs = graph, circuit, ring, costs
-        self._own_price = cache(partial(_own_price, costs))
         self._inside: dict[Term, frozenset[Term]] = {}
         self._known_moves: dict[Term, list[Move]] = {}
         self._equations: dict[Move, tuple[Term, Term, int]] = {}
@@ -156,7 +155,8 @@ class Extraction:
 
     def _price(self, terms: Iterable[Term]) -> float:
         """Return the price of the atoms among some terms, without their operands."""
-        return math.fsum(map(self._own_price, terms))
+        price, atoms = self._costs.price, [x for x in terms if x.args and x.op != "sum"]
+        return math.fsum([price(x.op, x.attrs, x.args[-1].value is not None) for x in atoms])
 
     def _applied(self, move: Move, roots: list[Term]) -> list[Term]:
         ring = self._ring
@@ -174,11 +174,6 @@ class Extraction:
             return done[term]
 
         return [moved(root) for root in roots]
-
-
-def _own_price(costs: Costs, term: Term) -> float:
-    is_atom = term.args and term.op != "sum"
-    return costs.price(term.op, term.attrs, term.args[-1].value is not None) if is_atom else 0
 
 
 def _addends(terms: Iterable[Term]) -> int:

@@ -86,15 +86,16 @@ class Rebuilder:
             self._exchange_links(term, depth)
 
     def _improved_args(self, term: Term, depth: int) -> tuple[Term, ...]:
-        evaluated = evaluated_args(term)
+        evaluated, leader = evaluated_args(term), self._graph.leader
         if evaluated is not term.args:
             return tuple(self._improved(a, depth) if a in evaluated else a for a in term.args)
-        classes, analysed = self._graph.classes, self._analysed
+        # Only a fact can show more of a variable than its declaration does.
+        has_facts, analysed = bool(self._analysis.conditions), self._analysed
         return tuple(
             [
-                (classes[arg].leader if arg in analysed else arg)
-                if not arg.args and (arg in analysed or arg.value is not None)
-                else self._improved(arg, depth)
+                self._improved(arg, depth)
+                if arg.args or (has_facts and arg.value is None and arg not in analysed)
+                else leader(arg)
                 for arg in term.args
             ]
         )
@@ -152,11 +153,9 @@ class Rebuilder:
         return best
 
     def _gain(self, total: Polynomial, change: Polynomial) -> int:
-        weigh, gained = self._ring.weights.of_monomial, 0
-        for monomial, coefficient in change.items():
-            before = total.get(monomial, 0)
-            gained += weigh(monomial, before + coefficient) - weigh(monomial, before)
-        return gained
+        before = {monomial: total[monomial] for monomial in change if monomial in total}
+        weigh = self._ring.weights.of_sum
+        return weigh(poly.add(before, change)) - weigh(before)
 
     def _exchange_links(self, chain: Term, depth: int) -> None:
         """Put one term in the place of each pair of links that a rule has joined."""

@@ -1,7 +1,6 @@
 """Writes normal forms with few operators, by factoring, grouping and sharing partial sums."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import combinations
@@ -148,7 +147,10 @@ class Spelling:
 
     def _factors(self, polynomial: Polynomial) -> list[tuple[Polynomial, Gate]]:
         """Return what might be taken out of several terms, the most promising first."""
-        counts = Counter(a for m in polynomial for a in dict.fromkeys(m))
+        counts: dict[Term, int] = {}
+        for monomial in polynomial:
+            for atom in dict.fromkeys(monomial):
+                counts[atom] = counts.get(atom, 0) + 1
         in_products = {atom for monomial in polynomial if len(monomial) > 1 for atom in monomial}
         scored: list[tuple[int, int, Polynomial, Term]] = [
             (count, atom.number, {(atom,): 1}, atom)
@@ -163,7 +165,9 @@ class Spelling:
                     saved = len(product) + (coefficient != 1) - 1
                     scored.append((len(quotient) + saved, block.number, block.polynomial, block))
         scored.sort(key=lambda entry: entry[:2], reverse=True)
-        return [(factor, self._gates[term]) for _, _, factor, term in scored]
+        # To take a variable out of just one term saves nothing, unless there is no other choice.
+        useful = [entry for entry in scored if entry[0] > 1 or entry[3].args] or scored[:1]
+        return [(factor, self._gates[term]) for _, _, factor, term in useful]
 
     def _around(
         self, polynomial: Polynomial, factor: tuple[Polynomial, Gate], depth: int
@@ -198,13 +202,15 @@ class Spelling:
 
     def _linear(self, items: list[Item], constant: int) -> Gate:
         """Multiply once for each size of coefficient, and subtract rather than negate."""
+        if len(items) == 1 and items[0][0] == 1 and not constant:
+            return items[0][1]
         circuit = self._circuit
         groups: dict[int, list[Item]] = {}
         for coefficient, gate in items:
             groups.setdefault(abs(coefficient), []).append((1 if coefficient > 0 else -1, gate))
         signed: list[Item] = []
-        needs_a_plus = constant == 0 and all(coefficient < 0 for coefficient, _ in items)
-        if self._prefers_adding and groups:
+        needs_a_plus = constant == 0 and max(items)[0] < 0
+        if self._prefers_adding and (len(groups) > 1 or 2 in groups):
             # If all terms are negative, one product has to stay, to take the sign.
             _split_coefficients(groups, kept=max(groups) if needs_a_plus else 1)
         for size in sorted(groups, reverse=True):
@@ -216,7 +222,7 @@ class Spelling:
                 if needs_a_plus:
                     sign, size, needs_a_plus = 1, -size, False
                 signed.append((sign, circuit.gate("mul", total, circuit.literal(size))))
-        if constant and all(sign < 0 for sign, _ in signed):
+        if constant and (not signed or max(signed)[0] < 0):
             signed, constant = [(1, circuit.literal(constant)), *signed], 0
         sign, total = self._signed_sum(signed)
         if sign < 0:
