@@ -25,7 +25,8 @@ from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import DType, Expr, make, postorder
 from eqsat.loops.indices import ZERO, division_count, is_arithmetic
 
-# Slices of slices of unknown size give hundreds of deep nests of min and max, each slow to search.
+# Each slice of unknown size clamps the bounds of the one before. Searching such a nest of min and
+# max takes tens of milliseconds, and leaves it a nest.
 MAX_EXTREMES = 4
 
 # How an operator's right operand has to compare with zero.

@@ -6,7 +6,7 @@ import pytest
 from eqsat import ops, parse, var
 from eqsat.api.kernel import Kernel
 from eqsat.errors import DomainError, LimitError, OutOfRangeError
-from eqsat.ir import postorder, tensors
+from eqsat.ir import make, postorder, tensors
 from eqsat.ir.interpreter.statements import execute
 from eqsat.ir.statements import Allocate, ExternalCall, For, Return, walk
 from eqsat.loops.lowering import lower
@@ -288,3 +288,30 @@ def test_two_chains_that_feed_each_other_are_not_computed_again_after_a_cut():
     function = lower([x], [first, second])
     assert operators(function).count("mul") < 1100
     np.testing.assert_array_equal(Kernel(function)(values), (one, other))
+
+
+@pytest.mark.parametrize("dtype", ["index", "int32"])
+def test_a_scalar_subscript_that_is_in_range_has_no_check(dtype):
+    declared = {"A": "float32[63, n]", "t": dtype}
+    assert "wrap_index" not in str(lowered("A[t % 63] * 2", **declared))
+    rows = np.arange(63 * 2, dtype=np.float32).reshape(63, 2)
+    np.testing.assert_array_equal(Kernel(lowered("A[t % 63]", **declared))(rows, -1), rows[62])
+    with pytest.raises(OutOfRangeError):
+        Kernel(lowered("A[t % 64]", **declared))(rows, -1)
+
+
+def test_cuts_at_unknown_places_do_not_pile_up_in_the_bounds_of_loops():
+    array, places = var("a", "float64", [9]), [var("i"), var("j")]
+    term, expected = array, np.arange(1.0, 10)
+    for place in (None, places[0], None, None, places[1], None, None):
+        values, start = (term[:-1], 1) if place is None else (array[:1], place)
+        term = make("update_slice", [term, values], ((start,), (1,)))
+    for place in (None, 3, None, None, 4, None, None):
+        if place is None:
+            expected[1:] = expected[:-1].copy()
+        else:
+            expected[place] = 1
+    function = lower([array, *places], [term])
+    stops = [stmt.stop for stmt in walk(function.body) if isinstance(stmt, For)]
+    assert max(sum(n.op in ("min", "max") for n in postorder([stop])) for stop in stops) <= 8
+    np.testing.assert_array_equal(Kernel(function)(np.arange(1.0, 10), 3, 4), expected)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from eqsat.arith import Facts
-from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, Size, cast, const, identity, make
+from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, Size, cast, const, identity, make, postorder
 from eqsat.ir.sizes import product, size_expr
 from eqsat.loops.indices import ZERO, flat_index, is_arithmetic, unravelled
 from eqsat.loops.simplifying import simplified
@@ -253,12 +253,18 @@ def _is_clamped(subscript: Expr) -> bool:
     return subscript.op == "add" and any(arg.op in ("min", "max") for arg in subscript.args)
 
 
-def checked_subscript(subscript: Expr, size: Size, facts: Facts) -> Expr:
-    """Wrap a negative subscript and check its range, unless the loops' ranges show it needless."""
+def checked_subscript(subscript: Expr, source: Expr, size: Size, facts: Facts) -> Expr:
+    """Wrap a negative subscript and check its range, unless the facts show that to be needless.
+
+    It is an element of `source`, which still shows the range of a scalar that has a buffer.
+    """
     if is_arithmetic(subscript):
         plain = simplified(subscript, facts)
         if facts.nonnegative(plain) and facts.nonnegative(size - 1 - plain):
             return plain
+    elif not source.shape and not any(node.shape for node in postorder([source])):
+        if facts.nonnegative(source) and facts.nonnegative(size - 1 - source):
+            return subscript
     elif isinstance(size, int) and _is_clamped(subscript):
         low, high = facts.bounds(subscript)
         if low is not None and high is not None and low >= 0 and high < size:

@@ -30,6 +30,9 @@ from eqsat.loops.lowering.storage import Assignment
 from eqsat.loops.simplifying import simplified
 
 MAX_PIECES = 32
+# A cut at a place that only the call knows is clamped between the earlier cuts, so each such cut
+# repeats them all in its bounds. Past this many uses of min and max, a buffer ends that.
+MAX_CLAMPS = 6
 
 
 @dataclass(frozen=True)
@@ -147,7 +150,7 @@ class Formulas:
         checks: list[Expr] = []
         if node.op == "load" and all(need in known for need in needs):
             pairs = zip(needs, node.args[0].shape, strict=True)
-            subscripts = tuple(checked_subscript(known[need], n, facts) for need, n in pairs)
+            subscripts = tuple(checked_subscript(known[x], x.node, n, facts) for x, n in pairs)
             checks = [subscript for subscript in subscripts if subscript.op == "wrap_index"]
             if 0 in node.args[0].shape:
                 return _with_checks(const(0, node.dtype), checks)
@@ -193,7 +196,10 @@ class Formulas:
         low = replace(piece, decided={**piece.decided, test: slope < 0})
         high = replace(piece, decided={**piece.decided, test: slope > 0})
         inside = make("min", [make("max", [turn, ZERO]), size_expr(extent)])
-        return self._cut(low, high, loop, as_size(simplified(inside, self._spaces.outside)), cause)
+        at = simplified(inside, self._spaces.outside)
+        if sum(node.op in ("min", "max") for node in postorder([at])) > MAX_CLAMPS:
+            raise TangledError(cause)
+        return self._cut(low, high, loop, as_size(at), cause)
 
     def _around_turning_row(
         self, piece: _Piece, test: Expr, used: list[Expr], cause: Expr
