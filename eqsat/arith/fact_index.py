@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 from typing import TypeVar
 
 from eqsat.arith.terms import Polynomial, Term
@@ -32,7 +32,7 @@ class FactIndex(dict[Key, list[T]]):
     def add(self, polynomial: Polynomial, fact: T) -> None:
         self.count += 1
         atoms = atoms_of(polynomial)
-        for key in (*atoms, *_pairs(atoms)):
+        for key in chain[Key](atoms, _pairs(atoms)):
             if key not in self._own:
                 self._own.add(key)
                 self[key] = [*self.get(key, ())]

@@ -1,11 +1,12 @@
 """Makes egglog's e-graphs, and keeps a forked child from freeing those that it cannot.
 
 Importing egglog 13 starts a thread, and freeing an e-graph waits for it. A forked child lacks that
-thread and would wait for ever. Nor can it free what another thread of its parent made.
+thread and would wait for ever. Nor may one thread free what another made, as it would at exit.
 """
 
 import ctypes
 import os
+import threading
 from functools import cache
 from typing import Any
 
@@ -17,19 +18,20 @@ class Owner:
 
     # Bound here, since a module's globals may be gone when the interpreter shuts down.
     _current_process = staticmethod(os.getpid)
+    _current_thread = staticmethod(threading.get_ident)
     _leak = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
     graph: Any = None
-    _process: int | None = None  # the one that may free it
+    _maker: tuple[int, int] | None = None  # the process and the thread that may free it
 
     def __init__(self) -> None:
         with COMPILER_LOCK:  # a fork must not land in the middle of an import
-            from egglog.bindings import EGraph
+            from eqsat.egraph.extension import bindings
 
-            self._process = os.getpid() if can_free() else None
-        self.graph = EGraph()
+            self._maker = (os.getpid(), threading.get_ident()) if can_free() else None
+        self.graph = bindings.EGraph()
 
     def __del__(self) -> None:
-        if self._current_process() != self._process:
+        if (self._current_process(), self._current_thread()) != self._maker:
             self._leak(self.graph)
 
 

@@ -41,7 +41,7 @@ import eqsat
 def f(x):
     return np.sort(x * 2) + np.unique(x + 1).sum() + x[x > 0].max()
 
-print(f(np.arange(2.0)), "egglog" in sys.modules)
+print(f(np.arange(2.0)), "eqsat.egraph.extension" in sys.modules)
 """
 
 FORKING = """

@@ -288,7 +288,7 @@ def triangle(n):
     return sum(k // 2 for k in range(n))
 
 def in_worker(function):
-    return function(10), "egglog" in sys.modules
+    return function(10), "eqsat.egraph.extension" in sys.modules
 
 if __name__ == "__main__":
     with multiprocessing.get_context("spawn").Pool(1) as pool:

@@ -232,5 +232,5 @@ def test_swapped_operands_are_shared_though_no_rule_matches():
 
 def test_a_term_that_no_rule_can_touch_does_not_load_egglog():
     script = f"import eqsat, sys; eqsat.simplify('A * B + C', vars={TENSORS})\n"
-    script += "assert 'egglog' not in sys.modules"
+    script += "assert 'eqsat.egraph.extension' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)

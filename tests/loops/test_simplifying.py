@@ -9,6 +9,7 @@ from support.programs import function_from
 
 import eqsat
 from eqsat.arith import Facts
+from eqsat.loops import simplifying
 from eqsat.loops.simplifying import simplified
 
 NATURALS = dict.fromkeys("ijmn", (0, None))
@@ -70,7 +71,7 @@ def doubled(a):
     return a * 2
 
 smooth(np.ones(9), 5), doubled(np.ones((400, 400)))
-print("egglog" in sys.modules)
+print("eqsat.egraph.extension" in sys.modules)
 """
 
 
@@ -115,3 +116,16 @@ def copy(x: float64[n * m], out: float64[n, m]):
         out[k // m, k % m] = x[k // m * m + k % m]
 """
     assert "x[k]" in str(eqsat.schedule(module))
+
+
+def test_a_deep_nest_of_min_and_max_is_not_searched(monkeypatch):
+    searched = []
+    monkeypatch.setattr(
+        simplifying, "_remembered", lambda index, _: searched.append(index) or index
+    )
+    index = parsed("n")
+    for depth in range(1, 9):
+        index = parsed(f"max(min({index}, n - j - {depth}) + i, 0)")
+        simplified(index, Facts())
+    assert searched
+    assert all(str(each).count("m") <= simplifying.MAX_EXTREMES for each in searched)

@@ -23,7 +23,7 @@ jitted = eqsat.jit(lambda x: np.sort(-x)[0] * x + x * 0, fastmath=True)
 compiled = eqsat.compile("x * 2.0 + x // 3.0", vars={"x": "float64[n]"})
 blur(x, out[0])
 eqsat.schedule(blur, x, out[1]).split("i", 2).compile()(x, out[1])
-print(jitted(x), compiled(x=x), out, len(str(compiled)), "egglog" in sys.modules)
+print(jitted(x), compiled(x=x), out, len(str(compiled)), "eqsat.egraph.extension" in sys.modules)
 """
 
 
