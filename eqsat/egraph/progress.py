@@ -83,6 +83,7 @@ class Trace:
     seeded_for: set[str] = field(default_factory=set)
     stop_reason: StopReason = StopReason.SATURATED
     explosive: dict[str, None] = field(default_factory=dict)
+    too_large: dict[Expr, None] = field(default_factory=dict)  # They were not multiplied out.
     rounds: list[Round] = field(default_factory=list)
     graph: Snapshot = field(default_factory=Snapshot)
 

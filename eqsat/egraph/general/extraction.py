@@ -1,19 +1,20 @@
 """Picks one node for each class so that the whole result, with its sharing, is cheap.
 
 The exact problem is NP-hard, so this is hill climbing: one class changes its node at a time, while
-that saves. It starts three times: from the input, from the cheapest trees, and from the trees that
-are cheapest if each node's price is split among all that could share it.
+that saves. It starts from the input, from the cheapest trees, from the trees that are cheapest if
+each node's price is split among all that could share it, and from each plan of the tensor form.
 """
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from eqsat.ir import Expr
 
 _HUGE = 1e300  # a tree can be exponentially larger than its graph
 _MAX_SWEEPS = 4
+_MAX_PLANS, _PLAN_DISCOUNT = 6, 1e-6
 _FREE_WORK, _WORK_A_CLASS = 20_000, 20  # a climb's steps, which would else be quadratic
 
 
@@ -26,19 +27,50 @@ class Option(NamedTuple):
 
 
 Choice = dict[int, Option]
+# For a node such as a solve: the class of the matrix that it factorises, and the price of that.
+Factors = Callable[[Expr], tuple[int, float] | None]
 
 
 def extract(
-    options: dict[int, list[Option]], roots: Sequence[int], is_original: Callable[[Expr], bool]
+    options: dict[int, list[Option]],
+    roots: Sequence[int],
+    originals: Container[Expr],
+    plans: Sequence[Container[Expr]],
+    factors: Factors,
 ) -> Choice:
     """Return the chosen node of each class that the roots need, operands first."""
-    by_price = _Climb(options, _cheapest_trees(options, lambda option: option.price), roots)
-    familiar = _cheapest_trees(options, lambda o: 0 if is_original(o.node) else o.price)
-    hopeful = _cheapest_trees(options, _shared_price(options, familiar, roots))
-    climbs = [_Climb(options, familiar, roots), by_price, _Climb(options, hopeful, roots)]
+    options, plain = _with_factorisations(options, factors)
+    familiar = _cheapest_trees(options, lambda o: 0 if o.node in originals else o.price)
+    starts = [familiar, _cheapest_trees(options, lambda option: option.price)]
+    starts.append(_cheapest_trees(options, _shared_price(options, familiar, roots)))
+    starts += [_cheapest_trees(options, _favouring(plan)) for plan in plans[-_MAX_PLANS:] if plan]
+    climbs = [_Climb(options, start, roots) for start in starts]
     for climb in climbs:
         climb.run()
-    return min(climbs, key=lambda climb: climb.cost).needed()
+    best = min(climbs, key=lambda climb: climb.cost).needed()
+    return {eclass: plain.get(option, option) for eclass, option in best.items() if eclass >= 0}
+
+
+def _with_factorisations(
+    options: dict[int, list[Option]], factors: Factors
+) -> tuple[dict[int, list[Option]], dict[Option, Option]]:
+    """Give each factorisation a class, with a negative number, so that its users can share it.
+
+    Also return, for each option that has gained such a child, what it was before.
+    """
+    extended = {eclass: group.copy() for eclass, group in options.items()}
+    plain = {}
+    for eclass, group in options.items():
+        for place, option in enumerate(group):
+            if (found := factors(option.node)) is not None:
+                extended[~found[0]] = [Option(option.node, found[1], ())]
+                user = option._replace(children=(*option.children, ~found[0]))
+                extended[eclass][place], plain[user] = user, option
+    return extended, plain
+
+
+def _favouring(plan: Container[Expr]) -> Callable[[Option], float]:
+    return lambda option: option.price * (_PLAN_DISCOUNT if option.node in plan else 1)
 
 
 def _shared_price(

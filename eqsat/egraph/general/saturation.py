@@ -15,6 +15,7 @@ from typing import Any
 from eqsat.arith import Facts
 from eqsat.arith.normalize import WHOLE_DTYPES
 from eqsat.arith.terms import Term
+from eqsat.egraph.algebra import Plan, TensorForms
 from eqsat.egraph.general.extraction import Choice, Option, extract
 from eqsat.egraph.general.regroup import chains_in, regroupings
 from eqsat.egraph.general.rows import Rows
@@ -33,7 +34,8 @@ from eqsat.egraph.reals import RealForms
 from eqsat.egraph.saturation import Saturation
 from eqsat.egraph.scopes import evaluated_nodes
 from eqsat.egraph.settings import Settings
-from eqsat.ir import Expr, const, fold
+from eqsat.ir import Expr, const, fold, postorder
+from eqsat.ir.costs import factorised
 
 _HEAVIEST = 10**30
 _TIE = 2**-10  # Of two results that cost the same, the one with fewer nodes wins.
@@ -58,9 +60,12 @@ class NodeSaturation(Saturation[Any]):
         self._by_normal_form: dict[tuple[Term, object, object], Expr] = {}
         self._regrouped: set[Expr] = set()
         self._rows = Rows(self.graph, rules, facts, self._fastmath)
-        has_reals = settings.library.with_builtin and self._fastmath
-        self._normal_forms = [RealForms(facts)] if has_reals else []
-        self._unread: list[Expr] = []  # The normal forms have yet to see these.
+        with_forms = settings.library.with_builtin
+        self._reals = RealForms(facts) if with_forms and self._fastmath else None
+        self._tensors = TensorForms(facts, self._costs, self._trace) if with_forms else None
+        self._unread: list[Expr] = []  # The form of real arithmetic has yet to see these.
+        self._made: list[Expr] = []  # What the rules have made since the tensor form last looked.
+        self._plans: list[set[Expr]] = []  # The nodes of each plan for the whole term.
         self._room = 0
         self._has_gained = False  # Whether anything but a rule has made the term cheaper.
         self.options: dict[int, list[Option]] = {}
@@ -103,7 +108,7 @@ class NodeSaturation(Saturation[Any]):
                 is_reseeded = False
                 if on_round:
                     on_round(self._extracted(roots))
-            elif is_reseeded or not (self._book.asks_for_seeds or self._normal_forms):
+            elif is_reseeded or not (self._book.asks_for_seeds or self._reals or self._plans):
                 return StopReason.SATURATED
             else:
                 self._seed(self._extracted(roots))
@@ -118,8 +123,11 @@ class NodeSaturation(Saturation[Any]):
 
     def _union(self, left: Expr, right: Expr, reason: Reason) -> None:
         self._add([left, right])
-        if self.graph.union(left, right, reason) and self.graph.leader(right) is right:
-            self._show_whole([right])
+        if self.graph.union(left, right, reason):
+            if reason is not REORDERED:
+                self._made.append(right)
+            if self.graph.leader(right) is right:
+                self._show_whole([right])
 
     def _add(self, roots: Iterable[Expr]) -> None:
         for node in evaluated_nodes(roots, self._facts, self._nodes):
@@ -140,13 +148,23 @@ class NodeSaturation(Saturation[Any]):
 
     def _offer_forms(self) -> None:
         """Add what the normal forms make of the terms that are new."""
+        made, self._made = self._made, []
+        for plan in self._tensors.plans_for_parts(made) if self._tensors else ():
+            self._add_plan(plan)
         terms, self._unread = self._unread, []
-        for forms in self._normal_forms:
-            for term, form in forms.offers(terms):
-                if self._is_full():
-                    return
-                self._has_gained |= form is not term
-                self._union(term, form, REORDERED)
+        for term, form in self._reals.offers(terms) if self._reals else ():
+            if self._is_full():
+                return
+            self._has_gained |= form is not term
+            self._union(term, form, REORDERED)
+
+    def _add_plan(self, plan: Plan) -> None:
+        """Plans have limits of their own, and leave the rules their room."""
+        size = self._size()
+        for term, form in plan:
+            self._has_gained |= form is not term
+            self._union(term, form, REORDERED)
+        self._room += 2 * (self._size() - size)
 
     def _fold_constants(self) -> None:
         """Evaluate the nodes whose operands have become constants; their users follow at once."""
@@ -178,6 +196,9 @@ class NodeSaturation(Saturation[Any]):
         """Add the other spellings and groupings of some terms, which patterns may ask for."""
         self._add(roots)
         self._show_whole(roots)
+        for plan in self._tensors.plans(roots) if self._tensors else ():
+            self._add_plan(plan)
+            self._plans.append(set(postorder(form for _, form in plan)))
         nodes = evaluated_nodes(roots, self._facts)
         spellings = [(node, other) for node in nodes for other in self._book.respell(node)]
         self._add_seeds(spellings)
@@ -195,10 +216,9 @@ class NodeSaturation(Saturation[Any]):
             self._add([node, other])
             self.graph.union(node, other, REORDERED)
 
-    def _extracted(self, roots: Sequence[Expr]) -> list[Expr]:
-        classes = self.graph.classes
-        self.options = {}
-        seen = set()
+    def _options(self) -> dict[int, list[Option]]:
+        classes, seen = self.graph.classes, set()
+        options: dict[int, list[Option]] = {}
         for node in self._weights:
             eclass, args = classes[node], node.args if node in self._nodes else ()
             children = tuple([classes[arg].age for arg in args])
@@ -209,9 +229,22 @@ class NodeSaturation(Saturation[Any]):
                 price = (
                     self._costs.of_node(node, leaders) + _TIE if args else self._costs.of([node])
                 )
-                self.options.setdefault(eclass.age, []).append(Option(node, price, children))
+                options.setdefault(eclass.age, []).append(Option(node, price, children))
+        return options
+
+    def _factors(self, node: Expr) -> tuple[int, float] | None:
+        """Return the class of the matrix that a node factorises, and the price of that."""
+        matrix = factorised(node) if node in self._nodes else None
+        if matrix is None:
+            return None
+        eclass = self.graph.classes[matrix]
+        return eclass.age, self._costs.of_factorisation(eclass.leader)
+
+    def _extracted(self, roots: Sequence[Expr]) -> list[Expr]:
+        classes = self.graph.classes
+        self.options = self._options()
         numbers = [classes[root].age for root in roots]
-        self.choice = extract(self.options, numbers, self._originals.__contains__)
+        self.choice = extract(self.options, numbers, self._originals, self._plans, self._factors)
         built: dict[int, Expr] = {}
         for number, (node, _, children) in self.choice.items():
             built[number] = node.with_args([built[c] for c in children]) if children else node

@@ -1,5 +1,5 @@
 """The tensor rules that compute axes. Those that need not are in rules/tensor.rules."""
 
-from eqsat.egraph.tensor import contraction, layout, products, windows
+from eqsat.egraph.tensor import layout, windows
 
-RULES = (*layout.RULES, *windows.RULES, *products.RULES, *contraction.RULES)
+RULES = (*layout.RULES, *windows.RULES)

@@ -1,0 +1,144 @@
+"""Ring algebra on tensors: a normal form, from which the e-graph gets other plans for a term.
+
+Take `(A @ B + C) @ v`. `reading` makes it the sum `A[0, -1] * B[-1, -2] * v[-2] + C[0, -1] * v[-1]`
+(see `forms` and `monomials`). `writing` tries to take `v` out again, and `products` multiplies each
+monomial in the order that `ordering` finds. The result, `A @ (B @ v) + C @ v`, is added to the
+e-graph as equal to the input, and extraction decides between them.
+
+Integers are a ring, so they always get this. Floats get it under fastmath.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from eqsat.arith import Facts
+from eqsat.egraph.algebra.forms import Algebra
+from eqsat.egraph.algebra.products import OutOfRangeError
+from eqsat.egraph.algebra.reading import Mark, Reach, Reader, Reading, is_ring_operation
+from eqsat.egraph.algebra.safety import squared_operand
+from eqsat.egraph.algebra.writing import Writer
+from eqsat.egraph.progress import Trace
+from eqsat.egraph.scopes import evaluated_nodes
+from eqsat.ir import Expr, const, make, postorder
+from eqsat.ir.costs import Costs
+from eqsat.ir.properties import Property
+
+_CONTRACTIONS = frozenset(["matmul", "solve", "reduce", "diagonal", "diag", "kron"])
+
+_FREE_READING, _READING_A_NODE = 1000, 10  # How many nodes may be read, in terms that rules make.
+
+Plan = list[tuple[Expr, Expr]]  # Terms and their equals, which share their parts.
+
+
+class TensorForms:
+    """Offers other plans for the sums and products in one e-graph."""
+
+    def __init__(self, facts: Facts, costs: Costs, trace: Trace) -> None:
+        self._facts, self._costs, self._trace = facts, costs, trace
+        self._planned: set[Expr] = set()
+        self._wholes: set[tuple[Expr, ...]] = set()
+        self._reading_left = _FREE_READING
+
+    def plans(self, roots: Sequence[Expr]) -> Iterator[Plan]:
+        """Plan all that is within the roots together."""
+        if tuple(roots) not in self._wholes:
+            nodes = evaluated_nodes(roots, self._facts)
+            self._reading_left += 0 if self._wholes else _READING_A_NODE * len(nodes)
+            self._wholes.add(tuple(roots))
+            yield from self._plans(roots, nodes, skipped=set())
+
+    def plans_for_parts(self, terms: Sequence[Expr]) -> Iterator[Plan]:
+        """Plan what is new in each term, by itself."""
+        for term in terms:
+            if term.args and (term.shape or term.args[0].shape) and self._reading_left > 0:
+                nodes = evaluated_nodes([term], self._facts)
+                self._reading_left -= len(nodes)
+                yield from self._plans([term], nodes, skipped=self._planned.copy())
+
+    def _plans(
+        self, roots: Sequence[Expr], nodes: list[Expr], skipped: set[Expr]
+    ) -> Iterator[Plan]:
+        rings = _worth_reading(nodes, self._facts.fastmath)
+        if rings <= skipped:
+            return
+        uses = Counter([*roots, *(arg for node in nodes for arg in dict.fromkeys(node.args))])
+        shared = {node for node in nodes if uses[node] > 1}
+        outermost = {*roots, *(arg for node in nodes for arg in _closed_operands(node, rings))}
+        self._planned |= rings
+        fresh = rings - skipped
+        for dtype in dict.fromkeys([node.dtype for node in nodes if node in fresh]):
+            own = [node for node in nodes if node in fresh and node.dtype is dtype]
+            wanted = {Reach.SHARED_CLOSED}
+            for reach in filter(wanted.__contains__, Reach):
+                reader = Reader(Algebra(dtype, self._is_symmetric), reach, shared)
+                closed = shared if reach is Reach.SHARED_CLOSED else ()
+                terms = [node for node in own if node in outermost or node in closed]
+                yield [*self._plan(reader, terms, fresh)]
+                wanted |= reader.wider
+                if reach is not Reach.EVERYTHING:
+                    self._trace.too_large |= reader.too_large
+            yield [*self._sums_of_squares(own)]
+
+    def _is_symmetric(self, matrix: Expr) -> bool:
+        return Property.SYMMETRIC in self._facts.matrices.of(matrix)
+
+    def _plan(
+        self, reader: Reader, terms: list[Expr], rings: set[Expr]
+    ) -> Iterator[tuple[Expr, Expr]]:
+        writer = Writer(reader.algebra, self._costs)
+        pending, done = terms[::-1], set(terms)
+        while pending:
+            term = pending.pop()
+            reading = reader.read(term)
+            if reader.reach is Reach.EVERYTHING and not _has_cancelled(reading):
+                continue
+            try:
+                written = writer.write(reading, term.shape)
+            except OutOfRangeError:
+                continue
+            yield term, written
+            # What stayed closed is a term of its own.
+            closed = postorder([written], stop=reader.closed.__contains__)
+            for node in filter(reader.closed.__contains__, closed):
+                for inner in node.args if node is term else [node]:
+                    if inner in rings and inner not in done:
+                        done.add(inner)
+                        pending.append(inner)
+
+    def _sums_of_squares(self, nodes: list[Expr]) -> Iterator[tuple[Expr, Expr]]:
+        """Reorder the squared norm of a thin product. Rounding must not take it below zero."""
+        for node in nodes:
+            square = node.args[0] if node.op == "reduce" else node
+            operand = squared_operand(square) if node.dtype.is_float else None
+            if operand is None or node.ndim == operand.ndim or not is_ring_operation(operand):
+                continue
+            algebra = Algebra(node.dtype, self._is_symmetric)
+            reader = Reader(algebra, Reach.PRODUCTS, opened_square=square)
+            if reader.is_thin_product(operand):
+                try:
+                    written = Writer(algebra, self._costs).write(reader.read(node), node.shape)
+                except OutOfRangeError:
+                    continue
+                yield node, make("max", [written, const(0, node.dtype)])
+
+
+def _worth_reading(nodes: list[Expr], fastmath: bool) -> set[Expr]:
+    """Return the ring operations with a contraction or a structure in them."""
+    found: set[Expr] = set()
+    for node in nodes:
+        is_ring = node.dtype.is_integer or (fastmath and node.dtype.is_float)
+        if node.args and is_ring:
+            is_outer = node.op == "mul" and all(arg.shape != node.shape for arg in node.args)
+            has_reason = node.op in _CONTRACTIONS or is_outer or not found.isdisjoint(node.args)
+            if (has_reason or node.op == "inv") and is_ring_operation(node):
+                found.add(node)
+    return found
+
+
+def _closed_operands(node: Expr, rings: set[Expr]) -> Sequence[Expr]:
+    return node.args if node not in rings else node.args[: node.op in ("inv", "solve")]
+
+
+def _has_cancelled(reading: Reading) -> bool:
+    """Only where nearly nothing is left may a safeguard be opened."""
+    return len(reading.form.terms) < 2 and Mark.CANCELLED in reading.marks
