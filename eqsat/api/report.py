@@ -18,6 +18,7 @@ class Findings:
     `rules_fired` counts the new equalities that each rule found, and `rules_idle` says why each of
     the user's other rules found none. `explosive` names the rules that were adding most of the
     nodes if a limit ended the search, and any that fired on a pattern which matches every term.
+    `too_large` has the terms that kept their form, since multiplying them out would pass a limit.
     The two usages are None unless the input computes a tensor or reads a whole one.
     """
 
@@ -31,6 +32,7 @@ class Findings:
     rules_fired: dict[str, int]
     rules_idle: dict[str, str]
     explosive: tuple[str, ...]
+    too_large: tuple[Expr, ...]
     rounds: tuple[Round, ...] = field(repr=False)
     graph: Snapshot = field(repr=False)
     _derive: Callable[[], list[Step]] = field(repr=False, compare=False)
@@ -55,6 +57,7 @@ class Findings:
         ]
         if self.explosive:
             lines.append(f"the budget went to: {', '.join(self.explosive)}")
+        lines += [f"too large to multiply out: {str(term)[:80]}" for term in self.too_large[:5]]
         lines.append("rules that fired:" if self.rules_fired else "no rule fired")
         lines += [f"{times:6}  {name}" for name, times in self.rules_fired.items()]
         lines += [f"{name} did not fire: {cause}" for name, cause in self.rules_idle.items()]

@@ -10,6 +10,7 @@ from eqsat.api.report_usage import is_on_tensors, usage_of
 from eqsat.egraph import DEFAULT_BUDGET, Budget, Outcome, simplify_terms
 from eqsat.egraph.derivation import steps_of
 from eqsat.egraph.progress import Round, Trace
+from eqsat.egraph.safeguards import unsealed
 from eqsat.errors import ArgumentError
 from eqsat.ir import Expr, postorder
 from eqsat.ir.costs import DEFAULT_COSTS, Costs
@@ -84,6 +85,7 @@ def explain(expr: Term | Sequence[Term], **options: Unpack[Options]) -> Report:
             if rule.name not in trace.fired
         },
         explosive=tuple(dict.fromkeys([*trace.explosive, *_catch_alls(request, trace)])),
+        too_large=tuple(unsealed([*trace.too_large])),
         rounds=tuple(rounds),
         graph=trace.graph,
         _derive=lambda: steps_of(tuple(request.terms), outcome.chain(), partial(_as_given, expr)),

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from eqsat.errors import ArgumentError
 from eqsat.ir.expr import Expr, Shape, Size, postorder
 from eqsat.ir.operators import ELEMENTWISE, SYMBOLS, TENSOR_OPERATORS, FunctionDef, Trait, having
-from eqsat.ir.sizes import estimate
+from eqsat.ir.sizes import LARGEST_SIZE, estimate
 from eqsat.ir.types import DType
 
 SYMBOLIC_SIZE = 1024  # the number of elements that an axis of unknown size counts as
@@ -25,6 +25,7 @@ BLOCKED_SPEEDUP = 4  # of a product of large float matrices, which stays in regi
 
 PRICES = {name: operator.price for name, operator in (ELEMENTWISE | TENSOR_OPERATORS).items()}
 
+_MOST_ELEMENTS = 2**200  # so that every cost is a finite float
 _DIVISION_LIKE = having(Trait.CHEAP_BY_LITERAL)
 _VIEWS = having(Trait.MOVES_NO_DATA)
 _OPERATOR_OF_SYMBOL = {symbol: op for op, symbol in SYMBOLS.items() if op != "neg"}
@@ -82,11 +83,12 @@ class Costs:
     def size(self, size: Size) -> int:
         """Return the length that an axis counts as."""
         if isinstance(size, int):
-            return size
-        return max(0, estimate(size, lambda unknown: self._sizes.get(unknown, SYMBOLIC_SIZE)))
+            return min(size, LARGEST_SIZE)
+        length = estimate(size, lambda unknown: self._sizes.get(unknown, SYMBOLIC_SIZE))
+        return min(max(0, length), LARGEST_SIZE)
 
     def elements(self, shape: Shape) -> int:
-        return max(1, math.prod(map(self.size, shape)))
+        return min(max(1, math.prod(map(self.size, shape))), _MOST_ELEMENTS)
 
     def of_node(self, node: Expr, operands: Sequence[Expr] = ()) -> float:
         """Return the cost of one operator, its operands and any factorisation aside.

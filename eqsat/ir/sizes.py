@@ -46,7 +46,7 @@ def product(sizes: Iterable[Size]) -> Size:
     """Return the number of elements in a shape."""
     total: Size = 1
     for size in sizes:
-        total = total * size
+        total = size if total == 1 else total * size
     return canonical(total)
 
 

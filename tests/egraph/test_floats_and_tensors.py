@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import eqsat
 from eqsat.egraph.tensor import RULES
 from eqsat.ir import postorder
+from eqsat.ir.costs import DEFAULT_COSTS
 
 SCALARS = dict.fromkeys("xyzs", "float32")
 TENSORS = {
@@ -26,6 +27,11 @@ TENSORS = {
 
 def simplified(text, declared, **options):
     return str(eqsat.simplify(text, vars=declared, **options))
+
+
+def arithmetic_and_traffic(expr):
+    views = ("reshape", "transpose")
+    return DEFAULT_COSTS.of_nodes([node for node in postorder([expr]) if node.op not in views])
 
 
 def operators(expr):
@@ -149,19 +155,16 @@ def assert_same_values(before, after):
 @settings(max_examples=30)
 @given(st.lists(st.integers(1, 90), min_size=4, max_size=11))
 def test_matrix_chains_reach_the_optimum(sizes):
+    declared = {f"M{k}": f"float64{list(pair)}" for k, pair in enumerate(itertools.pairwise(sizes))}
+    matrices = [eqsat.parse(name, declared) for name in declared]
+
     @cache
     def optimum(first, stop):
-        splits = range(first + 1, stop)
-        cost = (
-            optimum(first, k) + optimum(k, stop) + sizes[first] * sizes[k] * sizes[stop]
-            for k in splits
-        )
-        return min(cost, default=0)
+        splits = [optimum(first, k) @ optimum(k, stop) for k in range(first + 1, stop)]
+        return min(splits, key=lambda term: DEFAULT_COSTS.of([term]), default=matrices[first])
 
-    declared = {f"M{k}": f"float64{list(pair)}" for k, pair in enumerate(itertools.pairwise(sizes))}
     result = eqsat.simplify(" @ ".join(declared), vars=declared, fastmath=True)
-    products = [node for node in postorder([result]) if node.op == "matmul"]
-    assert sum(map(multiplications, products)) <= optimum(0, len(sizes) - 1)
+    assert arithmetic_and_traffic(result) <= arithmetic_and_traffic(optimum(0, len(matrices)))
     assert_same_values(eqsat.parse(" @ ".join(declared), declared), result)
 
 

@@ -9,23 +9,20 @@ Integers are a ring, so they always get this. Floats get it under fastmath.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from eqsat.arith import Facts
+from eqsat.egraph.algebra.effort import PER_NODE, Effort
 from eqsat.egraph.algebra.forms import Algebra
-from eqsat.egraph.algebra.products import OutOfRangeError
 from eqsat.egraph.algebra.reading import Mark, Reach, Reader, Reading, is_ring_operation
 from eqsat.egraph.algebra.safety import squared_operand
 from eqsat.egraph.algebra.writing import Writer
-from eqsat.egraph.progress import Trace
 from eqsat.egraph.scopes import evaluated_nodes
+from eqsat.egraph.settings import Settings
 from eqsat.ir import Expr, const, make, postorder
-from eqsat.ir.costs import Costs
 from eqsat.ir.properties import Property
 
 _CONTRACTIONS = frozenset(["matmul", "solve", "reduce", "diagonal", "diag", "kron"])
-
-_FREE_READING, _READING_A_NODE = 1000, 10  # How many nodes may be read, in terms that rules make.
 
 Plan = list[tuple[Expr, Expr]]  # Terms and their equals, which share their parts.
 
@@ -33,51 +30,57 @@ Plan = list[tuple[Expr, Expr]]  # Terms and their equals, which share their part
 class TensorForms:
     """Offers other plans for the sums and products in one e-graph."""
 
-    def __init__(self, facts: Facts, costs: Costs, trace: Trace) -> None:
-        self._facts, self._costs, self._trace = facts, costs, trace
+    def __init__(self, facts: Facts, settings: Settings, nodes: int) -> None:
+        self._facts, self._costs, self._trace = facts, settings.costs, settings.trace
+        self._fastmath = settings.library.fastmath
+        self._effort = Effort(nodes)
         self._planned: set[Expr] = set()
         self._wholes: set[tuple[Expr, ...]] = set()
-        self._reading_left = _FREE_READING
 
     def plans(self, roots: Sequence[Expr]) -> Iterator[Plan]:
         """Plan all that is within the roots together."""
         if tuple(roots) not in self._wholes:
-            nodes = evaluated_nodes(roots, self._facts)
-            self._reading_left += 0 if self._wholes else _READING_A_NODE * len(nodes)
             self._wholes.add(tuple(roots))
-            yield from self._plans(roots, nodes, skipped=set())
+            yield from self._plans(roots, skipped=())
 
     def plans_for_parts(self, terms: Sequence[Expr]) -> Iterator[Plan]:
         """Plan what is new in each term, by itself."""
         for term in terms:
-            if term.args and (term.shape or term.args[0].shape) and self._reading_left > 0:
-                nodes = evaluated_nodes([term], self._facts)
-                self._reading_left -= len(nodes)
-                yield from self._plans([term], nodes, skipped=self._planned.copy())
+            if term.args and (term.shape or term.args[0].shape):
+                yield from self._plans([term], skipped=self._planned)
 
-    def _plans(
-        self, roots: Sequence[Expr], nodes: list[Expr], skipped: set[Expr]
-    ) -> Iterator[Plan]:
-        rings = _worth_reading(nodes, self._facts.fastmath)
-        if rings <= skipped:
+    def _plans(self, roots: Sequence[Expr], skipped: Container[Expr]) -> Iterator[Plan]:
+        if self._effort.is_spent:
             return
+        nodes = evaluated_nodes(roots, self._facts)
+        self._effort.spend(len(nodes))
+        rings = _worth_reading(nodes, self._fastmath)
+        fresh = [node for node in nodes if node in rings and node not in skipped]
+        self._planned.update(fresh)
         uses = Counter([*roots, *(arg for node in nodes for arg in dict.fromkeys(node.args))])
-        shared = {node for node in nodes if uses[node] > 1}
         outermost = {*roots, *(arg for node in nodes for arg in _closed_operands(node, rings))}
-        self._planned |= rings
-        fresh = rings - skipped
-        for dtype in dict.fromkeys([node.dtype for node in nodes if node in fresh]):
-            own = [node for node in nodes if node in fresh and node.dtype is dtype]
-            wanted = {Reach.SHARED_CLOSED}
-            for reach in filter(wanted.__contains__, Reach):
-                reader = Reader(Algebra(dtype, self._is_symmetric), reach, shared)
-                closed = shared if reach is Reach.SHARED_CLOSED else ()
-                terms = [node for node in own if node in outermost or node in closed]
-                yield [*self._plan(reader, terms, fresh)]
-                wanted |= reader.wider
-                if reach is not Reach.EVERYTHING:
-                    self._trace.too_large |= reader.too_large
+        for dtype in dict.fromkeys([node.dtype for node in fresh]):
+            own = [node for node in fresh if node.dtype is dtype]
+            yield from self._plans_at_each_reach(own, outermost, {x for x in nodes if uses[x] > 1})
             yield [*self._sums_of_squares(own)]
+
+    def _plans_at_each_reach(
+        self, nodes: list[Expr], outermost: set[Expr], shared: set[Expr]
+    ) -> Iterator[Plan]:
+        """A wider reach is tried only if a narrower one has left something closed."""
+        wanted = {Reach.SHARED_CLOSED}
+        for reach in filter(wanted.__contains__, Reach):
+            closed = shared if reach is Reach.SHARED_CLOSED else ()
+            terms = [node for node in nodes if node in outermost or node in closed]
+            if self._effort.is_spent:
+                self._trace.too_large |= dict.fromkeys(terms[-1:])
+                return
+            self._effort.spend(PER_NODE * len(nodes))
+            reader = Reader(Algebra(nodes[0].dtype, self._is_symmetric), reach, shared)
+            yield [*self._plan(reader, terms, set(nodes))]
+            wanted |= reader.wider
+            if reach is not Reach.EVERYTHING:
+                self._trace.too_large |= reader.too_large
 
     def _is_symmetric(self, matrix: Expr) -> bool:
         return Property.SYMMETRIC in self._facts.matrices.of(matrix)
@@ -85,16 +88,14 @@ class TensorForms:
     def _plan(
         self, reader: Reader, terms: list[Expr], rings: set[Expr]
     ) -> Iterator[tuple[Expr, Expr]]:
-        writer = Writer(reader.algebra, self._costs)
+        writer = Writer(reader.algebra, self._costs, self._effort)
         pending, done = terms[::-1], set(terms)
         while pending:
             term = pending.pop()
             reading = reader.read(term)
             if reader.reach is Reach.EVERYTHING and not _has_cancelled(reading):
                 continue
-            try:
-                written = writer.write(reading, term.shape)
-            except OutOfRangeError:
+            if (written := writer.write(reading, term.shape)) is None:
                 continue
             yield term, written
             # What stayed closed is a term of its own.
@@ -115,11 +116,9 @@ class TensorForms:
             algebra = Algebra(node.dtype, self._is_symmetric)
             reader = Reader(algebra, Reach.PRODUCTS, opened_square=square)
             if reader.is_thin_product(operand):
-                try:
-                    written = Writer(algebra, self._costs).write(reader.read(node), node.shape)
-                except OutOfRangeError:
-                    continue
-                yield node, make("max", [written, const(0, node.dtype)])
+                writer = Writer(algebra, self._costs, self._effort)
+                if (written := writer.write(reader.read(node), node.shape)) is not None:
+                    yield node, make("max", [written, const(0, node.dtype)])
 
 
 def _worth_reading(nodes: list[Expr], fastmath: bool) -> set[Expr]:

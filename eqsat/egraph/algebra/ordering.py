@@ -2,19 +2,20 @@
 
 A subset is a bit mask. Only those that are connected by labels are tried, so a chain of n matrices
 has about n*n/2. The order is optimal for any network of 10 factors, and for chains of 40. Past
-that, only the cheapest subsets of each size are kept.
+that, or once the effort is spent, only the cheapest subsets of each size are kept.
 """
 
 import heapq
-import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from eqsat.egraph.algebra.effort import Effort
 from eqsat.ir import DType
 from eqsat.ir.costs import BYTE_PRICE, Costs
 
 _SUBSETS_KEPT = 2560  # of all sizes together
+_LEAST_KEPT = 2  # of each size
 
 Tree = int | tuple["Tree", "Tree"]  # A leaf is the position of a factor.
 
@@ -52,14 +53,14 @@ def hash_of_kinds(kinds: Sequence[int]) -> int:
     return sum(hash((kind, 0)) for kind in kinds)
 
 
-def cheapest_order(network: Network, costs: Costs, dtype: DType) -> Tree:
+def cheapest_order(network: Network, costs: Costs, dtype: DType, effort: Effort) -> Tree:
     """The factors must be connected."""
-    return _Search(network, costs, dtype).run()
+    return _Search(network, costs, dtype, effort).run()
 
 
 class _Search:
-    def __init__(self, network: Network, costs: Costs, dtype: DType) -> None:
-        self._network, self._costs, self._dtype = network, costs, dtype
+    def __init__(self, network: Network, costs: Costs, dtype: DType, effort: Effort) -> None:
+        self._network, self._costs, self._dtype, self._effort = network, costs, dtype, effort
         self._elements = cache(self._count_elements)
         self._needed = cache(self._labels_needed_outside)
 
@@ -77,9 +78,8 @@ class _Search:
             for subset, plan in found.items():
                 if self._network.is_built(subset, plan.kinds):
                     found[subset] = plan._replace(cost=0)
-            kept = heapq.nsmallest(
-                max(len(leaves), _SUBSETS_KEPT // len(leaves)), found, key=lambda s: found[s].cost
-            )
+            width = _LEAST_KEPT if self._effort.is_spent else _SUBSETS_KEPT // len(leaves)
+            kept = heapq.nsmallest(width, found, key=lambda subset: found[subset].cost)
             levels.append({subset: found[subset] for subset in sorted(kept)})
         (plan,) = levels[-1].values()
         return plan.tree
@@ -88,6 +88,7 @@ class _Search:
         self, lefts: dict[int, _Plan], rights: dict[int, _Plan], found: dict[int, _Plan]
     ) -> None:
         key = self._network.key
+        self._effort.spend(len(lefts) * len(rights) // 16)
         for first, left in lefts.items():
             for second, right in rights.items():
                 is_mirrored = lefts is rights and first > second
@@ -104,6 +105,7 @@ class _Search:
                         found[subset] = _Plan(cost, tree, labels, left.kinds + right.kinds)
 
     def _step(self, left: _Plan, right: _Plan, kept: int) -> float:
+        self._effort.spend(1)
         size, shared = self._elements, left.labels & right.labels
         rows, columns = size(left.labels & ~shared), size(right.labels & ~shared)
         if inner := shared & ~kept:
@@ -118,7 +120,8 @@ class _Search:
         return cost + sum(size(side.labels) ** 1.5 for side in applied[can_apply:])
 
     def _count_elements(self, labels: int) -> int:
-        return math.prod([n for bit, n in enumerate(self._network.sizes) if labels >> bit & 1])
+        sizes = [size for bit, size in enumerate(self._network.sizes) if labels >> bit & 1]
+        return self._costs.elements(tuple(sizes))
 
     def _labels_needed_outside(self, subset: int) -> int:
         needed = self._network.free

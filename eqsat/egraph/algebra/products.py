@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache, reduce
 
+from eqsat.egraph.algebra.effort import PER_FACTOR, Effort
 from eqsat.egraph.algebra.forms import Algebra, Atom, Role
 from eqsat.egraph.algebra.monomials import Factor, Monomial, canonical_in_any_order
 from eqsat.egraph.algebra.ordering import Leaf, Network, Tree, cheapest_order, hash_of_kinds
@@ -25,7 +26,10 @@ class OutOfRangeError(Exception):
 class Products:
     """Remembers what it has written. What is `kept` will be computed anyway, and is then free."""
 
-    def __init__(self, algebra: Algebra, costs: Costs, distribute: Distribute) -> None:
+    def __init__(
+        self, algebra: Algebra, costs: Costs, effort: Effort, distribute: Distribute
+    ) -> None:
+        self._effort = effort
         self._algebra, self._costs, self._distribute = algebra, costs, distribute
         self._written: dict[Monomial, Labelled] = {}
         self._kinds: set[int] = set()  # The hash of the atoms of each of those.
@@ -147,6 +151,7 @@ class Products:
 
     def _contracted(self, part: list[Factor], order: Labels) -> Labelled:
         """Return the product of connected factors, summed over the labels that `order` lacks."""
+        self._effort.spend(PER_FACTOR * len(part))
         factors = [*part, *self._ones_for(part, order)]
         tree = self._tree(factors, order) if len(factors) > 2 else (0, 1) if factors[1:] else 0
         return self._built(factors, tree, order, is_last=True).keeping(order)
@@ -183,7 +188,7 @@ class Products:
         leaves = [Leaf(mask(f.labels), f.atom, self._is_applied(f)) for f in factors]
         lengths = [max(1, self._costs.size(sizes[label])) for label in labels]
         network = Network(leaves, mask(order), lengths, key, is_built)
-        return cheapest_order(network, self._costs, self._algebra.dtype)
+        return cheapest_order(network, self._costs, self._algebra.dtype, self._effort)
 
     def _key(
         self, factors: list[Factor], places: list[int], order: Labels

@@ -7,9 +7,10 @@ two monomials `A @ x` and `u * (v @ x)` are written, and `x` is taken out again 
 from fractions import Fraction
 
 from eqsat import polynomial as poly
+from eqsat.egraph.algebra.effort import Effort
 from eqsat.egraph.algebra.forms import Algebra, Role, Terms
 from eqsat.egraph.algebra.monomials import Factor, Monomial
-from eqsat.egraph.algebra.products import Products
+from eqsat.egraph.algebra.products import OutOfRangeError, Products
 from eqsat.egraph.algebra.reading import Mark, Reading
 from eqsat.ir import Expr, Shape, const, make
 from eqsat.ir.costs import Costs
@@ -17,8 +18,6 @@ from eqsat.ir.labelled import Labelled, Labels, combine
 from eqsat.ir.matrices import eye
 from eqsat.ir.tensors import broadcast_to, reshape
 
-# A term may write this many monomials, and so many for each of its own, in looking for a plan.
-_FREE_WORK, _WORK_A_MONOMIAL = 300, 12
 _MAX_PASSES = 3
 
 # A factor with its bound labels numbered from -1, and whether the rest of the monomial has each.
@@ -28,20 +27,22 @@ _Common = tuple[Factor, tuple[bool, ...]]
 class Writer:
     """Writes terms that are all to be computed, so that each may use the parts of those before."""
 
-    def __init__(self, algebra: Algebra, costs: Costs) -> None:
-        self._algebra, self._costs = algebra, costs
-        self._products = Products(algebra, costs, self._distributed)
-        self._known_atoms = self._work = 0
+    def __init__(self, algebra: Algebra, costs: Costs, effort: Effort) -> None:
+        self._algebra, self._costs, self._effort = algebra, costs, effort
+        self._products = Products(algebra, costs, effort, self._distributed)
+        self._known_atoms = 0
         self._is_shrunk = False
 
-    def write(self, reading: Reading, shape: Shape) -> Expr:
+    def write(self, reading: Reading, shape: Shape) -> Expr | None:
+        """Return None if a coefficient does not fit the dtype."""
         form, atoms = reading.form, self._algebra.atoms
         fresh = atoms[self._known_atoms :]
         self._products.given |= {atom.tensor for atom in fresh if atom.role is not Role.SUM}
-        self._work = _FREE_WORK + _WORK_A_MONOMIAL * len(form.terms)
         self._is_shrunk = Mark.SHRUNK in reading.marks
         try:
             total = self._sum(self._factored(form.terms, form.sizes), form.sizes, is_final=True)
+        except OutOfRangeError:
+            return None
         finally:
             self._known_atoms = len(atoms)
         return reshape(broadcast_to(total.spread(_labels(form.sizes)), form.sizes), shape)
@@ -64,7 +65,6 @@ class Writer:
         return total
 
     def _monomial(self, monomial: Monomial, scale: Fraction, sizes: Shape) -> Labelled:
-        self._work -= 1
         others = [factor for factor in monomial if not self._algebra.is_delta(factor)]
         if len(sizes) != 2 or len(others) == len(monomial):
             return self._products.write(monomial, scale, _labels(sizes), self._is_shrunk)
@@ -86,7 +86,7 @@ class Writer:
                 # The longer ones may be thin products, which are better left apart.
                 dense = {m: place for m, place in present.items() if len(m) == shortest}
                 for members in [present, dense][: 1 + (dense != present)]:
-                    if len(members) > 1 and self._work > 0:
+                    if len(members) > 1 and not self._effort.is_spent:
                         apart = {monomial: terms[monomial] for monomial in members}
                         joined = self._joined(common, members, terms, sizes)
                         if self._price(joined, sizes) < self._price(apart, sizes):
@@ -144,7 +144,7 @@ class Writer:
 
     def _distributed(self, total: Factor, other: Labelled, wanted: Labels) -> Labelled | None:
         algebra = self._algebra
-        if self._work <= 0:
+        if self._effort.is_spent:
             return None
         sizes = dict(zip(total.labels, algebra.atoms[total.atom].sizes, strict=True))
         sizes |= zip(other.labels, other.term.shape, strict=True)

@@ -62,7 +62,8 @@ class NodeSaturation(Saturation[Any]):
         self._rows = Rows(self.graph, rules, facts, self._fastmath)
         with_forms = settings.library.with_builtin
         self._reals = RealForms(facts) if with_forms and self._fastmath else None
-        self._tensors = TensorForms(facts, self._costs, self._trace) if with_forms else None
+        self._settings = settings
+        self._tensors: TensorForms | None = None
         self._unread: list[Expr] = []  # The form of real arithmetic has yet to see these.
         self._made: list[Expr] = []  # What the rules have made since the tensor form last looked.
         self._plans: list[set[Expr]] = []  # The nodes of each plan for the whole term.
@@ -84,6 +85,8 @@ class NodeSaturation(Saturation[Any]):
             self._has_gained = self.graph.merges > 0  # `x * y` and `y * x` are now one.
             for root, other in zip(roots, equal_roots, strict=False):
                 self._union(root, other, REORDERED)
+            if self._settings.library.with_builtin and any(node.shape for node in self._nodes):
+                self._tensors = TensorForms(self._facts, self._settings, len(self._nodes))
             self._room = 2 * len(self._nodes) + self._budget.nodes
             self._seed([*roots, *equal_roots])
             reason = self._saturate(roots, on_round)
