@@ -9,6 +9,7 @@ from eqsat.api.report_steps import chain_lines
 from eqsat.api.report_usage import HEADINGS, Usage
 from eqsat.egraph.derivation import Step
 from eqsat.egraph.progress import Round, Snapshot, StopReason
+from eqsat.ir import Expr
 
 
 @dataclass(frozen=True)
