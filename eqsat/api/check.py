@@ -10,9 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from eqsat.api.arguments import listed, read_rules
-from eqsat.egraph.library import PYTHON_RULES
 from eqsat.errors import ArgumentError, Error, RuleError
-from eqsat.prove.rules import AnyRule, RuleVerdict, check_rule
+from eqsat.prove.rules import RuleVerdict, check_rule
 from eqsat.rulefile import Rule, RuleSet, builtin_rules
 
 RuleSource = str | os.PathLike[str] | RuleSet | Rule
@@ -40,9 +39,9 @@ def check(*sources: RuleSource | Iterable[RuleSource], effort: float = 1) -> Che
     return CheckReport(check_each(collect_rules(sources), effort))
 
 
-def collect_rules(sources: Sequence[RuleSource | Iterable[RuleSource]]) -> list[AnyRule]:
+def collect_rules(sources: Sequence[RuleSource | Iterable[RuleSource]]) -> list[Rule]:
     if not sources:
-        return [*builtin_rules(), *PYTHON_RULES]
+        return list(builtin_rules())
     return [rule for several in sources for each in listed(several) for rule in _rules_in(each)]
 
 
@@ -58,7 +57,7 @@ def _rules_in(source: RuleSource) -> list[Rule]:
 
 
 def check_each(
-    rules: Sequence[AnyRule], effort: float, jobs: int = 1
+    rules: Sequence[Rule], effort: float, jobs: int = 1
 ) -> Generator[RuleVerdict, None, None]:
     """Yield the verdicts in order, working in `jobs` processes."""
     if not isinstance(effort, numbers.Real) or not 0 < float(effort) <= 1000:
@@ -71,10 +70,8 @@ def check_each(
     ignore_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), ignore_interrupts) as pool:
         try:
-            # The rules that are written in Python do not pickle.
-            pending = {r: pool.submit(check_one, r) for r in rules if isinstance(r, Rule)}
-            for rule in rules:
-                yield pending[rule].result() if isinstance(rule, Rule) else check_one(rule)
+            for pending in [pool.submit(check_one, rule) for rule in rules]:
+                yield pending.result()
         except BrokenExecutor:
             raise Error("a process died while checking, perhaps for want of memory") from None
         finally:  # or Ctrl-C would wait for every rule

@@ -103,9 +103,7 @@ def _catch_alls(request: "Request", trace: Trace) -> list[str]:
     """Return the rules like `x => x + 0`, which grow every class without ever filling the graph."""
     fired = [rule for rule in request.user_rules() if rule.name in trace.fired]
     return [
-        rule.name
-        for rule in fired
-        if any(rewrite.left.op == "var" for rewrite in rule.rewrites(rule.domain.dtypes[0]))
+        rule.name for rule in fired if any(rewrite.left.op == "var" for rewrite in rule.example)
     ]
 
 

@@ -11,34 +11,31 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from eqsat.arith.normalize import LOGIC_DTYPES
-from eqsat.egraph import tensor
-from eqsat.egraph.general import lanes
 from eqsat.egraph.general.patterns import NodeRule
 from eqsat.egraph.general.regroup import ChainPattern, chain_patterns
 from eqsat.egraph.general.respell import respellings
+from eqsat.egraph.general.tensor_rules import TensorRule
 from eqsat.egraph.index.patterns import IndexRules, calls_a_function, index_rule, is_integer_logic
 from eqsat.egraph.rules import RuleBook
-from eqsat.egraph.tensor.rule import TagRule
 from eqsat.ir import DType, Expr
-from eqsat.rulefile import Rewrite, RuleSet, builtin_rules
-
-PYTHON_RULES = (*tensor.RULES, *lanes.RULES)
+from eqsat.rulefile import Rewrite, Rule, RuleSet, Variant, builtin_rules
 
 
 class NodeRules(RuleBook[Any]):
     """The rules for an e-graph of expressions, and the seeds that their patterns ask for."""
 
-    def __init__(self, rules: list[NodeRule], python: list[TagRule], fastmath: bool) -> None:
-        super().__init__([*python, *rules])
-        self.names = {rule.name for rule in rules}
-        lefts = [rule.rewrite.left for rule in rules if not rule.builds_left]
+    def __init__(self, rules: list[NodeRule], tensors: list[TensorRule], fastmath: bool) -> None:
+        super().__init__([*tensors, *rules])
+        self.names = {rule.name for rule in (*rules, *tensors)}
+        self.has_tensor_rules = bool(tensors)
+        lefts = [rule.rewrite.left for rule in rules]
         self.chains: dict[DType, dict[ChainPattern, Expr]] = {}
         for left in lefts:
             for pattern, chain in chain_patterns(left).items():
                 if fastmath or not chain.dtype.is_float:
                     self.chains.setdefault(chain.dtype, {}).setdefault(pattern, chain)
         self.has_index_rules = any(map(is_integer_logic, lefts))
-        self.asks_for_seeds = bool(self.chains or python)
+        self.asks_for_seeds = bool(self.chains)
         self._fastmath = fastmath
         self._respelled = {rule.rewrite.dtype for rule in rules if _is_about_spelling(rule.rewrite)}
         self.needs_input = bool(self._respelled) or any(left.dtype.is_integer for left in lefts)
@@ -57,7 +54,9 @@ class Library:
         rules = [rule for rules in user for rule in rules]
         rules.sort(key=lambda rule: os.path.basename(rule.place.source))
         rules += builtin_rules() if with_builtin else ()
-        self._rules = [rule for rule in rules if fastmath or not rule.domain.fastmath]
+        self._on_tensors = [rule for rule in rules if rule.domain.tensor]
+        self._rules = [r for r in rules if not r.domain.tensor and self._allows(r, DType.FLOAT64)]
+        self._tensor_rule = lru_cache(maxsize=None)(self._new_tensor_rule)
         self._node_rules = lru_cache(maxsize=None)(self._new_node_rules)
         self.select = lru_cache(maxsize=64)(self._select)
 
@@ -67,7 +66,7 @@ class Library:
             rewrite
             for dtype in LOGIC_DTYPES
             for rule in self._rules
-            if dtype in rule.domain.dtypes and not rule.domain.tensor
+            if dtype in rule.domain.dtypes
             for rewrite in rule.rewrites(dtype)
         )
 
@@ -76,26 +75,31 @@ class Library:
 
     def _select(self, dtypes: frozenset[DType], has_tensors: bool) -> NodeRules:
         """Return the rules for expressions of these dtypes."""
-        kinds = (False, True) if has_tensors else (False,)
-        rules = [x for dtype in sorted(dtypes) for k in kinds for x in self._node_rules(dtype, k)]
-        has_reals = self.fastmath and any(dtype.is_float for dtype in dtypes)
-        has_a_ring = has_reals or any(dtype.is_integer for dtype in dtypes)
-        python = [
-            TagRule(rule, kind, operand, self.fastmath)
-            for rule in (PYTHON_RULES if self.with_builtin and (has_tensors or has_reals) else ())
-            if has_a_ring or not rule.fastmath
-            for kind in rule.kinds
-            for operand in rule.operands or [None]
-        ]
-        return NodeRules(rules, python, self.fastmath)
+        rules = [rule for dtype in sorted(dtypes) for rule in self._node_rules(dtype)]
+        variants = {
+            variant: rule
+            for rule in (self._on_tensors if has_tensors else ())
+            for dtype in sorted(dtypes)
+            if dtype in rule.domain.dtypes and self._allows(rule, dtype)
+            for variant in rule.variants(dtype)
+        }
+        tensors = [self._tensor_rule(rule, variant) for variant, rule in variants.items()]
+        return NodeRules(rules, tensors, self.fastmath)
 
-    def _new_node_rules(self, dtype: DType, is_tensor: bool) -> list[NodeRule]:
+    def _allows(self, rule: Rule, dtype: DType) -> bool:
+        return self.fastmath or not rule.domain.needs_fastmath(dtype)
+
+    def _new_tensor_rule(self, rule: Rule, variant: Variant) -> TensorRule:
+        dtypes = [variant.dtype] if variant.dtype else rule.domain.dtypes
+        return TensorRule(rule, variant, [each for each in dtypes if self._allows(rule, each)])
+
+    def _new_node_rules(self, dtype: DType) -> list[NodeRule]:
         return [
-            NodeRule(rewrite, direction)
+            NodeRule(rewrite)
             for rule in self._rules
-            if dtype in rule.domain.dtypes and rule.domain.tensor == is_tensor
-            for direction, rewrite in enumerate(rule.rewrites(dtype))
-            if is_tensor or (normal := index_rule(rewrite)) is None or normal.needs_spelling
+            if dtype in rule.domain.dtypes
+            for rewrite in rule.rewrites(dtype)
+            if (normal := index_rule(rewrite)) is None or normal.needs_spelling
         ]
 
 

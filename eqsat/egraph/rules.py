@@ -51,10 +51,13 @@ class Holes:
         return self.count - 1
 
     def of_variable(self, variable: Expr) -> int:
-        if variable.name not in self.slots:
-            self.slots[variable.name] = self.fresh()
-            self.literals += [self.count - 1] * is_literal_variable(variable)
-        return self.slots[variable.name]
+        return self.named(variable.name, is_literal_variable(variable))
+
+    def named(self, name: str, is_literal: bool) -> int:
+        if name not in self.slots:
+            self.slots[name] = self.fresh()
+            self.literals += [self.count - 1] * is_literal
+        return self.slots[name]
 
     def of_number(self, number: Any) -> int:
         self.numbers.append((self.count, number))

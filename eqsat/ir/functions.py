@@ -14,7 +14,7 @@ from eqsat.ir.promotion import apply, as_expr, bitcast, cast
 from eqsat.ir.quantization import dequantize, quantize
 from eqsat.ir.types import DType, as_dtype
 
-_ALIASES = {
+ALIASES = {
     "subtract": "sub", "multiply": "mul", "divide": "truediv", "true_divide": "truediv",
     "floor_divide": "floordiv", "remainder": "mod", "fmod": "trunc_mod", "power": "pow",
     "negative": "neg", "absolute": "abs", "minimum": "min", "maximum": "max", "rint": "round",
@@ -71,7 +71,7 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
         for op in ELEMENTWISE
         if op not in CONVERSIONS and op not in ("and", "or", "not")
     },
-    **{alias: partial(apply, op) for alias, op in _ALIASES.items()},
+    **{alias: partial(apply, op) for alias, op in ALIASES.items()},
     **{dtype.value: partial(cast, dtype=dtype) for dtype in DType},
     **{name: partial(tensors.reduce, combiner) for combiner, name in REDUCTION_NAMES.items()},
     **{name: partial(tensors.scan, combiner) for combiner, name in SCAN_NAMES.items()},

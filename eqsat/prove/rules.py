@@ -12,8 +12,6 @@ from eqsat.prove.growth import growth_warning
 from eqsat.prove.verdicts import Status, Verdict
 from eqsat.rulefile import Rewrite, Rule, bound_kind, is_defined_test
 
-AnyRule = Rule | tensors.ProgrammedRule
-
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class RuleVerdict(Verdict):
@@ -29,19 +27,17 @@ class RuleVerdict(Verdict):
         return "; warning: ".join([f"{self.name} {super().__str__()}", *self.warnings])
 
 
-def check_rule(rule: AnyRule, effort: float = 1) -> RuleVerdict:
+def check_rule(rule: Rule, effort: float = 1) -> RuleVerdict:
     """Prove, test or refute a rule. `effort` scales how long z3 may try."""
-    if not isinstance(rule, Rule):
-        domain = "tensor fastmath" if rule.fastmath else "tensor"
-        verdict = tensors.check_programmed(rule)
-        return _unless_untried(RuleVerdict(**vars(verdict), name=rule.name, domain=domain))
-    typed = _typed(rule)
-    narrowest = next(iter(typed.values()))
+    typed = {} if rule.domain.tensor else _typed(rule)
+    narrowest = next(iter(typed.values()), ()) or rule.example
     by_dtype: dict[DType, Verdict] = {}
     if opaque := _uninterpreted(narrowest):
         verdict = Verdict(Status.ASSUMED, f"{opaque} is uninterpreted")
-    elif rule.domain.tensor or _makes_tensors(narrowest[0]):
-        verdict = tensors.check_written(rule, [d for d in rule.domain.dtypes if d in typed])
+    elif rule.domain.tensor:
+        verdict = tensors.check_tensor_rule(rule)
+    elif _makes_tensors(narrowest[0]):
+        verdict = tensors.check_rewrites([each for group in typed.values() for each in group])
     else:
         by_dtype = _decide_each(typed, effort)
         verdict = _summary(by_dtype, name_dtypes=len(typed) > 1)

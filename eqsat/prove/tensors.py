@@ -1,15 +1,18 @@
 """Tests tensor rules on random shapes and data."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any, Protocol
+from itertools import cycle, islice
+from typing import Any
 
 import numpy as np
 
 from eqsat.errors import Error
-from eqsat.ir import DType, Expr, Shape, evaluate, variables
+from eqsat.ir import Expr, evaluate, postorder, variables
 from eqsat.ir.interpreter.expressions import as_value
 from eqsat.prove import values
 from eqsat.prove.claims import inline_calls
@@ -17,27 +20,28 @@ from eqsat.prove.comparison import Comparison
 from eqsat.prove.shrinking import clear_arrays
 from eqsat.prove.values import Inputs
 from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
-from eqsat.rulefile import Rule, bound_kind
+from eqsat.rulefile import Rewrite, Rule, Variant, bound_kind
 
-_SHAPE_TRIALS = 400
-_SMALL_TRIALS = 20
+_SHAPE_TRIALS = 3000
+_SMALL_TRIALS, _SMALL_INSTANCES = 60, 10
 _ENOUGH_INSTANCES = 80
-_EXAMPLE_ROUNDS = 12
 _INPUTS_EACH = 4
 
 
-class ProgrammedRule(Protocol):
-    """A tensor rule written in Python, because it has to compute axes."""
+def _symmetric(matrix: values.Column) -> values.Column:
+    return np.where(np.tri(matrix.shape[-1], dtype=bool), matrix, matrix.mT)
 
-    @property
-    def name(self) -> str: ...
 
-    @property
-    def fastmath(self) -> bool: ...
+def _positive_definite(matrix: values.Column) -> values.Column:
+    return _symmetric(matrix @ matrix.mT + np.eye(matrix.shape[-1]))
 
-    def examples(self, rng: np.random.Generator) -> Iterable[Expr]: ...
 
-    def apply(self, term: Expr, /) -> Iterable[Expr]: ...
+_WITH_STRUCTURE: dict[str, Callable[[values.Column], values.Column]] = {
+    "symmetric": _symmetric,
+    "positive_definite": _positive_definite,
+    "lower_triangular": np.tril,
+    "upper_triangular": np.triu,
+}
 
 
 @dataclass(frozen=True)
@@ -60,33 +64,40 @@ class _Instance:
         return refuted(_by_name(inputs), *self.comparison.values(inputs), self.note)
 
 
-def check_written(rule: Rule, dtypes: Sequence[DType]) -> Verdict:
-    rng = np.random.default_rng(0)
-    return _test(islice(_written_instances(rule, dtypes, rng), _ENOUGH_INSTANCES), rng)
+def check_tensor_rule(rule: Rule) -> Verdict:
+    return check_rewrites(_samples(rule))
 
 
-def check_programmed(rule: ProgrammedRule) -> Verdict:
-    rng = np.random.default_rng(0)
-    return _test(_programmed_instances(rule, rng), rng)
+def check_rewrites(rewrites: Iterable[Rewrite]) -> Verdict:
+    """Test typed rewrites. If they are few, each is tried on more data."""
+    instances = islice(cycle(map(_instance, rewrites)), _ENOUGH_INSTANCES)
+    return _test(instances, np.random.default_rng(0))
 
 
-def _written_instances(
-    rule: Rule, dtypes: Sequence[DType], rng: np.random.Generator
-) -> Iterator[_Instance]:
-    """The rule, typed for shapes that fit it."""
-    tensors = rule.syntax.left.variables if rule.domain.tensor else ()
+def _samples(rule: Rule) -> Iterator[Rewrite]:
+    """Yield the rule for shapes that fit it. The first are small, for small counterexamples."""
+    rng = random.Random(0)
+    dtypes = sorted(rule.domain.dtypes, key=lambda dtype: dtype.bits == 16)  # These round most.
+    wide = [dtype for dtype in dtypes if dtype.bits == 64] or dtypes  # Sums widen the others.
+    found: Counter[Variant] = Counter()
     for trial in range(_SHAPE_TRIALS):
-        shapes = _random_shapes(tensors, rng, trial)
-        try:
-            rewrites = rule.rewrites(dtypes[trial % len(dtypes)], shapes)
-        except Error:
-            continue
-        for rewrite in rewrites:
-            sides = inline_calls(rewrite.left), inline_calls(_with_exact_bounds(rewrite.right))
-            conditions = [_with_exact_bounds(condition) for condition in rewrite.conditions]
-            yield _Instance(
-                Comparison(*sides, rule.domain.fastmath), f"for {rewrite.dtype}", conditions
-            )
+        turn = found.total() + trial // _SMALL_INSTANCES
+        dtype = dtypes[turn % len(dtypes)] if trial < _SHAPE_TRIALS // 10 else rng.choice(wide)
+        if variants := rule.variants(dtype):
+            variant = min(rng.choices(variants, k=2), key=found.__getitem__)
+            scale = min(4, 2 + max(found.total() // _SMALL_INSTANCES, trial // _SMALL_TRIALS))
+            with suppress(Error):
+                if rewrite := rule.sample(dtype, variant, rng, scale):
+                    found[variant] += 1
+                    yield rewrite
+
+
+def _instance(rewrite: Rewrite) -> _Instance:
+    sides = inline_calls(rewrite.left), inline_calls(_with_exact_bounds(rewrite.right))
+    conditions = [_with_exact_bounds(condition) for condition in rewrite.conditions]
+    comparison = Comparison(*sides, rewrite.rule.domain.needs_fastmath(rewrite.dtype))
+    instance = f" in {rewrite.left}" if rewrite.rule.is_open else ""
+    return _Instance(comparison, f"for {rewrite.dtype}{instance}", conditions)
 
 
 def _with_exact_bounds(term: Expr) -> Expr:
@@ -94,31 +105,12 @@ def _with_exact_bounds(term: Expr) -> Expr:
     return term.rewrite(lambda node: node.args[0] if bound_kind(node) else None)
 
 
-def _random_shapes(names: Iterable[str], rng: np.random.Generator, trial: int) -> dict[str, Shape]:
-    """Early trials are small, for the sake of small counterexamples."""
-    most_axes = min(4, 2 + trial // _SMALL_TRIALS)
-    largest = 2 if most_axes < 4 else rng.integers(2, 5)
-    smallest = largest if rng.random() < 0.4 else 1  # equal sizes fit any product
-    usual_rank = rng.choice([1, 2, 2, 2, 3, 4])
-    shapes: dict[str, Shape] = {}
-    for name in names:
-        rank = min(most_axes, usual_rank if rng.random() < 0.7 else rng.integers(0, 4))
-        shapes[name] = tuple(rng.integers(smallest, largest + 1, rank).tolist())
-    return shapes
-
-
-def _programmed_instances(rule: ProgrammedRule, rng: np.random.Generator) -> Iterator[_Instance]:
-    for _ in range(_EXAMPLE_ROUNDS):
-        for before in rule.examples(rng):
-            for after in rule.apply(before):
-                yield _Instance(Comparison(before, after, rule.fastmath), f"{before} => {after}")
-
-
 def _test(instances: Iterator[_Instance], rng: np.random.Generator) -> Verdict:
     cases = 0
     for instance in instances:
         for attempt in range(_INPUTS_EACH):
             inputs = _random_inputs(instance.comparison, rng, edges=attempt >= _INPUTS_EACH // 2)
+            _give_structure(inputs, instance.conditions)
             agrees = instance.agrees_at(inputs)
             if agrees is False:
                 return instance.refutation(inputs)
@@ -135,6 +127,14 @@ def _hold(conditions: Sequence[Expr], named: dict[str, Any]) -> bool:
         return all(evaluate(condition, named) for condition in conditions)
     except Error:
         return False
+
+
+def _give_structure(inputs: Inputs, conditions: Sequence[Expr]) -> None:
+    """Make each matrix what a guard asks it to be, which a random one never is."""
+    for test in postorder(conditions):
+        if test.op in _WITH_STRUCTURE and (matrix := test.args[0]) in inputs:
+            with np.errstate(all="ignore"):
+                inputs[matrix] = _WITH_STRUCTURE[test.op](inputs[matrix]).astype(matrix.dtype.numpy)
 
 
 def _random_inputs(comparison: Comparison, rng: np.random.Generator, edges: bool) -> Inputs:

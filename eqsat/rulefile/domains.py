@@ -14,18 +14,25 @@ _GROUPS: dict[str, tuple[DType, ...]] = {
     "unsigned": tuple(dtype for dtype in INTEGER_DTYPES if not dtype.is_signed),
     "float": FLOAT_DTYPES,
 }
-_MODIFIERS = ("tensor", "fastmath")
-_TENSOR_DTYPES = (*FLOAT_DTYPES, *INTEGER_DTYPES, DType.BOOL)
+_MODIFIERS = ("tensor", "fastmath", "broadcast", "ring")
 
 
 @dataclass(frozen=True)
 class Domain:
-    """What a heading claims. Under `fastmath`, floats stand for real numbers."""
+    """What a heading claims. Under `fastmath`, floats stand for real numbers.
+
+    `broadcast` claims operands that NumPy stretches or stacks, and broadcasts the result.
+    """
 
     name: str
     dtypes: tuple[DType, ...]
     fastmath: bool = False
     tensor: bool = False
+    broadcast: bool = False
+
+    def needs_fastmath(self, dtype: DType) -> bool:
+        """A rule that holds in any ring is exact for integers."""
+        return self.fastmath and dtype.is_float
 
 
 def read_heading(heading: Span) -> Domain:
@@ -46,12 +53,22 @@ def read_heading(heading: Span) -> Domain:
                 f"{item[0]} qualifies a whole heading without a comma, as in [{item[0]} float32]"
             )
             raise heading.error(cause, words[item[0]])
-    fastmath, tensor = "fastmath" in words, "tensor" in words
+    return _domain(heading, words)
+
+
+def _domain(heading: Span, words: dict[str, int]) -> Domain:
+    tensor, fastmath, broadcast, ring = (modifier in words for modifier in _MODIFIERS)
     dtypes = tuple(dict.fromkeys(dtype for word in words for dtype in _GROUPS.get(word, ())))
     if fastmath and not all(dtype.is_float for dtype in dtypes):
         raise heading.error("fastmath applies to floats only", words["fastmath"])
-    default = FLOAT_DTYPES if fastmath else _TENSOR_DTYPES
-    return Domain(" ".join(inside.split()), dtypes or default, fastmath, tensor)
+    for word in ("broadcast", "ring"):
+        if word in words and not tensor:
+            raise heading.error(f"{word} qualifies tensor, as in [tensor {word}]", words[word])
+    default = FLOAT_DTYPES if fastmath else (*FLOAT_DTYPES, *INTEGER_DTYPES)
+    if not (fastmath or ring):
+        default += (DType.BOOL, DType.INDEX) if broadcast else (DType.BOOL,)
+    name = " ".join(heading.text[1:-1].split())
+    return Domain(name, dtypes or default, fastmath or ring, tensor, broadcast)
 
 
 def _unknown_domain(word: str) -> str:

@@ -10,6 +10,7 @@ from eqsat.errors import ArgumentError, LimitError, Place, RuleError
 from eqsat.ir import FunctionDef
 from eqsat.rulefile.declarations import read_declaration
 from eqsat.rulefile.domains import Domain, read_heading
+from eqsat.rulefile.families import DECLARATION, Declared, read_family
 from eqsat.rulefile.rules import Rule, RuleSet
 from eqsat.rulefile.scanner import Span, scan
 
@@ -19,6 +20,7 @@ _MAX_MISTAKES = 20
 _NAME = re.compile(r"(\w[\w.-]*)\s*:")
 _DEF = re.compile(r"def\s+(?=[^\s:])(\w*)")
 _CALLED = re.compile(r"\b(\w+)\s*\(")
+_WORD = re.compile(r"\w+")
 _ARROW = re.compile(r"<=>|=>")
 _IF = re.compile(r"\bif\b")
 _ELSE = re.compile(r"\belse\b")
@@ -85,12 +87,13 @@ class _FileReader:
         self.functions: dict[str, FunctionDef] = {}
         self.mistakes: list[RuleError] = []
         self.domain: Domain | None = None
+        self._declared: Declared = {}
         self._unread_functions: set[str] = set()  # whose uses are no further mistakes
 
     def read(self, text: str, filename: str) -> None:
         if len(text) > MAX_FILE_SIZE:
             raise LimitError(f"{filename} is longer than {MAX_FILE_SIZE:,} characters")
-        self.domain = None
+        self.domain, self._declared = None, {}
         for entry in scan(text.removeprefix("\ufeff"), filename):
             try:
                 self._read_entry(entry)
@@ -124,6 +127,8 @@ class _FileReader:
                 function = read_declaration(entry, self.functions)
                 self.functions[function.name] = function
                 self._unread_functions.remove(declared[1])
+        elif DECLARATION.match(entry.text):
+            self._declared = {**self._declared, **read_family(entry, self.functions)}
         elif is_readable:
             self._read_rule(entry)
 
@@ -145,7 +150,12 @@ class _FileReader:
         if body.text[: arrow.start()].endswith("="):
             raise body.error(f"rule {name}: the arrow is `=>` or `<=>`", arrow.start() - 1)
         parts = (body.cut(0, arrow.start()), *_result_and_guard(body.cut(arrow.end()), name))
-        self.rules[name] = Rule(name, self.domain, arrow[0] == "<=>", entry, parts, self.functions)
+        words = _WORD.findall(body.text) if self._declared and self.domain.tensor else ()
+        declared = {word: self._declared[word] for word in words if word in self._declared}
+        both_ways = arrow[0] == "<=>"
+        self.rules[name] = Rule(
+            name, self.domain, both_ways, entry, parts, self.functions, declared
+        )
 
 
 def _unnamed(entry: Span) -> str:
@@ -153,7 +163,7 @@ def _unnamed(entry: Span) -> str:
         return "indent this line if it continues the rule above"
     if _ARROW.search(entry.text):
         return f"this rule has no name; {_FORM}"
-    return f"expected a heading, a `def` or a rule; {_FORM}"
+    return f"expected a heading, a `def`, a `for` or a rule; {_FORM}"
 
 
 def _result_and_guard(span: Span, name: str) -> tuple[Span, Span | None]:

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-import ast
+import random
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from eqsat.errors import Place, RuleError
-from eqsat.ir import DType, Expr, FunctionDef, Shape, const, convert, fold, postorder, var
-from eqsat.rulefile import guards
+from eqsat.ir import DType, Expr, FunctionDef, Shape, const
 from eqsat.rulefile.domains import Domain
+from eqsat.rulefile.families import Declared
+from eqsat.rulefile.patterns import Abbreviation, Variant, pattern_of, variants_of
+from eqsat.rulefile.reading import Reading, Text
+from eqsat.rulefile.samples import Sampler
 from eqsat.rulefile.scanner import Span
-from eqsat.rulefile.shapes import ANY_SIZE, check_shapes, shape_objection, trial_shapes
-from eqsat.rulefile.syntax import Phrase, Syntax
+from eqsat.rulefile.shapes import ANY_SIZE, check_shapes, trial_shapes
+from eqsat.rulefile.syntax import Phrase, Syntax, asks_for_form
 
 Shapes = Mapping[str, Shape]
 
 _RESERVED_VARIABLES = ("_", ANY_SIZE.name)
+_EXAMPLE_TRIALS = 300
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,10 @@ class Rewrite:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Rule:
-    """A named rule, for every dtype of its domain. `parts` are its left, right and guard."""
+    """A named rule, for every dtype of its domain. `parts` are its left, right and guard.
+
+    `declared` has those of its names that a `for` has declared.
+    """
 
     name: str
     domain: Domain
@@ -51,7 +59,9 @@ class Rule:
     span: Span
     parts: tuple[Span, Span, Span | None]
     functions: Mapping[str, FunctionDef]
+    declared: Declared
     _typed: dict[DType, tuple[Rewrite, ...]] = field(default_factory=dict, init=False)
+    _typed_variants: dict[DType, tuple[Variant, ...]] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"<rule [{self.domain.name}] {self.text}>"
@@ -73,7 +83,7 @@ class Rule:
         """Return the rule's directions for a dtype, or raise RuleError if it is ill-typed.
 
         There are none if no term of that dtype can match, as with `x * -1` for uint8. A tensor
-        rule is typed for the given `shapes` of its variables, or else for squares.
+        rule is typed for the given `shapes` of its variables, or else for an example.
         """
         if shapes is not None:
             return self._directions(dtype, shapes)
@@ -82,19 +92,84 @@ class Rule:
             self._typed[dtype] = typed(dtype)
         return self._typed[dtype]
 
+    @cached_property
+    def example(self) -> tuple[Rewrite, ...]:
+        """The directions for one dtype. Sums widen narrow integers, so those are tried last."""
+        dtypes = sorted(self.domain.dtypes, key=lambda dtype: dtype.is_integer and dtype.bits < 64)
+        return next(filter(None, map(self.rewrites, dtypes)), ())
+
+    def variants(self, dtype: DType) -> tuple[Variant, ...]:
+        """Return what a tensor rule matches. Typing is slow, so the syntax says it if it can."""
+        written = self._written_variants
+        if self.is_open or (written and dtype.is_float and written[0].keeps_dtype):
+            return written
+        if dtype not in self._typed_variants:
+            self._typed_variants[dtype] = tuple(
+                Variant(k, tuple(map(pattern_of, (each.left, *each.present))), dtype=dtype)
+                for k, each in enumerate(self.rewrites(dtype))
+            )
+        return self._typed_variants[dtype]
+
+    def reading(self, variant: Variant, bound: dict[str, Any], matched: Expr) -> Reading | None:
+        """Return a tensor rule for the values that a match gave its names, if their dtypes suit."""
+        dtype = self._text.dtype_of_match(variant, bound, matched)
+        return None if dtype is None else Reading(self._text, dtype, variant, bound)
+
+    @cached_property
+    def has_bounds(self) -> bool:
+        phrases = (self.syntax.left, self.syntax.right, *self.syntax.guard)
+        return any(name.id in ("lo", "hi") for phrase in phrases for name in phrase.called())
+
+    def sample(
+        self, dtype: DType, variant: Variant, rng: random.Random, scale: int
+    ) -> Rewrite | None:
+        """Type a tensor rule for random ranks, sizes and axes, or raise RuleError.
+
+        There is no instance if they fail the guard. Its parts that ask how a term is written are
+        left out, as the values do not depend on that.
+        """
+        reading = Sampler(self._text, dtype, variant, rng, scale).draw()
+        tests = [test for test in self.syntax.tests if not asks_for_form(test)]
+        if any(reading.condition(test) is const(False) for test in tests):
+            return None
+        return self._rewrite(reading, tests)
+
     def validate(self) -> None:
         """Raise RuleError unless the rule is well typed, and says what it seems to say."""
         for phrase in (self.syntax.left, self.syntax.right, *self.syntax.guard):
             for name in filter(phrase.variables.__contains__, _RESERVED_VARIABLES):
                 cause = f"the name {name} is reserved; a pattern has no wildcard, only variables"
                 raise phrase.part(phrase.variables[name]).error(cause)
-        typed = [rewrite for dtype in self.domain.dtypes for rewrite in self.rewrites(dtype)]
-        for rewrite in typed[:1]:
-            for phrase, term in (
-                (self.syntax.left, rewrite.left),
-                (self.syntax.right, rewrite.right),
+        for dtype in () if self.domain.tensor else self.domain.dtypes:
+            self.rewrites(dtype)
+        for rewrite in self.example[:1]:
+            for phrase, term in zip(
+                self.syntax.sides(0), (rewrite.left, rewrite.right), strict=True
             ):
                 check_shapes(phrase, term, self.domain.tensor, self.functions)
+
+    @cached_property
+    def _text(self) -> Text:
+        return Text(self.syntax, self.domain, self.functions)
+
+    @cached_property
+    def _written_variants(self) -> tuple[Variant, ...]:
+        variants: list[Variant] = []
+        for direction in range(1 + self.both_ways):
+            phrases = [self.syntax.sides(direction)[0], *self.syntax.searched]
+            try:
+                variants += variants_of(phrases, direction, self.declared, self.functions)
+            except Abbreviation as abbreviation:
+                if not (self.declared or self.domain.broadcast):
+                    return ()
+                raise abbreviation.error(phrases) from None
+        return tuple(variants)
+
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether it says more than squares can show: it has names for axes or functions, say."""
+        has_attributes = any(variant.attributes for variant in self._written_variants)
+        return bool(has_attributes or self.declared or self.domain.broadcast)
 
     def _scalar_directions(self, dtype: DType) -> tuple[Rewrite, ...]:
         try:
@@ -108,12 +183,13 @@ class Rule:
 
     def _tensor_directions(self, dtype: DType) -> tuple[Rewrite, ...]:
         """A tensor rule skips a dtype that it does not suit, as `A + A => A * 2` does bool."""
+        typed = self._directions_on_samples if self.is_open else self._directions_on_squares
         try:
-            return self._directions_on_squares(dtype)
+            return typed(dtype)
         except RuleError:
             for other in self.domain.dtypes:
                 with suppress(RuleError):
-                    self._directions_on_squares(other)
+                    typed(other)
                     return ()
             raise
 
@@ -128,117 +204,45 @@ class Rule:
                 mistakes.append(mistake)
         raise mistakes[0]
 
+    def _directions_on_samples(self, dtype: DType) -> tuple[Rewrite, ...]:
+        return tuple(self._first_sample(dtype, k) for k in range(1 + self.both_ways))
+
+    def _first_sample(self, dtype: DType, direction: int) -> Rewrite:
+        variants = [each for each in self._written_variants if each.direction == direction]
+        rng, of_left, of_rest = random.Random(0), [], []
+        for trial in range(_EXAMPLE_TRIALS):
+            variant = variants[trial % len(variants)]
+            try:
+                reading = Sampler(self._text, dtype, variant, rng, 2 + trial // 100).draw()
+            except RuleError as mistake:
+                of_left.append(mistake)
+                continue
+            try:
+                return self._rewrite(reading, self.syntax.tests)
+            except RuleError as mistake:
+                of_rest.append(mistake)
+        # A mistake in the rule shows at one place in most samples, and bad luck anywhere.
+        places = [mistake.place for mistake in of_rest or of_left]
+        raise max(of_rest or of_left, key=lambda mistake: places.count(mistake.place))
+
     def _left_fits(self, dtype: DType, shapes: Shapes) -> bool:
-        left = self.syntax.left
         try:
-            _Typing(self, dtype, shapes).pattern(left)
+            Reading(self._text, dtype, Variant(0), shapes=shapes).pattern(self.syntax.left)
         except RuleError:
             return False
         return True
 
     def _directions(self, dtype: DType, shapes: Shapes) -> tuple[Rewrite, ...]:
-        left, right = self.syntax.left, self.syntax.right
-        pairs = [(left, right), (right, left)] if self.both_ways else [(left, right)]
-        return tuple(_Typing(self, dtype, shapes).rewrite(*pair) for pair in pairs)
+        return tuple(
+            self._rewrite(Reading(self._text, dtype, Variant(k), shapes=shapes), self.syntax.tests)
+            for k in range(1 + self.both_ways)
+        )
 
-
-class _Typing:
-    """Reads one direction of a rule, with its variables given one dtype."""
-
-    def __init__(self, rule: Rule, dtype: DType, shapes: Shapes) -> None:
-        self.rule, self.dtype, self.shapes = rule, dtype, shapes
-        self._matched: dict[str, Expr] = {}
-
-    def rewrite(self, source: Phrase, target: Phrase) -> Rewrite:
-        guard = self.rule.syntax.guard
-        searched = {part: inner for part in guard if (inner := _operand_of("has", part))}
-        tests = [part for part in guard if part not in searched]
-        left, present = self.pattern(source), tuple(map(self.pattern, searched.values()))
-        right = self._result(target, left)
-        if self.rule.domain.tensor and (objection := shape_objection(left, right)):
-            raise source.error(objection)
-        conditions = tuple(map(self._condition, tests))
-        return Rewrite(self.rule, self.dtype, left, right, conditions, present)
-
-    def pattern(self, phrase: Phrase) -> Expr:
-        return phrase.read(self._bind, {**guards.IN_PATTERNS, **self.rule.functions})
-
-    def _bind(self, name: str) -> Expr:
-        if name not in self._matched:
-            shape = () if guards.is_literal_name(name) else self.shapes.get(name, ())
-            self._matched[name] = var(name, self._dtype_of(name), shape)
-        return self._matched[name]
-
-    def _dtype_of(self, name: str) -> DType:
-        syntax = self.rule.syntax
-        if self.dtype is DType.BOOL and not self.rule.domain.tensor:
-            return syntax.kinds.get(name, DType.BOOL)
-        is_condition = syntax.has_conditions and syntax.kinds.get(name) is DType.BOOL
-        return DType.BOOL if is_condition else self.dtype
-
-    def _read(self, phrase: Phrase, unbounded: bool = False) -> Expr:
-        """Read a result or a guard, in which every name must have been matched."""
-
-        def lookup(name: str) -> Expr:
-            if name not in self._matched:
-                is_reversed = phrase is self.rule.syntax.left
-                side = "right side (`<=>` needs it)" if is_reversed else "left side"
-                use = phrase.part(phrase.variables[name])
-                raise use.error(f"{name} is unbound: it is not on the {side}")
-            matched = self._matched[name]
-            widens = unbounded and matched.dtype.is_integer
-            return var(name, shape=matched.shape) if widens else matched
-
-        return phrase.read(lookup, {**guards.IN_RESULTS, **self.rule.functions})
-
-    def _result(self, phrase: Phrase, left: Expr) -> Expr:
-        right = self._read(phrase)
-        if right.dtype is not left.dtype and (left.dtype is self.dtype or not phrase.variables):
-            right = _adapted(right, left.dtype)
-        if right.dtype is not left.dtype:
-            cause = f"the result changes the type from {left.dtype} to {right.dtype}"
-            raise phrase.error(cause + _promotion_hint([left, right], self.dtype))
-        if right.shape != left.shape:
-            cause = f"the result changes the shape from {left.shape} to {right.shape}"
-            raise phrase.error(cause.replace(ANY_SIZE.name, "n"))
-        return right
-
-    def _condition(self, phrase: Phrase) -> Expr:
-        if operand := _operand_of("defined", phrase):
-            if not isinstance(operand.tree, ast.Name):
-                raise operand.error("defined takes one variable; for a divisor, write `y != 0`")
-            return guards.defined_test(self._read(operand, unbounded=True))
-        condition = self._read(phrase, unbounded=True)
-        if condition.dtype is not DType.BOOL or condition.shape:
-            found = "a tensor" if condition.shape else f"of type {condition.dtype}"
-            raise phrase.error(f"a guard must be a condition, and this is {found}")
-        return condition
-
-
-def _operand_of(function: str, phrase: Phrase) -> Phrase | None:
-    match phrase.tree:
-        case ast.Call(ast.Name(name), [operand], []) if name == function:
-            return phrase.part(operand)
-    return None
-
-
-def _promotion_hint(sides: list[Expr], dtype: DType) -> str:
-    """As in NumPy, `log(2)` is a float64 and widens what it meets, whereas its value does not."""
-    for node in reversed(postorder(sides)):
-        is_wider = node.dtype is DType.FLOAT64 and dtype is not node.dtype and not node.weak
-        if is_wider and not node.vars and (number := node.rewrite(fold)).op == "const":
-            return f", since {node} is a float64; write {number.value!r}"
-    return ""
-
-
-def _adapted(result: Expr, dtype: DType) -> Expr:
-    """Give a Python number the dtype of the term that it replaces."""
-    if result.dtype is DType.INDEX and dtype.is_integer and result.op == "const":
-        fits = -(1 << dtype.bits - 1) <= result.value <= dtype.limits[1]  # so -1 is all ones
-        return const(dtype.wrap(result.value), dtype) if fits else result
-    suits = dtype.is_float or (dtype.is_integer and result.dtype is DType.INDEX)
-    is_number = result.weak and result.dtype is not DType.BOOL
-    return convert(result, dtype) if is_number and suits else result
+    def _rewrite(self, reading: Reading, tests: Iterable[Phrase]) -> Rewrite:
+        left, present, right = reading.left, reading.present, reading.right
+        reading.require_plain_shapes()
+        conditions = tuple(map(reading.condition, tests))
+        return Rewrite(self, reading.dtype, left, right, conditions, present)
 
 
 class RuleSet:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,9 +53,11 @@ class Phrase:
     def part(self, tree: ast.expr) -> "Phrase":
         return Phrase(tree, self.span, self.owner)
 
-    def read(self, lookup: Lookup, functions: Functions) -> Expr:
+    def read(
+        self, lookup: Lookup, functions: Functions, reader: Callable[..., Reader] = Reader
+    ) -> Expr:
         with self.span.locate_errors(self.owner):
-            return Reader(SourceText(self.span.text, self.owner), lookup, functions).read(self.tree)
+            return reader(SourceText(self.span.text, self.owner), lookup, functions).read(self.tree)
 
     def error(self, cause: str) -> RuleError:
         offset = len(self.span.text.encode()[: self.tree.col_offset].decode())
@@ -95,6 +97,19 @@ class Syntax:
         whole = Phrase.parse(guard, owner, "the guard")
         return cls(*sides, tuple(map(whole.part, _conjuncts(whole.tree))))
 
+    def sides(self, direction: int) -> tuple[Phrase, Phrase]:
+        return (self.right, self.left) if direction else (self.left, self.right)
+
+    @cached_property
+    def searched(self) -> list[Phrase]:
+        """The patterns of `has`."""
+        return [inner for part in self.guard if (inner := operand_of("has", part))]
+
+    @cached_property
+    def tests(self) -> list[Phrase]:
+        """The rest of the guard."""
+        return [part for part in self.guard if not operand_of("has", part)]
+
     @cached_property
     def has_conditions(self) -> bool:
         """Whether a variable could be a condition. Most rules are spared working out `kinds`."""
@@ -103,6 +118,17 @@ class Syntax:
     @cached_property
     def kinds(self) -> dict[str, DType]:
         return infer_kinds(self.left.tree, self.right.tree, [part.tree for part in self.guard])
+
+
+def operand_of(function: str, phrase: Phrase) -> Phrase | None:
+    match phrase.tree:
+        case ast.Call(ast.Name(name), [operand], []) if name == function:
+            return phrase.part(operand)
+    return None
+
+
+def asks_for_form(test: Phrase) -> bool:
+    return any(name.id in ("defined", "variable") for name in test.called())
 
 
 def _conjuncts(condition: ast.expr) -> Iterator[ast.expr]:

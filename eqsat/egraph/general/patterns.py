@@ -20,24 +20,15 @@ from eqsat.egraph.templates import (
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, cast, const, fold, make, postorder
 from eqsat.rulefile import Rewrite, bound_kind, is_defined_test
-
-_MIRRORED = {"gt": "lt", "ge": "le"}
+from eqsat.rulefile.views import MIRRORED
 
 
 def signature(node: Expr) -> tuple[Hashable, tuple[Expr, ...]]:
     """Return a node's operator in the e-graph, and its operands there."""
     op, args = node.op, node.args
-    if op in _MIRRORED:
-        op, args = _MIRRORED[op], args[::-1]
+    if op in MIRRORED:
+        op, args = MIRRORED[op], args[::-1]
     return (op, node.attrs, args[-1].dtype, len(args)), args
-
-
-def loose_operator(node: Expr) -> Hashable:
-    """Return the operator that tensor rules see, which leaves out axes and shapes.
-
-    Such a node does not decide its own value, so it has its class as a last operand.
-    """
-    return ("loosely", node.op, node.dtype, len(node.args))
 
 
 def any_operator(dtype: DType) -> Hashable:
@@ -54,12 +45,11 @@ def literal_operator(number: Expr | None = None) -> Hashable:
 
 
 class NodeRule(Rule[Expr]):
-    """One direction of a rule from a file, for one dtype."""
+    """One direction of a rule on elements, for one dtype."""
 
-    def __init__(self, rewrite: Rewrite, direction: int) -> None:
+    def __init__(self, rewrite: Rewrite) -> None:
         self.name, self.place = rewrite.name, rewrite.rule.place
-        self.rewrite, self._direction = rewrite, direction
-        self.builds_left = rewrite.rule.domain.tensor
+        self.rewrite = rewrite
         self._holes = holes = Holes()
         roots = [self._root(node) for node in (rewrite.left, *rewrite.present)]
         literals = [*[(hole, None) for hole in holes.literals], *holes.numbers]
@@ -72,12 +62,8 @@ class NodeRule(Rule[Expr]):
     def _pattern(self, node: Expr) -> Pattern:
         if node.op == "const":
             return self._holes.of_number(node)
-        if node.op == "var" and node.name != "_n":
+        if node.op == "var":
             return self._holes.of_variable(node)
-        if self.builds_left and node.vars.keys() <= {"_n"}:
-            return self._holes.fresh()  # It depends on sizes alone, which are not known yet.
-        if self.builds_left and node.attrs:
-            return (loose_operator(node), *map(self._pattern, node.args), self._holes.fresh())
         operator, args = signature(node)
         return (operator, *map(self._pattern, args))
 
@@ -100,13 +86,8 @@ class NodeRule(Rule[Expr]):
         try:
             if not all(holds(holes, facts) for holds in self._guards):
                 return None
-            left, right = root, self.rewrite.right
-            if self.builds_left:
-                # The axes in both sides depend on the operands' ranks, so they are read again.
-                shapes = {name: holes[slot].shape for name, slot in self._holes.slots.items()}
-                typed = self.rewrite.rule.rewrites(self.rewrite.dtype, shapes)[self._direction]
-                left, right = self._filled(typed.left, holes, facts), typed.right
-            return left, make("broadcast_to", [self._filled(right, holes, facts)], (left.shape,))
+            right = self._filled(self.rewrite.right, holes, facts)
+            return root, make("broadcast_to", [right], (root.shape,))
         except (Inapplicable, Error):
             return None  # A bound is infinite, or the rule does not suit these shapes.
 

@@ -47,7 +47,7 @@ def _may_merge(fastmath: bool, left: Expr, right: Expr) -> bool:
 
 
 class NodeSaturation(Saturation[Any]):
-    """A branch that may have no value is a leaf here. The members are expressions and tags."""
+    """A branch that may have no value is a leaf here. The members are expressions and heads."""
 
     def __init__(self, rules: NodeRules, facts: Facts, settings: Settings) -> None:
         self._weights: dict[Expr, int] = {}
@@ -59,7 +59,7 @@ class NodeSaturation(Saturation[Any]):
         self._settled: set[tuple[Expr, ...]] = set()  # Folding has tried these nodes and operands.
         self._by_normal_form: dict[tuple[Term, object, object], Expr] = {}
         self._regrouped: set[Expr] = set()
-        self._rows = Rows(self.graph, rules, facts, self._fastmath)
+        self._rows = Rows(self.graph, rules, facts)
         with_forms = settings.library.with_builtin
         self._reals = RealForms(facts) if with_forms and self._fastmath else None
         self._settings = settings
@@ -130,7 +130,7 @@ class NodeSaturation(Saturation[Any]):
             if reason is not REORDERED:
                 self._made.append(right)
             if self.graph.leader(right) is right:
-                self._show_whole([right])
+                self._unread.append(right)
 
     def _add(self, roots: Iterable[Expr]) -> None:
         for node in evaluated_nodes(roots, self._facts, self._nodes):
@@ -141,13 +141,6 @@ class NodeSaturation(Saturation[Any]):
             self._weights[node] = min(int(self._costs.of_node(node)) + 1 + below, _HEAVIEST)
             self.graph.class_of(node)
             self._rows.add(node)
-
-    def _values(self, holes: list[Any]) -> Sequence[Any]:
-        return self._rows.values(holes)
-
-    def _show_whole(self, roots: Sequence[Expr]) -> None:
-        self._unread += roots
-        self._rows.show_whole(roots)
 
     def _offer_forms(self) -> None:
         """Add what the normal forms make of the terms that are new."""
@@ -198,7 +191,7 @@ class NodeSaturation(Saturation[Any]):
     def _seed(self, roots: Sequence[Expr]) -> None:
         """Add the other spellings and groupings of some terms, which patterns may ask for."""
         self._add(roots)
-        self._show_whole(roots)
+        self._unread += roots
         for plan in self._tensors.plans(roots) if self._tensors else ():
             self._add_plan(plan)
             self._plans.append(set(postorder(form for _, form in plan)))

@@ -1,0 +1,186 @@
+"""Types the phrases of a rule, for one dtype and one value of each name."""
+
+import ast
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+from eqsat.errors import ShapeError
+from eqsat.ir import DType, Expr, FunctionDef, Shape, cast, const, convert, fold, postorder, var
+from eqsat.ir.functions import FUNCTIONS
+from eqsat.ir.tensors import broadcast_to
+from eqsat.ir.text.reader import Functions, Lookup
+from eqsat.rulefile import attributes, guards
+from eqsat.rulefile.domains import Domain
+from eqsat.rulefile.patterns import Variant
+from eqsat.rulefile.shapes import ANY_SIZE, shape_objection
+from eqsat.rulefile.syntax import Phrase, Syntax, operand_of
+from eqsat.rulefile.tensor_reader import TensorReader
+
+_IN_TENSOR_RESULTS = {**guards.IN_RESULTS, "concatenate": attributes.joined}
+
+
+class Text(NamedTuple):
+    """What is needed to read a rule."""
+
+    syntax: Syntax
+    domain: Domain
+    functions: Mapping[str, FunctionDef]
+
+    def is_condition(self, name: str) -> bool:
+        return self.syntax.has_conditions and self.syntax.kinds.get(name) is DType.BOOL
+
+    def dtype_of_match(
+        self, variant: Variant, bound: Mapping[str, Any], left: Expr
+    ) -> DType | None:
+        """Return the dtype that the variables share, or else the left side's, if it is claimed."""
+        names = bound.keys() - variant.free - variant.attributes
+        dtypes = {bound[name].dtype for name in names if not self.is_condition(name)}
+        dtype = dtypes.pop() if dtypes else left.dtype
+        return dtype if dtype in self.domain.dtypes and not dtypes else None
+
+
+class Reading:
+    """A name of a pattern that is not `bound` yet becomes a variable, with one of `shapes`."""
+
+    def __init__(
+        self,
+        text: Text,
+        dtype: DType,
+        variant: Variant,
+        bound: dict[str, Any] | None = None,
+        shapes: Mapping[str, Shape] = {},
+    ) -> None:
+        self.text, self.dtype, self.variant = text, dtype, variant
+        self.bound, self._shapes = {} if bound is None else bound, shapes
+        self.source, self._target = text.syntax.sides(variant.direction)
+
+    @cached_property
+    def left(self) -> Expr:
+        return self.pattern(self.source)
+
+    @cached_property
+    def present(self) -> tuple[Expr, ...]:
+        return tuple(map(self.pattern, self.text.syntax.searched))
+
+    @cached_property
+    def right(self) -> Expr:
+        left, _ = self.left, self.present  # These bind the names.
+        phrase = self._target
+        right = self._read(phrase)
+        if right.dtype is not left.dtype and (left.dtype is self.dtype or not phrase.variables):
+            right = _adapted(right, left.dtype)
+        if right.dtype is not left.dtype:
+            cause = f"the result changes the type from {left.dtype} to {right.dtype}"
+            raise phrase.error(cause + _promotion_hint([left, right], self.dtype))
+        if self.text.domain.broadcast:
+            with suppress(ShapeError):
+                right = broadcast_to(right, left.shape)
+        if right.shape != left.shape:
+            cause = f"the result changes the shape from {left.shape} to {right.shape}"
+            raise phrase.error(cause.replace(ANY_SIZE.name, "n"))
+        return right
+
+    def require_plain_shapes(self) -> None:
+        """Refuse stretched operands and stacks of matrices, unless the heading claims them."""
+        domain = self.text.domain
+        if not domain.tensor or domain.broadcast:
+            return
+        # What is inside a matched term is not the rule's concern.
+        terms = {name for name, value in self.bound.items() if isinstance(value, Expr)}
+        terms -= self.variant.attributes
+        hidden = {name: var(name, self.bound[name].dtype, self.bound[name].shape) for name in terms}
+        bare = {**self.bound, **hidden}
+        same = self if bare == self.bound else Reading(self.text, self.dtype, self.variant, bare)
+        if objection := shape_objection(same.left, same.right):
+            raise self.source.error(objection)
+
+    def conditions(self) -> Iterator[Expr]:
+        return map(self.condition, self.text.syntax.tests)
+
+    def condition(self, phrase: Phrase) -> Expr:
+        if operand := operand_of("defined", phrase):
+            if not isinstance(operand.tree, ast.Name):
+                raise operand.error("defined takes one variable; for a divisor, write `y != 0`")
+            return guards.defined_test(self._read(operand, unbounded=True))
+        condition = self._read(phrase, unbounded=True)
+        if condition.dtype is not DType.BOOL or condition.shape:
+            found = "a tensor" if condition.shape else f"of type {condition.dtype}"
+            raise phrase.error(f"a guard must be a condition, and this is {found}")
+        return condition
+
+    def pattern(self, phrase: Phrase, position: int | None = None) -> Expr:
+        return self._phrase(phrase, self._bind, guards.IN_PATTERNS, position)
+
+    def _bind(self, name: str) -> Any:
+        if name not in self.bound:
+            shape = () if guards.is_literal_name(name) else self._shapes.get(name, ())
+            self.bound[name] = var(name, self._dtype_of(name), shape)
+        return self.bound[name]
+
+    def _dtype_of(self, name: str) -> DType:
+        if self.dtype is DType.BOOL and not self.text.domain.tensor:
+            return self.text.syntax.kinds.get(name, DType.BOOL)
+        return DType.BOOL if self.text.is_condition(name) else self.dtype
+
+    def _read(self, phrase: Phrase, unbounded: bool = False) -> Expr:
+        """Read a result or a guard, in which every name must have been matched."""
+        is_tensor = self.text.domain.tensor
+
+        def lookup(name: str) -> Any:
+            if name not in self.bound:
+                is_reversed = phrase is self.text.syntax.left
+                side = "right side (`<=>` needs it)" if is_reversed else "left side"
+                use = phrase.part(phrase.variables[name])
+                raise use.error(f"{name} is unbound: it is not on the {side}")
+            value = self.bound[name]
+            if not (unbounded and isinstance(value, Expr) and value.dtype.is_integer):
+                return value
+            return value if value.shape else cast(value, DType.INDEX) if is_tensor else var(name)
+
+        extras = _IN_TENSOR_RESULTS if is_tensor else guards.IN_RESULTS
+        return self._phrase(phrase, lookup, extras, is_guard=unbounded)
+
+    def _phrase(
+        self,
+        phrase: Phrase,
+        lookup: Lookup,
+        extras: Functions,
+        position: int | None = None,
+        is_guard: bool = False,
+    ) -> Expr:
+        if not self.text.domain.tensor:
+            return phrase.read(lookup, {**extras, **self.text.functions})
+        functions: dict[str, Callable[..., Any]] = {
+            **attributes.IN_TENSOR_RULES,
+            **attributes.constants(self.dtype),
+            **extras,
+            **self.text.functions,
+        }
+        members = self.variant.members.items()
+        functions |= {name: functions.get(real) or FUNCTIONS[real] for name, real in members}
+        functions |= {name: f for name, f in self.bound.items() if callable(f)}
+        reader = partial(
+            TensorReader, lengths=self.variant.lengths, position=position, is_guard=is_guard
+        )
+        return phrase.read(lookup, functions, reader)
+
+
+def _promotion_hint(sides: list[Expr], dtype: DType) -> str:
+    """As in NumPy, `log(2)` is a float64 and widens what it meets, whereas its value does not."""
+    for node in reversed(postorder(sides)):
+        is_wider = node.dtype is DType.FLOAT64 and dtype is not node.dtype and not node.weak
+        if is_wider and not node.vars and (number := node.rewrite(fold)).op == "const":
+            return f", since {node} is a float64; write {number.value!r}"
+    return ""
+
+
+def _adapted(result: Expr, dtype: DType) -> Expr:
+    """Give a Python number the dtype of the term that it replaces."""
+    if result.dtype is DType.INDEX and dtype.is_integer and result.op == "const":
+        fits = -(1 << dtype.bits - 1) <= result.value <= dtype.limits[1]  # so -1 is all ones
+        return const(dtype.wrap(result.value), dtype) if fits else result
+    suits = dtype.is_float or (dtype.is_integer and result.dtype is DType.INDEX)
+    is_number = result.weak and result.dtype is not DType.BOOL
+    return convert(result, dtype) if is_number and suits else result
