@@ -102,6 +102,9 @@ FUNCTIONS = {
     "trunc_mod": trunc_mod,
     "wrap_index": lambda index, size: range(size).index(index + size * (index < 0)),
     "rsqrt": lambda x: 1 / np.sqrt(x),
+    "erf": math.erf,
+    "erfc": math.erfc,
+    "frac": lambda x: x - np.trunc(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "fma": lambda x, y, z: x * y + z,  # the built-in rules use it under fastmath only
 }

@@ -16,6 +16,7 @@ from eqsat.egraph.general.regroup import ChainPattern, chain_patterns
 from eqsat.egraph.general.respell import respellings
 from eqsat.egraph.general.tensor_rules import TensorRule
 from eqsat.egraph.index.patterns import IndexRules, calls_a_function, index_rule, is_integer_logic
+from eqsat.egraph.reals.equations import Equations
 from eqsat.egraph.rules import RuleBook
 from eqsat.ir import DType, Expr
 from eqsat.rulefile import Rewrite, Rule, RuleSet, Variant, builtin_rules
@@ -54,6 +55,10 @@ class Library:
         rules = [rule for rules in user for rule in rules]
         rules.sort(key=lambda rule: os.path.basename(rule.place.source))
         rules += builtin_rules() if with_builtin else ()
+        equations = [rule for rule in rules if rule.domain.equation]
+        self.has_real_algebra = fastmath and (with_builtin or bool(equations))
+        self.equations = Equations(equations)
+        rules = [rule for rule in rules if not rule.domain.equation]
         self._on_tensors = [rule for rule in rules if rule.domain.tensor]
         self._rules = [r for r in rules if not r.domain.tensor and self._allows(r, DType.FLOAT64)]
         self._tensor_rule = lru_cache(maxsize=None)(self._new_tensor_rule)

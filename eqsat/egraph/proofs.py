@@ -34,6 +34,7 @@ class Reason(NamedTuple):
     """The left term is `build(old)`. Its parts become `new`, and then `name` gives the right one.
 
     For a firing of a rule, `pattern` has matched the left term, with `new` in its holes.
+    Without `build`, some `steps` may come first, through terms that the e-graph never held.
     """
 
     name: Any
@@ -41,6 +42,7 @@ class Reason(NamedTuple):
     old: Sequence[Any] = ()
     new: Sequence[Any] = ()
     pattern: Pattern | None = None
+    steps: Sequence[Link] = ()
 
 
 REORDERED = Reason(NORMAL_FORM)
@@ -213,7 +215,7 @@ class Proofs:
     def _of_edge(self, number: int) -> Chain:
         if number not in self._chains:
             left, right, reason, _ = self._edges[number]
-            chain = self._within(reason, number) if reason.build else []
+            chain = self._within(reason, number) if reason.build else [*reason.steps]
             if reason.build and (start := reason.build(reason.old)) is not left:
                 chain.insert(0, Link(NORMAL_FORM, start))
             if not chain or chain[-1].term is not right:

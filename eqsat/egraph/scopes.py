@@ -10,6 +10,7 @@ from eqsat.arith import Facts
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Contradiction
 from eqsat.arith.normalize import LOGIC_DTYPES, WHOLE_DTYPES
+from eqsat.arith.ranges import compares_floats
 from eqsat.arith.terms import DIVISIONS, Term, subterms
 from eqsat.ir import DType, Expr, const, make
 from eqsat.ir.operators import LAZY
@@ -18,6 +19,7 @@ from eqsat.ir.walk import postorder_through
 MAX_LOOKS = 100
 MAX_TERMS_LOOKED_AT = 100
 _OPAQUE = frozenset(["load", "cast", "narrow", "call"])
+_BY_SIGN = frozenset(["abs", "sign", "min", "max", "lt", "le", "gt", "ge"])
 _BLIND_TO_FACTS = frozenset(["add", "sub", "mul", "neg", "var", "const"])
 
 
@@ -66,6 +68,10 @@ class Branches:
             return True
         if node.shape:
             return False
+        if compares_floats(condition) and self._decides_a_sign(
+            branch, _condition_of(node, position)
+        ):
+            return True
         ours, theirs = self._support[branch], self._facts.term(condition).support
         related = self._facts.analysis.related_support
         is_relevant = bool(ours & theirs or (ours & related and theirs & related))
@@ -76,6 +82,17 @@ class Branches:
                 branch, _condition_of(node, position)
             )
         return self._verdicts[node, position]
+
+    def _decides_a_sign(self, branch: Expr, condition: Expr) -> bool:
+        """Whether a condition settles an `abs`, a `max` or the like near the top of a branch."""
+        nodes, tests = [branch], []
+        for node in nodes:
+            nodes += node.args if len(nodes) < MAX_TERMS_LOOKED_AT else ()
+            if node.op in _BY_SIGN and node.args[0].dtype.is_float:
+                other = node.args[1] if node.args[1:] else const(0, node.dtype)
+                tests += [node.args[0] <= other, other <= node.args[0]]
+        inner, outer = self._facts.given(condition).reals, self._facts.reals
+        return any(inner.decide(test) and not outer.decide(test) for test in dict.fromkeys(tests))
 
     def _is_affected(self, branch: Expr, condition: Expr) -> bool:
         """Look quickly for anything in a branch that its condition could let a rule change."""

@@ -239,7 +239,7 @@ class _Scope:
         facts, nodes = self.facts, postorder(roots)
         dtypes, has_tensors = {n.dtype for n in nodes}, any(n.shape for n in nodes)
         rules = self.settings.library.select(frozenset(dtypes | {DType.INDEX}), has_tensors)
-        if not rules.by_query:
+        if not (rules.by_query or self.settings.library.has_real_algebra):
             return roots
         self.settings.trace.seeded_for |= rules.names
         if len(nodes) > MAX_CHUNK:

@@ -102,6 +102,7 @@ _REAL_DOMAINS: dict[str, Callable[..., Expr]] = {
     **dict.fromkeys(["log", "log2", "log10", "rsqrt"], lambda x: x > 0),
     **dict.fromkeys(["arcsin", "arccos"], lambda x: abs(x) <= 1),
     "sqrt": lambda x: x >= 0,
+    "tan": lambda x: apply("ne", apply("cos", x), 0),
     "log1p": lambda x: x > -1,
     "arccosh": lambda x: x >= 1,
     "arctanh": lambda x: abs(x) < 1,

@@ -14,7 +14,7 @@ _GROUPS: dict[str, tuple[DType, ...]] = {
     "unsigned": tuple(dtype for dtype in INTEGER_DTYPES if not dtype.is_signed),
     "float": FLOAT_DTYPES,
 }
-_MODIFIERS = ("tensor", "fastmath", "broadcast", "ring")
+_MODIFIERS = ("tensor", "fastmath", "broadcast", "ring", "equation")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Domain:
     fastmath: bool = False
     tensor: bool = False
     broadcast: bool = False
+    equation: bool = False  # The rules do not fire, but the normal form of reals uses them.
 
     def needs_fastmath(self, dtype: DType) -> bool:
         """A rule that holds in any ring is exact for integers."""
@@ -57,18 +58,20 @@ def read_heading(heading: Span) -> Domain:
 
 
 def _domain(heading: Span, words: dict[str, int]) -> Domain:
-    tensor, fastmath, broadcast, ring = (modifier in words for modifier in _MODIFIERS)
+    tensor, fastmath, broadcast, ring, equation = (modifier in words for modifier in _MODIFIERS)
     dtypes = tuple(dict.fromkeys(dtype for word in words for dtype in _GROUPS.get(word, ())))
     if fastmath and not all(dtype.is_float for dtype in dtypes):
         raise heading.error("fastmath applies to floats only", words["fastmath"])
     for word in ("broadcast", "ring"):
         if word in words and not tensor:
             raise heading.error(f"{word} qualifies tensor, as in [tensor {word}]", words[word])
+    if equation and (tensor or not fastmath):
+        raise heading.error("equations stand under [fastmath equation]", words["equation"])
     default = FLOAT_DTYPES if fastmath else (*FLOAT_DTYPES, *INTEGER_DTYPES)
     if not (fastmath or ring):
         default += (DType.BOOL, DType.INDEX) if broadcast else (DType.BOOL,)
     name = " ".join(heading.text[1:-1].split())
-    return Domain(name, dtypes or default, fastmath or ring, tensor, broadcast)
+    return Domain(name, dtypes or default, fastmath or ring, tensor, broadcast, equation)
 
 
 def _unknown_domain(word: str) -> str:

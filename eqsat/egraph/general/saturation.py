@@ -60,8 +60,8 @@ class NodeSaturation(Saturation[Any]):
         self._by_normal_form: dict[tuple[Term, object, object], Expr] = {}
         self._regrouped: set[Expr] = set()
         self._rows = Rows(self.graph, rules, facts)
-        with_forms = settings.library.with_builtin
-        self._reals = RealForms(facts) if with_forms and self._fastmath else None
+        reals = RealForms(facts, settings.trace, settings.library.equations)
+        self._reals = reals if settings.library.has_real_algebra else None
         self._settings = settings
         self._tensors: TensorForms | None = None
         self._unread: list[Expr] = []  # The form of real arithmetic has yet to see these.
@@ -148,11 +148,11 @@ class NodeSaturation(Saturation[Any]):
         for plan in self._tensors.plans_for_parts(made) if self._tensors else ():
             self._add_plan(plan)
         terms, self._unread = self._unread, []
-        for term, form in self._reals.offers(terms) if self._reals else ():
+        for term, form, reason in self._reals.offers(terms) if self._reals else ():
             if self._is_full():
                 return
             self._has_gained |= form is not term
-            self._union(term, form, REORDERED)
+            self._union(term, form, reason)
 
     def _add_plan(self, plan: Plan) -> None:
         """Plans have limits of their own, and leave the rules their room."""
