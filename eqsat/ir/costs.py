@@ -210,6 +210,8 @@ def is_stored(tensor: Expr) -> bool:
 
 def _sources(tensor: Expr) -> Sequence[Expr]:
     """Return roughly what a loop reads to get a tensor's elements."""
+    while tensor.op in ("transpose", "reshape"):
+        tensor = tensor.args[0]
     return tensor.args if tensor.op in ELEMENTWISE else [tensor]
 
 

@@ -43,7 +43,7 @@ def eye(rows: Any, columns: Any = None, k: Any = 0, dtype: Any = DType.FLOAT64) 
     offset = as_int(k, "an offset")
     if offset or height != width:
         return cast(_on_diagonals("eq", height, width, offset), dtype)
-    return make("diag", [broadcast_to(strong(const(1, as_dtype(dtype))), (height,))])
+    return make("diag", [broadcast_to(const(1, as_dtype(dtype)), (height,))])
 
 
 def is_identity(node: Expr) -> bool:

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from eqsat import polynomial as poly
 from eqsat.egraph.algebra.monomials import Factor, Monomial, canonical
-from eqsat.ir import DType, Expr, Shape, Size, cast, const, make
+from eqsat.ir import DType, Expr, Shape, Size, cast
+from eqsat.ir.matrices import eye
 from eqsat.ir.sizes import exact_quotient, is_nonnegative, product
-from eqsat.ir.tensors import broadcast_to
 
 Terms = poly.Polynomial[Factor, Fraction]
 Axes = tuple[Shape, ...]  # For each axis, the sizes of its labels.
@@ -82,8 +82,8 @@ class Algebra:
         return Form(axes_of((size, size)), self.product(deltas))
 
     def _delta(self, size: Size, row: int, column: int) -> Factor:
-        eye = make("diag", [broadcast_to(const(1, self.dtype), [size])])
-        return Factor(self.number(Atom(eye, (size, size), Role.DELTA)), (row, column))
+        atom = Atom(eye(size, dtype=self.dtype), (size, size), Role.DELTA)
+        return Factor(self.number(atom), (row, column))
 
     def is_delta(self, factor: Factor) -> bool:
         return self.atoms[factor.atom].role is Role.DELTA
