@@ -27,6 +27,7 @@ _SEALS = {
     for op in ops.split()
 }
 _UNSEALED = {function: op for op, function in _SEALS.items()}
+FENCE = FunctionDef("computed first", ("x",), 0)  # It gives its operand, and no rule knows that.
 
 
 def is_scaled(term: Expr) -> bool:
@@ -113,6 +114,8 @@ def _rounding_errors(roots: Sequence[Expr], nodes: list[Expr]) -> list[Expr]:
 
 def unsealed(roots: Sequence[Expr]) -> list[Expr]:
     def opened(node: Expr) -> Expr | None:
+        if node.op == "call" and node.attrs[0] is FENCE:
+            return node.args[0]
         op = _UNSEALED.get(node.attrs[0]) if node.op == "call" else None
         return make(op, node.args) if op else None
 

@@ -12,6 +12,7 @@ from functools import partial
 from eqsat.arith import ContradictionError, Facts
 from eqsat.arith.congruence import Contradiction
 from eqsat.arith.terms import DIVISIONS
+from eqsat.egraph.algebra.safety import fenced
 from eqsat.egraph.derivation import Attempts
 from eqsat.egraph.general.chunks import MAX_CHUNK, simplified_in_chunks
 from eqsat.egraph.general.saturation import NodeSaturation
@@ -105,13 +106,21 @@ def _simplified(
     def run(roots: list[Expr], settings: Settings) -> list[Expr]:
         return _Scope(settings, facts, attempts, [MAX_SCOPE_WORK]).simplified(roots)
 
-    if not settings.library.fastmath or sealed(terms) == terms:
+    def run_hidden(roots: list[Expr], hidden: list[Expr]) -> list[Expr]:
+        attempts.note(roots, hidden)
+        fast = run(hidden, settings)
+        if hidden == roots:
+            return fast
+        attempts.note(fast, results := unsealed(fast))
+        return settings.costs.cheapest(roots, results)
+
+    if not settings.library.fastmath:
         return run(terms, settings)
+    if sealed(terms) == terms:
+        return run_hidden(terms, fenced(terms))
     # No rule can match in what `safeguards` seals, so the exact rules run before the sealing.
     exact = run(terms, settings._replace(library=settings.library.without_fastmath()))
-    attempts.note(exact, hidden := sealed(exact))
-    attempts.note(fast := run(hidden, settings), results := unsealed(fast))
-    return settings.costs.cheapest(exact, results)
+    return run_hidden(exact, fenced(sealed(exact)))
 
 
 def _suspects(settings: Settings) -> list[Rule]:

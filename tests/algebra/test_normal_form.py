@@ -144,7 +144,7 @@ def test_scaling_comes_before_the_sum(text, size, s):
     "text",
     [
         "(A - mean(A, axis=0)).T @ (A - mean(A, axis=0)) @ v",
-        "(A - outer(broadcast_to(1.0, 60), mean(A, axis=0))) @ v",
+        "(A - outer(broadcast_to(1.0, 60), u)) @ v",
         "(A - B) @ v",
         "sum(A - B)",
         "sum((A[:, None] - B) ** 2, axis=2)",
@@ -152,7 +152,7 @@ def test_scaling_comes_before_the_sum(text, size, s):
 )
 def test_centring_comes_before_the_product(text):
     before, rng = eqsat.parse(text, declared()), np.random.default_rng(0)
-    values = {name: rng.random(SHAPES[name]) + 1e10 * name.isupper() for name in before.vars}
+    values = {name: rng.random(SHAPES[name]) + 1e10 * (name != "v") for name in before.vars}
     after = eqsat.evaluate(eqsat.simplify(before, fastmath=True), values)
     wanted = eqsat.evaluate(before, values)
     np.testing.assert_allclose(after, wanted, rtol=1e-9, atol=1e-9 * np.abs(wanted).max())

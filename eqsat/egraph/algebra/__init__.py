@@ -15,14 +15,14 @@ from eqsat.arith import Facts
 from eqsat.egraph.algebra.effort import PER_NODE, Effort
 from eqsat.egraph.algebra.forms import Algebra
 from eqsat.egraph.algebra.reading import Mark, Reach, Reader, Reading, is_ring_operation
-from eqsat.egraph.algebra.safety import squared_operand
+from eqsat.egraph.algebra.safety import is_outer_product, squared_operand, without_fence
 from eqsat.egraph.algebra.writing import Writer
 from eqsat.egraph.scopes import evaluated_nodes
 from eqsat.egraph.settings import Settings
 from eqsat.ir import Expr, const, make, postorder
 from eqsat.ir.properties import Property
 
-_CONTRACTIONS = frozenset(["matmul", "solve", "reduce", "diagonal", "diag", "kron"])
+_CONTRACTIONS = frozenset(["matmul", "solve", "inv", "reduce", "diagonal", "diag", "kron"])
 
 Plan = list[tuple[Expr, Expr]]  # Terms and their equals, which share their parts.
 
@@ -111,13 +111,15 @@ class TensorForms:
         for node in nodes:
             square = node.args[0] if node.op == "reduce" else node
             operand = squared_operand(square) if node.dtype.is_float else None
-            if operand is None or node.ndim == operand.ndim or not is_ring_operation(operand):
+            if operand is None or node.ndim == operand.ndim:
                 continue
+            opened = square.with_args([without_fence(arg) for arg in square.args])
+            whole = opened if square is node else node.with_args([opened])
             algebra = Algebra(node.dtype, self._is_symmetric)
-            reader = Reader(algebra, Reach.PRODUCTS, opened_square=square)
-            if reader.is_thin_product(operand):
+            reader = Reader(algebra, Reach.PRODUCTS, opened_square=opened)
+            if reader.is_thin_product(without_fence(operand)):
                 writer = Writer(algebra, self._costs, self._effort)
-                if (written := writer.write(reader.read(node), node.shape)) is not None:
+                if (written := writer.write(reader.read(whole), node.shape)) is not None:
                     yield node, make("max", [written, const(0, node.dtype)])
 
 
@@ -127,9 +129,8 @@ def _worth_reading(nodes: list[Expr], fastmath: bool) -> set[Expr]:
     for node in nodes:
         is_ring = node.dtype.is_integer or (fastmath and node.dtype.is_float)
         if node.args and is_ring:
-            is_outer = node.op == "mul" and all(arg.shape != node.shape for arg in node.args)
-            has_reason = node.op in _CONTRACTIONS or is_outer or not found.isdisjoint(node.args)
-            if (has_reason or node.op == "inv") and is_ring_operation(node):
+            is_contraction = node.op in _CONTRACTIONS or is_outer_product(node)
+            if (is_contraction or not found.isdisjoint(node.args)) and is_ring_operation(node):
                 found.add(node)
     return found
 

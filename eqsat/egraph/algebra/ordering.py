@@ -111,6 +111,8 @@ class _Search:
         if inner := shared & ~kept:
             one = self._costs.of_product(rows, size(inner), columns, self._dtype)
             cost = size(shared & kept) * one
+            if shared.bit_count() > 1 and 1 in (rows, columns):  # It multiplies, and then sums.
+                cost += size(left.labels | right.labels) * self._costs.price("add")
         else:
             stored = 2 * BYTE_PRICE * self._dtype.numpy.itemsize
             cost = size(kept) * (self._costs.price("mul") + stored)

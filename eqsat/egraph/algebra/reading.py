@@ -256,7 +256,7 @@ class Reader:
         if Mark.SCALED not in scale.marks:
             reading = self._addend(term)
             shrinks = any(abs(coefficient) < 1 for coefficient in scale.form.terms.values())
-            if shrinks and not self._has_structure(reading.form):
+            if shrinks and any(map(self._is_elementwise, reading.form.terms)):
                 scale = scale._replace(marks=Mark.SHRUNK)
         elif self._is_careful and not self._has_structure(self._operand(term).form):
             return self._kept_safe(node)
@@ -273,7 +273,12 @@ class Reader:
         if len(reading.form.terms) != 1 or self._has_structure(reading.form):
             return False
         (monomial,) = reading.form.terms
-        return len(monomial) > 1 and all(x >= 0 for factor in monomial for x in factor.labels)
+        return len(monomial) > 1 and self._is_elementwise(monomial)
+
+    def _is_elementwise(self, monomial: Monomial) -> bool:
+        """Whether it has tensors, and none of them is summed over or a delta."""
+        labels = [label for factor in monomial for label in factor.labels]
+        return min(labels, default=-1) >= 0 and not any(map(self.algebra.is_delta, monomial))
 
     def _is_too_large(self, readings: list[Reading]) -> bool:
         sums = [reading.form.terms for reading in readings]
