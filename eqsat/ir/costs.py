@@ -155,10 +155,11 @@ class Costs:
         if node.op not in _STORED:
             return 0
         if node.op == "matmul" or node.op == "solve":
-            # A factorisation makes the copy of its matrix.
+            # A factorisation makes the copy of its matrix, and a solve works in its result.
+            read = operands[:1] if node.op == "solve" else operands
             apart = operands[node.op == "solve" :]
             computed = [x for x in apart if x.op not in _TRIANGLES and not is_stored(x)]
-            moved = [*dict.fromkeys(map(untransposed, operands)), *computed, *computed]
+            moved = [*dict.fromkeys(map(untransposed, read)), *computed, *computed]
         elif node.op in _FACTORISING:
             moved = []
         else:

@@ -176,7 +176,7 @@ def _forms(names: str, arity: int = 1, *options: str) -> dict[str, _Form]:
 _FORMS = {
     **{op: _Form(Head(op, ()), operator.arity) for op, operator in ELEMENTWISE.items()},
     **{dtype.value: _Form(Head("cast", ())) for dtype in DType},
-    **_forms("diagonal diag inv cholesky det"),
+    **_forms("diagonal diag inv cholesky det invertible"),
     **_forms("matmul kron solve", 2),
     **_forms("cast", 1, "dtype"),
     **_forms("transpose", 1, "axes"),
