@@ -57,7 +57,9 @@ class _Instance:
         left, right = self.comparison.values(inputs)
         if isinstance(left, Undefined) or not _hold(self.conditions, _by_name(inputs)):
             return None
-        return not isinstance(right, Undefined) and self.comparison.matches(inputs, left, right)
+        if not isinstance(right, Undefined) and self.comparison.matches(inputs, left, right):
+            return True
+        return None if _inverts_a_singular_matrix(self.comparison.left, inputs) else False
 
     def refutation(self, failure: Inputs) -> Verdict:
         inputs = clear_arrays(failure, lambda simpler: self.agrees_at(simpler) is False)
@@ -127,6 +129,18 @@ def _hold(conditions: Sequence[Expr], named: dict[str, Any]) -> bool:
         return all(evaluate(condition, named) for condition in conditions)
     except Error:
         return False
+
+
+def _inverts_a_singular_matrix(term: Expr, inputs: Inputs) -> bool:
+    """Rounding may give such a term a value, which then means nothing."""
+    named = _by_name(inputs)
+    matrices = [
+        evaluate(node.args[0], named)
+        for node in postorder([term])
+        if node.op in ("inv", "solve") or (node.op == "invertible" and evaluate(node, named))
+    ]
+    finite = [matrix for matrix in matrices if matrix.size and np.isfinite(matrix).all()]
+    return any((np.linalg.matrix_rank(matrix) < matrix.shape[-1]).any() for matrix in finite)
 
 
 def _give_structure(inputs: Inputs, conditions: Sequence[Expr]) -> None:

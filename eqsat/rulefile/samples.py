@@ -71,6 +71,8 @@ class Sampler:
 
     def _node(self, operator: Operator) -> Expr | None:
         reading = self._reading
+        if operator.head.op == "broadcast_to" and self._rng.random() < 0.5:
+            self._bind_scalar(operator.operands[0])
         operands = [self._term(operand) for operand in operator.operands]
         if any(name not in reading.bound for name in operator.names):
             terms = [term for term in operands if term is not None]
@@ -84,6 +86,11 @@ class Sampler:
         term = reading.pattern(reading.source.part(operator.tree), operator.position)
         self._shapes.append(term.shape)
         return term
+
+    def _bind_scalar(self, pattern: Pattern) -> None:
+        """A constant matrix, or a multiple of the identity, starts from a scalar."""
+        if isinstance(pattern, Leaf) and pattern.name and not self._text.is_condition(pattern.name):
+            self._reading.bound.setdefault(pattern.name, var(pattern.name, self._reading.dtype))
 
     def _variable(self, name: str) -> Expr:
         bound, rng = self._reading.bound, self._rng
@@ -131,6 +138,8 @@ class Sampler:
                 return (self._reshaped(shape),)
             case "broadcast_to":
                 leading = self._shape()[: rng.choice([0, 1, 2] if shape else [1, 2, 2, 3])]
+                if len(operator.names) == 1 and not shape and rng.random() < 0.5:
+                    leading = (self._size(),)
                 return ((*leading, *(self._size() if n == 1 else n for n in shape)),)
             case "reduce":
                 axes = {axis, *(each for each in range(len(shape)) if rng.random() < 0.3)}
