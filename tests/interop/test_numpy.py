@@ -149,6 +149,7 @@ def test_elementwise_operators_on_arrays_python_numbers_and_literals(op):
         ("sum(A * B.T, axis=1)", "np.einsum('ij,ji->i', A, B)"),
         ("sum(A * u[:, None] * B, axis=0)", "np.einsum('ij,i,ij->j', A, u, B)"),
         ("X.T @ X", "X.T @ X"),
+        ("u * v @ A / s @ B", "((u * v) @ A / s) @ B"),
         ("X.T @ X + X.T @ X @ A", "t1 = X.T @ X\nreturn t1 + t1 @ A"),
         ("eye(4) - diag(u)", "np.eye(4) - np.diag(u)"),
         ("w / n", "n = w.shape[0]\nreturn w / n"),

@@ -237,4 +237,9 @@ def _numbered(stem: str, names: Names) -> Iterator[str]:
 
 def _tidied(statement: str) -> str:
     """Every operand is written in parentheses, and Python drops those that it does not need."""
-    return ast.unparse(ast.parse(statement))
+    tree = ast.parse(statement)
+    for node in reversed(list(ast.walk(tree))):
+        match node:  # `w * v @ A` is easily misread, so those parentheses stay.
+            case ast.BinOp(ast.BinOp(op=ast.Mult() | ast.Div()), ast.MatMult()):
+                node.left = ast.Name(f"({ast.unparse(node.left)})")
+    return ast.unparse(tree)
