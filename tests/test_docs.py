@@ -71,4 +71,5 @@ def test_demo(capsys):
     runpy.run_path(str(ROOT / "examples" / "demo.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert "t % 63" in printed
-    assert "NumPy" in printed
+    assert "return np.linalg.solve(" in printed
+    assert printed.count("times as fast") == 3
