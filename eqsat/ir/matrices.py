@@ -57,12 +57,11 @@ def diag(operand: Any, k: Any = 0) -> Expr:
     values, offset = strong(operand), as_int(k, "an offset")
     if values.ndim == 2:
         return tensors.diagonal(values, offset)
-    square = make("diag", [values])
-    if not offset:
-        return square
-    size = values.shape[0] + abs(offset)
-    zeros = broadcast_to(strong(const(0, values.dtype)), (size, size))
-    return tensors.update_slice(zeros, square, (max(-offset, 0), max(offset, 0)), (1, 1))
+    if not offset or values.ndim != 1:
+        return make("diag", [values])
+    zeros = broadcast_to(const(0, values.dtype), (abs(offset),))
+    columns = make("concatenate", [zeros, values] if offset > 0 else [values, zeros], (0,))
+    return _masked(_on_diagonals("eq", columns.shape[0], columns.shape[0], offset), columns)
 
 
 def triangle(op: str, operand: Any, k: Any = 0) -> Expr:

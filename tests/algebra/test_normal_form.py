@@ -72,6 +72,8 @@ def assert_reaches(text, expected, dtype="float64", **options):
             "(kron(P, eye(10)) + kron(eye(6), Q)) @ v",
             "reshape(P @ reshape(v, (6, 10)) + reshape(v, (6, 10)) @ Q.T, 60)",
         ),
+        ("(eye(60)[1:] - eye(60)[:-1]) @ A", "A[1:] - A[:-1]"),
+        ("A @ eye(60)[:, ::-1]", "A[:, ::-1]"),
         ("trace(kron(P, Q))", "trace(P) * trace(Q)"),
         ("matrix_power(A / 300.0, 6) @ v", "(A / 300.0) @ (" * 6 + "v" + ")" * 6),
         ("sum((U @ V.T) ** 2)", "max(sum((U.T @ U) * (V.T @ V)), 0.0)"),
@@ -99,6 +101,16 @@ def test_integers_need_no_fastmath(text, expected, dtype):
 def test_floats_keep_their_order_by_default(text):
     expr = eqsat.parse(text, declared())
     assert eqsat.simplify(expr) is expr
+
+
+@pytest.mark.parametrize(
+    "text", ["(2.0 * eye(60) - eye(60, 60, 1) - eye(60, 60, -1)) @ v", "diag(u[2:], -2) @ v"]
+)
+def test_a_band_is_not_built(text):
+    before = eqsat.parse(text, declared())
+    after = eqsat.simplify(before, fastmath=True)
+    assert all(node.shape != (60, 60) for node in postorder([after]))
+    np.testing.assert_allclose(value_of(after), value_of(before))
 
 
 def test_a_symmetric_matrix_is_its_transpose():

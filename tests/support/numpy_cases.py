@@ -166,6 +166,7 @@ i[0] = 2.7; u[1] = i[1]; b[2] = x[2]; x[:] = np.ones((1, 1, 4)); None
 
 EXTERNAL = _lines("""
 np.dot(2, x), np.inner(v, -0.0)
+np.block([[x, x * 2], [x + 1, x]]), np.block([[x.T, x.T]]), np.block([v, v]), np.block([[x, x > 0]])
 np.sort(x * 2, axis=0) + 1, np.argsort(v), np.partition(v, 2)[2], np.searchsorted(np.sort(v), w)
 np.median(x), np.median(x, 0), np.percentile(v, [25, 75]), np.quantile(x, c), np.nanmedian(h)
 np.linalg.eigh(s + s.T).eigenvalues, np.linalg.svd(x, full_matrices=False), np.linalg.slogdet(s)

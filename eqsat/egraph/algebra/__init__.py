@@ -123,6 +123,12 @@ class TensorForms:
                     yield node, make("max", [written, const(0, node.dtype)])
 
 
+def shows_structure(old: Expr, new: Expr) -> bool:
+    """Whether the normal form can look into a matrix in its new spelling, and not in its old."""
+    was_atom = old.op == "inv" or not is_ring_operation(old)
+    return was_atom and new.ndim == 2 and new.op != "transpose" and is_ring_operation(new)
+
+
 def _worth_reading(nodes: list[Expr], fastmath: bool) -> set[Expr]:
     """Return the ring operations with a contraction or a structure in them."""
     found: set[Expr] = set()

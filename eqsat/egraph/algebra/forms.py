@@ -88,6 +88,13 @@ class Algebra:
     def is_delta(self, factor: Factor) -> bool:
         return self.atoms[factor.atom].role is Role.DELTA
 
+    def is_selection(self, factor: Factor) -> bool:
+        """Whether it is a matrix such as `eye(n)[1:]`, with at most one entry in a row."""
+        tensor = self.atoms[factor.atom].tensor
+        is_part = tensor.op in ("slice", "load") and tensor.args[0].op == "diag"
+        is_mask = tensor.op in ("cast", "where") and tensor.args[0].op == "eq"
+        return len(factor.labels) == 2 and (is_part or is_mask)
+
     def product(self, factors: Sequence[Factor], summed: Mapping[int, Size] | None = None) -> Terms:
         """Return one monomial. A label in `summed` that no factor has counts it that many times."""
         factors, bound = list(factors), dict(summed or {})

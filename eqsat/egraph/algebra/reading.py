@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from eqsat import polynomial as poly
 from eqsat.egraph.algebra.forms import Algebra, Atom, Form, Names, Role, Terms
-from eqsat.egraph.algebra.monomials import Monomial
+from eqsat.egraph.algebra.monomials import Factor, Monomial
 from eqsat.egraph.algebra.safety import is_extreme_scale, is_moderate, squared_operand
 from eqsat.ir import Expr, make, postorder
 from eqsat.ir.costs import untransposed
@@ -192,14 +192,17 @@ class Reader:
 
     def _is_plain(self, monomial: Monomial) -> bool:
         tensors = [factor for factor in monomial if factor.labels]
-        return len(tensors) < 2 and not any(map(self.algebra.is_delta, tensors))
+        return len(tensors) < 2 and not any(map(self._is_sparse, tensors))
+
+    def _is_sparse(self, factor: Factor) -> bool:
+        return self.algebra.is_delta(factor) or self.algebra.is_selection(factor)
 
     def _has_structure(self, form: Form) -> bool:
         """Whether some monomial has no factor that is as large as the whole."""
         return not all(self._is_dense(monomial, len(form.sizes)) for monomial in form.terms)
 
     def _is_dense(self, monomial: Monomial, rank: int) -> bool:
-        tensors = [factor for factor in monomial if not self.algebra.is_delta(factor)]
+        tensors = [factor for factor in monomial if not self._is_sparse(factor)]
         return not rank or any({*factor.labels} >= {*range(rank)} for factor in tensors)
 
     def _spans(self, monomial: Monomial, rank: int) -> bool:

@@ -103,6 +103,8 @@ class Writer:
             for place, (atom, labels) in enumerate(monomial):
                 if not labels or self._algebra.atoms[atom].role is Role.DIVISOR:
                     continue  # A scale is applied before the sum, for safety.
+                if any(self._has_rules(f) for k, f in enumerate(monomial) if k != place):
+                    continue  # The product may be far cheaper than its price here.
                 bound = _bound_labels(monomial[place])
                 rest = {x for k, f in enumerate(monomial) if k != place for x in f.labels}
                 renamed = tuple([-1 - bound.index(x) if x < 0 else x for x in labels])
@@ -114,6 +116,12 @@ class Writer:
             return len(members), self._costs.elements(self._algebra.atoms[factor.atom].sizes)
 
         return sorted([g for g in groups.items() if len(g[1]) > 1], key=promise, reverse=True)
+
+    def _has_rules(self, factor: Factor) -> bool:
+        tensor = self._algebra.atoms[factor.atom].tensor
+        return self._algebra.is_selection(factor) or (
+            tensor.op == "concatenate" and tensor.ndim > 1
+        )
 
     def _joined(
         self, common: _Common, members: dict[Monomial, int], terms: Terms, sizes: Shape

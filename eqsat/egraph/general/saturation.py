@@ -15,7 +15,7 @@ from typing import Any
 from eqsat.arith import Facts
 from eqsat.arith.normalize import WHOLE_DTYPES
 from eqsat.arith.terms import Term
-from eqsat.egraph.algebra import Plan, TensorForms
+from eqsat.egraph.algebra import Plan, TensorForms, shows_structure
 from eqsat.egraph.general.extraction import Choice, Option, extract
 from eqsat.egraph.general.regroup import chains_in, regroupings
 from eqsat.egraph.general.rows import Rows
@@ -66,6 +66,7 @@ class NodeSaturation(Saturation[Any]):
         self._tensors: TensorForms | None = None
         self._unread: list[Expr] = []  # The form of real arithmetic has yet to see these.
         self._made: list[Expr] = []  # What the rules have made since the tensor form last looked.
+        self._opened: list[Expr] = []  # Those of them that open what was an atom to it.
         self._plans: list[set[Expr]] = []  # The nodes of each plan for the whole term.
         self._room = 0
         self._has_gained = False  # Whether anything but a rule has made the term cheaper.
@@ -129,6 +130,7 @@ class NodeSaturation(Saturation[Any]):
         if self.graph.union(left, right, reason):
             if reason is not REORDERED:
                 self._made.append(right)
+                self._opened += [right] * shows_structure(left, right)
             if self.graph.leader(right) is right:
                 self._unread.append(right)
 
@@ -144,15 +146,27 @@ class NodeSaturation(Saturation[Any]):
 
     def _offer_forms(self) -> None:
         """Add what the normal forms make of the terms that are new."""
-        made, self._made = self._made, []
-        for plan in self._tensors.plans_for_parts(made) if self._tensors else ():
-            self._add_plan(plan)
+        made, self._made, self._opened = [*self._made, *self._products_with(self._opened)], [], []
+        if self._tensors:
+            for plan in self._tensors.plans_for_parts(made):
+                self._add_plan(plan)
         terms, self._unread = self._unread, []
         for term, form, reason in self._reals.offers(terms) if self._reals else ():
             if self._is_full():
                 return
             self._has_gained |= form is not term
             self._union(term, form, reason)
+
+    def _products_with(self, terms: list[Expr]) -> list[Expr]:
+        """Put each term into the products that use its class."""
+        classes = self.graph.classes
+        opened = {classes[term]: term for term in terms}
+        products = [node for node in self._nodes if node.op == "matmul"] if opened else []
+        return [
+            node.with_args([opened.get(classes[arg], arg) for arg in node.args])
+            for node in products
+            if any(classes[arg] in opened for arg in node.args)
+        ]
 
     def _add_plan(self, plan: Plan) -> None:
         """Plans have limits of their own, and leave the rules their room."""

@@ -165,8 +165,8 @@ def diag(v: Any, k: Any = 0) -> Any:
         return values.diagonal(k)
     if values.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
-    if type(k) is int and k == 0:
-        return new_array(matrices.diag(values.expr))
+    if type(k) is int:
+        return new_array(matrices.diag(values.expr, k))
     columns = np.pad(values, (max(k, 0), max(-k, 0)))
     return np.where(eye(columns.size, None, k, bool), columns, values.dtype.type(0))
 

@@ -85,6 +85,23 @@ def column_stack(tup: Any) -> Traced:
     return concatenate([part.flatten()[:, None] if part.ndim < 2 else part for part in parts], 1)
 
 
+@lowers(np.block)
+def block(arrays: Any) -> Traced:
+    """Only a matrix of matrices. NumPy itself lays out, or refuses, any other nesting."""
+    rows: Any = arrays if type(arrays) is list and arrays else [None]
+    if any(type(row) is not list or not row or list in map(type, row) for row in rows):
+        raise NoLowering
+    if any(type(part) is tuple or np.ndim(part) != 2 for row in rows for part in row):
+        raise NoLowering
+    # NumPy has another way with large blocks, which may give another dtype or layout.
+    if len({as_array(part).dtype for row in rows for part in row}) > 1:
+        raise NoLowering
+    whole = concatenate([concatenate(row, 1) for row in rows])
+    if not whole.is_dense:
+        raise NoLowering
+    return whole
+
+
 @lowers(np.tile)
 def tile(A: Any, reps: Any) -> Any:
     array, counts = as_array(A), read_shape(reps)
