@@ -66,7 +66,7 @@ class NodeSaturation(Saturation[Any]):
         self._tensors: TensorForms | None = None
         self._unread: list[Expr] = []  # The form of real arithmetic has yet to see these.
         self._made: list[Expr] = []  # What the rules have made since the tensor form last looked.
-        self._opened: list[Expr] = []  # Those of them that open what was an atom to it.
+        self._opened: list[Expr] = []  # What they have made of matrices that were atoms to it.
         self._plans: list[set[Expr]] = []  # The nodes of each plan for the whole term.
         self._room = 0
         self._has_gained = False  # Whether anything but a rule has made the term cheaper.
@@ -146,7 +146,7 @@ class NodeSaturation(Saturation[Any]):
 
     def _offer_forms(self) -> None:
         """Add what the normal forms make of the terms that are new."""
-        made, self._made, self._opened = [*self._made, *self._products_with(self._opened)], [], []
+        made, self._made = [*self._made, *self._products_with(self._opened)], []
         if self._tensors:
             for plan in self._tensors.plans_for_parts(made):
                 self._add_plan(plan)
@@ -162,11 +162,10 @@ class NodeSaturation(Saturation[Any]):
         classes = self.graph.classes
         opened = {classes[term]: term for term in terms}
         products = [node for node in self._nodes if node.op == "matmul"] if opened else []
-        return [
-            node.with_args([opened.get(classes[arg], arg) for arg in node.args])
-            for node in products
-            if any(classes[arg] in opened for arg in node.args)
-        ]
+        filled = [x.with_args([opened.get(classes[arg], arg) for arg in x.args]) for x in products]
+        fresh = [node for node in dict.fromkeys(filled) if node not in self._nodes]
+        self._add(fresh)
+        return fresh
 
     def _add_plan(self, plan: Plan) -> None:
         """Plans have limits of their own, and leave the rules their room."""
