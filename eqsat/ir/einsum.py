@@ -9,45 +9,16 @@ import math
 import string
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from eqsat.errors import ShapeError, TypeCheckError
-from eqsat.ir import tensors
 from eqsat.ir.costs import DEFAULT_COSTS
-from eqsat.ir.expr import Expr, Size
-from eqsat.ir.promotion import apply, strong, unify
+from eqsat.ir.expr import Expr, Shape, Size
+from eqsat.ir.labelled import Labelled, among, contract, with_labels
+from eqsat.ir.promotion import apply, cast, strong, unify
 from eqsat.ir.shapes import broadcast_shapes
-from eqsat.ir.sizes import product
-
-
-class _Labelled(NamedTuple):
-    """An operand, with a distinct label for each axis."""
-
-    term: Expr
-    labels: str
-
-    def arranged(self, labels: str) -> Expr:
-        """The term with its axes in the order of `labels`, and a unit axis for those it lacks."""
-        order = [self.labels.index(label) for label in _among(labels, self.labels)]
-        missing = [axis for axis, label in enumerate(labels) if label not in self.labels]
-        return tensors.expand_dims(tensors.transpose(self.term, order), missing)
-
-    def keeping(self, wanted: str) -> "_Labelled":
-        """Sum over the axes that nothing else needs."""
-        axes = tuple(axis for axis, label in enumerate(self.labels) if label not in wanted)
-        total = tensors.reduce("add", self.term, axes, dtype=self.term.dtype)
-        return _Labelled(total, _among(self.labels, wanted))
-
-    def sizes(self, labels: str) -> list[Size]:
-        return [self.term.shape[self.labels.index(label)] for label in labels]
-
-
-def _among(labels: str, wanted: str) -> str:
-    return "".join(label for label in labels if label in wanted)
-
-
-def _apart_from(labels: str, unwanted: str) -> str:
-    return "".join(label for label in labels if label not in unwanted)
+from eqsat.ir.tensors import reshape
+from eqsat.ir.types import DType
 
 
 def einsum(subscripts: Any, *operands: Any) -> Expr:
@@ -106,46 +77,33 @@ def contracted(
     guess: Callable[[Size], int] = DEFAULT_COSTS.size,
 ) -> Expr:
     """Return the einsum of operands of one dtype. `guess` gives the sizes that choose the order."""
-    terms = [_diagonals(term, labels) for term, labels in zip(operands, inputs, strict=True)]
+    if operands[0].dtype is DType.BOOL:
+        counts = contracted([cast(each, DType.INT64) for each in operands], inputs, output, guess)
+        return apply("ne", counts, 0)
+    sizes: dict[str, Shape] = {}
+    for term, labels in zip(operands, inputs, strict=True):
+        for label, size in zip(labels, term.shape, strict=True):
+            if size != term.shape[labels.index(label)]:
+                raise ShapeError(f"the axes named {label!r} differ in size: {term.shape}")
+            sizes[label] = broadcast_shapes([sizes.get(label, ()), (size,)])
+    terms = [_labelled(term, labels) for term, labels in zip(operands, inputs, strict=True)]
+    order = tuple(map(ord, output))
     while len(terms) > 1:
         first, second = _cheapest_pair(terms, guess)
         right, left = terms.pop(second), terms.pop(first)
-        terms.insert(first, _contract(left, right, output + "".join(t.labels for t in terms)))
-    return terms[0].keeping(output).arranged(output)
+        wanted = order + tuple(label for term in terms for label in term.labels)
+        terms.insert(first, contract(left, right, tuple(dict.fromkeys(wanted)), is_last=not terms))
+    result = terms[0].keeping(order)
+    return reshape(result.spread(among(order, result.labels)), [sizes[x][0] for x in output])
 
 
-def _diagonals(term: Expr, labels: str) -> _Labelled:
-    for label in dict.fromkeys(labels):
-        while labels.count(label) > 1:
-            first, second = labels.index(label), labels.rindex(label)
-            if term.shape[first] != term.shape[second]:
-                raise ShapeError(f"the axes named {label!r} differ in size: {term.shape}")
-            term = tensors.diagonal(term, 0, first, second)
-            labels = labels[:first] + labels[first + 1 : second] + labels[second + 1 :] + label
-    return _Labelled(term, labels)
+def _labelled(term: Expr, labels: str) -> Labelled:
+    """An axis of size 1 may stretch, so it gets no label."""
+    long = {axis: size for axis, size in enumerate(term.shape) if size != 1}
+    return with_labels(reshape(term, [*long.values()]), tuple(ord(labels[axis]) for axis in long))
 
 
-def _cheapest_pair(terms: list[_Labelled], guess: Callable[[Size], int]) -> tuple[int, int]:
+def _cheapest_pair(terms: list[Labelled], guess: Callable[[Size], int]) -> tuple[int, int]:
     sizes = [dict(zip(each.labels, map(guess, each.term.shape), strict=True)) for each in terms]
     pairs = itertools.combinations(range(len(terms)), 2)
     return min(pairs, key=lambda pair: math.prod((sizes[pair[0]] | sizes[pair[1]]).values()))
-
-
-def _contract(left: _Labelled, right: _Labelled, wanted: str) -> _Labelled:
-    left, right = left.keeping(wanted + right.labels), right.keeping(wanted + left.labels)
-    shared = _among(left.labels, right.labels)
-    batch, summed = _among(shared, wanted), _apart_from(shared, wanted)
-    rows, columns = _apart_from(left.labels, shared), _apart_from(right.labels, shared)
-    labels = batch + rows + columns
-    if not summed or not (rows or columns) or left.sizes(summed) != right.sizes(summed):
-        products = left.arranged(labels + summed) * right.arranged(labels + summed)
-        return _Labelled(products, labels + summed).keeping(labels)
-    depth = product(left.sizes(summed))
-    heights = [product(left.sizes(rows))] * bool(rows or batch)
-    widths = [product(right.sizes(columns))] * bool(columns or batch)
-    first = left.arranged(batch + rows + summed), [*left.sizes(batch), *heights, depth]
-    second = right.arranged(batch + summed + columns), [*right.sizes(batch), depth, *widths]
-    result = apply("matmul", tensors.reshape(*first), tensors.reshape(*second))
-    stacks = broadcast_shapes(tuple(each.sizes(batch)) for each in (left, right))
-    shape = [*stacks, *left.sizes(rows), *right.sizes(columns)]
-    return _Labelled(tensors.reshape(result, shape), labels)
