@@ -7,16 +7,10 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from eqsat import polynomial as poly
 from eqsat.arith import intervals
-from eqsat.arith.alternatives import (
-    MAX_ALTERNATIVES,
-    MAX_DISJUNCTIONS,
-    Disjunction,
-    alternatives_of,
-)
 from eqsat.arith.congruence import Congruences, Contradiction, align
 from eqsat.arith.elimination import TERMS_A_STEP, Elimination, implied_by
 from eqsat.arith.fact_index import CROWD, FactIndex, ends_of
@@ -29,6 +23,8 @@ from eqsat.arith.witnesses import Point, Witnesses
 BOUND_STEPS = 12
 PROOF_STEPS = 20
 CASE_STEPS = 120  # for a proof that has to split into cases
+MAX_DISJUNCTIONS = 4  # for one question; each is looked at without the others
+MAX_ALTERNATIVES = 8
 _MAX_NESTING = 4  # searches within searches, which chains of facts would make arbitrarily deep
 _MAX_SPLIT_TERMS = 150
 _FREE_STEPS = 5000
@@ -37,6 +33,13 @@ _FAR_BELOW = -20_000  # a sum that is seen to fall so far is taken to have no lo
 _TRUE, _FALSE = (1, 1), (0, 0)
 
 T = TypeVar("T")
+
+
+class Disjunction(NamedTuple):
+    """A fact such as `x < 0 or x > 9`. What holds under each of its alternatives holds."""
+
+    alternatives: tuple[Term, ...]
+    support: int
 
 
 class Analysis:
@@ -115,9 +118,15 @@ class Analysis:
             for arg in args[0].args:
                 self.assume(self.ring.negation(arg))
         elif not self._is_case:
-            alternatives = alternatives_of(condition, self.ring.negation)
+            alternatives = self._alternatives(condition)
             if 0 < len(alternatives) <= MAX_ALTERNATIVES:
                 self._disjunctions.append(Disjunction(alternatives, condition.support))
+
+    def _alternatives(self, condition: Term) -> tuple[Term, ...]:
+        """Return conditions of which one must hold for this one to, or nothing."""
+        if condition.op == "not" and condition.args[0].op == "and":
+            return tuple(map(self.ring.negation, condition.args[0].args))
+        return condition.args if condition.op == "or" else ()
 
     def _declare(self, atom: Term, bounds: Interval) -> None:
         known = self._declared.get(atom, atom.attrs[1] if atom.op == "leaf" else bounds)
@@ -430,7 +439,7 @@ class Analysis:
             return True
         if condition.op == "and":
             return all(map(self.holds, condition.args))
-        args = alternatives_of(condition, self.ring.negation)
+        args = self._alternatives(condition)
         if not args or condition.is_guarded or not _is_worth_splitting(args):
             return False
         try:

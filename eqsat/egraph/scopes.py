@@ -14,7 +14,7 @@ from eqsat.arith.ranges import compares_floats
 from eqsat.arith.terms import DIVISIONS, Term, subterms
 from eqsat.ir import DType, Expr, const, make
 from eqsat.ir.operators import LAZY
-from eqsat.ir.walk import postorder_through
+from eqsat.ir.walk import postorder_through, taken_operand
 
 MAX_LOOKS = 100
 MAX_TERMS_LOOKED_AT = 100
@@ -148,8 +148,7 @@ class Branches:
             if simpler is None:
                 args[0] = const(position == 2 or node.op == "or")
         if args[0].op == "const":
-            is_decided = node.op != "where" and args[0].value == (node.op == "or")
-            taken = args[0] if is_decided else args[1 if args[0].value else -1]
+            taken = taken_operand(node.op, args)
             return (
                 taken if taken.shape == node.shape else make("broadcast_to", [taken], (node.shape,))
             )

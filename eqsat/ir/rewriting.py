@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable, Mapping
 
-from eqsat.ir.build import make
 from eqsat.ir.expr import Expr
 from eqsat.ir.statements import Block, Stmt, Store, block
 from eqsat.ir.summaries import names_bound_in
@@ -28,8 +27,7 @@ def substitute_in(
 
     def visit(old: Stmt) -> Stmt:
         if isinstance(old, Store):
-            place = new(make("load", [old.buffer, *old.indices]))
-            return Store(place.args[0], place.args[1:], new(old.value), old.combine, old.atomic)
+            return Store.to(new(old.element), new(old.value), old.combine, old.atomic)
         stmt = old.with_fields(old.READS + old.BUFFERS, new).with_fields(old.BINDS, binder)
         return stmt.with_children(map(visit, old.children))
 

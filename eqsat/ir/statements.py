@@ -14,6 +14,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from eqsat import errors
 from eqsat.errors import ShapeError, TypeCheckError
+from eqsat.ir.build import make
 from eqsat.ir.constants import const
 from eqsat.ir.expr import Expr, postorder
 from eqsat.ir.operators import External
@@ -117,6 +118,17 @@ class Store(Stmt):
     combine: str | None = None
     atomic: bool = False
 
+    @classmethod
+    def to(
+        cls, element: Expr, value: Expr, combine: str | None = None, atomic: bool = False
+    ) -> Self:
+        return cls(element.args[0], element.args[1:], value, combine, atomic)
+
+    @property
+    def element(self) -> Expr:
+        """The load of what it writes."""
+        return make("load", [self.buffer, *self.indices])
+
 
 class LoopKind(StrEnum):
     """How a loop runs. Whoever sets a kind vouches that the result is the serial one."""
@@ -145,6 +157,12 @@ class For(Stmt):
     kind: LoopKind = LoopKind.SERIAL
     lanes: int = 0
     axis: str = ""
+
+    @property
+    def trips(self) -> int | None:
+        """The number of iterations, if both ends are constants."""
+        is_known = self.start.op == self.stop.op == "const"
+        return max(int(self.stop.value - self.start.value), 0) if is_known else None
 
 
 @dataclass(frozen=True)

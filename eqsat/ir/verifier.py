@@ -6,7 +6,6 @@ Expressions need no check of their own, since `make` refuses to build an ill-typ
 from collections.abc import Sequence
 
 from eqsat.errors import TypeCheckError
-from eqsat.ir.build import make
 from eqsat.ir.expr import Expr
 from eqsat.ir.jumps import jumps_in
 from eqsat.ir.objects import is_object
@@ -203,8 +202,7 @@ def _check_results(callee: Function, results: Sequence[Expr]) -> None:
 
 
 def _check_store(store: Store) -> None:
-    element = make("load", [store.buffer, *store.indices])
-    value, name = store.value, store.buffer.name
+    element, value, name = store.element, store.value, store.buffer.name
     _require(value.dtype == element.dtype, f"{name} holds {element.dtype}, not {value.dtype}")
     if store.combine is None:
         _require(not store.atomic, "an atomic store needs a combiner")

@@ -40,6 +40,13 @@ def always_evaluated(roots: Iterable[Expr]) -> list[Expr]:
     return postorder_through(roots, lambda node: node.args[:1] if node.op in LAZY else node.args)
 
 
+def taken_operand(op: str, args: Sequence[Expr]) -> Expr:
+    """Return what `where`, `and` or `or` comes to when its first operand is a constant."""
+    if op == "where":
+        return args[1 if args[0].value else 2]
+    return args[0] if args[0].value == (op == "or") else args[1]
+
+
 def links(op: str, *chains: Expr) -> list[Expr]:
     """Return the distinct operands of nests of one operator, such as a, b and c of `a & b & c`."""
     return [node for node in postorder(chains, lambda node: node.op != op) if node.op != op]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from eqsat.errors import ScheduleError
-from eqsat.ir import Expr, make, postorder
+from eqsat.ir import Expr, postorder
 from eqsat.ir.rewriting import renamed_in, substitute_in
 from eqsat.ir.statements import (
     Allocate,
@@ -35,7 +35,7 @@ def stores_in(stmt: Stmt) -> list[Store]:
 
 def accesses_in(stmt: Stmt) -> list[Expr]:
     """Return a load of each element that a statement, or one under it, reads or writes."""
-    stored = [make("load", [store.buffer, *store.indices]) for store in stores_in(stmt)]
+    stored = [store.element for store in stores_in(stmt)]
     return loads_in([*stored, *(expr for each in walk(stmt) for expr in each.reads)])
 
 

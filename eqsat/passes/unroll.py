@@ -57,7 +57,7 @@ def unroll(
         return room // max(size_of(loop.body), 1)
 
     def unrolled(loop: Stmt) -> Stmt | None:
-        if not isinstance(loop, For) or (trips := trip_count(loop)) is None:
+        if not isinstance(loop, For) or (trips := loop.trips) is None:
             return None
         is_wanted = loop.kind is LoopKind.SERIAL and trips <= most_trips(loop)
         fits = trips <= most_copies(loop)
@@ -73,11 +73,6 @@ def unroll(
         if forward.has_peeled:
             function, names = peeled, Names.of(peeled)
     return replace(function, body=transform(function.body, unrolled))
-
-
-def trip_count(loop: For) -> int | None:
-    is_known = loop.start.op == loop.stop.op == "const"
-    return max(int(loop.stop.value - loop.start.value), 0) if is_known else None
 
 
 def _uses_lists(loop: For | While) -> bool:

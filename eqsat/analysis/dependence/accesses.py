@@ -266,7 +266,7 @@ class Accesses:
             add(element, guards)
         self._position += 1
         if isinstance(stmt, Store):
-            add(make("load", [stmt.buffer, *stmt.indices]), is_write=True)
+            add(stmt.element, is_write=True)
             return
         for buffer in _written(stmt):
             if not isinstance(stmt, Call | IndirectCall) or self._is_buffer(buffer):
@@ -317,7 +317,7 @@ def _stored_by(stmt: Stmt) -> list[Expr]:
     """Return the elements that a statement overwrites whichever way its branches go."""
     if isinstance(stmt, Store):
         is_plain = all(node.op != "load" and not node.shape for node in postorder(stmt.indices))
-        return [make("load", [stmt.buffer, *stmt.indices])] * (is_plain and not stmt.combine)
+        return [stmt.element] * (is_plain and not stmt.combine)
     if isinstance(stmt, If):
         others = _stored_by(stmt.otherwise)
         return [each for each in _stored_by(stmt.then) if each in others] if others else []

@@ -13,12 +13,11 @@ def as_update(store: Store) -> Store | None:
     """Return `b[i] = b[i] + term` as a combining store, and None for a store of another form."""
     if store.combine:
         return store
-    element = make("load", [store.buffer, *store.indices])
-    value = _with_extreme(store.value, element)
+    value = _with_extreme(store.value, store.element)
     combiner = "add" if value.op in ("sub", "fma") else value.op
     if combiner not in COMBINERS:
         return None
-    term = _without(element, value, combiner)
+    term = _without(store.element, value, combiner)
     if term is None or store.buffer in postorder([term, *store.indices]):
         return None
     return Store(store.buffer, store.indices, term, combiner)
@@ -27,11 +26,9 @@ def as_update(store: Store) -> Store | None:
 def as_choice(stmt: If) -> Store | None:
     """Spell `if x > m: m = x` as one store, in which the maximum can be seen."""
     match stmt:
-        case If(test, Block((Store(buffer, indices, value, None),)), Block(())):
-            if not is_object(value):
-                element = make("load", [buffer, *indices])
-                store = Store(buffer, indices, make("where", [test, value, element]))
-                return store if as_update(store) else None
+        case If(test, Block((Store(_, _, value, None) as old,)), Block(())) if not is_object(value):
+            store = Store.to(old.element, make("where", [test, value, old.element]))
+            return store if as_update(store) else None
     return None
 
 

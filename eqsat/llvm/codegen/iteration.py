@@ -90,15 +90,11 @@ def _innermost_operations(frame: Frame, stmt: Stmt) -> int:
     """
     if isinstance(stmt, While | Call) or (frame.is_callee and isinstance(stmt, Return)):
         return 0
-    trips = 1
-    if isinstance(stmt, For):
-        if not stmt.start.op == stmt.stop.op == "const":
-            return 0
-        trips = max(stmt.stop.value - stmt.start.value, 1)
-    inner = [_innermost_operations(frame, child) for child in stmt.children]
-    if trips > _UNROLLABLE or not all(inner):
+    trips = stmt.trips if isinstance(stmt, For) else 1
+    if trips is None or trips > _UNROLLABLE:
         return 0
-    return trips * max(operation_count(stmt.reads) + sum(inner), 1)
+    inner = [_innermost_operations(frame, child) for child in stmt.children]
+    return max(trips, 1) * max(operation_count(stmt.reads) + sum(inner), 1) if all(inner) else 0
 
 
 def _strip_length(frame: Frame, loop: For, counter: Counter, operations: int) -> int:

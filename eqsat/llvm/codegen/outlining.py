@@ -7,7 +7,7 @@ an unrolled Python loop do, share one function.
 from collections.abc import Callable
 from dataclasses import replace
 
-from eqsat.ir import DType, Expr, postorder, variables
+from eqsat.ir import DType, Expr, postorder
 from eqsat.ir.statements import Call, ExternalCall, For, LoopKind, Raise, Return, Stmt, Store, walk
 from eqsat.llvm.codegen.arithmetic import Linear, Term, scalar_index
 from eqsat.llvm.codegen.buffers import Buffer, write
@@ -22,7 +22,7 @@ from eqsat.llvm.codegen.status import FIRST_FAILURE, REFUSED
 from eqsat.llvm.codegen.work import LONG
 from eqsat.llvm.codegen.writer import Placed
 from eqsat.passes.lowering.undo import saves_for
-from eqsat.passes.rewriting import may_raise
+from eqsat.passes.rewriting import may_raise, variables_used
 
 WriteLoop = Callable[[Frame, For, Linear, Linear], None]
 
@@ -128,18 +128,6 @@ def write_alone(frame: Frame, loop: For, write: Callable[[Frame, For], None]) ->
         frame.fuel.check(min(worst, FULL + 1))
 
 
-def _variables_of(root: Stmt) -> list[Expr]:
-    exprs = [each for stmt in walk(root) for each in (*stmt.reads, *stmt.buffers)]
-    exprs += [
-        size
-        for stmt in walk(root)
-        for each in stmt.binds
-        for size in each.shape
-        if isinstance(size, Expr)
-    ]
-    return [variable for expr in exprs for variable in variables([expr]).values()]
-
-
 class _Closure:
     """The values that a task takes from the function around it."""
 
@@ -150,7 +138,7 @@ class _Closure:
         self._fields: dict[str, tuple[str, int, str]] = {}
         self._bytes = 0
         task.aliased = outer.aliased
-        for variable in _variables_of(body):
+        for variable in (each for stmt in walk(body) for each in variables_used(stmt)):
             if variable in outer.names:
                 task.names[variable] = self._capture(outer.names[variable])
 
@@ -194,11 +182,8 @@ class _Closure:
         return record
 
     def _linear(self, index: Linear) -> Linear:
-        base, step = (
-            index.base and self._placed(index.base),
-            index.step and self._linear(index.step),
-        )
-        return replace(index, base=base, step=step)
+        base = index.base and self._placed(index.base)
+        return replace(index, base=base, step=index.step and self._linear(index.step))
 
     def _placed(self, placed: Placed) -> Placed:
         value, writer = placed.value, self.task.writer

@@ -228,8 +228,7 @@ def _unrolled_counts(frame: Frame, loop: For, start: Linear, stop: Linear) -> ra
 def _unrolled_size(stmt: Stmt) -> int:
     copies = 1
     if isinstance(stmt, For) and stmt.kind is LoopKind.UNROLLED:
-        fixed = stmt.start.op == stmt.stop.op == "const"
-        copies = max(stmt.stop.value - stmt.start.value, 1) if fixed else 8
+        copies = 8 if stmt.trips is None else max(stmt.trips, 1)
     return copies * max(sum(map(_unrolled_size, stmt.children)), 1)
 
 

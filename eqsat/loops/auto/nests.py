@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from eqsat.ir import DType, Expr, Size, make, postorder
+from eqsat.ir import DType, Expr, Size, postorder
 from eqsat.ir.statements import For, Function, Let, Store
 from eqsat.ir.symbols import as_size
 from eqsat.loops.costs import index_value, nominal, nominal_count, operator_cost
@@ -88,7 +88,7 @@ class Nest:
         operations = [node for node in nodes if node.args and node.op != "load"]
         self._values = set(nodes)
         self.operator_cost = sum(map(operator_cost, operations))
-        places = [(make("load", [s.buffer, *s.indices]), True, bool(s.combine)) for s in stores]
+        places = [(s.element, True, bool(s.combine)) for s in stores]
         places += [(node, False, False) for node in postorder(values) if node.op == "load"]
         self.accesses = [
             Access(at.args[0], at.args[1:], _strides(function, sizes, at, self.loops), *flags)

@@ -5,8 +5,8 @@ from itertools import combinations
 
 from eqsat.analysis.dependence.queries import Dependences, Relation, across
 from eqsat.errors import ScheduleError
-from eqsat.ir import make
-from eqsat.ir.rewriting import renamed_in, substitute_in
+from eqsat.ir import make, var
+from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import (
     Barrier,
     Block,
@@ -77,13 +77,13 @@ def cut(
     refuse(conflict, action, f"with {loop} cut in two they would run the other way round")
     allocations, *bodies = separated(function, path, at)
     if not all(body.stmts for body in bodies):
-        (body,) = (body for body in bodies if body.stmts)
-        return with_replaced(function, path, *allocations, replace(old, body=body))
-    function = with_replaced(function, path, *allocations, replace(old, body=block(*bodies)))
-    spare = names[0] if names[1] == loop else names[1]
-    function = transforms.distribute(function, loop, len(bodies[0].stmts), name=spare)
-    swapped = {} if names[1] == loop else {spare: loop, loop: spare}
-    return replace(function, body=renamed_in(function.body, swapped))
+        names = loop, loop
+    loops = []
+    for name, body in zip(names, bodies, strict=True):
+        if body.stmts:
+            counter = var(name, bounds=old.var.bounds)
+            loops.append(replace(old, var=counter, body=substitute_in(body, {old.var: counter})))
+    return with_replaced(function, path, *allocations, *loops)
 
 
 def fuse(function: Function, *loops: str, barrier: bool = False, fastmath: bool) -> Function:

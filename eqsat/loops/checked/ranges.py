@@ -25,7 +25,7 @@ from eqsat.loops import transforms
 from eqsat.loops.checked.arguments import as_count, as_sequence, shown
 from eqsat.loops.checked.legality import require_no_barrier
 from eqsat.loops.checked.naming import derived_name, loop_named, new_names
-from eqsat.loops.indices import ZERO, is_arithmetic
+from eqsat.loops.indices import ZERO, ceiling_quotient, is_arithmetic, minus, plus, times
 from eqsat.loops.rewriting import extent_of, find_loop, loop_at, path_to_loop, with_replaced
 from eqsat.loops.simplifying import simplified
 from eqsat.loops.transforms import ranges
@@ -133,23 +133,30 @@ def _require_no_break(loop: For, action: str) -> None:
 
 
 def slice_head(function: Function, loop: str, count: int) -> Function:
-    name = loop_named(function, loop)
-    _require_no_break(find_loop(function, name), f"slice {name}")
-    return ranges.slice_head(ranges.clamp(function, name), name, as_count(count, "a count", 0))
+    return _sliced(function, loop_named(function, loop), count, "head")
 
 
 def slice_tail(function: Function, loop: str, count: int) -> Function:
-    name = loop_named(function, loop)
+    return _sliced(function, loop_named(function, loop), count, "tail")
+
+
+def _sliced(function: Function, name: str, count: int, part: str) -> Function:
+    """Move `count` iterations at one end to a loop of their own, whose names end in the `part`."""
     _require_no_break(find_loop(function, name), f"slice {name}")
-    return ranges.slice_tail(ranges.clamp(function, name), name, as_count(count, "a count", 0))
+    function, size = ranges.clamp(function, name), const(as_count(count, "a count", 0))
+    start, stop = find_loop(function, name).reads
+    ends = [plus(start, size), stop] if part == "head" else [minus(stop, size), start]
+    return ranges.slice_at(function, name, make("min" if part == "head" else "max", ends), part)
 
 
 def pad(function: Function, loop: str, multiple: int) -> Function:
+    """Round a loop's count up to a multiple, and mask the iterations that this adds."""
     name = loop_named(function, loop)
     require_no_barrier(find_loop(function, name).body.stmts, f"pad {name}")
-    return ranges.pad(
-        ranges.clamp(function, name), name, as_count(multiple, "a multiple", most=MAX_MASKED)
-    )
+    function = ranges.clamp(function, name)
+    old, step = find_loop(function, name), const(as_count(multiple, "a multiple", most=MAX_MASKED))
+    count = times(ceiling_quotient(extent_of(old), step), step)
+    return ranges.masked(function, name, old.start, plus(old.start, count))
 
 
 def normalize(function: Function, loop: str) -> Function:

@@ -116,7 +116,7 @@ def _exists_anyway(total: Access, path: Path) -> bool:
     """A subscript may be in range only because of a condition, or because the loop runs."""
     known, indices = facts_at(path), total.element.args[1:]
     earlier = (s for depth in range(2, len(path) + 1) for s in statements_before(path[:depth]))
-    if any(isinstance(s, Store) and (s.buffer, *s.indices) == total.element.args for s in earlier):
+    if any(isinstance(s, Store) and s.element is total.element for s in earlier):
         return True
     rooms = [size_expr(n) - i - 1 for i, n in zip(indices, total.buffer.shape, strict=True)]
     return all(is_arithmetic(each) and known.nonnegative(each) for each in (*indices, *rooms))

@@ -3,14 +3,14 @@
 from contextlib import suppress
 
 from eqsat.errors import ScheduleError
-from eqsat.ir.statements import For, Function, LoopKind, Stmt, Store, walk
-from eqsat.ir.summaries import bound_in
+from eqsat.ir.statements import For, Function, LoopKind, walk
 from eqsat.loops.auto.vector_nest import SERIAL_TERMS
 from eqsat.loops.checked.naming import uniquely_named
 from eqsat.loops.checked.ranges import names_for_halves, split_into
 from eqsat.loops.checked.reductions import accumulated
 from eqsat.loops.rewriting import extent_of, loop_at, path_to_loop
-from eqsat.loops.scopes import facts_at, mentions
+from eqsat.loops.scopes import facts_at
+from eqsat.loops.transforms.reductions import totals_of
 
 LONGEST_RUN = 2 * SERIAL_TERMS
 # A vector loop has at least about this many totals side by side.
@@ -45,13 +45,5 @@ def _blocked(function: Function, name: str) -> Function:
     return accumulated(function, name, fastmath=False) if is_inside_another else function
 
 
-def _sums(loop: Stmt) -> set[tuple[object, ...]]:
-    inner = set(bound_in(loop))
-    return {
-        (store.buffer, store.indices)
-        for store in walk(loop)
-        if isinstance(store, Store)
-        and store.combine == "add"
-        and store.buffer.dtype.is_float
-        and not any(mentions(each, inner) for each in (store.buffer, *store.indices))
-    }
+def _sums(loop: For) -> set[tuple[object, ...]]:
+    return {each for each in totals_of(loop) if each[2] == "add" and each[0].dtype.is_float}

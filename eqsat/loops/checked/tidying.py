@@ -11,10 +11,12 @@ from dataclasses import dataclass, field, replace
 from eqsat.arith import Facts
 from eqsat.arith.overflow import adds_overflow
 from eqsat.arith.terms import DIVISIONS
-from eqsat.ir import DType, Expr, const, make, postorder, var
+from eqsat.ir import DType, Expr, const, postorder, var
+from eqsat.ir.operators import LAZY
 from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.sizes import LARGEST_SIZE
 from eqsat.ir.statements import Block, For, Function, If, Stmt, Store, block, walk
+from eqsat.ir.walk import taken_operand
 from eqsat.loops.indices import ARITHMETIC, division_count, is_arithmetic, plus
 from eqsat.loops.scopes import facts_after, facts_inside, mentions, steady
 from eqsat.loops.simplifying import hides_error, simplified
@@ -61,9 +63,9 @@ class _Tidier:
                 return self._loop(stmt)
             case If():
                 return self._if(stmt)
-            case Store(buffer, indices, value):
-                place = self._expr(make("load", [buffer, *indices]))
-                return replace(stmt, indices=place.args[1:], value=self._expr(value))
+            case Store():
+                indices = self._expr(stmt.element).args[1:]
+                return replace(stmt, indices=indices, value=self._expr(stmt.value))
         return (
             replace(stmt).with_exprs(self._expr).with_children(map(self._statement, stmt.children))
         )
@@ -162,8 +164,11 @@ class _Tidier:
         if op != "not" and steady([node]) and not self.facts.can_fail(node):
             verdict = self.facts.decide(node)
             return self._collected(node) if verdict is None else const(verdict)
-        if op in ("where", "and", "or", "not") and args[0].op == "const" and not node.shape:
-            return _with_known_test(node)
+        if op == "not" and args[0].op == "const":
+            return const(not args[0].value)
+        if op in LAZY and args[0].op == "const" and not node.shape:
+            taken = taken_operand(op, args)
+            return taken if op != "where" or taken.weak == node.weak else node
         if op in ("and", "or") and args[1] is const(op == "and"):
             return args[0]
         return node
@@ -180,16 +185,6 @@ class _Tidier:
         if self._may_overflow(sides, beside=test):
             return test
         return min(test.with_args(sides), test, key=_cost)
-
-
-def _with_known_test(node: Expr) -> Expr:
-    test, *rest = node.args
-    if node.op == "not":
-        return const(not test.value)
-    if node.op == "where":
-        chosen = rest[not test.value]
-        return chosen if chosen.weak == node.weak else node
-    return rest[0] if test.value == (node.op == "and") else test
 
 
 def _is_arithmetic(node: Expr) -> bool:

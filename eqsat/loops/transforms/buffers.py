@@ -101,7 +101,7 @@ def tile_copy(tile: Tile, whole: Expr, stem: str, names: Names, *, inward: bool)
         indices.append(plus(start, loops[axis].var) if axis in loops else start)
     places = [tile.element(indices), make("load", [whole, *indices])]
     target, source = places if inward else reversed(places)
-    nest: Stmt = Store(target.args[0], target.args[1:], source)
+    nest: Stmt = Store.to(target, source)
     order = [*(axis for axis in loops if axis not in tile.axes), *tile.axes]
     for axis in reversed([axis for axis in order if axis in loops]):
         nest = replace(loops[axis], body=block(nest))

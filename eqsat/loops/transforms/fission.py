@@ -107,7 +107,7 @@ def _kept_in(part: Block, name: Expr, wide: Expr, loop: For) -> Block:
     stmts: list[Stmt] = []
     for stmt in part.stmts:
         if isinstance(stmt, Let) and stmt.var is name:
-            stmts.append(Store(wide, place(()).args[1:], stmt.value))
+            stmts.append(Store.to(place(()), stmt.value))
         elif not (isinstance(stmt, Allocate | Free) and stmt.buffer is name):
             stmts.append(stmt)
     is_value = any(isinstance(stmt, Let) and stmt.var is name for stmt in loop.body.stmts)

@@ -11,7 +11,7 @@ from eqsat.ir.rewriting import substitute_in
 from eqsat.ir.statements import Block, For, Function, If, block
 from eqsat.ir.summaries import bound_in
 from eqsat.ir.walk import links
-from eqsat.loops.indices import ceiling_quotient, is_arithmetic, minus, plus, times
+from eqsat.loops.indices import is_arithmetic, minus
 from eqsat.loops.rewriting import (
     duplicate,
     extent_of,
@@ -52,18 +52,6 @@ def clamp(function: Function, loop: str, at: str | None = None) -> Function:
     )
 
 
-def slice_head(function: Function, loop: str, count: int) -> Function:
-    """Move the first `count` iterations to a loop of their own, whose names end in `_head`."""
-    old = find_loop(function, loop)
-    return slice_at(function, loop, make("min", [plus(old.start, const(count)), old.stop]), "head")
-
-
-def slice_tail(function: Function, loop: str, count: int) -> Function:
-    """Move the last `count` iterations to a loop of their own, whose names end in `_tail`."""
-    old = find_loop(function, loop)
-    return slice_at(function, loop, make("max", [minus(old.stop, const(count)), old.start]), "tail")
-
-
 def slice_at(function: Function, loop: str, middle: Expr, part: str) -> Function:
     """Cut a range in two. The `part`, "head" or "tail", is the one that gets new names."""
     path = path_to_loop(function, loop)
@@ -73,13 +61,6 @@ def slice_at(function: Function, loop: str, middle: Expr, part: str) -> Function
     bound = dict.fromkeys(each.name for each in bound_in(old))
     halves[part] = duplicate(halves[part], {name: fresh(f"{name}_{part}") for name in bound})
     return with_replaced(function, path, *halves.values())
-
-
-def pad(function: Function, loop: str, multiple: int) -> Function:
-    """Round a loop's count up to a multiple, and mask the iterations that this adds."""
-    old, step = find_loop(function, loop), const(multiple)
-    count = times(ceiling_quotient(extent_of(old), step), step)
-    return masked(function, loop, old.start, plus(old.start, count))
 
 
 def masked(function: Function, loop: str, start: Expr, stop: Expr) -> Function:

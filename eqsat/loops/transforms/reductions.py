@@ -26,22 +26,23 @@ from eqsat.loops.rewriting import (
     stores_in,
     with_replaced,
 )
+from eqsat.loops.scopes import mentions
 
 # What a combining store updates, and how: its buffer, indices and combiner.
 _Total = tuple[Expr, tuple[Expr, ...], str]
 
 
-def _totals(loop: For) -> list[_Total]:
+def totals_of(loop: For) -> list[_Total]:
     """List the elements that a loop combines into, and that are the same in all its iterations."""
-    inner = set(bound_in(loop))
-    found = [
-        (store.buffer, store.indices, store.combine)
-        for store in stores_in(loop)
-        if store.combine and inner.isdisjoint(postorder([store.buffer, *store.indices]))
-    ]
-    if not found:
+    inner = bound_in(loop)
+    fixed = (store for store in stores_in(loop) if not mentions(store.element, inner))
+    return list({(s.buffer, s.indices, s.combine): None for s in fixed if s.combine})
+
+
+def _totals(loop: For) -> list[_Total]:
+    if not (found := totals_of(loop)):
         raise ScheduleError(f"{loop.var.name} combines into no fixed element")
-    return list(dict.fromkeys(found))
+    return found
 
 
 def _sent_to(stmt: Stmt, places: dict[_Total, Expr]) -> Block:
@@ -49,20 +50,13 @@ def _sent_to(stmt: Stmt, places: dict[_Total, Expr]) -> Block:
         if not isinstance(each, Store) or not each.combine:
             return None
         place = places.get((each.buffer, each.indices, each.combine))
-        return (
-            None
-            if place is None
-            else Store(place.args[0], place.args[1:], each.value, each.combine)
-        )
+        return None if place is None else Store.to(place, each.value, each.combine)
 
     return transform(stmt, moved)
 
 
 def _starts(places: dict[_Total, Expr]) -> list[Store]:
-    return [
-        Store(place.args[0], place.args[1:], neutral(combiner, place.dtype))
-        for (_, _, combiner), place in places.items()
-    ]
+    return [Store.to(at, neutral(combiner, at.dtype)) for (_, _, combiner), at in places.items()]
 
 
 def _merges(places: dict[_Total, Expr]) -> list[Store]:
@@ -83,7 +77,7 @@ def accumulate(function: Function, loop: str) -> Function:
     if not _start_afresh(before[-len(places) :], list(places), function, body):
         return with_replaced(function, path, *allocations, *_starts(places), body, *_merges(places))
     # The registers then take the place of the totals, which are stored just once.
-    starts = [Store(at.args[0], (), identity(each[2], at.dtype)) for each, at in places.items()]
+    starts = [Store.to(at, identity(each[2], at.dtype)) for each, at in places.items()]
     stores = [Store(buffer, indices, place) for (buffer, indices, _), place in places.items()]
     after = path[-2].children[len(before) + 1 :]
     new = [*before[: -len(places)], *allocations, *starts, body, *stores, *after]

@@ -26,7 +26,6 @@ from eqsat.ir.statements import (
 from eqsat.ir.summaries import bound_in
 from eqsat.loops.rewriting import accesses_in, stores_in
 from eqsat.passes.rewriting import Loop, may_raise, variables_in, with_bodies
-from eqsat.passes.unroll import trip_count
 
 _PLAIN = Allocate | Block | Break | Continue | For | If | Let | Raise | Store | While
 _FEWEST_VECTOR_TRIPS = 8
@@ -108,8 +107,7 @@ class _Marker:
                 for n in postorder(stmt.reads)
             ):
                 return False
-        trips = trip_count(loop)
-        is_long = trips is None or trips >= _FEWEST_VECTOR_TRIPS
+        is_long = loop.trips is None or loop.trips >= _FEWEST_VECTOR_TRIPS
         return is_long and all(self._is_run(load, loop.var, varying) for load in accesses_in(loop))
 
     def _is_run(self, load: Expr, counter: Expr, varying: set[Expr]) -> bool:

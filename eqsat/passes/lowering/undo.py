@@ -6,7 +6,6 @@ the call first bounds its integers by its arguments, and saves nothing if they a
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from eqsat.analysis.dependence.quick import steps_by_one
 from eqsat.errors import Refusal
@@ -53,16 +52,13 @@ class Save(Stmt):
     last: tuple[Expr, ...]
 
 
-class Undoable(NamedTuple):
-    module: Module
-    misses_lists: bool
-    """Whether the arrays in lists may be written before a refusal. Nothing here saves those."""
+def with_writes_saved(module: Module) -> tuple[Module, bool]:
+    """Also say if arrays in lists, which nothing here saves, may be written before a refusal.
 
-
-def with_writes_saved(module: Module) -> Undoable:
-    """The entry has unique names, and its independent loops are marked."""
+    The entry has unique names, and its independent loops are marked.
+    """
     saver = _Saver(module)
-    return Undoable(Module((saver.run(), *module.functions[1:])), saver.saves_references)
+    return Module((saver.run(), *module.functions[1:])), saver.saves_references
 
 
 def saves_for(root: Stmt) -> list[Save]:

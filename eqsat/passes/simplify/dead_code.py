@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 from eqsat.analysis.aliasing import Aliases
-from eqsat.ir import Expr, make, postorder
+from eqsat.ir import Expr, postorder
 from eqsat.ir.primitives import PRIMITIVES, Effect
 from eqsat.ir.statements import (
     Allocate,
@@ -134,10 +134,9 @@ def _without_overwritten(body: Block, aliases: Aliases) -> Block:
     for old in reversed(body.stmts):
         stmt = with_bodies(old, lambda inner: _without_overwritten(inner, aliases))
         if isinstance(stmt, Store) and stmt.combine is None and not buffers_read(stmt.indices):
-            element = make("load", [stmt.buffer, *stmt.indices])
-            if element in overwritten and not has_check(stmt.reads):
+            if stmt.element in overwritten and not has_check(stmt.reads):
                 continue
-            overwritten = [*overwritten[-_MAX_REMEMBERED:], element]
+            overwritten = [*overwritten[-_MAX_REMEMBERED:], stmt.element]
         elif not isinstance(stmt, Let | Allocate):
             overwritten = []
         kept.append(stmt)

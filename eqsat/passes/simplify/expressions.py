@@ -8,12 +8,13 @@ from eqsat.egraph import LIGHT_BUDGET, simplify_terms
 from eqsat.ir import DType, Expr, const, fold, make, postorder, var
 from eqsat.ir.operators import COMPARISONS, NEGATED_COMPARISONS
 from eqsat.ir.views import VIEW_OPERATORS, element_of, is_view
-from eqsat.ir.walk import Substitution
-from eqsat.loops.indices import ONE, ZERO, is_arithmetic
+from eqsat.ir.walk import Substitution, taken_operand
+from eqsat.loops.indices import ZERO, is_arithmetic, minus, plus, times
 from eqsat.loops.simplifying import simplified
 from eqsat.passes.simplify.knowledge import MAX_OPERATORS, Knowledge
 
 TRUE, FALSE = const(True), const(False)
+_WITHOUT_NEUTRAL = {"add": plus, "sub": minus, "mul": times}
 
 
 def negation(condition: Expr) -> Expr:
@@ -50,7 +51,10 @@ def improved(node: Expr, knowledge: Knowledge) -> Expr:
         return node
     if op in ("min", "max", "abs"):
         return _chosen(node, knowledge)
-    return tidied(node, knowledge) if op in DIVISIONS else _without_neutral(node)
+    if op in DIVISIONS:
+        return tidied(node, knowledge)
+    # The normal form drops a 0 or a 1 too, but only from indices that depend on no data.
+    return _WITHOUT_NEUTRAL[op](*args) if op in _WITHOUT_NEUTRAL else node
 
 
 def _chosen(node: Expr, knowledge: Knowledge) -> Expr:
@@ -82,13 +86,11 @@ def _logical(node: Expr, knowledge: Knowledge) -> Expr:
     test, *rest = node.args
     if node.op == "not":
         return negation(test)
-    if node.op == "where":
-        if test.op == "const" or rest[0] is rest[1]:
-            return rest[0] if rest[0] is rest[1] or test.value else rest[1]
-        return test if rest == [TRUE, FALSE] else node
-    neutral = const(node.op == "and")
     if test.op == "const":
-        return rest[0] if test is neutral else test
+        return taken_operand(node.op, node.args)
+    if node.op == "where":
+        return rest[0] if rest[0] is rest[1] else test if rest == [TRUE, FALSE] else node
+    neutral = const(node.op == "and")
     if rest[0].op == "const" or rest[0] is test:
         return test if rest[0] is neutral or rest[0] is test else rest[0]
     return node
@@ -106,14 +108,6 @@ def _conversion(node: Expr, knowledge: Knowledge) -> Expr:
     if inner.dtype is node.dtype and (is_exact or (both_64 and source.op == "narrow")):
         return inner
     return make("cast", [inner], node.attrs) if widens else node
-
-
-def _without_neutral(node: Expr) -> Expr:
-    """The normal form does this too, but only to indices that depend on no data."""
-    left, right = node.args[0], node.args[-1]
-    if (node.op, right) in (("add", ZERO), ("sub", ZERO), ("mul", ONE)):
-        return left
-    return right if (node.op, left) in (("add", ZERO), ("mul", ONE)) else node
 
 
 def _count(expr: Expr) -> int:

@@ -75,8 +75,7 @@ class _Hoister:
         self._loop, self._aliases = loop, aliases
         self._inside = set(bound_in(loop))
         self._writes: Writes | None = None
-        is_counted = isinstance(loop, For) and loop.start.op == loop.stop.op == "const"
-        self._runs = isinstance(loop, While) or (is_counted and loop.start.value < loop.stop.value)
+        self._runs = isinstance(loop, While) or bool(loop.trips)
 
     def run(self) -> Stmt | None:
         hoisted: list[Stmt] = []
