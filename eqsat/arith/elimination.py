@@ -106,8 +106,6 @@ class Elimination:
                     yield poly.add_into(poly.scaled(polynomial, scale), taken, -1), scale
             elif (ratio := poly.exact_quotient(factor, theirs)) and self._sign(ratio) > 0:
                 yield poly.add(polynomial, poly.multiply(ratio, fact), -1), 1
-            elif len(factor) == 1 and (ratio := _monomial_ratio(factor, theirs)):
-                yield poly.add(polynomial, fact, -ratio[()]), 1
 
     def _at_end(
         self, polynomial: Polynomial, atom: Term, factor: Polynomial, sign: int
@@ -141,13 +139,6 @@ class Elimination:
                 rest = _replaced(polynomial, atom, factor, {(): end} if end else {})
                 return self.lower(rest, goal, depth + 1)
         return NEG_INF
-
-
-def _monomial_ratio(ours: Polynomial, theirs: Polynomial) -> Polynomial | None:
-    """Return the positive number of times that a fact holds our one product, among others."""
-    ((monomial, coefficient),) = ours.items()
-    unit = theirs.get(monomial)
-    return {(): coefficient // unit} if unit and coefficient // unit > 0 else None
 
 
 def _replaced(polynomial: Polynomial, atom: Term, factor: Polynomial, by: Polynomial) -> Polynomial:

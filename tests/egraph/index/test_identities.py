@@ -97,6 +97,9 @@ x * 4 + y < 12                                 => x < 3              given 0 <= 
 """
 
 FACTS = """
+y > 1                                          => True               given min(x, y) >= 2
+n % 2 < n * m                                  => True               given n > 0; m > 0; 2 <= i < n * m
+x // n % 2 * n + x % n + x // n // 2 % 4 * n * 2 => x % (n * 8) given n > 0
 x % 2                                          => 0                  given x % 4 == 2
 min(x, y) % 2                                  => 0                  given x % 4 == 2; y % 6 == 0
 where(c > 0, x, y + 2) % 2                     => 0                  given x % 4 == 2; y % 2 == 0
