@@ -56,7 +56,7 @@ class EGraph(Generic[T]):
         self.unions: list[tuple[T, T, Reason]] | None = None
         """Set it to a list to have every union recorded, for a derivation."""
         self._birth: dict[T, int] = {}
-        self._rules, self._weigh, self._may_merge = rules, weigh, may_merge
+        self.rules, self._weigh, self._may_merge = rules, weigh, may_merge
         self._engine: Engine | None = None
         self._operators: set[Hashable] = set()
         # Nodes reach egglog only when it is needed, which for many terms is never.
@@ -165,7 +165,7 @@ class EGraph(Generic[T]):
         return engine
 
     def _step(self) -> None:
-        possible = self._rules.possible_with(self._rules.operators & self._operators)
+        possible = self.rules.possible_with(self.rules.operators & self._operators)
         if not (possible or self.merges):
             return
         self._is_stale = False
@@ -176,7 +176,7 @@ class EGraph(Generic[T]):
         # egglog's order depends on what its engine did before; ours must not.
         if pairs:
             self._merge_in_order(pairs)
-        order, keyed = self._rules.positions, []
+        order, keyed = self.rules.positions, []
         for query, names in matches:
             terms = [named[name] for name in names]
             keyed.append((order[query], [classes[term].age for term in terms], query, terms))

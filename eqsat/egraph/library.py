@@ -6,8 +6,8 @@ indices or conditions runs in `index`, on their normal forms. If those would hid
 """
 
 import os
-from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Sequence, Set
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from eqsat.arith.normalize import LOGIC_DTYPES
@@ -25,10 +25,18 @@ from eqsat.rulefile import Rewrite, Rule, RuleSet, Variant, builtin_rules
 class NodeRules(RuleBook[Any]):
     """The rules for an e-graph of expressions, and the seeds that their patterns ask for."""
 
-    def __init__(self, rules: list[NodeRule], tensors: list[TensorRule], fastmath: bool) -> None:
-        super().__init__([*tensors, *rules])
-        self.names = {rule.name for rule in (*rules, *tensors)}
-        self.has_tensor_rules = bool(tensors)
+    def __init__(
+        self,
+        rules: list[NodeRule],
+        on_tensors: list[Rule],
+        compile_rule: Callable[[Rule], list[TensorRule]],
+        fastmath: bool,
+    ) -> None:
+        super().__init__(rules)
+        self.names = {rule.name for rule in rules}
+        self.is_empty = not (rules or on_tensors)
+        self._on_elements, self._on_tensors, self._compile = rules, on_tensors, compile_rule
+        self._book_with = lru_cache(maxsize=64)(self._new_book)
         lefts = [rule.rewrite.left for rule in rules]
         self.chains: dict[DType, dict[ChainPattern, Expr]] = {}
         for left in lefts:
@@ -41,6 +49,14 @@ class NodeRules(RuleBook[Any]):
         self._respelled = {rule.rewrite.dtype for rule in rules if _is_about_spelling(rule.rewrite)}
         self.needs_input = bool(self._respelled) or any(left.dtype.is_integer for left in lefts)
         """Whether a rule could match in the input, and no longer in its normal form."""
+
+    def book_for(self, operators: Set[str]) -> RuleBook[Any]:
+        """Return the rules on elements, with those on tensors that these operators may trigger."""
+        awake = [r for r in self._on_tensors if not any(map(operators.isdisjoint, r.triggers))]
+        return self._book_with(tuple(awake)) if awake else self
+
+    def _new_book(self, awake: tuple[Rule, ...]) -> RuleBook[Any]:
+        return RuleBook([*(x for rule in awake for x in self._compile(rule)), *self._on_elements])
 
     def respell(self, node: Expr) -> Iterable[Expr]:
         return respellings(node, self._fastmath) if node.dtype in self._respelled else ()
@@ -81,15 +97,17 @@ class Library:
     def _select(self, dtypes: frozenset[DType], has_tensors: bool) -> NodeRules:
         """Return the rules for expressions of these dtypes."""
         rules = [rule for dtype in sorted(dtypes) for rule in self._node_rules(dtype)]
-        variants = {
-            variant: rule
+        on_tensors = [
+            rule
             for rule in (self._on_tensors if has_tensors else ())
-            for dtype in sorted(dtypes)
-            if dtype in rule.domain.dtypes and self._allows(rule, dtype)
-            for variant in rule.variants(dtype)
-        }
-        tensors = [self._tensor_rule(rule, variant) for variant, rule in variants.items()]
-        return NodeRules(rules, tensors, self.fastmath)
+            if any(dtype in rule.domain.dtypes and self._allows(rule, dtype) for dtype in dtypes)
+        ]
+        return NodeRules(rules, on_tensors, partial(self._compiled, dtypes), self.fastmath)
+
+    def _compiled(self, dtypes: frozenset[DType], rule: Rule) -> list[TensorRule]:
+        claimed = [d for d in rule.domain.dtypes if d in dtypes and self._allows(rule, d)]
+        variants = dict.fromkeys(variant for dtype in claimed for variant in rule.variants(dtype))
+        return [self._tensor_rule(rule, variant) for variant in variants]
 
     def _allows(self, rule: Rule, dtype: DType) -> bool:
         return self.fastmath or not rule.domain.needs_fastmath(dtype)

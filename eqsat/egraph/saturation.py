@@ -30,7 +30,7 @@ class Saturation(ABC, Generic[T]):
         may_merge: Callable[[T, T], bool] = lambda left, right: False,
     ) -> None:
         self.graph = EGraph(rules, weigh, may_merge)
-        self._rules, self._facts = rules, facts
+        self._facts = facts
         self._costs, self._budget, self._trace = settings.costs, settings.budget, settings.trace
         self.graph.unions = [] if self._trace.is_detailed else None
         self._applied: set[tuple[object, ...]] = set()
@@ -47,7 +47,7 @@ class Saturation(ABC, Generic[T]):
             if self._is_full():
                 return
             values, where = self._values(holes), None
-            for rule in self._rules.by_query[query]:
+            for rule in self.graph.rules.by_query[query]:
                 if self._is_settled(root) or not rule.fits(values):
                     continue
                 where = where or tuple([classes[term] for term in (root, *holes)])

@@ -247,8 +247,11 @@ class _Scope:
         """Run the rules for expressions. `earlier` are the roots before their integers changed."""
         facts, nodes = self.facts, postorder(roots)
         dtypes, has_tensors = {n.dtype for n in nodes}, any(n.shape for n in nodes)
-        rules = self.settings.library.select(frozenset(dtypes | {DType.INDEX}), has_tensors)
-        if not (rules.by_query or self.settings.library.has_real_algebra):
+        library = self.settings.library
+        # Rules on indices are slow to type. In a term without any, only a user's could match.
+        dtypes |= {DType.INDEX} if library.user else set()
+        rules = library.select(frozenset(dtypes), has_tensors)
+        if rules.is_empty and not library.has_real_algebra:
             return roots
         self.settings.trace.seeded_for |= rules.names
         if len(nodes) > MAX_CHUNK:

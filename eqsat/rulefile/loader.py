@@ -120,7 +120,8 @@ class _FileReader:
             self.domain = Domain("", ())  # if the heading is wrong, do not blame its rules too
             self.domain = read_heading(entry)
             return
-        is_readable = self._unread_functions.isdisjoint(_CALLED.findall(entry.text))
+        unread = self._unread_functions
+        is_readable = not unread or unread.isdisjoint(_CALLED.findall(entry.text))
         if declared := _DEF.match(entry.text):
             self._unread_functions.add(declared[1])
             if is_readable:
@@ -167,13 +168,14 @@ def _unnamed(entry: Span) -> str:
 
 
 def _result_and_guard(span: Span, name: str) -> tuple[Span, Span | None]:
-    if second := _ARROW.search(span.text):
+    if "=>" in span.text and (second := _ARROW.search(span.text)):
         raise span.error(f"rule {name} has a second `{second[0]}`", second.start())
-    keyword = span.find_outside_brackets(_IF)
+    keyword = span.find_outside_brackets(_IF) if "if" in span.text else None
     if keyword is None:
         return span, None
     guard = span.cut(keyword.end())
-    if guard.find_outside_brackets(_ELSE) and not guard.find_outside_brackets(_IF):
+    has_else = "else" in guard.text and guard.find_outside_brackets(_ELSE)
+    if has_else and not guard.find_outside_brackets(_IF):
         cause = f"rule {name}: `if` starts the guard, so put `a if c else b` in parentheses"
         raise span.error(cause, keyword.start())
     return span.cut(0, keyword.start()), guard

@@ -19,6 +19,7 @@ from eqsat.rulefile.samples import Sampler
 from eqsat.rulefile.scanner import Span
 from eqsat.rulefile.shapes import ANY_SIZE, check_shapes, trial_shapes
 from eqsat.rulefile.syntax import Phrase, Syntax, asks_for_form
+from eqsat.rulefile.triggers import Triggers, triggers_of
 
 Shapes = Mapping[str, Shape]
 
@@ -97,6 +98,13 @@ class Rule:
         """The directions for one dtype. Sums widen narrow integers, so those are tried last."""
         dtypes = sorted(self.domain.dtypes, key=lambda dtype: dtype.is_integer and dtype.bits < 64)
         return next(filter(None, map(self.rewrites, dtypes)), ())
+
+    @cached_property
+    def triggers(self) -> Triggers:
+        """The operators without which a tensor rule has no match."""
+        sides = self.parts[: 1 + self.both_ways]
+        each = [triggers_of(side.text, self.declared, self.functions) for side in sides if side]
+        return each[0] & each[-1]
 
     def variants(self, dtype: DType) -> tuple[Variant, ...]:
         """Return what a tensor rule matches. Typing is slow, so the syntax says it if it can."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from eqsat.errors import LimitError, ParseError, Place, RuleError
 
@@ -16,8 +16,7 @@ _ODD_SPACE = re.compile(r"[^\S ]")
 _STARTS_ENTRY = re.compile(r"\s*(\w[\w.-]*\s*:|def\s|\[[\w\s,]*\]\s*$)")
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """A stretch of one entry. `code` is the entry on one line, without its comments."""
 
     code: str
@@ -31,7 +30,7 @@ class Span:
 
     def cut(self, start: int, stop: int | None = None) -> Span:
         """The part between two offsets into `text`, without the blanks around it."""
-        part = self.text[start:stop]
+        part = self.code[self.start : self.stop][start:stop]
         first = self.start + start + len(part) - len(part.lstrip())
         return Span(self.code, self.lines, first, first + len(part.strip()))
 

@@ -1,6 +1,6 @@
 """The rows that stand for an expression's nodes in egglog, where patterns can find them."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import Any
 
 from eqsat.arith import Facts
@@ -19,9 +19,12 @@ class Rows:
 
     def __init__(self, graph: EGraph[Any], book: NodeRules, facts: Facts) -> None:
         self.graph, self._book, self._facts = graph, book, facts
+        self._operators: set[str] = set()
+        self._nodes: list[Expr] = []
+        self._viewed = 0  # So many nodes have the views that the rules in force ask for.
 
     def add(self, node: Expr) -> None:
-        """Give egglog the node, and the other views of it that some pattern asks for."""
+        """Give egglog the node, and the marks on it that some pattern asks for."""
         graph, wanted = self.graph, self._book.operators
         marks = [any_operator(node.dtype)]
         if node.op == "const":
@@ -32,21 +35,37 @@ class Rows:
             return
         operator, args = signature(node)
         graph.add_node(node, operator, args)
-        is_ordered = node.op in LAZY and len(evaluated_operands(node, self._facts)) < len(args)
-        if node.op in COMMUTATIVE and not is_ordered:
+        if node.op in COMMUTATIVE and not self._is_ordered(node):
             graph.add_node(node, operator, [args[1], args[0], *args[2:]])
-        if self._book.has_tensor_rules:
-            self._add_views(node, is_ordered)
+        self._operators.add(node.op)
+        self._nodes.append(node)
 
-    def _add_views(self, node: Expr, is_ordered: bool = False) -> None:
+    def _is_ordered(self, node: Expr) -> bool:
+        return node.op in LAZY and len(evaluated_operands(node, self._facts)) < len(node.args)
+
+    def wake_rules(self) -> None:
+        """Bring in the tensor rules whose operators have occurred, and the views that they see."""
+        if self._viewed == len(self._nodes):
+            return
+        earlier, book = self.graph.rules, self._book.book_for(self._operators)
+        self.graph.rules = book
+        if book is not self._book:
+            if more := book.operators - earlier.operators:
+                for node in self._nodes[: self._viewed]:
+                    self._add_views(node, more)
+            for node in self._nodes[self._viewed :]:
+                self._add_views(node, book.operators)
+        self._viewed = len(self._nodes)
+
+    def _add_views(self, node: Expr, wanted: Container[Hashable]) -> None:
         for head, operands in views(node):
             operator = view_operator(head.kind(len(operands)))
-            is_swapped = is_ordered and head.op == node.op and tuple(operands) != node.args
-            if operator in self._book.operators and not is_swapped:
+            is_swapped = head.op == node.op and operands[0] is not node.args[0]
+            if operator in wanted and not (is_swapped and self._is_ordered(node)):
                 halves = [x for x in operands if x.op == head.op and x not in self.graph.classes]
                 self.graph.add_node(node, operator, [*operands, head])
                 for half in halves:  # It becomes a node of its own only if a rule uses it.
-                    self._add_views(half)
+                    self._add_views(half, wanted)
 
     def node(self, operator: Any, operands: Sequence[Any]) -> Any:
         if operator[0] == VIEW:

@@ -105,6 +105,7 @@ class NodeSaturation(Saturation[Any]):
             self._growth = Counter({name: nodes // 2 for name, nodes in self._growth.items()})
             self._offer_forms()
             self._fold_constants()
+            self._rows.wake_rules()
             self._apply_rules()
             if self._is_full():
                 return StopReason.NODE_LIMIT
