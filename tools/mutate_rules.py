@@ -2,6 +2,7 @@
 
 Each mutant has a comparison flipped, a part of its guard dropped, or a constant moved by one. Many
 are still true, so each one that is not refuted is tried by Python and NumPy alone, with `eval`.
+A tensor rule's is tried by NumPy on more shapes than the checker draws, and on other ones.
 If they find it false, the checker has missed it, and the exit status is 1.
 
     python tools/mutate_rules.py [--sample N] [FILE.rules ...]
@@ -15,18 +16,24 @@ import random
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
 
 import ml_dtypes
 import numpy as np
 
-from eqsat import RuleError, check, load_rules
+from eqsat import RuleError, check, load_rules, to_numpy
+from eqsat.ir import postorder
+from eqsat.prove.tensors import samples_of
 from eqsat.rulefile import builtin_rules, parse_rules
+from eqsat.rulefile.attributes import BeyondAxis
 
 FLIPS = {
     ast.Lt: (ast.LtE, ast.Gt), ast.LtE: (ast.Lt, ast.GtE), ast.Gt: (ast.GtE, ast.Lt),
     ast.GtE: (ast.Gt, ast.LtE), ast.Eq: (ast.NotEq,), ast.NotEq: (ast.Eq,),
+    ast.In: (ast.NotIn,), ast.NotIn: (ast.In,),
 }  # fmt: skip
 POINTS = 3000
+INSTANCES = 300
 EFFORT = 0.25  # a mutant that z3 does not settle is tried by the oracle anyway
 
 
@@ -40,7 +47,18 @@ def mutants(rule):
     for left, right, *guard in ([f"({ast.unparse(tree)})" for tree in parts] for parts in changed):
         arrow, condition = "<=>" if rule.both_ways else "=>", " and ".join(guard)
         tail = f" if {condition}" if guard else ""
-        yield f"[{rule.domain.name}]\n{rule.name}: {left} {arrow} {right}{tail}"
+        yield f"{declarations(rule)}[{rule.domain.name}]\n{rule.name}: {left} {arrow} {right}{tail}"
+
+
+def declarations(rule):
+    lines = []
+    for name, meaning in rule.declared.items():
+        if isinstance(meaning, str):
+            lines.append(f"for {name} in {meaning}\n")
+        else:
+            rows = ", ".join(f"({', '.join(row)})" for row in meaning.rows)
+            lines.append(f"for {', '.join(meaning.names)} in {rows},\n")
+    return "".join(dict.fromkeys(lines))
 
 
 def variants(tree):
@@ -189,6 +207,44 @@ def python_counterexample(rule):
     return None
 
 
+def numpy_counterexample(rule):
+    """The left side of an instance on which NumPy finds a tensor rule false, or None."""
+    rng = np.random.default_rng(1)
+    for rewrite in islice(samples_of(rule, random.Random(1)), INSTANCES):
+        if rewrite.dtype not in ("float64", "int64"):
+            continue
+        terms = [rewrite.left, rewrite.right, *rewrite.conditions]
+        point = {name: draw_tensor(v, rng) for name, v in rewrite.left.vars.items()}
+        left, right, *guard = (by_numpy(term, point) for term in terms)
+        if left is None or not all(guard) or not np.isfinite(left).all():
+            continue
+        if right is None and any(0 in node.shape for node in postorder([rewrite.left])):
+            continue  # NumPy does not check the subscripts of an empty result.
+        if right is None or not np.allclose(left, right, atol=1e-6):
+            return rewrite.left
+    return None
+
+
+def draw_tensor(variable, rng):
+    low, high = (-3, 3) if variable.bounds[0] is None else variable.bounds
+    whole = rng.integers(low, high + 1, variable.shape)
+    noise = rng.random(variable.shape) if variable.dtype.is_float else 0
+    return np.asarray(whole + noise).astype(
+        "int64" if variable.dtype == "index" else variable.dtype.numpy
+    )
+
+
+def by_numpy(term, point):
+    scope = {}
+    exec(to_numpy(term, name="side"), scope)
+    try:
+        with np.errstate(all="ignore"):
+            value = scope["side"](**{name: point[name] for name in term.vars})
+    except (ArithmeticError, ValueError, IndexError):
+        return None
+    return np.asarray(value, float)
+
+
 def judge(text):
     """Return the checker's status for a mutant, "malformed", or "missed"."""
     try:
@@ -196,11 +252,16 @@ def judge(text):
     except RuleError:
         return "malformed"
     (verdict,) = check(rule, effort=EFFORT)
-    return "missed" if verdict and python_counterexample(rule) else str(verdict.status)
+    oracle = numpy_counterexample if rule.domain.tensor else python_counterexample
+    try:
+        is_missed = verdict and oracle(rule) is not None
+    except BeyondAxis:
+        is_missed = True
+    return "missed" if is_missed else str(verdict.status)
 
 
 def all_mutants(rules):
-    return list(dict.fromkeys(m for r in rules if not r.domain.tensor for m in mutants(r)))
+    return list(dict.fromkeys(m for r in rules for m in mutants(r)))
 
 
 def main():

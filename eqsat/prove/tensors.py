@@ -4,7 +4,6 @@ import math
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import Error
-from eqsat.ir import Expr, evaluate, postorder, variables
+from eqsat.ir import DType, Expr, evaluate, postorder, variables
 from eqsat.ir.interpreter.expressions import as_value
 from eqsat.prove import values
 from eqsat.prove.claims import inline_calls
@@ -21,6 +20,7 @@ from eqsat.prove.shrinking import clear_arrays
 from eqsat.prove.values import Inputs
 from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
 from eqsat.rulefile import Rewrite, Rule, Variant, bound_kind
+from eqsat.rulefile.attributes import BeyondAxis
 
 _SHAPE_TRIALS = 3000
 _SMALL_TRIALS, _SMALL_INSTANCES = 60, 10
@@ -67,7 +67,10 @@ class _Instance:
 
 
 def check_tensor_rule(rule: Rule) -> Verdict:
-    return check_rewrites(_samples(rule))
+    try:
+        return check_rewrites(samples_of(rule, random.Random(0)))
+    except BeyondAxis as beyond:
+        return Verdict(Status.REFUTED, beyond.cause)
 
 
 def check_rewrites(rewrites: Iterable[Rewrite]) -> Verdict:
@@ -76,22 +79,34 @@ def check_rewrites(rewrites: Iterable[Rewrite]) -> Verdict:
     return _test(instances, np.random.default_rng(0))
 
 
-def _samples(rule: Rule) -> Iterator[Rewrite]:
+def samples_of(rule: Rule, rng: random.Random) -> Iterator[Rewrite]:
     """Yield the rule for shapes that fit it. The first are small, for small counterexamples."""
-    rng = random.Random(0)
     dtypes = sorted(rule.domain.dtypes, key=lambda dtype: dtype.bits == 16)  # These round most.
     wide = [dtype for dtype in dtypes if dtype.bits == 64] or dtypes  # Sums widen the others.
     found: Counter[Variant] = Counter()
+    seen: set[Expr] = set()
     for trial in range(_SHAPE_TRIALS):
         turn = found.total() + trial // _SMALL_INSTANCES
         dtype = dtypes[turn % len(dtypes)] if trial < _SHAPE_TRIALS // 10 else rng.choice(wide)
         if variants := rule.variants(dtype):
             variant = min(rng.choices(variants, k=2), key=found.__getitem__)
             scale = min(4, 2 + max(found.total() // _SMALL_INSTANCES, trial // _SMALL_TRIALS))
-            with suppress(Error):
-                if rewrite := rule.sample(dtype, variant, rng, scale):
-                    found[variant] += 1
-                    yield rewrite
+            rewrite = _sample(rule, dtype, variant, rng, scale)
+            if rewrite and rewrite.left not in seen:
+                seen.add(rewrite.left)
+                found[variant] += 1
+                yield rewrite
+
+
+def _sample(
+    rule: Rule, dtype: DType, variant: Variant, rng: random.Random, scale: int
+) -> Rewrite | None:
+    try:
+        return rule.sample(dtype, variant, rng, scale)
+    except BeyondAxis:
+        raise
+    except Error:
+        return None  # The rule does not apply where it is ill-typed.
 
 
 def _instance(rewrite: Rewrite) -> _Instance:

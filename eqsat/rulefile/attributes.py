@@ -9,12 +9,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from eqsat.errors import ShapeError, TypeCheckError
+from eqsat.errors import RuleError, ShapeError, TypeCheckError
 from eqsat.ir import DType, Expr, Size, as_expr, const, make, tensors
 from eqsat.ir.functions import FUNCTIONS
 from eqsat.ir.indexing import slice_window
 from eqsat.ir.sizes import canonical
 from eqsat.ir.symbols import as_size
+
+
+class BeyondAxis(RuleError):
+    """A slice that leaves its axis, or an extreme of no elements. Symbolic sizes would hide it."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,10 @@ def _windowed(tensor: Expr, parts: tuple[Any, ...]) -> Expr:
 def _sliced(tensor: Expr, ranges: dict[int, Range]) -> Expr:
     window = [ranges.get(axis) or Range(0, 1, size) for axis, size in enumerate(tensor.shape)]
     starts, steps, counts = ([getattr(x, field) for x in window] for field in Range.__match_args__)
-    return tensors.strided_slice(tensor, starts, steps, counts)
+    try:
+        return tensors.strided_slice(tensor, starts, steps, counts)
+    except ShapeError as error:
+        raise BeyondAxis(str(error)) from None
 
 
 def take(operand: Any, positions: Any, axis: Any) -> Expr:
@@ -131,8 +138,11 @@ def _length(items: Any) -> Size:
 
 def _of_ranges(field: str) -> Callable[[Any], Any]:
     def read(ranges: Any) -> Any:
-        values = tuple(getattr(_as_range(each), field) for each in _items(ranges))
-        return values if isinstance(ranges, tuple) else values[0]
+        return (
+            tuple(map(read, ranges))
+            if isinstance(ranges, tuple)
+            else getattr(_as_range(ranges), field)
+        )
 
     return read
 
@@ -142,7 +152,10 @@ def _extreme(name: str) -> Callable[..., Any]:
         if len(operands) == 1 and isinstance(operands[0], Range):
             return operands[0].end(is_upper=name == "max")
         if len(operands) == 1:  # A scalar is a tensor too, with no axes to reduce.
-            return tensors.reduce(name, *operands, **options)
+            tensor = as_expr(operands[0])
+            if any(tensor.shape[k] == 0 for k in tensors.as_axes(options.get("axis"), tensor.ndim)):
+                raise BeyondAxis(f"{name} of an empty axis has no value")
+            return tensors.reduce(name, tensor, **options)
         return FUNCTIONS[name](*operands, **options)
 
     return choose

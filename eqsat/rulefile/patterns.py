@@ -14,7 +14,7 @@ import ast
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
+from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple, TypeAlias
 
 from eqsat.errors import RuleError
@@ -250,9 +250,10 @@ def _lengths(node: ast.Call | ast.Tuple) -> Iterator[dict[str, int]]:
     stars = [operand for operand in operands if isinstance(operand, ast.Starred)]
     names = [_first_variable(star) for star in stars]
     most = _MOST_OPERANDS[ANY_FUNCTION if is_call else "load"]
-    for counts in product(range(most + 1), repeat=len(stars)):
-        if 1 <= sum(counts) + len(operands) - len(stars) <= most:
-            yield dict(zip(names, counts, strict=True))
+    room = most - (len(operands) - len(stars))
+    for total in range(len(operands) == len(stars), room + 1):
+        for longer in combinations_with_replacement(names, total):
+            yield {name: longer.count(name) for name in names}
 
 
 def _first_variable(star: ast.Starred) -> str:

@@ -164,7 +164,12 @@ class Reading:
         reader = partial(
             TensorReader, lengths=self.variant.lengths, position=position, is_guard=is_guard
         )
-        return phrase.read(lookup, functions, reader)
+        try:
+            return phrase.read(lookup, functions, reader)
+        except attributes.BeyondAxis as beyond:
+            mistake = phrase.error(beyond.cause)
+            is_result = phrase is self._target
+            raise (attributes.BeyondAxis(*mistake.args) if is_result else mistake) from None
 
 
 def _promotion_hint(sides: list[Expr], dtype: DType) -> str:

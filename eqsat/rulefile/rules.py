@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
-from eqsat.errors import Place, RuleError
+from eqsat.errors import LimitError, Place, RuleError
 from eqsat.ir import DType, Expr, FunctionDef, Shape, const
+from eqsat.rulefile.attributes import BeyondAxis
 from eqsat.rulefile.domains import Domain
 from eqsat.rulefile.families import Declared
 from eqsat.rulefile.patterns import Abbreviation, Variant, pattern_of, variants_of
@@ -23,6 +25,7 @@ from eqsat.rulefile.triggers import Triggers, triggers_of
 
 Shapes = Mapping[str, Shape]
 
+MAX_VARIANTS = 200
 _RESERVED_VARIABLES = ("_", ANY_SIZE.name)
 _EXAMPLE_TRIALS = 300
 
@@ -140,7 +143,13 @@ class Rule:
         tests = [test for test in self.syntax.tests if not asks_for_form(test)]
         if any(reading.condition(test) is const(False) for test in tests):
             return None
-        return self._rewrite(reading, tests)
+        try:
+            return self._rewrite(reading, tests)
+        except BeyondAxis as beyond:
+            terms = reading.left.vars.values()
+            shapes = ", ".join(f"{term} of shape {term.shape}" for term in terms)
+            cause = beyond.cause.partition(": ")[2]
+            raise BeyondAxis(f"for {reading.left} with {shapes}: in the result, {cause}") from None
 
     def validate(self) -> None:
         """Raise RuleError unless the rule is well typed, and says what it seems to say."""
@@ -166,11 +175,15 @@ class Rule:
         for direction in range(1 + self.both_ways):
             phrases = [self.syntax.sides(direction)[0], *self.syntax.searched]
             try:
-                variants += variants_of(phrases, direction, self.declared, self.functions)
+                found = variants_of(phrases, direction, self.declared, self.functions)
+                variants += islice(found, MAX_VARIANTS + 1)
             except Abbreviation as abbreviation:
                 if not (self.declared or self.domain.broadcast):
                     return ()
                 raise abbreviation.error(phrases) from None
+        if len(variants) > MAX_VARIANTS:
+            cause = f"its families and lists give rule {self.name} over {MAX_VARIANTS} variants"
+            raise LimitError(f"{self.place}: {cause}")
         return tuple(variants)
 
     @cached_property

@@ -35,7 +35,7 @@ class Sampler:
         self._text, self._variant, self._rng, self._scale = text, variant, rng, scale
         self._retries = _RETRIES_IN_ALL
         self._rank = min(scale, rng.choice([1, 2, 2, 2, 3, 3, 4]))
-        largest = rng.randint(2, scale)
+        largest = max(rng.randint(2, scale), rng.randint(2, scale))
         smallest = rng.choice([largest, largest, 1, 1, 1, 0 if scale > 2 else 1])
         self._sizes = range(smallest, largest + 1)  # Equal sizes fit any product.
         self._shapes: list[Shape] = []
@@ -171,10 +171,10 @@ class Sampler:
         rng = self._rng
         if not size or rng.random() < 0.3:
             return 0, 1, size
-        step = rng.choice([1, 1, 1, 1, 2, -1, -2])
+        step = rng.choice([1, 1, 1, 2, 2, -1, -2])
         start = rng.choice([0, size - 1, rng.randrange(size)])
         most = len(range(start, size if step > 0 else -1, step))
-        count = rng.choice([most, 1, rng.randint(0, most)]) if count is None else count
+        count = rng.choice([most, most, 1, rng.randint(0, most)]) if count is None else count
         return start, step, count
 
     def _function(self, operands: list[Expr]) -> Elementwise:

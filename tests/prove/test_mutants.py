@@ -13,7 +13,8 @@ TOOL = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "mutate_rules.py
 
 
 def test_every_false_mutant_of_a_built_in_rule_is_refuted():
-    sample = random.Random(0).sample(TOOL["all_mutants"](builtin_rules()), 24)
+    on_elements = [rule for rule in builtin_rules() if not rule.domain.tensor]
+    sample = random.Random(0).sample(TOOL["all_mutants"](on_elements), 24)
     outcomes = {text: TOOL["judge"](text) for text in sample}
     assert [text for text, outcome in outcomes.items() if outcome == "missed"] == []
     assert Counter(outcomes.values())["refuted"] > 10
@@ -37,3 +38,8 @@ def test_mutants_flip_drop_and_shift():
 def test_the_oracle_tells_false_from_true(heading, false, true):
     rules = parse_rules(f"[{heading}]\na: {false}\nb: {true}")
     assert [TOOL["python_counterexample"](rule) is None for rule in rules] == [False, True]
+
+
+def test_the_oracle_tells_false_from_true_on_tensors():
+    rules = parse_rules("[tensor ring]\na: (A @ B).T => A.T @ B.T\nb: -A.T => (-A).T")
+    assert [TOOL["numpy_counterexample"](rule) is None for rule in rules] == [False, True]

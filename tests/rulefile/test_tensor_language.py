@@ -49,7 +49,7 @@ def test_a_rule_fires_where_its_pattern_and_its_guard_say(heading, rule, matched
 
 
 def test_a_guard_may_ask_for_a_property_of_a_matrix():
-    rules = rules_of("tensor fastmath", "A.T => A if symmetric(A)")
+    rules = rules_of("tensor fastmath", "A.T => A if ndim(A) == 2 and symmetric(A)")
     assert fires(rules, "A.T", fastmath=True, assume=["symmetric(A)"])
     assert not fires(rules, "A.T", fastmath=True)
     assert eqsat.check(rules)[0].status == "tested"
@@ -131,6 +131,7 @@ def test_a_rule_with_too_many_variants_is_refused():
         "transpose(transpose(A, p), q) => transpose(A, q[p])",
         "transpose(f(*X), p) => f(*transpose(X, p[::-1]))",
         "A[v][w] => A[w]",
+        "max(concatenate([A, B])) => maximum(max(A), max(B))",
         "f(diag(A)) => diag(f(A))",
         "r(concatenate([A, B], k), axis=l) => r(A, axis=l) + r(B, axis=l) if k in l",
         "concatenate([A, B], k)[w] => A[w] if max(w[k]) <= size(A, k) and len(w[k]) > 0",
