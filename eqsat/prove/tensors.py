@@ -81,7 +81,10 @@ def check_rewrites(rewrites: Iterable[Rewrite]) -> Verdict:
 
 def samples_of(rule: Rule, rng: random.Random) -> Iterator[Rewrite]:
     """Yield the rule for shapes that fit it. The first are small, for small counterexamples."""
-    dtypes = sorted(rule.domain.dtypes, key=lambda dtype: dtype.bits == 16)  # These round most.
+    # 16-bit floats overflow where real numbers would not, and make poor counterexamples.
+    short = [dtype for dtype in rule.domain.dtypes if dtype.is_float and dtype.bits == 16]
+    dtypes = [dtype for dtype in rule.domain.dtypes if dtype not in short]
+    dtypes += [] if dtypes and rule.domain.fastmath else short
     wide = [dtype for dtype in dtypes if dtype.bits == 64] or dtypes  # Sums widen the others.
     found: Counter[Variant] = Counter()
     seen: set[Expr] = set()

@@ -97,6 +97,9 @@ class Sampler:
         if name not in bound:
             shape = () if is_literal_name(name) else self._shape()
             self._shapes.append(shape)
+            if shape and self._scale > 2 and rng.random() < 0.1:  # One term alone is empty.
+                axis = rng.randrange(len(shape))
+                shape = (*shape[:axis], 0, *shape[axis + 1 :])
             if name in self._variant.subscripts:
                 bound[name] = self._subscript(name, shape)
             elif self._text.is_condition(name):
