@@ -22,6 +22,7 @@ from eqsat.ir.walk import postorder_through
 
 INF, LEAST = math.inf, math.ulp(0.0)
 _PASSES = 3  # over the assumptions, since `x > y` says more once the range of y is known
+_NEAR_ANGLE = 7  # Beyond it, sin and cos are taken to have any of their values.
 _ULPS = 16  # well beyond the error of any maths function
 
 
@@ -302,6 +303,8 @@ class Ranges:
             ends = operand[:2] if is_stepped else self._ends(operand)
             low, high = map(float, ON_ARRAYS[node.op](np.array(ends))[::slope])
             low, high = -INF if math.isnan(low) else low, INF if math.isnan(high) else high
+        elif node.op in ("sin", "cos") and -_NEAR_ANGLE < operand.low <= operand.high < _NEAR_ANGLE:
+            low, high = _over_angles(node.op, *self._ends(operand))
         if not self._as_reals:
             computed = Range(max(low, 0) if image[0] >= 0 else low, high, may_be_nan)
             is_exact = is_stepped or node.op in ("abs", "sqrt")
@@ -356,6 +359,12 @@ def _on_side(limit: Range, relations: set[Any]) -> tuple[float, float]:
         low = math.nextafter(low, INF) if low > -INF else low
         high = math.nextafter(high, -INF) if high < INF else high
     return -INF if -1 in relations else low, INF if 1 in relations else high
+
+
+def _over_angles(op: str, low: float, high: float) -> tuple[float, float]:
+    turns = [k * math.pi / 2 for k in range(-4, 5) if low < k * math.pi / 2 < high]
+    values = ON_ARRAYS[op](np.array([low, high, *turns]))
+    return float(values.min()), float(values.max())
 
 
 def _negated(of: Range) -> Range:

@@ -12,8 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from eqsat.ir import Expr, FunctionDef, make, postorder
-from eqsat.ir.costs import PRICES
-from eqsat.ir.operators import tests_for_nan
+from eqsat.ir.operators import COMPARISONS, CONVERSIONS, ELEMENTWISE, FLOAT_TESTS, tests_for_nan
 from eqsat.ir.walk import rewrite
 
 _MAX_LOOKS = 64  # operands of one sum or product, so that time stays linear
@@ -22,9 +21,9 @@ _PRODUCTS = frozenset(["mul", "neg", "broadcast_to", "reshape", "transpose"])
 _ARITHMETIC = frozenset(["add", "sub", "mul", "truediv", "pow", "neg", "fma"])
 
 _SEALS = {
-    op: FunctionDef(f"{op} as written", params, PRICES[op])
-    for ops, params in (("add sub mul truediv pow", ("x", "y")), ("sqrt exp log", ("x",)))
-    for op in ops.split()
+    op: FunctionDef(f"{op} as written", ("x", "y", "z")[: operator.arity], operator.price)
+    for op, operator in ELEMENTWISE.items()
+    if op not in ("where", "ldexp", "neg", *CONVERSIONS, *COMPARISONS, *FLOAT_TESTS)
 }
 _UNSEALED = {function: op for op, function in _SEALS.items()}
 FENCE = FunctionDef("computed first", ("x",), 0)  # It gives its operand, and no rule knows that.

@@ -105,6 +105,8 @@ class _NoisyTerms:
                 size = matrices.norm(args[0], axis=(-2, -1), keepdims=True)
                 operands[0] = args[0] + size * (self._factor(args[0], steps) - 1)
             return self._scaled(node.with_args(operands), steps)
+        if node.op == "pow" and node.dtype.is_float:  # A negative base has only whole powers.
+            args[1] = make("where", [node.args[0] < 0, node.args[1], args[1]])
         rebuilt = node.with_args(args)
         if not node.dtype.is_float or not _rounds(node):
             return rebuilt

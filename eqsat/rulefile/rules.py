@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -11,7 +12,7 @@ from itertools import islice
 from typing import Any
 
 from eqsat.errors import LimitError, Place, RuleError
-from eqsat.ir import DType, Expr, FunctionDef, Shape, const
+from eqsat.ir import DType, Expr, FunctionDef, Shape, const, postorder
 from eqsat.rulefile.attributes import BeyondAxis
 from eqsat.rulefile.domains import Domain
 from eqsat.rulefile.families import Declared
@@ -48,6 +49,16 @@ class Rewrite:
     @property
     def name(self) -> str:
         return self.rule.name
+
+
+def _is_an_equation(rewrite: Rewrite) -> bool:
+    sides = postorder([rewrite.left, rewrite.right])
+    return (
+        not rewrite.present
+        and all(node.op != "call" for node in [*sides, *postorder(rewrite.conditions)])
+        and all(node.dtype is rewrite.dtype and not node.shape for node in sides)
+        and all(math.isfinite(node.value) for node in sides if node.op == "const")
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -194,13 +205,17 @@ class Rule:
 
     def _scalar_directions(self, dtype: DType) -> tuple[Rewrite, ...]:
         try:
-            return self._directions(dtype, {})
+            rewrites = self._directions(dtype, {})
         except RuleError:
             if dtype.is_integer and not self._left_fits(dtype, {}):
                 siblings = [other for other in self.domain.dtypes if other.is_integer]
                 if any(self._left_fits(other, {}) for other in siblings):
                     return ()
             raise
+        if self.domain.equation and not all(map(_is_an_equation, rewrites)):
+            cause = "an equation may have only finite numbers, and the operators of one float type"
+            raise self.span.error(f"rule {self.name}: {cause}; put this under [fastmath]")
+        return rewrites
 
     def _tensor_directions(self, dtype: DType) -> tuple[Rewrite, ...]:
         """A tensor rule skips a dtype that it does not suit, as `A + A => A * 2` does bool."""

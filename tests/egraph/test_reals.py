@@ -158,6 +158,8 @@ BIG = 1e8
         ("sigmoid(-x) + y * sigmoid(x)", (50, 0, 0)),
         ("max(x, y) + z * abs(x - y)", (1, -1e20, 0)),
         ("where(exp(x) > 0.0, y / exp(x), z)", (-800, 1, 2)),
+        ("where(isnan(sin(arcsin(x))), y, z)", (2, 1, 0)),
+        ("where(isnan(min(abs(x), -1.0)), y, z)", (np.nan, 1, 0)),
         ("log(max(1 - sigmoid(x), 1e-20))", (50, 0, 0)),
     ],
     ids=str,
@@ -253,5 +255,18 @@ def test_a_users_equation_applies_up_to_ring_algebra():
     for builtin_rules in (True, False):
         options = {"rules": rules, "builtin_rules": builtin_rules, "fastmath": True}
         assert eqsat.simplify(text, vars=SCALARS, **options) == np.pi
-    with pytest.raises(eqsat.RuleError, match="fastmath equation"):
-        parse_rules("[float equation]\nsame: abs(x) => abs(-x)")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[float equation]\nr: abs(x) => abs(-x)", "equations stand under"),
+        ("def f(x) = x\n[fastmath equation]\nr: f(sin(x)) => sin(x)", "an equation may have only"),
+        ("[fastmath equation]\nr: abs(x) => where(x < 0.0, -x, x)", "an equation may have only"),
+        ("[fastmath equation]\nr: sin(-x) => -sin(x) if has(cos(x))", "an equation may have only"),
+        ("[fastmath equation]\nr: min(x, inf) => x", "an equation may have only"),
+    ],
+)
+def test_what_cannot_be_an_equation_is_refused(text, cause):
+    with pytest.raises(eqsat.RuleError, match=cause):
+        parse_rules(text)

@@ -143,7 +143,7 @@ def test_a_counterexample_is_data():
     ("heading", "rule", "detail"),
     [
         ("float", "cos(-x) => cos(x)", "all values of float16, bfloat16; 30,000 samples"),
-        ("fastmath", "2 * sin(x) * cos(x) => sin(2 * x)", "samples"),
+        ("fastmath", "sin(4 * x) => 4 * sin(x) * cos(x) * (1 - 2 * sin(x) ** 2)", "samples"),
         ("tensor", "A.T.T => A", "random shapes"),
         ("tensor", "A + A => A * 2", "random shapes"),
         ("index", "broadcast(x, 4) + broadcast(y, 4) => broadcast(x + y, 4)", "random"),
@@ -172,7 +172,8 @@ def test_what_cannot_be_proved_says_what_was_tried(heading, rule, detail):
     ],
 )
 def test_rounding_does_not_refute_a_rule_that_holds_over_the_reals(dtype, rule):
-    assert verdict_on(f"{dtype} fastmath", rule).status == "tested"
+    # z3 gets too few steps for a proof, so that the samples decide.
+    assert verdict_on(f"{dtype} fastmath", rule, effort=1e-6).status == "tested"
 
 
 def test_a_rule_that_no_case_reaches_is_not_called_tested():

@@ -1,8 +1,9 @@
 """The algebra of real numbers, element by element, for fastmath.
 
 Each term is offered in its `collecting` form, which keeps whatever may be a safeguard. `reading`
-also multiplies it out into a `rational` function. If something then cancels, or `factoring` or the
-`equations` find a cheaper form, `writing` spells that. It is offered if `probing` finds it safe.
+also multiplies it out into a `rational` function. If something then cancels, or `factoring` or
+`searching` with the `equations` finds a cheaper form, `writing` spells that. It is offered if
+`probing` finds it safe.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,11 +16,12 @@ from eqsat.egraph.general.regroup import joined, operands_of
 from eqsat.egraph.progress import Trace
 from eqsat.egraph.proofs import REORDERED, Link, Reason
 from eqsat.egraph.reals.collecting import collect_terms
-from eqsat.egraph.reals.equations import Equations, Move, Search
-from eqsat.egraph.reals.factoring import is_product_of_sums
+from eqsat.egraph.reals.equations import Equations
+from eqsat.egraph.reals.factoring import is_product_of_sums, square_root
 from eqsat.egraph.reals.probing import is_as_safe
 from eqsat.egraph.reals.rational import Rational
-from eqsat.egraph.reals.reading import Reader, Reading, is_arithmetic, is_function
+from eqsat.egraph.reals.reading import Reader, is_arithmetic, is_function
+from eqsat.egraph.reals.searching import Move, Search
 from eqsat.egraph.reals.writing import OutOfRangeError, Writer
 from eqsat.egraph.scopes import evaluated_nodes
 from eqsat.ir import DType, Expr, postorder
@@ -123,7 +125,7 @@ class _Field:
         ):
             return
         weight = self._weight(term)
-        if reading.has_cancelled or (weight and _has_factors(term, reading)):
+        if reading.has_cancelled or (weight and _has_factors(term, reading.value)):
             forms = [form for own, form in self._written(reading.value) if own < weight]
             if (form := self._first_safe(term, forms, ())) is not None:
                 yield Offer(term, form)
@@ -186,8 +188,11 @@ class _Field:
         return None
 
 
-def _has_factors(term: Expr, reading: Reading) -> bool:
-    """Whether this is a sum that has other sums as factors."""
-    atoms = [atom for monomial in reading.value.above for atom in monomial]
-    is_sum = term.op in ("add", "sub", "fma") and reading.value.is_polynomial
-    return is_sum and len(set(atoms)) < len(atoms) and is_product_of_sums(reading.value.above)
+def _has_factors(term: Expr, value: Rational) -> bool:
+    """Whether this is a sum with other sums as factors, or a product that is a square."""
+    if term.op in ("add", "sub", "fma"):
+        atoms = [atom for monomial in value.above for atom in monomial]
+        has_repeats = value.is_polynomial and len(set(atoms)) < len(atoms)
+        return has_repeats and is_product_of_sums(value.above)
+    is_product = len(value.above) == len(value.below) == 1 < len(value.atoms)
+    return is_product and all(map(square_root, (value.above, value.below)))

@@ -172,14 +172,14 @@ def _proper_divisor(polynomial: Polynomial) -> Polynomial | None:
         half = top[: len(top) // 2]
         if half and len(top) % 2 == 0 and powers.keys() <= {top, half, ()}:
             a, b, c = (powers.get(power, {}) for power in (top, half, ()))
-            if root := _square_root(poly.add(multiply(b, b), multiply(a, c), -4)):
+            if root := square_root(poly.add(multiply(b, b), multiply(a, c), -4)):
                 multiple = poly.add(poly.add(b, root), multiply(a, {half: 2}))
                 if not is_constant(divisor := gcd(polynomial, multiple)):
                     return divisor
     return None
 
 
-def _square_root(square: Polynomial) -> Polynomial | None:
+def square_root(square: Polynomial) -> Polynomial | None:
     if not square or square[top := leading(square)] < 0:
         return None
     first = {top[::2]: math.isqrt(square[top])}

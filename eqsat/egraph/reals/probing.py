@@ -41,8 +41,9 @@ def is_as_safe(
     leaves = {node: leaf for node in nodes if (leaf := leaf_of(node)) is not None}
     kind = np.float64 if old.dtype is DType.FLOAT64 else np.float32
     probes = _Probes(nodes, leaves, rounded, np.finfo(kind))
+    written = [node for node in postorder([old], leaves.__contains__) if node not in leaves]
     with np.errstate(all="ignore"):
-        inputs = probes.inputs(ranges)
+        inputs = probes.inputs(ranges, any(map(_is_scaling, written)))
         values = probes.values(inputs)
         wanted, allowed = probes.with_error(old, values, excused=0)
         # The rounding of `x + y` in `sin(x + y)` must not count, or no angles would be added.
@@ -65,10 +66,10 @@ class _Probes:
         self._nodes, self._leaves, self._rounded, self.info = nodes, leaves, rounded, info
         self._inner = [node for node in nodes if node.args and node not in leaves]
 
-    def inputs(self, ranges: Ranges) -> dict[Expr, Any]:
+    def inputs(self, ranges: Ranges, has_scaling: bool) -> dict[Expr, Any]:
         has_functions = any(node.op not in _ERRORS for node in self._inner)
         inputs = {
-            leaf: _samples(number, self.info.dtype, has_functions).copy()
+            leaf: _samples(number, self.info.dtype, has_functions, has_scaling).copy()
             for number, leaf in enumerate(dict.fromkeys(self._leaves.values()))
         }
         self._move_to_zeros(inputs)
@@ -124,12 +125,20 @@ class _Probes:
                 error = abs(value) * float(self.info.eps)
             elif node.args and node not in self._leaves:
                 args = [found[arg] for arg in node.args]
-                error = _inherited(node.op, value, args, excused) + abs(value) * float(
-                    self.info.eps
-                )
+                error = _inherited(node.op, value, args, excused)
+                error = error + abs(value) * float(self.info.eps)
                 error = error + float(self.info.smallest_subnormal) * (args[0].value != 0)
             found[node] = _Probed(value, error)
         return found[root]
+
+
+def _is_scaling(node: Expr) -> bool:
+    """Whether a node makes a variable smaller, by a literal or by a divisor that is not a sum."""
+    if node.op == "truediv":
+        return node.args[0].op != "const" and node.args[1].op not in ("add", "sub", "fma")
+    return node.op in ("mul", "fma") and any(
+        arg.op == "const" and abs(arg.value) < 1 for arg in node.args[:2]
+    )
 
 
 def _of_product(value: Any, left: _Probed, right: _Probed) -> Any:
@@ -167,14 +176,14 @@ def _inherited(op: str, value: Any, args: Sequence[_Probed], excused: float) -> 
 
 
 @lru_cache(maxsize=128)
-def _samples(number: int, dtype: Any, has_functions: bool) -> Any:
+def _samples(number: int, dtype: Any, has_functions: bool, has_scaling: bool) -> Any:
     """Return the values of one input. In the first few probes, all inputs are equal."""
     most = float(np.finfo(dtype).max)
     sizes = [0.0, 1e-6, 1e7, *(most**e for e in (-1.05, -0.8, -0.55, -0.3, 0.3, 0.55, 0.8))]
     if has_functions:  # exp just overflows at the last
         sizes += [math.pi / 2, math.pi, 30.0, *(math.log(most) * e for e in (0.6, 0.99, 1.008))]
-    else:
-        sizes += [most * 0.9, most * 0.9]
+    elif has_scaling:  # `a/2 + b/2` has a value there, and `a + b` has none
+        sizes += [most * 0.9] * 2
     values = [sign * size for size in (*sizes, *_PLAIN[:5]) for sign in (1, -1)]
     rng = random.Random(number)
     drawn = rng.choices(values, k=_PROBES - len(values))

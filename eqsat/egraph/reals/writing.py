@@ -18,6 +18,7 @@ from eqsat.egraph.reals.factoring import (
     factors,
     is_constant,
     leading,
+    square_root,
 )
 from eqsat.egraph.reals.rational import Rational
 from eqsat.ir import DType, Expr, const, make
@@ -57,6 +58,8 @@ class Writer:
             if above and below and abs(a / b) > 1:
                 yield self._product(a / b, [self._product(_UNIT, above, below)], [])
         yield self.plain(value)
+        if (above_root := square_root(value.above)) and (below_root := square_root(value.below)):
+            yield _raised(self.plain(Rational(above_root, below_root)), 2)
 
     def _products(self, polynomial: Polynomial) -> list[tuple[Fraction, list[Expr]]]:
         """Return ways to write a polynomial as a number times some expressions."""

@@ -155,6 +155,8 @@ class Reals:
         pairs += [(x > 0, y, x) for x, y in logs]
         pairs.append((z3.BoolVal(True, self._sort.ctx), self._sort.cast(0), self._sort.cast(1)))
         for (p, a, exp_a), (q, b, exp_b) in combinations_with_replacement(pairs, 2):
+            if len(pairs) <= _MAX_RELATED:
+                yield z3.Implies(z3.And(p, q), (a < b) == (exp_a < exp_b))
             for r, c, exp_c in pairs:
                 yield z3.Implies(z3.And(p, q, r), (a + b == c) == (exp_a * exp_b == exp_c))
         for name in _ODD:
