@@ -140,3 +140,9 @@ def test_a_singular_matrix_raises_though_it_is_never_inverted(formula):
         formula(A, v)
     with pytest.raises(LinAlgError):
         compiled(A, v)
+
+
+def test_an_empty_triangle_is_solved():
+    names = {"A": "float64[0, 0]", "v": "float64[0]"}
+    kernel = eqsat.compile("solve(tril(A), v)", vars=names, fastmath=True)
+    assert kernel(np.zeros((0, 0)), np.zeros(0)).shape == (0,)

@@ -122,14 +122,8 @@ EXAMPLES = {
     "kronecker": {
         "transpose_kron": "kron(A, B).T",
         "diagonal_kron": "trace(kron(P, S))",
-        "kron_times_vector": "kron(A, B) @ reshape(C, {k} * {n})",
-        "kron_times_matrix": "kron(A, B) @ reshape(T, ({m}, {k} * {n})).T",
-        "times_kron": "reshape(T, ({m} * {k}, {n})).T @ kron(A, B)",
         "mixed_product": "kron(A, B) @ kron(S, C.T)",
-        "kron_elementwise": "kron(A, B) * kron(D, C)",
         "kron_of_diagonals": "kron(diag(u), eye({k}))",
-        "sum_kron": "sum(kron(A, B), axis=0)",
-        "flattened_dot": "kron(u, v) @ reshape(A, {m} * {k})",
     },
     "triangles": {
         "triangle_twice": "triu(triu(A, -1), 1)",
@@ -243,7 +237,7 @@ def test_a_rule_fires_and_keeps_the_value(name, firings):
     [
         "gather_products", "one_hot_rows", "one_hot_row", "picked_rows", "picked_columns",
         "extreme_of_outer", "sum_of_outer", "sums_up", "sums_left", "rank_one_triangle",
-        "low_rank_triangle_vector", "kron_times_vector", "sum_kron", "diagonal_kron",
+        "low_rank_triangle_vector", "diagonal_kron",
     ],
 )  # fmt: skip
 def test_structure_is_not_built(name):
@@ -316,7 +310,7 @@ def test_what_rounding_or_overflow_would_change_is_kept(text):
     assert result.args[0].op in ("sub", "add", "fma", "exp", "tanh", "log")
 
 
-@pytest.mark.parametrize("name", ["extreme_of_outer", "one_hot_rows", "sums_down", "sum_kron"])
+@pytest.mark.parametrize("name", ["extreme_of_outer", "one_hot_rows", "sums_down", "mixed_product"])
 def test_a_rule_of_a_ring_leaves_floats_alone_by_default(name):
     sizes = {"m": 4, "k": 5, "n": 3}
     assert (

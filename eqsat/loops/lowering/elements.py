@@ -240,7 +240,8 @@ def combine(element: Element, values: list[Expr]) -> Expr:
     if node.op == "reduce":
         combiner = node.attrs[0]
         # NumPy's sums start from 0.0, so even a sum of negative zeros is positive.
-        start = [identity("add", node.dtype)] if combiner == "add" and node.dtype.is_float else []
+        needs_start = not values or (combiner == "add" and node.dtype.is_float)
+        start = [identity(combiner, node.dtype)] if needs_start else []
         return reduce(lambda total, value: make(combiner, [total, value]), start + values)
     return values[0]
 
