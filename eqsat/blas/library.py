@@ -24,7 +24,7 @@ _SPELLINGS = (
     else ("scipy_{}_", "{}$NEWLAPACK", "{}_")
 )
 _NAMES = (
-    "strmm", "dtrmm", "dtrsm", "dtrsv",
+    "sgemm", "dgemm", "strmm", "dtrmm", "dtrsm", "dtrsv",
     "dgetrf", "dgetri", "dgetrs", "dlaswp", "dpotrf", "dpotri", "dtrtri",
 )  # fmt: skip
 _ONE_CHARACTER = ctypes.c_size_t(1)
@@ -32,7 +32,7 @@ _ONE_CHARACTER = ctypes.c_size_t(1)
 
 @cache
 def routines() -> dict[str, Callable[..., Any]]:
-    """Return every routine that we use, or none. A routine's address is that of its pointer."""
+    """Return every routine that we use, or none."""
     # A module's handle reaches the libraries that it needs, except on Windows.
     bundled = sorted(Path(np.__file__).parent.parent.glob("numpy.libs/*openblas*.dll"))
     for path in (_umath_linalg.__file__, *map(str, bundled)):
@@ -43,6 +43,11 @@ def routines() -> dict[str, Callable[..., Any]]:
             except (OSError, AttributeError):
                 continue
     return {}
+
+
+def address_of(name: str) -> int | None:
+    routine: Any = routines().get(name)
+    return ctypes.cast(routine, ctypes.c_void_p).value
 
 
 def can_take(*arrays: Array) -> bool:

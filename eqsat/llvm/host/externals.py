@@ -1,6 +1,7 @@
 """Calls from a kernel back into Python, with NumPy views of its buffers."""
 
 import traceback
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,10 +17,19 @@ from eqsat.llvm.codegen.expressions import evaluate
 from eqsat.llvm.codegen.frame import FIRST_HOOK, Frame
 from eqsat.llvm.codegen.status import PYTHON_ERROR
 from eqsat.llvm.host.objects import new_scalar, new_tuple, new_view, release_gil, take_gil
+from eqsat.llvm.host.products import try_native_product
 from eqsat.loops.costs import VIEWS
 
 
 def write_external_call(frame: Frame, call: ExternalCall) -> None:
+    is_done = try_native_product(frame, call)
+    with nullcontext() if is_done is None else frame.writer.when(~is_done, rarely=True):
+        _write_hook(frame, call)
+    for each in call.outputs:
+        frame.buffer(each).region.version += 1
+
+
+def _write_hook(frame: Frame, call: ExternalCall) -> None:
     writer = frame.writer
     parts = (variables([arg]).values() if arg.shape and arg.args else [arg] for arg in call.args)
     inputs = list(dict.fromkeys(each for part in parts for each in part))
@@ -45,8 +55,6 @@ def write_external_call(frame: Frame, call: ExternalCall) -> None:
         writer.leave_if(misfit.read(writer, misfit.data), status)
     with writer.when(released):
         release_gil(frame)
-    for each in call.outputs:
-        frame.buffer(each).region.version += 1
 
 
 def _new_flag(frame: Frame) -> Buffer:

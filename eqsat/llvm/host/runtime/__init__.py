@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.blas import library as blas
 from eqsat.errors import Error
 from eqsat.ir import DType
 from eqsat.llvm.codegen.elementwise import c_library_symbols
@@ -95,6 +96,8 @@ def _runtime() -> LoadedCode:
     ctypes.c_uint64.from_address(library["eqsat_main_thread"]).value = (
         threading.main_thread().ident or 0
     )
+    gemm = (ctypes.c_void_p * 2).from_address(library["eqsat_gemm"])
+    gemm[:] = [blas.address_of("sgemm"), blas.address_of("dgemm")]
     # Results and workers use this code for as long as the process lives, even during shutdown.
     for immortal in (library, _HANDLER_CAPSULE_NAME):
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(immortal))
@@ -106,8 +109,8 @@ def _runtime() -> LoadedCode:
 @cache
 def source_for(target: Target) -> str:
     system, x86 = target.system, not target.is_aarch64
-    parts = ["memory", "objects", "dispatch", "threads", "interrupts", "stack", f"stack_{system}"]
-    parts.append("placement" if system == "linux" else "no_placement")
+    parts = ["memory", "objects", "dispatch", "products", "threads", "interrupts", "stack"]
+    parts += f"stack_{system}", "placement" if system == "linux" else "no_placement"
     text = "\n".join((files(__name__) / f"{part}.ll").read_text(encoding="utf-8") for part in parts)
     return Template(text).substitute(
         most_threads=MAX_THREADS,
