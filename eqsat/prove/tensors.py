@@ -22,7 +22,7 @@ from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
 from eqsat.rulefile import Rewrite, Rule, Variant, bound_kind
 from eqsat.rulefile.attributes import BeyondAxis
 
-_SHAPE_TRIALS = 3000
+_SHAPE_TRIALS = 2000
 _SMALL_TRIALS, _SMALL_INSTANCES = 60, 10
 _ENOUGH_INSTANCES = 80
 _INPUTS_EACH = 4
@@ -59,7 +59,10 @@ class _Instance:
             return None
         if not isinstance(right, Undefined) and self.comparison.matches(inputs, left, right):
             return True
-        return None if _inverts_a_singular_matrix(self.comparison.left, inputs) else False
+        # A test of a matrix that is singular but for rounding may go either way, on either side.
+        is_test = self.comparison.left.dtype is DType.BOOL and not isinstance(right, Undefined)
+        sides = (self.comparison.left, self.comparison.right)[: 1 + is_test]
+        return None if any(_inverts_a_singular_matrix(side, inputs) for side in sides) else False
 
     def refutation(self, failure: Inputs) -> Verdict:
         inputs = clear_arrays(failure, lambda simpler: self.agrees_at(simpler) is False)

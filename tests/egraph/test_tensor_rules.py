@@ -61,7 +61,7 @@ EXAMPLES = {
         "gather_columns": "(A @ S)[:, i]",
         "gather_diagonal": "diag(v)[i, j]",
         "gather_products": "(B @ C.T)[i, j]",
-        "one_hot_row": "eye({m}, {k}, 1) @ B",
+        "row_of_positions": "eye({m}, {k}, 1) @ B",
         "masked_as_product": "sum(where(i[:, None] == arange({k}), exp(A), 0), axis=1)",
         "picked_rows": "eye({k})[i] @ B",
         "picked_columns": "A @ eye({k})[:, i]",
@@ -99,6 +99,7 @@ EXAMPLES = {
         "one_running_total": "cumsum(A, axis=0)[-1]",
         "sum_along_cumsum": "sum(cumsum(T, axis=1), axis=(1, 2))",
         "sum_across_cumsum": "sum(cumsum(T, axis=1), axis=0)",
+        "scan_of_rows": "cumsum(A @ B, axis=0) @ w",
         "diff_of_cumsum": "cumsum(A, axis=1)[:, 1:] - cumsum(A, axis=1)[:, :-1]",
     },
     "blocks": {
@@ -113,6 +114,11 @@ EXAMPLES = {
         "block_rows_product": "concatenate([A, S, D]) @ v",
         "block_columns_product": "v @ concatenate([B, S], axis=1)",
         "merge_products_left": "concatenate([A @ B, A @ C, A @ S], axis=1)",
+        "first_as_column": "stack([A @ v, u], axis=1)",
+        "last_as_column": "stack([A @ v, A @ exp(v), A @ sin(v)], axis=1)",
+        "first_as_row": "stack([A @ v, u])",
+        "last_as_row": "stack([A @ v, A @ exp(v), A @ sin(v)])",
+        "weighted_blocks": "sum(stack([A, D, A * D]) * stack([s, 2 * s, s * s])[:, None, None], 0)",
         "reduce_each_block": "sum(concatenate([A, S]), axis=1)",
         "extreme_of_blocks": "max(stack([A, D, A * D]), axis=0)",
         "total_of_blocks": "sum(stack([A, D, A * D]), axis=0)",
@@ -145,6 +151,12 @@ EXAMPLES = {
         "sums_right": "A @ triu(broadcast_to(1.0, ({k}, {k})))",
         "sums_up": "triu(broadcast_to(1.0, ({k}, {k}))) @ v",
         "sums_left": "A @ tril(broadcast_to(1.0, ({k}, {k})))",
+        "sums_before": "tril(broadcast_to(1.0, ({k}, {k})), -1) @ B",
+        "sums_after": "triu(broadcast_to(1.0, ({k}, {k})), 1) @ v",
+        "sums_mirrored": "A @ triu(broadcast_to(1.0, ({k}, {k})), 1)",
+        "compared_positions": "float64(arange({k})[:, None] >= arange({k})[None]) @ v",
+        "masked_positions": "where(arange({m})[:, None] <= arange({k}), A, 0.0)",
+        "sum_over_pairs": "sum(triu(outer(v, exp(v)), 1))",
         "low_rank_triangle_vector": "tril(B @ C.T) @ v",
         "low_rank_triangle_matrix": "tril(A.T @ D) @ B",
         "rank_one_triangle": "tril(outer(v, exp(v))) @ v",
@@ -235,9 +247,9 @@ def test_a_rule_fires_and_keeps_the_value(name, firings):
 @pytest.mark.parametrize(
     "name",
     [
-        "gather_products", "one_hot_rows", "one_hot_row", "picked_rows", "picked_columns",
+        "gather_products", "one_hot_rows", "row_of_positions", "picked_rows", "picked_columns",
         "extreme_of_outer", "sum_of_outer", "sums_up", "sums_left", "rank_one_triangle",
-        "low_rank_triangle_vector", "diagonal_kron",
+        "low_rank_triangle_vector", "diagonal_kron", "sum_over_pairs", "compared_positions",
     ],
 )  # fmt: skip
 def test_structure_is_not_built(name):
