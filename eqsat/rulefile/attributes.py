@@ -32,6 +32,13 @@ class Range:
     def at(self, position: Size) -> Size:
         return canonical(self.start + position * self.step)
 
+    def part(self, inner: "Range") -> "Range":
+        """What means nothing is left out, or slices of slices could differ in it without end."""
+        if inner.count == 0:
+            return Range(0, 1, 0)
+        step = 1 if inner.count == 1 else self.step * inner.step
+        return Range(self.at(inner.start), step, inner.count)
+
     def shifted(self, offset: Size) -> "Range":
         return Range(canonical(self.start + offset), self.step, self.count)
 
@@ -73,7 +80,7 @@ def subscript(container: Any, key: Any) -> Any:
         if len(container) != len(parts):
             raise ShapeError("the two windows differ in their number of axes")
         pairs = zip(map(_as_range, container), map(_as_range, parts), strict=True)
-        return tuple(Range(a.at(b.start), a.step * b.step, b.count) for a, b in pairs)
+        return tuple(outer.part(inner) for outer, inner in pairs)
     if isinstance(key, slice):
         start, step, count = map(int, slice_window(len(container), key))  # type: ignore[arg-type]
         return tuple(container[start + k * step] for k in range(count))

@@ -59,6 +59,7 @@ EXAMPLES = {
         "gather_reduced": "max(T, axis=0)[i]",
         "gather_rows": "(S @ B)[i]",
         "gather_columns": "(A @ S)[:, i]",
+        "gather_block": "(B @ C.T)[i[:, None], j[None]]",
         "gather_diagonal": "diag(v)[i, j]",
         "gather_products": "(B @ C.T)[i, j]",
         "row_of_positions": "eye({m}, {k}, 1) @ B",
