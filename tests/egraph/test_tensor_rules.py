@@ -223,7 +223,7 @@ def check_against_numpy(text, sizes, firings):
     except (ValueError, IndexError):
         return  # It takes the maximum, or an element, of an empty axis.
     close = partial(np.testing.assert_allclose, rtol=1e-9, atol=1e-9, strict=False)
-    result = eqsat.explain(parsed(text, values), fastmath=True).result
+    result = eqsat.simplify(parsed(text, values), fastmath=True)
     assert result.shape == np.shape(expected)
     close(np.asarray(value_of(result, values), float), expected, err_msg=f"{text} => {result}")
     for name, left, right in firings:
