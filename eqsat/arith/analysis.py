@@ -323,8 +323,9 @@ class Analysis:
         """Use each fact that is about this atom, or about several terms of this sum."""
         low, high = bounds
         polynomial = term.polynomial
-        facts = self.inequalities.about(polynomial)
-        if term.op != "sum" and not self._is_assuming:
+        if term.op == "sum" or self._is_assuming:
+            facts = self.inequalities.about(polynomial)
+        else:
             # An atom's bounds are kept until the next fact, so they can afford to read every one.
             facts = self.inequalities.get(term, ())
             self.ring.search_steps += len(facts) // CROWD

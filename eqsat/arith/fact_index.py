@@ -47,6 +47,8 @@ class FactIndex(dict[Key, list[T]]):
         if not self:
             return ()
         keys: list[Key] = [atom] if atom else [*atoms_of(polynomial)]
+        if len(keys) == 1 and len(only := self.get(keys[0], ())) <= CROWD:
+            return only
         filed = [fact for key in keys for fact in self.get(key, ())[: CROWD + 1]]
         if len(filed) <= CROWD:
             return dict(zip(map(id, filed), filed, strict=True)).values()

@@ -160,9 +160,8 @@ class Engine:
         if len(self._words) > 2 * _MAX_REMEMBERED_ROWS:
             return self._ask(queries)
         self._history += queries, len(self._words)
-        if (key := (self._history, *self._words)) not in self._answers:
-            self._answers[key] = self._ask(queries)
-        return self._answers[key]
+        answer = self._answers.get(key := (self._history, *self._words))
+        return answer or self._answers.setdefault(key, self._ask(queries))
 
     def _ask(self, queries: tuple[Query, ...]) -> Answer:
         self._steps += 1

@@ -9,6 +9,7 @@ class in a match.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from operator import itemgetter
 from types import TracebackType
 from typing import Generic, Protocol, TypeVar
 
@@ -172,15 +173,14 @@ class EGraph(Generic[T]):
         equal, matches = self._loaded_engine().step(possible)
         named, classes = self._named, self.classes
         pairs = [(named[a], named[b]) for a, b in equal if a in named and b in named]
-        pairs = [(a, b) for a, b in pairs if classes[a] is not classes[b]]
         # egglog's order depends on what its engine did before; ours must not.
-        if pairs:
+        if pairs := [(a, b) for a, b in pairs if classes[a] is not classes[b]]:
             self._merge_in_order(pairs)
         order, keyed = self.rules.positions, []
         for query, names in matches:
             terms = [named[name] for name in names]
             keyed.append((order[query], [classes[term].age for term in terms], query, terms))
-        keyed.sort(key=lambda entry: entry[:2])
+        keyed.sort(key=itemgetter(0, 1))
         self._matches += [(query, terms[0], terms[1:]) for _, _, query, terms in keyed]
 
     def _merge_in_order(self, pairs: list[tuple[T, T]]) -> None:

@@ -117,7 +117,10 @@ class Extraction:
                 before, after = self._atoms_in(atom), self._atoms_in(move.replacement)
                 if atom not in after:
                     new, old = after.difference(present), before - after
-                    if (change := self._price(new) - self._price(old)) <= _CHEAP:
+                    change = self._price(new) - self._price(old)
+                    # `trunc_div(x, 4)` for `x // 4` is a tie, and only in a nest does it lead on.
+                    is_twin = atom.height == 1 and move.replacement.args == atom.args
+                    if change < 0 or (change <= _CHEAP and not is_twin):
                         change += _addends(new) - _addends(old)
                         rated.append((change, move.replacement.weight, len(rated), move))
         yield from (move for *_, move in sorted(rated))

@@ -133,10 +133,11 @@ class GroupingSearch:
         self._ring, self._fuel = analysis.ring, fuel
         self._known_factors: dict[bool, list[Term]] = {}
         self._atoms: dict[str, list[Term]] = {}
-        for atom in poly.atoms_of(subject):
-            self._atoms.setdefault(atom.op, []).append(atom)
 
     def groupings(self, pattern: SumPattern) -> list[Grouping]:
+        if pattern.operators and not self._atoms:
+            for atom in poly.atoms_of(self._subject):
+                self._atoms.setdefault(atom.op, []).append(atom)
         for op, count in pattern.operator_counts:
             if len(self._atoms.get(op, ())) < count:
                 return []
