@@ -337,6 +337,19 @@ def test_a_rule_of_a_ring_applies_to_integers_by_default():
     assert "kron" not in str(eqsat.simplify("kron(A, A) @ x", vars=declared))
 
 
+@pytest.mark.parametrize(
+    "name", ["slice_reshaped", "last_as_column", "picked_transposed", "total_of_blocks"]
+)
+def test_a_derivation_leads_through_the_views_of_a_node(name):
+    sizes = {"m": 40, "k": 50, "n": 3}
+    values = inputs_for(sizes)
+    term = parsed(f"(-({TEXTS[name]})[1:] * s)[-1]".format(**sizes), values)
+    report = eqsat.explain(term, fastmath=True)
+    assert report.steps[-1].after is report.result
+    for step in report.steps:
+        np.testing.assert_allclose(value_of(step.after, values), value_of(term, values))
+
+
 def test_a_long_stack_is_summed_part_by_part():
     names = [f"x{k}" for k in range(40)]
     text, declared = f"sum(stack([{', '.join(names)}]), axis=0)", dict.fromkeys(names, "int64[99]")

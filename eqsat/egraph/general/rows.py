@@ -11,7 +11,7 @@ from eqsat.egraph.library import NodeRules
 from eqsat.egraph.scopes import evaluated_operands
 from eqsat.ir import Expr, make
 from eqsat.ir.operators import COMMUTATIVE, LAZY
-from eqsat.rulefile.views import build, views
+from eqsat.rulefile.views import Head, build, views
 
 
 class Rows:
@@ -20,6 +20,7 @@ class Rows:
     def __init__(self, graph: EGraph[Any], book: NodeRules, facts: Facts) -> None:
         self.graph, self._book, self._facts = graph, book, facts
         self._operators: set[str] = set()
+        self._heads: dict[Head, Head] = {}  # A derivation tells terms apart by identity.
         self._nodes: list[Expr] = []
         self._viewed = 0  # So many nodes have the views that the rules in force ask for.
 
@@ -63,7 +64,7 @@ class Rows:
             is_swapped = head.op == node.op and operands[0] is not node.args[0]
             if operator in wanted and not (is_swapped and self._is_ordered(node)):
                 halves = [x for x in operands if x.op == head.op and x not in self.graph.classes]
-                self.graph.add_node(node, operator, [*operands, head])
+                self.graph.add_node(node, operator, [*operands, self._heads.setdefault(head, head)])
                 for half in halves:  # It becomes a node of its own only if a rule uses it.
                     self._add_views(half, wanted)
 
