@@ -102,7 +102,7 @@ def _windowed(tensor: Expr, parts: tuple[Any, ...]) -> Expr:
     for axis, size in enumerate(tensor.shape):
         part = parts[axis - tensor.ndim]
         each = Range(*slice_window(size, part)) if isinstance(part, slice) else _as_range(part)
-        ranges[axis] = Range(0, 1, 1) if size == 1 and each.count not in (0, 1) else each
+        ranges[axis] = Range(0, 1, 1) if size == 1 and each.count != 0 else each
     return _sliced(tensor, ranges)
 
 
