@@ -34,6 +34,7 @@ FLIPS = {
 }  # fmt: skip
 POINTS = 3000
 INSTANCES = 300
+TENSOR_MUTANTS = 100  # each takes seconds
 EFFORT = 0.25  # a mutant that z3 does not settle is tried by the oracle anyway
 
 
@@ -264,12 +265,18 @@ def all_mutants(rules):
     return list(dict.fromkeys(m for r in rules for m in mutants(r)))
 
 
+def builtin_mutants():
+    on_tensors = all_mutants(rule for rule in builtin_rules() if rule.domain.tensor)
+    others = all_mutants(rule for rule in builtin_rules() if not rule.domain.tensor)
+    return others + random.Random(0).sample(on_tensors, TENSOR_MUTANTS)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("files", nargs="*", help="default: the built-in rules")
     parser.add_argument("--sample", type=int, help="try only this many mutants")
     args = parser.parse_args()
-    texts = all_mutants([r for path in args.files for r in load_rules(path)] or builtin_rules())
+    texts = all_mutants([r for path in args.files for r in load_rules(path)]) or builtin_mutants()
     if args.sample:
         texts = random.Random(0).sample(texts, min(args.sample, len(texts)))
     with ProcessPoolExecutor() as pool:

@@ -102,7 +102,8 @@ def _windowed(tensor: Expr, parts: tuple[Any, ...]) -> Expr:
     for axis, size in enumerate(tensor.shape):
         part = parts[axis - tensor.ndim]
         each = Range(*slice_window(size, part)) if isinstance(part, slice) else _as_range(part)
-        ranges[axis] = Range(0, 1, 1) if size == 1 and each.count != 0 else each
+        is_stretched = size == 1 and each.count != 0 and (each.start, each.count) != (0, 1)
+        ranges[axis] = Range(0, 1, 1) if is_stretched else each
     return _sliced(tensor, ranges)
 
 

@@ -35,7 +35,7 @@ EXAMPLES = {
     },
     "slices": {
         "slice_elementwise": "(exp(A) * v + u[:, None])[1:, ::-2]",
-        "slice_broadcast": "broadcast_to(v, ({m}, {k}))[1:, :2]",
+        "slice_broadcast": "broadcast_to(u[:, None], ({m}, {k}))[1:, 2:3]",
         "slice_slice": "A[::-1, 1:][1:, ::2]",
         "slice_transposed": "transpose(T, (2, 0, 1))[1:, :2]",
         "slice_reduced": "argmax(T, axis=1)[:2, 1:]",
@@ -301,6 +301,7 @@ def test_a_one_hot_row_that_is_out_of_range_is_zero():
         "concatenate([A, D], axis=1) @ concatenate([B, C])",
         "kron(A, B) @ reshape(C, k * n)",
         "sum(cumsum(v))",
+        "exp(A + u[:, None])[:, -1:]",
         "sum(u[:, None] - v)",
     ],
 )
