@@ -221,7 +221,7 @@ def test_leaves_alone(text):
         ("x - x", "int32[4]", "broadcast(int32(0), 4)"),
         ("ramp(0, 2, 4) - broadcast(1, 4)", "index", "ramp(-1, 2, 4)"),
         ("broadcast(x, 4) + broadcast(y, 4)", "index", "broadcast(x + y, 4)"),
-        ("ramp(x, 1, 4) * 3 + ramp(y, 3, 4)", "index", "ramp(x * 3 + y, 6, 4)"),
+        ("ramp(x, 1, 4) * 3 + ramp(y, 3, 4)", "index", "ramp(y + x * 3, 6, 4)"),
         ("ramp(x * 4, 1, 4) // 4", "index", "broadcast(x, 4)"),
         ("ramp(0, 1, 4) < 4", "index", "broadcast(True, 4)"),
     ],
