@@ -17,10 +17,11 @@ from eqsat.blas.library import (
     can_take,
     triangle_arguments,
 )
-from eqsat.blas.products import STRIP, mirror_lower
+from eqsat.blas.products import STRIP, matmul, mirror_lower
 
 # Below this size, looking for structure takes longer than LU does.
 _LEAST_INSPECTED = 48
+_WELL_CONDITIONED = 1000  # The bound on a rough estimate of the condition number.
 
 
 class Method(IntEnum):
@@ -140,6 +141,19 @@ def solve(
     else:
         is_lower = (method == Method.LOWER) != is_transposed
         solve_triangular(stored if is_transposed else factors, is_lower, sides, out)
+
+
+def solve_for_many(
+    factors: Array, pivots: Array, method: int, is_transposed: bool, sides: Array, out: Array
+) -> None:
+    """A product is over twice as fast as substitution, and as accurate unless ill conditioned."""
+    if int(method) in (Method.LU, Method.CHOLESKY):
+        invert(factors, pivots, method, inverse := np.empty(factors.shape))
+        scale = np.abs(factors).max() ** (2 if int(method) == Method.CHOLESKY else 1)
+        if scale * np.abs(inverse).sum(axis=0).max() < _WELL_CONDITIONED:
+            matmul(inverse.T if is_transposed else inverse, sides, out)
+            return
+    solve(factors, pivots, method, is_transposed, sides, out)
 
 
 def _solve_by_numpy(matrix: Array, sides: Array, out: Array) -> None:

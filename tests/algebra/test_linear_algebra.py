@@ -146,3 +146,15 @@ def test_an_empty_triangle_is_solved():
     names = {"A": "float64[0, 0]", "v": "float64[0]"}
     kernel = eqsat.compile("solve(tril(A), v)", vars=names, fastmath=True)
     assert kernel(np.zeros((0, 0)), np.zeros(0)).shape == (0,)
+
+
+@pytest.mark.parametrize("is_symmetric", [False, True])
+def test_a_solve_with_many_sides_leaves_a_small_residual(is_symmetric):
+    compiled = eqsat.jit(lambda A, B: np.linalg.solve(A.T, B), fastmath=True)
+    rng = np.random.default_rng(0)
+    for condition in 3, 1e4:
+        A = with_condition(rng, 50, 50, condition)
+        A = A @ A.T if is_symmetric else A @ with_condition(rng, 50, 50, 1) * np.linalg.svdvals(A)
+        B = A.T @ rng.standard_normal((50, 400))
+        assert "solve_for_many" in str(compiled.lower(A, B))
+        assert np.abs(A.T @ compiled(A, B) - B).max() < 1e-13 * np.abs(B).max()

@@ -26,6 +26,7 @@ BLAS_LEAST_PRODUCTS = 32**3
 # Below this size, NumPy factorises a matrix again sooner than our calls share the factors.
 LEAST_SHARED_SIZE = 80
 LEAST_INSPECTED_SIZE = 128  # From here, one solve alone may gain by Cholesky's method.
+MANY_SIDES, LEAST_SIDES = 8, 256  # for each row of the matrix, and in all
 # A pivot that has cancelled to this share of its terms may be zero when it is rounded otherwise.
 SINGULAR_TOLERANCES = {DType.FLOAT64: 1e-12, DType.FLOAT32: 2e-6}
 
@@ -58,6 +59,13 @@ def _untransposed(matrix: Expr) -> tuple[Expr, bool]:
     return matrix.args[0] if is_transposed else matrix, is_transposed
 
 
+def _has_many_sides(node: Expr) -> bool:
+    if node.op != "solve" or node.ndim != 2:
+        return False
+    rows, columns = map(nominal, node.shape)
+    return columns >= max(MANY_SIDES * rows, LEAST_SIDES)
+
+
 class Routines:
     """The calls of one kernel. Its methods take nodes as written, whose operands are in `lowered`.
 
@@ -83,6 +91,7 @@ class Routines:
         self._checked = {self._factorised(node)[0] for node in users if node in checks}
         solvers = (node for node in users if node.op in ("inv", "solve") and 0 not in node.shape)
         self._solvers = {node.args[0]: node for node in solvers}
+        self._with_many_sides = {self._factorised(x)[0] for x in users if _has_many_sides(x)}
         self._verdicts: dict[Expr, Expr] = {}
 
     def product(self, node: Expr, left: Expr, right: Expr) -> Expr | None:
@@ -154,6 +163,7 @@ class Routines:
             # Of an argument that is solved with as it is, NumPy's verdict is the plain function's.
             is_as_given = not matrix.args and matrix in self._solvers
             gains |= size >= LEAST_INSPECTED_SIZE or (matrix in self._checked and not is_as_given)
+            gains |= matrix in self._with_many_sides
         return gains and bool(library.routines())
 
     def _by_numpy(self, op: str, operands: list[Expr], like: Expr) -> list[Expr]:
@@ -187,7 +197,9 @@ class Routines:
         verdict = apply("ne", parts[-1], int(factors.Method.SINGULAR))
         if node.op == "solve":
             sides = in_dtype(self._lowered[node.args[1]], DType.FLOAT64)
-            return _in_float64(factors.solve, [*parts, is_transposed, sides], node), verdict
+            is_wide = self._fastmath and _has_many_sides(node)
+            routine = factors.solve_for_many if is_wide else factors.solve
+            return _in_float64(routine, [*parts, is_transposed, sides], node), verdict
         if node.op == "inv":
             inverse = _in_float64(factors.invert, parts, node)
             return inverse.T if is_transposed else inverse, verdict
