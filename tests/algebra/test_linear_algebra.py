@@ -48,7 +48,7 @@ def value_of(expr):
         ("inv(U @ U.T + s * eye(24)) @ U @ y", "U @ solve(s * eye(2) + U.T @ U, y)"),
         ("det(eye(24) + U @ U.T)", "det(eye(2) + U.T @ U)"),
         ("det(A.T)", "det(A)"),
-        ("det(inv(A) @ B)", "det(B) / det(A)"),
+        ("det(inv(A) @ B)", "det(solve(A, B))"),
         ("det(tril(A))", "prod(diagonal(A))"),
     ],
 )
@@ -140,6 +140,24 @@ def test_a_singular_matrix_raises_though_it_is_never_inverted(formula):
         formula(A, v)
     with pytest.raises(LinAlgError):
         compiled(A, v)
+
+
+def test_a_diagonal_that_is_not_positive_has_no_cholesky_factor():
+    compiled = eqsat.jit(lambda v: np.linalg.cholesky(np.diag(v)), fastmath=True)
+    np.testing.assert_allclose(compiled(np.array([4.0, 9.0])), np.diag([2, 3]))
+    for last in (0.0, -1.0):
+        with pytest.raises(LinAlgError):
+            compiled(np.array([4.0, last]))
+    known = eqsat.simplify("cholesky(diag(v))", vars=declared(), assume=["v > 0"], fastmath=True)
+    assert str(known) == "diag(sqrt(v))"
+
+
+@pytest.mark.parametrize(("text", "size"), [("det(A @ B)", 1e-20), ("det(inv(A) @ B)", 1e20)])
+def test_a_determinant_is_not_split_into_ones_that_overflow(text, size):
+    after = eqsat.simplify(text, vars=declared(), fastmath=True)
+    assert eqsat.evaluate(after, {"A": size * np.eye(24), "B": 1e20 * np.eye(24)}) == pytest.approx(
+        1
+    )
 
 
 def test_an_empty_triangle_is_solved():

@@ -143,6 +143,8 @@ def test_symbolic_sizes():
         ("(A * s) @ (B * s).T @ (v * s)", 1e200, 1e-200),
         ("(A * 1e-200) @ (B * 1e-200) @ (v * 1e-200)", 1e200, 1),
         ("(A @ (v / s) / s) @ (A @ (v / s) / s)", 1e200, 1e200),
+        ("(v * s) @ A @ (v * s)", 1e200, 1e-200),
+        ("(U * s) @ ((V * s).T @ (u / 1e200))", 1e200, 1e-200),
         ("sum(u / 1000.0)", 1e307, 1),
         ("sum(A * 0.001, axis=0) + sum(B * 0.001, axis=0)", 1e307, 1),
     ],
@@ -179,6 +181,9 @@ def test_centring_comes_before_the_product(text):
     "text",
     [
         "sum((U @ V.T) ** 2)",
+        "sum(abs(U[:, :1]) * (U @ V.T) * (U @ V.T))",
+        "diagonal((U @ V.T).T @ (U @ V.T) / 59)",
+        "((U @ V.T).T @ diag(abs(U[:, 0])) @ (U @ V.T))[3, 3]",
         "trace((U @ V.T).T @ (U @ V.T))",
         "diagonal((U @ V.T) @ (U @ V.T).T)",
         "sum((U @ V.T - V @ U.T) ** 2)",
@@ -192,6 +197,17 @@ def test_a_sum_of_squares_is_never_negative(text):
         first, second = rng.standard_normal((2, 60, 1))
         values = {"U": first * [0.1, 0.7, 0.3], "V": second * [1, 2, -5]}  # U @ V.T is nearly zero.
         assert np.min(eqsat.evaluate(after, values)) >= 0
+
+
+@pytest.mark.parametrize(
+    "text", ["sum(abs(u) * R * R)", "diagonal(R.T @ R / 59)", "(R.T @ R)[:2, :2]", "R.T @ R @ u"]
+)
+def test_a_residual_is_computed_before_it_is_squared(text):
+    before, rng = eqsat.parse(f"R = A - U @ V.T\n{text}", declared()), np.random.default_rng(0)
+    values = {name: rng.standard_normal(SHAPES[name]) for name in before.vars}
+    values["A"] = values["U"] @ values["V"].T + 1e-8 * values["A"]
+    after = eqsat.evaluate(eqsat.simplify(before, fastmath=True), values)
+    np.testing.assert_allclose(after, eqsat.evaluate(before, values), rtol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(30))
