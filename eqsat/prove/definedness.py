@@ -68,8 +68,8 @@ def _precondition(node: Expr, real: bool) -> Expr:
     if not node.args:
         return TRUE
     op, first, last = node.op, node.args[0], node.args[-1]
-    if real and first.dtype.is_float and op in _REAL_DOMAINS:
-        return _REAL_DOMAINS[op](*node.args)
+    if real and first.dtype.is_float and op in REAL_DOMAINS:
+        return REAL_DOMAINS[op](*node.args)
     if op in DIVISIONS and first.dtype is DType.INDEX:
         return TRUE if last.op == "const" and last.value else apply("ne", last, 0)
     if (op in _SHIFTS and first.dtype is DType.INDEX) or (op == "pow" and first.dtype.is_signed):
@@ -97,7 +97,7 @@ def _real_power(base: Expr, exponent: Expr) -> Expr:
     return any_of(base > 0, at_zero, all_of([base < 0, is_whole]))
 
 
-_REAL_DOMAINS: dict[str, Callable[..., Expr]] = {
+REAL_DOMAINS: dict[str, Callable[..., Expr]] = {
     **dict.fromkeys(DIVISIONS, lambda _, divisor: apply("ne", divisor, 0)),
     **dict.fromkeys(["log", "log2", "log10", "rsqrt"], lambda x: x > 0),
     **dict.fromkeys(["arcsin", "arccos"], lambda x: abs(x) <= 1),
