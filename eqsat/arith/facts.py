@@ -16,6 +16,7 @@ from eqsat.arith.analysis import Analysis
 from eqsat.arith.congruence import Contradiction
 from eqsat.arith.fact_index import CROWD
 from eqsat.arith.intervals import is_finite
+from eqsat.arith.known_bits import KnownBits
 from eqsat.arith.normalize import WHOLE_DTYPES, Normalizer
 from eqsat.arith.ranges import Ranges, compares_floats
 from eqsat.arith.relevance import nearest_first
@@ -148,6 +149,10 @@ class Facts:
     @cached_property
     def reals(self) -> Ranges:
         return Ranges(self.conditions, True, self.bounds, self._holds_by_integers)
+
+    @cached_property
+    def bits(self) -> KnownBits:
+        return KnownBits(self.analysis, self.normalizer)
 
     def _holds_by_integers(self, condition: Expr) -> bool:
         try:

@@ -7,16 +7,21 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from eqsat import polynomial as poly
+from eqsat.arith import Facts
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.intervals import is_finite
 from eqsat.arith.terms import Ring, Term
 from eqsat.errors import Error
-from eqsat.ir import DType, Expr, const
+from eqsat.ir import DType, Expr, const, postorder
 from eqsat.ir.interpreter.elementwise import ON_INDEX
-from eqsat.rulefile import bound_kind, is_defined_test
+from eqsat.rulefile import bound_kind, count_kind, form_kind, is_defined_test, is_literal_variable
+from eqsat.rulefile.guards import BIT_COUNTS
 
 Value: TypeAlias = Any
 Template: TypeAlias = Callable[[Sequence[Value], Analysis], Value]
+Guard: TypeAlias = Callable[[Sequence[Value], Facts], bool]
+
+BITWISE = frozenset(["bit_and", "bit_or", "bit_xor", "invert", "lshift", "rshift"])
 
 _ON_LITERALS: dict[str, Callable[..., Any]] = {
     **ON_INDEX,
@@ -51,15 +56,32 @@ def compile_template(expr: Expr, slots: Mapping[str, int]) -> Template:
     if expr.op == "const":
         literal = expr.value
         return lambda values, analysis: literal
-    if expr.op == "cast":  # to index, within lo or hi; a match holds the exact value already
-        return compile_template(expr.args[0], slots)
     operands = [compile_template(arg, slots) for arg in expr.args]
     if kind := bound_kind(expr):
         return _bound(operands[0], is_upper=kind == "hi")
     if is_defined_test(expr):
         (operand,) = operands
         return lambda values, analysis: not getattr(operand(values, analysis), "is_guarded", False)
+    if kind := count_kind(expr):
+        return lambda values, analysis: counted(kind, operands[0](values, analysis))
+    if form_kind(expr) == "variable":
+        return lambda values, analysis: _is_variable(operands[0](values, analysis))
+    if form_kind(expr) == "different":
+        first, second = operands
+        return lambda values, analysis: first(values, analysis) != second(values, analysis)
     return _operation(expr, operands)
+
+
+def counted(kind: str, value: Value) -> int:
+    """Return `popcount`, `log2` or `trailing_zeros` of a literal."""
+    count = BIT_COUNTS[kind].of(value) if isinstance(value, int) else None
+    if count is None:
+        raise Inapplicable
+    return count
+
+
+def _is_variable(value: Value) -> bool:
+    return type(value) is Term and value.op == "leaf" and value.attrs[0].op == "var"
 
 
 def _bound(operand: Template, is_upper: bool) -> Template:
@@ -100,10 +122,29 @@ def _on_terms(op: str, args: list[Value], attrs: tuple[Any, ...], ring: Ring) ->
     return as_value(ring.apply(op, terms, attrs))
 
 
-def compile_condition(expr: Expr, slots: Mapping[str, int]) -> Template:
-    """Return the function that says whether a guard is seen to hold."""
+def compile_guard(expr: Expr, slots: Mapping[str, int], may_wrap: bool = False) -> Guard:
+    """Return the function that says whether a guard is seen to hold.
+
+    If the matches `may_wrap`, only their bits tell a remainder: `a * 4` has no congruence in int8.
+    """
+    holds = _condition(expr, slots)
+    if not asks_about_bits(expr, BITWISE | {"mod"} if may_wrap else BITWISE):
+        return lambda values, facts: holds(values, facts.analysis)
+    condition = compile_template(expr, slots)
+    return lambda values, facts: holds(values, facts.analysis) or facts.bits.holds(
+        as_term(condition(values, facts.analysis), facts.ring)
+    )
+
+
+def asks_about_bits(guard: Expr, operators: frozenset[str] = BITWISE) -> bool:
+    """Whether one of the operators is applied to more than literals."""
+    nodes = [node for node in postorder([guard]) if node.op in operators]
+    return not all(is_literal_variable(each) for node in nodes for each in node.vars.values())
+
+
+def _condition(expr: Expr, slots: Mapping[str, int]) -> Template:
     if expr.op == "and":
-        first, second = (compile_condition(arg, slots) for arg in expr.args)
+        first, second = (_condition(arg, slots) for arg in expr.args)
         return lambda values, analysis: first(values, analysis) and second(values, analysis)
     if expr.op in _ORDERINGS:
         left, right = (compile_template(arg, slots) for arg in expr.args)

@@ -9,9 +9,17 @@ from functools import cached_property
 from eqsat.errors import ArgumentError
 from eqsat.ir import DType, Expr, apply, cast, make, postorder, var, variables
 from eqsat.ir.walk import always_evaluated
+from eqsat.prove.bit_counts import BitCounts
 from eqsat.prove.definedness import TRUE, all_of, any_of, has_value, has_value_for_each, implies
 from eqsat.prove.values import EXTREMES
-from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_variable
+from eqsat.rulefile import (
+    Rewrite,
+    bound_kind,
+    count_kind,
+    form_kind,
+    is_defined_test,
+    is_literal_variable,
+)
 
 
 @dataclass(frozen=True)
@@ -151,6 +159,7 @@ def rule_claim(rewrite: Rewrite) -> Claim:
     scope = _RuleScope(rewrite)
     premises = [premise for test in rewrite.conditions for premise in scope.guard(test, real)]
     right = scope.plain(rewrite.right)
+    premises[:0] = scope.counts.premises
     premises += [implies(has_value(fact, scope.flags), fact) for fact in scope.bound_facts]
     premises.append(has_value(scope.left, scope.flags, real))
     return Claim(scope.left, right, _needed(premises), real, EXACT, scope.flags, scope.labels)
@@ -167,9 +176,10 @@ class _RuleScope:
         self.left = inline_calls(rewrite.left)
         self._named = variables([rewrite.left, *rewrite.present])
         self._taken = set(self._named)
-        self._bounds: dict[Expr, Expr] = {}
+        self._asked: dict[Expr, Expr] = {}
         self.bound_facts: list[Expr] = []
         self.labels: dict[Expr, str] = {}
+        self.counts = BitCounts()
         certain = always_evaluated([self.left])
         self.flags = {
             variable: self._fresh(DType.BOOL)
@@ -202,10 +212,19 @@ class _RuleScope:
             matched = self._named[node.name]
             return None if matched is node else cast(matched, DType.INDEX)
         if kind := bound_kind(node):
-            if node not in self._bounds:
-                self._bounds[node] = self._bound(kind, inline_calls(node.args[0]))
-            return self._bounds[node]
-        return None
+            if node not in self._asked:
+                self._asked[node] = self._bound(kind, inline_calls(node.args[0]))
+            return self._asked[node]
+        if kind := count_kind(node):
+            return self.counts.written_out(kind, inline_calls(node.args[0]))
+        if kind := form_kind(node):
+            # How a term is written says nothing of its value: two different terms may be equal.
+            if node not in self._asked:
+                self._asked[node] = self._fresh(DType.BOOL)
+                names = ", ".join(next(iter(arg.vars)) for arg in node.args)
+                self.labels[self._asked[node]] = f"{kind}({names})"
+            return self._asked[node]
+        return self.counts.shortened(node)
 
     def _bound(self, kind: str, operand: Expr) -> Expr:
         is_fixed_width = operand.op == "cast" and operand.args[0].dtype.is_integer

@@ -5,7 +5,14 @@ through `reading`. For tensor rules, `patterns` says what they match and `sample
 """
 
 from eqsat.rulefile.domains import Domain
-from eqsat.rulefile.guards import bound_kind, is_defined_test, is_literal_variable
+from eqsat.rulefile.guards import (
+    bound_kind,
+    count_kind,
+    form_kind,
+    is_declared_call,
+    is_defined_test,
+    is_literal_variable,
+)
 from eqsat.rulefile.loader import builtin_rule_files, builtin_rules, load_rules, parse_rules
 from eqsat.rulefile.patterns import Variant
 from eqsat.rulefile.rules import Rewrite, Rule, RuleSet
@@ -19,6 +26,9 @@ __all__ = [
     "bound_kind",
     "builtin_rule_files",
     "builtin_rules",
+    "count_kind",
+    "form_kind",
+    "is_declared_call",
     "is_defined_test",
     "is_literal_variable",
     "load_rules",

@@ -229,6 +229,14 @@ def constants(dtype: DType) -> dict[str, Callable[..., Any]]:
     return {"zeros": filled(0), "ones": filled(1), "eye": eye}
 
 
+def width(operand: Any) -> int:
+    """Return the number of bits of a type, or of a term's."""
+    dtype = operand if isinstance(operand, DType) else as_expr(operand).dtype
+    if dtype in (DType.INDEX, DType.BOOL):
+        raise TypeCheckError(f"the type {dtype} has no width; use a heading such as [int]")
+    return dtype.bits
+
+
 # These give no tensor, so a pattern does not look into their operands.
 MEASURES: dict[str, Callable[..., Any]] = {
     "shape": _shape,
@@ -237,6 +245,8 @@ MEASURES: dict[str, Callable[..., Any]] = {
     "axes": lambda operand: tuple(range(len(_shape(operand)))),
     "dtype": lambda operand: as_expr(operand).dtype,
     "variable": lambda operand: as_expr(operand).op == "var",
+    "different": lambda first, second: as_expr(first) is not as_expr(second),
+    "width": width,
     "len": _length,
     "long": _long,
     "without": _without,

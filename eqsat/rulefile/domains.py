@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from eqsat.ir import FLOAT_DTYPES, INTEGER_DTYPES, DType
 from eqsat.rulefile.scanner import Span
 
-_GROUPS: dict[str, tuple[DType, ...]] = {
+GROUPS: dict[str, tuple[DType, ...]] = {
     **{dtype.value: (dtype,) for dtype in DType},
     "int": INTEGER_DTYPES,
     "signed": tuple(dtype for dtype in INTEGER_DTYPES if dtype.is_signed),
@@ -46,7 +46,7 @@ def read_heading(heading: Span) -> Domain:
     if not words:
         raise heading.error("this heading is empty; name a domain, such as [index]")
     for word, offset in words.items():
-        if word not in _GROUPS and word not in _MODIFIERS:
+        if word not in GROUPS and word not in _MODIFIERS:
             raise heading.error(_unknown_domain(word), offset)
     for item in map(str.split, inside.split(",")):
         if item and set(item) <= set(_MODIFIERS) and set(item) != words.keys():
@@ -59,7 +59,7 @@ def read_heading(heading: Span) -> Domain:
 
 def _domain(heading: Span, words: dict[str, int]) -> Domain:
     tensor, fastmath, broadcast, ring, equation = (modifier in words for modifier in _MODIFIERS)
-    dtypes = tuple(dict.fromkeys(dtype for word in words for dtype in _GROUPS.get(word, ())))
+    dtypes = tuple(dict.fromkeys(dtype for word in words for dtype in GROUPS.get(word, ())))
     if fastmath and not all(dtype.is_float for dtype in dtypes):
         raise heading.error("fastmath applies to floats only", words["fastmath"])
     for word in ("broadcast", "ring"):
@@ -75,7 +75,7 @@ def _domain(heading: Span, words: dict[str, int]) -> Domain:
 
 
 def _unknown_domain(word: str) -> str:
-    close = difflib.get_close_matches(word.lower(), [*_GROUPS, *_MODIFIERS], n=1)
+    close = difflib.get_close_matches(word.lower(), [*GROUPS, *_MODIFIERS], n=1)
     if close:
         return f"unknown domain {word}; did you mean {close[0]}?"
     return f"unknown domain {word}; use index, bool, int, float, a dtype, fastmath or tensor"

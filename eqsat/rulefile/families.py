@@ -2,10 +2,12 @@
 
 import ast
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
+from itertools import chain, product
 from typing import NamedTuple
 
 from eqsat.ir.functions import FUNCTIONS
+from eqsat.rulefile.domains import GROUPS
 from eqsat.rulefile.scanner import Span
 from eqsat.rulefile.syntax import Phrase
 
@@ -13,7 +15,7 @@ ELEMENTWISE, WINDOWS, SUBSCRIPTS = SORTS = ("elementwise", "windows", "subscript
 DECLARATION = re.compile(r"for\s+(?=[^\s:])")
 
 _PARTS = re.compile(r"for\s+(?P<names>.*?)\s+in\b(?P<members>.*)")
-_FORM = f"write `for f in exp, log`, or `for name in` one of {', '.join(SORTS)}"
+_FORM = f"write `for f in exp, log`, `for T in signed`, or `for name in` one of {', '.join(SORTS)}"
 
 
 class Family(NamedTuple):
@@ -38,8 +40,26 @@ def read_family(entry: Span, functions: Container[str]) -> Declared:
     members = Phrase.parse(entry.cut(*parts.span("members")), "for", "what follows `in`")
     if isinstance(members.tree, ast.Name) and members.tree.id in SORTS:
         return dict.fromkeys(names, members.tree.id)
+    if types := _types(members, functions):
+        return {name: Family((name,), types) for name in names}
     rows = [_row(members.part(row), len(names), functions) for row in _listed(members.tree)]
     return dict.fromkeys(names, Family(names, tuple(rows)))
+
+
+def choices(declared: Declared) -> Iterator[dict[str, str]]:
+    """Yield each way to give the names of families a member."""
+    used = dict.fromkeys(family for family in declared.values() if isinstance(family, Family))
+    names = [name for family in used for name in family.names]
+    for rows in product(*(family.rows for family in used)):
+        yield dict(zip(names, chain(*rows), strict=True))
+
+
+def _types(members: Phrase, functions: Container[str]) -> tuple[tuple[str, ...], ...]:
+    """Return a row for each type, if the members are the words of a heading, such as `signed`."""
+    words = [getattr(tree, "id", "") for tree in _listed(members.tree)]
+    if not all(word in GROUPS and word not in functions for word in words):
+        return ()
+    return tuple(dict.fromkeys((dtype.value,) for word in words for dtype in GROUPS[word]))
 
 
 def _listed(tree: ast.expr) -> list[ast.expr]:

@@ -151,7 +151,7 @@ class _FileReader:
         if body.text[: arrow.start()].endswith("="):
             raise body.error(f"rule {name}: the arrow is `=>` or `<=>`", arrow.start() - 1)
         parts = (body.cut(0, arrow.start()), *_result_and_guard(body.cut(arrow.end()), name))
-        words = _WORD.findall(body.text) if self._declared and self.domain.tensor else ()
+        words = _WORD.findall(body.text) if self._declared else ()
         declared = {word: self._declared[word] for word in words if word in self._declared}
         both_ways = arrow[0] == "<=>"
         self.rules[name] = Rule(

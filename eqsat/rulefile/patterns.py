@@ -216,13 +216,8 @@ def variants_of(
     functions: Mapping[str, FunctionDef],
 ) -> Iterator[Variant]:
     """Yield the variants of a left side and its `has` patterns, or raise `Abbreviation`."""
-    used = dict.fromkeys(family for family in declared.values() if isinstance(family, Family))
     lists = [each for phrase in phrases if "*" in phrase.span.text for each in _lists(phrase)]
-    for rows in product(*(family.rows for family in used)):
-        pairs = [
-            zip(family.names, row, strict=True) for family, row in zip(used, rows, strict=True)
-        ]
-        members = {name: member for each in pairs for name, member in each}
+    for members in families.choices(declared):
         for counts in product(*(_lengths(operands) for operands in lists)):
             lengths = {name: n for each in counts for name, n in each.items()}
             reader = _PatternReader(declared, functions, members, lengths)

@@ -6,18 +6,20 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from eqsat.errors import ShapeError
+from eqsat.errors import ShapeError, TypeCheckError
 from eqsat.ir import DType, Expr, FunctionDef, Shape, cast, const, convert, fold, postorder, var
 from eqsat.ir.functions import FUNCTIONS
 from eqsat.ir.tensors import broadcast_to
-from eqsat.ir.text.reader import Functions, Lookup
+from eqsat.ir.text.reader import Functions, Lookup, Reader
 from eqsat.rulefile import attributes, guards
 from eqsat.rulefile.domains import Domain
 from eqsat.rulefile.patterns import Variant
+from eqsat.rulefile.scalar_reader import ABOUT_TYPES, ScalarReader
 from eqsat.rulefile.shapes import ANY_SIZE, shape_objection
 from eqsat.rulefile.syntax import Phrase, Syntax, operand_of
 from eqsat.rulefile.tensor_reader import TensorReader
 
+_DTYPES = {dtype.value: dtype for dtype in DType}
 _IN_TENSOR_RESULTS = {**guards.IN_RESULTS, "concatenate": attributes.joined}
 
 
@@ -27,6 +29,17 @@ class Text(NamedTuple):
     syntax: Syntax
     domain: Domain
     functions: Mapping[str, FunctionDef]
+    words: frozenset[str] = frozenset()  # Those of `ScalarReader` that the rule uses.
+
+    def typings(self) -> Iterator[tuple[str, Phrase]]:
+        """Yield the variables to which the guard gives a type, as `dtype(y) == T` does."""
+        for test in self.syntax.tests if "dtype" in self.words else ():
+            match test.tree:
+                case ast.Compare(left, [ast.Eq()], [right]):
+                    for asked, given in ((left, right), (right, left)):
+                        match asked, given:
+                            case ast.Call(ast.Name("dtype"), [ast.Name(name)]), ast.Name():
+                                yield name, test.part(given)
 
     def is_condition(self, name: str) -> bool:
         return self.syntax.has_conditions and self.syntax.kinds.get(name) is DType.BOOL
@@ -69,7 +82,8 @@ class Reading:
         left, _ = self.left, self.present  # These bind the names.
         phrase = self._target
         right = self._read(phrase)
-        if right.dtype is not left.dtype and (left.dtype is self.dtype or not phrase.variables):
+        may_adapt = left.dtype is self.dtype or self._types or not phrase.variables
+        if right.dtype is not left.dtype and may_adapt:
             right = _adapted(right, left.dtype)
         if right.dtype is not left.dtype:
             cause = f"the result changes the type from {left.dtype} to {right.dtype}"
@@ -119,7 +133,43 @@ class Reading:
             self.bound[name] = var(name, self._dtype_of(name), shape)
         return self.bound[name]
 
+    @cached_property
+    def _types(self) -> dict[str, DType]:
+        """The types for which the names of a `for` stand."""
+        members = self.variant.members.items()
+        return {name: _DTYPES[member] for name, member in members if member in _DTYPES}
+
+    @cached_property
+    def _given_dtypes(self) -> dict[str, DType]:
+        given = {}
+        for name, phrase in self.text.typings():
+            word = ast.unparse(phrase.tree)
+            if (dtype := self._types.get(word) or _DTYPES.get(word)) is None:
+                raise phrase.error(f"{word} is not a type; declare it, as in `for {word} in int`")
+            given[name] = dtype
+        return given
+
+    def _type_named(self, name: str) -> DType:
+        """Return the type of a variable, which a pattern may ask for before it has bound it."""
+        if any(name in _operands(each) for each in (self.source, *self.text.syntax.searched)):
+            return self._dtype_of(name)
+        if name not in _DTYPES:
+            raise TypeCheckError(f"{name} is neither a type nor a variable that has been matched")
+        return _DTYPES[name]
+
+    def is_excluded(self) -> bool:
+        """Whether the guard fails for these types, whatever is matched."""
+        _ = self.left, self.present  # These bind the names.
+        tests = [test for test in self.text.syntax.tests if self._asks_about_types(test)]
+        return any(self.condition(test) is const(False) for test in tests)
+
+    def _asks_about_types(self, test: Phrase) -> bool:
+        called = {name.id for name in test.called()} & self.text.words
+        return bool(called & ABOUT_TYPES or test.variables.keys() & self._types.keys())
+
     def _dtype_of(self, name: str) -> DType:
+        if name in self._given_dtypes:
+            return self._given_dtypes[name]
         if self.dtype is DType.BOOL and not self.text.domain.tensor:
             return self.text.syntax.kinds.get(name, DType.BOOL)
         return DType.BOOL if self.text.is_condition(name) else self.dtype
@@ -129,6 +179,8 @@ class Reading:
         is_tensor = self.text.domain.tensor
 
         def lookup(name: str) -> Any:
+            if name in self._types:
+                return self._types[name]
             if name not in self.bound:
                 is_reversed = phrase is self.text.syntax.left
                 side = "right side (`<=>` needs it)" if is_reversed else "left side"
@@ -150,16 +202,14 @@ class Reading:
         position: int | None = None,
         is_guard: bool = False,
     ) -> Expr:
-        if not self.text.domain.tensor:
-            return phrase.read(lookup, {**extras, **self.text.functions})
-        functions: dict[str, Callable[..., Any]] = {
-            **attributes.IN_TENSOR_RULES,
-            **attributes.constants(self.dtype),
-            **extras,
-            **self.text.functions,
-        }
-        members = self.variant.members.items()
+        is_tensor, members = self.text.domain.tensor, self.variant.members.items()
+        functions: dict[str, Callable[..., Any]] = {**extras, **self.text.functions}
+        if is_tensor:
+            functions = attributes.IN_TENSOR_RULES | attributes.constants(self.dtype) | functions
         functions |= {name: functions.get(real) or FUNCTIONS[real] for name, real in members}
+        if not is_tensor:
+            role = "guard" if is_guard else "pattern" if extras is guards.IN_PATTERNS else "result"
+            return phrase.read(lookup, functions, self._scalar_reader(role))
         functions |= {name: f for name, f in self.bound.items() if callable(f)}
         reader = partial(
             TensorReader, lengths=self.variant.lengths, position=position, is_guard=is_guard
@@ -170,6 +220,21 @@ class Reading:
             mistake = phrase.error(beyond.cause)
             is_result = phrase is self._target
             raise (attributes.BeyondAxis(*mistake.args) if is_result else mistake) from None
+
+    def _scalar_reader(self, role: str) -> Callable[..., Reader]:
+        words, types = self.text.words, self._types
+        if not (words or types):
+            return Reader
+        return partial(ScalarReader, words=words, types=types, type_of=self._type_named, role=role)
+
+
+def _operands(pattern: Phrase) -> set[str]:
+    """Return the names that a pattern binds, which one that it only measures is not."""
+    nodes = list(ast.walk(pattern.tree))
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    unbound = {call.func for call in calls}
+    unbound.update(x for call in calls if ast.unparse(call.func) in ABOUT_TYPES for x in call.args)
+    return {node.id for node in nodes if isinstance(node, ast.Name) and node not in unbound}
 
 
 def _promotion_hint(sides: list[Expr], dtype: DType) -> str:

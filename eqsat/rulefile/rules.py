@@ -8,17 +8,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from eqsat.errors import LimitError, Place, RuleError
 from eqsat.ir import DType, Expr, FunctionDef, Shape, const, postorder
 from eqsat.rulefile.attributes import BeyondAxis
 from eqsat.rulefile.domains import Domain
-from eqsat.rulefile.families import Declared
+from eqsat.rulefile.families import Declared, choices
 from eqsat.rulefile.patterns import Abbreviation, Variant, pattern_of, variants_of
 from eqsat.rulefile.reading import Reading, Text
 from eqsat.rulefile.samples import Sampler
+from eqsat.rulefile.scalar_reader import WORDS
 from eqsat.rulefile.scanner import Span
 from eqsat.rulefile.shapes import ANY_SIZE, check_shapes, trial_shapes
 from eqsat.rulefile.syntax import Phrase, Syntax, asks_for_form
@@ -45,10 +46,22 @@ class Rewrite:
     right: Expr
     conditions: tuple[Expr, ...] = ()
     present: tuple[Expr, ...] = ()
+    variant: Variant = field(default=Variant(0), compare=False)
 
     @property
     def name(self) -> str:
         return self.rule.name
+
+    @property
+    def choice(self) -> str:
+        """Which members of its families, and which direction, if there is anything to say."""
+        reverse = ["from right to left"] * self.variant.direction
+        return " ".join([*filter(None, [_with_members(self.variant.members)]), *reverse])
+
+
+def _with_members(members: Mapping[str, str]) -> str:
+    listed = " and ".join(f"{name} = {member}" for name, member in members.items())
+    return listed and f"with {listed}"
 
 
 def _is_an_equation(rewrite: Rewrite) -> bool:
@@ -170,6 +183,8 @@ class Rule:
                 raise phrase.part(phrase.variables[name]).error(cause)
         for dtype in () if self.domain.tensor else self.domain.dtypes:
             self.rewrites(dtype)
+        if self.domain.dtypes and not self.domain.tensor and not self.example:
+            raise self.span.error(f"rule {self.name} applies to no types of its heading")
         for rewrite in self.example[:1]:
             for phrase, term in zip(
                 self.syntax.sides(0), (rewrite.left, rewrite.right), strict=True
@@ -178,7 +193,31 @@ class Rule:
 
     @cached_property
     def _text(self) -> Text:
-        return Text(self.syntax, self.domain, self.functions)
+        plain = Text(self.syntax, self.domain, self.functions)
+        if self.domain.tensor or not any(word in self.span.text for word in WORDS):
+            return plain
+        phrases = (self.syntax.left, self.syntax.right, *self.syntax.guard)
+        called = {name.id for phrase in phrases for name in phrase.called()}
+        words = (WORDS & called).difference(self.functions, self.declared)
+        is_real = words == {"log2"} and self._suits_real_logarithm(plain)
+        return plain if is_real else plain._replace(words=words)
+
+    def _suits_real_logarithm(self, plain: Text) -> bool:
+        """Whether the rule is well typed with NumPy's `log2`, which gives a float of any number."""
+        for dtype in self.domain.dtypes:
+            with suppress(RuleError):
+                self._rewrite(Reading(plain, dtype, Variant(0, (), self._members[0])), plain.syntax.tests)
+                return True
+        return False
+
+    @cached_property
+    def _members(self) -> list[dict[str, str]]:
+        """Each way to give the declared names of a rule on scalars a member."""
+        found = list(islice(choices(self.declared), MAX_VARIANTS + 1))
+        if len(found) > MAX_VARIANTS:
+            cause = f"its families give rule {self.name} over {MAX_VARIANTS} variants"
+            raise LimitError(f"{self.place}: {cause}")
+        return found
 
     @cached_property
     def _written_variants(self) -> tuple[Variant, ...]:
@@ -204,18 +243,33 @@ class Rule:
         return bool(has_attributes or self.declared or self.domain.broadcast)
 
     def _scalar_directions(self, dtype: DType) -> tuple[Rewrite, ...]:
-        try:
-            rewrites = self._directions(dtype, {})
-        except RuleError:
-            if dtype.is_integer and not self._left_fits(dtype, {}):
-                siblings = [other for other in self.domain.dtypes if other.is_integer]
-                if any(self._left_fits(other, {}) for other in siblings):
-                    return ()
-            raise
+        found = [each for members in self._members for each in self._instances(dtype, members)]
+        rewrites = tuple(dict.fromkeys(found))
         if self.domain.equation and not all(map(_is_an_equation, rewrites)):
             cause = "an equation may have only finite numbers, and the operators of one float type"
             raise self.span.error(f"rule {self.name}: {cause}; put this under [fastmath]")
         return rewrites
+
+    def _instances(self, dtype: DType, members: dict[str, str]) -> list[Rewrite]:
+        """Return the directions for one choice of types and functions, unless it is ruled out."""
+        variants = [Variant(k, (), members) for k in range(1 + self.both_ways)]
+        readings = [Reading(self._text, dtype, variant) for variant in variants]
+        try:
+            if (self._text.words or members) and readings[0].is_excluded():
+                return []
+            rewrites = [self._rewrite(reading, self.syntax.tests) for reading in readings]
+        except RuleError as mistake:
+            if not self._left_fits(dtype, {}, members) and self._left_fits_others(dtype):
+                return []
+            where = f" (for {dtype} {_with_members(members)})" if members else ""
+            raise RuleError(mistake.cause + where, mistake.place) from None
+        # A cast to the type that its operand has is no node, and may leave nothing to rewrite.
+        return [x for x in rewrites if not members or (x.left.args and x.left is not x.right)]
+
+    def _left_fits_others(self, dtype: DType) -> bool:
+        integers = [other for other in self.domain.dtypes if other.is_integer and dtype.is_integer]
+        others = product([dtype, *integers], self._members)
+        return any(self._left_fits(other, {}, members) for other, members in others)
 
     def _tensor_directions(self, dtype: DType) -> tuple[Rewrite, ...]:
         """A tensor rule skips a dtype that it does not suit, as `A + A => A * 2` does bool."""
@@ -261,9 +315,9 @@ class Rule:
         places = [mistake.place for mistake in of_rest or of_left]
         raise max(of_rest or of_left, key=lambda mistake: places.count(mistake.place))
 
-    def _left_fits(self, dtype: DType, shapes: Shapes) -> bool:
+    def _left_fits(self, dtype: DType, shapes: Shapes, members: Mapping[str, str] = {}) -> bool:
         try:
-            Reading(self._text, dtype, Variant(0), shapes=shapes).pattern(self.syntax.left)
+            Reading(self._text, dtype, Variant(0, (), members), shapes=shapes).pattern(self.syntax.left)
         except RuleError:
             return False
         return True
@@ -278,7 +332,7 @@ class Rule:
         left, present, right = reading.left, reading.present, reading.right
         reading.require_plain_shapes()
         conditions = tuple(map(reading.condition, tests))
-        return Rewrite(self, reading.dtype, left, right, conditions, present)
+        return Rewrite(self, reading.dtype, left, right, conditions, present, reading.variant)
 
 
 class RuleSet:

@@ -128,7 +128,7 @@ def operand_of(function: str, phrase: Phrase) -> Phrase | None:
 
 
 def asks_for_form(test: Phrase) -> bool:
-    return any(name.id in ("defined", "variable") for name in test.called())
+    return any(name.id in ("defined", "variable", "different") for name in test.called())
 
 
 def _conjuncts(condition: ast.expr) -> Iterator[ast.expr]:

@@ -14,12 +14,14 @@ from eqsat.egraph.templates import (
     Inapplicable,
     Value,
     as_value,
-    compile_condition,
+    asks_about_bits,
+    compile_guard,
     compile_template,
+    counted,
 )
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, cast, const, fold, make, postorder
-from eqsat.rulefile import Rewrite, bound_kind, is_defined_test
+from eqsat.rulefile import Rewrite, bound_kind, count_kind, form_kind, is_defined_test
 from eqsat.rulefile.views import MIRRORED
 
 
@@ -72,11 +74,16 @@ class NodeRule(Rule[Expr]):
         if is_defined_test(condition):
             used = [slots[name] for name in condition.vars]
             return lambda match, facts: not any(facts.can_fail(match[slot]) for slot in used)
-        if not is_integer_logic(condition):
-            as_reals = self.rewrite.rule.domain.fastmath
-            return lambda match, facts: facts.holds(self._filled(condition, match, facts), as_reals)
-        holds = compile_condition(condition, slots)
-        return lambda match, facts: holds(_Values(match, facts), facts.analysis)
+        if is_integer_logic(condition) and not any(map(form_kind, postorder([condition]))):
+            holds = compile_guard(condition, slots, may_wrap=True)
+            return lambda match, facts: holds(_Values(match, facts), facts)
+        as_reals, has_bits = self.rewrite.rule.domain.fastmath, asks_about_bits(condition)
+
+        def holds_filled(match: Sequence[Expr], facts: Facts) -> bool:
+            test = self._filled(condition, match, facts)
+            return facts.holds(test, as_reals) or (has_bits and facts.bits.holds(facts.term(test)))
+
+        return holds_filled
 
     def fits(self, holes: Sequence[Expr]) -> bool:
         """Under fastmath a class may hold several literals, and it is its leader that counts."""
@@ -100,11 +107,28 @@ class NodeRule(Rule[Expr]):
                 is_widened = found.dtype is not node.dtype  # a guard's integers do not wrap
                 filled[node] = _folded(cast(found, node.dtype)) if is_widened else found
             elif bound_kind(node):
-                bound = compile_template(node, slots)(_Values(match, facts), facts.analysis)
-                filled[node] = const(bound)
+                filled[node] = const(self._bound(node, match, facts))
+            elif kind := count_kind(node):
+                operand = filled[node.args[0]]
+                filled[node] = const(counted(kind, operand.value if operand.op == "const" else None))
+            elif form_kind(node):
+                first, *others = [match[slots[arg.name]] for arg in node.args]
+                filled[node] = const(first is not others[0] if others else first.op == "var")
             else:
                 filled[node] = _folded(node.with_args([filled[arg] for arg in node.args]))
         return filled[template]
+
+    def _bound(self, asked: Expr, match: Sequence[Expr], facts: Facts) -> int:
+        """A template takes all arithmetic as exact, so what may wrap is built and bounded."""
+        if is_integer_logic(asked):
+            template = compile_template(asked, self._holes.slots)
+            return int(template(_Values(match, facts), facts.analysis))
+        (operand,) = asked.args
+        is_widened = operand.op == "cast" and operand.args[0].dtype.is_integer
+        term = self._filled(operand.args[0] if is_widened else operand, match, facts)
+        if (end := facts.bounds(term)[bound_kind(asked) == "hi"]) is None:
+            raise Inapplicable
+        return end
 
 
 def _folded(node: Expr) -> Expr:

@@ -17,10 +17,10 @@ from eqsat.arith.terms import CHAINS, DIVISIONS, ZERO_TESTS, Ring, Term, subterm
 from eqsat.egraph.engine import Pattern
 from eqsat.egraph.index.groupings import ANY, LITERAL, SumPattern
 from eqsat.egraph.rules import Holes, Rule, RuleBook
-from eqsat.egraph.templates import Inapplicable, as_term, compile_condition, compile_template
+from eqsat.egraph.templates import Inapplicable, as_term, compile_guard, compile_template
 from eqsat.ir import DType, Expr, postorder
 from eqsat.ir.operators import CONVERSIONS
-from eqsat.rulefile import Rewrite, bound_kind, is_defined_test, is_literal_variable
+from eqsat.rulefile import Rewrite, is_declared_call, is_literal_variable
 
 Position = tuple[str, int]  # an operator, and the number of one of its operands
 
@@ -40,7 +40,7 @@ class IndexRule(Rule[Term]):
         self._holes = Holes()
         self.patterns = tuple(self._operand(term, None, None) for term in (left, *present))
         slots = self._holes.slots
-        self._guards = [compile_condition(condition, slots) for condition in rewrite.conditions]
+        self._guards = [compile_guard(condition, slots) for condition in rewrite.conditions]
         self._right = compile_template(rewrite.right, slots)
 
     def fits(self, holes: Sequence[Any]) -> bool:
@@ -55,7 +55,7 @@ class IndexRule(Rule[Term]):
     def apply(self, root: Term, holes: Sequence[Any], facts: Facts) -> tuple[Term, Term] | None:
         try:
             for holds in self._guards:
-                if not holds(holes, facts.analysis):
+                if not holds(holes, facts):
                     return None
             return root, as_term(self._right(holes, facts.analysis), facts.ring)
         except Inapplicable:
@@ -142,8 +142,7 @@ class IndexRules(RuleBook[Term]):
 
 def calls_a_function(rewrite: Rewrite) -> bool:
     """Whether a rule names a user's function, such as `mad`."""
-    nodes = postorder([rewrite.left, rewrite.right])
-    return any(node.op == "call" and not bound_kind(node) for node in nodes)
+    return any(map(is_declared_call, postorder([rewrite.left, rewrite.right])))
 
 
 def _negates_a_twin(left: Expr) -> bool:
@@ -166,7 +165,7 @@ def _normal_form(pattern: Expr, ring: Ring) -> Term:
     for node in postorder([pattern]):
         if node.op == "const":
             terms[node] = (ring.truth if node.dtype is DType.BOOL else ring.constant)(node.value)
-        elif node.op == "var" or bound_kind(node) or is_defined_test(node):
+        elif node.op == "var" or (node.op == "call" and not is_declared_call(node)):
             terms[node] = ring.leaf(node)
         else:
             terms[node] = ring.apply(node.op, [terms[arg] for arg in node.args], node.attrs)
