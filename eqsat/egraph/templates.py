@@ -3,16 +3,16 @@
 A value is a Python int or bool while it is a literal, and a `Term` otherwise.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from eqsat import polynomial as poly
 from eqsat.arith import Facts
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.intervals import is_finite
-from eqsat.arith.terms import Ring, Term
+from eqsat.arith.terms import DIVISIONS, Ring, Term
 from eqsat.errors import Error
-from eqsat.ir import DType, Expr, const, postorder
+from eqsat.ir import DType, Expr, const, make, postorder
 from eqsat.ir.interpreter.elementwise import ON_INDEX
 from eqsat.rulefile import bound_kind, count_kind, form_kind, is_defined_test, is_literal_variable
 from eqsat.rulefile.guards import BIT_COUNTS
@@ -131,9 +131,25 @@ def compile_guard(expr: Expr, slots: Mapping[str, int], may_wrap: bool = False) 
     if not asks_about_bits(expr, BITWISE | {"mod"} if may_wrap else BITWISE):
         return lambda values, facts: holds(values, facts.analysis)
     condition = compile_template(expr, slots)
-    return lambda values, facts: holds(values, facts.analysis) or facts.bits.holds(
-        as_term(condition(values, facts.analysis), facts.ring)
-    )
+    preconditions = [_condition(test, slots) for test in _preconditions(expr)]
+
+    def holds_by_bits(values: Sequence[Value], facts: Facts) -> bool:
+        analysis = facts.analysis
+        if holds(values, analysis):
+            return True
+        has_value = all(is_met(values, analysis) for is_met in preconditions)
+        return has_value and facts.bits.holds(as_term(condition(values, analysis), facts.ring))
+
+    return holds_by_bits
+
+
+def _preconditions(guard: Expr) -> Iterator[Expr]:
+    """Known bits speak of a term where it has a value, and a guard that has none must not hold."""
+    for node in postorder([guard]):
+        if node.op in DIVISIONS:
+            yield make("ne", [node.args[1], const(0)])
+        elif node.op in ("lshift", "rshift", "pow"):
+            yield node.args[1] >= 0
 
 
 def asks_about_bits(guard: Expr, operators: frozenset[str] = BITWISE) -> bool:

@@ -10,7 +10,7 @@ from eqsat.prove.claims import inline_calls, rule_claim
 from eqsat.prove.decide import decide, satisfying_input
 from eqsat.prove.growth import growth_warning
 from eqsat.prove.verdicts import Status, Verdict
-from eqsat.rulefile import Rewrite, Rule, bound_kind, is_defined_test
+from eqsat.rulefile import Rewrite, Rule, is_declared_call
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -59,7 +59,7 @@ def _typed(rule: Rule) -> dict[DType, Sequence[Rewrite]]:
     """The rewrites for each dtype, narrowest first. The reals need looking at only once."""
     dtypes = sorted(rule.domain.dtypes, key=lambda dtype: dtype.bits)
     typed = [(dtype, rule.rewrites(dtype)) for dtype in dtypes if rule.rewrites(dtype)]
-    return dict(typed[-1:] if rule.domain.fastmath else typed)
+    return dict(typed[-1:] if rule.domain.fastmath and not rule.speaks_of_types else typed)
 
 
 def _makes_tensors(rewrite: Rewrite) -> bool:
@@ -70,7 +70,7 @@ def _makes_tensors(rewrite: Rewrite) -> bool:
 def _uninterpreted(rewrites: Sequence[Rewrite]) -> str | None:
     terms = [term for r in rewrites for term in (r.left, r.right, *r.conditions)]
     for node in postorder(map(inline_calls, terms)):
-        if node.op == "call" and not bound_kind(node) and not is_defined_test(node):
+        if is_declared_call(node):
             return str(node.attrs[0].name)
     return None
 
@@ -86,8 +86,7 @@ def _decide_each(typed: Mapping[DType, Sequence[Rewrite]], effort: float) -> dic
         each = [decide(rule_claim(rewrite), 0 if hopeless else effort) for rewrite in rewrites]
         verdicts[dtype] = max(each, key=lambda verdict: list(Status).index(verdict.status))
         if not verdicts[dtype]:
-            from_right = verdicts[dtype] is not each[0]
-            note = "from right to left" if from_right else ""
+            note = next(x.choice for x, verdict in zip(rewrites, each, strict=True) if not verdict)
             verdicts[dtype] = replace(verdicts[dtype], method=note)
             break
     return verdicts

@@ -24,6 +24,9 @@ class Family(NamedTuple):
     names: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
 
+    def members(self, name: str) -> list[str]:
+        return [row[self.names.index(name)] for row in self.rows]
+
 
 Declared = Mapping[str, Family | str]  # For each name, its family or its sort.
 

@@ -17,7 +17,7 @@ COUNTED_BITS = 128  # A product of two literals of any fixed width has no more.
 
 
 class BitCount(NamedTuple):
-    """A function of an integer literal, which has a value from `least` up to `COUNTED_BITS` bits."""
+    """A function of an integer. It has a value from `least` up to `COUNTED_BITS` bits."""
 
     least: int
     count: Callable[[int], int]

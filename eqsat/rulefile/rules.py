@@ -19,7 +19,7 @@ from eqsat.rulefile.families import Declared, choices
 from eqsat.rulefile.patterns import Abbreviation, Variant, pattern_of, variants_of
 from eqsat.rulefile.reading import Reading, Text
 from eqsat.rulefile.samples import Sampler
-from eqsat.rulefile.scalar_reader import WORDS
+from eqsat.rulefile.scalar_reader import ABOUT_TYPES, WORDS
 from eqsat.rulefile.scanner import Span
 from eqsat.rulefile.shapes import ANY_SIZE, check_shapes, trial_shapes
 from eqsat.rulefile.syntax import Phrase, Syntax, asks_for_form
@@ -155,6 +155,12 @@ class Rule:
         phrases = (self.syntax.left, self.syntax.right, *self.syntax.guard)
         return any(name.id in ("lo", "hi") for phrase in phrases for name in phrase.called())
 
+    @cached_property
+    def speaks_of_types(self) -> bool:
+        """Whether it may say something else for each dtype of its heading, even over the reals."""
+        phrases = (self.syntax.left, self.syntax.right, *self.syntax.guard)
+        return any(name.id in ABOUT_TYPES for phrase in phrases for name in phrase.called())
+
     def sample(
         self, dtype: DType, variant: Variant, rng: random.Random, scale: int
     ) -> Rewrite | None:
@@ -189,7 +195,7 @@ class Rule:
             for phrase, term in zip(
                 self.syntax.sides(0), (rewrite.left, rewrite.right), strict=True
             ):
-                check_shapes(phrase, term, self.domain.tensor, self.functions)
+                check_shapes(phrase, term, self.domain.tensor, self.functions, self.declared)
 
     @cached_property
     def _text(self) -> Text:
@@ -206,7 +212,9 @@ class Rule:
         """Whether the rule is well typed with NumPy's `log2`, which gives a float of any number."""
         for dtype in self.domain.dtypes:
             with suppress(RuleError):
-                self._rewrite(Reading(plain, dtype, Variant(0, (), self._members[0])), plain.syntax.tests)
+                self._rewrite(
+                    Reading(plain, dtype, Variant(0, (), self._members[0])), plain.syntax.tests
+                )
                 return True
         return False
 
@@ -317,7 +325,9 @@ class Rule:
 
     def _left_fits(self, dtype: DType, shapes: Shapes, members: Mapping[str, str] = {}) -> bool:
         try:
-            Reading(self._text, dtype, Variant(0, (), members), shapes=shapes).pattern(self.syntax.left)
+            Reading(self._text, dtype, Variant(0, (), members), shapes=shapes).pattern(
+                self.syntax.left
+            )
         except RuleError:
             return False
         return True

@@ -1,6 +1,6 @@
 """Reads the phrases of a rule on scalars, which may ask about types and about the bits of literals.
 
-For int8, `x >> (width(x) - 1)` is read as `x >> 7`: a width is a literal, and so is arithmetic on it.
+For int8, `x >> (width(x) - 1)` is read as `x >> 7`: arithmetic on a width makes a literal.
 """
 
 import ast

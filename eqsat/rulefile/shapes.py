@@ -9,6 +9,7 @@ from collections.abc import Container, Iterator, Sequence
 from itertools import islice, product
 
 from eqsat.ir import ELEMENTWISE, Expr, Shape, postorder, var
+from eqsat.rulefile.families import Declared, Family
 from eqsat.rulefile.syntax import Phrase
 
 ANY_SIZE = var("_n", bounds=(1, None))  # of each axis, until a tensor rule has a match
@@ -27,7 +28,9 @@ def trial_shapes(names: Sequence[str]) -> Iterator[dict[str, Shape]]:
         yield {name: (ANY_SIZE,) * rank for name, rank in zip(names, ranks, strict=True)}
 
 
-def check_shapes(phrase: Phrase, side: Expr, is_tensor: bool, declared: Container[str]) -> None:
+def check_shapes(
+    phrase: Phrase, side: Expr, is_tensor: bool, functions: Container[str], declared: Declared
+) -> None:
     """Refuse a side of a rule that would not mean, for shapes, what it seems to."""
     sizes = [size for node in postorder([side]) for size in node.shape]
     for size in sizes:
@@ -37,11 +40,15 @@ def check_shapes(phrase: Phrase, side: Expr, is_tensor: bool, declared: Containe
         return
     for node in ast.walk(phrase.tree):
         match node:
-            case ast.Call(ast.Name(name)) | ast.Attribute(_, name) if (
-                name in _IDLE_ON_SCALARS and name not in declared
-            ):
-                cause = f"{name} needs a tensor; put the rule under [tensor] or [tensor fastmath]"
-                raise phrase.part(node).error(cause)
+            case ast.Call(ast.Name(name)) if isinstance(family := declared.get(name), Family):
+                meant = family.members(name)
+            case ast.Call(ast.Name(name)) | ast.Attribute(_, name):
+                meant = [name]
+            case _:
+                continue
+        if any(each in _IDLE_ON_SCALARS and each not in functions for each in meant):
+            cause = f"{name} needs a tensor; put the rule under [tensor] or [tensor fastmath]"
+            raise phrase.part(node).error(cause)
 
 
 def shape_objection(left: Expr, right: Expr) -> str | None:

@@ -10,7 +10,7 @@ from collections.abc import Container
 from eqsat.ir.functions import REDUCTION_NAMES, SCAN_NAMES
 from eqsat.ir.operators import ELEMENTWISE, TENSOR_OPERATORS
 from eqsat.ir.types import DType
-from eqsat.rulefile.families import SUBSCRIPTS, WINDOWS, Declared, Family
+from eqsat.rulefile.families import SUBSCRIPTS, WINDOWS, Declared
 
 Triggers = frozenset[frozenset[str]]  # A term needs one operator of each set.
 
@@ -40,11 +40,7 @@ def triggers_of(pattern: str, declared: Declared, functions: Container[str]) -> 
         if isinstance(meaning, str):
             found.add(_OF_SORT.get(meaning) if subscript else None)
             continue
-        names = _members(meaning, word) if meaning and word else [word]
+        names = meaning.members(word) if meaning and word else [word]
         if all(name in _OPERATORS and name not in functions for name in names):
             found.add(frozenset(op for name in names for op in _OPERATORS[name]))
     return frozenset(filter(None, found))
-
-
-def _members(family: Family, name: str) -> list[str]:
-    return [row[family.names.index(name)] for row in family.rows]

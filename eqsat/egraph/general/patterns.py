@@ -81,7 +81,9 @@ class NodeRule(Rule[Expr]):
 
         def holds_filled(match: Sequence[Expr], facts: Facts) -> bool:
             test = self._filled(condition, match, facts)
-            return facts.holds(test, as_reals) or (has_bits and facts.bits.holds(facts.term(test)))
+            if facts.holds(test, as_reals):
+                return True
+            return has_bits and not facts.can_fail(test) and facts.bits.holds(facts.term(test))
 
         return holds_filled
 
@@ -110,7 +112,9 @@ class NodeRule(Rule[Expr]):
                 filled[node] = const(self._bound(node, match, facts))
             elif kind := count_kind(node):
                 operand = filled[node.args[0]]
-                filled[node] = const(counted(kind, operand.value if operand.op == "const" else None))
+                filled[node] = const(
+                    counted(kind, operand.value if operand.op == "const" else None)
+                )
             elif form_kind(node):
                 first, *others = [match[slots[arg.name]] for arg in node.args]
                 filled[node] = const(first is not others[0] if others else first.op == "var")

@@ -107,6 +107,8 @@ def _attempts(nodes: list[Expr], real: bool) -> Iterator[_Attempt]:
         as_bits = [_Attempt(1, bits=True)]
         divides = any(node.op in DIVISIONS for node in nodes) and not _has_bit_operators(nodes)
         yield from as_integers + as_bits if divides else as_bits + as_integers
+        if _has_bit_operators(nodes):  # A shift by a variable has a case for each bit.
+            yield _Attempt(10, bits=True)
     else:
         if _has_bit_operators(nodes):
             yield _Attempt(2, bits=True)
