@@ -89,6 +89,8 @@ class Encoder:
             return z3.If(test, *branches)
         if node.op == "bitcast" and (source.is_float or node.dtype.is_float):
             return self._bitcast(args[0], source, node.dtype)
+        if node.op == "narrow" and isinstance(self.integers, Integers):
+            return args[0]  # Where it has a value, that is its operand.
         if node.op in CONVERSIONS:
             return self._convert(args[0], source, node.dtype)
         if source is DType.BOOL:
