@@ -123,6 +123,16 @@ class TensorForms:
                     yield node, make("max", [written, const(0, node.dtype)])
 
 
+def has_new_atoms(old: Expr, new: Expr) -> bool:
+    """If a rule has only moved layouts and signs about, the normal form has seen its result."""
+
+    def is_atom(node: Expr) -> bool:
+        return not is_ring_operation(node) or node.op in ("broadcast_to", "inv", "solve")
+
+    before, after = ({*filter(is_atom, postorder([term], stop=is_atom))} for term in (old, new))
+    return before != after
+
+
 def shows_structure(old: Expr, new: Expr) -> bool:
     """Whether the normal form can look into a matrix in its new spelling, and not in its old."""
     was_atom = old.op == "inv" or not is_ring_operation(old)

@@ -15,7 +15,7 @@ from typing import Any
 from eqsat.arith import Facts
 from eqsat.arith.normalize import WHOLE_DTYPES
 from eqsat.arith.terms import Term
-from eqsat.egraph.algebra import Plan, TensorForms, shows_structure
+from eqsat.egraph.algebra import Plan, TensorForms, has_new_atoms, shows_structure
 from eqsat.egraph.general.extraction import Choice, Option, extract
 from eqsat.egraph.general.regroup import chains_in, regroupings
 from eqsat.egraph.general.rows import Rows
@@ -129,7 +129,7 @@ class NodeSaturation(Saturation[Any]):
     def _union(self, left: Expr, right: Expr, reason: Reason) -> None:
         self._add([left, right])
         if self.graph.union(left, right, reason):
-            if reason is not REORDERED:
+            if self._tensors and reason is not REORDERED and has_new_atoms(left, right):
                 self._made.append(right)
                 self._opened += [right] * shows_structure(left, right)
             if self.graph.leader(right) is right:
