@@ -56,7 +56,7 @@ class Comparison:
         return self.fastmath or any(map(accumulates, self._float_nodes))
 
     @cached_property
-    def _keeps_signed_zeros(self) -> bool:
+    def keeps_signed_zeros(self) -> bool:
         ops = {node.op for node in self._float_nodes}
         return not (self.rounds_freely or ops & {"reduce", "scan", *EXTREMES})
 
@@ -73,7 +73,7 @@ class Comparison:
         """Whether the values that the sides gave for `inputs`, both defined, count as equal."""
         if self.type_difference or np.shape(left) != np.shape(right):
             return False
-        same = _same(left, right, self.tolerance, self._keeps_signed_zeros)
+        same = _same(left, right, self.tolerance, self.keeps_signed_zeros)
         allows_rounding = self.fastmath or (self.rounds_freely and not self.tolerance)
         if allows_rounding and not same.all():
             same = same | ~differ_beyond_rounding(self.left, self.right, inputs)

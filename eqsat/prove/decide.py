@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from eqsat.ir import DType, make, postorder, var
-from eqsat.prove import search
+from eqsat.prove import exact, search
 from eqsat.prove.claims import EXACT, Claim
 from eqsat.prove.smt.solver import Answer, solve
-from eqsat.prove.verdicts import Status, Verdict
+from eqsat.prove.values import Inputs
+from eqsat.prove.verdicts import Status, Verdict, refuted
 
 _FIRST_SAMPLES = 600
 _MANY_SAMPLES = 30_000
@@ -77,16 +78,27 @@ def _by_exhaustion(claim: Claim, limit: int) -> Verdict | None:
 
 
 def _by_solver(claim: Claim, effort: float) -> Verdict | None:
-    exact = replace(claim, tolerance=EXACT)  # far easier, and enough for a proof
-    conditions = [*claim.premises, make("not", [exact.goal])]
+    strict = replace(claim, tolerance=EXACT)  # far easier, and enough for a proof
+    conditions = [*claim.premises, make("not", [strict.goal])]
     answer = solve(conditions, claim.variables, claim.real, effort)
     if answer.impossible:
         return Verdict(Status.PROVED, "z3, over the reals" if claim.real else "z3")
     if answer.model is None:
         return None
+    if claim.real and (real := _by_fractions(claim, answer.model)) is not None:
+        return real
     if claim.real and not answer.exact:
         claim = claim.on_floats()
     return search.refutation(claim, answer.model) if search.fails_at(claim, answer.model) else None
+
+
+def _by_fractions(claim: Claim, inputs: Inputs) -> Verdict | None:
+    """What fractions show, if floats do not: they may round both sides to one value."""
+    if claim.flags or search.fails_at(claim, inputs):
+        return None
+    found = exact.exact_difference(claim.left, claim.right, claim.premises, inputs, claim.tolerance)
+    named = {claim.labels.get(v, v.name): value for v, value in inputs.items()}
+    return None if found is None else refuted(named, *found, exact.NOTE)
 
 
 def _decide_over_reals(claim: Claim, effort: float) -> Verdict:

@@ -63,6 +63,14 @@ def differ_beyond_rounding(left: Expr, right: Expr, inputs: Inputs) -> NDArray[n
     return differs
 
 
+def rounding_spread(left: Expr, right: Expr, inputs: Inputs) -> Iterator[NDArray[np.float64]]:
+    """How far each of some runs with other rounding moves the difference; NaN if without bound."""
+    gap = _gap(*evaluate_bound([left, right], inputs))
+    for run in _noisy_runs([left, right], inputs):
+        moved = abs(_gap(*run) - gap) if run else np.full_like(gap, np.nan)
+        yield np.where(np.isfinite(gap), np.where(np.isfinite(moved), moved, np.nan), 0)
+
+
 def _gap(left: Any, right: Any) -> NDArray[np.float64]:
     a, b = np.asarray(left), np.asarray(right)
     if not values.is_float_array(a):

@@ -240,7 +240,9 @@ def _shrink(claim: Claim, inputs: Inputs) -> Inputs:
     while improved:
         improved = False
         for variable in inputs:
-            for candidate in _simpler(variable, inputs[variable], variable in claim.flags.values()):
+            for candidate in simpler_values(
+                variable, inputs[variable], variable in claim.flags.values()
+            ):
                 if (steps := steps - 1) < 0:
                     return inputs
                 if fails_at(claim, {**inputs, variable: candidate}):
@@ -249,13 +251,18 @@ def _shrink(claim: Claim, inputs: Inputs) -> Inputs:
     return inputs
 
 
-def _simpler(variable: Expr, value: Any, is_flag: bool) -> list[Any]:
+def simpler_values(variable: Expr, value: Any, is_flag: bool = False) -> list[Any]:
+    """Values to try in place of one in a counterexample, the simplest first."""
     dtype = variable.dtype
     if dtype is DType.BOOL:
         return [is_flag] if value != is_flag else []
     options: list[Any]
     if dtype.is_float:
-        options = [*values.edge_values(dtype)[:12], *(float(f"{value:.{n}g}") for n in (1, 2, 3))]
+        options = [
+            *values.edge_values(dtype)[:12],
+            *(float(f"{float(value):.{n}g}") for n in (1, 2, 3)),
+        ]
+        options += [float(f"{float(value) ** 0.5:.1g}")] if 4 < value < math.inf else []
     else:
         whole = int(value)
         steps = [whole >> shift for shift in (1, 2, 3, 5, 8)]

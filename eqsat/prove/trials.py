@@ -1,102 +1,157 @@
-"""Lets Hypothesis search for, and shrink, an input on which two sides differ."""
+"""Runs two sides on many inputs, and shrinks the first that tells them apart."""
 
-import random
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
-import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity
-from hypothesis import strategies as st
-from hypothesis.errors import NoSuchExample, Unsatisfiable
+import numpy as np
 
 from eqsat.errors import ArgumentError, LimitError
 from eqsat.ir import Expr
-from eqsat.prove.shrinking import clear_arrays
-from eqsat.prove.strategies import satisfies
-from eqsat.prove.values import Inputs
+from eqsat.ir.interpreter.expressions import as_value
+from eqsat.prove import exact
+from eqsat.prove.inputs.assumed import satisfies
+from eqsat.prove.inputs.coverage import Coverage
+from eqsat.prove.inputs.layouts import Layout, layout_of
+from eqsat.prove.judging import Agreement, Difference, Judge
+from eqsat.prove.shrinking import shrink
+from eqsat.prove.sides import FunctionSide, Side
+from eqsat.prove.values import Column, Inputs
 from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
+
+_ENOUGH_INPUTS = 20
+_EXACT_INPUTS = 40  # Fractions are slow.
+_SHRINKING_STEPS = 600
+_SHRINKING_ELEMENTS = 20_000_000
+
+
+class TooFewInputsError(ArgumentError, AssertionError):
+    """Too few inputs gave both sides a value for their agreement to mean anything."""
 
 
 class Trial:
-    """Runs both sides on an input. Where either is undefined, there is nothing to compare."""
+    """Keeps count of the inputs on which the sides agreed, and of those that said nothing."""
 
-    def __init__(
-        self,
-        run: Callable[[Inputs], tuple[Any, Any]],
-        matches: Callable[[Inputs, Any, Any], bool],
-        assumptions: Sequence[Expr],
-        note: str = "",
-    ) -> None:
-        self._assumptions = assumptions
-        self._run, self._matches, self._note = run, matches, note
-        self._cases = 0
-        self._last_failure: Undefined | None = None
-        self._one_sided: list[Undefined] = []
+    def __init__(self, judge: Judge, sizes: Sequence[Expr]) -> None:
+        self._judge, self._sizes = judge, sizes
+        self._assumptions = judge.assumed.assumptions
+        self.coverage = Coverage(sizes)
+        self._tried = self._usable = 0
+        self._unusable = Counter[Undefined]()
+
+    def search(self, planned: Iterable[Inputs]) -> Verdict | None:
+        """The refutation that the first failing input gives, once it is shrunk."""
+        for inputs in planned:
+            if (difference := self._counted(inputs)) is not None:
+                return self._shrunk(inputs, difference)
+        return None
 
     def at(self, inputs: Inputs) -> Verdict | None:
-        """The refutation that one input gives, if it gives one."""
-        if not satisfies(inputs, self._assumptions):
-            return None
-        left, right = self._run(inputs)
-        failures = [value for value in (left, right) if isinstance(value, Undefined)]
-        if failures:
-            self._last_failure = failures[0]
-            self._one_sided += failures * (len(failures) == 1)
-            return None
-        self._cases += 1
-        if self._matches(inputs, left, right):
-            return None
-        named = {variable.name: value for variable, value in inputs.items()}
-        return refuted(named, left, right, self._note or _difference_in_type(left, right))
+        """The refutation that one input gives as it is, if it gives one."""
+        difference = self._counted(inputs) if satisfies(inputs, self._assumptions) else None
+        return None if difference is None else _refutation(inputs, difference)
 
-    def search(self, inputs: st.SearchStrategy[Inputs], examples: int) -> Verdict | None:
-        """The refutation that the smallest failing input gives, if one is found."""
-        if hypothesis.currently_in_test_context():
-            # Hypothesis will not nest, and its notion of the running test is one for each thread.
-            with ThreadPoolExecutor(1) as pool:
-                return pool.submit(self.search, inputs, examples).result()
-        found: list[tuple[Inputs, Verdict]] = []
+    def sweep(self, columns: Mapping[Expr, Column]) -> Verdict | None:
+        """Try every combination of some scalars. Plainly equal results take no closer look."""
+        rows = {v: [as_value(x, v.dtype) for x in column] for v, column in columns.items()}
+        left, right = self._judge.sides
+        count, self.coverage = 0, Coverage(self._sizes)
+        for row in product(*rows.values()):
+            inputs = dict(zip(rows, row, strict=True))
+            if self._assumptions and not satisfies(inputs, self._assumptions):
+                continue
+            if count and _are_plainly_equal(_bare(left, inputs), _bare(right, inputs)):
+                count += 1
+                continue
+            finding = self._judge(inputs)
+            if isinstance(finding, Difference):
+                return self._shrunk(inputs, finding)
+            count += isinstance(finding, Agreement)
+        self.coverage.cases = count
+        for variable, column in columns.items():
+            self.coverage.widen(variable, column)
+        return None
 
-        def differs(example: Inputs) -> bool:
-            verdict = self.at(example)
-            if verdict is not None:
-                found[:] = [(example, verdict)]  # the smallest example is the last to fail
-            return verdict is not None
+    def summary(self, is_complete: bool = False) -> Verdict:
+        """The verdict when no input has told the sides apart. `is_complete` if none is left."""
+        failure, count = next(iter(self._unusable.most_common(1)), (None, 0))
+        needed = 0 if is_complete else min(_ENOUGH_INPUTS, max(1, self._tried // 2))
+        if not self.coverage.cases or self._usable < needed:
+            if count < self.coverage.cases:
+                failure = Undefined("the results are empty, infinite or NaN")
+            failure = failure or Undefined("the assumptions never held")
+            found = (
+                f"only {self._usable} of {self._tried} inputs were"
+                if self._usable
+                else "no input was"
+            )
+            error = LimitError if failure.is_too_large else TooFewInputsError
+            raise error(f"{found} found on which both sides are defined: {failure.cause}")
+        method = str(self.coverage)
+        if failure is not None:
+            method += f"; in {self._unusable.total():,} more, a side is undefined ({failure.cause})"
+        return Verdict(Status.TESTED, method, cases=self.coverage.cases)
 
-        try:
-            hypothesis.find(inputs, differs, settings=_settings(examples), random=random.Random(0))
-        except (NoSuchExample, Unsatisfiable):
-            return None
-        clear_arrays(found[0][0], differs)
-        return found[0][1]
+    def _counted(self, inputs: Inputs) -> Difference | None:
+        finding = self._finding(inputs, is_exact=self._usable < _EXACT_INPUTS)
+        self._tried += 1
+        if isinstance(finding, Agreement):
+            self.coverage.add(inputs)
+            self._usable += finding.has_numbers
+        elif isinstance(finding, Undefined):
+            self._unusable[finding] += 1
+        return finding if isinstance(finding, Difference) else None
 
-    def summary(self) -> Verdict:
-        """The verdict when no input has told the sides apart."""
-        if not self._cases:
-            failure = self._last_failure or Undefined("the assumptions never held")
-            error = LimitError if failure.is_too_large else ArgumentError
-            raise error(f"no input was found on which both sides are defined: {failure.cause}")
-        method = f"{self._cases:,} cases"
-        if self._one_sided:  # no refutation, but often the very fault that is being looked for
-            method += f"; in {len(self._one_sided):,} more, just one side is {self._one_sided[0]}"
-        return Verdict(Status.TESTED, method, cases=self._cases)
+    def _finding(self, inputs: Inputs, is_exact: bool) -> Difference | Agreement | Undefined:
+        judge = self._judge
+        finding = judge(inputs)
+        if is_exact and judge.fastmath and isinstance(finding, Agreement):
+            for pair in judge.terms_at(inputs) or ():
+                found = exact.exact_difference(*pair, self._assumptions, inputs, judge.tolerance)
+                if found is not None:
+                    return Difference(exact.NOTE, *found)
+        return finding
+
+    def _shrunk(self, failure: Inputs, difference: Difference) -> Verdict:
+        simplest, is_exact = (failure, difference), difference.note == exact.NOTE
+
+        def still_fails(inputs: Inputs) -> bool:
+            nonlocal simplest
+            if not satisfies(inputs, self._assumptions):
+                return False
+            if isinstance(finding := self._finding(inputs, is_exact), Difference):
+                simplest = inputs, finding
+            return simplest[0] is inputs
+
+        elements = sum(map(np.size, failure.values()))
+        shrink(
+            failure,
+            self._sizes,
+            still_fails,
+            min(_SHRINKING_STEPS, _SHRINKING_ELEMENTS // max(1, elements)),
+        )
+        return _refutation(*simplest)
 
 
-def _settings(examples: int) -> hypothesis.settings:
-    return hypothesis.settings(
-        max_examples=examples,
-        database=None,
-        deadline=None,
-        phases=(Phase.generate, Phase.shrink),
-        suppress_health_check=list(HealthCheck),
-        verbosity=Verbosity.quiet,
-    )
+def _refutation(inputs: Inputs, difference: Difference) -> Verdict:
+    layouts = {variable.name: layout_of(value) for variable, value in inputs.items()}
+    notes = [f"{name} is {x.description}" for name, x in layouts.items() if x is not Layout.C]
+    note = "; ".join(filter(None, [difference.note, *notes]))
+    named = {variable.name: value for variable, value in inputs.items()}
+    return refuted(named, difference.left, difference.right, note)
 
 
-def _difference_in_type(left: Any, right: Any) -> str:
-    for name in ("shape", "dtype"):
-        ours, theirs = getattr(left, name, None), getattr(right, name, None)
-        if ours is not None and theirs is not None and ours != theirs:
-            return f"the {name}s differ, {ours} and {theirs}"
-    return ""
+def _bare(side: Side, inputs: Inputs) -> Any:
+    if not isinstance(side, FunctionSide) or side.takes_tensors:
+        return side(inputs).value
+    try:
+        return side.call(inputs)
+    except Exception:
+        return None
+
+
+def _are_plainly_equal(a: Any, b: Any) -> bool:
+    if type(a) is not type(b) or not isinstance(a, int | float | np.generic):
+        return False
+    return bool(a == b) and (bool(a) or str(a) == str(b))

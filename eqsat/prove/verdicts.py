@@ -33,6 +33,21 @@ class Undefined:
         return f"undefined ({self.cause})" if self.cause else "undefined"
 
 
+@dataclass(frozen=True)
+class Crash(Undefined):
+    """Stands where a function has raised an exception."""
+
+    kind: type[Exception] = Exception
+
+    @classmethod
+    def of(cls, error: Exception) -> "Crash":
+        message = str(error).strip().partition("\n")[0]
+        return cls(f"{type(error).__name__}: {message}", kind=type(error))
+
+    def __str__(self) -> str:
+        return f"an exception ({self.cause})"
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Verdict:
     """A status and how it was reached. It is falsy when refuted.
@@ -73,8 +88,11 @@ def show(value: Any) -> str:
     """Write a value on one line, without NumPy's wrapping."""
     if isinstance(value, tuple):
         return f"({', '.join(map(show, value))})"
+    if isinstance(value, np.ndarray) and value.ndim > 1 and not value.size:
+        return f"[] of shape {value.shape}"
     if isinstance(value, np.ndarray):
-        return " ".join(np.array2string(value, separator=", ", formatter={"all": show}).split())
+        text = np.array2string(value, separator=", ", formatter={"all": show}, threshold=100)
+        return " ".join(text.split())
     if type(value) is int:
         return str(const(value))  # in hexadecimal, if it is too long for Python's decimals
     is_large_half = isinstance(value, np.float16) and abs(value) >= 1000  # NumPy would round it

@@ -11,10 +11,11 @@ from eqsat.api.equivalence import ParsedClaim, Scope, Side
 from eqsat.ir import DType, Expr, variables
 from eqsat.ir.symbols import show_type
 from eqsat.prove.claims import Tolerance
-from eqsat.prove.functions import name_of
+from eqsat.prove.inputs.layouts import Layout, layout_of
+from eqsat.prove.sides import name_of
 from eqsat.prove.verdicts import Verdict, show
 
-_MAX_PASTED_ELEMENTS = 200
+_MAX_PASTED_ELEMENTS = 64
 
 
 def assert_equivalent(
@@ -53,12 +54,12 @@ def _as_test(question: ParsedClaim, verdict: Verdict) -> str:
     }
     arguments = [_side(question.left, "left"), _side(question.right, "right")]
     arguments += [f"{name}={value!r}" for name, value in options.items() if value]
-    inputs = verdict.counterexample or {}
-    # A list cannot say the shape of an empty array. Without `at`, the same search runs again.
-    if all(0 < np.size(value) <= _MAX_PASTED_ELEMENTS for value in inputs.values()):
-        pairs = ", ".join(f"{name!r}: {_literal(value)}" for name, value in inputs.items())
+    sources = {name: _source(value) for name, value in (verdict.counterexample or {}).items()}
+    pairs = ", ".join(f"{name!r}: {source}" for name, source in sources.items())
+    if all(sources.values()):  # Without `at`, the same search runs again, with the same end.
         arguments.append(f"at={{{pairs}}}")
-    lines = ["def test_counterexample():", "    from eqsat.testing import assert_equivalent", ""]
+    lines = ["def test_counterexample():", *["    import numpy as np"] * ("np." in pairs)]
+    lines += ["    from eqsat.testing import assert_equivalent", ""]
     lines += [
         "    assert_equivalent(",
         *(f"        {argument}," for argument in arguments),
@@ -77,6 +78,26 @@ def _side(side: Side, placeholder: str) -> str:
     if isinstance(side, Expr):
         return repr(str(side))
     return name_of(side) if name_of(side).isidentifier() else placeholder
+
+
+def _source(value: Any) -> str | None:
+    """Python for a value, with its shape and layout. None if that would be too long to paste."""
+    layout = layout_of(value)
+    if not np.shape(value) or (layout is Layout.C and 0 < value.size <= _MAX_PASTED_ELEMENTS):
+        return _literal(value)
+    dtype = "object" if value.dtype == object else repr(value.dtype.name)
+    flat = value.ravel()
+    keys = flat if flat.dtype == object else flat.view(f"u{flat.itemsize}")  # NaN equals itself.
+    starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]])[: flat.size])
+    if not value.size:
+        return f"np.empty({value.shape}, {dtype})"
+    if len(starts) > _MAX_PASTED_ELEMENTS:
+        return None
+    if value.size <= _MAX_PASTED_ELEMENTS:
+        return layout.value.format(f"np.array({_literal(value)}, {dtype})")
+    counts = np.diff(starts, append=flat.size).tolist()
+    runs = f"np.array({_literal(flat[starts])}, {dtype}).repeat({counts})"
+    return layout.value.format(runs + f".reshape({value.shape})" * (value.ndim > 1))
 
 
 def _literal(value: Any) -> str:

@@ -41,7 +41,8 @@ def trace_expressions(function: Function, args: Arguments, options: Options) -> 
     history = History()
     while True:
         history.is_outdated = False
-        run = _Run(function, history)
+        trace = Trace()
+        run = PureRun(function, history, trace, NamedInputs(trace, history))
         try:
             outcome = run.outcome(args, options)
         except Retrace:
@@ -50,7 +51,7 @@ def trace_expressions(function: Function, args: Arguments, options: Options) -> 
             return outcome
 
 
-class _NamedInputs(Inputs):
+class NamedInputs(Inputs):
     """Makes a variable of every float argument, and keeps the names that the function uses."""
 
     def __init__(self, trace: Trace, history: History) -> None:
@@ -70,12 +71,15 @@ class _NamedInputs(Inputs):
         return python_scalar(variable)
 
 
-class _Run:
-    def __init__(self, function: Function, history: History) -> None:
-        self._function, self._trace = function, Trace()
+class PureRun:
+    """One run of a function on stand-ins."""
+
+    def __init__(
+        self, function: Function, history: History, trace: Trace, inputs: NamedInputs
+    ) -> None:
+        self._function, self._trace, self._inputs = function, trace, inputs
         self._trace.stage = _refuse_stage
         self._trace.tests_identity = "identity" in history.observations
-        self._inputs = _NamedInputs(self._trace, history)
         package = package_of(getattr(inspect.unwrap(function), "__module__", None))
         self._watcher = Watcher(self._trace, self._inputs, history, package)
 
@@ -100,13 +104,16 @@ class _Run:
         names = _parameter_names(self._function)
         sources = launcher.unpack(ARGS, len(args))
         given = zip(args, sources, _positional(names), strict=False)
-        stand_ins = [admit(*each, Role.ARGUMENT) for each in given]
+        stand_ins = [self._admit(*each) for each in given]
         keywords = dict(options)
         for name in dict.fromkeys([*filter(options.__contains__, names), *options]):
             source = launcher.derive("{}[{}]", KWARGS, name)
-            keywords[name] = admit(options[name], source, name, Role.ARGUMENT)
+            keywords[name] = self._admit(options[name], source, name)
         function = admit(self._function, launcher.constant(self._function), "the function")
         return function(*stand_ins, **keywords)
+
+    def _admit(self, argument: Any, source: Source, name: str) -> Any:
+        return self._watcher.admit(argument, source, name, Role.ARGUMENT)
 
     def _require_pure(self) -> None:
         trace = self._trace

@@ -71,7 +71,9 @@ class Assumed:
         return found if model is None else [model]
 
     def _witness(self, inputs: Inputs) -> Inputs:
-        fitting = [x for x in self.witnesses if all(x.get(n, inputs[n]) == inputs[n] for n in self._sizes)]
+        fitting = [
+            x for x in self.witnesses if all(x.get(n, inputs[n]) == inputs[n] for n in self._sizes)
+        ]
         return fitting[self._rng.integers(len(fitting))] if fitting else {}
 
     def _cures(self, condition: Expr, inputs: Inputs, attempt: int) -> Iterator[Inputs]:
@@ -123,14 +125,21 @@ class Assumed:
         if target.op == "abs":
             new = np.where(old < 0, -abs(new), abs(new))
         elif target.op == "mod":
-            new = old + (new - np.asarray(now, whole.dtype)) % evaluate_bound(target.args[1:], inputs)[0]
+            new = (
+                old
+                + (new - np.asarray(now, whole.dtype)) % evaluate_bound(target.args[1:], inputs)[0]
+            )
         whole.reshape(-1)[places] = new
         yield variable, whole
 
-    def _moved(self, op: str, now: Any, limit: Any, target: Expr, inputs: Inputs, attempt: int) -> Any:
+    def _moved(
+        self, op: str, now: Any, limit: Any, target: Expr, inputs: Inputs, attempt: int
+    ) -> Any:
         """`now`, with the elements that do not compare so with `limit` replaced."""
         is_float = target.dtype.is_float
-        now, limit = (np.asarray(x).astype(np.float64 if is_float else object) for x in (now, limit))
+        now, limit = (
+            np.asarray(x).astype(np.float64 if is_float else object) for x in (now, limit)
+        )
         if op in ("eq", "ne"):
             return np.where(now == limit, now + (op == "ne"), limit if op == "eq" else now)
         sign, is_strict = (1 if op in ("gt", "ge") else -1), op in ("gt", "lt")
@@ -173,7 +182,9 @@ class Assumed:
             fresh = self._rng.choice(fresh, count) if np.shape(truth) == np.shape(value) else fresh
             fresh = fresh[:count].reshape(np.shape(value))
             kept = truth if np.shape(truth) == np.shape(value) else False
-            value = as_value(np.where(kept, np.asarray(value, fresh.dtype), fresh)[()], variable.dtype)
+            value = as_value(
+                np.where(kept, np.asarray(value, fresh.dtype), fresh)[()], variable.dtype
+            )
         return value
 
 

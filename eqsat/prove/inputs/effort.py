@@ -15,6 +15,7 @@ from eqsat.ir import Expr
 from eqsat.prove.values import Inputs
 
 _BYTES_PER_LINE = 256  # NumPy goes through about as many in the time of a line of Python.
+_LONGEST = 1 << 40
 _SLACK = 0.35  # Overheads hide some of the growth at small sizes.
 
 
@@ -26,6 +27,8 @@ class Counts(NamedTuple):
 def count(call: Callable[[], object]) -> Counts:
     """The lines of Python that a call runs, and the most memory that it holds."""
     lines = 0
+
+    call()  # The first call may compile, or fill a cache.
 
     def on_event(*_: Any) -> Any:
         nonlocal lines
@@ -59,8 +62,9 @@ class Effort:
         return self._extrapolated(sizes, 0) + self._extrapolated(sizes, 1) / _BYTES_PER_LINE
 
     def _extrapolated(self, sizes: Inputs, kind: int) -> float:
-        total = 4.0 ** round(math.log(self.counts[kind], 4))  # Coarse, since caches vary it.
+        total: float = 4.0 ** round(math.log(self.counts[kind], 4))  # Coarse, since caches vary it.
         for size, (length, counts) in self.grown.items():
             growth = math.log(counts[kind] / self.counts[kind], length / self.base[size])
-            total *= (max(sizes[size], 1) / self.base[size]) ** max(0, math.ceil(growth - _SLACK))
+            ratio = min(max(abs(sizes.get(size, 0)), 1), _LONGEST) / self.base[size]
+            total *= ratio ** max(0, math.ceil(growth - _SLACK))
         return total

@@ -7,6 +7,14 @@ import numpy as np
 
 from eqsat.prove.values import Column
 
+_DESCRIPTIONS = {
+    "C": "in C order",
+    "FORTRAN": "in Fortran order",
+    "STRIDED": "a view with gaps",
+    "REVERSED": "a view with negative strides",
+    "SWAPPED": "a view with its last axes swapped",
+}
+
 
 class Layout(Enum):
     """Each value is the source that gives an array this layout."""
@@ -16,6 +24,10 @@ class Layout(Enum):
     STRIDED = "np.repeat({}, 2, axis=-1)[..., ::2]"
     REVERSED = "np.flip(np.flip({}).copy())"
     SWAPPED = "{}.mT.copy().mT"
+
+    @property
+    def description(self) -> str:
+        return _DESCRIPTIONS[self.name]
 
     def arrange(self, array: Column) -> Column:
         """A copy of an array that has this layout."""

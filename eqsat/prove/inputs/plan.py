@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
 
 from eqsat.errors import Error, LimitError
-from eqsat.ir import Expr
+from eqsat.ir import DType, Expr
 from eqsat.ir.interpreter.expressions import as_value
 from eqsat.prove import values
 from eqsat.prove.inputs import effort, sizes
@@ -58,7 +58,9 @@ class Plan:
     @cached_property
     def plain(self) -> Inputs | None:
         """A small input with ordinary values."""
-        return next(filter(None, (self._plain_at(sizes.small(self.sizes, k)) for k in range(1, 9))), None)
+        return next(
+            filter(None, (self._plain_at(sizes.small(self.sizes, k)) for k in range(1, 9))), None
+        )
 
     def _plain_at(self, lengths: Inputs) -> Inputs | None:
         return self._input(lengths, lambda variable, count: self._elements[variable].plain(count))
@@ -66,16 +68,18 @@ class Plan:
     def measure(self, run: Callable[[Inputs], object]) -> None:
         """Learn how the work of `run` grows, to know which sizes it can afford."""
         length = 24 if len(self.sizes) < 3 else 8
-        base = self._plain_at({v: sizes.inside(length, v) for v in self.sizes}) or self.plain
+        counters = [v for v in self._elements if v.dtype is DType.INDEX and not v.shape]
+        growing = [*self.sizes, *counters]
+        base = self._plain_at({v: sizes.inside(length, v) for v in growing}) or self.plain
         if base is None:
             return
         grown = {}
-        for size in self.sizes:
-            lengths = {v: base[v] for v in self.sizes} | {size: sizes.inside(2 * base[size], size)}
+        for size in growing:
+            lengths = {v: base[v] for v in growing} | {size: sizes.inside(2 * base[size], size)}
             larger = self._plain_at(lengths)
             if larger is not None and 0 < base[size] < larger[size]:
-                grown[size] = larger[size], effort.count(lambda x=larger: run(x))  # type: ignore[misc]
-        self._effort = Effort(base, effort.count(lambda: run(base)), grown)
+                grown[size] = larger[size], effort.count(partial(run, larger))
+        self._effort = Effort(base, effort.count(partial(run, base)), grown)
 
     def first(self) -> Iterator[Inputs]:
         """The tiniest shapes, and every style of elements at small sizes."""
@@ -105,13 +109,20 @@ class Plan:
             return None
         return {variable: values.every_value(variable) for variable in self.variables}
 
-    def _stage(self, jobs: Iterable[tuple[Inputs, Fill]], budget: float = _WORK_OF_A_STAGE) -> Iterator[Inputs]:
+    def _stage(
+        self, jobs: Iterable[tuple[Inputs, Fill]], budget: float = _WORK_OF_A_STAGE
+    ) -> Iterator[Inputs]:
         for done, (lengths, fill) in enumerate(jobs):
             if budget < 0 and done >= _FEWEST_IN_A_STAGE:
                 return
-            budget -= self._work(lengths)
-            if (inputs := self._input(lengths, fill)) is not None:
+            inputs = self._input(lengths, fill)
+            if inputs is not None and (work := self._work(inputs)) <= self._most_work:
+                budget -= work
                 yield self._laid_out(inputs)
+
+    @cached_property
+    def _most_work(self) -> float:
+        return max(2 * _WORK_OF_A_NAMED_SIZE, 100 * self._work(self.plain) if self.plain else 0)
 
     def _work(self, lengths: Inputs) -> float:
         return self._effort.at(lengths) + sum(self._counts(lengths).values()) / 4
@@ -125,9 +136,11 @@ class Plan:
     def _input(self, lengths: Inputs, fill: Fill) -> Inputs | None:
         typed = {size: as_value(length, size.dtype) for size, length in lengths.items()}
         inputs = self._assumed_of_sizes.mended(typed)
-        if inputs is None or any(not 0 <= inputs[n] <= max(sizes.LARGEST, lengths[n]) for n in lengths):
+        if inputs is None or any(
+            not 0 <= inputs[n] <= max(sizes.LARGEST, lengths[n]) for n in self.sizes
+        ):
             return None
-        for variable in self._elements:
+        for variable in (each for each in self._elements if each not in lengths):
             try:
                 shape = values.concrete_shape(variable, inputs)
             except Error:
@@ -202,7 +215,10 @@ class Plan:
         """Every value of a small dtype, and every pair for two such variables."""
         few = [v for v in self._elements if 2 < values.count_values(v) <= SMALL_DOMAIN]
         groups = [{v: self._elements[v].column(values.every_value(v))} for v in few]
-        if len(few) > 1 and values.count_values(few[0]) * values.count_values(few[1]) <= SMALL_DOMAIN:
+        if (
+            len(few) > 1
+            and values.count_values(few[0]) * values.count_values(few[1]) <= SMALL_DOMAIN
+        ):
             grids = np.meshgrid(groups[0][few[0]], groups[1][few[1]])
             groups.append({v: grid.ravel() for v, grid in zip(few, grids, strict=False)})
         for group in groups:
@@ -221,8 +237,13 @@ class Plan:
         """The least affordable sizes at which a variable has room for so many elements."""
         lengths = sizes.small(self.sizes, 0)
         for power in range(2, 17):
-            larger = lengths | {n: sizes.inside(2**power, n) for n in values.size_variables([variable])}
-            if self._counts(lengths)[variable] >= wanted or self._work(larger) > _WORK_OF_A_USUAL_SIZE:
+            larger = lengths | {
+                n: sizes.inside(2**power, n) for n in values.size_variables([variable])
+            }
+            if (
+                self._counts(lengths)[variable] >= wanted
+                or self._work(larger) > _WORK_OF_A_USUAL_SIZE
+            ):
                 break
             lengths = larger
         return lengths

@@ -190,6 +190,7 @@ def _derived(value: Any, template: str, operands: Any, may_change_type: bool) ->
     source = trace.launcher.derive(template, *map(_source_of, operands))
     entry = Input(Role.NUMBER, source, value, _origins(operands))
     if type(value) not in (int, float):
+        trace.needs_launcher = True
         trace.require_same(source, value)
         return value
     if may_change_type:
