@@ -8,6 +8,7 @@ moved a little in further runs, and a difference counts only if it is well beyon
 import math
 import operator
 import random
+import sys
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -126,6 +127,8 @@ class _Run:
     def _function(self, op: str, *operands: Fraction) -> Fraction:
         if op == "pow" and operands[1].denominator == 1 and abs(operands[1]) <= _MAX_POWER:
             return operands[0] ** int(operands[1])
+        if any(0 < abs(x) < sys.float_info.min for x in operands):
+            raise _NoExactValue
         moved = (np.float64(self._moved(x, (op, x), _FUNCTION_NOISE)) for x in operands)
         with np.errstate(all="raise"):
             result = Fraction(float(ON_ARRAYS[op](*moved)))
@@ -151,7 +154,7 @@ def _each(function: Callable[..., Any], *operands: Any) -> Any:
 
 
 def _checked(number: Any) -> Fraction:
-    exact = Fraction(number)
+    exact = Fraction(int(number) if isinstance(number, np.integer | np.bool_) else number)
     if exact.numerator.bit_length() + exact.denominator.bit_length() > _MAX_BITS:
         raise _NoExactValue
     return exact

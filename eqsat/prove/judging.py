@@ -13,7 +13,7 @@ from eqsat.prove import values
 from eqsat.prove.claims import Tolerance
 from eqsat.prove.closeness import Mask, Pair, Rounding, equal, is_inexact, nudged, widened
 from eqsat.prove.inputs.assumed import Assumed
-from eqsat.prove.sides import Outcome, Side
+from eqsat.prove.sides import Outcome, Side, TermSide
 from eqsat.prove.values import Column, Inputs
 from eqsat.prove.verdicts import Crash, Undefined
 
@@ -121,6 +121,9 @@ class Judge:
         x, y = np.asarray(a), np.asarray(b)
         if x.shape != y.shape:
             return f"the shapes differ, {x.shape} and {y.shape}"
+        dtypes = [side.term.dtype for side in self.sides if isinstance(side, TermSide)]
+        if len(set(dtypes)) > 1:
+            return f"the dtypes differ, {dtypes[0]} and {dtypes[1]}"
         if (x.dtype.kind == "c") != (y.dtype.kind == "c") and object not in (x.dtype, y.dtype):
             return "just one side is complex"
         is_typed = hasattr(a, "dtype") and hasattr(b, "dtype") and object not in (x.dtype, y.dtype)

@@ -35,12 +35,12 @@ class TermSide:
     """Under `fastmath`, a term that meets infinity or NaN is undefined."""
 
     def __init__(self, term: Expr, fastmath: bool) -> None:
-        self._term, self._fastmath = term, fastmath
+        self.term, self._fastmath = term, fastmath
         self._floats = [n for n in always_evaluated([term]) if n.dtype.is_float and n.op != "const"]
 
     def __call__(self, inputs: Inputs) -> Outcome:
         try:
-            value, *parts = evaluate_bound([self._term, *self._floats], inputs)
+            value, *parts = evaluate_bound([self.term, *self._floats], inputs)
         except (EvaluationError, LimitError) as error:
             return Outcome(Undefined(str(error), isinstance(error, LimitError)))
         is_real = all(np.isfinite(part).all() for part in parts)

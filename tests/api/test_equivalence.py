@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import eqsat
-from eqsat.api import equivalence
 from eqsat.errors import ArgumentError
+from eqsat.prove.term_proofs import TermClaim
+from eqsat.prove.verdicts import Status, Verdict
 from eqsat.rulefile import parse_rules
 
 FLOATS = {"x": "float32", "y": "float32", "z": "float32"}
@@ -138,13 +139,13 @@ def test_text_may_call_declared_functions_and_rules_are_not_trusted():
 
 
 def test_a_fault_in_the_simplifier_is_not_believed(monkeypatch):
-    monkeypatch.setattr(equivalence.ParsedClaim, "_meet_in_egraph", lambda *_: True)
+    monkeypatch.setattr(TermClaim, "_by_egraph", lambda _: Verdict(Status.PROVED, "e-graph"))
     assert not eqsat.equivalent("x // 2", "trunc_div(x, 2)")
 
 
 def test_functions_of_arrays_are_tested():
     verdict = eqsat.equivalent(
-        lambda x, y: np.maximum(x, y) > 0, lambda a, b: -np.minimum(-a, -b) > 0, vars=VECTORS
+        lambda x, y: np.sort(x + y) > 0, lambda a, b: np.sort(b + a) > 0, vars=VECTORS
     )
     assert verdict.status == "tested"
     assert verdict.cases > 100
@@ -166,10 +167,10 @@ def test_a_proof_about_no_input_says_so(a, assume):
     assert "vacuously" in eqsat.equivalent(a, "x + 1", assume=assume).detail
 
 
-def test_inputs_on_which_just_one_function_fails_are_reported():
-    verdict = eqsat.equivalent(lambda x: x[:1].sum(), lambda x: x[0], vars={"x": "int64[n]"})
+def test_inputs_on_which_a_term_is_undefined_are_reported():
+    verdict = eqsat.equivalent(lambda x: sum(x[:1].tolist()), "x[0]", vars={"x": "int64[n]"})
     assert verdict.status == "tested"
-    assert "just one side is undefined (IndexError" in verdict.detail
+    assert "more, a side is undefined" in verdict.detail
 
 
 def test_a_large_counterexample_keeps_only_the_elements_that_matter():
@@ -186,8 +187,19 @@ def test_a_function_must_return_numbers():
         eqsat.equivalent(lambda x: {"x": x}, "x", vars={"x": "float32[n]"})
 
 
-def test_a_function_may_write_to_its_arguments():
-    assert eqsat.equivalent(lambda x: np.negative(x, out=x), "-x", vars={"x": "int8[n]"})
+def test_functions_may_write_to_their_arguments_if_they_do_so_alike():
+    def negate(x):
+        x *= -1
+
+    def flip_bits(x):
+        np.invert(x, out=x)
+
+    def flip_and_add(x):
+        x[:] = ~x + 1
+
+    assert eqsat.equivalent(negate, flip_and_add, vars={"x": "int8[n]"})
+    assert "argument x" in eqsat.equivalent(negate, flip_bits, vars={"x": "int8[n]"}).detail
+    assert not eqsat.equivalent(lambda x: np.negative(x, out=x), "-x", vars={"x": "int8[n]"})
 
 
 def test_a_kernel_can_be_held_to_its_expression():
@@ -207,7 +219,7 @@ def test_it_works_inside_a_hypothesis_test(step):
     [
         (lambda x: x, lambda x: x, {}, "declare its arguments"),
         (lambda x: None, "x", {}, "returned None"),
-        (lambda x: x // 0, "x", {}, "ZeroDivisionError"),
+        (lambda x: x // 0, "x // 0", {}, "ZeroDivisionError"),
         ("x", "x", {"rtol": -1}, "rtol"),
     ],
 )

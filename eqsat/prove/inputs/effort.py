@@ -9,19 +9,25 @@ import sys
 import tracemalloc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from eqsat.ir import Expr
 from eqsat.prove.values import Inputs
 
-_BYTES_PER_LINE = 256  # NumPy goes through about as many in the time of a line of Python.
+_BYTES_PER_LINE = 128  # NumPy goes through about as many in the time of a line of Python.
+_LARGE = 1 << 20
 _LONGEST = 1 << 40
-_SLACK = 0.35  # Overheads hide some of the growth at small sizes.
+_SLACK = 0.3  # Terms of lower degree hide some of the growth at small sizes.
 
 
 class Counts(NamedTuple):
     lines: int
     memory: int
+
+
+_NOTHING = Counts(1, 1)
+_NOISE = Counts(8, 4096)
 
 
 def count(call: Callable[[], object]) -> Counts:
@@ -46,25 +52,41 @@ def count(call: Callable[[], object]) -> Counts:
         memory = 0 if is_shared else tracemalloc.get_traced_memory()[1]
         if not is_shared:
             tracemalloc.stop()
-    return Counts(max(lines, 1), max(memory, 1))
+    return Counts(lines, memory)
 
 
 @dataclass(frozen=True)
 class Effort:
-    """The counts at the sizes `base`, and those with each size at another value."""
+    """The counts at tiny sizes, at the sizes `base`, and with each of those at a larger value."""
 
+    overhead: Counts = _NOTHING
     base: Inputs = field(default_factory=dict)
-    counts: Counts = Counts(1, 1)  # noqa: RUF009
+    counts: Counts = _NOTHING
     grown: Mapping[Expr, tuple[int, Counts]] = field(default_factory=dict)
 
     def at(self, sizes: Inputs) -> float:
         """The work of one call, in lines of Python."""
-        return self._extrapolated(sizes, 0) + self._extrapolated(sizes, 1) / _BYTES_PER_LINE
-
-    def _extrapolated(self, sizes: Inputs, kind: int) -> float:
-        total: float = 4.0 ** round(math.log(self.counts[kind], 4))  # Coarse, since caches vary it.
-        for size, (length, counts) in self.grown.items():
-            growth = math.log(counts[kind] / self.counts[kind], length / self.base[size])
+        lines, memory = (_coarse(max(a - b, c)) for a, b, c in zip(self.counts, self.overhead, _NOISE, strict=True))
+        for size, (of_lines, of_memory) in self._degrees.items():
             ratio = min(max(abs(sizes.get(size, 0)), 1), _LONGEST) / self.base[size]
-            total *= ratio ** max(0, math.ceil(growth - _SLACK))
-        return total
+            # A short axis need not shrink the largest array, which may lack it.
+            lines, memory = lines * ratio**of_lines, memory * max(ratio, 1) ** of_memory
+        fixed = _coarse(self.overhead.lines) + self.overhead.memory // _LARGE * _LARGE / _BYTES_PER_LINE
+        return float(fixed + lines + memory / _BYTES_PER_LINE)
+
+    @cached_property
+    def _degrees(self) -> dict[Expr, list[int]]:
+        """The power of each size with which each count grows."""
+        degrees: dict[Expr, list[int]] = {}
+        for size, (length, grown) in self.grown.items():
+            degrees[size] = []
+            for least, before, after, noise in zip(self.overhead, self.counts, grown, _NOISE, strict=True):
+                ratio = max(after - least, noise) / max(before - least, noise)
+                growth = math.log(ratio, length / self.base[size])
+                degrees[size].append(max(0, math.ceil(growth - _SLACK)))
+        return degrees
+
+
+def _coarse(number: int) -> float:
+    """The nearest power of two, since caches make counts vary a little from run to run."""
+    return float(2 ** round(math.log2(max(number, 1))))

@@ -26,6 +26,7 @@ SMALL_DOMAIN = 1 << 16
 _WORK_OF_A_STAGE = 2_000_000
 _WORK_OF_A_USUAL_SIZE = 150_000
 _WORK_OF_A_NAMED_SIZE = 8_000_000
+_MEASURED_VOLUME = 20_000  # The product of all sizes in the calls that are measured.
 _FEWEST_IN_A_STAGE = 4
 _STYLED_INPUTS = 204
 _PACKED = 7  # How many derived values share an array.
@@ -67,11 +68,11 @@ class Plan:
 
     def measure(self, run: Callable[[Inputs], object]) -> None:
         """Learn how the work of `run` grows, to know which sizes it can afford."""
-        length = 24 if len(self.sizes) < 3 else 8
+        length = max(2, min(32, int(_MEASURED_VOLUME ** (1 / max(1, len(self.sizes))))))
         counters = [v for v in self._elements if v.dtype is DType.INDEX and not v.shape]
         growing = [*self.sizes, *counters]
         base = self._plain_at({v: sizes.inside(length, v) for v in growing}) or self.plain
-        if base is None:
+        if base is None or self.plain is None:
             return
         grown = {}
         for size in growing:
@@ -79,7 +80,10 @@ class Plan:
             larger = self._plain_at(lengths)
             if larger is not None and 0 < base[size] < larger[size]:
                 grown[size] = larger[size], effort.count(partial(run, larger))
-        self._effort = Effort(base, effort.count(partial(run, base)), grown)
+        tiny = self._plain_at({v: sizes.inside(2, v) for v in growing}) or self.plain
+        overhead = effort.count(partial(run, tiny))
+        counts = effort.count(partial(run, base)) if grown else overhead
+        self._effort = Effort(overhead, base, counts, grown)
 
     def first(self) -> Iterator[Inputs]:
         """The tiniest shapes, and every style of elements at small sizes."""
