@@ -19,6 +19,7 @@ lint: $(VENV)/.lint
 prove: $(VENV)/.test
 	$(BIN)/eqsat check --json | $(BIN)/python tools/count_proofs.py
 	$(BIN)/python tools/mutate_rules.py
+	$(BIN)/python tools/mutate_functions.py
 
 clean:
 	rm -rf $(VENV) dist

@@ -147,7 +147,9 @@ def oracle_input(pair, rng):
         if dtype.kind != "f":
             value = rng.integers(-300, 300, shape) // rng.choice([1, 30])
         else:
-            value = rng.normal(0, 2, shape) if rng.random() < 0.7 else rng.integers(-8, 9, shape) / 2
+            value = (
+                rng.normal(0, 2, shape) if rng.random() < 0.7 else rng.integers(-8, 9, shape) / 2
+            )
             value = abs(value) + 0.1 if f"{name} > 0" in assumed else value
             value = np.tril(value) if f"triangular({name})" in assumed else value
             if f"definite({name})" in assumed:
@@ -172,7 +174,9 @@ def differ(pair, inputs, share):
     if a.dtype.kind != "f" or not share:
         return a.dtype != b.dtype or not np.array_equal(a, b, equal_nan=a.dtype.kind == "f")
     allowed = share * np.finfo(a.dtype).eps ** 0.5 * max(1, abs(a).max(initial=0))
-    return bool(np.isfinite(a).all() and not np.isinf(b).any() and not (abs(a - b) <= allowed).all())
+    return bool(
+        np.isfinite(a).all() and not np.isinf(b).any() and not (abs(a - b) <= allowed).all()
+    )
 
 
 def judged(pair):

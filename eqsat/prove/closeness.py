@@ -37,6 +37,7 @@ _LARGEST_SHARE = 1 / 16  # of a result, that the length of a sum can excuse
 _RUNS_FOR_CONDITIONING = 3
 _RUNS_FOR_NOISE = 24  # at each of three distances
 _MARGIN = 4
+_CANCELLED = 2**12  # in epsilons, on inputs near 1
 
 
 def is_inexact(array: Column) -> bool:
@@ -84,17 +85,19 @@ class Rounding:
     usual_size: float
     """Of this result, for inputs near 1."""
     largest_literal: float
-    ignores_singularities: bool
-    """Whether a NaN or an infinity is excused at a point, like that of `x / x` at 0."""
+    fastmath: bool
+    """It excuses a narrower type on the way, and a NaN at a point, like that of `x / x` at 0."""
 
     def explains(self, differs: Mask) -> bool:
         """Whether rounding accounts for all the elements that differ."""
         if not self._epsilon:
             return False
-        if all(map(is_inexact, self.results)):
-            questions = [self._last_places, self._conditioning, self._lost_on_the_way, self._noise]
-        else:  # A comparison of rounded numbers may go either way.
+        questions = [self._last_places, self._conditioning, self._lost_on_the_way, self._noise]
+        if not all(map(is_inexact, self.results)):
+            # A comparison of rounded numbers may go either way.
             questions = [self._lost_on_the_way] * bool(self.terms) + [self._noise]
+        elif not self.fastmath and all(map(_is_benign, self.inputs.values())):
+            questions[2:] = [self._some_cancellation]
         for question in questions:
             for explained in question():
                 differs = differs & ~explained
@@ -132,6 +135,9 @@ class Rounding:
             moved = sum(abs(_gap(*each)) for each in zip(run, self.results, strict=True))
             yield self._within(scale * np.where(np.isfinite(moved), moved, 0))
 
+    def _some_cancellation(self) -> Iterator[Mask]:
+        yield self._within(self._epsilon * _CANCELLED * max(self.usual_size, 1))
+
     def _lost_on_the_way(self) -> Iterator[Mask]:
         if self.terms is not None:
             try:
@@ -155,7 +161,7 @@ class Rounding:
                 first = gap if first is None else first
                 spread = abs(gap - first)
                 yield self._within(_MARGIN * np.where(np.isfinite(spread), spread, 0))
-        if self.ignores_singularities and not np.isfinite(self._gap).all():
+        if self.fastmath and not np.isfinite(self._gap).all():
             for run in self._runs(nudged(self.inputs)):
                 yield np.asarray(~np.isfinite(self._gap) & np.isfinite(_gap(*run)))
 
@@ -179,6 +185,15 @@ def _around(inputs: Inputs, step: float, count: int, moves_zeros: bool = False) 
     rng = np.random.default_rng(count)
     for _ in range(count):
         yield {v: _moved(v, value, step, rng, moves_zeros) for v, value in inputs.items()}
+
+
+def _is_benign(value: Any) -> bool:
+    """Whether floats are near 1 and well apart, so that only a narrower type loses many digits."""
+    array = np.asarray(value)
+    if not is_inexact(array) or not array.size:
+        return True
+    low, high = widened(array).min(), widened(array).max()
+    return bool(0.25 <= low <= high <= 1 and (array.size == 1 or high - low > 0.3))
 
 
 def _gap(a: Column, b: Column) -> Column:

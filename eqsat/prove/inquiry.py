@@ -40,7 +40,7 @@ _MAX_TRACED_NODES = 400  # of a trace that is worth reading; a longer one has un
 
 
 class Inquiry:
-    """`arguments` are what a function is called with. `roots` hold all variables that need values."""
+    """A function is called with `arguments`. `roots` hold all variables that need values."""
 
     def __init__(
         self,
@@ -167,7 +167,7 @@ class Inquiry:
         effort = _EFFORT_ON_TRACES if self._functions else 1
         facts = [*self._assumptions, *self._terms.guards]
         options = self._tolerance, self._fastmath, effort
-        return [TermClaim(*pair, facts, *options) for pair in self._terms.pairs]
+        return [TermClaim(left, right, facts, *options) for left, right in self._terms.pairs]
 
     @cached_property
     def _example(self) -> Inputs | None:

@@ -21,7 +21,8 @@ Terms = Sequence[tuple[Expr, Expr]]  # The two sides' terms for each result.
 
 # How Python, NumPy and torch say that an operation has no value, as a term's would have none.
 _NO_VALUE = re.compile(
-    r"math domain error|expected a (positive|nonnegative|number in|finite)|singular|not positive.definite|convert float (NaN|infinity)",
+    r"math domain error|expected a (positive|nonnegative|number in|finite)"
+    r"|singular|not positive.definite|convert float (NaN|infinity)",
     re.IGNORECASE,
 )
 _EMPTY_AXIS = re.compile(
@@ -47,7 +48,7 @@ class Agreement:
 
 @dataclass
 class Judge:
-    """With `fastmath`, or if a side `accumulates` floats, what rounding explains is no difference."""
+    """With `fastmath`, or if a side `accumulates` floats, rounding is no difference."""
 
     sides: tuple[Side, Side]
     tolerance: Tolerance

@@ -26,7 +26,7 @@ from eqsat.ir import (
     variables,
 )
 from eqsat.ir.interpreter.expressions import as_value, evaluate_bound
-from eqsat.ir.operators import FACTORISING, ROUNDINGS
+from eqsat.ir.operators import FACTORISING, NEGATED_COMPARISONS, ROUNDINGS
 from eqsat.prove import values
 from eqsat.prove.values import EXTREMES, Inputs
 
@@ -115,6 +115,8 @@ class _NoisyTerms:
             return self._scaled(node.with_args(operands), steps)
         if node.op == "pow" and node.dtype.is_float:  # A negative base has only whole powers.
             args[1] = make("where", [node.args[0] < 0, node.args[1], args[1]])
+        if node.op in NEGATED_COMPARISONS:  # A threshold is exact, so `x > 0.1` is not `x >= 0.1`.
+            args = [a if a.op == "const" else b for a, b in zip(node.args, args, strict=True)]
         rebuilt = node.with_args(args)
         if not node.dtype.is_float or not _rounds(node):
             return rebuilt

@@ -68,7 +68,7 @@ def shrink(
             if attempt(simpler := inputs | {variable: arranged_like(ones, inputs[variable])}):
                 inputs = simpler
             continue
-        for place in filled:
+        for place in filled.tolist():
             inputs = descend(inputs, partial(_simpler_element, variable, place))
     return inputs
 

@@ -56,9 +56,7 @@ class FunctionSide:
         self, function: Callable[..., Any], arguments: Sequence[Expr], sizes: Sequence[Expr]
     ) -> None:
         self.function = function
-        by_name = _named_arguments(function, arguments, sizes)
-        self.by_position = list(arguments) if by_name is None else []
-        self.by_name = by_name or []
+        self.by_position, self.by_name = _passed(function, arguments, sizes)
         self.takes_tensors = foreign.asks_for_tensors(function)
         self._has_run = False
 
@@ -128,21 +126,24 @@ def name_of(function: Callable[..., Any]) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def _named_arguments(
+def _passed(
     function: Callable[..., Any], arguments: Sequence[Expr], sizes: Sequence[Expr]
-) -> list[Expr] | None:
+) -> tuple[list[Expr], list[Expr]]:
+    """The variables to pass in order, and by name. A size is passed only where it is asked for."""
+    unsized = [variable for variable in arguments if variable not in sizes]
     try:
         signature = inspect.signature(function)
     except ValueError:  # built-in functions may not have one
-        return None
+        return unsized, []
     parameters = signature.parameters
     named = [variable for variable in (*arguments, *sizes) if variable.name in parameters]
     if any(parameter.kind is _Parameter.VAR_KEYWORD for parameter in parameters.values()):
         named = [*dict.fromkeys([*named, *arguments])]
     if named and _accepts(signature, [], {variable.name: None for variable in named}):
-        return named
-    if _accepts(signature, arguments, {}):
-        return None
+        return [], named
+    for in_order in (unsized, list(arguments)):
+        if _accepts(signature, in_order, {}):
+            return in_order, []
     declared = ", ".join(variable.name for variable in arguments) or "nothing"
     raise ArgumentError(
         f"{name_of(function)}{signature} cannot be called with {declared}; "

@@ -16,6 +16,7 @@ from eqsat.prove import values
 from eqsat.prove.claims import Claim, Tolerance, equivalence_claim
 from eqsat.prove.decide import closer_look, first_look, satisfying_input
 from eqsat.prove.rules import check_rule
+from eqsat.prove.tensor_proofs import prove_tensors
 from eqsat.prove.verdicts import Status, Verdict
 from eqsat.rulefile import builtin_rules
 
@@ -57,7 +58,9 @@ class TermClaim:
         if self.left.dtype is not self.right.dtype:
             return None
         if not all(map(values.is_scalar, (self.left, self.right))):
-            pass  # TENSORS
+            proof = prove_tensors(self.left, self.right, self.assumptions, self.fastmath)
+            if proof is not None:
+                return proof
         return self._by_egraph() if self._floats or self._about_elements is None else None
 
     @cached_property

@@ -49,7 +49,7 @@ def terms_of(sides: Sequence[Expr | FunctionSide], example: Inputs) -> TermPairs
         guards += traced.guards
     if len(results[0]) != len(results[1]):
         return None
-    pairs = [in_one_dtype(*pair, always=False) for pair in zip(*results, strict=True)]
+    pairs = [in_one_dtype(a, b, always=False) for a, b in zip(*results, strict=True)]
     return TermPairs(pairs, list(dict.fromkeys(guards)))
 
 

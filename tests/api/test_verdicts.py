@@ -72,7 +72,11 @@ FALSE = {
     "multiple of a block": (total, blocked_sum, ints()),
     "size in a global": (total, lambda x: x.sum() + (len(x) == TILE), ints()),
     "range of sizes": (total, lambda x: x[:128].sum(), {"vars": INTS | {"n": (1, 4096)}}),
-    "end of the range": (total, lambda x: x[: np.int16(len(x))].sum(), {"vars": INTS | {"n": (1, 40000)}}),
+    "end of the range": (
+        total,
+        lambda x: x[: np.int16(len(x))].sum(),
+        {"vars": INTS | {"n": (1, 40000)}},
+    ),
     "long first axis": (lambda A: A.sum(0), lambda A: A[:300].sum(0), {"vars": MATRIX}),
     "two long axes": (lambda A: A.sum(), lambda A: A.sum() - A[40:, 40:].sum(), {"vars": MATRIX}),
     "one lost of many": (total, lambda x: x[:2048].sum(), reals(SINGLES)),
@@ -83,7 +87,11 @@ FALSE = {
     ),
     "sizes that divide": (total, lambda x: x[:448].sum(), ints(assume="n % 448 == 0")),
     "sorted input": (total, lambda x: x[:40].sum(), ints(assume="all(x[1:] > x[:-1])")),
-    "definite input": (np.trace, lambda A: np.trace(A[:20]), reals(SQUARE, assume="positive_definite(A)")),
+    "definite input": (
+        np.trace,
+        lambda A: np.trace(A[:20]),
+        reals(SQUARE, assume="positive_definite(A)"),
+    ),
     "candidate crashes": (total, lambda x: x.reshape(-1, 2).sum(), ints()),
     "reference crashes": (lambda x: x.reshape(-1, 2).sum(), total, ints()),
     "crash when empty": (total, lambda x: np.cumsum(x)[-1], ints()),
@@ -98,7 +106,11 @@ FALSE = {
     "a guard against zero": (np.std, lambda x: np.sqrt(x.var() + 1e-12), reals()),
     "small scale": ("x * 1e-5", lambda x: x * 0, reals(SINGLES)),
     "smaller, untraced": (lambda x: math.fsum(x) * 1e-30, lambda x: 0.0, reals()),
-    "lost precision": (total, lambda x: np.float64(sum(np.float32(x))), {"vars": FLOATS, "rtol": 1e-12}),
+    "lost precision": (
+        total,
+        lambda x: np.float64(sum(np.float32(x))),
+        {"vars": FLOATS, "rtol": 1e-12},
+    ),
     "overflow": (lambda x: (x + x) // 2, same, ints()),
     "through floats": (same, lambda x: x.astype(float).astype(int), ints()),
     "imaginary part": (lambda x: x + 1j, same, {"vars": FLOATS, "rtol": 1e-9}),
@@ -108,17 +120,37 @@ FALSE = {
     "argument is changed": (np.sort, sorted_in_place, ints()),
     "layout": (lambda A: A.ravel(), lambda A: A.ravel("K"), {"vars": MATRIX}),
     "strides": (same, lambda x: x.ravel("K") if x.flags.contiguous else x[::-1], ints()),
-    "one value of 256": (lambda x: x, lambda x: x + np.int8(x == np.int8(7) * np.int8(11)), {"vars": {"x": "int8"}}),
-    "one value of 65536": (lambda x: x, lambda x: x + (hex(x) == "0x3039"), {"vars": {"x": "int16"}}),
-    "one in an array": (same, lambda x: x + (x.astype(str) == "54321"), {"vars": {"x": "uint16[n]"}}),
+    "one value of 256": (
+        lambda x: x,
+        lambda x: x + np.int8(x == np.int8(7) * np.int8(11)),
+        {"vars": {"x": "int8"}},
+    ),
+    "one value of 65536": (
+        lambda x: x,
+        lambda x: x + (hex(x) == "0x3039"),
+        {"vars": {"x": "int16"}},
+    ),
+    "one in an array": (
+        same,
+        lambda x: x + (x.astype(str) == "54321"),
+        {"vars": {"x": "uint16[n]"}},
+    ),
     "sentinel in the code": (lambda x: np.where(x == -9999, 0, x), same, ints()),
     "float sentinel": (lambda x: np.where(x == -999.9, 0, x), same, reals()),
     "sentinel in a helper": (lambda x: without(x), same, ints()),
     "sentinel in a partial": (functools.partial(without, missing=4242), same, ints()),
     "sentinel in an object": (lambda x: without(x, SETTINGS.missing), same, ints()),
     "solved for": (same, lambda x: x + (x * 2654435761 == 1), ints()),
-    "literal in a branch": (lambda k: k + 1 if k != 86399 else 0, lambda k: k + 1, {"vars": {"k": (0, 10**6)}}),
-    "two literals": (lambda i, j: 0, lambda i, j: int(i == 1234 and j == 987), {"vars": {"i": "index", "j": "index"}}),
+    "literal in a branch": (
+        lambda k: k + 1 if k != 86399 else 0,
+        lambda k: k + 1,
+        {"vars": {"k": (0, 10**6)}},
+    ),
+    "two literals": (
+        lambda i, j: 0,
+        lambda i, j: int(i == 1234 and j == 987),
+        {"vars": {"i": "index", "j": "index"}},
+    ),
 }
 
 
@@ -170,7 +202,11 @@ def test_a_counterexample_is_shrunk(name, expected):
 )
 def test_inputs_are_made_to_meet_assumptions(assume):
     kinds = {"x": "float64[n]", "y": "float64[n]", "k": "index", "p": "int32[n]"} | SQUARE
-    used = {name: kind for name, kind in kinds.items() if name in eqsat.parse(" and ".join(assume), kinds).vars}
+    used = {
+        name: kind
+        for name, kind in kinds.items()
+        if name in eqsat.parse(" and ".join(assume), kinds).vars
+    }
     used = used if len(used) > ("k" in used) else used | FLOATS
     lengths = []
 
@@ -195,7 +231,9 @@ def test_too_few_usable_inputs_is_a_failure():
 
 def test_a_tested_verdict_says_what_it_covered_and_says_it_again():
     variables = {"x": "int8[n]", "n": (2, 300)}
-    first, second = (eqsat.equivalent(np.sort, lambda x: ~np.sort(~x)[::-1], vars=variables) for _ in "12")
+    first, second = (
+        eqsat.equivalent(np.sort, lambda x: ~np.sort(~x)[::-1], vars=variables) for _ in "12"
+    )
     assert first.status == "tested"
     assert first.detail.startswith(f"{first.cases} inputs; ")
     assert "sizes n from 2 to 300; x from -128 to 127; 3 layouts" in first.detail

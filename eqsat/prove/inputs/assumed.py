@@ -6,13 +6,13 @@ the elements outside (0, 1) are mirrored or folded into it, and those inside sta
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from eqsat.errors import Error
-from eqsat.ir import DType, Expr, const, make, postorder, substitute, var
+from eqsat.ir import DType, Expr, apply, const, make, postorder, substitute, var
 from eqsat.ir.interpreter.expressions import as_value, evaluate_bound
 from eqsat.ir.operators import NEGATED_COMPARISONS
 from eqsat.prove import search, values
@@ -20,11 +20,12 @@ from eqsat.prove.claims import EXACT, equivalence_claim
 from eqsat.prove.smt.solver import solve
 from eqsat.prove.values import Column, Inputs
 
-_ROUNDS = 4
-_REDRAWS = 12
+_ROUNDS = 3
+_REDRAWS = 6
 _CANDIDATES = 5000
 _LARGEST_WITNESS = 256
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_BOUNDED = {"lt": "max", "le": "max", "gt": "min", "ge": "min"}  # and so is each element
 _SELECTIONS = frozenset(["slice", "load", "diagonal", "transpose", "reshape"])
 
 
@@ -79,15 +80,16 @@ class Assumed:
     def _cures(self, condition: Expr, inputs: Inputs, attempt: int) -> Iterator[Inputs]:
         """Changes to one variable after which the condition holds."""
         for variable, value in self._proposals(condition, inputs, attempt):
-            if variable not in self._sizes and (typed := _typed(value, variable)) is not None:
-                if _holds(condition, inputs | {variable: typed}):
-                    yield {variable: typed}
+            typed = None if variable in self._sizes else _typed(value, variable)
+            if typed is not None and _holds(condition, inputs | {variable: typed}):
+                yield {variable: typed}
 
     def _proposals(self, test: Expr, inputs: Inputs, attempt: int) -> Iterator[tuple[Expr, Any]]:
         try:
             with np.errstate(all="ignore"):
                 if test.op in _MIRRORED:
-                    both = [(test.op, *test.args), (_MIRRORED[test.op], *test.args[::-1])]
+                    a, b = test.args
+                    both = [(test.op, a, b), (_MIRRORED[test.op], b, a)]
                     for op, target, bound in both[:: -1 if attempt % 2 else 1]:
                         yield from self._compared(op, target, bound, inputs, attempt)
                 for variable in test.vars.values():
@@ -103,32 +105,25 @@ class Assumed:
         self, op: str, target: Expr, bound: Expr, inputs: Inputs, attempt: int
     ) -> Iterator[tuple[Expr, Any]]:
         """Solve for the variable in `x`, `x[0]`, `abs(x)`, `x % 4` or `sum(x)`."""
+        if op in ("lt", "le") and target.op == "abs" and target.args[0].op == "sub":
+            value, centre = target.args[0].args
+            yield from self._compared("eq", value, centre, inputs, attempt)
         now, limit = evaluate_bound([target, bound], inputs)
         inner = target.args[0] if target.op in ("abs", "mod", "reduce", "cast") else target
         if (selected := _selected(inner, inputs)) is None or np.ndim(limit) > np.ndim(now):
             return
         variable, places = selected
-        whole = np.array(inputs[variable], np.float64 if variable.dtype.is_float else object)
-        old = whole.reshape(-1)[places]
+        whole = np.array(
+            inputs[variable], np.float64 if variable.dtype.is_float else object, order="C"
+        )
+        old, new = whole.reshape(-1)[places], self._moved(op, now, limit, target, inputs, attempt)
         if target.op == "reduce":
-            goal = self._moved(op, now, limit, target, inputs, attempt)
-            if variable.dtype.is_float and np.all(now) and not np.ndim(now):
-                yield variable, whole * (goal / now)
-            elif not variable.dtype.is_float and old.size and not np.ndim(now):
-                old.flat[0] += int(goal) - int(now)
-                whole.reshape(-1)[places] = old
-                yield variable, whole
-            if variable.dtype.is_float and np.ndim(now) and inner is variable:
-                yield variable, whole * np.expand_dims(goal / now, target.attrs[1])
-            return
-        new = self._moved(op, now, limit, target, inputs, attempt)
-        if target.op == "abs":
+            new = _with_sums(old, new, target.attrs[1], variable.dtype)
+        elif target.op == "abs":
             new = np.where(old < 0, -abs(new), abs(new))
         elif target.op == "mod":
-            new = (
-                old
-                + (new - np.asarray(now, whole.dtype)) % evaluate_bound(target.args[1:], inputs)[0]
-            )
+            (modulus,) = evaluate_bound(target.args[1:], inputs)
+            new = old + (new - np.asarray(now, whole.dtype)) % np.asarray(modulus, whole.dtype)
         whole.reshape(-1)[places] = new
         yield variable, whole
 
@@ -167,7 +162,7 @@ class Assumed:
                 is_first = test.args[0] is target
                 if (test.op in ("lt", "le")) == (is_first == (sign > 0)):
                     ends += np.ravel(evaluate_bound([test.args[is_first]], inputs)[0]).tolist()
-        nearest = (np.max if sign > 0 else np.min)(limit, initial=None) if np.size(limit) else 0
+        nearest = (max if sign > 0 else min)(np.ravel(limit).tolist(), default=0)
         return min((gap for end in ends if (gap := sign * (end - nearest)) > 0), default=0)
 
     def _redrawn(self, test: Expr, variable: Expr, inputs: Inputs) -> Any:
@@ -198,11 +193,17 @@ def _conjuncts(condition: Expr) -> Iterator[Expr]:
             pending.append((test.args[0], not is_true))
         elif test.op == joiner or (test.op == "reduce" and test.attrs[0] == joiner):
             pending += [(part, is_true) for part in reversed(test.args)]
+        elif is_true and test.op in _BOUNDED and _is_extreme(test.args[0], _BOUNDED[test.op]):
+            yield apply(test.op, test.args[0].args[0], test.args[1])
         elif is_true:
             yield test
         else:
             negated = NEGATED_COMPARISONS.get(test.op)
             yield make(negated, test.args) if negated else make("not", [test])
+
+
+def _is_extreme(term: Expr, combiner: str) -> bool:
+    return term.op == "reduce" and term.attrs[0] == combiner and not term.shape
 
 
 def _truth(test: Expr, inputs: Inputs) -> Any:
@@ -241,6 +242,18 @@ def _selected(term: Expr, inputs: Inputs) -> tuple[Expr, Column] | None:
     numbered = var(variable.name, DType.INT64, variable.shape)
     (picked,) = substitute([term], {variable: numbered})
     return variable, np.asarray(evaluate_bound([picked], inputs | {numbered: positions})[0])
+
+
+def _with_sums(array: Column, sums: Any, axes: tuple[int, ...], dtype: DType) -> Column:
+    """A like array with the given sums. Floats keep few bits, so that they add exactly."""
+    sums = np.expand_dims(sums, axes)
+    if dtype.is_float:
+        unit = abs(sums) * float(values.float_info(dtype).eps) * 256 + (sums == 0) / 1024
+        scaled = np.where(sums == 0, array, array / array.sum(axes, keepdims=True) * sums)
+        array = np.round(scaled / unit) * unit
+    largest = abs(array) == abs(array).max(axes, keepdims=True)
+    first = largest & (reduce(np.cumsum, axes, largest) == 1)
+    return np.asarray(array + first * (sums - array.sum(axes, keepdims=True)))
 
 
 def _symmetric(matrix: Column) -> Column:

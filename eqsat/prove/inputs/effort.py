@@ -66,12 +66,17 @@ class Effort:
 
     def at(self, sizes: Inputs) -> float:
         """The work of one call, in lines of Python."""
-        lines, memory = (_coarse(max(a - b, c)) for a, b, c in zip(self.counts, self.overhead, _NOISE, strict=True))
+        lines, memory = (
+            _coarse(max(a - b, c))
+            for a, b, c in zip(self.counts, self.overhead, _NOISE, strict=True)
+        )
         for size, (of_lines, of_memory) in self._degrees.items():
             ratio = min(max(abs(sizes.get(size, 0)), 1), _LONGEST) / self.base[size]
             # A short axis need not shrink the largest array, which may lack it.
             lines, memory = lines * ratio**of_lines, memory * max(ratio, 1) ** of_memory
-        fixed = _coarse(self.overhead.lines) + self.overhead.memory // _LARGE * _LARGE / _BYTES_PER_LINE
+        fixed = (
+            _coarse(self.overhead.lines) + self.overhead.memory // _LARGE * _LARGE / _BYTES_PER_LINE
+        )
         return float(fixed + lines + memory / _BYTES_PER_LINE)
 
     @cached_property
@@ -80,7 +85,9 @@ class Effort:
         degrees: dict[Expr, list[int]] = {}
         for size, (length, grown) in self.grown.items():
             degrees[size] = []
-            for least, before, after, noise in zip(self.overhead, self.counts, grown, _NOISE, strict=True):
+            for least, before, after, noise in zip(
+                self.overhead, self.counts, grown, _NOISE, strict=True
+            ):
                 ratio = max(after - least, noise) / max(before - least, noise)
                 growth = math.log(ratio, length / self.base[size])
                 degrees[size].append(max(0, math.ceil(growth - _SLACK)))

@@ -46,7 +46,8 @@ class Elements:
     def plain(self, count: int) -> Column:
         """Positive values near 1 that differ, on which most functions are defined."""
         if self._dtype.is_float:
-            return self.column(self._rng.uniform(0.25, 1, count))
+            steps = self._rng.permutation(count) + self._rng.uniform(0.3, 0.7, count)
+            return self.column(0.25 + 0.75 * steps / max(count, 1))
         return self.column(self._rng.integers(1, 10, count))
 
     def column(self, numbers: Any) -> Column:
@@ -61,8 +62,8 @@ class Elements:
             inside = np.where(keeps, wide, np.clip(np.nan_to_num(wide), -most, most))
             return inside.astype(dtype.numpy)
         if self._variable.bounds != (None, None):
-            inside = (values.into_bounds(int(number), self._variable) for number in array)
-            return values.as_column(inside, dtype)
+            bounded = (values.into_bounds(int(number), self._variable) for number in array)
+            return values.as_column(bounded, dtype)
         return array.astype(object if dtype is DType.INDEX else dtype.numpy)
 
     @cached_property
@@ -136,7 +137,7 @@ class Elements:
 
     def _sparse(self, count: int, _: int) -> Any:
         """Zeros but for the ends and one more, so that no lost element hides in a long sum."""
-        kept = np.isin(np.arange(count), [0, count - 1, self._rng.integers(count or 1)])
+        kept = np.isin(np.arange(count), [0, count - 1, int(self._rng.integers(count or 1))])
         return self._positive(count) * kept
 
     def _scaled(self, count: int, turn: int) -> Any:

@@ -84,7 +84,7 @@ def _parts(item: Any) -> Iterable[Any]:
         return ()
     kind = item if isinstance(item, type) else type(item)
     attributes = dict(vars(item)) if kind.__dictoffset__ or item is kind else {}
-    if _is_library(kind.__module__):
+    if _is_library(kind.__module__) and kind is not types.SimpleNamespace:
         return [attributes.get(name) for name in ("__wrapped__", "pyfunc", "_modules")]
     return [*islice(attributes.values(), _MAX_ITEMS), kind]
 

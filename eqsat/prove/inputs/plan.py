@@ -87,6 +87,7 @@ class Plan:
 
     def first(self) -> Iterator[Inputs]:
         """The tiniest shapes, and every style of elements at small sizes."""
+        yield from [self.plain] if self.plain is not None else []
         tiny = [lengths for lengths in sizes.tiny(self.sizes) for _ in range(2)]
         yield from self._stage((x, self._ordinary()) for x in tiny)
         turns = range(_STYLED_INPUTS)

@@ -38,7 +38,7 @@ def tiny(sizes: Sequence[Expr]) -> Iterator[Inputs]:
 def usual(sizes: Sequence[Expr]) -> list[Inputs]:
     """Sizes around powers of two and common tiles."""
     lengths = sorted([*_AROUND_POWERS, *_TILES])
-    return _shapes(sizes, {size: lengths for size in sizes})
+    return _shapes(sizes, dict.fromkeys(sizes, lengths))
 
 
 def named(sizes: Sequence[Expr], hints: Sequence[Number]) -> list[Inputs]:
