@@ -16,7 +16,7 @@ from eqsat.ir.operators import COMPARISONS, CONVERSIONS, ELEMENTWISE, FLOAT_TEST
 from eqsat.ir.walk import rewrite
 
 _MAX_LOOKS = 64  # operands of one sum or product, so that time stays linear
-_LARGEST_COEFFICIENT = 2.0**16  # a larger factor is there to lift a value out of underflow
+LARGEST_COEFFICIENT = 2.0**16  # a larger factor is there to lift a value out of underflow
 _PRODUCTS = frozenset(["mul", "neg", "broadcast_to", "reshape", "transpose"])
 _ARITHMETIC = frozenset(["add", "sub", "mul", "truediv", "pow", "neg", "fma"])
 
@@ -38,7 +38,7 @@ def is_scaled(term: Expr) -> bool:
 
 def _scales(factor: Expr) -> bool:
     if factor.op == "const":
-        return not 1 <= abs(factor.value) <= _LARGEST_COEFFICIENT
+        return not 1 <= abs(factor.value) <= LARGEST_COEFFICIENT
     is_reciprocal = factor.op == "pow" and _is_negative_literal(factor.args[1])
     return is_reciprocal or factor.op == "truediv"
 

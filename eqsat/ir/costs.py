@@ -14,7 +14,15 @@ from typing import Any, NamedTuple
 
 from eqsat.errors import ArgumentError
 from eqsat.ir.expr import Expr, Shape, Size, postorder
-from eqsat.ir.operators import ELEMENTWISE, SYMBOLS, TENSOR_OPERATORS, FunctionDef, Trait, having
+from eqsat.ir.operators import (
+    ELEMENTWISE,
+    FACTORISING,
+    SYMBOLS,
+    TENSOR_OPERATORS,
+    FunctionDef,
+    Trait,
+    having,
+)
 from eqsat.ir.sizes import LARGEST_SIZE, estimate
 from eqsat.ir.types import DType
 
@@ -30,10 +38,9 @@ _DIVISION_LIKE = having(Trait.CHEAP_BY_LITERAL)
 _VIEWS = having(Trait.MOVES_NO_DATA)
 _OPERATOR_OF_SYMBOL = {symbol: op for op, symbol in SYMBOLS.items() if op != "neg"}
 _REDUCTIONS = frozenset(["reduce", "argmin", "argmax"])
-_FACTORISING = frozenset(["solve", "inv", "det", "cholesky", "invertible", "positive_definite"])
 _FUSED_PAIRS = frozenset(["fma", "matmul", "solve", "inv"])  # They multiply and add.
 _TRIANGLES = ("tril", "triu")
-_STORED = frozenset(["var", "matmul", "external", "scan", *_REDUCTIONS, *_FACTORISING])
+_STORED = frozenset(["var", "matmul", "external", "scan", *_REDUCTIONS, *FACTORISING])
 
 
 class Work(NamedTuple):
@@ -141,7 +148,7 @@ class Costs:
         if node.op in ("matmul", "solve", "inv"):
             products = self.elements(node.shape) * self.elements(first.shape[-1:])
             return products / 2 if _takes_half(node.op, operands) else products
-        if node.op in _FACTORISING:
+        if node.op in FACTORISING:
             return self.elements(first.shape[:-1])
         return self.elements(first.shape if node.op in _REDUCTIONS else node.shape)
 
@@ -160,7 +167,7 @@ class Costs:
             apart = operands[node.op == "solve" :]
             computed = [x for x in apart if x.op not in _TRIANGLES and not is_stored(x)]
             moved = [*dict.fromkeys(map(untransposed, read)), *computed, *computed]
-        elif node.op in _FACTORISING:
+        elif node.op in FACTORISING:
             moved = []
         else:
             moved = [y for x in operands for y in dict.fromkeys(_sources(x))]
@@ -191,11 +198,11 @@ class Costs:
 
 def factorised(node: Expr) -> Expr | None:
     """Return the matrix whose factors a node needs. Those of its transpose are the same."""
-    return untransposed(node.args[0]) if node.op in _FACTORISING else None
+    return untransposed(node.args[0]) if node.op in FACTORISING else None
 
 
 def _factorised_among(nodes: Sequence[Expr]) -> list[Expr]:
-    return [*{untransposed(node.args[0]): None for node in nodes if node.op in _FACTORISING}]
+    return [*{untransposed(node.args[0]): None for node in nodes if node.op in FACTORISING}]
 
 
 def untransposed(matrix: Expr) -> Expr:

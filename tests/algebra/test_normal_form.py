@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import eqsat
+from eqsat.egraph.algebra import effort
 from eqsat.egraph.algebra.monomials import Factor, canonical
 from eqsat.ir import postorder
 from eqsat.ir.costs import DEFAULT_COSTS
@@ -256,6 +257,18 @@ def test_a_term_that_is_too_large_keeps_its_form_and_the_report_says_so():
     assert report.too_large
     assert "too large to multiply out: " in str(report)
     assert not eqsat.explain("(A + B) @ (C + D)", vars=declared(), fastmath=True).too_large
+
+
+def test_the_search_stops_when_finishing_takes_as_much_again(monkeypatch):
+    monkeypatch.setattr(effort, "_FREE", 4000)
+    monkeypatch.setattr(effort, "_FOR_EACH_NODE", 0)
+    units, spend = [], effort.Effort.spend
+    monkeypatch.setattr(effort.Effort, "spend", lambda *args: (units.append(args[1]), spend(*args)))
+    A = power = eqsat.parse("A", declared())
+    for _ in range(60):
+        power = power @ (eqsat.ops.eye(60) - A @ power)
+    assert eqsat.explain(power, fastmath=True).too_large
+    assert sum(units) < 3 * 4000
 
 
 def test_the_steps_of_a_plan_form_a_chain():

@@ -92,6 +92,9 @@ class TensorForms:
         pending, done = terms[::-1], set(terms)
         while pending:
             term = pending.pop()
+            if self._effort.is_overdrawn:
+                self._trace.too_large[term] = None
+                return
             reading = reader.read(term)
             if reader.reach is Reach.EVERYTHING and not _has_cancelled(reading):
                 continue

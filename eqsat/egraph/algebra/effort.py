@@ -9,7 +9,7 @@ class Effort:
     """Once it is spent, what has been begun is finished greedily, and nothing else is begun."""
 
     def __init__(self, nodes: int) -> None:
-        self._left = _FREE + _FOR_EACH_NODE * nodes
+        self._left = self._granted = _FREE + _FOR_EACH_NODE * nodes
 
     def spend(self, units: int) -> None:
         self._left -= units
@@ -17,3 +17,8 @@ class Effort:
     @property
     def is_spent(self) -> bool:
         return self._left <= 0
+
+    @property
+    def is_overdrawn(self) -> bool:
+        """Whether finishing has taken as much again, so that the rest must keep its form."""
+        return self._left <= -self._granted

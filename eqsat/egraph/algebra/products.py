@@ -37,7 +37,9 @@ class Products:
         self.given: set[Expr] = set()  # The atoms that were read, which no plan has to pay for.
 
     def price(self, terms: Sequence[Expr]) -> float:
-        return self._costs.of_nodes(self._unpaid(terms))
+        unpaid = self._unpaid(terms)
+        self._effort.spend(len(unpaid))
+        return self._costs.of_nodes(unpaid)
 
     def keep(self, term: Expr) -> None:
         self._kept |= dict.fromkeys(self._unpaid([term]))
@@ -113,6 +115,8 @@ class Products:
             others = part.copy()
             others[part.index(smallest)] = self.factor(scaled(self._tensor(smallest)))
             candidates.append(self._contracted(others, order))
+        if len(candidates) == 1:
+            return candidates[0]
         return min(candidates, key=lambda each: self.price([each.term]))
 
     def factor(self, tensor: Labelled) -> Factor:
@@ -194,6 +198,7 @@ class Products:
         self, factors: list[Factor], places: list[int], order: Labels
     ) -> tuple[Monomial, tuple[int, ...]]:
         """Return what equal partial products share, and the labels that the rest still needs."""
+        self._effort.spend(len(places) ** 2 // 2)  # Each step of a spelling scans what is left.
         outside = {x for k, f in enumerate(factors) if k not in places for x in f.labels}
         inside = [factors[place] for place in places]
         return canonical_in_any_order(inside, {*outside, *order}, self._algebra.symmetric)

@@ -7,7 +7,7 @@ a `t` is put behind a *fence*. Its inside is simplified, but nothing moves in or
 
 from collections.abc import Iterator, Sequence
 
-from eqsat.egraph.safeguards import FENCE, is_scaled
+from eqsat.egraph.safeguards import FENCE, LARGEST_COEFFICIENT, is_scaled
 from eqsat.ir import Expr, make, postorder
 from eqsat.ir.costs import is_stored, untransposed
 from eqsat.ir.operators import ELEMENTWISE
@@ -15,13 +15,12 @@ from eqsat.ir.operators import ELEMENTWISE
 _PRODUCTS = frozenset(["matmul", "solve", "kron", "diag"])
 _SUMS, _PICKS = ("add", "sub"), ("diagonal", "load", "slice")
 _MAX_WEIGHTS = 16  # in one product, so that time stays linear
-_LARGEST_COEFFICIENT = 2.0**16
 
 
 def is_moderate(literal: Expr) -> bool:
     """Whether a literal is an ordinary coefficient, and not there to keep a value in range."""
     size = abs(literal.value)
-    return not size or 1 / _LARGEST_COEFFICIENT <= size <= _LARGEST_COEFFICIENT
+    return not size or 1 / LARGEST_COEFFICIENT <= size <= LARGEST_COEFFICIENT
 
 
 def is_extreme_scale(term: Expr) -> bool:

@@ -13,6 +13,7 @@ from typing import Any
 from eqsat.blas import factors, library, products
 from eqsat.errors import LinAlgError
 from eqsat.ir import DType, Expr, External, Shape, apply, const, make, tensors
+from eqsat.ir.costs import untransposed
 from eqsat.ir.matrices import swapped
 from eqsat.ir.operators import FACTORISING
 from eqsat.ir.properties import Properties, Property
@@ -55,8 +56,8 @@ def _in_float64(routine: Callable[..., None], args: Sequence[Any], like: Expr) -
 
 
 def _untransposed(matrix: Expr) -> tuple[Expr, bool]:
-    is_transposed = matrix.op == "transpose" and matrix.ndim == 2
-    return matrix.args[0] if is_transposed else matrix, is_transposed
+    plain = untransposed(matrix)
+    return plain, plain is not matrix
 
 
 def _has_many_sides(node: Expr) -> bool:
