@@ -18,6 +18,7 @@ lint: $(VENV)/.lint
 
 prove: $(VENV)/.test
 	$(BIN)/eqsat check --json | $(BIN)/python tools/count_proofs.py
+	$(BIN)/eqsat check --strict examples/compilers.rules
 	$(BIN)/python tools/mutate_rules.py
 	$(BIN)/python tools/mutate_functions.py
 
