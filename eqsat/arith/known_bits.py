@@ -10,7 +10,7 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 from eqsat.arith.analysis import Analysis
-from eqsat.arith.intervals import INF, NEG_INF, Interval, is_finite
+from eqsat.arith.intervals import INF, NEG_INF, ON_INTERVALS, Interval, is_finite, meet
 from eqsat.arith.normalize import WHOLE_DTYPES, Normalizer
 from eqsat.arith.terms import ZERO_TESTS, Polynomial, Term
 from eqsat.ir import DType
@@ -186,13 +186,14 @@ class KnownBits:
         return reduce(_add, products)
 
     def _of_shift(self, shift: Term, depth: int) -> Bits:
-        value, (low, high) = self.of(shift.args[0], depth), self._analysis.bounds(shift.args[1])
+        value, count = (self.of(arg, depth) for arg in shift.args)
+        low, high = meet(self._analysis.bounds(shift.args[1]), count.bounds)
         low = min(max(low, 0), _MAX_SHIFT)
         if low <= high < low + 64:
             moved = value.shifted_left if shift.op == "lshift" else value.shifted_right
             return reduce(_either, map(moved, range(low, high + 1)))
         if shift.op == "rshift":
-            return Bits()
+            return _of_bounds(ON_INTERVALS["rshift"](value.bounds, (low, high)))
         return Bits((value.zeros & ~(value.zeros + 1)) << low | (1 << low) - 1)
 
     def _of_leaf(self, leaf: Term, depth: int) -> Bits:

@@ -14,7 +14,7 @@ from eqsat.arith.terms import DIVISIONS, Ring, Term
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, const, make, postorder
 from eqsat.ir.interpreter.elementwise import ON_INDEX
-from eqsat.rulefile import bound_kind, count_kind, form_kind, is_defined_test, is_literal_variable
+from eqsat.rulefile import Rewrite, bound_kind, count_kind, form_kind, is_declared_call, is_defined_test, is_literal_variable
 from eqsat.rulefile.guards import BIT_COUNTS
 
 Value: TypeAlias = Any
@@ -141,6 +141,16 @@ def compile_guard(expr: Expr, slots: Mapping[str, int], may_wrap: bool = False) 
         return has_value and facts.bits.holds(as_term(condition(values, analysis), facts.ring))
 
     return holds_by_bits
+
+
+def guards_of(rewrite: Rewrite) -> list[Expr]:
+    """Return the conditions with declared functions written out, for the analyses to see into."""
+
+    def definition(node: Expr) -> Expr | None:
+        body = node.attrs[0].expand(node.args) if is_declared_call(node) else None
+        return None if body is None else body.rewrite(definition)
+
+    return [condition.rewrite(definition) for condition in rewrite.conditions]
 
 
 def _preconditions(guard: Expr) -> Iterator[Expr]:

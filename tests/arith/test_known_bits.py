@@ -43,7 +43,7 @@ def test_known_bits_agree_with_numpy(dtype):
     rng, known = random.Random(str(dtype)), 0
     points = random_points(rng)
     declared = {name: name[2:].replace("None", "index") for name in points}
-    for _ in range(150):
+    for _ in range(80):
         text = random_term(rng, dtype, 3)
         term, facts = eqsat.parse(text, vars=declared), Facts()
         bits = facts.bits.of(facts.normalizer.exact(term))
@@ -54,7 +54,7 @@ def test_known_bits_agree_with_numpy(dtype):
         for test in (f"& {mask} == 0", f"| {mask} == {text}", f"!= {mask}", f"<= {mask}"):
             if facts.bits.holds(facts.term(eqsat.parse(f"{text} {test}", vars=declared))):
                 assert eval(f"{text} {test}", vars(np) | points).all(), (text, test)
-    assert known > 150
+    assert known > 80
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ TERMS = {
 }
 # The prices of a machine on which each rule pays.
 COSTS = {"add": 5, "sub": 5, "mul": 6, "mod": 9, "where": 9, "and": 9}
-COSTS |= {"bit_and": 1, "bit_or": 1, "rshift": 1, "rsqrt": 4}
+COSTS |= {"invert": 3, "bit_xor": 1, "bit_and": 1, "bit_or": 1, "rshift": 1, "rsqrt": 4}
 
 NUMPY = vars(np) | {"update_slice": lambda old, new, starts, steps: new}
 

@@ -9,7 +9,8 @@ from eqsat.rulefile import parse_rules
 
 DECLARED = "def hit(x) cost 0 = x\nfor T in int\nfor F in float\n"
 VARS = {"a": "uint8", "b": "uint8", "s": "int8", "t": "int8", "i": "int32", "j": "int32"}
-VARS |= {"q": "int64", "f": "float32", "g": "float32", "V": "int32[4]", "small": (0, 15)}
+VARS |= {"q": "int64", "f": "float32", "g": "float32", "V": "int32[4]", "X": "float32[4]"}
+VARS |= {"small": (0, 15)}
 
 
 def rules_of(heading, rule):
@@ -30,7 +31,7 @@ DISJOINT = "x + y => x | y if x & y == 0"
         ("signed", "x >> (width(x) - 1) => where(x < 0, cast(-1, dtype(x)), 0)", "q >> 63", "q >> 31"),
         ("signed", "-abs(x) => min(x, -x) if width(x) == 32", "-abs(V)", "-abs(s)"),
         ("float", "-(-x) => x if width(x) > 16", "-(-f)", "-(-float16(f))"),
-        ("tensor", "-(-A) => A if width(A) == 32", "-(-V)", "-(-int8(V))"),
+        ("tensor", "-(-A) => A if width(A) == 32", "-(-X)", "-(-float16(X))"),
         ("int", "x // c0 => x >> log2(c0) if popcount(c0) == 1", "s // 64", "s // -128"),
         ("index", "x // c0 => hit(x >> log2(c0)) if popcount(c0) == 1", "n // 1024", "n // 1025"),
         ("index", "x % c0 => hit(x % c0) if trailing_zeros(c0) > 2", "n % 24", "n % 20"),
@@ -47,7 +48,7 @@ DISJOINT = "x + y => x | y if x & y == 0"
         ("int", "T(x) * y => hit(y * T(x)) if dtype(y) == T and width(T) == 2 * width(x)",
          "int64(i) * q", "int64(s) * q"),
         ("int32", "x << int32(y) => hit(x << int32(y)) if dtype(y) == uint8", "i << a", "i << s"),
-        ("int32", "int8(x) < 0 => False if lo(int8(x)) >= 0", "int8(i & 63) < 0", "int8(i & 255) < 0"),
+        ("int32", "-x => hit(-x) if lo(int8(x)) >= 0", "-(i & 63)", "-(i & 255)"),
         ("float", "cast(F(x), dtype(x)) => x if width(F) > width(x)",
          "float32(float64(f))", "float32(float16(f))"),
         ("index", "x // 3 => hit(x // 3) if variable(x)", "n // 3", "n % 7 // 3"),
@@ -55,7 +56,7 @@ DISJOINT = "x + y => x | y if x & y == 0"
         ("float", "-(-x) => x if not variable(x) or x > 0", "-(-exp(f))", "-(-f)"),
         ("index", "x // y => hit(x // y) if different(x, y)", "n // m", "(n + m) // (m + n)"),
         ("float", "x / y => hit(x / y) if different(x, y)", "f / g", "(f + g) / (g + f)"),
-        ("tensor", "-A * -B => A * B if different(A, B)", "-V * -abs(V)", "-V * -V"),
+        ("tensor", "-A * -B => A * B if different(A, B)", "-X * -abs(X)", "-X * -X"),
     ],
 )  # fmt: skip
 def test_a_rule_fires_where_its_pattern_and_its_guard_say(heading, rule, matched, passed_over):
@@ -147,6 +148,7 @@ def test_a_file_may_use_the_words_for_its_own_functions_and_variables():
     assert [verdict.status for verdict in eqsat.check(rules)] == ["proved"] * 4
     assert str(eqsat.simplify("n * 2", rules=rules)) == "width(n)"
     assert str(eqsat.simplify("abs(n)", rules=rules)) == "abs(n)"
+    assert str(eqsat.simplify("abs(n)", assume=["n > 0"], rules=rules, builtin_rules=False)) == "n"
 
 
 def test_log2_is_a_float_in_a_rule_that_needs_no_integer():

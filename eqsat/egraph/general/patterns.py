@@ -18,6 +18,7 @@ from eqsat.egraph.templates import (
     compile_guard,
     compile_template,
     counted,
+    guards_of,
 )
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, cast, const, fold, make, postorder
@@ -56,7 +57,7 @@ class NodeRule(Rule[Expr]):
         roots = [self._root(node) for node in (rewrite.left, *rewrite.present)]
         literals = [*[(hole, None) for hole in holes.literals], *holes.numbers]
         self.patterns = (*roots, *[(literal_operator(number), hole) for hole, number in literals])
-        self._guards = [self._compile_guard(condition) for condition in rewrite.conditions]
+        self._guards = [self._compile_guard(condition) for condition in guards_of(rewrite)]
 
     def _root(self, node: Expr) -> Pattern:
         return self._pattern(node) if node.args else (any_operator(node.dtype), self._pattern(node))

@@ -17,7 +17,7 @@ from eqsat.arith.terms import CHAINS, DIVISIONS, ZERO_TESTS, Ring, Term, subterm
 from eqsat.egraph.engine import Pattern
 from eqsat.egraph.index.groupings import ANY, LITERAL, SumPattern
 from eqsat.egraph.rules import Holes, Rule, RuleBook
-from eqsat.egraph.templates import Inapplicable, as_term, compile_guard, compile_template
+from eqsat.egraph.templates import Inapplicable, as_term, compile_guard, compile_template, guards_of
 from eqsat.ir import DType, Expr, postorder
 from eqsat.ir.operators import CONVERSIONS
 from eqsat.rulefile import Rewrite, is_declared_call, is_literal_variable
@@ -40,7 +40,7 @@ class IndexRule(Rule[Term]):
         self._holes = Holes()
         self.patterns = tuple(self._operand(term, None, None) for term in (left, *present))
         slots = self._holes.slots
-        self._guards = [compile_guard(condition, slots) for condition in rewrite.conditions]
+        self._guards = [compile_guard(condition, slots) for condition in guards_of(rewrite)]
         self._right = compile_template(rewrite.right, slots)
 
     def fits(self, holes: Sequence[Any]) -> bool:
@@ -104,7 +104,7 @@ class IndexRule(Rule[Term]):
 def index_rule(rewrite: Rewrite) -> IndexRule | None:
     """Return None for a rule that the normal form knows already, or that has no pattern in it."""
     parts = [rewrite.left, rewrite.right, *rewrite.present]
-    if not all(map(is_integer_logic, (*parts, *rewrite.conditions))):
+    if not all(map(is_integer_logic, (*parts, *guards_of(rewrite)))):
         return None
     ring = Ring()
     left, right, *present = (_normal_form(part, ring) for part in parts)
