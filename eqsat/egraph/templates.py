@@ -14,7 +14,15 @@ from eqsat.arith.terms import DIVISIONS, Ring, Term
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, const, make, postorder
 from eqsat.ir.interpreter.elementwise import ON_INDEX
-from eqsat.rulefile import Rewrite, bound_kind, count_kind, form_kind, is_declared_call, is_defined_test, is_literal_variable
+from eqsat.rulefile import (
+    Rewrite,
+    bound_kind,
+    count_kind,
+    form_kind,
+    is_declared_call,
+    is_defined_test,
+    is_literal_variable,
+)
 from eqsat.rulefile.guards import BIT_COUNTS
 
 Value: TypeAlias = Any

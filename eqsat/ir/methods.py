@@ -12,10 +12,10 @@ from eqsat.ir.build import make
 from eqsat.ir.expr import Expr
 from eqsat.ir.indexing import getitem
 from eqsat.ir.operators import FunctionDef
-from eqsat.ir.promotion import apply, as_expr, call
+from eqsat.ir.promotion import apply, as_expr, call, width
 from eqsat.ir.tensors import transpose
 from eqsat.ir.text.printer import show
-from eqsat.ir.text.reader import read_text
+from eqsat.ir.text.reader import Functions, read_text
 from eqsat.ir.walk import flatten, rewrite, substitute, unflatten, variables
 
 _BINARY = [
@@ -49,7 +49,7 @@ def _expand(function: FunctionDef, args: Sequence[Expr]) -> Expr | None:
     if function.body is None:
         return None
     scope = dict(zip(function.params, args, strict=True))
-    known = {each.name: each for each in function.known}
+    known: Functions = {"width": width, **{each.name: each for each in function.known}}
     return read_text(function.body, scope.__getitem__, known, function.name)
 
 

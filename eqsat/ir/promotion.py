@@ -62,6 +62,14 @@ def bitcast(operand: Any, dtype: Any) -> Expr:
     return make("bitcast", [as_expr(operand)], (as_dtype(dtype),))
 
 
+def width(operand: Any) -> Expr:
+    """Return the number of bits of a type, or of a term's."""
+    dtype = operand if isinstance(operand, DType) else as_expr(operand).dtype
+    if dtype in (DType.INDEX, DType.BOOL):
+        raise TypeCheckError(f"the type {dtype} has no width")
+    return const(dtype.bits)
+
+
 def convert(operand: Any, dtype: DType) -> Expr:
     """Convert as promotion does: like `cast`, but an index must fit, and weak stays weak."""
     expr = as_expr(operand)

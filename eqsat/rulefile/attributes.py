@@ -13,6 +13,7 @@ from eqsat.errors import RuleError, ShapeError, TypeCheckError
 from eqsat.ir import DType, Expr, Size, as_expr, const, make, tensors
 from eqsat.ir.functions import FUNCTIONS
 from eqsat.ir.indexing import slice_window
+from eqsat.ir.promotion import width
 from eqsat.ir.sizes import canonical
 from eqsat.ir.symbols import as_size
 
@@ -64,6 +65,11 @@ def _items(value: Any) -> tuple[Any, ...]:
     """One axis may stand for a tuple of them, as it may in NumPy."""
     items = plain(value)
     return items if isinstance(items, tuple) else (items,)
+
+
+def sole(value: Any) -> Any:
+    """The axes of a reduction are a tuple, which stands for a number if it has just one."""
+    return value[0] if isinstance(value, tuple) and len(value) == 1 else value
 
 
 def _places(key: Any, length: int) -> list[int]:
@@ -135,7 +141,7 @@ def _shape(operand: Any) -> tuple[Size, ...]:
 
 def _size(operand: Any, axis: Any) -> Size:
     shape = _shape(operand)
-    return shape[tensors.as_axis(axis, len(shape))]
+    return shape[tensors.as_axis(sole(axis), len(shape))]
 
 
 def _length(items: Any) -> Size:
@@ -227,14 +233,6 @@ def constants(dtype: DType) -> dict[str, Callable[..., Any]]:
         return FUNCTIONS["eye"](*sizes, **{"dtype": dtype, **options})
 
     return {"zeros": filled(0), "ones": filled(1), "eye": eye}
-
-
-def width(operand: Any) -> int:
-    """Return the number of bits of a type, or of a term's."""
-    dtype = operand if isinstance(operand, DType) else as_expr(operand).dtype
-    if dtype in (DType.INDEX, DType.BOOL):
-        raise TypeCheckError(f"the type {dtype} has no width; use a heading such as [int]")
-    return dtype.bits
 
 
 # These give no tensor, so a pattern does not look into their operands.

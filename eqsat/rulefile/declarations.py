@@ -7,6 +7,7 @@ from functools import partial
 
 from eqsat.errors import LimitError, RuleError
 from eqsat.ir import DType, FunctionDef, var
+from eqsat.ir.promotion import width
 from eqsat.ir.symbols import FLOAT_LITERALS, normal_name
 from eqsat.rulefile.guards import RESERVED_NAMES
 from eqsat.rulefile.scanner import Span
@@ -72,7 +73,7 @@ def _check_body(body: Phrase, params: tuple[str, ...], known: Mapping[str, Funct
     mistakes = []
     for dtype in DType:
         try:
-            body.read(partial(var, dtype=dtype), known)
+            body.read(partial(var, dtype=dtype), {"width": width, **known})
         except RuleError as mistake:
             mistakes.append(mistake)
         else:

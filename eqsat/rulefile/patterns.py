@@ -63,7 +63,10 @@ class Operator(NamedTuple):
 
     def named(self, attrs: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
         """Yield the names that the attributes of a node give a value."""
-        values = (*attrs, window_of(*attrs)) if self.head.op == "slice" else attrs
+        values = attrs
+        if self.head.op == "slice":  # A name may also stand for the window, or for a stop.
+            window = window_of(*attrs)
+            values = (*attrs, window, tuple(each.at(each.count) for each in window))
         for place, target in self.targets:
             pairs = [(target, values[place])]
             if isinstance(target, ast.Tuple | ast.List) and isinstance(values[place], tuple):
@@ -379,6 +382,14 @@ class _PatternReader:
             return _node("take" if is_take else "load", source, *self._all(items))
         if sorts.count(families.SUBSCRIPTS) == 1 and sorts.count(":") == len(sorts) - 1:
             return _node("take", source, self.read(items[sorts.index(families.SUBSCRIPTS)]))
+        slices = [item for item in items if isinstance(item, ast.Slice)]
+        if len(slices) == len(items) and set(sorts) != {":"}:
+            ends = [(x.lower, x.step, x.upper) for x in slices]
+            names = [
+                ast.Tuple([x or ast.Constant(None) for x in each])
+                for each in zip(*ends, strict=True)
+            ]
+            return Operator(Head("slice", ()), (source,), tuple(zip((0, 1, 4), names, strict=True)))
         if "None" in sorts and set(sorts) <= {":", "None"}:
             return _node("reshape", source)
         raise Abbreviation(tree)

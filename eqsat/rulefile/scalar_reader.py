@@ -9,10 +9,10 @@ from typing import Any
 
 from eqsat.errors import TypeCheckError
 from eqsat.ir import DType, Expr, apply, as_expr, cast, const, fold
+from eqsat.ir.promotion import width
 from eqsat.ir.text.reader import Functions, Lookup, Reader
 from eqsat.ir.text.source import SourceText
 from eqsat.rulefile import guards
-from eqsat.rulefile.attributes import width
 
 ABOUT_TYPES = frozenset(["width", "dtype"])
 WORDS = frozenset([*ABOUT_TYPES, *guards.BIT_COUNTS, *guards.FORM_TESTS])
@@ -84,7 +84,7 @@ class ScalarReader(Reader):
             raise TypeCheckError(f"{word} takes {'one operand' if count == 1 else 'two operands'}")
         if word in ABOUT_TYPES:
             dtype = self._type(call.args[0], word)
-            return const(width(dtype)) if word == "width" else dtype
+            return width(dtype) if word == "width" else dtype
         return self._count(word, call.args[0]) if word in guards.BIT_COUNTS else self._form(call)
 
     def _type(self, tree: ast.expr, word: str) -> DType:

@@ -16,7 +16,7 @@ from eqsat.ir.promotion import apply
 from eqsat.ir.symbols import as_size
 from eqsat.ir.text.reader import Functions, Reader
 from eqsat.ir.text.source import SourceText
-from eqsat.rulefile.attributes import Range, plain, subscript
+from eqsat.rulefile.attributes import Range, plain, sole, subscript
 
 
 def names_under(star: ast.Starred) -> Iterator[str]:
@@ -73,6 +73,8 @@ class TensorReader(Reader):
         return value if number is None else number
 
     def _built(self, node: ast.expr, operands: list[Any]) -> Any:
+        if isinstance(node, ast.BinOp | ast.Compare) and _mixes_axes_and_numbers(node, operands):
+            operands = [const(x) if type(x := sole(each)) is int else x for each in operands]
         match node:
             case ast.Starred():
                 return self._spread(node)
@@ -108,6 +110,12 @@ class TensorReader(Reader):
             spread.append(self.read_value(star.value))
         self._position = outer
         return spread
+
+
+def _mixes_axes_and_numbers(node: ast.expr, operands: list[Any]) -> bool:
+    """Whether it is like `1 - k` or `k == 0`, where `k` has the axes of a reduction."""
+    is_search = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn)
+    return not is_search and any(isinstance(operand, Expr) for operand in operands)
 
 
 def _flat(operands: list[Any]) -> tuple[Any, ...]:

@@ -34,7 +34,9 @@ def random_points(rng):
     for name in "xy":
         points[f"{name}_None"] = np.array([rng.randint(-999, 999) for _ in range(64)], object)
         for dtype in TYPES:
-            points[f"{name}_{dtype}"] = np.array([rng.getrandbits(32) for _ in range(64)]).astype(dtype)
+            points[f"{name}_{dtype}"] = np.array([rng.getrandbits(32) for _ in range(64)]).astype(
+                dtype
+            )
     return points
 
 

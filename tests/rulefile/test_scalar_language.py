@@ -28,7 +28,8 @@ DISJOINT = "x + y => x | y if x & y == 0"
 @pytest.mark.parametrize(
     ("heading", "rule", "matched", "passed_over"),
     [
-        ("signed", "x >> (width(x) - 1) => where(x < 0, cast(-1, dtype(x)), 0)", "q >> 63", "q >> 31"),
+        ("signed", "x >> (width(x) - 1) => where(x < 0, cast(-1, dtype(x)), 0)",
+         "q >> 63", "q >> 31"),
         ("signed", "-abs(x) => min(x, -x) if width(x) == 32", "-abs(V)", "-abs(s)"),
         ("float", "-(-x) => x if width(x) > 16", "-(-f)", "-(-float16(f))"),
         ("tensor", "-(-A) => A if width(A) == 32", "-(-X)", "-(-float16(X))"),
@@ -36,7 +37,10 @@ DISJOINT = "x + y => x | y if x & y == 0"
         ("index", "x // c0 => hit(x >> log2(c0)) if popcount(c0) == 1", "n // 1024", "n // 1025"),
         ("index", "x % c0 => hit(x % c0) if trailing_zeros(c0) > 2", "n % 24", "n % 20"),
         ("index", "x % c0 => x if x >= 0 and log2(hi(x)) < log2(c0)", "small % 16", "small % 15"),
-        ("uint8", "x & c0 => hit(x & c0) if log2(c0 + 1) == 8 and popcount(c0) > 0", "a & 255", "a & 127"),
+        ("uint8", "x & c0 => hit(x & c0) if log2(c0 + 1) == 8 and popcount(c0) > 0",
+         "a & 255", "a & 127"),
+        ("unsigned", "x << c0 | x >> (width(x) - c0) => hit(x << c0 ^ x >> (width(x) - c0))",
+         "a << 3 | a >> 5", "a << 3 | a >> 4"),
         ("int", DISJOINT, "(a << 4) + (b >> 4)", "(a << 3) + (b >> 4)"),
         ("int", DISJOINT, "i * 256 + int32(a)", "i * 256 + int32(s)"),
         ("int", DISJOINT, "~(a | 15) + (b & 9)", "~(a & 15) + (b & 9)"),
@@ -94,7 +98,8 @@ def test_the_rules_reach_compiled_subscripts():
         ("signed", "(x ^ (x >> (width(x) - 1))) - (x >> (width(x) - 1)) => abs(x)", "proved"),
         ("index", "x * c0 => x << log2(c0) if popcount(c0) == 1", "proved"),
         ("index", "x // c0 => x >> log2(c0) if c0 > 0 and c0 & (c0 - 1) == 0", "proved"),
-        ("int8", "x * c0 => (x << log2(c0)) + (x << trailing_zeros(c0)) if popcount(c0) == 2", "proved"),
+        ("int8", "x * c0 => (x << log2(c0)) + (x << trailing_zeros(c0)) if popcount(c0) == 2",
+         "proved"),
         ("index", "x * c0 => x << log2(c0)", "refuted: x = 1, c0 = 3"),
         ("int8", "x % c0 => x & (c0 - 1) if popcount(c0) <= 2", "refuted"),
         ("int", "cast(T(x), dtype(x)) => x", "refuted: for int16 with T = int8: x = 128"),
@@ -160,3 +165,18 @@ def test_log2_is_a_float_in_a_rule_that_needs_no_integer():
 def test_rules_that_name_types_can_be_pickled():
     rules = rules_of("int", "T(x) & T(y) => T(x & y) if width(T) > width(x)")
     assert fires(pickle.loads(pickle.dumps(rules)), "int32(s) & int32(t)")
+
+
+def test_a_definition_may_use_the_width():
+    rules = parse_rules(
+        "def rotate(x, k) = x << k | x >> (width(x) - k)\n"
+        "[uint8, uint16]\nrule: x << c0 | x >> c1 => rotate(x, c0) if c0 + c1 == width(x)"
+    )
+    result = eqsat.simplify("a << 3 | a >> 5", vars=VARS, rules=rules)
+    assert str(result) == "rotate(a, 3)"
+    assert eqsat.evaluate(result, {"a": np.uint8(0b10110001)}) == 0b10001101
+
+
+def test_a_declared_condition_is_not_taken_to_hold():
+    rules = parse_rules("def positive(x) cost 0 = x > 0\n[index]\nrule: x > 0 => positive(x)")
+    assert str(eqsat.simplify("where(n > 0, 3, m)", rules=rules)) == "where(positive(n), 3, m)"

@@ -22,7 +22,14 @@ from eqsat.egraph.templates import (
 )
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, cast, const, fold, make, postorder
-from eqsat.rulefile import Rewrite, bound_kind, count_kind, form_kind, is_defined_test
+from eqsat.rulefile import (
+    Rewrite,
+    bound_kind,
+    count_kind,
+    form_kind,
+    is_defined_test,
+    is_literal_variable,
+)
 from eqsat.rulefile.views import MIRRORED
 
 
@@ -54,19 +61,31 @@ class NodeRule(Rule[Expr]):
         self.name, self.place = rewrite.name, rewrite.rule.place
         self.rewrite = rewrite
         self._holes = holes = Holes()
-        roots = [self._root(node) for node in (rewrite.left, *rewrite.present)]
+        sides = (rewrite.left, *rewrite.present)
+        self._named = {x for x in postorder(sides, stop=_is_computed) if is_literal_variable(x)}
+        self._computed: list[tuple[int, Expr]] = []  # Literals such as `32 - c0`, in their holes.
+        roots = [self._root(node) for node in sides]
         literals = [*[(hole, None) for hole in holes.literals], *holes.numbers]
         self.patterns = (*roots, *[(literal_operator(number), hole) for hole, number in literals])
         self._guards = [self._compile_guard(condition) for condition in guards_of(rewrite)]
 
     def _root(self, node: Expr) -> Pattern:
-        return self._pattern(node) if node.args else (any_operator(node.dtype), self._pattern(node))
+        return (
+            self._operator(node) if node.args else (any_operator(node.dtype), self._pattern(node))
+        )
 
     def _pattern(self, node: Expr) -> Pattern:
         if node.op == "const":
             return self._holes.of_number(node)
         if node.op == "var":
             return self._holes.of_variable(node)
+        if _is_computed(node) and self._named.issuperset(node.vars.values()):
+            self._holes.literals.append(hole := self._holes.fresh())
+            self._computed.append((hole, node))
+            return hole
+        return self._operator(node)
+
+    def _operator(self, node: Expr) -> Pattern:
         operator, args = signature(node)
         return (operator, *map(self._pattern, args))
 
@@ -94,6 +113,8 @@ class NodeRule(Rule[Expr]):
 
     def apply(self, root: Expr, holes: Sequence[Expr], facts: Facts) -> tuple[Expr, Expr] | None:
         try:
+            if any(self._filled(x, holes, facts) is not holes[hole] for hole, x in self._computed):
+                return None
             if not all(holds(holes, facts) for holds in self._guards):
                 return None
             right = self._filled(self.rewrite.right, holes, facts)
@@ -134,6 +155,12 @@ class NodeRule(Rule[Expr]):
         if (end := facts.bounds(term)[bound_kind(asked) == "hi"]) is None:
             raise Inapplicable
         return end
+
+
+def _is_computed(node: Expr) -> bool:
+    """Whether this is arithmetic on literals, of which a term has only the outcome."""
+    is_arithmetic = bool(node.args and node.vars) and not node.shape and node.op != "call"
+    return is_arithmetic and all(map(is_literal_variable, node.vars.values()))
 
 
 def _folded(node: Expr) -> Expr:

@@ -106,6 +106,8 @@ def index_rule(rewrite: Rewrite) -> IndexRule | None:
     parts = [rewrite.left, rewrite.right, *rewrite.present]
     if not all(map(is_integer_logic, (*parts, *guards_of(rewrite)))):
         return None
+    if any(is_declared_call(node) and node.dtype is DType.BOOL for node in postorder(parts)):
+        return None  # The normal form takes every call for an integer.
     ring = Ring()
     left, right, *present = (_normal_form(part, ring) for part in parts)
     matched = {term.attrs[0].name for term in subterms([left, *present]) if term.op == "leaf"}
