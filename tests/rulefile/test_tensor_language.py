@@ -92,7 +92,7 @@ def test_a_declaration_leaves_scalar_rules_alone():
         ("tensor", "-(-A) => A if size(A) > 1", 21, "wrong arguments for size"),
         ("tensor", "-(-A) => A if size(A, 9) > 1", 21, "axis 9 is out of range"),
         ("tensor", "reshape(A, s) => reshape(A, s) if without(s, s, s)", 41, "wrong arguments"),
-        ("tensor", "sum(A, axis=k) => A[k + 1]", 27, ""),
+        ("tensor", "sum(A, axis=k) => A[k * k]", 27, ""),
         ("tensor broadcast", "A => A + 0", 7, "cannot match `A`"),
         ("tensor broadcast", "-A => A[None, None, None]", 13, "changes the shape"),
     ],
