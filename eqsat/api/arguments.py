@@ -53,7 +53,7 @@ def read_rules(rules: Rules) -> list[RuleSet]:
 
 def rules_key(rule_sets: Sequence[RuleSet]) -> tuple[Any, ...]:
     """Return plain values that say all that some rules do, for the key of a cached kernel."""
-    texts = [(rule.domain.name, rule.text) for rules in rule_sets for rule in rules]
+    texts = [(rule.name, rule.content, rules.is_trusted) for rules in rule_sets for rule in rules]
     return texts, declared_functions(rule_sets)
 
 

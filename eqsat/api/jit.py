@@ -23,6 +23,7 @@ from eqsat.api.jit_assumptions import ParameterAssumptions, as_texts
 from eqsat.api.kernel import Kernel
 from eqsat.api.planner import Planner
 from eqsat.api.traced_kernels import KernelKey, RuleSets, blueprint_for
+from eqsat.api.trust import require_true
 from eqsat.errors import ArgumentError, LimitError
 from eqsat.frontend.fallback import FLOAT_ERRORS_ARE_HANDLED, Reason, handles_float_errors
 from eqsat.frontend.tracing import (
@@ -129,6 +130,7 @@ class Jitted(Decorated):
         rules: Sequence[RuleSet] = (),
         assume: Sequence[str] = (),
     ) -> None:
+        require_true(rules)  # Later, a detour would take the error for code that cannot be traced.
         super().__init__(function, fastmath=fastmath, rules=list(rules), assume=list(assume))
         self._assumptions = ParameterAssumptions(assume, self._fallback, rules)
         self.fastmath, self._rules = fastmath, RuleSets(rules)

@@ -14,6 +14,7 @@ from eqsat.api.arguments import Rules, read_rules
 from eqsat.api.decorated import Decorated, Info
 from eqsat.api.script_recompiles import Recompiles
 from eqsat.api.script_variant import Variant
+from eqsat.api.trust import require_true
 from eqsat.errors import ArgumentError, Error, LimitError, Place, Refusal, RunTimeRefusal
 from eqsat.frontend.fallback import (
     FLOAT_ERRORS_ARE_HANDLED,
@@ -94,6 +95,7 @@ class Script(Decorated):
         fallback: Fallback | None = None,
     ) -> None:
         """Whoever gives a `fallback` shares its warnings, and catches every refusal."""
+        require_true(rules)
         super().__init__(function, fastmath=fastmath, rules=list(rules))
         self._fallback, self._is_shared = fallback or self._fallback, fallback is not None
         self._recompiles = Recompiles(self._fallback)

@@ -7,6 +7,7 @@ from typing import Any, TypedDict, Unpack, overload
 from eqsat.api.arguments import Assumptions, Declarations, Rules, Term, read_arguments, rules_key
 from eqsat.api.report import Findings
 from eqsat.api.report_usage import is_on_tensors, usage_of
+from eqsat.api.trust import require_true
 from eqsat.egraph import DEFAULT_BUDGET, Budget, Outcome, simplify_terms
 from eqsat.egraph.derivation import steps_of
 from eqsat.egraph.progress import Round, Trace
@@ -146,6 +147,7 @@ class Request:
         self.terms, self.assume, self._rules, self._functions = read_arguments(
             sources, vars, assume, rules
         )
+        require_true(self._rules)
         self._builtin_rules, self.fastmath = bool(builtin_rules), bool(fastmath)
         self._budget = Budget(max_nodes, max_iterations)
         self._prices = dict(costs) if isinstance(costs, Mapping) else costs

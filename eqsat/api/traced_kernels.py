@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eqsat.api.arguments import rules_key
 from eqsat.api.assumptions import Assumption
 from eqsat.api.blueprint import Blueprint
 from eqsat.api.simplify import Request
@@ -24,7 +25,7 @@ class RuleSets(tuple[RuleSet, ...]):
 
     @functools.cached_property
     def _text(self) -> str:
-        return repr([(each.rules, each.functions) for each in self])
+        return repr(rules_key(self))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RuleSets) and self._text == other._text

@@ -28,14 +28,14 @@ def add_scope_options(parser: argparse.ArgumentParser, rules_help: str) -> None:
     parser.add_argument("--rules", action="append", default=[], metavar="FILE", help=rules_help)
 
 
-def scope_arguments(args: argparse.Namespace) -> dict[str, Any]:
+def scope_arguments(args: argparse.Namespace, trust: bool = False) -> dict[str, Any]:
     """Return the keyword arguments that those options stand for."""
-    from eqsat.api.arguments import read_rules
+    from eqsat.rulefile import load_rules
 
     return {
         "vars": _declared_variables(args.var),
         "assume": args.assume,
-        "rules": read_rules(args.rules),
+        "rules": [load_rules(path, trust=trust) for path in args.rules],
         "fastmath": args.fastmath,
     }
 
@@ -43,10 +43,13 @@ def scope_arguments(args: argparse.Namespace) -> dict[str, Any]:
 def add_simplify_options(parser: argparse.ArgumentParser) -> None:
     add_scope_options(parser, "also use this rule file")
     parser.add_argument("--no-builtin-rules", action="store_true", help="use only --rules")
+    parser.add_argument(
+        "--trust-rules", action="store_true", help="use --rules as they are, even false ones"
+    )
 
 
 def simplify_arguments(args: argparse.Namespace) -> dict[str, Any]:
-    return scope_arguments(args) | {"builtin_rules": not args.no_builtin_rules}
+    return scope_arguments(args, args.trust_rules) | {"builtin_rules": not args.no_builtin_rules}
 
 
 def as_type(spec: str) -> str:

@@ -73,7 +73,7 @@ def simplify_terms(
     known = assume if isinstance(assume, Facts) else list(assume)
     attempts, rings = Attempts(terms), []
 
-    def run(user: Sequence[RuleSet]) -> tuple[list[Expr], Facts, Settings]:
+    def run(user: Sequence[RuleSet]) -> tuple[list[Expr], Settings]:
         if isinstance(known, Facts):
             facts = Facts(outer=known, fastmath=fastmath)
         else:
@@ -82,16 +82,12 @@ def simplify_terms(
                 rings.append(facts.ring)
         library = library_of(tuple(user), builtin_rules, fastmath)
         settings = Settings(library, costs, budget, Trace(is_detailed), in_64_bits)
-        return _simplified(list(terms), facts, settings, attempts), facts, settings
+        return _simplified(list(terms), facts, settings, attempts), settings
 
-    results, facts, settings = run(rules)
+    results, settings = run(rules)
     if _suspects(settings):
-        # A false rule may reach a result before a true one contradicts it, so compare.
-        expected = run(())[0] if builtin_rules else list(terms)
-        for term, ours, theirs in zip(terms, results, expected, strict=True):
-            if _always_differ(ours, theirs, facts, fastmath) and _can_divide([term], facts):
-                raise _false_rule(settings, ours, theirs)
-        results = costs.cheapest(results, expected) if builtin_rules else results
+        # A user's rule may lead the search away from what the built-in ones would have found.
+        results = costs.cheapest(results, run(())[0]) if builtin_rules else results
     elif any(rule.name in settings.trace.seeded_for for each in rules for rule in each):
         # The groupings that an idle rule asked for must not change the result.
         results = run(())[0]
@@ -129,15 +125,6 @@ def _suspects(settings: Settings) -> list[Rule]:
     return [rule for rules in user for rule in rules if rule.name in settings.trace.fired]
 
 
-def _always_differ(left: Expr, right: Expr, facts: Facts, fastmath: bool) -> bool:
-    if left.dtype.is_float:
-        are_literals = left.op == right.op == "const" and left is not right
-        return are_literals and not fastmath and left.value != right.value
-    if left is right or facts.can_fail(left) or 0 in left.shape:
-        return False
-    return facts.holds(make("ne", [left, right]))
-
-
 def _can_divide(roots: list[Expr], facts: Facts) -> bool:
     """Whether the divisors are somewhere all not zero. Where one is, true rules may disagree."""
     nodes = [node for node in evaluated_nodes(roots, facts) if node.op in DIVISIONS]
@@ -146,9 +133,8 @@ def _can_divide(roots: list[Expr], facts: Facts) -> bool:
     return all(test.value for test in tests) or facts.analysis.has_example(tests)
 
 
-def _false_rule(
-    settings: Settings, left: object, right: object, can_fail: bool = False
-) -> RuleError:
+def _false_rule(settings: Settings, left: object, right: object, can_fail: bool) -> RuleError:
+    """Rules that are trusted, or about uninterpreted functions, have had no check before this."""
     excuse = ", unless the input never has a value" if can_fail else ""
     suspects = _suspects(settings)
     names = dict.fromkeys([*(rule.name for rule in suspects), *settings.trace.fired])

@@ -4,13 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from eqsat.errors import Place
-from eqsat.ir import DType, postorder
+from eqsat.ir import DType
 from eqsat.prove import tensors
-from eqsat.prove.claims import inline_calls, rule_claim
+from eqsat.prove.claims import rule_claim
 from eqsat.prove.decide import decide, satisfying_input
 from eqsat.prove.growth import growth_warning
+from eqsat.prove.subjects import makes_tensors, typed_rewrites, uninterpreted
 from eqsat.prove.verdicts import Status, Verdict
-from eqsat.rulefile import Rewrite, Rule, is_declared_call
+from eqsat.rulefile import Rewrite, Rule
+
+FEWEST_CASES = 20
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -29,14 +32,14 @@ class RuleVerdict(Verdict):
 
 def check_rule(rule: Rule, effort: float = 1) -> RuleVerdict:
     """Prove, test or refute a rule. `effort` scales how long z3 may try."""
-    typed = {} if rule.domain.tensor else _typed(rule)
+    typed = {} if rule.domain.tensor else typed_rewrites(rule)
     narrowest = next(iter(typed.values()), ()) or rule.example
     by_dtype: dict[DType, Verdict] = {}
-    if opaque := _uninterpreted(narrowest):
+    if opaque := uninterpreted(narrowest):
         verdict = Verdict(Status.ASSUMED, f"{opaque} is uninterpreted")
     elif rule.domain.tensor:
         verdict = tensors.check_tensor_rule(rule)
-    elif _makes_tensors(narrowest[0]):
+    elif makes_tensors(narrowest[0]):
         verdict = tensors.check_rewrites([each for group in typed.values() for each in group])
     else:
         by_dtype = _decide_each(typed, effort)
@@ -53,26 +56,6 @@ def check_rule(rule: Rule, effort: float = 1) -> RuleVerdict:
         warnings=(warning,) if warning else (),
     )
     return _unless_untried(named)
-
-
-def _typed(rule: Rule) -> dict[DType, Sequence[Rewrite]]:
-    """The rewrites for each dtype, narrowest first. The reals need looking at only once."""
-    dtypes = sorted(rule.domain.dtypes, key=lambda dtype: dtype.bits)
-    typed = [(dtype, rule.rewrites(dtype)) for dtype in dtypes if rule.rewrites(dtype)]
-    return dict(typed[-1:] if rule.domain.fastmath and not rule.speaks_of_types else typed)
-
-
-def _makes_tensors(rewrite: Rewrite) -> bool:
-    """Whether a rule on scalars builds vectors from them, as one about `ramp` does."""
-    return any(node.shape for node in postorder([rewrite.left, rewrite.right, *rewrite.conditions]))
-
-
-def _uninterpreted(rewrites: Sequence[Rewrite]) -> str | None:
-    terms = [term for r in rewrites for term in (r.left, r.right, *r.conditions)]
-    for node in postorder(map(inline_calls, terms)):
-        if is_declared_call(node):
-            return str(node.attrs[0].name)
-    return None
 
 
 def _decide_each(typed: Mapping[DType, Sequence[Rewrite]], effort: float) -> dict[DType, Verdict]:
@@ -123,8 +106,8 @@ def _scalar_warning(rule: Rule, typed: Sequence[Sequence[Rewrite]]) -> str | Non
 
 
 def _status(verdict: Verdict) -> Status:
-    """A test of no cases has shown nothing."""
-    is_untried = verdict.status is Status.TESTED and not verdict.cases
+    """A test of next to no cases has shown nothing."""
+    is_untried = verdict.status is Status.TESTED and verdict.cases < FEWEST_CASES
     return Status.ASSUMED if is_untried else verdict.status
 
 
@@ -133,5 +116,6 @@ def _unless_untried(verdict: RuleVerdict) -> RuleVerdict:
         return verdict
     untried = [dtype for dtype, status in verdict.dtypes.items() if status is Status.ASSUMED]
     which = f" for {', '.join(untried)}" if len(verdict.dtypes) > 1 else ""
-    warnings = verdict.warnings or ("no case was found to which it applies",)
+    found = "too few cases were" if verdict.cases else "no case was"
+    warnings = verdict.warnings or (f"{found} found to which it applies",)
     return replace(verdict, status=Status.ASSUMED, method=f"untested{which}", warnings=warnings)

@@ -1,19 +1,27 @@
-"""Tests tensor rules on random shapes and data."""
+"""Tests tensor rules on the shapes and the data at which faults show.
+
+Small shapes come first, for small counterexamples. Then come high ranks, and axes as long as the
+numbers in the rule, as a tile, or as one more or less than a power of two. So
+`sum(v) => sum(v[:4])`, which is true of every small vector, is refuted by one of length 5.
+"""
 
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import cycle, islice
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, cycle, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, evaluate, postorder, variables
 from eqsat.ir.interpreter.expressions import as_value
+from eqsat.prove import tensor_data as data
 from eqsat.prove import values
+from eqsat.prove.artefacts import is_artefact
 from eqsat.prove.claims import inline_calls
 from eqsat.prove.comparison import Comparison
 from eqsat.prove.shrinking import clear_arrays
@@ -21,106 +29,204 @@ from eqsat.prove.values import Inputs
 from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
 from eqsat.rulefile import Rewrite, Rule, Variant, bound_kind
 from eqsat.rulefile.attributes import BeyondAxis
+from eqsat.rulefile.samples import Scale
 
-_SHAPE_TRIALS = 2000
+
+class Plan(NamedTuple):
+    """How many instances to try: small ones, and for each of `sizes` or of the rule's own."""
+
+    small: int
+    sizes: tuple[int, ...]
+    each_size: int
+    each_own_size: int
+
+
+_BESIDE_POWERS = tuple(2**k + step for k in (3, 4, 5, 6, 7, 8, 10) for step in (-1, 0, 1))
+FULL = Plan(80, (5, 6, 12, 24, 48, 100, *_BESIDE_POWERS, 513, 1000, 4096, 4097), 1, 4)
+QUICK = Plan(40, (5, 7, 8, 9, 16, 17, 32, 33, 64, 65, 129, 256, 1025), 1, 3)
+
+_TRIALS_EACH = 8  # draws of shapes, for each instance that is wanted
+_MOST_TRIALS, _FEWEST_INSTANCES = 2000, 5
 _SMALL_TRIALS, _SMALL_INSTANCES = 60, 10
-_ENOUGH_INSTANCES = 80
-_INPUTS_EACH = 4
+_HIGH_RANKS, _HIGHEST_RANK = (5, 6), 10
+_MOST_ELEMENTS = 100_000
+_GUARD_TRIALS = 12
+_LONG = 5
 
-
-def _symmetric(matrix: values.Column) -> values.Column:
-    return np.where(np.tri(matrix.shape[-1], dtype=bool), matrix, matrix.mT)
-
-
-def _positive_definite(matrix: values.Column) -> values.Column:
-    return _symmetric(matrix @ matrix.mT + np.eye(matrix.shape[-1]))
-
-
-_WITH_STRUCTURE: dict[str, Callable[[values.Column], values.Column]] = {
-    "symmetric": _symmetric,
-    "positive_definite": _positive_definite,
-    "lower_triangular": np.tril,
-    "upper_triangular": np.triu,
-}
+_OTHER_STYLES = (
+    data.edges, data.at_literals, data.scaled, data.positive, data.small, data.edges,
+    data.at_literals, data.scaled, data.negative, data.peak, data.dip,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class _Instance:
-    """A rule for one dtype and shape of each variable. `note` heads its counterexample."""
+    """A rule for one dtype and shape of each variable."""
 
+    rewrite: Rewrite
     comparison: Comparison
-    note: str
-    conditions: Sequence[Expr] = ()
+    conditions: Sequence[Expr]
+
+    @classmethod
+    def of(cls, rewrite: Rewrite) -> "_Instance":
+        sides = inline_calls(rewrite.left), inline_calls(_with_exact_bounds(rewrite.right))
+        comparison = Comparison(*sides, rewrite.rule.domain.needs_fastmath(rewrite.dtype))
+        return cls(rewrite, comparison, [_with_exact_bounds(test) for test in rewrite.conditions])
+
+    @cached_property
+    def terms(self) -> list[Expr]:
+        return [self.comparison.left, self.comparison.right, *self.conditions]
+
+    @cached_property
+    def variables(self) -> list[Expr]:
+        return list(variables(self.terms).values())
+
+    @cached_property
+    def numbers(self) -> list[Any]:
+        """Those of the text, and those that typing or a declared function has brought in."""
+        literals = [x for x in postorder(self.terms) if x.op == "const" and x.dtype != DType.BOOL]
+        found = [*self.rewrite.rule.numbers, *(literal.value for literal in literals)]
+        return [number for number in dict.fromkeys(found) if abs(number) < math.inf]
+
+    @cached_property
+    def is_long(self) -> bool:
+        return any(type(n) is int and n >= _LONG for each in self.variables for n in each.shape)
 
     def agrees_at(self, inputs: Inputs) -> bool | None:
         """Whether the sides agree; None if the rule says nothing about this input."""
+        if not _hold(self.conditions, inputs):
+            return None
         left, right = self.comparison.values(inputs)
-        if isinstance(left, Undefined) or not _hold(self.conditions, _by_name(inputs)):
+        if isinstance(left, Undefined) or (isinstance(right, Undefined) and right.is_too_large):
             return None
         if not isinstance(right, Undefined) and self.comparison.matches(inputs, left, right):
             return True
-        # A test of a matrix that is singular but for rounding may go either way, on either side.
-        is_test = self.comparison.left.dtype is DType.BOOL and not isinstance(right, Undefined)
-        sides = (self.comparison.left, self.comparison.right)[: 1 + is_test]
-        return None if any(_inverts_a_singular_matrix(side, inputs) for side in sides) else False
+        return None if self.comparison.rounds_freely and is_artefact(self.terms, inputs) else False
 
     def refutation(self, failure: Inputs) -> Verdict:
         inputs = clear_arrays(failure, lambda simpler: self.agrees_at(simpler) is False)
-        return refuted(_by_name(inputs), *self.comparison.values(inputs), self.note)
+        note = f"for {self.rewrite.dtype}"
+        note += f" in {self.rewrite.left}" if self.rewrite.rule.is_open else ""
+        shapes = [f"{each} of shape {each.shape}" for each in self.variables if each.shape]
+        note += f" with {', '.join(shapes)}" if self.is_long else ""
+        return refuted(_by_name(inputs), *self.comparison.values(inputs), note)
 
 
-def check_tensor_rule(rule: Rule) -> Verdict:
+@dataclass
+class _Coverage:
+    """What the inputs on which a rule held have spanned."""
+
+    cases: int = 0
+    shapes: set[tuple[int, ...]] = field(default_factory=set)
+    least: float = math.inf
+    most: float = -math.inf
+
+    def add(self, instance: _Instance, inputs: Inputs) -> None:
+        self.cases += 1
+        self.shapes.add(values.concrete_shape(instance.comparison.left, inputs))
+        for value in map(np.asarray, inputs.values()):
+            self.shapes.add(value.shape)
+            with np.errstate(invalid="ignore"):
+                numbers = value.astype(np.float64)
+            finite = numbers[np.isfinite(numbers)]
+            self.least = finite.min(initial=self.least)
+            self.most = finite.max(initial=self.most)
+
+    def verdict(self) -> Verdict:
+        ranks, sizes = [len(shape) for shape in self.shapes], [*chain(*self.shapes)]
+        spans = [f"ranks {min(ranks)} to {max(ranks)}"] if sizes else []
+        spans += [f"sizes {min(sizes):,} to {max(sizes):,}"] if sizes else []
+        spans += [f"values {self.least:.3g} to {self.most:.3g}"] if self.least <= self.most else []
+        method = ", ".join([f"{self.cases:,} cases of random shapes and data", *spans])
+        return Verdict(Status.TESTED, method, cases=self.cases)
+
+
+def check_tensor_rule(rule: Rule, plan: Plan = FULL) -> Verdict:
+    samples = _Samples(rule, random.Random(0))
+    small = _repeated(samples.small(plan.small), plan.small)
     try:
-        return check_rewrites(samples_of(rule, random.Random(0)))
+        return _test(chain(small, map(_Instance.of, samples.large(plan))))
     except BeyondAxis as beyond:
         return Verdict(Status.REFUTED, beyond.cause)
 
 
-def check_rewrites(rewrites: Iterable[Rewrite]) -> Verdict:
-    """Test typed rewrites. If they are few, each is tried on more data."""
-    instances = islice(cycle(map(_instance, rewrites)), _ENOUGH_INSTANCES)
-    return _test(instances, np.random.default_rng(0))
+def check_rewrites(rewrites: Iterable[Rewrite], plan: Plan = FULL) -> Verdict:
+    """Test rewrites whose shapes are fixed."""
+    return _test(_repeated(rewrites, plan.small))
 
 
-def samples_of(rule: Rule, rng: random.Random) -> Iterator[Rewrite]:
-    """Yield the rule for shapes that fit it. The first are small, for small counterexamples."""
-    # 16-bit floats overflow where real numbers would not, and make poor counterexamples.
-    short = [dtype for dtype in rule.domain.dtypes if dtype.is_float and dtype.bits == 16]
-    dtypes = [dtype for dtype in rule.domain.dtypes if dtype not in short]
-    dtypes += [] if dtypes and rule.domain.fastmath else short
-    wide = [dtype for dtype in dtypes if dtype.bits == 64] or dtypes  # Sums widen the others.
-    found: Counter[Variant] = Counter()
-    seen: set[Expr] = set()
-    for trial in range(_SHAPE_TRIALS):
-        turn = found.total() + trial // _SMALL_INSTANCES
-        dtype = dtypes[turn % len(dtypes)] if trial < _SHAPE_TRIALS // 10 else rng.choice(wide)
-        if variants := rule.variants(dtype):
-            variant = min(rng.choices(variants, k=2), key=found.__getitem__)
-            scale = min(4, 2 + max(found.total() // _SMALL_INSTANCES, trial // _SMALL_TRIALS))
-            rewrite = _sample(rule, dtype, variant, rng, scale)
-            if rewrite and rewrite.left not in seen:
-                seen.add(rewrite.left)
-                found[variant] += 1
-                yield rewrite
+def _repeated(rewrites: Iterable[Rewrite], count: int) -> Iterator[_Instance]:
+    """If the rewrites are few, each is tried on more data."""
+    return islice(cycle(map(_Instance.of, rewrites)), count)
 
 
-def _sample(
-    rule: Rule, dtype: DType, variant: Variant, rng: random.Random, scale: int
-) -> Rewrite | None:
-    try:
-        return rule.sample(dtype, variant, rng, scale)
-    except BeyondAxis:
-        raise
-    except Error:
-        return None  # The rule does not apply where it is ill-typed.
+class _Samples:
+    """Draws a rule for shapes that fit it, and no instance twice."""
+
+    def __init__(self, rule: Rule, rng: random.Random) -> None:
+        self._rule, self._rng = rule, rng
+        self._found: Counter[Variant] = Counter()
+        self._seen: set[Expr] = set()
+        # 16-bit floats overflow where real numbers would not, and make poor counterexamples.
+        short = [dtype for dtype in rule.domain.dtypes if dtype.is_float and dtype.bits == 16]
+        others = [dtype for dtype in rule.domain.dtypes if dtype not in short]
+        self._dtypes = others if others and rule.domain.fastmath else others + short
+        wide = [dtype for dtype in others if dtype.bits == 64 and dtype is not DType.INDEX]
+        self._wide = wide or others or short  # A sum widens the others, which may be ill-typed.
+
+    def small(self, count: int) -> Iterator[Rewrite]:
+        """Shapes that fit may be rare or few. It stops early unless it has next to none."""
+        dtypes = self._dtypes
+        for trial in range(_MOST_TRIALS):
+            found = self._found.total()
+            if trial > _TRIALS_EACH * count and found >= _FEWEST_INSTANCES:
+                return
+            dtype = dtypes[(found + trial // _SMALL_INSTANCES) % len(dtypes)]
+            dtype = dtype if trial < 200 else self._rng.choice(self._wide)
+            limit = min(4, 2 + max(8 * found // count, trial // _SMALL_TRIALS))
+            yield from self._drawn(dtype, Scale(limit, limit))
+
+    def large(self, plan: Plan) -> Iterator[Rewrite]:
+        rule, own = self._rule, self._rule.long_sizes
+        asks_for_rank = any(word in rule.text for word in ("ndim", "len", "axes", "axis"))
+        ranks = [size for size in own if size <= _HIGHEST_RANK and asks_for_rank]
+        for rank in sorted({*_HIGH_RANKS, *ranks}):
+            yield from self._several(Scale(rank, 2), plan.each_size + (rank in ranks))
+        for size in sorted({*plan.sizes, *own}):
+            count = plan.each_own_size if size in own else plan.each_size
+            yield from self._several(Scale(3, 3, (size, *own)), count, is_own=size in own)
+
+    def _several(self, scale: Scale, count: int, is_own: bool = False) -> Iterator[Rewrite]:
+        """A guard may hold only at the rule's own sizes, so those get more draws."""
+        trials = range(count * _TRIALS_EACH * (1 + 2 * is_own))
+        dtypes = (self._rng.choice(self._wide if k % 3 else self._dtypes) for k in trials)
+        drawn = (rewrite for dtype in dtypes for rewrite in self._drawn(dtype, scale))
+        return islice(drawn, count)
+
+    def _drawn(self, dtype: DType, scale: Scale) -> Iterator[Rewrite]:
+        """Yield one instance, if a draw succeeds."""
+        if not (variants := self._rule.variants(dtype)):
+            return
+        variant = min(self._rng.choices(variants, k=2), key=self._found.__getitem__)
+        try:
+            rewrite = self._rule.sample(dtype, variant, self._rng, scale)
+        except BeyondAxis:
+            raise
+        except Error:
+            return  # The rule does not apply where it is ill-typed.
+        if rewrite and rewrite.left not in self._seen and _suits(rewrite, scale):
+            self._seen.add(rewrite.left)
+            self._found[variant] += 1
+            yield rewrite
 
 
-def _instance(rewrite: Rewrite) -> _Instance:
-    sides = inline_calls(rewrite.left), inline_calls(_with_exact_bounds(rewrite.right))
-    conditions = [_with_exact_bounds(condition) for condition in rewrite.conditions]
-    comparison = Comparison(*sides, rewrite.rule.domain.needs_fastmath(rewrite.dtype))
-    instance = f" in {rewrite.left}" if rewrite.rule.is_open else ""
-    return _Instance(comparison, f"for {rewrite.dtype}{instance}", conditions)
+def _suits(rewrite: Rewrite, scale: Scale) -> bool:
+    """Whether an instance has the long axis that was asked for, and is quick to evaluate."""
+    nodes = postorder([rewrite.left, rewrite.right])
+    shapes = [[size for size in node.shape if isinstance(size, int)] for node in nodes]
+    has_long_axis = not scale.long or any(scale.long[0] in shape for shape in shapes)
+    most = max([_MOST_ELEMENTS, *(6 * size for size in scale.long[:1])])
+    return has_long_axis and max(map(math.prod, shapes)) <= most
 
 
 def _with_exact_bounds(term: Expr) -> Expr:
@@ -128,66 +234,63 @@ def _with_exact_bounds(term: Expr) -> Expr:
     return term.rewrite(lambda node: node.args[0] if bound_kind(node) else None)
 
 
-def _test(instances: Iterator[_Instance], rng: np.random.Generator) -> Verdict:
-    cases = 0
+def _test(instances: Iterable[_Instance]) -> Verdict:
+    rng, coverage, others = np.random.default_rng(0), _Coverage(), cycle(_OTHER_STYLES)
     for instance in instances:
-        for attempt in range(_INPUTS_EACH):
-            inputs = _random_inputs(instance.comparison, rng, edges=attempt >= _INPUTS_EACH // 2)
-            _give_structure(inputs, instance.conditions)
+        comparison = instance.comparison
+        draw = data.Draw(rng, instance.numbers, comparison.rounds_freely, comparison.fastmath)
+        outliers = [data.peak, data.dip] if instance.is_long else []
+        for style in (data.small, *outliers, *islice(others, 1 if outliers else 3)):
+            inputs = _inputs(instance, style, draw)
             agrees = instance.agrees_at(inputs)
+            if agrees is None and style is data.small:
+                agrees = instance.agrees_at(inputs := _inputs(instance, data.positive, draw))
             if agrees is False:
                 return instance.refutation(inputs)
-            cases += agrees is True
-    return Verdict(Status.TESTED, f"{cases:,} cases of random shapes and data", cases=cases)
+            if agrees:
+                coverage.add(instance, inputs)
+    return coverage.verdict()
 
 
-def _by_name(inputs: Inputs) -> dict[str, Any]:
-    return {variable.name: value for variable, value in inputs.items()}
+def _inputs(instance: _Instance, style: data.Style, draw: data.Draw) -> Inputs:
+    """Draw inputs, and then again those that a part of the guard rejects."""
+    rng = draw.rng
+    sizes = values.size_variables(instance.terms)
+    inputs = {size: values.into_bounds(int(rng.integers(4)), size) for size in sizes}
+
+    def fill(chosen: Iterable[Expr], style: data.Style) -> None:
+        for variable in [each for each in chosen if each not in sizes]:
+            shape = values.concrete_shape(variable, inputs)
+            # Outliers in two factors would seldom meet, and their product would be all zeros.
+            is_plain = len(instance.variables) > 1 and style is data.peak and rng.random() < 0.4
+            with np.errstate(all="ignore"):
+                tensor = (data.positive if is_plain else style)(variable, shape, draw)
+                tensor = _with_structure(variable, tensor.reshape(shape), instance.conditions)
+            inputs[variable] = as_value(tensor[()], variable.dtype)
+
+    fill(instance.variables, style)
+    for condition in [each for each in instance.conditions if each.vars]:
+        for _ in range(_GUARD_TRIALS):
+            if _hold([condition], inputs):
+                break
+            fill(condition.vars.values(), _OTHER_STYLES[rng.integers(len(_OTHER_STYLES))])
+    return inputs
 
 
-def _hold(conditions: Sequence[Expr], named: dict[str, Any]) -> bool:
+def _with_structure(variable: Expr, tensor: values.Column, guard: Sequence[Expr]) -> values.Column:
+    """Make a matrix what the guard asks it to be, which a random one never is."""
+    for test in postorder(guard):
+        if test.op in data.WITH_STRUCTURE and test.args[0] is variable:
+            tensor = data.WITH_STRUCTURE[test.op](tensor).astype(tensor.dtype)
+    return tensor
+
+
+def _hold(conditions: Sequence[Expr], inputs: Inputs) -> bool:
     try:
-        return all(evaluate(condition, named) for condition in conditions)
+        return all(evaluate(condition, _by_name(inputs)) for condition in conditions)
     except Error:
         return False
 
 
-def _inverts_a_singular_matrix(term: Expr, inputs: Inputs) -> bool:
-    """Rounding may give such a term a value, which then means nothing."""
-    named = _by_name(inputs)
-    matrices = [
-        evaluate(node.args[0], named)
-        for node in postorder([term])
-        if node.op in ("inv", "solve") or (node.op == "invertible" and evaluate(node, named))
-    ]
-    finite = [matrix for matrix in matrices if matrix.size and np.isfinite(matrix).all()]
-    return any((np.linalg.matrix_rank(matrix) < matrix.shape[-1]).any() for matrix in finite)
-
-
-def _give_structure(inputs: Inputs, conditions: Sequence[Expr]) -> None:
-    """Make each matrix what a guard asks it to be, which a random one never is."""
-    for test in postorder(conditions):
-        if test.op in _WITH_STRUCTURE and (matrix := test.args[0]) in inputs:
-            with np.errstate(all="ignore"):
-                inputs[matrix] = _WITH_STRUCTURE[test.op](inputs[matrix]).astype(matrix.dtype.numpy)
-
-
-def _random_inputs(comparison: Comparison, rng: np.random.Generator, edges: bool) -> Inputs:
-    terms = [comparison.left, comparison.right]
-    inputs = {v: values.into_bounds(int(rng.integers(4)), v) for v in values.size_variables(terms)}
-    for variable in variables(terms).values():
-        if variable not in inputs:
-            shape = values.concrete_shape(variable, inputs)
-            elements = _random_elements(variable, math.prod(shape), comparison, rng, edges)
-            inputs[variable] = as_value(elements.reshape(shape)[()], variable.dtype)
-    return inputs
-
-
-def _random_elements(
-    variable: Expr, count: int, comparison: Comparison, rng: np.random.Generator, edges: bool
-) -> values.Column:
-    if not variable.dtype.is_float or (edges and not comparison.rounds_freely):
-        small, mixed = np.split(values.random_values(variable, rng, 2 * count), 2)
-        return mixed if edges else small
-    unusual = values.unusual_floats([comparison.left, comparison.right], comparison.fastmath)
-    return values.moderate_floats(variable.dtype, rng, count, unusual if edges else ())
+def _by_name(inputs: Inputs) -> dict[str, Any]:
+    return {variable.name: value for variable, value in inputs.items()}

@@ -39,19 +39,25 @@ class RuleFileError(RuleError):
         return "\n".join(map(str, self.mistakes))
 
 
-def load_rules(path: str | os.PathLike[str]) -> RuleSet:
-    """Read a rule file. A mistake raises RuleError, with its line and column."""
-    return parse_rules(_read(path), os.fspath(path))
+def load_rules(path: str | os.PathLike[str], *, trust: bool = False) -> RuleSet:
+    """Read a rule file. A mistake raises RuleError, with its line and column.
+
+    So does a false rule, wherever it would be used. With `trust` the rules are taken as they are,
+    which deliberate approximations need.
+    """
+    return parse_rules(_read(path), os.fspath(path), trust=trust)
 
 
-def parse_rules(text: str, filename: str = "<rules>") -> RuleSet:
+def parse_rules(text: str, filename: str = "<rules>", *, trust: bool = False) -> RuleSet:
     """Read the text of a rule file."""
     if not isinstance(text, str):
         raise ArgumentError(f"expected the text of a rule file, not {type(text).__name__}")
+    if not isinstance(trust, bool):
+        raise ArgumentError(f"trust must be True or False, not {type(trust).__name__}")
     reader = _FileReader()
     reader.read(text, filename)
     reader.check_types()
-    return reader.finish()
+    return reader.finish(trust)
 
 
 def builtin_rule_files() -> list[Path]:
@@ -66,7 +72,7 @@ def builtin_rules() -> RuleSet:
     reader = _FileReader()
     for path in builtin_rule_files():
         reader.read(_read(path), str(path))
-    return reader.finish()
+    return reader.finish(is_trusted=True)
 
 
 def _read(path: str | os.PathLike[str]) -> str:
@@ -109,11 +115,11 @@ class _FileReader:
             except RuleError as mistake:
                 self.mistakes.append(mistake)
 
-    def finish(self) -> RuleSet:
+    def finish(self, is_trusted: bool) -> RuleSet:
         if self.mistakes:
             in_order = sorted(self.mistakes, key=lambda m: (m.place or Place("", 0, 0)).line)
             raise RuleFileError(in_order[:_MAX_MISTAKES])
-        return RuleSet(self.rules.values(), self.functions)
+        return RuleSet(self.rules.values(), self.functions, is_trusted)
 
     def _read_entry(self, entry: Span) -> None:
         if entry.text.startswith("["):

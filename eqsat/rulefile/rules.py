@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import random
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from eqsat.rulefile.domains import Domain
 from eqsat.rulefile.families import Declared, choices
 from eqsat.rulefile.patterns import Abbreviation, Variant, pattern_of, variants_of
 from eqsat.rulefile.reading import Reading, Text
-from eqsat.rulefile.samples import Sampler
+from eqsat.rulefile.samples import Sampler, Scale, sizes_near
 from eqsat.rulefile.scalar_reader import ABOUT_TYPES, WORDS
 from eqsat.rulefile.scanner import Span
 from eqsat.rulefile.shapes import ANY_SIZE, check_shapes, trial_shapes
@@ -104,6 +105,14 @@ class Rule:
         return " ".join(self.span.text.split())
 
     @cached_property
+    def content(self) -> tuple[object, ...]:
+        """Plain values that say all that the rule claims, whatever its name and its file."""
+        texts = tuple(part and part.text.strip() for part in self.parts)
+        words = dict.fromkeys(re.findall(r"\w+", f"{texts} {self.declared}"))
+        functions = tuple(self.functions[word] for word in words if word in self.functions)
+        return self.domain.name, self.both_ways, texts, repr(self.declared), functions
+
+    @cached_property
     def syntax(self) -> Syntax:
         return Syntax.parse(self.name, *self.parts)
 
@@ -161,8 +170,19 @@ class Rule:
         phrases = (self.syntax.left, self.syntax.right, *self.syntax.guard)
         return any(name.id in ABOUT_TYPES for phrase in phrases for name in phrase.called())
 
+    @cached_property
+    def numbers(self) -> tuple[Any, ...]:
+        """The numbers in the text, with the values of arithmetic on them, such as `2 ** 12`."""
+        phrases = (self.syntax.left, self.syntax.right, *self.syntax.guard)
+        return tuple(dict.fromkeys(number for each in phrases for number in each.numbers()))
+
+    @cached_property
+    def long_sizes(self) -> tuple[int, ...]:
+        """The sizes at which a tensor rule may change its behaviour, to judge by its numbers."""
+        return sizes_near(self.numbers)
+
     def sample(
-        self, dtype: DType, variant: Variant, rng: random.Random, scale: int
+        self, dtype: DType, variant: Variant, rng: random.Random, scale: Scale
     ) -> Rewrite | None:
         """Type a tensor rule for random ranks, sizes and axes, or raise RuleError.
 
@@ -309,9 +329,11 @@ class Rule:
         variants = [each for each in self._written_variants if each.direction == direction]
         rng, of_left, of_rest = random.Random(0), [], []
         for trial in range(_EXAMPLE_TRIALS):
-            variant = variants[trial % len(variants)]
+            variant, limit = variants[trial % len(variants)], 2 + trial // 100
+            long = self.long_sizes[trial % len(self.long_sizes) :] if self.long_sizes else ()
+            scale = Scale(limit, limit, long if trial % 3 == 2 else ())
             try:
-                reading = Sampler(self._text, dtype, variant, rng, 2 + trial // 100).draw()
+                reading = Sampler(self._text, dtype, variant, rng, scale).draw()
             except RuleError as mistake:
                 of_left.append(mistake)
                 continue
@@ -348,8 +370,13 @@ class Rule:
 class RuleSet:
     """The rules of a file, in order, and the functions that it declares."""
 
-    def __init__(self, rules: Iterable[Rule], functions: Mapping[str, FunctionDef]) -> None:
-        self.rules, self.functions = tuple(rules), dict(functions)
+    is_trusted = False
+    """Whether they are used without a check."""
+
+    def __init__(
+        self, rules: Iterable[Rule], functions: Mapping[str, FunctionDef], is_trusted: bool = False
+    ) -> None:
+        self.rules, self.functions, self.is_trusted = tuple(rules), dict(functions), is_trusted
         self._rewrites: dict[tuple[DType, bool], tuple[Rewrite, ...]] = {}
 
     def __iter__(self) -> Iterator[Rule]:

@@ -7,8 +7,10 @@ likely to recur.
 
 import math
 import random
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
 
 from eqsat.errors import Error, RuleError
 from eqsat.ir import DType, Expr, Shape, const, make, var
@@ -17,7 +19,10 @@ from eqsat.rulefile.patterns import Leaf, Operator, Pattern, Variant, heads_in
 from eqsat.rulefile.reading import Reading, Text
 from eqsat.rulefile.views import ANY_FUNCTION, Elementwise
 
+MAX_SIZE = 1 << 20
+_MOST_NUMBERS = 8
 _RETRIES_EACH, _RETRIES_IN_ALL = 5, 20
+_MOST_ELEMENTS = 130 * 130
 _FUNCTIONS = {
     "neg": 1, "abs": 1, "exp": 1, "cos": 1, "not": 1, "cast": 1,
     "add": 2, "sub": 2, "mul": 2, "max": 2, "lt": 2, "ne": 2, "fma": 3, "where": 3,
@@ -25,19 +30,42 @@ _FUNCTIONS = {
 _OTHER_DTYPES = (DType.BOOL, DType.INT64, DType.FLOAT32, DType.FLOAT64)
 
 
+class Scale(NamedTuple):
+    """Limits on the ranks and sizes of an instance. Some axes may also have a size in `long`."""
+
+    rank: int
+    size: int
+    long: tuple[int, ...] = ()
+
+
+def sizes_near(numbers: Iterable[Any]) -> tuple[int, ...]:
+    """Return the sizes at and beside some numbers, their doubles and their products."""
+    whole = [abs(int(k)) for k in numbers if 2 <= abs(k) <= MAX_SIZE and k == int(k)]
+    whole = list(dict.fromkeys(whole))[:_MOST_NUMBERS]
+    sizes = [size for k in whole for size in (k - 1, k, k + 1, 2 * k, 2 * k + 1)]
+    sizes += [a * b for a, b in combinations_with_replacement(whole[:3], 2) if a * b < 5000]
+    return tuple(sorted({size for size in sizes if 4 < size <= MAX_SIZE + 1}))
+
+
 class Sampler:
-    """One attempt at an instance. `scale`, from 2 to 4, limits its ranks and sizes."""
+    """One attempt at an instance."""
 
     def __init__(
-        self, text: Text, dtype: DType, variant: Variant, rng: random.Random, scale: int
+        self, text: Text, dtype: DType, variant: Variant, rng: random.Random, scale: Scale
     ) -> None:
         self._reading = Reading(text, dtype, variant)
         self._text, self._variant, self._rng, self._scale = text, variant, rng, scale
         self._retries = _RETRIES_IN_ALL
-        self._rank = min(scale, rng.choice([1, 2, 2, 2, 3, 3, 4]))
-        largest = max(rng.randint(2, scale), rng.randint(2, scale))
-        smallest = rng.choice([largest, largest, 1, 1, 1, 0 if scale > 2 else 1])
-        self._sizes = range(smallest, largest + 1)  # Equal sizes fit any product.
+        ranks = [1, 1, 2, 2, 2, 3] if scale.long else [1, 2, 2, 2, 3, 3, 4]
+        self._rank = scale.rank if scale.rank > 4 else min(scale.rank, rng.choice(ranks))
+        self._may_be_empty = scale.size > 2 and not scale.long
+        largest = max(rng.randint(2, scale.size), rng.randint(2, scale.size))
+        smallest = rng.choice([largest, largest, 1, 1, 1, 0 if self._may_be_empty else 1])
+        self._sizes = [*range(smallest, largest + 1)]  # Equal sizes fit any product.
+        if scale.long:
+            size, small = scale.long[0], rng.choice(self._sizes)
+            parts = [small, size - small]  # They may be joined to the length of another axis.
+            self._sizes = [size, size, *rng.choice([[], [small], parts, [rng.choice(scale.long)]])]
         self._shapes: list[Shape] = []
 
     def draw(self) -> Reading:
@@ -97,7 +125,7 @@ class Sampler:
         if name not in bound:
             shape = () if is_literal_name(name) else self._shape()
             self._shapes.append(shape)
-            if shape and self._scale > 2 and rng.random() < 0.1:  # One term alone is empty.
+            if shape and self._may_be_empty and rng.random() < 0.1:  # One term alone is empty.
                 axis = rng.randrange(len(shape))
                 shape = (*shape[:axis], 0, *shape[axis + 1 :])
             if name in self._variant.subscripts:
@@ -122,13 +150,25 @@ class Sampler:
         seen = [size for shape in self._shapes for size in shape if isinstance(size, int)]
         return self._rng.choice(seen if seen and self._rng.random() < 0.6 else self._sizes)
 
+    def _far(self) -> int:
+        """Return an offset or a step that only a long axis has room for, or else 0."""
+        return self._rng.choice(self._scale.long or (0,))
+
     def _shape(self) -> Shape:
         rng = self._rng
         if self._shapes and rng.random() < 0.3:
             shape = rng.choice(self._shapes)
-            return tuple(size if rng.random() < 0.8 else self._size() for size in shape)
-        rank = self._rank if rng.random() < 0.6 else rng.randint(0, min(3, self._scale))
-        return tuple(self._size() for _ in range(rank))
+            return self._limited([n if rng.random() < 0.8 else self._size() for n in shape])
+        rank = self._rank if rng.random() < 0.6 else rng.randint(0, min(3, self._scale.rank))
+        return self._limited([self._size() for _ in range(rank)])
+
+    def _limited(self, sizes: list[Any]) -> Shape:
+        """Shorten some axes, if the tensor would be slow to compute with."""
+        most = max([_MOST_ELEMENTS, *(3 * size for size in self._scale.long[:1])])
+        for axis in self._rng.sample(range(len(sizes)), len(sizes)) if self._scale.long else ():
+            if math.prod(sizes) > most:
+                sizes[axis] = min(sizes[axis], self._rng.choice([1, 2, 3, 3]))
+        return tuple(sizes)
 
     def _attributes(self, operator: Operator, operands: list[Expr]) -> tuple[Any, ...]:
         rng, head = self._rng, operator.head
@@ -152,7 +192,7 @@ class Sampler:
                 given = [*counts, *[None] * len(shape)]
                 return tuple(zip(*map(self._range, shape, given), strict=True)) or ((), (), ())
             case "tril" | "triu":
-                return (rng.randint(-2, 2),)
+                return (rng.randint(-2, 2) + rng.choice([0, 0, 1, -1]) * self._far(),)
             case "ramp":
                 return (self._size(),)
             case "cast":
@@ -174,7 +214,7 @@ class Sampler:
         rng = self._rng
         if not size or rng.random() < 0.3:
             return 0, 1, size
-        step = rng.choice([1, 1, 1, 2, 2, -1, -2])
+        step = rng.choice([1, 1, 1, 1, 2, 2, -1, -2, rng.choice([3, -3, 4, self._far() or 3])])
         start = rng.choice([0, size - 1, rng.randrange(size)])
         most = len(range(start, size if step > 0 else -1, step))
         count = rng.choice([most, most, 1, rng.randint(0, most)]) if count is None else count

@@ -3,11 +3,13 @@
 import ast
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
-from eqsat.errors import RuleError
-from eqsat.ir import DType, Expr
+from eqsat.errors import Error, RuleError
+from eqsat.ir import DType, Expr, fold, var
 from eqsat.ir.symbols import FLOAT_LITERALS
 from eqsat.ir.text.reader import Functions, Lookup, Reader
 from eqsat.ir.text.source import SourceText
@@ -67,6 +69,16 @@ class Phrase:
         """The names of functions, once for each call."""
         calls = [node for node in ast.walk(self.tree) if isinstance(node, ast.Call)]
         return [call.func for call in calls if isinstance(call.func, ast.Name)]
+
+    def numbers(self) -> Iterator[int | float]:
+        """The literals, and what each part that has only literals comes to."""
+        for tree in ast.walk(self.tree):
+            is_arithmetic = isinstance(tree, ast.Constant | ast.BinOp | ast.UnaryOp)
+            if is_arithmetic and not any(isinstance(x, ast.Name) for x in ast.walk(tree)):
+                with suppress(Error):
+                    number = self.part(cast(ast.expr, tree)).read(var, {}).rewrite(fold)
+                    if number.op == "const" and number.dtype is not DType.BOOL:
+                        yield number.value
 
     @cached_property
     def variables(self) -> dict[str, ast.Name]:

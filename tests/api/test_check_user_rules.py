@@ -92,7 +92,7 @@ def test_an_assumed_rule_fires():
     ],
 )
 def test_an_explosive_rule_ends_within_the_budget_and_is_named(heading, rule, term):
-    rules = parse_rules(f"[{heading}]\nexplode: {rule}")
+    rules = parse_rules(f"[{heading}]\nexplode: {rule}", trust=heading == "float")
     declared = {} if heading == "index" else FLOATS
     report = eqsat.explain(term, vars=declared, rules=[rules], fastmath=heading == "fastmath")
     assert report.cost_after <= report.cost_before

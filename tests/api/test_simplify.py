@@ -185,7 +185,7 @@ def test_a_users_pattern_matches_other_spellings(heading, pattern, text, expecte
     ("rule", "cause"),
     [
         ("[index]\nidle: x * y => x if y == 1", "guard"),
-        ("[index]\nidle: x // y => x", "matched nothing"),
+        ("[index]\nidle: x // y => x if y == 1", "matched nothing"),
         ("[index]\nidle: x * y => x * y", "known already"),
         ("[fastmath]\nidle: x * y => y * x", "fastmath"),
         ("[int]\nidle: x * y => y * x", "such a type"),
@@ -225,7 +225,8 @@ def test_guards_use_bounds_facts_and_the_graph():
 
 
 def test_an_explosive_rule_ends_at_the_budget_and_is_named():
-    rules = parse_rules("[float]\nregroup: x + y + z <=> x + (y + z)\nidle: x * 1.0 => x")
+    text = "[float]\nregroup: x + y + z <=> x + (y + z)\nidle: x * 1.0 => x"
+    rules = parse_rules(text, trust=True)
     names = [f"x{k}" for k in range(12)]
     options = {"vars": dict.fromkeys(names, "float32"), "rules": rules, "max_nodes": 300}
     report = eqsat.explain(" + ".join(names) + " * 1.0", **options)
@@ -238,15 +239,14 @@ def test_an_explosive_rule_ends_at_the_budget_and_is_named():
     [
         ("[index]\nbad: x - x => 1", "a - a"),
         ("[index]\nbad: x // x => 0", "a // a"),
-        ("[index]\nbad: x % y => y", "a % 4"),
         ("[bool]\nbad: p or not p => False", "a < b or not a < b"),
         ("[int]\nbad: x * 0 => 1", "w * 0"),
         ("[float]\nbad: x + y => x", "float32(1.0) + 2.0"),
     ],
 )
-def test_a_rule_that_makes_different_values_equal_is_an_error(rule, text):
+def test_a_trusted_rule_that_makes_different_constants_equal_is_an_error(rule, text):
     with pytest.raises(eqsat.RuleError, match="these fired: bad"):
-        eqsat.simplify(text, vars={"w": "int8"}, rules=parse_rules(rule))
+        eqsat.simplify(text, vars={"w": "int8"}, rules=parse_rules(rule, trust=True))
 
 
 def test_names_that_mean_something_to_egglog_stay_names():

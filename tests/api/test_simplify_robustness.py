@@ -84,7 +84,7 @@ def test_a_forked_child_can_end_a_thread_outlive_an_engine_and_exit():
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_an_interrupted_search_leaves_nothing_behind():
-    rules = parse_rules("[float]\nregroup: x + y + z <=> x + (y + z)")
+    rules = parse_rules("[float]\nregroup: x + y + z <=> x + (y + z)", trust=True)
     total = functools.reduce(lambda e, k: e + eqsat.var(f"f{k}", "float32"), range(30), f)
     stopped = threading.Event()
 

@@ -30,7 +30,7 @@ def test_it_prints_costs_steps_rules_and_the_reason(capsys):
 
 def test_it_names_the_rule_that_spent_the_budget(tmp_path, capsys):
     (tmp_path / "my.rules").write_text("[float]\nwander: x + y => (x + 1) + (y - 1)\n")
-    floats = ["--var", "a=float32", "--var", "b=float32"]
+    floats = ["--var", "a=float32", "--var", "b=float32", "--trust-rules"]
     assert main(["explain", "a + b", *floats, "--rules", str(tmp_path / "my.rules")]) == 0
     assert "the budget went to: wander" in capsys.readouterr().out
 

@@ -28,7 +28,7 @@ def fires(rules, text, **options):
         ("tensor", "-(-a) => a if ndim(a) == 1", "-(-x)", "-(-A)"),
         ("tensor", "-(-A) => A if not variable(A)", "-(-exp(A))", "-(-A)"),
         ("tensor", "-(-a) => a if defined(a)", "-(-x)", "-(-x[j])"),
-        ("tensor", "sum(A.T, axis=0) => sum(A, axis=1)", "sum(B.T, axis=0)", "sum(B.T, axis=1)"),
+        ("tensor", "sum(A.T, axis=0) => sum(A, axis=-1).T", "sum(B.T, axis=0)", "sum(B.T, axis=1)"),
         ("tensor", "sum(A.T) => sum(A)", "sum(K.T)", "max(K.T)"),
         ("tensor", "r(A.T, axis=k) => r(A) if len(k) == ndim(A)", "max(B.T)", "min(B.T)"),
         ("tensor", "f(A).T => f(A.T)", "(B * 2).T", "(A * A.T).T"),
