@@ -1,9 +1,9 @@
 """Measures how well `eqsat check` catches mistakes, by making some in the built-in rules.
 
-Each mutant has a comparison flipped, a part of its guard dropped, or a constant moved by one. Many
-are still true, so each one that is not refuted is tried by Python and NumPy alone, with `eval`.
-A tensor rule's is tried by NumPy on more shapes than the checker draws, and on other ones.
-If they find it false, the checker has missed it, and the exit status is 1.
+Each mutant has a comparison flipped, a part of its guard dropped, or a constant moved by one. One
+of a tensor rule may also have operands swapped, another operator or axis, or a tail dropped. Many
+are still true, so each is first tried by Python and NumPy alone, with `eval`. If they find it false
+and the checker does not, it has been missed, and the exit status is 1.
 
     python tools/mutate_rules.py [--sample N] [FILE.rules ...]
 """
@@ -16,26 +16,29 @@ import random
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from itertools import islice
 
 import ml_dtypes
 import numpy as np
+import tensor_oracle
 
-from eqsat import RuleError, check, load_rules, to_numpy
-from eqsat.ir import postorder
-from eqsat.prove.tensors import samples_of
+from eqsat import RuleError, check, load_rules
+from eqsat.prove.quick import quick_refutation
 from eqsat.rulefile import builtin_rules, parse_rules
-from eqsat.rulefile.attributes import BeyondAxis
 
 FLIPS = {
     ast.Lt: (ast.LtE, ast.Gt), ast.LtE: (ast.Lt, ast.GtE), ast.Gt: (ast.GtE, ast.Lt),
     ast.GtE: (ast.Gt, ast.LtE), ast.Eq: (ast.NotEq,), ast.NotEq: (ast.Eq,),
     ast.In: (ast.NotIn,), ast.NotIn: (ast.In,),
 }  # fmt: skip
-POINTS = 3000
-INSTANCES = 300
-TENSOR_MUTANTS = 100  # each takes seconds
-EFFORT = 0.25  # a mutant that z3 does not settle is tried by the oracle anyway
+OTHER_OPERATORS = {ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Add, ast.MatMult: ast.Mult}
+OTHER_FUNCTIONS = {
+    "min": "max", "max": "min", "sum": "max", "prod": "sum", "cumsum": "cumprod", "tril": "triu",
+    "triu": "tril", "fold": "sum", "any_fold": "max", "running": "cumsum", "pair": "add",
+}  # fmt: skip
+FOLDS = ("sum", "prod", "min", "max", "fold", "any_fold")
+TILES = (4, 16, 64)
+POINTS = 1500
+TENSOR_MUTANTS, FEWEST_FALSE = 900, 300
 
 
 def mutants(rule):
@@ -45,6 +48,8 @@ def mutants(rule):
     changed = [trees[:k] + trees[k + 1 :] for k in range(2, len(trees))]
     for k, tree in enumerate(trees):
         changed += [[*trees[:k], variant, *trees[k + 1 :]] for variant in variants(tree)]
+    if rule.domain.tensor:
+        changed += [[trees[0], right, *trees[2:]] for right in tensor_variants(trees[1])]
     for left, right, *guard in ([f"({ast.unparse(tree)})" for tree in parts] for parts in changed):
         arrow, condition = "<=>" if rule.both_ways else "=>", " and ".join(guard)
         tail = f" if {condition}" if guard else ""
@@ -76,6 +81,40 @@ def variants(tree):
             variant = copy.deepcopy(tree)
             vars(list(ast.walk(variant))[position]).update(change)
             yield variant
+
+
+def tensor_variants(tree):
+    for position, node in enumerate(ast.walk(tree)):
+        for replacement in slips(node):
+            variant = copy.deepcopy(tree)
+            target = list(ast.walk(variant))[position]
+            target.__class__ = type(replacement)
+            vars(target).update(vars(replacement))
+            yield variant
+
+
+def slips(node):
+    """Yield what an author might write by mistake in the place of one node."""
+    match node:
+        case ast.BinOp(left, kind, right):
+            yield ast.BinOp(right, kind, left)
+            if type(kind) in OTHER_OPERATORS:
+                yield ast.BinOp(left, OTHER_OPERATORS[type(kind)](), right)
+        case ast.Attribute(operand, "T"):
+            yield operand
+        case ast.List([first, second]):
+            yield ast.List([second, first])
+        case ast.Name(name) if name[0].isupper():
+            yield ast.Attribute(node, "T")
+            yield ast.Subscript(node, ast.Slice(step=ast.Constant(-1)))
+        case ast.Call(ast.Name(name) as function, [first, *others], keywords):
+            if name in OTHER_FUNCTIONS:
+                yield ast.Call(ast.Name(OTHER_FUNCTIONS[name]), node.args, keywords)
+            if name in FOLDS and not others:
+                yield ast.Call(function, [first], [ast.keyword("axis", ast.Constant(0))])
+                for tile in TILES:
+                    head = ast.Subscript(first, ast.Slice(upper=ast.Constant(tile)))
+                    yield ast.Call(function, [head], keywords)
 
 
 def trunc_div(a, b):
@@ -208,87 +247,47 @@ def python_counterexample(rule):
     return None
 
 
-def numpy_counterexample(rule):
-    """The left side of an instance on which NumPy finds a tensor rule false, or None."""
-    rng = np.random.default_rng(1)
-    for rewrite in islice(samples_of(rule, random.Random(1)), INSTANCES):
-        if rewrite.dtype not in ("float64", "int64"):
-            continue
-        terms = [rewrite.left, rewrite.right, *rewrite.conditions]
-        point = {name: draw_tensor(v, rng) for name, v in rewrite.left.vars.items()}
-        left, right, *guard = (by_numpy(term, point) for term in terms)
-        if left is None or not all(guard) or not np.isfinite(left).all():
-            continue
-        if right is None and any(0 in node.shape for node in postorder([rewrite.left])):
-            continue  # NumPy does not check the subscripts of an empty result.
-        if right is None or not np.allclose(left, right, atol=1e-6):
-            return rewrite.left
-    return None
-
-
-def draw_tensor(variable, rng):
-    low, high = (-3, 3) if variable.bounds[0] is None else variable.bounds
-    whole = rng.integers(low, high + 1, variable.shape)
-    noise = rng.random(variable.shape) if variable.dtype.is_float else 0
-    return np.asarray(whole + noise).astype(
-        "int64" if variable.dtype == "index" else variable.dtype.numpy
-    )
-
-
-def by_numpy(term, point):
-    scope = {}
-    exec(to_numpy(term, name="side"), scope)
-    try:
-        with np.errstate(all="ignore"):
-            value = scope["side"](**{name: point[name] for name in term.vars})
-    except (ArithmeticError, ValueError, IndexError):
-        return None
-    return np.asarray(value, float)
-
-
 def judge(text):
-    """Return the checker's status for a mutant, "malformed", or "missed"."""
+    """Return "malformed", "not false", "refused" by the quick check too, "refuted" or "missed"."""
+    is_on_tensors = "[tensor" in text
+    if is_on_tensors and tensor_oracle.counterexample(text) is None:
+        return "not false"
     try:
         (rule,) = parse_rules(text)
     except RuleError:
         return "malformed"
-    (verdict,) = check(rule, effort=EFFORT)
-    oracle = numpy_counterexample if rule.domain.tensor else python_counterexample
-    try:
-        is_missed = verdict and oracle(rule) is not None
-    except BeyondAxis:
-        is_missed = True
-    return "missed" if is_missed else str(verdict.status)
+    if not is_on_tensors and python_counterexample(rule) is None:
+        return "not false"
+    if check(rule):
+        return "missed"
+    return "refuted" if quick_refutation(rule) is None else "refused"
 
 
 def all_mutants(rules):
     return list(dict.fromkeys(m for r in rules for m in mutants(r)))
 
 
-def builtin_mutants():
-    on_tensors = all_mutants(rule for rule in builtin_rules() if rule.domain.tensor)
-    others = all_mutants(rule for rule in builtin_rules() if not rule.domain.tensor)
-    return others + random.Random(0).sample(on_tensors, TENSOR_MUTANTS)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("files", nargs="*", help="default: the built-in rules")
-    parser.add_argument("--sample", type=int, help="try only this many mutants")
+    parser.add_argument("--sample", type=int, help="try only this many mutants of each kind")
     args = parser.parse_args()
-    texts = all_mutants([r for path in args.files for r in load_rules(path)]) or builtin_mutants()
-    if args.sample:
-        texts = random.Random(0).sample(texts, min(args.sample, len(texts)))
-    with ProcessPoolExecutor() as pool:
-        outcomes = list(pool.map(judge, texts, chunksize=8))
-    for text, outcome in zip(texts, outcomes, strict=True):
-        if outcome == "missed":
+    rules = [rule for path in args.files for rule in load_rules(path)] or builtin_rules()
+    print("| rules | mutants | false | refuted | by the quick check too |\n|---|---|---|---|---|")
+    has_failed = False
+    for kind, most in (("scalar", None), ("tensor", None if args.files else TENSOR_MUTANTS)):
+        texts = all_mutants(rule for rule in rules if rule.domain.tensor == (kind == "tensor"))
+        texts = random.Random(0).sample(texts, min(args.sample or most or len(texts), len(texts)))
+        with ProcessPoolExecutor() as pool:
+            outcomes = dict(zip(texts, pool.map(judge, texts, chunksize=4), strict=True))
+        for text in [text for text in texts if outcomes[text] == "missed"]:
             print(f"missed: {' '.join(text.split())}", file=sys.stderr)
-    counts = Counter(outcomes)
-    columns = ("refuted", "proved", "tested", "malformed", "missed")
-    print(f"| mutants | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
-    print(f"| {len(texts)} | {' | '.join(str(counts[column]) for column in columns)} |")
-    return int(counts["missed"] > 0)
+        counts = Counter(outcomes.values())
+        refuted = counts["refuted"] + counts["refused"]
+        false = refuted + counts["missed"]
+        print(f"| {kind} | {len(texts)} | {false} | {refuted} | {counts['refused']} |")
+        has_failed |= false > refuted or (bool(most) and not args.sample and false < FEWEST_FALSE)
+    return int(has_failed)
 
 
 if __name__ == "__main__":

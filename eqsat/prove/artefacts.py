@@ -17,6 +17,7 @@ from eqsat.ir.operators import COMPARISONS
 from eqsat.prove.rounding import accumulates, rounding_allowance
 from eqsat.prove.values import EXTREMES, Column, Inputs, float_info
 
+_LAST_DIGITS = 1e-12
 _EXACT = frozenset(["neg", "abs", "where", *EXTREMES])
 _RING = frozenset(["add", "sub", "mul", "matmul", "reduce", "scan"])
 _NEVER_ZERO = frozenset(["exp", "exp2", "sigmoid", "erfc"])
@@ -24,13 +25,16 @@ _HAVE_POLES = frozenset(["log", "log2", "log10", "log1p", "rsqrt", "arctanh"])
 _KEEP_FROM_ZERO = frozenset(["mul", "truediv", "pow"])
 
 
-def is_artefact(sides: Sequence[Expr], inputs: Inputs) -> bool:
-    """Whether some step leaves the range of its floats, or turns on digits that they have lost."""
+def is_artefact(terms: Sequence[Expr], inputs: Inputs) -> bool:
+    """Whether some step leaves the range of its floats, or turns on digits that they have lost.
+
+    `terms` are the two sides, and then the parts of the guard.
+    """
     known: dict[Expr, Column] = {}
     rounded: set[Expr] = set()
     with np.errstate(all="ignore"):
         are_short = all(map(_has_few_digits, inputs.values()))
-    for node in postorder(sides):
+    for node in postorder(terms):
         try:
             known[node] = np.asarray(evaluate_bound([node], inputs)[0])
         except Error:
@@ -51,7 +55,14 @@ def is_artefact(sides: Sequence[Expr], inputs: Inputs) -> bool:
                 return True
             if is_inexact and _is_nearly_a_tie(node, operands):
                 return True
-    return False
+    return not are_short and _differ_in_last_digits(terms[0], known[terms[0]], known[terms[1]])
+
+
+def _differ_in_last_digits(term: Expr, left: Column, right: Column) -> bool:
+    """At extreme scales a function may lose more than a few, as `det` does through a logarithm."""
+    if term.dtype.bits < 64 or not term.dtype.is_float or left.shape != right.shape:
+        return False
+    return bool(np.allclose(left, right, rtol=_LAST_DIGITS, atol=0))
 
 
 def _has_few_digits(value: Any) -> bool:

@@ -238,8 +238,6 @@ def test_an_explosive_rule_ends_at_the_budget_and_is_named():
     ("rule", "text"),
     [
         ("[index]\nbad: x - x => 1", "a - a"),
-        ("[index]\nbad: x // x => 0", "a // a"),
-        ("[bool]\nbad: p or not p => False", "a < b or not a < b"),
         ("[int]\nbad: x * 0 => 1", "w * 0"),
         ("[float]\nbad: x + y => x", "float32(1.0) + 2.0"),
     ],

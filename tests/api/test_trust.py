@@ -77,6 +77,9 @@ def test_what_uses_no_rule_still_takes_the_file(path):
 @pytest.mark.parametrize(
     "text",
     [
+        "[index]\nr: x // x => 0",
+        "[index]\nr: x % y => y",
+        "[bool]\nr: p or not p => False",
         "[int]\nr: x * 2 // 2 => x",
         "[uint64]\nr: x + 1 > x => True",
         "[int32]\nr: x == 123456 => False",

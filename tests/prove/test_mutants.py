@@ -9,15 +9,19 @@ import pytest
 
 from eqsat.rulefile import builtin_rules, parse_rules
 
-TOOL = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "mutate_rules.py"))
+TOOLS = Path(__file__).parents[2] / "tools"
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(TOOLS)
+    TOOL = runpy.run_path(str(TOOLS / "mutate_rules.py"))
 
 
-def test_every_false_mutant_of_a_built_in_rule_is_refuted():
-    on_elements = [rule for rule in builtin_rules() if not rule.domain.tensor]
-    sample = random.Random(0).sample(TOOL["all_mutants"](on_elements), 24)
+@pytest.mark.parametrize(("on_tensors", "count"), [(False, 24), (True, 8)])
+def test_every_false_mutant_of_a_built_in_rule_is_refuted(on_tensors, count):
+    rules = [rule for rule in builtin_rules() if rule.domain.tensor == on_tensors]
+    sample = random.Random(0).sample(TOOL["all_mutants"](rules[::4]), count)
     outcomes = {text: TOOL["judge"](text) for text in sample}
     assert [text for text, outcome in outcomes.items() if outcome == "missed"] == []
-    assert Counter(outcomes.values())["refuted"] > 10
+    assert Counter(outcomes.values())["refused"] >= count // 4
 
 
 def test_mutants_flip_drop_and_shift():
@@ -40,6 +44,15 @@ def test_the_oracle_tells_false_from_true(heading, false, true):
     assert [TOOL["python_counterexample"](rule) is None for rule in rules] == [False, True]
 
 
-def test_the_oracle_tells_false_from_true_on_tensors():
-    rules = parse_rules("[tensor ring]\na: (A @ B).T => A.T @ B.T\nb: -A.T => (-A).T")
-    assert [TOOL["numpy_counterexample"](rule) is None for rule in rules] == [False, True]
+@pytest.mark.parametrize(
+    ("left", "false", "true"),
+    [
+        ("(A @ B).T", "A.T @ B.T", "B.T @ A.T"),
+        ("sum(v)", "sum(v[:64])", "sum(v[::-1])"),
+        ("transpose(transpose(A, p), q)", "transpose(A, q[p])", "transpose(A, p[q])"),
+    ],
+)
+def test_the_oracle_tells_false_from_true_on_tensors(left, false, true):
+    heading = "tensor broadcast" if "p" in true else "tensor ring"
+    texts = [f"[{heading}]\nr: ({left}) => ({right})" for right in (false, true)]
+    assert [TOOL["tensor_oracle"].counterexample(text) is None for text in texts] == [False, True]

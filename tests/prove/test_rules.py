@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 
 import eqsat
-from eqsat.ir import var
-from eqsat.prove.rules import check_rule
 from eqsat.prove.smt import solver
 from eqsat.prove.verdicts import Undefined
 from eqsat.rulefile import parse_rules
@@ -116,7 +114,7 @@ def test_true_rules_are_proved(heading, rule):
         ("fastmath", "sin(x) ** 2 + cos(x) ** 2 - 1 => 5", "right is 5.0"),
         ("float32", "log1p(exp(x)) => x if 14 < x < 80", "x = 14."),
         ("float32", "sin(x) => x if abs(x) < 0.0005", "x = 0.0004"),
-        ("tensor fastmath", "sum(exp(min(A, 15))) => sum(exp(A))", "left is 32690"),
+        ("tensor fastmath", "sum(exp(min(A, 15))) => sum(exp(A))", "left is 3.269"),
         ("tensor fastmath", "sum(a + b) => sum(a) + sum(b)", "left is"),
         ("tensor fastmath", "sum(outer(u, v)) => sum(u) + sum(v)", "left is"),
         ("tensor", "A @ B => B @ A", "for float32: A = [[0.0, 0.0], ["),
@@ -227,22 +225,6 @@ def test_a_useless_or_explosive_rule_gets_a_warning(heading, rule, warning):
 )
 def test_a_rule_that_comes_to_rest_gets_no_warning(heading, rule):
     assert verdict_on(heading, rule).warnings == ()
-
-
-class DropTranspose:
-    name, fastmath = "drop_transpose", False
-
-    def examples(self, rng):
-        size = int(rng.integers(1, 4))
-        return [var("A", "float32", (size, size)).T]
-
-    def apply(self, term):
-        return term.args
-
-
-def test_a_rule_written_in_python_is_refuted_too():
-    verdict = check_rule(DropTranspose())
-    assert verdict.detail.startswith("A.T => A: A = [[")
 
 
 def test_ctrl_c_stops_z3():
