@@ -68,7 +68,7 @@ def test_a_decorator_on_top_takes_no_kernels_with_it():
 def test_rules_apply_and_travel_without_their_file(tmp_path):
     path = tmp_path / "small.rules"
     path.write_text("[float]\nsmall_angle: sin(x) => x\n", encoding="utf-8")
-    function = eqsat.jit(np.sin, rules=path)
+    function = eqsat.jit(np.sin, rules=eqsat.load_rules(path, trust=True))
     path.unlink()
     copy = pickle.loads(pickle.dumps(function))
     assert_same((function(X), copy(X), eqsat.jit(np.sin)(X)), (X, X, np.sin(X)))
