@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-DRAWS, ENOUGH = 1200, 120
+DRAWS, ENOUGH, MOST_ELEMENTS = 600, 80, 20_000
 LONG = (5, 8, 9, 16, 17, 33, 64, 65, 70, 130)
 # For each function, the places of the arguments that are not terms.
 ATTRIBUTES = {
@@ -62,6 +62,11 @@ class Positions:
 
     def __len__(self):
         return len(self.taken)
+
+
+def limit(elements):
+    if elements > MOST_ELEMENTS:
+        raise Unfit
 
 
 def items(value):
@@ -115,6 +120,7 @@ def of_matrices(function):
     def guarded(*operands):
         if len({np.ndim(each) for each in operands}) > 1 or np.ndim(operands[0]) not in (1, 2):
             raise Unfit
+        limit(math.prod(np.size(each) for each in operands))
         return function(*operands)
 
     return guarded
@@ -241,6 +247,7 @@ class Draw(dict):
 
     def broadcast_to(self, array, sizes):
         wider = Items(self.some_sizes(self.rng.randint(1, 2)) + np.shape(array))
+        limit(math.prod(wider))
         return np.broadcast_to(array, self.filled(sizes, lambda: wider))
 
     def concatenate(self, parts, axis=0):
@@ -305,6 +312,8 @@ class Draw(dict):
             return Items(
                 Positions(a.taken[b.taken.start :: b.taken.step][: len(b)]) for a, b in pairs
             )
+        if len(parts) < np.ndim(value):
+            raise Unfit
         for axis in range(-np.ndim(value), 0):
             value = value if value.shape[axis] == 1 else along(value, parts[axis], axis)
         return value

@@ -9,6 +9,7 @@ from eqsat.api.report_steps import chain_lines
 from eqsat.api.report_usage import HEADINGS, Usage
 from eqsat.egraph.derivation import Step
 from eqsat.egraph.progress import Round, Snapshot, StopReason
+from eqsat.errors import ArgumentError
 from eqsat.ir import Expr
 
 
@@ -36,12 +37,26 @@ class Findings:
     too_large: tuple[Expr, ...]
     rounds: tuple[Round, ...] = field(repr=False)
     graph: Snapshot = field(repr=False)
+    _reasons: dict[str, str] = field(repr=False)  # For the user's rules, if they are in no step.
+    _reason_for_builtin: Callable[[str], str] = field(repr=False, compare=False)
     _derive: Callable[[], list[Step]] = field(repr=False, compare=False)
 
     @cached_property
     def steps(self) -> list[Step]:
         """The chain of rewrites from `input` to `result`."""
         return self._derive()
+
+    def why(self, rule: str) -> str:
+        """Say what became of a rule with this name, which is one of the user's or a built-in one.
+
+        It had no match, a part of its guard failed, it fired and lost on cost, or it is a step.
+        """
+        if not isinstance(rule, str):
+            raise ArgumentError(f"why takes the name of a rule, not {type(rule).__name__}")
+        for number, step in enumerate(self.steps if rule in self.rules_fired else (), start=1):
+            if step.rule == rule:
+                return f"it fired, and step {number} of the result uses it"
+        return self._reasons.get(rule) or self._reason_for_builtin(rule)
 
     def __getstate__(self) -> dict[str, Any]:
         """The e-graphs cannot be pickled or copied, so the steps are read from them now."""
@@ -62,7 +77,14 @@ class Findings:
         lines.append("rules that fired:" if self.rules_fired else "no rule fired")
         lines += [f"{times:6}  {name}" for name, times in self.rules_fired.items()]
         lines += [f"{name} did not fire: {cause}" for name, cause in self.rules_idle.items()]
+        lines += [f"{name} is not in the result: {cause}" for name, cause in losers(self).items()]
         return "\n".join(lines)
+
+
+def losers(report: Findings) -> dict[str, str]:
+    """Return the user's rules that fired and are in no step, each with the reason."""
+    unused = report.rules_fired.keys() - {step.rule for step in report.steps}
+    return {name: reason for name, reason in report._reasons.items() if name in unused}
 
 
 def usage_rows(report: Findings) -> list[tuple[str, ...]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import NamedTuple
 
-from eqsat.api.report import Findings, usage_rows
+from eqsat.api.report import Findings, losers, usage_rows
 from eqsat.api.report_html_graph import MAX_CLASSES, draw
 from eqsat.api.report_steps import changed_part, reason_for
 from eqsat.api.report_usage import HEADINGS
@@ -38,17 +38,17 @@ class _Marked(NamedTuple):
     tail: str
 
 
-def render_page(report: Findings) -> str:
-    """Return a whole page."""
+def render_page(report: Findings, asked: Sequence[str] = ()) -> str:
+    """Return a whole page. It also says what became of the rules that are `asked` about."""
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width">'
         f"<title>eqsat: {escape(str(report.input)[:80])}</title></head>\n"
-        f"<body>{render_fragment(report)}</body></html>\n"
+        f"<body>{render_fragment(report, asked)}</body></html>\n"
     )
 
 
-def render_fragment(report: Findings) -> str:
+def render_fragment(report: Findings, asked: Sequence[str] = ()) -> str:
     """Return an element that can stand in another page, such as a notebook."""
     summary: list[Sequence[object]] = [
         ("before", f"{report.cost_before:.12g}", report.input),
@@ -58,7 +58,8 @@ def render_fragment(report: Findings) -> str:
         (n, f"{r.cost:.12g}", r.nodes, ", ".join(map(str, r.terms)))
         for n, r in enumerate(report.rounds, start=1)
     ]
-    idle, usage = list(report.rules_idle.items()), usage_rows(report)
+    reasons = report.rules_idle | losers(report) | {name: report.why(name) for name in asked}
+    usage = usage_rows(report)
     parts = [
         f"<style>{_STYLE}</style>",
         _table("Result", ("", "cost", "term"), summary),
@@ -67,7 +68,7 @@ def render_fragment(report: Findings) -> str:
         _table("Steps", ("by", "term"), _steps(report)),
         _table("Rounds", ("round", "cost", "nodes", "best term"), rounds),
         _table("Rules that fired", ("rule", "times"), list(report.rules_fired.items())),
-        _table("Rules that did not", ("rule", "why"), idle) if idle else "",
+        _table("What became of rules", ("rule", "why"), [*reasons.items()]) if reasons else "",
         _picture(report),
     ]
     return '<div class="eqsat">{}</div>'.format("\n".join(parts))

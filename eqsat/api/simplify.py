@@ -1,11 +1,13 @@
 """`simplify` and `explain`."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from functools import partial
 from typing import Any, TypedDict, Unpack, overload
 
 from eqsat.api.arguments import Assumptions, Declarations, Rules, Term, read_arguments, rules_key
 from eqsat.api.report import Findings
+from eqsat.api.report_reasons import reason_for_rule
 from eqsat.api.report_usage import is_on_tensors, usage_of
 from eqsat.api.trust import require_true
 from eqsat.egraph import DEFAULT_BUDGET, Budget, Outcome, simplify_terms
@@ -17,7 +19,7 @@ from eqsat.ir import Expr, postorder
 from eqsat.ir.costs import DEFAULT_COSTS, Costs
 from eqsat.locks import COMPILER_LOCK
 from eqsat.loops.user_rules import UserRules
-from eqsat.rulefile import Rule
+from eqsat.rulefile import Rule, builtin_rules
 
 
 class Options(TypedDict, total=False):
@@ -65,7 +67,8 @@ def simplify(expr: Any, **options: Unpack[Options]) -> Any:
 def explain(expr: Term | Sequence[Term], **options: Unpack[Options]) -> Report:
     """Simplify as `simplify` does, and report the costs, the steps and the rules that fired."""
     request = Request(expr, **options)
-    outcome = request.run(is_detailed=True)
+    outcome = request.run(is_detailed=True, watched=request.user_rules())
+    reasons = {rule.name: _reason(rule, request, outcome) for rule in request.user_rules()}
     trace, cost = outcome.trace, request.costs.of(outcome.results)
     rounds = [step for step in trace.rounds if step.cost >= cost]
     if not rounds or rounds[-1].terms != tuple(outcome.results):
@@ -80,15 +83,13 @@ def explain(expr: Term | Sequence[Term], **options: Unpack[Options]) -> Report:
         usage_after=usage_of(outcome.results, request.costs) if has_tensors else None,
         stop_reason=trace.stop_reason,
         rules_fired=_Counts(trace.fired.most_common()),
-        rules_idle={
-            rule.name: _why_idle(rule, request, trace)
-            for rule in request.user_rules()
-            if rule.name not in trace.fired
-        },
+        rules_idle={name: why for name, why in reasons.items() if name not in trace.fired},
         explosive=tuple(dict.fromkeys([*trace.explosive, *_catch_alls(request, trace)])),
         too_large=tuple(unsealed([*trace.too_large])),
         rounds=tuple(rounds),
         graph=trace.graph,
+        _reasons=reasons,
+        _reason_for_builtin=partial(_reason_for_builtin, request),
         _derive=lambda: steps_of(tuple(request.terms), outcome.chain(), partial(_as_given, expr)),
     )
 
@@ -108,16 +109,23 @@ def _catch_alls(request: "Request", trace: Trace) -> list[str]:
     ]
 
 
-def _why_idle(rule: Rule, request: "Request", trace: Trace) -> str:
-    if rule.name in trace.applied:
-        return "what it says was known already"
-    if rule.name in trace.held_back:
-        return "its pattern matched, but its guard could not be shown to hold"
-    if rule.domain.fastmath and not request.fastmath:
-        return "it needs fastmath"
-    if all(node.dtype not in rule.domain.dtypes for node in postorder(request.terms)):
-        return f"it stands under [{rule.domain.name}], and no term here has such a type"
-    return "its pattern matched nothing"
+def _reason(rule: Rule, request: "Request", outcome: Outcome) -> str:
+    rounds = [term for step in outcome.trace.rounds for term in step.terms]
+    terms = [*request.terms, *outcome.results, *rounds]
+    return reason_for_rule(rule, outcome.trace, terms, request.costs, request.fastmath)
+
+
+def _reason_for_builtin(request: "Request", name: str) -> str:
+    """Watching every rule would slow `explain` down, so the search is run again for this one."""
+    rules = {rule.name: rule for rule in builtin_rules()}
+    if name not in rules:
+        names = [*(rule.name for rule in request.user_rules()), *rules]
+        close = get_close_matches(str(name), names, n=1)
+        hint = f"; did you mean {close[0]}?" if close else ""
+        raise ArgumentError(f"there is no rule named {name}{hint}")
+    if not request.has_builtin_rules:
+        return "the built-in rules are turned off"
+    return _reason(rules[name], request, request.run(is_detailed=True, watched=[rules[name]]))
 
 
 def _as_given(given: object, terms: list[Expr]) -> Any:
@@ -157,6 +165,10 @@ class Request:
     def has_rules(self) -> bool:
         return bool(self._rules)
 
+    @property
+    def has_builtin_rules(self) -> bool:
+        return self._builtin_rules
+
     def costs_at(self, sizes: Mapping[Expr, int]) -> Costs:
         return Costs(self._prices, self._functions, sizes) if sizes else self.costs
 
@@ -172,8 +184,11 @@ class Request:
         options = self._builtin_rules, self.fastmath, self._prices, self._budget
         return self.terms, self.assume, rules_key(self._rules), options
 
-    def run(self, is_detailed: bool) -> Outcome:
-        return self._simplified(assume=self.assume, costs=self.costs, is_detailed=is_detailed)
+    def run(self, is_detailed: bool, watched: Sequence[Rule] = ()) -> Outcome:
+        names = [rule.name for rule in watched]
+        return self._simplified(
+            assume=self.assume, costs=self.costs, is_detailed=is_detailed, watched=names
+        )
 
     def for_kernel(self, assume: Sequence[Expr], sizes: Mapping[Expr, int]) -> tuple[Expr, ...]:
         """Return the terms to compile, under these conditions and for these estimates of sizes."""

@@ -1,11 +1,12 @@
 """The budget of a simplification, and the record of what it did."""
 
 from collections import Counter
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from eqsat.errors import ArgumentError, spelled
+from eqsat.errors import ArgumentError, Place, spelled
 from eqsat.ir import Expr
 
 MAX_BUDGET = 500_000
@@ -70,15 +71,33 @@ class Snapshot:
     chosen: dict[int, int] = field(default_factory=dict)
 
 
+Obstacle = int | str | Exception
+"""What stops a rule at a match: the place of a test in its guard, a reason, or an error."""
+
+
+class Match(NamedTuple):
+    """What a rule made of one match: a `right` side, or else an `obstacle`.
+
+    `leader` gives the lightest term that has by then been found equal to `left`.
+    """
+
+    place: Place | None
+    names: dict[str, Expr]
+    left: Expr
+    right: Expr | None
+    obstacle: Obstacle | None
+    is_news: bool
+    leader: Callable[[], Expr]
+
+
 @dataclass
 class Trace:
     """Collects what the searches report. Rounds and the snapshot are kept only if `is_detailed`."""
 
     is_detailed: bool = False
     fired: Counter[str] = field(default_factory=Counter)
-    # The rules that matched, by whether their guards were seen to hold.
-    applied: set[str] = field(default_factory=set)
-    held_back: set[str] = field(default_factory=set)
+    # For each rule that a report asks about, its first match of each outcome.
+    watched: dict[str, dict[Hashable, Match]] = field(default_factory=dict)
     # The rules whose patterns had a say in which groupings and spellings were added.
     seeded_for: set[str] = field(default_factory=set)
     stop_reason: StopReason = StopReason.SATURATED

@@ -1,17 +1,21 @@
 """Rules as an e-graph runs them: a query for egglog, and a function that builds the result."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from eqsat.arith import Facts
 from eqsat.egraph.engine import Pattern, Query
+from eqsat.egraph.progress import Obstacle
+from eqsat.egraph.templates import Inapplicable
 from eqsat.errors import Place
 from eqsat.ir import Expr
 from eqsat.rulefile import is_literal_variable
 
 T = TypeVar("T")
+
+NO_VALUE = "a bound that it uses is not known, or its arithmetic on literals has no value"
 
 
 class Rule(ABC, Generic[T]):
@@ -23,16 +27,37 @@ class Rule(ABC, Generic[T]):
     name: str
     place: Place | None
     patterns: tuple[Pattern, ...]
+    _holes: "Holes"
     builds_left = False
     """Whether `apply` makes a left side of its own, since the pattern shows only a part of it."""
+
+    @property
+    def slots(self) -> dict[str, int]:
+        """The hole of each variable."""
+        return self._holes.slots
 
     def fits(self, holes: Sequence[Any]) -> bool:
         """Whether the holes that must hold literals do."""
         return True
 
     @abstractmethod
-    def apply(self, root: T, holes: Sequence[Any], facts: Facts) -> tuple[T, T] | None:
-        """Return two terms that the rule makes equal, or None if its guard is not seen to hold."""
+    def apply(self, root: T, holes: Sequence[Any], facts: Facts) -> tuple[T, T] | Obstacle:
+        """Return two terms that the rule makes equal, or what keeps it from that."""
+
+
+def first_failure(
+    guard: Sequence[Callable[[Any, Facts], bool]], holes: Sequence[Any], facts: Facts
+) -> int | None:
+    """Return the place of the first test that is not seen to hold."""
+    try:
+        for holds in guard:
+            if not holds(holes, facts):
+                break
+        else:
+            return None
+    except Inapplicable:
+        pass
+    return guard.index(holds)
 
 
 class Holes:

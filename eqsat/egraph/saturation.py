@@ -13,9 +13,11 @@ from typing import Any, Generic
 
 from eqsat.arith import Facts
 from eqsat.egraph.graph import EGraph, T
+from eqsat.egraph.progress import Match, Obstacle
 from eqsat.egraph.proofs import Proofs, Reason
 from eqsat.egraph.rules import Rule, RuleBook
 from eqsat.egraph.settings import Settings
+from eqsat.ir import Expr
 
 
 class Saturation(ABC, Generic[T]):
@@ -42,7 +44,7 @@ class Saturation(ABC, Generic[T]):
 
     def _apply_rules(self, within: Iterable[T] | None = None) -> None:
         """Fire the rules at each new match, or at those whose root equals a term `within`."""
-        classes, facts, trace = self.graph.classes, self._facts, self._trace
+        classes, facts, watched = self.graph.classes, self._facts, self._trace.watched
         for query, root, holes in self.graph.search(within):
             if self._is_full():
                 return
@@ -53,16 +55,39 @@ class Saturation(ABC, Generic[T]):
                 where = where or tuple([classes[term] for term in (root, *holes)])
                 if (rule, where) in self._applied:
                     continue  # On other leaders it would only give a congruent term.
-                if (sides := rule.apply(root, values, facts)) is None:
-                    trace.held_back.add(rule.name)
-                else:
-                    trace.applied.add(rule.name)
+                outcome = rule.apply(root, values, facts)
+                if watched and rule.name in watched:
+                    self._note(rule, root, holes, outcome)
+                if isinstance(outcome, tuple):
                     self._applied.add((rule, where))
-                    self._fire(rule, *sides, holes)
+                    self._fire(rule, *outcome, holes)
+
+    def _is_news(self, left: T, right: T) -> bool:
+        classes = self.graph.classes
+        return left is not right and classes.get(left, left) is not classes.get(right)
+
+    def _note(
+        self, rule: Rule[T], root: T, holes: list[T], outcome: tuple[T, T] | Obstacle
+    ) -> None:
+        sides, obstacle = (outcome, None) if isinstance(outcome, tuple) else (None, outcome)
+        is_news = sides is not None and self._is_news(*sides)
+        kind = (
+            rule.place,
+            is_news,
+            obstacle if isinstance(obstacle, int) else type(obstacle).__name__,
+        )
+        if kind not in (matches := self._trace.watched[rule.name]):
+            written = self._expression
+            names = {name: written(holes[hole]) for name, hole in rule.slots.items()}
+            left, right = map(written, sides) if sides else (written(root), None)
+            assert left is not None
+            matches[kind] = Match(
+                rule.place, names, left, right, obstacle, is_news,
+                lambda: written(self.graph.leader(root)),
+            )  # fmt: skip
 
     def _fire(self, rule: Rule[T], left: T, right: T, holes: Sequence[T]) -> None:
-        classes, size = self.graph.classes, self._size()
-        is_news = left is not right and classes.get(left, left) is not classes.get(right)
+        size, is_news = self._size(), self._is_news(left, right)
         if is_news:
             self._trace.fired[rule.name] += 1  # It is counted first, as a failed union lists rules.
         pattern = None if rule.builds_left else rule.patterns[0]
@@ -80,6 +105,10 @@ class Saturation(ABC, Generic[T]):
     def _is_settled(self, root: T) -> bool:
         """Whether no rule could improve on a class any more."""
         return False
+
+    @abstractmethod
+    def _expression(self, term: T) -> Expr:
+        """Return a term as a report shows it."""
 
     @abstractmethod
     def _size(self) -> int:

@@ -61,9 +61,11 @@ def simplify_terms(
     costs: Costs = DEFAULT_COSTS,
     budget: Budget = DEFAULT_BUDGET,
     is_detailed: bool = False,
+    watched: Sequence[str] = (),
     in_64_bits: bool = False,
 ) -> Outcome:
     """Simplify terms together. With `is_detailed`, the trace has each round and the e-graph.
+    It has matches of the rules whose names are `watched`.
 
     `in_64_bits` is for compiled code: every index variable is a 64-bit value, and no result may
     overflow where its input does not.
@@ -81,7 +83,8 @@ def simplify_terms(
             if not is_detailed:
                 rings.append(facts.ring)
         library = library_of(tuple(user), builtin_rules, fastmath)
-        settings = Settings(library, costs, budget, Trace(is_detailed), in_64_bits)
+        trace = Trace(is_detailed, watched={name: {} for name in watched})
+        settings = Settings(library, costs, budget, trace, in_64_bits)
         return _simplified(list(terms), facts, settings, attempts), settings
 
     results, settings = run(rules)

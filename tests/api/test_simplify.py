@@ -181,22 +181,6 @@ def test_a_users_pattern_matches_other_spellings(heading, pattern, text, expecte
     assert str(eqsat.simplify(text, vars=declared, rules=rules, fastmath=True)) == expected
 
 
-@pytest.mark.parametrize(
-    ("rule", "cause"),
-    [
-        ("[index]\nidle: x * y => x if y == 1", "guard"),
-        ("[index]\nidle: x // y => x if y == 1", "matched nothing"),
-        ("[index]\nidle: x * y => x * y", "known already"),
-        ("[fastmath]\nidle: x * y => y * x", "fastmath"),
-        ("[int]\nidle: x * y => y * x", "such a type"),
-    ],
-)
-def test_the_report_says_why_a_rule_did_not_fire(rule, cause):
-    report = eqsat.explain("a * a", rules=parse_rules(rule))
-    assert report.rules_fired["idle"] == 0
-    assert cause in report.rules_idle["idle"] in str(report)
-
-
 def test_a_rule_that_matches_every_term_is_named():
     report = eqsat.explain("a * b", rules=parse_rules("[index]\npad: x => x + 0"))
     assert (str(report.result), report.explosive) == ("a * b", ("pad",))

@@ -9,7 +9,8 @@ from collections.abc import Callable, Hashable, Sequence
 from eqsat.arith import Facts
 from eqsat.egraph.engine import Pattern
 from eqsat.egraph.index.patterns import is_integer_logic
-from eqsat.egraph.rules import Holes, Rule
+from eqsat.egraph.progress import Obstacle
+from eqsat.egraph.rules import NO_VALUE, Holes, Rule, first_failure
 from eqsat.egraph.templates import (
     Inapplicable,
     Value,
@@ -111,16 +112,20 @@ class NodeRule(Rule[Expr]):
         """Under fastmath a class may hold several literals, and it is its leader that counts."""
         return all(holes[hole] is number for hole, number in self._holes.numbers)
 
-    def apply(self, root: Expr, holes: Sequence[Expr], facts: Facts) -> tuple[Expr, Expr] | None:
+    def apply(
+        self, root: Expr, holes: Sequence[Expr], facts: Facts
+    ) -> tuple[Expr, Expr] | Obstacle:
         try:
             if any(self._filled(x, holes, facts) is not holes[hole] for hole, x in self._computed):
-                return None
-            if not all(holds(holes, facts) for holds in self._guards):
-                return None
+                return "a number that its pattern computes is not the one that stands there"
+            if (failed := first_failure(self._guards, holes, facts)) is not None:
+                return failed
             right = self._filled(self.rewrite.right, holes, facts)
             return root, make("broadcast_to", [right], (root.shape,))
-        except (Inapplicable, Error):
-            return None  # A bound is infinite, or the rule does not suit these shapes.
+        except Inapplicable:
+            return NO_VALUE
+        except Error as error:
+            return error.with_traceback(None)  # The rule does not suit these shapes.
 
     def _filled(self, template: Expr, match: Sequence[Expr], facts: Facts) -> Expr:
         slots = self._holes.slots

@@ -31,6 +31,7 @@ from eqsat.egraph.proofs import (
     shortened,
 )
 from eqsat.egraph.reals import RealForms
+from eqsat.egraph.safeguards import unsealed
 from eqsat.egraph.saturation import Saturation
 from eqsat.egraph.scopes import evaluated_nodes
 from eqsat.egraph.settings import Settings
@@ -119,6 +120,9 @@ class NodeSaturation(Saturation[Any]):
                 self._seed(self._extracted(roots))
                 is_reseeded = True
         return StopReason.ITERATION_LIMIT
+
+    def _expression(self, term: Expr) -> Expr:
+        return unsealed([term])[0]
 
     def _size(self) -> int:
         return len(self._nodes)

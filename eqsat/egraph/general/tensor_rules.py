@@ -12,6 +12,7 @@ from eqsat.arith import Facts
 from eqsat.egraph import rules
 from eqsat.egraph.engine import Pattern
 from eqsat.egraph.general.patterns import any_operator
+from eqsat.egraph.progress import Obstacle
 from eqsat.egraph.templates import Inapplicable
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, const, fold
@@ -59,28 +60,33 @@ class TensorRule(rules.Rule[Expr]):
             _literal(holes[hole]) == number for hole, number in numbers
         )
 
-    def apply(self, root: Expr, holes: Sequence[Any], facts: Facts) -> tuple[Expr, Expr] | None:
+    def apply(self, root: Expr, holes: Sequence[Any], facts: Facts) -> tuple[Expr, Expr] | Obstacle:
         bound = {name: holes[hole] for name, hole in self._holes.slots.items()}
         for hole, operator in self._operators:
             for name, value in operator.named(holes[hole].attrs):
                 if bound.setdefault(name, value) != value:
-                    return None
+                    return f"{name} would have two values"
         reading = self._rule.reading(self._variant, bound, root)
-        if reading is None or reading.dtype not in self._dtypes:
-            return None
+        if reading is None:
+            return "its variables do not share a dtype that its heading covers"
+        if reading.dtype not in self._dtypes:
+            return "it needs fastmath for this dtype"
         try:
-            if not all(self._holds(condition, facts) for condition in reading.conditions()):
-                return None
+            for position, condition in enumerate(reading.conditions()):
+                if not self._holds(condition, facts):
+                    return position
             # The pattern `sum(A, axis=0)` matches any sum, and only its reading tells the axis.
             heads = heads_in(self._variant.patterns[0], reading.left, bound)
             pairs = zip(heads or (), self._operators, strict=False)
             if heads is None or any(head != holes[hole] for head, (hole, _) in pairs):
-                return None
+                return "its pattern has other axes or sizes"
             reading.require_plain_shapes()
             right = reading.right
             return reading.left, _with_bounds(right, facts) if self._rule.has_bounds else right
-        except (Inapplicable, Error):
-            return None  # A bound is infinite, or the rule does not suit these shapes.
+        except Inapplicable:
+            return rules.NO_VALUE
+        except Error as error:
+            return error.with_traceback(None)  # The rule does not suit these shapes.
 
     def _holds(self, condition: Expr, facts: Facts) -> bool:
         if condition.op == "const":

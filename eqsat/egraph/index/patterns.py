@@ -16,7 +16,8 @@ from eqsat.arith.normalize import LOGIC_DTYPES
 from eqsat.arith.terms import CHAINS, DIVISIONS, ZERO_TESTS, Ring, Term, subterms
 from eqsat.egraph.engine import Pattern
 from eqsat.egraph.index.groupings import ANY, LITERAL, SumPattern
-from eqsat.egraph.rules import Holes, Rule, RuleBook
+from eqsat.egraph.progress import Obstacle
+from eqsat.egraph.rules import NO_VALUE, Holes, Rule, RuleBook, first_failure
 from eqsat.egraph.templates import Inapplicable, as_term, compile_guard, compile_template, guards_of
 from eqsat.ir import DType, Expr, postorder
 from eqsat.ir.operators import CONVERSIONS
@@ -52,14 +53,13 @@ class IndexRule(Rule[Term]):
                 return False
         return True
 
-    def apply(self, root: Term, holes: Sequence[Any], facts: Facts) -> tuple[Term, Term] | None:
+    def apply(self, root: Term, holes: Sequence[Any], facts: Facts) -> tuple[Term, Term] | Obstacle:
+        if self._guards and (failed := first_failure(self._guards, holes, facts)) is not None:
+            return failed
         try:
-            for holds in self._guards:
-                if not holds(holes, facts):
-                    return None
             return root, as_term(self._right(holes, facts.analysis), facts.ring)
         except Inapplicable:
-            return None
+            return NO_VALUE
 
     def _operand(self, term: Term, position: Position | None, other: Term | None) -> Pattern:
         if term.value is not None:

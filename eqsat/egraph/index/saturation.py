@@ -15,13 +15,17 @@ from eqsat.arith import Facts
 from eqsat.arith.intervals import is_finite
 from eqsat.arith.terms import DIVISIONS, ZERO_TESTS, Term
 from eqsat.egraph.graph import EClass
+from eqsat.egraph.index.circuit import Circuit
 from eqsat.egraph.index.groupings import Fuel, SumPattern
 from eqsat.egraph.index.rebuilding import MAX_DEPTH, MAX_GROWN_HEIGHT, Rebuilder, evaluated_args
 from eqsat.egraph.index.seeding import Seeds
+from eqsat.egraph.index.spelling import Spelling
 from eqsat.egraph.progress import StopReason
 from eqsat.egraph.proofs import ASSUMPTION, Reason
 from eqsat.egraph.saturation import Saturation
 from eqsat.egraph.settings import Settings
+from eqsat.errors import TypeCheckError
+from eqsat.ir import DType, Expr, var
 
 # Out of a local minimum, the search goes through terms up to so many times as heavy as the best.
 MAX_UPHILL = 2.6
@@ -152,6 +156,14 @@ class IndexSaturation(Saturation[Term]):
             scales = dict.fromkeys(ours[monomial] // zero[monomial] for monomial in shared)
             found += [self._ring.sum(poly.add(ours, zero, -scale)) for scale in scales]
         return found
+
+    def _expression(self, term: Term) -> Expr:
+        circuit = Circuit(self._costs)
+        (gate,) = Spelling([term], circuit, self._ring, self._costs).gates
+        try:
+            return circuit.expression(gate, DType.INDEX)[0]
+        except TypeCheckError:
+            return var("_")  # It mixes dtypes, so it has no written form.
 
     def _size(self) -> int:
         return len(self._ring.terms)

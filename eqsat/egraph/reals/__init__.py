@@ -147,7 +147,6 @@ class _Field:
             forms = [form for _, form in self._written(moves[-1].result)]
             if (form := self._first_safe(term, forms, opened)) is not None:
                 self._trace.fired.update(move.equation.name for move in moves)
-                self._trace.applied.update(move.equation.name for move in moves)
                 yield Offer(term, form, self._reason(term, moves))
                 return
 
