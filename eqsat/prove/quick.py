@@ -15,7 +15,7 @@ from eqsat.prove.values import Inputs
 from eqsat.prove.verdicts import Verdict
 from eqsat.rulefile import Rule
 
-_SAMPLES = 1500
+_SAMPLES, _MANY_SAMPLES = 1500, 20_000
 _SMALL_DOMAIN = 1 << 16
 
 
@@ -48,9 +48,12 @@ def _refutation(claim: Claim) -> Verdict | None:
 
 
 def _failures(claim: Claim) -> Iterator[Inputs | None]:
-    yield search.sample(claim, _SAMPLES).failure
-    if not claim.real:
-        yield search.exhaust(claim, _SMALL_DOMAIN).failure
+    sampled = search.sample(claim, _SAMPLES)
+    yield sampled.failure
+    exhausted = search.SearchResult() if claim.real else search.exhaust(claim, _SMALL_DOMAIN)
+    yield exhausted.failure
+    if sampled.cases < _SAMPLES // 5 and not exhausted.complete:  # The guard lets few through.
+        yield search.sample(claim, _MANY_SAMPLES).failure
 
 
 def _holds_over_the_reals(claim: Claim) -> bool:

@@ -37,7 +37,7 @@ def report_on(rule, text):
         ("[float] abs(x) => x if x > 0", "abs(f)", "the part `x > 0`"),
         ("[fastmath] x * y => y * x", "f * f", "it needs fastmath"),
         ("[tensor ring] -A.T => (-A).T", "-A.T + i", "it needs fastmath"),
-        ("[tensor int64] trace(A @ B) => sum(A * B.T)", "trace(K + K)", "does not match `A @ B`"),
+        ("[tensor int64] trace(A @ B) => sum(A * B.T)", "trace(K + K)", "`K + K` lacks `@`"),
         ("[tensor ring] A.T => A if ndim(A) == 2 and symmetric(A)", "K.T", "part `symmetric(A)`"),
         ("[tensor int] max(A, axis=0) => max(A[::-1], axis=0)", "max(K, axis=1)", "other axes"),
         ("[tensor int] A * B => B * A", "K * K[0]", "differ in shape"),
