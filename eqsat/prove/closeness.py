@@ -33,7 +33,7 @@ Pair = tuple[Column, Column]
 
 _ULPS = 8
 _ULPS_PER_ELEMENT = 1 / 4
-_LARGEST_SHARE = 1 / 16  # of a result, that the length of a sum can excuse
+_LARGEST_SHARE = 1 / 8  # of a jump, that passes for conditioning
 _RUNS_FOR_CONDITIONING = 3
 _RUNS_FOR_NOISE = 24  # at each of three distances
 _MARGIN = 4
@@ -95,7 +95,7 @@ class Rounding:
         questions = [self._last_places, self._conditioning, self._lost_on_the_way, self._noise]
         if not all(map(is_inexact, self.results)):
             # A comparison of rounded numbers may go either way.
-            questions = [self._lost_on_the_way] * bool(self.terms) + [self._noise]
+            questions = [self._lost_on_the_way] * bool(self.terms) + [self._absorbed, self._noise]
         elif not self.fastmath and all(map(_is_benign, self.inputs.values())):
             questions[2:] = [self._some_cancellation]
         for question in questions:
@@ -112,8 +112,8 @@ class Rounding:
     @cached_property
     def _share(self) -> float:
         """The relative error that a stable way to the result may have."""
-        count = max(map(np.size, self.inputs.values()), default=1)
-        return min(_LARGEST_SHARE, self._epsilon * (_ULPS + count * _ULPS_PER_ELEMENT))
+        count = max(map(np.count_nonzero, self.inputs.values()), default=1)
+        return min(1, self._epsilon * (_ULPS + int(count) * _ULPS_PER_ELEMENT))
 
     @cached_property
     def _gap(self) -> Column:
@@ -130,7 +130,7 @@ class Rounding:
     def _conditioning(self) -> Iterator[Mask]:
         """Take a long step and scale its effect down, so that a jump does not count in full."""
         step = math.sqrt(self._epsilon)
-        scale = min(_LARGEST_SHARE * 2, _MARGIN * self._share / step)
+        scale = min(_LARGEST_SHARE, _MARGIN * self._share / step)
         for run in self._nearby(step, _RUNS_FOR_CONDITIONING):
             moved = sum(abs(_gap(*each)) for each in zip(run, self.results, strict=True))
             yield self._within(scale * np.where(np.isfinite(moved), moved, 0))
@@ -146,11 +146,22 @@ class Rounding:
             except Error:
                 pass
             return
-        sizes = [abs(widened(np.asarray(x))) for x in self.inputs.values() if epsilon_of(x)]
-        largest = max([1, *(size[np.isfinite(size)].max(initial=0) for size in sizes)])
+        largest = self._magnitudes.max(initial=1)
         # Past this, a square absorbs its own root.
         is_huge = largest > _MARGIN * max(self._epsilon**-0.75, self.largest_literal)
         yield self._within(self._share * self.usual_size * largest ** (1 + is_huge))
+
+    def _absorbed(self) -> Iterator[Mask]:
+        """Whether one float is lost beside another, so that a choice between results may be too."""
+        sizes = self._magnitudes
+        yield np.asarray(sizes.max(initial=0) * self._epsilon**0.75 > sizes.min(initial=np.inf))
+
+    @cached_property
+    def _magnitudes(self) -> Column:
+        """Of the floats in the input, other than zeros, infinities and NaN."""
+        floats = (np.ravel(x) for x in self.inputs.values() if epsilon_of(x))
+        sizes = abs(np.concatenate([[], *map(widened, floats)]))
+        return np.asarray(sizes[np.isfinite(sizes) & (sizes > 0)])
 
     def _noise(self) -> Iterator[Mask]:
         """The input itself is left out, so that a fault at just that point stays a fault."""

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import ArgumentError, EvaluationError, IndexOverflowError, LimitError
-from eqsat.ir import Expr
+from eqsat.ir import Expr, as_dtype
 from eqsat.ir.interpreter.expressions import evaluate_bound
 from eqsat.ir.walk import always_evaluated
 from eqsat.prove import foreign
 from eqsat.prove.inputs.layouts import arranged_like
-from eqsat.prove.values import Inputs
+from eqsat.prove.values import Inputs, float_info
 from eqsat.prove.verdicts import Crash, Undefined
 
 _Parameter = inspect.Parameter
@@ -37,6 +37,8 @@ class TermSide:
     def __init__(self, term: Expr, fastmath: bool) -> None:
         self.term, self._fastmath = term, fastmath
         self._floats = [n for n in always_evaluated([term]) if n.dtype.is_float and n.op != "const"]
+        folds = [node for node in self._floats if node.op in ("reduce", "scan")]
+        self._factors = {node.args[0] for node in folds if node.attrs[0] == "mul"}
 
     def __call__(self, inputs: Inputs) -> Outcome:
         try:
@@ -46,7 +48,8 @@ class TermSide:
         is_real = all(np.isfinite(part).all() for part in parts)
         if self._fastmath and not is_real:
             return Outcome(Undefined("not a real number"))
-        return Outcome(value, left_range=not is_real)
+        factors = (part for n, part in zip(self._floats, parts, strict=True) if n in self._factors)
+        return Outcome(value, left_range=not is_real or any(map(_may_leave_range, factors)))
 
 
 class FunctionSide:
@@ -112,6 +115,12 @@ class FunctionSide:
 
 
 Side = TermSide | FunctionSide
+
+
+def _may_leave_range(factors: Any) -> bool:
+    """Whether a product could overflow or underflow in some order."""
+    sizes = abs(factors[factors != 0].astype(np.float64))
+    return bool(abs(np.log2(sizes)).sum() > float_info(as_dtype(factors.dtype)).maxexp - 2)
 
 
 def _is_intact(after: Any, before: Any) -> bool:

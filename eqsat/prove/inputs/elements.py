@@ -21,7 +21,7 @@ _FAR_STEPS = 12
 class Elements:
     """Draws the elements of one variable. With `finite`, there are no infinities and no NaN."""
 
-    SMALL, RANDOM, POSITIVE, LITERAL = 0, 1, 3, 9  # The turns of some styles.
+    SMALL, RANDOM, POSITIVE, LITERAL, SPARSE = 0, 1, 3, 9, 13  # The turns of some styles.
 
     def __init__(
         self, variable: Expr, hints: Sequence[Number], finite: bool, rng: np.random.Generator

@@ -29,6 +29,7 @@ _WORK_OF_A_NAMED_SIZE = 8_000_000
 _MEASURED_VOLUME = 20_000  # The product of all sizes in the calls that are measured.
 _FEWEST_IN_A_STAGE = 4
 _STYLED_INPUTS = 204
+_LONG = 500
 _PACKED = 7  # How many derived values share an array.
 
 Fill = Callable[[Expr, int], Column]  # So many elements for a variable.
@@ -102,7 +103,7 @@ class Plan:
             (sizes.named(self.sizes, self._hints), _WORK_OF_A_NAMED_SIZE),
         ):
             affordable = sorted((x for x in shapes if self._work(x) <= limit), key=self._work)
-            jobs = ((x, fill) for x in affordable for fill in (self._ordinary(), self._styled()))
+            jobs = ((x, fill) for x in affordable for fill in self._for_long_axes(x))
             yield from self._stage(jobs, 2 * max(limit, _WORK_OF_A_STAGE))
 
     def every_scalar(self) -> dict[Expr, Column] | None:
@@ -174,6 +175,11 @@ class Plan:
         self._turn += 1
         turn = Elements.RANDOM if self._turn % 3 else Elements.POSITIVE
         return lambda variable, count: self._elements[variable].draw(count, turn)
+
+    def _for_long_axes(self, lengths: Inputs) -> list[Fill]:
+        """Rounding would hide one lost element of a long sum, unless most others are zeros."""
+        is_long = max(self._counts(lengths).values(), default=0) > _LONG
+        return [self._ordinary(), self._holding({}, Elements.SPARSE) if is_long else self._styled()]
 
     def _styled(self, turn: int | None = None) -> Fill:
         """One style for all variables, or a style for each, or even the same elements."""
