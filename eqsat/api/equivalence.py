@@ -92,7 +92,7 @@ class ParsedClaim:
         terms = [side for side in (self.left, self.right) if isinstance(side, Expr)]
         return terms if len(terms) == 2 else [*terms, *self.arguments]
 
-    def answer(self, at: Mapping[Any, Any] | None = None) -> Verdict:
+    def answer(self, at: Mapping[Any, Any] | None = None, wants_proof: bool = True) -> Verdict:
         inquiry = Inquiry(
             (self.left, self.right),
             self.arguments,
@@ -102,7 +102,7 @@ class ParsedClaim:
             self.fastmath,
         )
         if at is None:
-            return inquiry.answer()
+            return inquiry.answer(wants_proof)
         if not isinstance(at, Mapping):
             raise ArgumentError("at must map each variable's name to a number or an array")
         given = {name: foreign.to_numpy(value) for name, value in at.items()}

@@ -88,8 +88,8 @@ class Rounding:
     fastmath: bool
     """It excuses a narrower type on the way, and a NaN at a point, like that of `x / x` at 0."""
 
-    def explains(self, differs: Mask) -> bool:
-        """Whether rounding accounts for all the elements that differ."""
+    def explains(self, differs: Mask, met_pole: bool) -> bool:
+        """Whether rounding, or a pole that a side has met, accounts for all that differs."""
         if not self._epsilon:
             return False
         questions = [self._last_places, self._conditioning, self._lost_on_the_way, self._noise]
@@ -98,7 +98,7 @@ class Rounding:
             questions = [self._lost_on_the_way] * bool(self.terms) + [self._absorbed, self._noise]
         elif not self.fastmath and all(map(_is_benign, self.inputs.values())):
             questions[2:] = [self._some_cancellation]
-        for question in questions:
+        for question in questions + [self._at_a_point] * (met_pole and self.fastmath):
             for explained in question():
                 differs = differs & ~explained
                 if not differs.any():
@@ -172,7 +172,9 @@ class Rounding:
                 first = gap if first is None else first
                 spread = abs(gap - first)
                 yield self._within(_MARGIN * np.where(np.isfinite(spread), spread, 0))
-        if self.fastmath and not np.isfinite(self._gap).all():
+
+    def _at_a_point(self) -> Iterator[Mask]:
+        if not np.isfinite(self._gap).all():
             for run in self._runs(nudged(self.inputs)):
                 yield np.asarray(~np.isfinite(self._gap) & np.isfinite(_gap(*run)))
 

@@ -63,16 +63,17 @@ class Inquiry:
             TermSide(side, fastmath) if isinstance(side, Expr) else side for side in self._given
         ]
 
-    def answer(self) -> Verdict:
+    def answer(self, wants_proof: bool = True) -> Verdict:
+        """Without `wants_proof`, no time goes to proofs about tensors, which refute nothing."""
         with _quietly():
-            return self._about_functions() if self._functions else self._about_terms()
+            return (self._about_functions if self._functions else self._about_terms)(wants_proof)
 
     def answer_at(self, inputs: Inputs) -> Verdict:
         with _quietly():
             refutation = self._trial.at(inputs)
             return self._trial.summary(is_complete=True) if refutation is None else refutation
 
-    def _about_terms(self) -> Verdict:
+    def _about_terms(self, wants_proof: bool) -> Verdict:
         (claim,) = self._claims
         if claim.left is claim.right:
             return Verdict(Status.PROVED, "they are the same term")
@@ -91,14 +92,15 @@ class Inquiry:
             return bulk
         if (refutation := self._trial.search(self._measured.rest())) is not None:
             return refutation
-        return claim.as_wholes() or self._tested([bulk])
+        proof = claim.as_wholes() if wants_proof or not self._trial.has_enough else None
+        return proof or self._tested(bulk.cases if bulk else 0)
 
-    def _about_functions(self) -> Verdict:
+    def _about_functions(self, wants_proof: bool) -> Verdict:
         plan, trial = self._measured, self._trial
         if (refutation := trial.search(plan.first())) is not None:
             return refutation
         if (columns := plan.every_scalar()) is not None:
-            if (refutation := trial.sweep(columns)) is not None:
+            if (refutation := trial.exhaust(columns)) is not None:
                 return refutation
             tested = trial.summary(is_complete=True)
             is_exact = not (self._fastmath and any(v.dtype.is_float for v in self._variables))
@@ -106,13 +108,15 @@ class Inquiry:
             return exhausted if is_exact else tested
         if (refutation := trial.search(plan.rest())) is not None:
             return refutation
+        if (refutation := trial.sweep(plan.many_scalars())) is not None:
+            return refutation
         found: list[Verdict | None] = []
         for claim in self._claims:
             bulk = claim.by_elements() if claim.left is not claim.right else None
             if bulk is not None and not bulk:
                 if (refutation := self._on_whole_arrays(bulk)) is not None:
                     return refutation
-            elif bulk is None or bulk.status is not Status.PROVED:
+            elif wants_proof and (bulk is None or bulk.status is not Status.PROVED):
                 bulk = claim.as_wholes()
             found.append(bulk)
         return self._with_proofs(trial.summary(), found)
@@ -133,8 +137,8 @@ class Inquiry:
             return replace(tested, method=f"{tested.method}; proved in part ({proof})")
         return Verdict(Status.PROVED, f"{proof}; also run on {tested.method}", cases=tested.cases)
 
-    def _tested(self, in_bulk: Sequence[Verdict | None]) -> Verdict:
-        cases = sum(verdict.cases for verdict in in_bulk if verdict is not None)
+    def _tested(self, cases: int) -> Verdict:
+        """The trial's verdict, with the number of `cases` that were tried in bulk."""
         tested = self._trial.summary(is_complete=cases >= _INPUTS_BESIDE_A_PROOF)
         if not cases:
             return tested

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eqsat.ir import Expr
+from eqsat.ir.interpreter.expressions import as_value
 from eqsat.prove import values
 from eqsat.prove.claims import Tolerance
 from eqsat.prove.closeness import Mask, Pair, Rounding, equal, is_inexact, nudged, widened
@@ -59,10 +60,10 @@ class Judge:
     terms_at: Callable[[Inputs], Terms | None]
     plain: Inputs | None = None
     largest_literal: float = 0
-    _is_lenient: bool = field(init=False)
 
-    def __post_init__(self) -> None:
-        self._is_lenient = self.fastmath or self.accumulates
+    @property
+    def allows_rounding(self) -> bool:
+        return self.fastmath or self.accumulates
 
     def __call__(self, inputs: Inputs) -> Difference | Agreement | Undefined:
         left, right = (side(inputs) for side in self.sides)
@@ -79,10 +80,11 @@ class Judge:
             has_numbers = has_numbers or bool(_is_finite(pair[0]).any())
             if not note and not (differs := self._differs(pair)).any():
                 continue
-            if not note and self._is_lenient:
+            if not note and self.allows_rounding:
                 if self._is_out_of_range(inputs, left, right):
                     return Undefined("out of the range of floats")
-                if self._rounding(inputs, pair, number, changed).explains(differs):
+                rounding = self._rounding(inputs, pair, number, changed)
+                if rounding.explains(differs, left.met_pole or right.met_pole):
                     continue
             if number < results:
                 return Difference(note or _place(differs), left.value, right.value)
@@ -106,9 +108,10 @@ class Judge:
             return failure
         if _EMPTY_AXIS.search(failure.cause) and not any(each.any() for each in finite):
             return failure
-        if is_arithmetic and self._is_lenient and self._is_out_of_range(inputs, left, right):
+        if is_arithmetic and self.allows_rounding and self._is_out_of_range(inputs, left, right):
             return failure
-        if is_arithmetic and self.fastmath and self._is_isolated(inputs, failed is right):
+        is_singular = is_arithmetic and failure.kind.__name__.endswith("LinAlgError")
+        if is_singular and self.fastmath and self._is_isolated(inputs, failed is right):
             return failure
         return Difference("just one side raises", left.value, right.value)
 
@@ -137,8 +140,8 @@ class Judge:
         return f"the dtypes differ, {x.dtype} and {y.dtype}"
 
     def _differs(self, pair: Pair) -> Mask:
-        same = equal(*pair, self.tolerance, self.signed_zeros and not self._is_lenient)
-        if self._is_lenient and not same.all():
+        same = equal(*pair, self.tolerance, self.signed_zeros and not self.allows_rounding)
+        if self.allows_rounding and not same.all():
             # Whether a sum that meets infinity is NaN depends on its order.
             a, b = pair
             if is_inexact(a) and is_inexact(b):
@@ -175,15 +178,24 @@ class Judge:
         return Rounding(
             inputs,
             pair,
-            partial(self._rerun, number, changed),
+            lambda near: self._rerun(number, changed, self._kept_valid(near, inputs)),
             terms[number] if terms and number < len(terms) else None,
             usual[number] if number < len(usual) else 1,
             self.largest_literal,
             self.fastmath,
         )
 
-    def _rerun(self, number: int, changed: list[Expr], near: Inputs) -> Pair | None:
-        inputs = self.assumed.mended(near) or near
+    def _kept_valid(self, near: Inputs, inputs: Inputs) -> Inputs:
+        """`near` within the assumptions. An element that must go far for that goes back instead."""
+        mended = self.assumed.mended(near) or inputs
+        for variable in (v for v in near if mended[v] is not near[v]):
+            old, new = (widened(np.asarray(x[variable])) for x in (inputs, mended))
+            is_far = abs(new - old) > abs(old) / 64
+            value = np.where(is_far, inputs[variable], mended[variable])
+            mended = mended | {variable: as_value(value[()], variable.dtype)}
+        return mended
+
+    def _rerun(self, number: int, changed: list[Expr], inputs: Inputs) -> Pair | None:
         left, right = (side(inputs) for side in self.sides)
         if isinstance(left.value, Undefined) or isinstance(right.value, Undefined):
             return None

@@ -115,8 +115,8 @@ class _NoisyTerms:
             return self._scaled(node.with_args(operands), steps)
         if node.op == "pow" and node.dtype.is_float:  # A negative base has only whole powers.
             args[1] = make("where", [node.args[0] < 0, node.args[1], args[1]])
-        if node.op in NEGATED_COMPARISONS:  # A threshold is exact, so `x > 0.1` is not `x >= 0.1`.
-            args = [a if a.op == "const" else b for a, b in zip(node.args, args, strict=True)]
+        if node.op in NEGATED_COMPARISONS or node.op in ROUNDINGS:
+            args = [_unless_exact(*each) for each in zip(node.args, args, strict=True)]
         rebuilt = node.with_args(args)
         if not node.dtype.is_float or not _rounds(node):
             return rebuilt
@@ -147,6 +147,20 @@ class _NoisyTerms:
         spread = _NOISE * float(values.float_info(term.dtype).eps) * math.sqrt(steps)
         self.spreads[factor] = min(spread, rounding_allowance([term.dtype]) / _NOISE)
         return factor
+
+
+def _unless_exact(term: Expr, noisy: Expr) -> Expr:
+    """Noise must not move a threshold, or an exact `x + 0.5`, across a step."""
+    if term.op == "const":
+        return term
+    is_simple = all(
+        arg.op == "var" or (arg.op == "const" and not _rounds(arg)) for arg in term.args
+    )
+    if term.op not in ("add", "sub") or not term.dtype.is_float or not is_simple:
+        return noisy
+    a, b = term.args[0], term.args[1] if term.op == "add" else -term.args[1]
+    is_exact = apply("and", apply("eq", term - a, b), apply("eq", term - b, a))
+    return make("where", [is_exact, term, noisy])
 
 
 def _rounds(node: Expr) -> bool:

@@ -29,6 +29,8 @@ class Outcome:
     changed: Mapping[Expr, Any] = field(default_factory=dict)
     left_range: bool | None = None
     """Whether a float overflowed or underflowed on the way. None if there is no telling."""
+    met_pole: bool = False
+    """Whether an operation may have had no real result, as `0.0 / 0.0` has none."""
 
 
 class TermSide:
@@ -98,8 +100,11 @@ class FunctionSide:
         changed = {v: value for v, value in after.items() if not _is_intact(value, inputs[v])}
         is_watched = not as_tensors and isinstance(self.function, types.FunctionType | np.ufunc)
         left_range = "overflow" in flags or "underflow" in flags or (False if is_watched else None)
+        met_pole = not is_watched or "invalid value" in flags or "divide by zero" in flags
         is_in_place = result is None and bool(after)
-        return Outcome(None if is_in_place else self._numeric(result), changed, left_range)
+        return Outcome(
+            None if is_in_place else self._numeric(result), changed, left_range, met_pole
+        )
 
     def _numeric(self, result: Any) -> Any:
         if isinstance(result, tuple | list):

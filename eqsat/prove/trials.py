@@ -1,5 +1,6 @@
 """Runs two sides on many inputs, and shrinks the first that tells them apart."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
@@ -21,7 +22,9 @@ from eqsat.prove.values import Column, Inputs
 from eqsat.prove.verdicts import Status, Undefined, Verdict, refuted
 
 _ENOUGH_INPUTS = 20
+_CLOSER_LOOKS = 200
 _EXACT_INPUTS = 40  # Fractions are slow.
+_RUNS_FOR_ROUNDING = 20
 _SHRINKING_STEPS = 600
 _SHRINKING_ELEMENTS = 20_000_000
 
@@ -52,32 +55,37 @@ class Trial:
         difference = self._counted(inputs) if satisfies(inputs, self._assumptions) else None
         return None if difference is None else _refutation(inputs, difference)
 
-    def sweep(self, columns: Mapping[Expr, Column]) -> Verdict | None:
-        """Try every combination of some scalars. Plainly equal results take no closer look."""
-        rows = {v: [as_value(x, v.dtype) for x in column] for v, column in columns.items()}
-        left, right = self._judge.sides
-        count, self.coverage = 0, Coverage(self._sizes)
-        for row in product(*rows.values()):
-            inputs = dict(zip(rows, row, strict=True))
-            if self._assumptions and not satisfies(inputs, self._assumptions):
+    def exhaust(self, columns: Mapping[Expr, Column]) -> Verdict | None:
+        """Try every combination of some scalars."""
+        rows = product(*([as_value(x, v.dtype) for x in column] for v, column in columns.items()))
+        self.coverage = Coverage(self._sizes)
+        return self.sweep((dict(zip(columns, row, strict=True)) for row in rows), math.inf)
+
+    def sweep(self, planned: Iterable[Inputs], looks: float = _CLOSER_LOOKS) -> Verdict | None:
+        """Try many scalars, until so many have needed a closer look than plain equality."""
+        (left, right), agreed = self._judge.sides, []
+        for inputs in planned:
+            if not satisfies(inputs, self._assumptions):
                 continue
-            if count and _are_plainly_equal(_bare(left, inputs), _bare(right, inputs)):
-                count += 1
-                continue
-            finding = self._judge(inputs)
-            if isinstance(finding, Difference):
+            if _are_plainly_equal(_bare(left, inputs), _bare(right, inputs)):
+                agreed.append(inputs)
+            elif isinstance(finding := self._judge(inputs), Difference):
                 return self._shrunk(inputs, finding)
-            count += isinstance(finding, Agreement)
-        self.coverage.cases = count
-        for variable, column in columns.items():
-            self.coverage.widen(variable, column)
+            else:
+                agreed += [inputs] * isinstance(finding, Agreement)
+                if (looks := looks - 1) < 0:
+                    break
+        self.coverage.add_scalars(agreed)
         return None
+
+    @property
+    def has_enough(self) -> bool:
+        return self._usable >= min(_ENOUGH_INPUTS, max(1, self._tried // 2))
 
     def summary(self, is_complete: bool = False) -> Verdict:
         """The verdict when no input has told the sides apart. `is_complete` if none is left."""
         failure, count = next(iter(self._unusable.most_common(1)), (None, 0))
-        needed = 0 if is_complete else min(_ENOUGH_INPUTS, max(1, self._tried // 2))
-        if not self.coverage.cases or self._usable < needed:
+        if not (self.coverage.cases if is_complete else self.has_enough):
             if count < self.coverage.cases:
                 failure = Undefined("the results are empty, infinite or NaN")
             failure = failure or Undefined("the assumptions never held")
@@ -125,11 +133,12 @@ class Trial:
             return simplest[0] is inputs
 
         elements = sum(map(np.size, failure.values()))
+        elements *= _RUNS_FOR_ROUNDING if self._judge.allows_rounding else 1
         shrink(
             failure,
             self._sizes,
             still_fails,
-            min(_SHRINKING_STEPS, _SHRINKING_ELEMENTS // max(1, elements)),
+            min(_SHRINKING_STEPS, 8 + _SHRINKING_ELEMENTS // max(1, elements)),
         )
         return _refutation(*simplest)
 

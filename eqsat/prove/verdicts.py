@@ -42,7 +42,7 @@ class Crash(Undefined):
     @classmethod
     def of(cls, error: Exception) -> "Crash":
         message = str(error).strip().partition("\n")[0]
-        return cls(f"{type(error).__name__}: {message}", kind=type(error))
+        return cls(f"{type(error).__name__}: {message}".removesuffix(": "), kind=type(error))
 
     def __str__(self) -> str:
         return f"an exception ({self.cause})"

@@ -33,7 +33,7 @@ def assert_equivalent(
     """Raise AssertionError if `eqsat.equivalent` refutes the sides. `at` is one input to try."""
     __tracebackhide__ = True
     question = ParsedClaim.read((a, b), Scope(vars, assume, rules), Tolerance(rtol, atol), fastmath)
-    verdict = question.answer(at)
+    verdict = question.answer(at, wants_proof=False)
     if not verdict:
         raise AssertionError(f"{verdict}\n\n{_as_test(question, verdict)}")
 

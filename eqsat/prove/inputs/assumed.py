@@ -283,6 +283,8 @@ _STRUCTURES: dict[str, Callable[[Column], Column]] = {
 
 def _restructured(test: Expr, array: Column) -> Iterator[Column]:
     """The array with a structure, or in an order, that the condition may be asking for."""
+    if test.op == "positive_definite":
+        yield _symmetric(array)
     if test.op in _STRUCTURES:
         yield _STRUCTURES[test.op](array)
     ops = {node.op for node in postorder([test])}

@@ -30,9 +30,14 @@ class Coverage:
                 self._lengths[variable].add(int(value))
             else:
                 self._layouts.add(layout_of(value))
-                self.widen(variable, value)
+                self._widen(variable, value)
 
-    def widen(self, variable: Expr, value: Any) -> None:
+    def add_scalars(self, rows: Sequence[Inputs]) -> None:
+        self.cases += len(rows)
+        for variable in rows[0] if rows else ():
+            self._widen(variable, [inputs[variable] for inputs in rows])
+
+    def _widen(self, variable: Expr, value: Any) -> None:
         array = np.asarray(value, object if variable.dtype is DType.INDEX else None).ravel()
         if variable.dtype.is_float:
             count, array = array.size, array[np.isfinite(array)]

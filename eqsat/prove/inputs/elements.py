@@ -22,6 +22,7 @@ class Elements:
     """Draws the elements of one variable. With `finite`, there are no infinities and no NaN."""
 
     SMALL, RANDOM, POSITIVE, LITERAL, SPARSE = 0, 1, 3, 9, 13  # The turns of some styles.
+    WIDE = (1, 2, 6, 8, 25)  # and of those that spread over many values
 
     def __init__(
         self, variable: Expr, hints: Sequence[Number], finite: bool, rng: np.random.Generator
@@ -142,7 +143,8 @@ class Elements:
 
     def _scaled(self, count: int, turn: int) -> Any:
         if self._dtype.is_float:
-            base = self._positive(count) if turn % 5 == 4 else self._rng.normal(0, 1, count)
+            sign = (0, 1, 0, -1, 0)[turn % 5]
+            base = sign * self._positive(count) if sign else self._rng.normal(0, 1, count)
             return base * 10.0 ** self._exponents[turn % len(self._exponents)]
         return self._bits(count, turn * 11 % self._width)
 

@@ -1,5 +1,6 @@
 """Finds the numbers that a function mentions, since a mistake often hides at one or beside it."""
 
+import dis
 import math
 import sys
 import sysconfig
@@ -94,8 +95,9 @@ def _read_by(function: types.FunctionType) -> Iterator[Any]:
     if _is_library(function.__globals__.get("__name__")):
         return
     yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-    names = [*dict.fromkeys(_names_in(function.__code__))]
-    outside = [function.__globals__[name] for name in names if name in function.__globals__]
+    reads = [*_reads_in(function.__code__)]
+    names = dict.fromkeys(read.argval for read in reads)
+    outside = [function.__globals__.get(x.argval) for x in reads if x.opname == "LOAD_GLOBAL"]
     for cell in function.__closure__ or ():
         try:
             outside.append(cell.cell_contents)
@@ -106,11 +108,12 @@ def _read_by(function: types.FunctionType) -> Iterator[Any]:
         yield from [vars(value).get(name) for name in names] if is_module else [value]
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _reads_in(code: types.CodeType) -> Iterator[dis.Instruction]:
+    """The instructions that name a global or an attribute."""
+    yield from (each for each in dis.get_instructions(code) if each.opcode in dis.hasname)
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
-            yield from _names_in(inner)
+            yield from _reads_in(inner)
 
 
 def _is_library(module: str | None) -> bool:

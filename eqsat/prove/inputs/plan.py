@@ -30,6 +30,7 @@ _MEASURED_VOLUME = 20_000  # The product of all sizes in the calls that are meas
 _FEWEST_IN_A_STAGE = 4
 _STYLED_INPUTS = 204
 _LONG = 500
+_BATCH = 1000
 _PACKED = 7  # How many derived values share an array.
 
 Fill = Callable[[Expr, int], Column]  # So many elements for a variable.
@@ -114,6 +115,22 @@ class Plan:
         if count * self._effort.counts.lines > 10 * _WORK_OF_A_NAMED_SIZE:
             return None
         return {variable: values.every_value(variable) for variable in self.variables}
+
+    def many_scalars(self) -> Iterator[Inputs]:
+        """If all variables are scalars: as many random inputs as quick calls can get through."""
+        if self.sizes or any(variable.shape for variable in self.variables):
+            return
+        with np.errstate(all="ignore"):
+            columns = [
+                np.concatenate([each.draw(_BATCH, turn) for turn in Elements.WIDE * 4])
+                for each in self._elements.values()
+            ]
+        budget: float = _WORK_OF_A_STAGE
+        for row in zip(*columns, strict=True):
+            inputs = {v: as_value(x, v.dtype) for v, x in zip(self._elements, row, strict=True)}
+            if (work := self._effort.at(inputs)) < budget:
+                budget -= work
+                yield inputs
 
     def _stage(
         self, jobs: Iterable[tuple[Inputs, Fill]], budget: float = _WORK_OF_A_STAGE
@@ -212,6 +229,8 @@ class Plan:
             for turn in range(0, len(elements.notable), step):
                 wanted = {variable: elements.notable[turn : turn + step]}
                 yield sizes.small(self.sizes, turn), self._holding(wanted, styles[turn % 3])
+                if variable.shape:  # A bound on a maximum shows only if no element is beyond it.
+                    yield sizes.small(self.sizes, turn), self._resized(wanted)
         scalars = [variable for variable in self._elements if not variable.shape]
         for turn in range(_STYLED_INPUTS * (len(self._elements) > 1 and bool(scalars))):
             yield sizes.small(self.sizes, turn), self._holding({}, Elements.LITERAL)
