@@ -98,7 +98,7 @@ class Rounding:
             questions = [self._lost_on_the_way] * bool(self.terms) + [self._absorbed, self._noise]
         elif not self.fastmath and all(map(_is_benign, self.inputs.values())):
             questions[2:] = [self._some_cancellation]
-        for question in questions + [self._at_a_point] * (met_pole and self.fastmath):
+        for question in [self._at_a_point] * (met_pole and self.fastmath) + questions:
             for explained in question():
                 differs = differs & ~explained
                 if not differs.any():

@@ -24,6 +24,11 @@ def asks_for_tensors(function: Callable[..., Any]) -> bool:
     return any("Tensor" in str(kind) for name, kind in annotations.items() if name != "return")
 
 
+def called_by(function: Callable[..., Any]) -> Any:
+    """What has a function's real parameters: for a torch module, its `forward`."""
+    return getattr(function, "forward", function) if asks_for_tensors(function) else function
+
+
 def to_torch(value: Any) -> Any:
     """A tensor of an array that is ours to give away. Python's own numbers stay as they are."""
     torch = sys.modules["torch"]

@@ -110,6 +110,7 @@ class Inquiry:
             return refutation
         if (refutation := trial.sweep(plan.many_scalars())) is not None:
             return refutation
+        tested = trial.summary()
         found: list[Verdict | None] = []
         for claim in self._claims:
             bulk = claim.by_elements() if claim.left is not claim.right else None
@@ -119,7 +120,7 @@ class Inquiry:
             elif wants_proof and (bulk is None or bulk.status is not Status.PROVED):
                 bulk = claim.as_wholes()
             found.append(bulk)
-        return self._with_proofs(trial.summary(), found)
+        return self._with_proofs(tested, found)
 
     def _with_proofs(self, tested: Verdict, found: Sequence[Verdict | None]) -> Verdict:
         """Say what the traces prove, if each of their results has a proof."""

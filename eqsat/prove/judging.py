@@ -191,7 +191,7 @@ class Judge:
         for variable in (v for v in near if mended[v] is not near[v]):
             old, new = (widened(np.asarray(x[variable])) for x in (inputs, mended))
             is_far = abs(new - old) > abs(old) / 64
-            value = np.where(is_far, inputs[variable], mended[variable])
+            value: Any = np.where(is_far, inputs[variable], mended[variable])
             mended = mended | {variable: as_value(value[()], variable.dtype)}
         return mended
 

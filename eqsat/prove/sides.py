@@ -146,7 +146,7 @@ def _passed(
     """The variables to pass in order, and by name. A size is passed only where it is asked for."""
     unsized = [variable for variable in arguments if variable not in sizes]
     try:
-        signature = inspect.signature(function)
+        signature = inspect.signature(foreign.called_by(function))
     except ValueError:  # built-in functions may not have one
         return unsized, []
     parameters = signature.parameters

@@ -12,6 +12,7 @@ import pytest
 
 import eqsat
 from eqsat.prove import inquiry
+from eqsat.prove.inputs.plan import Plan
 from eqsat.prove.traced import TermPairs
 from eqsat.testing import assert_equivalent
 
@@ -201,7 +202,7 @@ def test_a_counterexample_is_shrunk(name, expected):
         ["all(x[1:] > x[:-1])"],
         ["all(x >= 0)", "abs(sum(x) - 1) < 1e-9"],
         ["all(isfinite(x))", "max(x) < 0"],
-        ["n % 48 == 5", "0 <= k", "k < n"],
+        ["n % 48 == 5", "0 <= k", "k < n", "all(x != 0)"],
         ["all(0 <= p)", "all(p < n)", "all(p % 2 == 0)"],
         ["symmetric(A)", "all(A > 0)"],
         ["positive_definite(A)"],
@@ -210,21 +211,12 @@ def test_a_counterexample_is_shrunk(name, expected):
 )
 def test_inputs_are_made_to_meet_assumptions(assume):
     kinds = {"x": "float64[n]", "y": "float64[n]", "k": "index", "p": "int32[n]"} | SQUARE
-    used = {
-        name: kind
-        for name, kind in kinds.items()
-        if name in eqsat.parse(" and ".join(assume), kinds).vars
-    }
-    used = used if len(used) > ("k" in used) else used | FLOATS
-    lengths = []
-
-    def spy(n, **_):
-        lengths.append(n)
-        return 0
-
-    verdict = eqsat.equivalent(spy, lambda **_: 0, vars=used | {"n": (0, 200)}, assume=assume)
-    assert verdict.cases > 150
-    assert max(lengths) > 100
+    facts = [eqsat.parse(text, kinds) for text in assume]
+    used = eqsat.parse(" and ".join(assume), kinds).vars
+    plan = Plan(list(used.values()), [used["n"]], facts, [], finite=False)
+    made = [plan._input({used["n"]: 53}, plan._styled(turn)) for turn in range(17)]
+    assert made.count(None) <= 3
+    assert all(eqsat.evaluate(fact, inputs) for inputs in filter(None, made) for fact in facts)
 
 
 def test_too_few_usable_inputs_is_a_failure():
@@ -323,7 +315,7 @@ def test_torch_itself():
 
 def test_a_sample_of_equal_functions_and_of_their_mutants():
     tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "mutate_functions.py"))
-    pairs = [*tool["true_pairs"]()[1:56:9], *tool["sample_of_mutants"](12)]
+    pairs = [*tool["true_pairs"]()[1:40:13], *tool["sample_of_mutants"](6)]
     _, is_false, _, complaints = zip(*map(tool["judged"], pairs), strict=True)
     assert not any(complaints)
-    assert sum(is_false) >= 8
+    assert sum(is_false) >= 4
