@@ -83,6 +83,13 @@ class ShapeError(TypeCheckError, ValueError):
     """Operands whose shapes do not suit their operator."""
 
 
+class SizeMismatch(Exception):
+    """The cause of a `ShapeError` that other sizes would avoid: two shapes that had to agree.
+
+    A third argument, if true, says that they only had to broadcast.
+    """
+
+
 class AxisError(ShapeError):
     """An axis that the operand does not have."""
 

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eqsat.errors import ShapeError, TypeCheckError
+from eqsat.errors import ShapeError, SizeMismatch, TypeCheckError
 from eqsat.ir.costs import DEFAULT_COSTS
 from eqsat.ir.expr import Expr, Shape, Size
 from eqsat.ir.labelled import Labelled, among, contract, with_labels
@@ -35,7 +35,8 @@ def dot(left: Any, right: Any) -> Expr:
     if first.ndim == 1 or second.ndim <= 2:
         return first @ second
     if first.shape[-1] != second.shape[-2]:
-        raise ShapeError(f"the shapes {first.shape} and {second.shape} have no dot product")
+        message = f"the shapes {first.shape} and {second.shape} have no dot product"
+        raise ShapeError(message) from SizeMismatch(first.shape[-1:], second.shape[-2:-1])
     own, other = _labels(0, first.ndim), _labels(first.ndim, second.ndim - 1)
     inputs = [own, other[:-1] + own[-1] + other[-1]]
     return contracted(unify([first, second]), inputs, own[:-1] + other)
@@ -84,7 +85,8 @@ def contracted(
     for term, labels in zip(operands, inputs, strict=True):
         for label, size in zip(labels, term.shape, strict=True):
             if size != term.shape[labels.index(label)]:
-                raise ShapeError(f"the axes named {label!r} differ in size: {term.shape}")
+                message = f"the axes named {label!r} differ in size: {term.shape}"
+                raise ShapeError(message) from SizeMismatch((size,), (term.shape[labels.index(label)],))
             sizes[label] = broadcast_shapes([sizes.get(label, ()), (size,)])
     terms = [_labelled(term, labels) for term, labels in zip(operands, inputs, strict=True)]
     order = tuple(map(ord, output))

@@ -7,7 +7,7 @@ Each means what `definition` gives for it, in the interpreter and in kernels ali
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eqsat.errors import ShapeError, TypeCheckError
+from eqsat.errors import ShapeError, SizeMismatch, TypeCheckError
 from eqsat.ir import tensors
 from eqsat.ir.build import make
 from eqsat.ir.constants import const
@@ -92,7 +92,8 @@ def stack(operands: Sequence[Any], axis: Any = 0) -> Expr:
     parts = [strong(operand) for operand in operands]
     for part in parts:
         if part.shape != parts[0].shape:
-            raise ShapeError(f"cannot stack the shapes {parts[0].shape} and {part.shape}")
+            message = f"cannot stack the shapes {parts[0].shape} and {part.shape}"
+            raise ShapeError(message) from SizeMismatch(parts[0].shape, part.shape)
     place = tensors.as_axis(axis, parts[0].ndim + 1)
     return tensors.concatenate([expand_dims(part, place) for part in parts], place)
 

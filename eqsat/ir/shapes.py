@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import zip_longest
 
-from eqsat.errors import ShapeError, TypeCheckError, spelled
+from eqsat.errors import ShapeError, SizeMismatch, TypeCheckError, spelled
 from eqsat.ir.expr import Expr, Shape, Size
 from eqsat.ir.operators import COMBINERS, MATRIX_TESTS, OPERATORS, External
 from eqsat.ir.sizes import canonical, product
@@ -21,7 +21,8 @@ def broadcast_shapes(shapes: Iterable[Shape]) -> Shape:
             continue
         pairs = list(zip_longest(reversed(result), reversed(shape), fillvalue=1))
         if any(a != b and a != 1 and b != 1 for a, b in pairs):
-            raise ShapeError(f"the shapes {result} and {shape} do not broadcast")
+            cause = SizeMismatch(result, shape, True)
+            raise ShapeError(f"the shapes {result} and {shape} do not broadcast") from cause
         result = tuple(b if a == 1 else a for a, b in reversed(pairs))
     return result
 
@@ -76,7 +77,8 @@ def _scan(args: Sequence[Expr], combiner: str, axis: int) -> Type:
 def _matmul(args: Sequence[Expr]) -> Type:
     left, right = (arg.shape for arg in args)
     if not left or not right or left[-1] != right[-min(2, len(right))]:
-        raise ShapeError(f"the shapes {left} and {right} have no matrix product")
+        cause = SizeMismatch(left[-1:], right[-2:][:1])
+        raise ShapeError(f"the shapes {left} and {right} have no matrix product") from cause
     if args[0].dtype is DType.BOOL:
         raise TypeCheckError("matmul is not defined for bool")
     columns = right[-1:] if len(right) > 1 else ()
@@ -87,7 +89,8 @@ def _matmul(args: Sequence[Expr]) -> Type:
 def _reshape(args: Sequence[Expr], shape: Shape) -> Type:
     (operand,) = args
     if product(shape) != product(operand.shape):
-        raise ShapeError(f"cannot reshape {spelled(operand.shape)} to {spelled(shape)}")
+        cause = SizeMismatch((product(shape),), (product(operand.shape),))
+        raise ShapeError(f"cannot reshape {spelled(operand.shape)} to {spelled(shape)}") from cause
     return operand.dtype, shape
 
 
@@ -101,7 +104,8 @@ def _transpose(args: Sequence[Expr], axes: tuple[int, ...]) -> Type:
 def _broadcast_to(args: Sequence[Expr], shape: Shape) -> Type:
     (operand,) = args
     if broadcast_shapes([operand.shape, shape]) != shape:
-        raise ShapeError(f"cannot broadcast {operand.shape} to {shape}")
+        cause = SizeMismatch(broadcast_shapes([operand.shape, shape]), shape)
+        raise ShapeError(f"cannot broadcast {operand.shape} to {shape}") from cause
     return operand.dtype, shape
 
 
@@ -109,7 +113,7 @@ def _check_window(whole: Shape, starts: Shape, steps: tuple[int, ...], counts: S
     if not len(whole) == len(starts) == len(steps) == len(counts) or 0 in steps:
         raise ShapeError(f"a slice of {whole} needs a start, a non-zero step and a size per axis")
     for size, start, step, count in zip(whole, starts, steps, counts, strict=True):
-        if isinstance(size, int) and isinstance(start, int) and isinstance(count, int):
+        if all(isinstance(each, int) for each in (size, start, step, count)):
             ends = (start, start + (count - 1) * step)
             if count and not all(0 <= end < size for end in ends):
                 raise ShapeError(f"the slice from {ends[0]} to {ends[1]} leaves an axis of {size}")
@@ -132,7 +136,8 @@ def _concatenate(args: Sequence[Expr], axis: int) -> Type:
     total: Size = 0
     for arg in args:
         if _without(arg.shape, [axis]) != others:
-            raise ShapeError(f"cannot join {args[0].shape} and {arg.shape} along axis {axis}")
+            message = f"cannot join {args[0].shape} and {arg.shape} along axis {axis}"
+            raise ShapeError(message) from SizeMismatch(_without(arg.shape, [axis]), others)
         total = total + arg.shape[axis]
     return shared_dtype("concatenate", args), (*others[:axis], canonical(total), *others[axis:])
 
@@ -140,7 +145,8 @@ def _concatenate(args: Sequence[Expr], axis: int) -> Type:
 def _diagonal(args: Sequence[Expr]) -> Type:
     (operand,) = args
     if operand.ndim < 2 or operand.shape[-1] != operand.shape[-2]:
-        raise ShapeError(f"the last two axes of {operand.shape} are not a square")
+        cause = SizeMismatch(operand.shape[-2:-1], operand.shape[-1:])
+        raise ShapeError(f"the last two axes of {operand.shape} are not a square") from cause
     return operand.dtype, operand.shape[:-1]
 
 
@@ -161,7 +167,8 @@ def _matrix_dtype(op: str, args: Sequence[Expr]) -> DType:
 
 def require_square(op: str, matrix: Expr) -> None:
     if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
-        raise ShapeError(f"{op} takes a square matrix, not the shape {matrix.shape}")
+        cause = SizeMismatch(matrix.shape[-2:-1], matrix.shape[-1:])
+        raise ShapeError(f"{op} takes a square matrix, not the shape {matrix.shape}") from cause
 
 
 def _of_matrix(op: str, args: Sequence[Expr], offset: int = 0) -> Type:
@@ -186,7 +193,8 @@ def _solve(args: Sequence[Expr]) -> Type:
     require_square("solve", matrix)
     core = sides.shape[-2:]
     if core[:1] != matrix.shape[-1:]:
-        raise ShapeError(f"a matrix of shape {matrix.shape} cannot be solved for {sides.shape}")
+        message = f"a matrix of shape {matrix.shape} cannot be solved for {sides.shape}"
+        raise ShapeError(message) from SizeMismatch(core[:1], matrix.shape[-1:])
     batch = broadcast_shapes([matrix.shape[:-2], sides.shape[:-2]])
     return _matrix_dtype("solve", args), (*batch, *core)
 

@@ -35,7 +35,7 @@ def canonical(size: Size) -> Size:
     """Multiply a size out and order its terms; a constant becomes an int."""
     if not isinstance(size, Expr) or size.op == "var":
         return size
-    return _from_terms(_terms(size))
+    return from_polynomial(as_polynomial(size))
 
 
 def size_expr(size: Size) -> Expr:
@@ -52,9 +52,9 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
     """Divide one size by another, or return None if it is not seen to go evenly."""
-    above, below = _terms(size_expr(dividend)), _terms(size_expr(divisor))
+    above, below = as_polynomial(size_expr(dividend)), as_polynomial(size_expr(divisor))
     quotient = poly.exact_quotient(above, below, key=str) if below else None
-    return None if quotient is None else _from_terms(quotient)
+    return None if quotient is None else from_polynomial(quotient)
 
 
 def estimate(size: Expr, guess: Callable[[Expr], int]) -> int:
@@ -101,7 +101,7 @@ def _choose(op: str, left: Size, right: Size) -> Size:
 
 def _alternatives(op: str, size: Size) -> list[Size]:
     """Return `[a + c, b + c]` if the size is `op(a, b) + c`."""
-    for factors, scale in _terms(size_expr(size)).items():
+    for factors, scale in as_polynomial(size_expr(size)).items():
         if scale == 1 and len(factors) == 1 and factors[0].op == op:
             return [canonical(size - factors[0] + operand) for operand in factors[0].args]
     return []
@@ -137,7 +137,7 @@ def _least_factor(factor: Expr, least: dict[Expr, float]) -> float:
     return -math.inf
 
 
-def _terms(size: Expr) -> _Terms:
+def as_polynomial(size: Expr) -> _Terms:
     return _terms_of_each_node(size)[size]
 
 
@@ -179,7 +179,7 @@ def _multiply(left: _Terms, right: _Terms) -> _Terms:
     return total
 
 
-def _from_terms(terms: _Terms) -> Size:
+def from_polynomial(terms: _Terms) -> Size:
     total: Size = 0
     for factors in sorted(terms, key=lambda f: (terms[f] < 0, -len(f), [*map(str, reversed(f))])):
         scale = terms[factors] if total == 0 else abs(terms[factors])

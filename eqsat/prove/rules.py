@@ -9,7 +9,11 @@ from eqsat.prove import tensors
 from eqsat.prove.claims import rule_claim
 from eqsat.prove.decide import decide, satisfying_input
 from eqsat.prove.growth import growth_warning
+<<<<<<< HEAD
 from eqsat.prove.subjects import makes_tensors, typed_rewrites, uninterpreted
+=======
+from eqsat.prove.tensor_proofs.rules import prove_tensor_rule
+>>>>>>> 3ce363f (Prove tensor rules for every size, by a search over their ranks and axes)
 from eqsat.prove.verdicts import Status, Verdict
 from eqsat.rulefile import Rewrite, Rule
 
@@ -39,6 +43,8 @@ def check_rule(rule: Rule, effort: float = 1) -> RuleVerdict:
         verdict = Verdict(Status.ASSUMED, f"{opaque} is uninterpreted")
     elif rule.domain.tensor:
         verdict = tensors.check_tensor_rule(rule)
+        if _status(verdict) is Status.TESTED:
+            verdict = prove_tensor_rule(rule, effort) or verdict
     elif makes_tensors(narrowest[0]):
         verdict = tensors.check_rewrites([each for group in typed.values() for each in group])
     else:

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from eqsat.errors import RuleError, ShapeError, TypeCheckError
-from eqsat.ir import DType, Expr, Size, as_expr, const, make, tensors
+from eqsat.ir import DType, Expr, Size, apply, as_expr, const, make, tensors
 from eqsat.ir.functions import FUNCTIONS
 from eqsat.ir.indexing import slice_window
 from eqsat.ir.promotion import width
 from eqsat.ir.sizes import canonical
-from eqsat.ir.symbols import as_size
+from eqsat.ir.symbols import as_shape, as_size, as_sizes
 
 
 class BeyondAxis(RuleError):
@@ -24,10 +24,10 @@ class BeyondAxis(RuleError):
 
 @dataclass(frozen=True)
 class Range:
-    """The positions that a slice takes from one axis."""
+    """The positions that a slice takes from one axis. Only a proof leaves the step unknown."""
 
     start: Size
-    step: int
+    step: Size
     count: Size
 
     def at(self, position: Size) -> Size:
@@ -37,14 +37,17 @@ class Range:
         """What means nothing is left out, or slices of slices could differ in it without end."""
         if inner.count == 0:
             return Range(0, 1, 0)
-        step = 1 if inner.count == 1 else self.step * inner.step
+        step = 1 if inner.count == 1 else canonical(self.step * inner.step)
         return Range(self.at(inner.start), step, inner.count)
 
     def shifted(self, offset: Size) -> "Range":
         return Range(canonical(self.start + offset), self.step, self.count)
 
     def end(self, is_upper: bool) -> Size:
-        return self.at(self.count - 1) if is_upper == (self.step > 0) else self.start
+        last = self.at(self.count - 1)
+        if isinstance(self.step, Expr):
+            return apply("where", self.step > 0 if is_upper else self.step < 0, last, self.start)
+        return last if is_upper == (self.step > 0) else self.start
 
 
 Window = tuple[Range, ...]
@@ -117,7 +120,7 @@ def _sliced(tensor: Expr, ranges: dict[int, Range]) -> Expr:
     window = [ranges.get(axis) or Range(0, 1, size) for axis, size in enumerate(tensor.shape)]
     starts, steps, counts = ([getattr(x, field) for x in window] for field in Range.__match_args__)
     try:
-        return tensors.strided_slice(tensor, starts, steps, counts)
+        return make("slice", [tensor], (as_sizes(starts), tuple(steps), as_shape(counts)))
     except ShapeError as error:
         raise BeyondAxis(str(error)) from None
 
