@@ -1,6 +1,7 @@
 """Tensors are proved equal for every size, and tensors that differ never are."""
 
 import pytest
+from support.false_proofs import outcome
 
 import eqsat
 from eqsat.prove.tensor_proofs import prove_tensors
@@ -122,3 +123,10 @@ def test_a_true_claim_is_proved(claim, dtype, fastmath):
 )
 def test_a_false_claim_is_not_proved(claim, dtype, fastmath):
     assert not is_proved(claim, dtype, fastmath)
+
+
+def test_no_mutant_of_a_random_term_is_proved_if_it_differs():
+    outcomes = [outcome(seed) for seed in range(20)]
+    assert (True, True) not in outcomes
+    assert (True, False) in outcomes
+    assert (False, True) in outcomes

@@ -1,21 +1,33 @@
 """Runs z3 on assertions in SMT-LIB text, which is far quicker to build than its Python terms."""
 
-from functools import lru_cache
+from functools import cached_property
 
 import z3
-
-from eqsat.prove.smt.solver import check
 
 _STEPS = 150_000  # for each unit of effort
 _WATCHDOG_MS = 20_000
 
 
-@lru_cache(maxsize=4096)
-def is_impossible(assertions: str, effort: float) -> bool:
-    """Whether z3 shows that the assertions contradict each other."""
-    # A fresh context makes each answer independent of earlier ones.
-    solver = z3.SimpleSolver(ctx=z3.Context())
-    solver.set(rlimit=max(1, int(effort * _STEPS)), timeout=int(max(effort, 1) * _WATCHDOG_MS))
-    solver.set(ctrl_c=False)
-    solver.from_string(assertions)
-    return bool(check(solver) == z3.unsat)
+class Session:
+    """The questions of one proof. It has a context of its own, so no other affects its answers.
+
+    Each is allowed so few steps that Ctrl-C can wait for it.
+    """
+
+    def __init__(self, effort: float = 1) -> None:
+        self.effort = effort
+        self._answers: dict[str, bool] = {}
+
+    @cached_property
+    def _context(self) -> z3.Context:
+        return z3.Context()
+
+    def is_impossible(self, assertions: str) -> bool:
+        """Whether z3 shows that the assertions contradict each other."""
+        if assertions not in self._answers:
+            solver = z3.SimpleSolver(ctx=self._context)
+            solver.set(rlimit=max(1, int(self.effort * _STEPS)), ctrl_c=False)
+            solver.set(timeout=int(max(self.effort, 1) * _WATCHDOG_MS))
+            solver.from_string(assertions)
+            self._answers[assertions] = solver.check() == z3.unsat
+        return self._answers[assertions]

@@ -141,7 +141,7 @@ def _run(
             formula, terms = with_lemmas(facts, divisions, terms, attempt.compare)
     solver = _solver(attempt, real, unknowns.context, effort)
     solver.add(z3.simplify(formula, som=True) if attempt.bits else formula)
-    result = check(solver)
+    result = _check(solver)
     if result != z3.sat:
         return Answer(impossible=result == z3.unsat)
     model = solver.model()
@@ -150,7 +150,7 @@ def _run(
     return Answer(model=inputs, exact=unknowns.exact)
 
 
-def check(solver: z3.Solver) -> z3.CheckSatResult:
+def _check(solver: z3.Solver) -> z3.CheckSatResult:
     """Solve in a thread, so that this one hears Ctrl-C. z3's own handler is not thread-safe."""
     with ThreadPoolExecutor(1) as pool:
         checking = pool.submit(solver.check)

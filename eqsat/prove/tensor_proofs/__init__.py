@@ -9,6 +9,7 @@ each of its `instances`. Nothing here uses a rule or the simplifier.
 from collections.abc import Sequence
 
 from eqsat.ir import Expr
+from eqsat.prove.smt.scripts import Session
 from eqsat.prove.tensor_proofs.prover import Proof
 from eqsat.prove.verdicts import Status, Verdict
 
@@ -17,6 +18,6 @@ def prove_tensors(
     left: Expr, right: Expr, assumptions: Sequence[Expr] = (), fastmath: bool = False
 ) -> Verdict | None:
     """Prove that `right` has the value of `left` wherever that has one. None refutes nothing."""
-    if not Proof(fastmath).shows(left, right, assumptions):
+    if not Proof(fastmath, Session()).shows(left, right, assumptions):
         return None
     return Verdict(Status.PROVED, "element by element" + (", over the reals" if fastmath else ""))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import product
 
+from eqsat.prove.smt.scripts import Session
 from eqsat.prove.tensor_proofs import folds, sums, terms
 from eqsat.prove.tensor_proofs.contraction import Relation, contracted
 from eqsat.prove.tensor_proofs.solving import follows
@@ -15,20 +16,20 @@ _MAX_PAIRS = 36
 class Comparer:
     """`premises` hold throughout, as do the `relations` between matrices and their inverses."""
 
-    def __init__(self, fresh: Callable[[], Term], effort: float) -> None:
-        self.premises: list[Term] = []
+    def __init__(self, fresh: Callable[[], Term], session: Session) -> None:
+        self.premises: dict[Term, None] = {}
         self.relations: list[Relation] = []
-        self._fresh, self._effort = fresh, effort
+        self._fresh, self._session = fresh, session
         self._questions = 0
         self._answers: dict[tuple[Term, Term, Term], bool] = {}
 
     def holds(self, goal: Term, given: Term = TRUE, with_folds: bool = True) -> bool:
-        if goal is TRUE:
+        if all(part in self.premises for part in terms.conjuncts(goal)):
             return True
         self._questions += 1
         if self._questions > _MAX_QUESTIONS:
             raise NoProof
-        return follows(goal, [*self.premises, given], self._effort, with_folds)
+        return follows(goal, given, [*self.premises], self._session, with_folds)
 
     def expansion(self, kind: str, deep: bool = False, given: Term = TRUE) -> sums.Expansion:
         return sums.Expansion(
@@ -45,6 +46,7 @@ class Comparer:
             self._answers[key] = (
                 self._by_counting(left, right, given)
                 or self._by_parts(left, right, given)
+                or self._by_cases(left, right, given)
                 or self.shows(terms.equal(left, right), given)
             )
         return self._answers[key]
@@ -102,6 +104,13 @@ class Comparer:
         parts = [terms.choice(g, x, terms.like(x, 0)) for g, x in zip(guards, values, strict=True)]
         signed = [x if k < len(sides[0]) else -x for k, x in enumerate(parts)]
         return self.holds(terms.equal(terms.total(signed), 0), given)
+
+    def _by_cases(self, left: Term, right: Term, given: Term) -> bool:
+        split, other = (left, right) if left.op == "if" else (right, left)
+        return split.op == "if" and all(
+            self.equal(branch, other, terms.all_of([given, test]))
+            for branch, test in zip(split.args[1:], (split.args[0], terms.negation(split.args[0])), strict=True)
+        )
 
     def _by_parts(self, left: Term, right: Term, given: Term) -> bool:
         if left.op != right.op or (len(left.args) != len(right.args) and left.op != "fold"):

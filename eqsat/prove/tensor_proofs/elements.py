@@ -270,7 +270,7 @@ class Elements:
         second = self.at(right, (*batch, position, *column))
         size, kind = self.size(left.shape[-1]), self._kind("add", node.dtype)
         if self.scalars.is_coded(node.dtype) and node.dtype.bits == 16:
-            kind = f"dot of {node.dtype}"  # NumPy does not round each product.
+            kind = f"total of products of {node.dtype}"  # NumPy does not round each product.
             body = Element(terms.call(kind, [first.value, second.value], terms.REAL, True))
             return self._fold(kind, position, size, body)
         return self._fold(kind, position, size, self._product(node.dtype, first, second))

@@ -235,7 +235,7 @@ class Search:
             raise _Fork
         for part in parts:
             is_equation = part.op == "eq" and part.args[0].dtype is DType.INDEX
-            if is_equation and all(name.startswith("_") for name in part.vars):
+            if is_equation and all(map(unification.is_symbol, part.vars.values())):
                 if way := unification.solution(*part.args):
                     raise _Fork(self._states(state, [way]))
         return condition

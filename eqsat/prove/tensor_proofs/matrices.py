@@ -12,6 +12,7 @@ from eqsat.ir.expr import intern
 from eqsat.ir.matrices import eye, swapped
 from eqsat.ir.sizes import canonical
 from eqsat.ir.tensors import broadcast_to, reduce, strided_slice, transpose
+from eqsat.prove.smt.scripts import Session
 from eqsat.prove.tensor_proofs import terms
 from eqsat.prove.tensor_proofs.contraction import relation
 from eqsat.prove.tensor_proofs.elements import Element, Index
@@ -41,8 +42,8 @@ def _is_square(matrix: Expr) -> bool:
 class Matrices:
     """No law of determinants is used for the matrices in `lawless`."""
 
-    def __init__(self, real: bool, effort: float) -> None:
-        self.tensors = Tensors(real, effort, self._element)
+    def __init__(self, real: bool, session: Session) -> None:
+        self.tensors = Tensors(real, session, self._element)
         self.lawless: list[Expr] = []
         self._at = self.tensors.elements.at
         self._results: dict[tuple[str, tuple[Expr, ...]], Expr] = {}

@@ -7,6 +7,7 @@ from eqsat.ir import DType, Expr, postorder
 from eqsat.ir.operators import LAZY
 from eqsat.ir.walk import links, postorder_through
 from eqsat.prove.claims import inline_calls
+from eqsat.prove.smt.scripts import Session
 from eqsat.prove.tensor_proofs import terms
 from eqsat.prove.tensor_proofs.elements import STRUCTURES
 from eqsat.prove.tensor_proofs.matrices import Matrices
@@ -20,10 +21,10 @@ _FAILING = ("inv", "solve", "cholesky")
 class Proof:
     """One attempt. A rule must not rest on the law that it states, so `is_rule` withholds some."""
 
-    def __init__(self, real: bool, effort: float = 1, is_rule: bool = False) -> None:
-        self._matrices = Matrices(real, effort)
+    def __init__(self, real: bool, session: Session, is_rule: bool = False) -> None:
+        self._matrices = Matrices(real, session)
         self._tensors, self._elements = self._matrices.tensors, self._matrices.tensors.elements
-        self._effort, self._is_rule = effort, is_rule
+        self._effort, self._is_rule = session.effort, is_rule
         self._defined: dict[Expr, None] = {}
 
     @property

@@ -1,19 +1,22 @@
 """Proves a tensor rule: each instance of each variant, for each dtype that needs its own proof."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from enum import IntEnum
 from itertools import islice
 
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, postorder
+from eqsat.ir.walk import postorder_through
+from eqsat.prove.smt.scripts import Session
 from eqsat.prove.tensor_proofs.instances import Instance, Search, TooMany
 from eqsat.prove.tensor_proofs.prover import Proof
 from eqsat.prove.tensor_proofs.terms import NoProof
+from eqsat.prove.tensor_proofs.unification import is_symbol
 from eqsat.prove.verdicts import Status, Verdict
 from eqsat.rulefile import Rule, Variant
 
-_MAX_STEPS = 6000  # of the search, for each unit of effort
-_GROWTH = 8  # about how many times as many steps one more rank takes
+_MAX_STEPS = 12_000  # of the search, for each unit of effort
+_FEW_STEPS = 500  # One more rank takes about ten times as many.
 _USUAL_RANK, _HIGHEST_RANK = 3, 4
 _PROBES = 2
 _MOVES = frozenset(
@@ -36,7 +39,7 @@ def prove_tensor_rule(rule: Rule, effort: float = 1) -> Verdict | None:
         return None
     prover, covered = _RuleProver(rule, effort), 0
     for rank in range(2, _HIGHEST_RANK + 1):
-        if covered and (rank > _USUAL_RANK or prover.steps * _GROWTH > prover.limit):
+        if covered and (rank > _USUAL_RANK or prover.steps > _FEW_STEPS * effort):
             break
         try:
             covered = rank if prover.covers(rank) else 0
@@ -53,7 +56,7 @@ def prove_tensor_rule(rule: Rule, effort: float = 1) -> Verdict | None:
 
 class _RuleProver:
     def __init__(self, rule: Rule, effort: float) -> None:
-        self._rule, self._effort = rule, effort
+        self._rule, self._session = rule, Session(effort)
         self.steps, self.limit = 0, _MAX_STEPS * effort
         self.mixes_functions = False
         self.is_only_real = all(map(rule.domain.needs_fastmath, rule.domain.dtypes))
@@ -67,13 +70,17 @@ class _RuleProver:
         if self.steps > self.limit:
             raise TooMany
 
+    def _budget(self) -> Callable[[], None]:
+        """Return a count of steps for a probe, which is not held against the proof."""
+        return _RuleProver(self._rule, self._session.effort)._spend
+
     def covers(self, rank: int) -> bool:
         """Prove all instances up to a rank, or raise `NoProof`. Return whether there are any."""
         self.steps, found = 0, False
         reaches: dict[Hashable, list[tuple[DType, _Reach]]] = {}
         for dtype in self._dtypes:
             for place, variant in enumerate(self._rule.variants(dtype)):
-                probe = Search(self._rule, variant, dtype, rank, lambda: None)
+                probe = Search(self._rule, variant, dtype, rank, self._budget())
                 first = [*islice(probe, _PROBES)]
                 done = reaches.setdefault((place, *(_typing(x, dtype) for x in first)), [])
                 if first and not any(self._stands_for(*each, dtype) for each in done):
@@ -93,24 +100,35 @@ class _RuleProver:
         return reach is _Reach.ALL or _kind(proved) == _kind(dtype)
 
     def _prove(self, instance: Instance, variant: Variant, dtype: DType) -> _Reach:
-        proof = Proof(self._rule.domain.needs_fastmath(dtype), self._effort, is_rule=True)
+        proof = Proof(self._rule.domain.needs_fastmath(dtype), self._session, is_rule=True)
         if not proof.shows(*instance):
             raise NoProof(dtype, instance)
         sides = postorder([instance.left, instance.right])
-        computed = _computing([*sides, *postorder(instance.conditions)], dtype)
-        if variant.free - variant.subscripts and _computing(sides, dtype):
+        own = _own_nodes(instance, dtype)
+        computed = _computing([*sides, *postorder(instance.conditions)], own)
+        if variant.free - variant.subscripts and _computing(sides, own):
             self.mixes_functions = True
         if dtype in proof.widths or any(_is_particular(x, dtype, variant) for x in computed):
             return _Reach.ITSELF
         return _Reach.ITS_KIND if computed else _Reach.ALL
 
 
-def _computing(nodes: Sequence[Expr], dtype: DType) -> list[Expr]:
-    """Return the nodes that do more with values of a dtype than move them, or pass them to `f`."""
+def _own_nodes(instance: Instance, dtype: DType) -> set[Expr]:
+    """Return the nodes of the rule's dtype, except subscripts and sizes that happen to have it."""
+    on_data = [x for x in instance.conditions if not all(map(is_symbol, x.vars.values()))]
+    nodes = postorder_through(
+        [instance.left, instance.right, *on_data],
+        lambda node: node.args[:1] if node.op == "load" else node.args,
+    )
+    return {node for node in nodes if node.dtype is dtype}
+
+
+def _computing(nodes: Sequence[Expr], own: set[Expr]) -> list[Expr]:
+    """Return the nodes that do more with the rule's values than move them, or pass them to `f`."""
     return [
         node
         for node in nodes
-        if node.op not in _MOVES and any(each.dtype is dtype for each in (node, *node.args))
+        if node.op not in _MOVES and not own.isdisjoint((node, *node.args))
         if not (node.op == "call" and node.attrs[0].name.startswith("any "))
     ]
 
@@ -135,12 +153,13 @@ def _typing(instance: Instance | None, dtype: DType) -> Hashable:
     if instance is None:
         return None
     nodes = postorder([instance.left, instance.right, *instance.conditions])
+    own = _own_nodes(instance, dtype)
     places = {node: place for place, node in enumerate(nodes)}
     return tuple(
         (
             node.op,
             *map(places.__getitem__, node.args),
-            None if node.dtype is dtype else node.dtype,
+            None if node in own else node.dtype,
             repr(float(node.value)) if node.op == "const" and node.dtype.is_float else node.attrs[:1] if node.op in ("const", "reduce", "scan") else None,
         )
         for node in nodes

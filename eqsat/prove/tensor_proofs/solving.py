@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from fractions import Fraction
 from itertools import count
 
-from eqsat.prove.smt.scripts import is_impossible
+from eqsat.prove.smt.scripts import Session
 from eqsat.prove.tensor_proofs import facts, terms
 from eqsat.prove.tensor_proofs.terms import FALSE, REAL, TRUE, NoProof, Term
 
@@ -16,17 +16,26 @@ _MAX_PARTS = 4000
 _PLAIN = {"not": "not", "and": "and", "if": "ite", "real": "to_real"}
 
 
-def follows(goal: Term, premises: Sequence[Term], effort: float, with_folds: bool) -> bool:
-    given = terms.all_of(premises)
-    known = terms.conjuncts(given)
+def follows(
+    goal: Term, given: Term, premises: Sequence[Term], session: Session, with_folds: bool
+) -> bool:
+    """Few premises make a question that recurs, so more are added only as they are needed."""
+    known = [*terms.conjuncts(given), *premises]
     goal = terms.all_of(part for part in terms.conjuncts(goal) if part not in known)
-    if goal is TRUE or given is FALSE:
+    if goal is TRUE or FALSE in known:
         return True
-    claims = [*known, terms.negation(goal)]
-    if is_impossible(_Script(claims, with_folds=False).text, effort):
-        return True
-    has_folds = with_folds and any(claim.has_fold for claim in claims)
-    return has_folds and is_impossible(_Script(claims, with_folds=True).text, effort)
+    unknowns = _unknowns(goal)
+    near = [each for each in known if not each.has_fold and _unknowns(each) <= unknowns]
+    attempts = [(near, False), (known, False)]
+    attempts += [(known, True)] if with_folds and any(x.has_fold for x in (goal, *known)) else []
+    return any(
+        session.is_impossible(_Script([terms.negation(goal), *claims], folds).text)
+        for claims, folds in attempts
+    )
+
+
+def _unknowns(term: Term) -> set[Term]:
+    return {part for part in terms.subterms([term]) if part.op in ("symbol", "variable", "read")}
 
 
 class _Script:

@@ -77,7 +77,7 @@ def _reshape(operand: Any, shape: Any) -> Expr:
             raise NoProof from None
         tensor, sizes = as_expr(operand), as_shape(shape)
         counts = product(tensor.shape), product(sizes)
-        if all(isinstance(x, int) for x in counts) or any(
+        if 1 in counts or all(isinstance(x, int) for x in counts) or any(
             isinstance(x, Expr) and x.op == "var" and x.name not in as_expr(y).vars
             for x, y in (counts, counts[::-1])
         ):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from eqsat.ir import Expr, Shape
+from eqsat.prove.smt.scripts import Session
 from eqsat.prove.tensor_proofs import terms
 from eqsat.prove.tensor_proofs.comparing import Comparer
 from eqsat.prove.tensor_proofs.elements import Element, Elements, Index
@@ -11,16 +12,18 @@ from eqsat.prove.tensor_proofs.terms import TRUE, Term
 
 class Tensors:
     def __init__(
-        self, real: bool, effort: float, factorised: Callable[[Expr, Index], Element]
+        self, real: bool, session: Session, factorised: Callable[[Expr, Index], Element]
     ) -> None:
         self.real = real
         self.elements = Elements(real, factorised)
-        self.comparer = Comparer(self.elements.fresh, effort)
+        self.comparer = Comparer(self.elements.fresh, session)
 
     def assume(self, condition: Term) -> None:
-        self.comparer.premises += terms.conjuncts(condition)
+        self.comparer.premises |= dict.fromkeys(terms.conjuncts(condition))
 
     def throughout(self, shape: Shape, holds: Callable[[Index], Term]) -> bool:
+        if shape and self.elements.everywhere(shape, holds) in self.comparer.premises:
+            return True
         index, inside = self.elements.any_index(shape)
         return self.comparer.shows(holds(index), inside)
 

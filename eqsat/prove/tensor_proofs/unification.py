@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 
 from eqsat import polynomial as poly
 from eqsat.ir import Expr, Shape, Size, postorder, var
-from eqsat.ir.sizes import as_polynomial, canonical, from_polynomial, size_expr
+from eqsat.ir.sizes import as_polynomial, canonical, from_polynomial, larger, size_expr, smaller
 from eqsat.rulefile.attributes import Range
 
 Substitution: TypeAlias = Mapping[Expr, Size]
+_MOST_CASES = 8
 
 
 def solutions(left: Size, right: Size, fresh: Callable[[], Expr]) -> list[Substitution] | None:
@@ -30,10 +31,11 @@ def solutions(left: Size, right: Size, fresh: Callable[[], Expr]) -> list[Substi
     if terms in ({factors: 1, (): -1}, {factors: -1, (): 1}) and all(map(_is_size, factors)):
         return [dict.fromkeys(factors, 1)]
     for node in postorder([gap]):
-        if node.op in ("min", "max"):  # Either operand is the larger, by some amount.
-            first, second = node.args
-            orders = solution(first, second + fresh()), solution(second, first + fresh() + 1)
-            return None if None in orders else [each for each in orders if each]
+        # A slice such as `A[2:]` has `max(n - 2, 0)` elements: `n` is 0, 1, or 2 more than a size.
+        turns = solution(*node.args) if node.op in ("min", "max") else None
+        for size, turn in (turns or {}).items():
+            if _is_size(size) and isinstance(turn, int) and 0 < turn <= _MOST_CASES:
+                return [{size: each} for each in (canonical(fresh() + turn), *range(turn))]
     return None
 
 
@@ -43,7 +45,7 @@ def solution(left: Size, right: Size) -> Substitution | None:
     options = [
         (factors[0], canonical(factors[0] - gap * scale))
         for factors, scale in as_polynomial(gap).items()
-        if abs(scale) == 1 and len(factors) == 1 and _is_symbol(factors[0])
+        if abs(scale) == 1 and len(factors) == 1 and is_symbol(factors[0])
     ]
     options = [(x, value) for x, value in options if x.name not in size_expr(value).vars]
     options.sort(key=lambda pair: (_is_size(pair[0]), pair[0] is not left and pair[0] is not right))
@@ -54,19 +56,19 @@ def symbol(serial: int, is_size: bool) -> Expr:
     return var(f"_n{serial}" if is_size else f"_k{serial}", bounds=(0, None) if is_size else None)
 
 
-def _is_symbol(term: Expr) -> bool:
+def is_symbol(term: Expr) -> bool:
     return term.op == "var" and term.name.startswith(("_n", "_k"))
 
 
 def _is_size(term: Expr) -> bool:
-    return _is_symbol(term) and term.bounds[0] == 0
+    return is_symbol(term) and term.bounds[0] == 0
 
 
 def ways_to_agree(
     left: Shape, right: Shape, stretches: bool, fresh: Callable[[], Expr]
 ) -> list[Substitution] | None:
     """Return the ways to settle one difference between two shapes."""
-    if len(left) != len(right) and not stretches:
+    if left == right or (len(left) != len(right) and not stretches):  # The ranks are at fault.
         return []
     for one, other in zip(reversed(left), reversed(right), strict=False):
         if one != other and not (stretches and 1 in (one, other)):
@@ -85,9 +87,13 @@ def substituted(value: Any, values: Substitution) -> Any:
         return Range(*substituted((value.start, value.step, value.count), values))
     if not isinstance(value, Expr):
         return value
-    if value.op == "var" and not _is_symbol(value):
+    if value.op == "var" and not is_symbol(value):
         return var(value.name, value.dtype, substituted(value.shape, values))
     if value.op == "var":
         return values.get(value, value)
-    result = value.substitute(values)
-    return result.value if result.op == "const" else canonical(result)
+    return canonical(value.substitute(values).rewrite(_chosen))
+
+
+def _chosen(node: Expr) -> Size | None:
+    choose = {"min": smaller, "max": larger}.get(node.op)
+    return None if choose is None else choose(*map(canonical, node.args))
