@@ -8,6 +8,8 @@ import sys
 from collections import Counter
 
 MAY_BE_TESTED = ("float32", "float64")
+# Each states a law of determinants that the prover assumes, so a proof would be circular.
+AXIOMS = tuple(f"determinant_{law}" for law in ("transposed", "lower", "upper", "low_rank"))
 KINDS = ("index and bool", "fixed-width integer", "float", "fastmath", "tensor")
 
 
@@ -22,6 +24,8 @@ def kind_of(record):
 def shortfalls(record):
     if record["status"] not in ("proved", "tested"):
         yield f"{record['status']}: {record['detail']}"
+    elif kind_of(record) == "tensor" and record["status"] == "tested" and record["name"] not in AXIOMS:
+        yield "not proved"
     yield from record["warnings"]
     for dtype, status in record["dtypes"].items():
         if status == "tested" and (dtype not in MAY_BE_TESTED or kind_of(record) == "fastmath"):

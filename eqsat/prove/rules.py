@@ -9,11 +9,8 @@ from eqsat.prove import tensors
 from eqsat.prove.claims import rule_claim
 from eqsat.prove.decide import decide, satisfying_input
 from eqsat.prove.growth import growth_warning
-<<<<<<< HEAD
 from eqsat.prove.subjects import makes_tensors, typed_rewrites, uninterpreted
-=======
 from eqsat.prove.tensor_proofs.rules import prove_tensor_rule
->>>>>>> 3ce363f (Prove tensor rules for every size, by a search over their ranks and axes)
 from eqsat.prove.verdicts import Status, Verdict
 from eqsat.rulefile import Rewrite, Rule
 

@@ -49,7 +49,7 @@ def test_a_tensor_rule_fires_only_for_the_shapes_that_were_checked():
 )
 def test_a_tensor_rule_may_speak_of_vectors_and_of_kept_axes(rule, term, result):
     rules, vectors = parse_rules(f"[tensor fastmath]\nr: {rule}"), dict.fromkeys("pq", "float64[9]")
-    assert eqsat.check(rules)[0].status == "tested"
+    assert eqsat.check(rules)[0].status == "proved"
     options = {"vars": vectors, "rules": rules, "builtin_rules": False, "fastmath": True}
     assert str(eqsat.simplify(term, **options)) == result
 

@@ -142,14 +142,9 @@ def test_a_counterexample_is_data():
     [
         ("float", "cos(-x) => cos(x)", "all values of float16, bfloat16; 30,000 samples"),
         ("fastmath", "sin(4 * x) => 4 * sin(x) * cos(x) * (1 - 2 * sin(x) ** 2)", "samples"),
-        ("tensor", "A.T.T => A", "random shapes"),
-        ("tensor", "A + A => A * 2", "random shapes"),
         ("index", "broadcast(x, 4) + broadcast(y, 4) => broadcast(x + y, 4)", "random"),
         ("index", "x + 10**5000 - 10**5000 => x", "samples"),
-        ("tensor fastmath", "sum(A + B) => sum(A) + sum(B)", "random shapes"),
-        ("tensor fastmath", "trace(A @ B) => sum(A * B.T)", "random shapes"),
-        ("tensor fastmath", "var(A) => mean(A * A) - mean(A) ** 2", "random shapes"),
-        ("tensor fastmath", "sum(A @ v) => sum(A, axis=0) @ v", "random shapes"),
+        ("tensor fastmath", "det(A.T) => det(A)", "random shapes"),
     ],
 )
 def test_what_cannot_be_proved_says_what_was_tried(heading, rule, detail):

@@ -19,7 +19,10 @@ def proof(heading, text):
         ("tensor", "A.T.T => A", ""),
         ("tensor fastmath", "sum(A @ u) => sum(A, axis=0) @ u", ", over the reals"),
         ("tensor fastmath", "trace(A @ B) => sum(A * B.T)", ", over the reals"),
-        ("tensor int64", "A[1:] + B[1:] => (A + B)[1:]", ""),
+        ("tensor int64", "u[1:] + x[1:] => (u + x)[1:] if ndim(u) == 1", ""),
+        ("tensor fastmath", "var(A) => mean(A * A) - mean(A) ** 2", ", over the reals"),
+        ("tensor int8", "A & A => A", ""),
+        ("tensor broadcast bool", "where(not c, a, b) => where(c, b, a) if ndim(c) == 0", ""),
         ("tensor broadcast", "A[v][w] => A[v[w]]", ""),
         ("tensor broadcast", "f(A)[w] => f(A[w])", ""),
         ("tensor broadcast", "tril(tril(A, k), l) => tril(A, min(k, l))", ""),
@@ -37,7 +40,8 @@ def test_a_proof_says_what_it_covers(heading, text, scope):
         # Each is false only for what its comment names.
         ("tensor int64", "sum(u) => sum(u[:1000])"),  # a long vector
         ("tensor broadcast int64", "sum(A + B) => sum(A) + sum(B) if ndim(A) == ndim(B)"),  # size 1
-        ("tensor broadcast", "any(broadcast_to(A, s)) => any(A)"),  # an empty axis
+        ("tensor bool", "a and b => b and a"),  # a scalar that fails
+        ("tensor broadcast bool", "any(broadcast_to(A, s)) => any(A)"),  # an empty axis
         ("tensor broadcast", "transpose(transpose(A, p), q) => transpose(A, q[p])"),  # rank 3
         ("tensor broadcast int64", "cumsum(A, axis=k)[w] => cumsum(A[w], axis=k) if start(w[k]) == 0"),  # a step
         ("tensor broadcast", "tril(A, k) => tril(A, min(k, 1000))"),  # a large offset

@@ -59,7 +59,7 @@ def test_a_guard_may_ask_for_a_property_of_a_matrix():
     rules = rules_of("tensor fastmath", "A.T => A if ndim(A) == 2 and symmetric(A)")
     assert fires(rules, "A.T", fastmath=True, assume=["symmetric(A)"])
     assert not fires(rules, "A.T", fastmath=True)
-    assert eqsat.check(rules)[0].status == "tested"
+    assert eqsat.check(rules)[0].status == "proved"
 
 
 def test_the_new_functions_leave_their_names_free():
@@ -156,4 +156,4 @@ def test_a_false_rule_is_refuted(rule):
 
 def test_a_sample_of_the_built_in_tensor_rules_passes_the_check():
     rules = random.Random(0).sample([rule for rule in builtin_rules() if rule.domain.tensor], 2)
-    assert [(v.status, v.warnings) for v in eqsat.check(rules)] == [("tested", ())] * 2
+    assert [(v.status, v.warnings) for v in eqsat.check(rules)] == [("proved", ())] * 2

@@ -34,7 +34,7 @@ def mutant(expr, rng):
         alike = [x for x in nodes if (x.shape, x.dtype) == (node.shape, node.dtype)]
         try:
             changed = rng.choice([*changes(node, rng.sample(alike, min(2, len(alike))))])()
-        except (eqsat.Error, ValueError):
+        except (eqsat.Error, TypeError, ValueError):
             continue
         if changed is not node and (changed.shape, changed.dtype) == (node.shape, node.dtype):
             return expr.rewrite(lambda part: changed if part is node else None)  # noqa: B023

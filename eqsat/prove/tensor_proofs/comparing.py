@@ -109,7 +109,9 @@ class Comparer:
         split, other = (left, right) if left.op == "if" else (right, left)
         return split.op == "if" and all(
             self.equal(branch, other, terms.all_of([given, test]))
-            for branch, test in zip(split.args[1:], (split.args[0], terms.negation(split.args[0])), strict=True)
+            for branch, test in zip(
+                split.args[1:], (split.args[0], terms.negation(split.args[0])), strict=True
+            )
         )
 
     def _by_parts(self, left: Term, right: Term, given: Term) -> bool:

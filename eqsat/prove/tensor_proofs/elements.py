@@ -36,7 +36,7 @@ class Source(NamedTuple):
 
 
 class Element(NamedTuple):
-    """With fastmath, `is_real` says that nothing like `1 / 0.0` went into the value."""
+    """`is_real` says that no `1 / 0.0` under fastmath, and no failing variable, went into it."""
 
     value: Term
     is_real: Term = TRUE
@@ -56,6 +56,7 @@ class Elements:
     def __init__(self, real: bool, factorised: Callable[[Expr, Index], Element]) -> None:
         self.scalars, self._factorised = Scalars(real), factorised
         self.structure: dict[Expr, list[str]] = {}
+        self.fallible: list[Expr] = []  # variables of a rule that may match a term that fails
         self._known: dict[tuple[Expr, Index], Element] = {}
         self._serials = count()
 
@@ -91,6 +92,9 @@ class Elements:
     def _element(self, node: Expr, index: Index) -> Element:
         if node.op in ELEMENTWISE or node.op == "call":
             return self._elementwise(node, [self.at(arg, index) for arg in node.args])
+        if node in self.fallible:
+            succeeds = terms.node("read", (), Source((node.name, "has a value")), terms.BOOL)
+            return Element(self._var(node, index).value, succeeds)
         if node.op in FACTORISING:
             return self._factorised(node, index)
         if node.op not in _MEANINGS:
@@ -102,6 +106,9 @@ class Elements:
         value = self.scalars.apply(node, values)
         if node.op == "where":
             return _combined(value, operands[0], _either(values[0], *operands[1:]))
+        if node.op in ("and", "or") and not node.shape:
+            goes_on = values[0] if node.op == "and" else terms.negation(values[0])
+            return _combined(value, operands[0], _either(goes_on, operands[1], Element(values[1])))
         if self.scalars.real and node.args[0].dtype.is_float and node.dtype.is_float:
             operands = [*operands, Element(value, self._in_domain(node, values, real=True))]
         return _combined(value, *operands)

@@ -39,8 +39,8 @@ class Instance(NamedTuple):
     conditions: tuple[Expr, ...]
 
 
-class TooMany(NoProof):
-    """The search has used up its steps."""
+class Incomplete(NoProof):
+    """The instances cannot all be listed, which says nothing against those of lower ranks."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class _Fork(Exception):
         self.states = states
 
 
-class _Unsolved(NoProof):
+class _Unsolved(Incomplete):
     """Two sizes must be equal, but neither can be replaced by the other."""
 
 
@@ -166,7 +166,11 @@ class Search:
 
     def _require_failure_with_numbers(self, state: _State, action: Callable[[_State], Any]) -> None:
         """Any other mistake must be one of types, and not the want of a literal."""
-        symbols = (unification.symbol(k, is_size) for k in range(next(self._serials)) for is_size in (True, False))
+        symbols = (
+            unification.symbol(k, is_size)
+            for k in range(next(self._serials))
+            for is_size in (True, False)
+        )
         numbers: Substitution = {each: 2 if each.bounds[0] == 0 else 1 for each in symbols}
         try:
             bound = {name: unification.substituted(x, numbers) for name, x in state.bound.items()}
@@ -179,7 +183,9 @@ class Search:
         raise NoProof
 
     def _agreeing(self, state: _State, left: Shape, right: Shape, stretches: bool = False) -> _Fork:
-        return _Fork(self._states(state, unification.ways_to_agree(left, right, stretches, self._size)))
+        return _Fork(
+            self._states(state, unification.ways_to_agree(left, right, stretches, self._size))
+        )
 
     def _states(self, state: _State, ways: Sequence[Substitution] | None) -> list[_State]:
         if ways is None:
@@ -250,7 +256,9 @@ class Search:
     def _check_match(self, state: _State, pattern: Pattern, term: Expr) -> None:
         operators = [part for part in parts_of(pattern) if isinstance(part, Operator)]
         diagonals = [each.operands[0] for each in operators if each.head.op == "diagonal"]
-        if diagonals and not any(isinstance(x, Operator) and x.head.op == "slice" for x in diagonals):
+        if diagonals and not any(
+            isinstance(x, Operator) and x.head.op == "slice" for x in diagonals
+        ):
             # The diagonal of an oblong is read as that of a slice, which this pattern lacks.
             for node in postorder([term]):
                 if node.op == "diagonal" and node.args[0].op == "slice":
@@ -340,7 +348,9 @@ class Search:
             raise
         conditions = [self._check_test(state, test) for test in self._tests]
         self._split_empty_windows(state)
-        _require_plain_intersections(self._rule.syntax.sides(self._variant.direction)[1].tree, state)
+        _require_plain_intersections(
+            self._rule.syntax.sides(self._variant.direction)[1].tree, state
+        )
         dtype = reading.text.dtype_of_match(self._variant, state.bound, left)
         if dtype is not self._dtype:
             # Only a rule without variables of its own dtype takes that of its left side.
@@ -428,6 +438,7 @@ def _may_match(pattern: Pattern, term: Expr) -> bool:
         loads = [node for node in postorder([term]) if node.op == "load"]
         return not loads or len(loads[-1].args) == len(pattern.operands)
     return bool(term.args) and any(
-        head.kind(len(operands)) == pattern.kind and all(map(_may_match, pattern.operands, operands))
+        head.kind(len(operands)) == pattern.kind
+        and all(map(_may_match, pattern.operands, operands))
         for head, operands in views(term)
     )

@@ -1,6 +1,6 @@
 """Proves that one tensor may replace another, for every value of their symbolic sizes."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, postorder
@@ -13,18 +13,25 @@ from eqsat.prove.tensor_proofs.elements import STRUCTURES
 from eqsat.prove.tensor_proofs.matrices import Matrices
 from eqsat.prove.tensor_proofs.scalar_claims import holds_of_scalars
 from eqsat.prove.tensor_proofs.terms import FALSE, NoProof
+from eqsat.rulefile import is_literal_variable
 
 MAX_NODES, MAX_DEPTH = 400, 40
 _FAILING = ("inv", "solve", "cholesky")
 
 
 class Proof:
-    """One attempt. A rule must not rest on the law that it states, so `is_rule` withholds some."""
+    """One attempt. A rule must not rest on the law that it states, so `is_rule` withholds some.
 
-    def __init__(self, real: bool, session: Session, is_rule: bool = False) -> None:
+    A rule's variables stand for terms, which may fail unless they are among the `defined`.
+    """
+
+    def __init__(
+        self, real: bool, session: Session, is_rule: bool = False, defined: Container[str] = ()
+    ) -> None:
         self._matrices = Matrices(real, session)
         self._tensors, self._elements = self._matrices.tensors, self._matrices.tensors.elements
         self._effort, self._is_rule = session.effort, is_rule
+        self._safe = defined
         self._defined: dict[Expr, None] = {}
 
     @property
@@ -46,6 +53,7 @@ class Proof:
         tensors, matrices = self._tensors, self._matrices
         if self._is_rule:
             matrices.lawless += [side.args[0] for side in (left, right) if side.op == "det"]
+            self._find_fallible(left, right)
         self._assume(links("and", *assumptions), left)
         is_proved = (
             all(map(self._require, postorder([right])))
@@ -59,9 +67,23 @@ class Proof:
         )
         if is_proved or tensors.comparer.holds(FALSE):
             return True
+        if self._elements.fallible:
+            return False
         self.widths.update(DType)
         is_defined = self._defined.__contains__
         return holds_of_scalars(left, right, assumptions, is_defined, tensors.real, self._effort)
+
+    def _find_fallible(self, left: Expr, right: Expr) -> None:
+        """As on scalars, only an index or a condition counts as able to fail."""
+        certain = postorder_through([left], _evaluated_operands)
+        self._elements.fallible += [
+            node
+            for node in postorder([left])
+            if node.op == "var" and node.dtype in (DType.INDEX, DType.BOOL)
+            if node not in certain and node.name not in self._safe and not is_literal_variable(node)
+        ]
+        if self._elements.fallible and any(node.shape for node in postorder([left, right])):
+            raise NoProof  # A tensor fails as a whole, which its elements do not show.
 
     def _assume(self, assumptions: Sequence[Expr], left: Expr) -> None:
         elements, tensors = self._elements, self._tensors

@@ -6,14 +6,16 @@ from itertools import islice
 
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, postorder
+from eqsat.ir.operators import LAZY
 from eqsat.ir.walk import postorder_through
 from eqsat.prove.smt.scripts import Session
-from eqsat.prove.tensor_proofs.instances import Instance, Search, TooMany
+from eqsat.prove.tensor_proofs.instances import Instance, Search, Incomplete
 from eqsat.prove.tensor_proofs.prover import Proof
 from eqsat.prove.tensor_proofs.terms import NoProof
 from eqsat.prove.tensor_proofs.unification import is_symbol
 from eqsat.prove.verdicts import Status, Verdict
 from eqsat.rulefile import Rule, Variant
+from eqsat.rulefile.syntax import operand_of
 
 _MAX_STEPS = 12_000  # of the search, for each unit of effort
 _FEW_STEPS = 500  # One more rank takes about ten times as many.
@@ -43,7 +45,7 @@ def prove_tensor_rule(rule: Rule, effort: float = 1) -> Verdict | None:
             break
         try:
             covered = rank if prover.covers(rank) else 0
-        except TooMany:
+        except Incomplete:
             break
         except (NoProof, Error):
             return None
@@ -63,12 +65,14 @@ class _RuleProver:
         # A proof for a narrow type may stand for a wider one, but not the other way round.
         self._dtypes = sorted(rule.domain.dtypes, key=lambda dtype: dtype.bits)
         called = {name.id for test in rule.syntax.tests for name in test.called()}
+        asked = [operand_of("defined", test) for test in rule.syntax.tests]
+        self._defined = [name for phrase in asked if phrase for name in phrase.variables]
         self._tests_dtype = bool(called & {"dtype", "width"})
 
     def _spend(self) -> None:
         self.steps += 1
         if self.steps > self.limit:
-            raise TooMany
+            raise Incomplete
 
     def _budget(self) -> Callable[[], None]:
         """Return a count of steps for a probe, which is not held against the proof."""
@@ -100,7 +104,8 @@ class _RuleProver:
         return reach is _Reach.ALL or _kind(proved) == _kind(dtype)
 
     def _prove(self, instance: Instance, variant: Variant, dtype: DType) -> _Reach:
-        proof = Proof(self._rule.domain.needs_fastmath(dtype), self._session, is_rule=True)
+        real = self._rule.domain.needs_fastmath(dtype)
+        proof = Proof(real, self._session, is_rule=True, defined=self._defined)
         if not proof.shows(*instance):
             raise NoProof(dtype, instance)
         sides = postorder([instance.left, instance.right])
@@ -108,9 +113,10 @@ class _RuleProver:
         computed = _computing([*sides, *postorder(instance.conditions)], own)
         if variant.free - variant.subscripts and _computing(sides, own):
             self.mixes_functions = True
+        is_lazy = any(node.op in LAZY and not node.shape for node in sides)
         if dtype in proof.widths or any(_is_particular(x, dtype, variant) for x in computed):
             return _Reach.ITSELF
-        return _Reach.ITS_KIND if computed else _Reach.ALL
+        return _Reach.ITS_KIND if computed or is_lazy else _Reach.ALL
 
 
 def _own_nodes(instance: Instance, dtype: DType) -> set[Expr]:
@@ -160,7 +166,11 @@ def _typing(instance: Instance | None, dtype: DType) -> Hashable:
             node.op,
             *map(places.__getitem__, node.args),
             None if node in own else node.dtype,
-            repr(float(node.value)) if node.op == "const" and node.dtype.is_float else node.attrs[:1] if node.op in ("const", "reduce", "scan") else None,
+            repr(float(node.value))
+            if node.op == "const" and node.dtype.is_float
+            else node.attrs[:1]
+            if node.op in ("const", "reduce", "scan")
+            else None,
         )
         for node in nodes
     )

@@ -48,7 +48,9 @@ def any_function(name: str, arity: int, dtype: DType) -> Callable[..., Expr]:
 
     def call(*operands: Any) -> Expr:
         terms = [as_expr(operand) for operand in operands]
-        return make("call", [convert(x, dtype) if x.op == "const" else x for x in terms], (function,))
+        return make(
+            "call", [convert(x, dtype) if x.op == "const" else x for x in terms], (function,)
+        )
 
     return call
 
@@ -63,7 +65,9 @@ def _long(known: Container[Size], operand: Any) -> Any:
 
 def _find(items: Any, wanted: Any) -> Any:
     values = [plain(each) for each in (items, wanted)]
-    if any(type(x) is not int for each in values for x in (each if type(each) is tuple else [each])):
+    if any(
+        type(x) is not int for each in values for x in (each if type(each) is tuple else [each])
+    ):
         raise NoProof  # Sizes that are written differently may be equal.
     return MEASURES["find"](items, wanted)
 
@@ -77,9 +81,13 @@ def _reshape(operand: Any, shape: Any) -> Expr:
             raise NoProof from None
         tensor, sizes = as_expr(operand), as_shape(shape)
         counts = product(tensor.shape), product(sizes)
-        if 1 in counts or all(isinstance(x, int) for x in counts) or any(
-            isinstance(x, Expr) and x.op == "var" and x.name not in as_expr(y).vars
-            for x, y in (counts, counts[::-1])
+        if (
+            1 in counts
+            or all(isinstance(x, int) for x in counts)
+            or any(
+                isinstance(x, Expr) and x.op == "var" and x.name not in as_expr(y).vars
+                for x, y in (counts, counts[::-1])
+            )
         ):
             raise
         key = "reshape", (sizes,), id(tensor)
