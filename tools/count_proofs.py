@@ -24,7 +24,11 @@ def kind_of(record):
 def shortfalls(record):
     if record["status"] not in ("proved", "tested"):
         yield f"{record['status']}: {record['detail']}"
-    elif kind_of(record) == "tensor" and record["status"] == "tested" and record["name"] not in AXIOMS:
+    elif (
+        kind_of(record) == "tensor"
+        and record["status"] == "tested"
+        and record["name"] not in AXIOMS
+    ):
         yield "not proved"
     yield from record["warnings"]
     for dtype, status in record["dtypes"].items():

@@ -86,7 +86,9 @@ def contracted(
         for label, size in zip(labels, term.shape, strict=True):
             if size != term.shape[labels.index(label)]:
                 message = f"the axes named {label!r} differ in size: {term.shape}"
-                raise ShapeError(message) from SizeMismatch((size,), (term.shape[labels.index(label)],))
+                raise ShapeError(message) from SizeMismatch(
+                    (size,), (term.shape[labels.index(label)],)
+                )
             sizes[label] = broadcast_shapes([sizes.get(label, ()), (size,)])
     terms = [_labelled(term, labels) for term, labels in zip(operands, inputs, strict=True)]
     order = tuple(map(ord, output))

@@ -43,16 +43,28 @@ def test_a_proof_says_what_it_covers(heading, text, scope):
         ("tensor bool", "a and b => b and a"),  # a scalar that fails
         ("tensor broadcast bool", "any(broadcast_to(A, s)) => any(A)"),  # an empty axis
         ("tensor broadcast", "transpose(transpose(A, p), q) => transpose(A, q[p])"),  # rank 3
-        ("tensor broadcast int64", "cumsum(A, axis=k)[w] => cumsum(A[w], axis=k) if start(w[k]) == 0"),  # a step
+        (
+            "tensor broadcast int64",
+            "cumsum(A, axis=k)[w] => cumsum(A[w], axis=k) if start(w[k]) == 0",
+        ),  # a step
         ("tensor broadcast", "tril(A, k) => tril(A, min(k, 1000))"),  # a large offset
         ("tensor broadcast", "f(diag(u)) => diag(f(u))"),  # f(0)
-        ("tensor broadcast", "concatenate([A, B], k)[w] => A[w] if max(w[k]) <= size(A, k)"),  # one end
+        (
+            "tensor broadcast",
+            "concatenate([A, B], k)[w] => A[w] if max(w[k]) <= size(A, k)",
+        ),  # one end
         ("tensor broadcast", "A[i] => A[abs(i)]"),  # a negative subscript
-        ("tensor broadcast", "reshape(A, s) => transpose(A, (1, 0)) if len(long(s)) == 2"),  # no size 1
+        (
+            "tensor broadcast",
+            "reshape(A, s) => transpose(A, (1, 0)) if len(long(s)) == 2",
+        ),  # no size 1
         ("tensor broadcast int", "max(A * A, axis=k) => max(abs(A), axis=k) ** 2"),  # overflow
         ("tensor int", "A * 16 * 16 => A * 0"),  # types wider than 8 bits
         ("tensor broadcast int", "cast(cast(A, t), dtype(A)) => A"),  # a narrower type
-        ("tensor broadcast float", "diagonal(A @ B) => sum(A * B.T, axis=1) if ndim(A) == 2"),  # 16 bits
+        (
+            "tensor broadcast float",
+            "diagonal(A @ B) => sum(A * B.T, axis=1) if ndim(A) == 2",
+        ),  # 16 bits
         ("tensor broadcast", "A - B => -(B - A)"),  # the sign of a float's zero
         ("tensor fastmath float64", "inv(kron(A, B)) => kron(inv(A), inv(B))"),  # an empty factor
     ],

@@ -1,6 +1,6 @@
 """Looks for false proofs: a random term against a copy with one small change, judged by NumPy.
 
-    PYTHONPATH=tests python -m support.false_proofs FIRST_SEED COUNT
+PYTHONPATH=tests python -m support.false_proofs FIRST_SEED COUNT
 """
 
 import random

@@ -250,6 +250,8 @@ class Elements:
 
     def _operand(self, combiner: str, operand: Expr, index: Sequence[Term]) -> Element:
         value, is_real = self.at(operand, index)
+        if combiner.startswith("arg") and operand.dtype is DType.BOOL:
+            return Element(terms.choice(value, ONE, ZERO), is_real)
         is_ring = combiner in ("add", "mul")
         return Element(value if is_ring else self.scalars.exact(value, operand.dtype), is_real)
 

@@ -71,6 +71,8 @@ def is_on_codes(name: str) -> bool:
 
 def fold_facts(folded: Term, fresh: Callable[[], Term]) -> Iterator[Term]:
     kind, (size, *indices) = folded.data.kind, folded.args
+    while size.op == "alias":
+        size = size.args[0]
     # Terms simplify on the promise that indices are in range, which nothing here makes.
     hidden = [terms.node("alias", [index], k, INT) for k, index in enumerate(indices)]
     unsimplified = terms.rebuilt(folded, [size, *hidden])

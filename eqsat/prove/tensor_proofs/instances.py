@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations, count, permutations
 from typing import Any, NamedTuple
 
-from eqsat.errors import Error, OutOfRangeError, RuleError, ShapeError, SizeMismatch
+from eqsat.errors import Error, OutOfRangeError, ParseError, RuleError, ShapeError, SizeMismatch
 from eqsat.ir import ELEMENTWISE, DType, Expr, Shape, Size, apply, const, postorder, var
 from eqsat.ir.sizes import product
 from eqsat.ir.walk import links
@@ -45,7 +45,7 @@ class Incomplete(NoProof):
 
 @dataclass(frozen=True)
 class _State:
-    """`long` has sizes whose case of 1 is covered elsewhere, and `filled` those whose case of 0 is."""
+    """Another state covers the case of 1 for a size in `long`, and of 0 for one in `filled`."""
 
     bound: dict[str, Any]
     long: tuple[Size, ...] = ()
@@ -63,20 +63,17 @@ class _Unsolved(Incomplete):
     """Two sizes must be equal, but neither can be replaced by the other."""
 
 
-class _IllTyped(Exception):
-    """The dtypes do not suit, whatever the sizes."""
-
-
 def _postorder(pattern: Pattern) -> Iterator[Pattern]:
     for operand in pattern.operands if isinstance(pattern, Operator) else ():
         yield from _postorder(operand)
     yield pattern
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__
+def _origin(error: BaseException) -> BaseException:
+    """Return the error that reading a phrase has turned into one about the rule's text."""
+    while isinstance(error, RuleError | ParseError) and error.__suppress_context__:
+        error = error.__context__ or Error()
+    return error
 
 
 def _names_in(tree: ast.AST) -> list[str]:
@@ -99,8 +96,7 @@ class Search:
         self._needs: dict[int, list[str]] = {}
         self._terms: dict[Hashable, Expr] = {}
 
-    def __iter__(self) -> Iterator[Instance | None]:
-        """Yield each instance, and None for each case that fails only for its dtype."""
+    def __iter__(self) -> Iterator[Instance]:
         pending, seen = [(_State({}), 0)], set()
         while pending:
             state, start = pending.pop()
@@ -115,11 +111,9 @@ class Search:
                 pending += [(each, place) for each in reversed(choices)]
             except _Fork as fork:
                 pending += [(each, 0) for each in reversed(fork.states)]
-            except _IllTyped:
-                yield None
 
     def _advance(self, state: _State, start: int) -> tuple[int, list[_State]]:
-        """Check the parts of the pattern up to the first that has an unbound name, and bind that."""
+        """Check the parts of the pattern up to the first with an unbound name, and bind that."""
         for test in self._tests:
             if all(name in state.bound for name in self._needed(test.tree)):
                 self._tolerating(state, lambda state: self._check_test(state, test))  # noqa: B023
@@ -155,14 +149,12 @@ class Search:
         except BeyondAxis:
             raise NoProof from None
         except RuleError as error:
-            causes = list(_causes(error))
-            if isinstance(causes[-1], SizeMismatch):
-                raise self._agreeing(state, *causes[-1].args) from None
-            if any(isinstance(cause, ShapeError | OutOfRangeError) for cause in causes):
-                raise _Fork from None
-            if not isinstance(causes[-1], RuleError):
+            origin = _origin(error)
+            if isinstance(origin.__cause__, SizeMismatch):
+                raise self._agreeing(state, *origin.__cause__.args) from None
+            if not isinstance(origin, RuleError | ShapeError | OutOfRangeError):
                 self._require_failure_with_numbers(state, action)
-            raise _IllTyped from None
+            raise _Fork from None
 
     def _require_failure_with_numbers(self, state: _State, action: Callable[[_State], Any]) -> None:
         """Any other mistake must be one of types, and not the want of a literal."""
@@ -176,7 +168,7 @@ class Search:
             bound = {name: unification.substituted(x, numbers) for name, x in state.bound.items()}
             action(_State(bound))
         except RuleError as error:
-            if not any(isinstance(x, ShapeError | OutOfRangeError) for x in _causes(error)):
+            if not isinstance(_origin(error), ShapeError | OutOfRangeError):
                 return
         except (_Fork, Error):
             pass
@@ -241,9 +233,9 @@ class Search:
             raise _Fork
         for part in parts:
             is_equation = part.op == "eq" and part.args[0].dtype is DType.INDEX
-            if is_equation and all(map(unification.is_symbol, part.vars.values())):
-                if way := unification.solution(*part.args):
-                    raise _Fork(self._states(state, [way]))
+            is_on_sizes = is_equation and all(map(unification.is_symbol, part.vars.values()))
+            if is_on_sizes and (way := unification.solution(*part.args)):
+                raise _Fork(self._states(state, [way]))
         return condition
 
     def _check_operator(self, state: _State, operator: Operator) -> None:
@@ -354,7 +346,7 @@ class Search:
         dtype = reading.text.dtype_of_match(self._variant, state.bound, left)
         if dtype is not self._dtype:
             # Only a rule without variables of its own dtype takes that of its left side.
-            raise NoProof if self._variant.free - self._variant.subscripts else _IllTyped
+            raise NoProof if self._variant.free - self._variant.subscripts else _Fork
         right = self._guarded(state, lambda state: self._right(state, self._reading(state)))
         self._check_plain_shapes(state, reading)
         for node in postorder([right]):
@@ -369,7 +361,7 @@ class Search:
                 self._guarded(state, lambda state: self._check_operator(state, part))  # noqa: B023
 
     def _split_empty_windows(self, state: _State) -> None:
-        """An empty window does not leave a stretched axis alone. At the root, nothing shows that."""
+        """An empty window empties a stretched axis too, which matters except at the root."""
         values = state.bound.values()
         if not any(1 in getattr(x, "shape", x if isinstance(x, tuple) else ()) for x in values):
             return
@@ -432,7 +424,11 @@ def _may_match(pattern: Pattern, term: Expr) -> bool:
         return True
     if isinstance(pattern, Leaf):
         return not pattern.name or term.op == "var" or term.dtype is DType.INDEX
-    if pattern.head.op == "take":
+    # For some sizes `A[0]` is a slice and not a load, and `eye(m, n)` is a `diag`.
+    is_gather = term.op == "load" or (term.op == "reshape" and term.args[0].op == "load")
+    if pattern.head.op == "take" or (pattern.head.op, term.op) == ("diag", "cast"):
+        return True
+    if is_gather and pattern.head.op in ("slice", "reshape"):
         return True
     if pattern.head.op == "load":
         loads = [node for node in postorder([term]) if node.op == "load"]

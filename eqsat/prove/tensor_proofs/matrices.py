@@ -6,6 +6,7 @@ Of `det`, only the laws in `_laws` are known.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 
 from eqsat.ir import DType, Expr, Shape, const, make
 from eqsat.ir.expr import intern
@@ -48,6 +49,7 @@ class Matrices:
         self._at = self.tensors.elements.at
         self._results: dict[tuple[str, tuple[Expr, ...]], Expr] = {}
         self._inverses: dict[Expr, Expr] = {}
+        self._serials = count()
         self._factored: list[Expr] = []
         self._described: set[Expr] = set()
 
@@ -61,7 +63,7 @@ class Matrices:
                 if all(map(self.tensors.same, args, operands))
             )
             found, node = next(equal, None), make(op, operands)
-            new = unknown(f"{op} {len(self._results)}", node.dtype, node.shape)
+            new = unknown(f"{op} {next(self._serials)}", node.dtype, node.shape)
             self._results[op, operands] = new if found is None else found
         return self._results[op, operands]
 

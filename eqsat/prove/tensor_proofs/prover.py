@@ -113,7 +113,7 @@ class Proof:
             self._tensors.assume(terms.all_of(self._elements.at(test, ())))
 
     def _take_as_defined(self, node: Expr) -> None:
-        if node.op in _FAILING:
+        if _factorises(node):
             self._matrices.assume_defined(node.op, node.args[0])
         self._defined[node] = None
 
@@ -125,13 +125,22 @@ class Proof:
             self._tensors.assume(terms.all_of(self._elements.limits(node)))
         elif not all(self._tensors.throughout(*each) for each in self._elements.requirements(node)):
             return False
-        earlier = [each for each in self._defined if each.op in _FAILING]
+        earlier = [each for each in self._defined if _factorises(each)]
         if node.op == "external" or (
             node.op in _FAILING and not self._matrices.is_defined(node, earlier)
         ):
             return False
         self._take_as_defined(node)
         return True
+
+
+def _factorises(node: Expr) -> bool:
+    """A solve for a stack of right sides need not, since the stack may be empty."""
+    is_stretched = node.op == "solve" and node.args[1].shape[:-2] not in (
+        (),
+        node.args[0].shape[:-2],
+    )
+    return node.op in _FAILING and not is_stretched
 
 
 def _evaluated_operands(node: Expr) -> Sequence[Expr]:

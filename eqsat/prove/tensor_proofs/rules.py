@@ -6,10 +6,10 @@ from itertools import islice
 
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, postorder
-from eqsat.ir.operators import LAZY
+from eqsat.ir.operators import LAZY, Trait, having
 from eqsat.ir.walk import postorder_through
 from eqsat.prove.smt.scripts import Session
-from eqsat.prove.tensor_proofs.instances import Instance, Search, Incomplete
+from eqsat.prove.tensor_proofs.instances import Incomplete, Instance, Search
 from eqsat.prove.tensor_proofs.prover import Proof
 from eqsat.prove.tensor_proofs.terms import NoProof
 from eqsat.prove.tensor_proofs.unification import is_symbol
@@ -21,10 +21,9 @@ _MAX_STEPS = 12_000  # of the search, for each unit of effort
 _FEW_STEPS = 500  # One more rank takes about ten times as many.
 _USUAL_RANK, _HIGHEST_RANK = 3, 4
 _PROBES = 2
-_MOVES = frozenset(
-    "var reshape transpose broadcast_to slice update_slice concatenate diagonal diag tril triu "
-    "load where".split()
-)
+_MOVES = having(Trait.MOVES_NO_DATA) | {
+    "var", "update_slice", "concatenate", "diag", "tril", "triu", "load", "where",
+}  # fmt: skip
 
 
 class _Reach(IntEnum):
@@ -90,13 +89,13 @@ class _RuleProver:
                 if first and not any(self._stands_for(*each, dtype) for each in done):
                     instances = self._instances(variant, dtype, rank)
                     reach = [self._prove(instance, variant, dtype) for instance in instances]
-                    done.append((dtype, min(reach, default=_Reach.ITS_KIND)))
-                    found |= bool(reach)
+                    done.append((dtype, min(reach)))
+                    found = True
         return found
 
     def _instances(self, variant: Variant, dtype: DType, rank: int) -> Iterator[Instance]:
         search = Search(self._rule, variant, dtype, rank, self._spend)
-        return iter(dict.fromkeys(each for each in search if each is not None))
+        return iter(dict.fromkeys(search))
 
     def _stands_for(self, proved: DType, reach: _Reach, dtype: DType) -> bool:
         if reach is _Reach.ITSELF or self._tests_dtype:
@@ -154,10 +153,8 @@ def _kind(dtype: DType) -> Hashable:
     return dtype.is_float, dtype.is_integer, dtype is DType.BOOL
 
 
-def _typing(instance: Instance | None, dtype: DType) -> Hashable:
+def _typing(instance: Instance, dtype: DType) -> Hashable:
     """Return an instance as a list of nodes, in which its own dtype is not named."""
-    if instance is None:
-        return None
     nodes = postorder([instance.left, instance.right, *instance.conditions])
     own = _own_nodes(instance, dtype)
     places = {node: place for place, node in enumerate(nodes)}
@@ -166,11 +163,7 @@ def _typing(instance: Instance | None, dtype: DType) -> Hashable:
             node.op,
             *map(places.__getitem__, node.args),
             None if node in own else node.dtype,
-            repr(float(node.value))
-            if node.op == "const" and node.dtype.is_float
-            else node.attrs[:1]
-            if node.op in ("const", "reduce", "scan")
-            else None,
+            repr(node.attrs[0]) if node.op in ("const", "reduce", "scan") else None,
         )
         for node in nodes
     )
