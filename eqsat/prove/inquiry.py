@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.errors import LimitError
 from eqsat.ir import Expr, postorder, variables
 from eqsat.ir.interpreter.expressions import as_value
 from eqsat.ir.symbols import show_type
@@ -78,6 +79,16 @@ class Inquiry:
         if claim.left is claim.right:
             return Verdict(Status.PROVED, "they are the same term")
         bulk = claim.by_elements()
+        try:
+            return self._with_trials(claim, bulk, wants_proof)
+        except LimitError:  # Tensors that are too large to test can still be proved equal.
+            is_proved = bulk is not None and bulk.status is Status.PROVED
+            if (proof := bulk if is_proved else claim.as_wholes()) is None:
+                raise
+            return proof
+
+    def _with_trials(self, claim: TermClaim, bulk: Verdict | None, wants_proof: bool) -> Verdict:
+        """`bulk` is what has been found about single elements."""
         if bulk is not None and not bulk:
             is_scalar = not any(variable.shape for variable in self._variables)
             if (refutation := bulk if is_scalar else self._on_whole_arrays(bulk)) is not None:

@@ -1,6 +1,8 @@
 """`assert_equivalent`, whose failure message is itself a test."""
 
+import builtins
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -58,7 +60,8 @@ def _as_test(question: ParsedClaim, verdict: Verdict) -> str:
     pairs = ", ".join(f"{name!r}: {source}" for name, source in sources.items())
     if all(sources.values()):  # Without `at`, the same search runs again, with the same end.
         arguments.append(f"at={{{pairs}}}")
-    lines = ["def test_counterexample():", *["    import numpy as np"] * ("np." in pairs)]
+    uses_numpy = any(re.search(r"\bnp\.", argument) for argument in arguments)
+    lines = ["def test_counterexample():", *["    import numpy as np"] * uses_numpy]
     lines += ["    from eqsat.testing import assert_equivalent", ""]
     lines += [
         "    assert_equivalent(",
@@ -77,7 +80,12 @@ def _needs_declaring(variable: Expr, arguments: tuple[Expr, ...]) -> bool:
 def _side(side: Side, placeholder: str) -> str:
     if isinstance(side, Expr):
         return repr(str(side))
-    return name_of(side) if name_of(side).isidentifier() else placeholder
+    name = name_of(side)
+    if getattr(np, name, None) is side:
+        return f"np.{name}"
+    # A bare `sum` or `abs` would be Python's own.
+    is_own = name.isidentifier() and getattr(builtins, name, side) is side
+    return name if is_own and hasattr(side, "__name__") else placeholder
 
 
 def _source(value: Any) -> str | None:

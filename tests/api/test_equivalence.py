@@ -101,6 +101,13 @@ def test_a_polynomial_of_astronomical_degree_is_kept_from_z3():
     )
 
 
+def test_tensors_too_large_to_test_can_be_proved():
+    huge = {"vars": {"x": "float32[5000, 5000]"}, "fastmath": True}
+    assert eqsat.equivalent("sum(x + x)", "2 * sum(x.T)", **huge).status == "proved"
+    with pytest.raises(eqsat.LimitError):
+        eqsat.equivalent("sum(x)", "sum(x[1:])", **huge)
+
+
 def test_a_sum_may_add_in_any_order():
     assert eqsat.equivalent("sum(exp(x))", "sum(exp(x)[::-1])", vars=VECTORS)
     assert eqsat.equivalent("trace(A @ B)", "sum(A * B.T)", vars=MATRICES)

@@ -168,7 +168,7 @@ def test_a_false_claim_fails_and_so_does_the_test_in_its_message(left, right, op
     with pytest.raises(AssertionError, match=r"^refuted") as first:
         assert_equivalent(left, right, **options)
     pasted = str(first.value).split("\n\n", 1)[1]
-    sides = {"left": left, "right": right, "partial": left}
+    sides = {"left": left, "right": right}
     names = sides | {getattr(side, "__name__", ""): side for side in (left, right)}
     exec(pasted, names)
     with pytest.raises(AssertionError) as second:

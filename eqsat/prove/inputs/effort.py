@@ -32,27 +32,40 @@ _NOISE = Counts(8, 4096)
 
 def count(call: Callable[[], object]) -> Counts:
     """The lines of Python that a call runs, and the most memory that it holds."""
-    lines = 0
-
     call()  # The first call may compile, or fill a cache.
+    memory = _peak_memory(call)
+    return Counts(_lines(call), memory)
+
+
+def _lines(call: Callable[[], object]) -> int:
+    lines = 0
 
     def on_event(*_: Any) -> Any:
         nonlocal lines
         lines += 1
         return on_event
 
-    debugger, is_shared = sys.gettrace(), tracemalloc.is_tracing()
-    if not is_shared:
-        tracemalloc.start()
+    debugger = sys.gettrace()
     sys.settrace(on_event)
     try:
         call()
     finally:
         sys.settrace(debugger)
-        memory = 0 if is_shared else tracemalloc.get_traced_memory()[1]
+    return lines
+
+
+def _peak_memory(call: Callable[[], object]) -> int:
+    """Someone else's tracing goes on, though it loses its peak."""
+    is_shared = tracemalloc.is_tracing()
+    tracemalloc.start()
+    tracemalloc.reset_peak()
+    held = tracemalloc.get_traced_memory()[0]
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1] - held
+    finally:
         if not is_shared:
             tracemalloc.stop()
-    return Counts(lines, memory)
 
 
 @dataclass(frozen=True)
