@@ -68,7 +68,8 @@ def _patterns(rule: Rule, nodes: Sequence[Expr]) -> tuple[list[Pattern], dict[Pa
 
 def _operands(pattern: Operator, term: Expr) -> list[Sequence[Expr]]:
     """Return each way to see a term as the pattern's operator."""
-    seen = views(term) if term.args else ()
+    is_other_cast = pattern.head.op == "cast" and pattern.head.attrs not in ((), (term.dtype,))
+    seen = views(term) if term.args and not is_other_cast else ()
     return [operands for head, operands in seen if head.kind(len(operands)) == pattern.kind]
 
 

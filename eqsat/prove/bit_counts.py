@@ -14,6 +14,7 @@ class BitCounts:
 
     def __init__(self) -> None:
         self.premises: list[Expr] = []
+        self.theorems: list[Expr] = []
         self._populations: dict[Expr, Expr] = {}
 
     def written_out(self, name: str, operand: Expr) -> Expr:
@@ -28,7 +29,7 @@ class BitCounts:
             self._populations[count := _population(operand, bits)] = operand
             return count
         count = _highest(operand if name == "log2" else operand & -operand, bits)
-        self.premises += _theorems(name, operand, count)
+        self.theorems += _theorems(name, operand, count)
         return count
 
     def shortened(self, node: Expr) -> Expr | None:

@@ -159,7 +159,7 @@ def rule_claim(rewrite: Rewrite) -> Claim:
     scope = _RuleScope(rewrite)
     premises = [premise for test in rewrite.conditions for premise in scope.guard(test, real)]
     right = scope.plain(rewrite.right)
-    premises[:0] = scope.counts.premises
+    premises = [*scope.counts.premises, *premises, *scope.counts.theorems]
     premises += [implies(has_value(fact, scope.flags), fact) for fact in scope.bound_facts]
     premises.append(has_value(scope.left, scope.flags, real))
     return Claim(scope.left, right, _needed(premises), real, EXACT, scope.flags, scope.labels)

@@ -108,7 +108,7 @@ def test_there_is_a_term_for_each_of_the_sixty_rules():
 @pytest.mark.parametrize("name", TERMS)
 def test_a_rule_fires_and_keeps_the_value(name):
     rule, text = example()[name], TERMS[name]
-    alone = RuleSet([rule], {})
+    alone = RuleSet([rule], {}, is_trusted=True)  # `make prove` checks them.
     options = {"assume": ASSUME, "fastmath": rule.domain.fastmath, "costs": COSTS}
     report = eqsat.explain(text, vars=VARS, rules=alone, builtin_rules=False, **options)
     assert name in [step.rule for step in report.steps]

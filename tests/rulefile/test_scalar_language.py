@@ -14,7 +14,8 @@ VARS |= {"small": (0, 15)}
 
 
 def rules_of(heading, rule):
-    return parse_rules(f"{DECLARED}[{heading}]\nrule: {rule}", "f")
+    """The check before use is left out, as it is slow for so many dtypes."""
+    return parse_rules(f"{DECLARED}[{heading}]\nrule: {rule}", "f", trust=True)
 
 
 def fires(rules, text, **options):
@@ -180,3 +181,15 @@ def test_a_definition_may_use_the_width():
 def test_a_declared_condition_is_not_taken_to_hold():
     rules = parse_rules("def positive(x) cost 0 = x > 0\n[index]\nrule: x > 0 => positive(x)")
     assert str(eqsat.simplify("where(n > 0, 3, m)", rules=rules)) == "where(positive(n), 3, m)"
+
+
+def test_a_false_rule_is_refused_with_the_type_that_shows_it():
+    rules = parse_rules("for T in signed\n[int16]\nrule: cast(T(x), dtype(x)) => x")
+    with pytest.raises(RuleError, match="with T = int8"):
+        eqsat.simplify("x", rules=rules)
+
+
+def test_a_cast_to_another_type_is_no_near_miss():
+    rules = rules_of("int8", "T(x) & T(y) => T(x & y) if width(T) > 32")
+    report = eqsat.explain("int32(s) & int32(t)", vars=VARS, rules=rules)
+    assert "does not match `int64(x)`" in report.rules_idle["rule"]
