@@ -18,7 +18,7 @@ KINDS = (
     ("int", "x * {k} - x => x * ({k} - 1)"),
     ("float", "min(min(x, {k}.0), 99.0) => min(x, {k}.0)"),
     ("fastmath", "exp(x + {k}) * exp(-x) => exp({k} + x - x)"),
-    ("tensor ring", "sum(A * {k}) => sum(A) * {k}"),
+    ("tensor fastmath", "sum(A * {k}) => sum(A) * {k}"),
 )
 PROGRAM = """
 import sys, time, eqsat

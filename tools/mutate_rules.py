@@ -38,7 +38,7 @@ OTHER_FUNCTIONS = {
 FOLDS = ("sum", "prod", "min", "max", "fold", "any_fold")
 TILES = (4, 16, 64)
 POINTS = 1500
-TENSOR_MUTANTS, FEWEST_FALSE = 900, 300
+FEWEST_FALSE = 300  # of each kind, among the mutants of the built-in rules
 
 
 def mutants(rule):
@@ -275,9 +275,9 @@ def main():
     rules = [rule for path in args.files for rule in load_rules(path)] or builtin_rules()
     print("| rules | mutants | false | refuted | by the quick check too |\n|---|---|---|---|---|")
     has_failed = False
-    for kind, most in (("scalar", None), ("tensor", None if args.files else TENSOR_MUTANTS)):
+    for kind in ("scalar", "tensor"):
         texts = all_mutants(rule for rule in rules if rule.domain.tensor == (kind == "tensor"))
-        texts = random.Random(0).sample(texts, min(args.sample or most or len(texts), len(texts)))
+        texts = random.Random(0).sample(texts, min(args.sample or len(texts), len(texts)))
         with ProcessPoolExecutor() as pool:
             outcomes = dict(zip(texts, pool.map(judge, texts, chunksize=4), strict=True))
         for text in [text for text in texts if outcomes[text] == "missed"]:
@@ -286,7 +286,7 @@ def main():
         refuted = counts["refuted"] + counts["refused"]
         false = refuted + counts["missed"]
         print(f"| {kind} | {len(texts)} | {false} | {refuted} | {counts['refused']} |")
-        has_failed |= false > refuted or (bool(most) and not args.sample and false < FEWEST_FALSE)
+        has_failed |= false > refuted or (false < FEWEST_FALSE and not (args.files or args.sample))
     return int(has_failed)
 
 

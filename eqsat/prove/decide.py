@@ -26,7 +26,7 @@ def closer_look(claim: Claim, effort: float = 1) -> Verdict:
     """Settle what `first_look` has left open."""
     if claim.real:
         return _decide_over_reals(claim, effort)
-    verdict = _by_solver(claim, effort) if effort else None
+    verdict = by_solver(claim, effort) if effort else None
     if verdict is None:
         verdict = _by_exhaustion(claim, _LARGE_DOMAIN)
     return _by_sampling(claim, _MANY_SAMPLES) if verdict is None else verdict
@@ -77,7 +77,8 @@ def _by_exhaustion(claim: Claim, limit: int) -> Verdict | None:
     return Verdict(Status.PROVED, "exhaustion") if outcome.complete else None
 
 
-def _by_solver(claim: Claim, effort: float) -> Verdict | None:
+def by_solver(claim: Claim, effort: float) -> Verdict | None:
+    """Prove or refute a claim with z3, if it can within its steps."""
     strict = replace(claim, tolerance=EXACT)  # far easier, and enough for a proof
     conditions = [*claim.premises, make("not", [strict.goal])]
     answer = solve(conditions, claim.variables, claim.real, effort)
@@ -103,7 +104,7 @@ def _by_fractions(claim: Claim, inputs: Inputs) -> Verdict | None:
 
 def _decide_over_reals(claim: Claim, effort: float) -> Verdict:
     """Floats only approximate the reals, so here a proof outranks a sample that disagrees."""
-    solved = _by_solver(claim, effort)
+    solved = by_solver(claim, effort)
     if solved:
         return solved
     sampled = _by_sampling(claim.on_floats(), _MANY_SAMPLES)

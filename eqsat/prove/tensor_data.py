@@ -20,12 +20,14 @@ class Draw(NamedTuple):
     """What a style needs. `numbers` are the literals of the rule.
 
     If the sides `round_freely`, floats must stay far from overflow; if they `are_real`, finite.
+    Only the tensor that is `marked` gets an outlier, since one in another could hide it.
     """
 
     rng: np.random.Generator
     numbers: Sequence[Any]
     round_freely: bool
     are_real: bool
+    marked: Expr | None = None
 
 
 Shape = tuple[int, ...]
@@ -92,8 +94,11 @@ def _outlier(usual: int, unusual: int) -> Style:
         """One value throughout, but for an element at an end or at a literal."""
         if variable.bounds != (None, None) or not shape or 0 in shape:
             return small(variable, shape, draw)
-        tensor = np.full(shape, usual)
-        tensor[tuple(_position(size, draw) for size in shape)] = unusual
+        if draw.marked is None or draw.marked is variable:
+            tensor = np.full(shape, usual)
+            tensor[tuple(_position(size, draw) for size in shape)] = unusual
+        else:
+            tensor = np.full(shape, draw.rng.choice([usual, 1]))  # Zeros would absorb a product.
         return tensor.ravel().astype(_storage(variable))
 
     return style

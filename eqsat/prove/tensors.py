@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, cycle, islice
+from itertools import chain, cycle, islice, permutations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,14 +42,14 @@ class Plan(NamedTuple):
 
 
 _BESIDE_POWERS = tuple(2**k + step for k in (3, 4, 5, 6, 7, 8, 10) for step in (-1, 0, 1))
-FULL = Plan(80, (5, 6, 12, 24, 48, 100, *_BESIDE_POWERS, 513, 1000, 4096, 4097), 1, 4)
+FULL = Plan(80, (5, 6, 12, 24, 48, 100, *_BESIDE_POWERS, 513, 1000, 4096, 4097), 1, 8)
 QUICK = Plan(40, (5, 7, 8, 9, 16, 17, 32, 33, 64, 65, 129, 256, 1025), 1, 3)
 
 _TRIALS_EACH = 8  # draws of shapes, for each instance that is wanted
 _MOST_TRIALS, _FEWEST_INSTANCES = 2000, 5
 _SMALL_TRIALS, _SMALL_INSTANCES = 60, 10
 _HIGH_RANKS, _HIGHEST_RANK = (5, 6), 10
-_MOST_ELEMENTS = 100_000
+_MOST_ELEMENTS, _LARGEST_SQUARE = 100_000, 513
 _GUARD_TRIALS = 12
 _LONG = 5
 
@@ -86,11 +86,14 @@ class _Instance:
         """Those of the text, and those that typing or a declared function has brought in."""
         literals = [x for x in postorder(self.terms) if x.op == "const" and x.dtype != DType.BOOL]
         found = [*self.rewrite.rule.numbers, *(literal.value for literal in literals)]
-        return [number for number in dict.fromkeys(found) if abs(number) < math.inf]
+        finite = [number for number in dict.fromkeys(found) if abs(number) < math.inf]
+        # `A * 3 == 3003` and `A + 5 == 100` turn on numbers that they do not name.
+        pairs = [*permutations([number for number in finite if 1 < abs(number) < 2**64][:3], 2)]
+        return [*finite, *(a - b for a, b in pairs), *(a / b for a, b in pairs if a > b)]
 
     @cached_property
-    def is_long(self) -> bool:
-        return any(type(n) is int and n >= _LONG for each in self.variables for n in each.shape)
+    def long_variables(self) -> list[Expr]:
+        return [v for v in self.variables if any(type(n) is int and n >= _LONG for n in v.shape)]
 
     def agrees_at(self, inputs: Inputs) -> bool | None:
         """Whether the sides agree; None if the rule says nothing about this input."""
@@ -108,7 +111,7 @@ class _Instance:
         note = f"for {self.rewrite.dtype}"
         note += f" in {self.rewrite.left}" if self.rewrite.rule.is_open else ""
         shapes = [f"{each} of shape {each.shape}" for each in self.variables if each.shape]
-        note += f" with {', '.join(shapes)}" if self.is_long else ""
+        note += f" with {', '.join(shapes)}" if self.long_variables else ""
         return refuted(_by_name(inputs), *self.comparison.values(inputs), note)
 
 
@@ -192,9 +195,14 @@ class _Samples:
         ranks = [size for size in own if size <= _HIGHEST_RANK and asks_for_rank]
         for rank in sorted({*_HIGH_RANKS, *ranks}):
             yield from self._several(Scale(rank, 2), plan.each_size + (rank in ranks))
+        named = [size for size in own if size in rule.numbers]
         for size in sorted({*plan.sizes, *own}):
+            scale = Scale(3, 3, (size, *(other for other in named if other != size)))
+            if size in own:
+                square = size * size if size <= _LARGEST_SQUARE else 0
+                scale = scale._replace(elements=max(scale.elements, 3 * size, square))
             count = plan.each_own_size if size in own else plan.each_size
-            yield from self._several(Scale(3, 3, (size, *own)), count, is_own=size in own)
+            yield from self._several(scale, count, is_own=size in own)
 
     def _several(self, scale: Scale, count: int, is_own: bool = False) -> Iterator[Rewrite]:
         """A guard may hold only at the rule's own sizes, so those get more draws."""
@@ -225,8 +233,7 @@ def _suits(rewrite: Rewrite, scale: Scale) -> bool:
     nodes = postorder([rewrite.left, rewrite.right])
     shapes = [[size for size in node.shape if isinstance(size, int)] for node in nodes]
     has_long_axis = not scale.long or any(scale.long[0] in shape for shape in shapes)
-    most = max([_MOST_ELEMENTS, *(6 * size for size in scale.long[:1])])
-    return has_long_axis and max(map(math.prod, shapes)) <= most
+    return has_long_axis and max(map(math.prod, shapes)) <= max(_MOST_ELEMENTS, 2 * scale.elements)
 
 
 def _with_exact_bounds(term: Expr) -> Expr:
@@ -239,9 +246,10 @@ def _test(instances: Iterable[_Instance]) -> Verdict:
     for instance in instances:
         comparison = instance.comparison
         draw = data.Draw(rng, instance.numbers, comparison.rounds_freely, comparison.fastmath)
-        outliers = [data.peak, data.dip] if instance.is_long else []
-        for style in (data.small, *outliers, *islice(others, 1 if outliers else 3)):
-            inputs = _inputs(instance, style, draw)
+        marked = [draw._replace(marked=variable) for variable in instance.long_variables[:3]]
+        styles = [data.small, *islice(others, 1 if marked else 3)]
+        for style, how in [*product(styles, [draw]), *product([data.peak, data.dip], marked)]:
+            inputs = _inputs(instance, style, how)
             agrees = instance.agrees_at(inputs)
             if agrees is None and style is data.small:
                 agrees = instance.agrees_at(inputs := _inputs(instance, data.positive, draw))
@@ -261,10 +269,8 @@ def _inputs(instance: _Instance, style: data.Style, draw: data.Draw) -> Inputs:
     def fill(chosen: Iterable[Expr], style: data.Style) -> None:
         for variable in [each for each in chosen if each not in sizes]:
             shape = values.concrete_shape(variable, inputs)
-            # Outliers in two factors would seldom meet, and their product would be all zeros.
-            is_plain = len(instance.variables) > 1 and style is data.peak and rng.random() < 0.4
             with np.errstate(all="ignore"):
-                tensor = (data.positive if is_plain else style)(variable, shape, draw)
+                tensor = style(variable, shape, draw)
                 tensor = _with_structure(variable, tensor.reshape(shape), instance.conditions)
             inputs[variable] = as_value(tensor[()], variable.dtype)
 

@@ -22,7 +22,6 @@ from eqsat.rulefile.views import ANY_FUNCTION, Elementwise
 MAX_SIZE = 1 << 20
 _MOST_NUMBERS = 8
 _RETRIES_EACH, _RETRIES_IN_ALL = 5, 20
-_MOST_ELEMENTS = 130 * 130
 _FUNCTIONS = {
     "neg": 1, "abs": 1, "exp": 1, "cos": 1, "not": 1, "cast": 1,
     "add": 2, "sub": 2, "mul": 2, "max": 2, "lt": 2, "ne": 2, "fma": 3, "where": 3,
@@ -31,11 +30,15 @@ _OTHER_DTYPES = (DType.BOOL, DType.INT64, DType.FLOAT32, DType.FLOAT64)
 
 
 class Scale(NamedTuple):
-    """Limits on the ranks and sizes of an instance. Some axes may also have a size in `long`."""
+    """Limits on the ranks and sizes of an instance. Some axes may also have a size in `long`.
+
+    One has the first of those, and no variable has over `elements` elements.
+    """
 
     rank: int
     size: int
     long: tuple[int, ...] = ()
+    elements: int = 130 * 130
 
 
 def sizes_near(numbers: Iterable[Any]) -> tuple[int, ...]:
@@ -65,7 +68,8 @@ class Sampler:
         if scale.long:
             size, small = scale.long[0], rng.choice(self._sizes)
             parts = [small, size - small]  # They may be joined to the length of another axis.
-            self._sizes = [size, size, *rng.choice([[], [small], parts, [rng.choice(scale.long)]])]
+            others = [rng.choice([[], [small], parts]), [*scale.long[1:]] * 2]
+            self._sizes = [size, size, *rng.choice(others[: len(scale.long)])]
         self._shapes: list[Shape] = []
 
     def draw(self) -> Reading:
@@ -164,9 +168,8 @@ class Sampler:
 
     def _limited(self, sizes: list[Any]) -> Shape:
         """Shorten some axes, if the tensor would be slow to compute with."""
-        most = max([_MOST_ELEMENTS, *(3 * size for size in self._scale.long[:1])])
         for axis in self._rng.sample(range(len(sizes)), len(sizes)) if self._scale.long else ():
-            if math.prod(sizes) > most:
+            if math.prod(sizes) > self._scale.elements:
                 sizes[axis] = min(sizes[axis], self._rng.choice([1, 2, 3, 3]))
         return tuple(sizes)
 

@@ -80,6 +80,8 @@ def test_what_uses_no_rule_still_takes_the_file(path):
         "[index]\nr: x // x => 0",
         "[index]\nr: x % y => y",
         "[bool]\nr: p or not p => False",
+        "[index]\nr: x * 7 == 700007 => False",
+        "[fastmath]\nr: x + 1e20 + 1 - 1e20 => x",
         "[int]\nr: x * 2 // 2 => x",
         "[uint64]\nr: x + 1 > x => True",
         "[int32]\nr: x == 123456 => False",
