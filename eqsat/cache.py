@@ -1,4 +1,4 @@
-"""The disk cache of kernels and their subscripts. A fault in it costs only a recompile."""
+"""The disk cache of kernels, their subscripts and checks of rules. A fault costs only time."""
 
 import hashlib
 import io
@@ -54,12 +54,18 @@ def cached(key: object, build: Callable[[], T]) -> T:
 @cache
 def fingerprint() -> str:
     """Differs between any two installations that could compile differently."""
-    package = Path(__file__).parent
-    sources = sorted([*package.rglob("*.py"), *package.rglob("*.ll")])
+    files = os.walk(os.path.dirname(__file__))  # pathlib is slower, and start-up waits for this.
+    sources = sorted(
+        f"{folder}/{name}"
+        for folder, _, names in files
+        for name in names
+        if name.endswith((".py", ".ll"))
+    )
     versions = [sys.version, *map(version, ("egglog", "llvmlite", "ml_dtypes", "numpy"))]
     digest = hashlib.sha256(repr(versions).encode())
-    for path in [*sources, *builtin_rule_files()]:
-        digest.update(path.read_bytes())
+    for path in [*sources, *map(str, builtin_rule_files())]:
+        with open(path, "rb", buffering=0) as file:
+            digest.update(file.readall())
     return digest.hexdigest()
 
 
