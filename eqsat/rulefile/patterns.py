@@ -61,6 +61,11 @@ class Operator(NamedTuple):
         items = [x for _, tree in self.targets for x in getattr(tree, "elts", [tree])]
         return [x.id for x in items if isinstance(x, ast.Name)]
 
+    @property
+    def has_window(self) -> bool:
+        """Whether it is `A[w]`, as opposed to a slice whose ends are written out."""
+        return self.head.op == "slice" and len(self.targets) == 1
+
     def named(self, attrs: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
         """Yield the names that the attributes of a node give a value."""
         values = attrs

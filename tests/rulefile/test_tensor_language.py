@@ -157,3 +157,11 @@ def test_a_false_rule_is_refuted(rule):
 def test_a_sample_of_the_built_in_tensor_rules_passes_the_check():
     rules = random.Random(0).sample([rule for rule in builtin_rules() if rule.domain.tensor], 2)
     assert [(v.status, v.warnings) for v in eqsat.check(rules)] == [("proved", ())] * 2
+
+
+@pytest.mark.parametrize(
+    ("rule", "status"),
+    [("A[::-1][::-1] => A", "proved"), ("A.T[:, m:n] => A[m:n].T if ndim(A) == 2", "tested")],
+)
+def test_a_slice_with_its_ends_written_out_is_checked(rule, status):
+    assert eqsat.check(rules_of("tensor float64", rule))[0].status == status

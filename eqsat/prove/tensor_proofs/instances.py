@@ -242,7 +242,7 @@ class Search:
         term = self._term(state, operator)
         assert term is not None
         self._check_match(state, operator, term)
-        if operator.head.op == "slice":
+        if operator.has_window:
             self._check_window(state, operator)
 
     def _check_match(self, state: _State, pattern: Pattern, term: Expr) -> None:
@@ -321,7 +321,7 @@ class Search:
             yield from ((order,) for order in permutations(axes))
         elif head.op == "reduce":
             yield from ((*head.attrs, x) for k in axes for x in combinations(axes, k + 1))
-        elif head.op in ("slice", "update_slice"):
+        elif operator.has_window or head.op == "update_slice":
             window = self._integers(rank), self._integers(rank), self._shape(rank)
             yield window if head.op == "slice" else window[:2]
         elif head.op in ("scan", "argmin", "argmax", "concatenate", "take"):
@@ -366,7 +366,7 @@ class Search:
         if not any(1 in getattr(x, "shape", x if isinstance(x, tuple) else ()) for x in values):
             return
         for part in self._parts:
-            if isinstance(part, Operator) and part.head.op == "slice" and part.tree is not None:
+            if isinstance(part, Operator) and part.has_window:
                 inner = part is not self._variant.patterns[0]
                 for each in state.bound[part.names[0]] if inner else ():
                     if isinstance(each.count, Expr) and each.count not in state.filled:

@@ -66,7 +66,8 @@ class _RuleProver:
         called = {name.id for test in rule.syntax.tests for name in test.called()}
         asked = [operand_of("defined", test) for test in rule.syntax.tests]
         self._defined = [name for phrase in asked if phrase for name in phrase.variables]
-        self._tests_dtype = bool(called & {"dtype", "width"})
+        sides = {name.id for side in rule.syntax.sides(0) for name in side.called()}
+        self._tests_dtype = "dtype" in called or "width" in called | sides
 
     def _spend(self) -> None:
         self.steps += 1
