@@ -18,7 +18,7 @@ lint: $(VENV)/.lint
 
 prove: $(VENV)/.test
 	$(BIN)/eqsat check --json | $(BIN)/python tools/count_proofs.py
-	$(BIN)/eqsat check examples/compilers.rules | awk '{ print; last = $$0 } END { exit last != "60 rules: 60 proved" }'
+	$(BIN)/eqsat check examples/compilers.rules | awk '{ print } $$2 == "proved" { n++ } END { exit n != 60 }'
 	$(BIN)/python tools/mutate_rules.py
 	$(BIN)/python tools/mutate_functions.py
 
