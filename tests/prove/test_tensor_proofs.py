@@ -52,6 +52,7 @@ IN_RINGS = [
 IN_REALS = [
     "var(v) => mean(v * v) - mean(v) ** 2",
     "exp(v - max(v)) / sum(exp(v - max(v))) => exp(v) / sum(exp(v))",
+    "max(v) + log(sum(exp(v - max(v)))) => log(sum(exp(v)))",
     "max(exp(v)) => exp(max(v))",
     "inv(S @ T) => inv(T) @ inv(S)",
     "inv(S) @ v => solve(S, v)",
@@ -83,6 +84,7 @@ NOT_IN_REALS = [
     "inv(S @ T) => inv(S) @ inv(T)",
     "det(S + T) => det(S) + det(T)",
     "isnan(v - v) => v != v + 0 * v",
+    "log(exp(v) * 2) => v * 2",
     "max(v * x) => max(v) * x",
     "cholesky(S) @ cholesky(S).T => S",
 ]

@@ -21,6 +21,9 @@ def proof(heading, text):
         ("tensor fastmath", "trace(A @ B) => sum(A * B.T)", ", over the reals"),
         ("tensor int64", "u[1:] + x[1:] => (u + x)[1:] if ndim(u) == 1", ""),
         ("tensor fastmath", "var(A) => mean(A * A) - mean(A) ** 2", ", over the reals"),
+        ("tensor", "A[::-1][::-1] => A", ""),
+        ("tensor int8", "abs(abs(A)).T => abs(A.T)", ""),
+        ("tensor int64", "(-A)[a:b] => -A[a:b]", ""),
         ("tensor int8", "A & A => A", ""),
         ("tensor broadcast bool", "where(not c, a, b) => where(c, b, a) if ndim(c) == 0", ""),
         ("tensor broadcast", "A[v][w] => A[v[w]]", ""),
@@ -40,6 +43,7 @@ def test_a_proof_says_what_it_covers(heading, text, scope):
         # Each is false only for what its comment names.
         ("tensor int64", "sum(u) => sum(u[:1000])"),  # a long vector
         ("tensor broadcast int64", "sum(A + B) => sum(A) + sum(B) if ndim(A) == ndim(B)"),  # size 1
+        ("tensor int64", "cumsum(u)[a:b] => cumsum(u[a:b])"),  # a later start
         ("tensor bool", "a and b => b and a"),  # a scalar that fails
         ("tensor broadcast bool", "any(broadcast_to(A, s)) => any(A)"),  # an empty axis
         ("tensor broadcast", "transpose(transpose(A, p), q) => transpose(A, q[p])"),  # rank 3

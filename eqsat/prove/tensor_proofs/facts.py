@@ -31,9 +31,11 @@ def local_facts(term: Term) -> Iterator[Term]:
         yield from [terms.nonnegative(-term + high)] if high is not None else []
     elif term.op == "wrap":
         low, high = term.data.limits
-        yield terms.within(term - low, terms.number(high - low + 1))
-        fits = terms.within(term.args[0] - low, terms.number(high - low + 1))
-        yield implies(fits, equal(term, term.args[0]))
+        span, (whole,) = terms.number(high - low + 1), term.args
+        yield equal(term, whole - span * terms.quotient(whole - low, span))
+        for part in terms.subterms(term.args):
+            if part.op == "read" and part.data.dtype is term.data:
+                yield terms.within(part - low, span)
     elif term.op == "digit":
         position, *sizes = term.args
         places = terms.digits(position, sizes)

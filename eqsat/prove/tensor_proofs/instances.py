@@ -92,6 +92,8 @@ class Search:
         self._tests = [test for test in rule.syntax.tests if not asks_for_form(test)]
         leaves = {part.name for part in self._parts if isinstance(part, Leaf) and part.name}
         self._names = {*leaves, *variant.attributes, *variant.lengths}
+        if any(name.startswith("_") for name in self._names):
+            raise NoProof  # Such names are those of sizes here.
         self._serials = count()
         self._needs: dict[int, list[str]] = {}
         self._terms: dict[Hashable, Expr] = {}
@@ -276,6 +278,13 @@ class Search:
         if isinstance(part, Leaf):
             assert part.name
             yield from ({part.name: each} for each in self._variables(part.name))
+            return
+        if part.head.op == "slice" and not part.has_window:
+            # With a literal step that is positive, the ends of `A[a:b]` match no negative number.
+            steps = getattr(dict(part.targets)[1], "elts", [])
+            if not all(isinstance(step, ast.Constant) for step in steps):
+                raise NoProof
+            yield {name: self._size() for name in part.names}
             return
         for attrs in self._attributes(state, part):
             named = dict(reversed([*part.named(attrs)]))

@@ -79,6 +79,23 @@ def _exponential(exponent: Term) -> Term:
     return terms.product(powers, REAL)
 
 
+def _logarithm(operand: Term) -> Term | None:
+    """Take out the factors that are exponentials."""
+    if len(terms.polynomial(operand)) != 1:
+        return None
+    ((atoms, scale),) = terms.polynomial(operand).items()
+    exponents, rest = [], [terms.number(scale, REAL)]
+    for atom in atoms:
+        base = atom.args[0] if atom.op == "reciprocal" else atom
+        if base.op == "call" and base.data[0] == "exp":
+            exponents.append(base.args[0] if base is atom else -base.args[0])
+        else:
+            rest.append(atom)
+    if (others := terms.product(rest)) is not terms.like(operand, 1):
+        exponents.append(terms.call("log", [others], REAL))
+    return terms.total(exponents, REAL)
+
+
 class Scalars:
     """`widths` has the integer types on whose range some term has relied."""
 
@@ -156,7 +173,7 @@ class Scalars:
             return terms.reciprocal(terms.product([args[0]] * -whole))
         if op == "rsqrt":
             return terms.reciprocal(terms.call("sqrt", args, REAL))
-        return _exponential(args[0]) if op == "exp" else None
+        return _exponential(args[0]) if op == "exp" else _logarithm(args[0]) if op == "log" else None
 
     def _converted(self, node: Expr, term: Term) -> Term:
         source, target = node.args[0].dtype, node.dtype
