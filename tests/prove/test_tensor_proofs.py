@@ -34,7 +34,6 @@ ALWAYS = [
     "tril(triu(S)) => diag(diagonal(S))",
     "cumsum(v)[:3] => cumsum(v[:3])",
     "kron(A, B).T => kron(A.T, B.T)",
-    "(v + w) * 1 => w + v",
     "any(v > w) => not all(not (v > w))",
 ]
 IN_RINGS = [

@@ -43,7 +43,7 @@ def test_a_proof_says_what_it_covers(heading, text, scope):
         # Each is false only for what its comment names.
         ("tensor int64", "sum(u) => sum(u[:1000])"),  # a long vector
         ("tensor broadcast int64", "sum(A + B) => sum(A) + sum(B) if ndim(A) == ndim(B)"),  # size 1
-        ("tensor int64", "cumsum(u)[a:b] => cumsum(u[a:b])"),  # a later start
+        ("tensor int64", "cumsum(u, axis=0)[a:b] => cumsum(u[a:b], axis=0)"),  # a later start
         ("tensor bool", "a and b => b and a"),  # a scalar that fails
         ("tensor broadcast bool", "any(broadcast_to(A, s)) => any(A)"),  # an empty axis
         ("tensor broadcast", "transpose(transpose(A, p), q) => transpose(A, q[p])"),  # rank 3

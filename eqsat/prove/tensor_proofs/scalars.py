@@ -173,7 +173,9 @@ class Scalars:
             return terms.reciprocal(terms.product([args[0]] * -whole))
         if op == "rsqrt":
             return terms.reciprocal(terms.call("sqrt", args, REAL))
-        return _exponential(args[0]) if op == "exp" else _logarithm(args[0]) if op == "log" else None
+        return (
+            _exponential(args[0]) if op == "exp" else _logarithm(args[0]) if op == "log" else None
+        )
 
     def _converted(self, node: Expr, term: Term) -> Term:
         source, target = node.args[0].dtype, node.dtype
