@@ -1,13 +1,13 @@
 """Refuses a user's rule that a quick check refutes, unless its file was loaded with `trust`."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from weakref import WeakSet
 
 from eqsat.cache import cached
 from eqsat.errors import RuleError
 from eqsat.locks import COMPILER_LOCK
-from eqsat.rulefile import Rule, RuleSet
+from eqsat.rulefile import Rule, RuleSet, builtin_rules
 
 _MAX_REMEMBERED = 20_000
 _ADVICE = (
@@ -39,7 +39,14 @@ def _counterexample(rule: Rule) -> str | None:
     return found
 
 
+@cache
+def _checked_before_release() -> frozenset[tuple[object, ...]]:
+    return frozenset(rule.content for rule in builtin_rules())
+
+
 def _check(rule: Rule) -> str | None:
+    if rule.content in _checked_before_release():
+        return None
     with COMPILER_LOCK:
         from eqsat.prove.quick import quick_refutation
 

@@ -125,7 +125,7 @@ def test_a_check_is_remembered_by_the_rule_and_the_functions_that_it_uses(monkey
 
 
 def test_a_second_process_reads_the_checks_from_the_disk(tmp_path):
-    (tmp_path / "one.rules").write_text("[index]\nr: x // 1 => x")
+    (tmp_path / "one.rules").write_text("[index]\nr: x * 77 // 77 => x")
     code = (
         "import sys, eqsat; eqsat.simplify('k', rules='one.rules');"
         "print('eqsat.prove.quick' in sys.modules, 'z3' in sys.modules)"
