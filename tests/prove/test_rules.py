@@ -144,7 +144,7 @@ def test_a_counterexample_is_data():
         ("fastmath", "sin(4 * x) => 4 * sin(x) * cos(x) * (1 - 2 * sin(x) ** 2)", "samples"),
         ("index", "broadcast(x, 4) + broadcast(y, 4) => broadcast(x + y, 4)", "random"),
         ("index", "x + 10**5000 - 10**5000 => x", "samples"),
-        ("tensor fastmath", "det(A.T) => det(A)", "random shapes"),
+        ("tensor fastmath", "det(A.T) => det(A) if ndim(A) == 2", "random shapes"),
     ],
 )
 def test_what_cannot_be_proved_says_what_was_tried(heading, rule, detail):

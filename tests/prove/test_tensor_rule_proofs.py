@@ -77,6 +77,8 @@ def test_a_false_rule_is_not_proved(heading, text):
     assert proof(heading, text) is None
 
 
-@pytest.mark.parametrize("text", ["det(A @ B) => det(A) * det(B)", "det(A.T) => det(A)"])
+@pytest.mark.parametrize(
+    "text", ["det(A @ B) => det(A) * det(B)", "det(A.T) => det(A) if ndim(A) == 2"]
+)
 def test_a_law_that_the_prover_assumes_is_not_proved(text):
     assert proof("tensor fastmath float64", text) is None
