@@ -44,6 +44,7 @@ def test_a_proof_says_what_it_covers(heading, text, scope):
         ("tensor int64", "sum(u) => sum(u[:1000])"),  # a long vector
         ("tensor broadcast int64", "sum(A + B) => sum(A) + sum(B) if ndim(A) == ndim(B)"),  # size 1
         ("tensor int64", "cumsum(u, axis=0)[a:b] => cumsum(u[a:b], axis=0)"),  # a later start
+        ("tensor broadcast", "diagonal(A.T, 0, -2, -1) => diagonal(A, 0, -2, -1)"),  # a stack
         ("tensor bool", "a and b => b and a"),  # a scalar that fails
         ("tensor broadcast bool", "any(broadcast_to(A, s)) => any(A)"),  # an empty axis
         ("tensor broadcast", "transpose(transpose(A, p), q) => transpose(A, q[p])"),  # rank 3

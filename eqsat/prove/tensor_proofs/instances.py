@@ -40,7 +40,7 @@ class Instance(NamedTuple):
 
 
 class Incomplete(NoProof):
-    """The instances cannot all be listed, which says nothing against those of lower ranks."""
+    """The search has used up its steps, which says nothing against the lower ranks."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class _Fork(Exception):
         self.states = states
 
 
-class _Unsolved(Incomplete):
+class _Unsolved(NoProof):
     """Two sizes must be equal, but neither can be replaced by the other."""
 
 
