@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 MAX_DECIMAL_BITS = 14_000  # Python refuses to write or read longer decimals
 
 
@@ -151,7 +149,3 @@ class OutOfRangeError(EvaluationError, IndexError):
 
 class DomainError(EvaluationError, ValueError):
     """A negative shift, integer exponent or size."""
-
-
-class LinAlgError(EvaluationError, np.linalg.LinAlgError):
-    """A matrix that is singular, or not positive definite, where it must not be."""

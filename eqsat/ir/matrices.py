@@ -7,7 +7,9 @@ Each means what `definition` gives for it, in the interpreter and in kernels ali
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eqsat.errors import ShapeError, SizeMismatch, TypeCheckError
+import numpy as np
+
+from eqsat.errors import EvaluationError, ShapeError, SizeMismatch, TypeCheckError
 from eqsat.ir import tensors
 from eqsat.ir.build import make
 from eqsat.ir.constants import const
@@ -18,6 +20,11 @@ from eqsat.ir.sizes import LARGEST_SIZE
 from eqsat.ir.symbols import as_shape
 from eqsat.ir.tensors import as_int, broadcast_to, expand_dims, reshape
 from eqsat.ir.types import DType, as_dtype
+
+
+# It is not in errors.py, since importing eqsat must not import NumPy.
+class LinAlgError(EvaluationError, np.linalg.LinAlgError):
+    """A matrix that is singular, or not positive definite, where it must not be."""
 
 
 def swapped(matrix: Expr) -> Expr:

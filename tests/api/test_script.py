@@ -457,7 +457,7 @@ def compacts(a, out, shift):
 
 def test_only_a_call_that_may_be_refused_saves_what_it_writes():
     def saves(function, *args):
-        module = with_writes_saved(eqsat.script(function).ir(*args)).module
+        module = with_writes_saved(eqsat.script(function).ir(*args))[0]
         return any(isinstance(stmt, Save) for stmt in walk(module.functions[0].body))
 
     assert not saves(KERNELS["mandelbrot"], np.zeros((9, 21), np.int32), 30)

@@ -207,7 +207,7 @@ def firings(monkeypatch):
     found, apply = [], TensorRule.apply
 
     def noting(rule, *arguments):
-        if sides := apply(rule, *arguments):
+        if type(sides := apply(rule, *arguments)) is tuple:
             found.append((rule.name, *sides))
         return sides
 

@@ -161,7 +161,7 @@ def test_a_sample_of_the_built_in_tensor_rules_passes_the_check():
 
 @pytest.mark.parametrize(
     ("rule", "status"),
-    [("A[::-1][::-1] => A", "proved"), ("A.T[:, m:n] => A[m:n].T if ndim(A) == 2", "tested")],
+    [("A[::-1][::-1] => A", "proved"), ("A.T[:, m:n] => A[m:n].T if ndim(A) == 2", "proved")],
 )
 def test_a_slice_with_its_ends_written_out_is_checked(rule, status):
     assert eqsat.check(rules_of("tensor float64", rule))[0].status == status

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.errors import DomainError, LinAlgError, OutOfRangeError
+from eqsat.errors import DomainError, OutOfRangeError
 from eqsat.ir.interpreter.elementwise import ON_ARRAYS, ON_INDEX, on_each
+from eqsat.ir.matrices import LinAlgError
 from eqsat.ir.operators import COMBINERS
 
 _COMBINERS: dict[str, Any] = {op: ON_ARRAYS[op] for op in COMBINERS}

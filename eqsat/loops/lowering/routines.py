@@ -11,10 +11,9 @@ from functools import partial
 from typing import Any
 
 from eqsat.blas import factors, library, products
-from eqsat.errors import LinAlgError
 from eqsat.ir import DType, Expr, External, Shape, apply, const, make, tensors
 from eqsat.ir.costs import untransposed
-from eqsat.ir.matrices import swapped
+from eqsat.ir.matrices import LinAlgError, swapped
 from eqsat.ir.operators import FACTORISING
 from eqsat.ir.properties import Properties, Property
 from eqsat.ir.statements import Raise
