@@ -11,7 +11,6 @@ for the caller to promise.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from eqsat.analysis.references import References
 from eqsat.ir import Expr
@@ -38,6 +37,7 @@ from eqsat.ir.statements import (
 )
 from eqsat.ir.summaries import remembered
 from eqsat.ir.views import base_of
+from eqsat.lazy import cached_property
 
 _WRITE_NOTHING = Allocate | Block | For | If | Jump | Let | While
 

@@ -105,7 +105,7 @@ class Blueprint:
             with COMPILER_LOCK:
                 from eqsat.llvm import cached
 
-            known.setdefault(key, cached((self.identity, key), build))
+                known.setdefault(key, cached((self.identity, key), build))
         return known[key]
 
     def _search(self, sizes: Sizes) -> Plan:

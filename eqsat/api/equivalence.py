@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from eqsat.api.arguments import Assumptions, Declarations, Rules, read_arguments
 from eqsat.errors import ArgumentError
 from eqsat.ir import Expr, declare, postorder, variables
 from eqsat.ir.interpreter.binding import bind
+from eqsat.lazy import cached_property
 from eqsat.prove import foreign
 from eqsat.prove.claims import Tolerance, inline_calls
 from eqsat.prove.inquiry import Inquiry

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from eqsat.api.report_steps import chain_lines
@@ -11,6 +11,7 @@ from eqsat.egraph.derivation import Step
 from eqsat.egraph.progress import Round, Snapshot, StopReason
 from eqsat.errors import ArgumentError
 from eqsat.ir import Expr
+from eqsat.lazy import cached_property
 
 
 @dataclass(frozen=True)

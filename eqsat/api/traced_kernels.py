@@ -15,6 +15,7 @@ from eqsat.errors import FailedCheck
 from eqsat.frontend.tracing import Check, KernelTerms
 from eqsat.ir import Expr, const, make
 from eqsat.ir.statements import Function, Layout, Raise
+from eqsat.lazy import cached_property
 from eqsat.loops.lowering import lower
 from eqsat.loops.lowering.demand import computed_in_full
 from eqsat.rulefile import RuleSet
@@ -23,7 +24,7 @@ from eqsat.rulefile import RuleSet
 class RuleSets(tuple[RuleSet, ...]):
     """Rule sets that compare by what they say, since each unpickled copy is a new object."""
 
-    @functools.cached_property
+    @cached_property
     def _text(self) -> str:
         return repr(rules_key(self))
 

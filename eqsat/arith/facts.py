@@ -8,7 +8,6 @@ They never rewrite anything beyond the normal form: that is the work of the rule
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import NamedTuple
 
 from eqsat import polynomial as poly
@@ -28,6 +27,7 @@ from eqsat.ir.costs import DEFAULT_COSTS, Costs
 from eqsat.ir.properties import Properties
 from eqsat.ir.symbols import as_size
 from eqsat.ir.walk import links
+from eqsat.lazy import cached_property
 
 __all__ = ["ContradictionError", "Facts"]
 

@@ -6,7 +6,7 @@ without end, as Python's are: a value that is not negative has a negative mask o
 """
 
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import reduce
 from typing import NamedTuple
 
 from eqsat.arith.analysis import Analysis
@@ -14,6 +14,7 @@ from eqsat.arith.intervals import INF, NEG_INF, ON_INTERVALS, Interval, is_finit
 from eqsat.arith.normalize import WHOLE_DTYPES, Normalizer
 from eqsat.arith.terms import ZERO_TESTS, Polynomial, Term
 from eqsat.ir import DType
+from eqsat.lazy import cached_property
 
 _MAX_DEPTH = 16  # A normal form is shallow, but its leaves hold further ones.
 _MAX_SHIFT = 4096

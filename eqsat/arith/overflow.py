@@ -5,7 +5,6 @@ inner remainder that keeps the product from overflowing.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 
 from eqsat import polynomial as poly
 from eqsat.arith.analysis import Analysis
@@ -15,6 +14,7 @@ from eqsat.arith.intervals import EVERYTHING, ON_INTERVALS, UNDECIDED, Interval
 from eqsat.arith.terms import Polynomial, Term
 from eqsat.ir import DType, Expr, postorder
 from eqsat.ir.walk import always_evaluated
+from eqsat.lazy import cached_property
 
 INT64: Interval = DType.INT64.limits
 MAX_STEPS_ASSUMED = 40

@@ -7,7 +7,7 @@ indices or conditions runs in `index`, on their normal forms. If those would hid
 
 import os
 from collections.abc import Callable, Iterable, Sequence, Set
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 from eqsat.arith.normalize import LOGIC_DTYPES
@@ -19,6 +19,7 @@ from eqsat.egraph.index.patterns import IndexRules, calls_a_function, index_rule
 from eqsat.egraph.reals.equations import Equations
 from eqsat.egraph.rules import RuleBook
 from eqsat.ir import DType, Expr
+from eqsat.lazy import cached_property
 from eqsat.rulefile import Rewrite, Rule, RuleSet, Variant, builtin_rules
 
 

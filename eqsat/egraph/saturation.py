@@ -8,7 +8,6 @@ its right side, and merges that into the class that matched. The two kinds of e-
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import Any, Generic
 
 from eqsat.arith import Facts
@@ -18,6 +17,7 @@ from eqsat.egraph.proofs import Proofs, Reason
 from eqsat.egraph.rules import Rule, RuleBook
 from eqsat.egraph.settings import Settings
 from eqsat.ir import Expr
+from eqsat.lazy import cached_property
 
 
 class Saturation(ABC, Generic[T]):

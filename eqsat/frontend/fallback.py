@@ -12,6 +12,7 @@ import numpy as np
 
 from eqsat.errors import PerformanceWarning, Place
 from eqsat.frontend.dlpack import as_numpy
+from eqsat.lazy import cached_property
 
 
 class Reason(NamedTuple):
@@ -51,7 +52,7 @@ class Fallback:
         warnings.warn_explicit(message, PerformanceWarning, place.source, place.line)
         self._warned.add(key)
 
-    @functools.cached_property
+    @cached_property
     def _definition(self) -> Place:
         return definition_of(self.function)
 

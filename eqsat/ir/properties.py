@@ -9,13 +9,13 @@ A scalar or a vector is as definite as the diagonal matrix of its elements.
 
 from collections.abc import Hashable, Sequence
 from enum import Flag, IntEnum, auto
-from functools import cached_property
 from typing import NamedTuple
 
 from eqsat.ir.expr import Expr, postorder
 from eqsat.ir.matrices import swapped
 from eqsat.ir.operators import COMMUTATIVE, ELEMENTWISE
 from eqsat.ir.walk import links
+from eqsat.lazy import cached_property
 
 MAX_FACTORS = 16  # A longer product counts as one factor.
 

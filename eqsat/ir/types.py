@@ -1,12 +1,13 @@
 """Element types, and how NumPy 2 combines them."""
 
 from enum import StrEnum
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from eqsat.errors import TypeCheckError
+from eqsat.lazy import cached_property
 from eqsat.locks import COMPILER_LOCK
 
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 
 from eqsat.ir.statements import Module, callees_in, walk
+from eqsat.lazy import cached_property
 
 
 class CallGraph:

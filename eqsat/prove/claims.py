@@ -4,11 +4,11 @@ import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from eqsat.errors import ArgumentError
 from eqsat.ir import DType, Expr, apply, cast, make, postorder, var, variables
 from eqsat.ir.walk import always_evaluated
+from eqsat.lazy import cached_property
 from eqsat.prove.bit_counts import BitCounts
 from eqsat.prove.definedness import TRUE, all_of, any_of, has_value, has_value_for_each, implies
 from eqsat.prove.values import EXTREMES

@@ -14,7 +14,6 @@ element that differs is put to these questions, and counts only if none explains
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import ml_dtypes
@@ -23,6 +22,7 @@ from numpy.typing import NDArray
 
 from eqsat.errors import Error
 from eqsat.ir import Expr
+from eqsat.lazy import cached_property
 from eqsat.prove.claims import Tolerance
 from eqsat.prove.inputs.layouts import arranged_like
 from eqsat.prove.rounding import rounding_spread

@@ -1,7 +1,6 @@
 """Compares the values of two terms, scalars or tensors, on one input."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from eqsat.errors import EvaluationError, LimitError
 from eqsat.ir import Expr, postorder
 from eqsat.ir.interpreter.expressions import evaluate_bound
 from eqsat.ir.walk import always_evaluated
+from eqsat.lazy import cached_property
 from eqsat.prove.claims import EXACT, Tolerance
 from eqsat.prove.rounding import accumulates, differ_beyond_rounding
 from eqsat.prove.values import EXTREMES, Inputs, is_float_array

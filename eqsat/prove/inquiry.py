@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -20,6 +19,7 @@ from eqsat.errors import LimitError
 from eqsat.ir import Expr, postorder, variables
 from eqsat.ir.interpreter.expressions import as_value
 from eqsat.ir.symbols import show_type
+from eqsat.lazy import cached_property
 from eqsat.prove import values
 from eqsat.prove.claims import Tolerance
 from eqsat.prove.comparison import Comparison

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eqsat.ir import Expr
 from eqsat.ir.interpreter.expressions import as_value
+from eqsat.lazy import cached_property
 from eqsat.prove import values
 from eqsat.prove.claims import Tolerance
 from eqsat.prove.closeness import Mask, Pair, Rounding, equal, is_inexact, nudged, widened

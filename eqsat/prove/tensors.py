@@ -10,7 +10,6 @@ import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain, cycle, islice, permutations, product
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ import numpy as np
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, evaluate, postorder, variables
 from eqsat.ir.interpreter.expressions import as_value
+from eqsat.lazy import cached_property
 from eqsat.prove import tensor_data as data
 from eqsat.prove import values
 from eqsat.prove.artefacts import is_artefact

@@ -7,11 +7,12 @@ go to z3 and to the exact normal form of tensors.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 from eqsat.egraph import simplify_terms
 from eqsat.errors import Error
 from eqsat.ir import DType, Expr, const, postorder, substitute, var, variables
+from eqsat.lazy import cached_property
 from eqsat.prove import values
 from eqsat.prove.claims import Claim, Tolerance, equivalence_claim
 from eqsat.prove.decide import closer_look, first_look, satisfying_input

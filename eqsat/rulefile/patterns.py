@@ -13,7 +13,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple, TypeAlias
 
@@ -23,6 +22,7 @@ from eqsat.ir.functions import ALIASES, FUNCTIONS, REDUCTION_NAMES, SCAN_NAMES
 from eqsat.ir.operators import COMPARISONS, CONVERSIONS, FLOAT_TESTS
 from eqsat.ir.symbols import FLOAT_LITERALS
 from eqsat.ir.text.reader import AST_OPERATORS
+from eqsat.lazy import cached_property
 from eqsat.rulefile import families
 from eqsat.rulefile.attributes import IN_TENSOR_RULES, MEASURES, window_of
 from eqsat.rulefile.families import Declared, Family

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from eqsat.errors import ShapeError, TypeCheckError
@@ -11,6 +11,7 @@ from eqsat.ir import DType, Expr, FunctionDef, Shape, cast, const, convert, fold
 from eqsat.ir.functions import FUNCTIONS
 from eqsat.ir.tensors import broadcast_to
 from eqsat.ir.text.reader import Functions, Lookup, Reader
+from eqsat.lazy import cached_property
 from eqsat.rulefile import attributes, guards
 from eqsat.rulefile.domains import Domain
 from eqsat.rulefile.patterns import Variant

@@ -8,12 +8,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice, product
 from typing import Any
 
 from eqsat.errors import LimitError, Place, RuleError
 from eqsat.ir import DType, Expr, FunctionDef, Shape, const, postorder
+from eqsat.lazy import cached_property
 from eqsat.rulefile.attributes import BeyondAxis
 from eqsat.rulefile.domains import Domain
 from eqsat.rulefile.families import Declared, choices

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import cast
 
 from eqsat.errors import Error, RuleError
@@ -13,6 +12,7 @@ from eqsat.ir import DType, Expr, fold, var
 from eqsat.ir.symbols import FLOAT_LITERALS
 from eqsat.ir.text.reader import Functions, Lookup, Reader
 from eqsat.ir.text.source import SourceText
+from eqsat.lazy import cached_property
 from eqsat.rulefile.inference import infer_kinds
 from eqsat.rulefile.scanner import Span
 

@@ -16,7 +16,7 @@ import importlib.util
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,6 +28,7 @@ from eqsat.ir import Expr, const, make, postorder, var, variables
 from eqsat.ir.sizes import size_expr
 from eqsat.ir.statements import Block, For, Function, Stmt
 from eqsat.ir.walk import Substitution
+from eqsat.lazy import cached_property
 from eqsat.locks import COMPILER_LOCK
 
 if TYPE_CHECKING:

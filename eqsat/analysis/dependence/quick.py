@@ -9,13 +9,13 @@ A test that fails shows nothing: the accesses may still be independent.
 """
 
 from collections.abc import Collection, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from eqsat.arith import Facts
 from eqsat.arith.facts import Line
 from eqsat.ir import DType, Expr, const, make, postorder
 from eqsat.ir.sizes import size_expr
+from eqsat.lazy import cached_property
 
 # Larger subscripts and conditions are left to isl, whose work is counted.
 MAX_NODES = 64

@@ -13,7 +13,7 @@ divisions around them and inside them, through the classes that rules have merge
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import islice
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from eqsat import polynomial as poly
 from eqsat.arith.analysis import Analysis
 from eqsat.arith.intervals import is_finite
 from eqsat.arith.terms import Polynomial, Term
+from eqsat.lazy import cached_property
 
 ANY, LITERAL = "any term", "a literal"
 MAX_FACTORS = 6

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 
 from eqsat import polynomial as poly
 from eqsat.egraph.reals.rational import Rational
@@ -17,6 +17,7 @@ from eqsat.egraph.reals.writing import Writer
 from eqsat.ir import DType, Expr, fold, make, postorder
 from eqsat.ir.functions import ALIASES
 from eqsat.ir.operators import COMMUTATIVE, SYMBOLS
+from eqsat.lazy import cached_property
 from eqsat.rulefile import Rewrite, Rule, is_literal_variable
 
 Binding = dict[Expr, Rational]

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from types import FunctionType
 from typing import Any
 
@@ -48,6 +47,7 @@ from eqsat.frontend.source.table import NotHandled
 from eqsat.ir import Expr
 from eqsat.ir.names import label
 from eqsat.ir.statements import Function, Module, Raise, Return, walk
+from eqsat.lazy import cached_property
 from eqsat.passes.call_graph import without_unreachable
 from eqsat.passes.naming import with_plain_names
 

@@ -6,12 +6,12 @@ there and then, so it carries a status for each lane, and the `where` keeps the 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from eqsat.errors import TypeCheckError
 from eqsat.ir import ELEMENTWISE, DType, Expr, Size, postorder
 from eqsat.ir.operators import LAZY
 from eqsat.ir.sizes import size_expr
+from eqsat.lazy import cached_property
 from eqsat.llvm.codegen.arithmetic import (
     RING_OPERATORS,
     Linear,

@@ -1,7 +1,7 @@
 """A compiled module, as a Python callable."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from eqsat.ir import DType, Expr, const, postorder, variables
 from eqsat.ir.interpreter.binding import bind
 from eqsat.ir.operators import tests_for_nan
 from eqsat.ir.statements import Function, Module, walk
+from eqsat.lazy import cached_property
 from eqsat.llvm.codegen.elementwise import ModuleText
 from eqsat.llvm.codegen.frame import NativeProgram
 from eqsat.llvm.codegen.prepare import prepare

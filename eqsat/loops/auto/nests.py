@@ -7,11 +7,11 @@ schedules that are all correct.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 from eqsat.ir import DType, Expr, Size, postorder
 from eqsat.ir.statements import For, Function, Let, Store
 from eqsat.ir.symbols import as_size
+from eqsat.lazy import cached_property
 from eqsat.loops.costs import index_value, nominal, nominal_count, operator_cost
 
 CACHE_LINE_BYTES = 64

@@ -1,7 +1,6 @@
 """Marks the loops of a scripted function whose iterations can run in lanes or on threads."""
 
 from dataclasses import replace
-from functools import cached_property
 
 from eqsat.analysis.dependence.queries import Dependences
 from eqsat.analysis.dependence.quick import steps_by_one
@@ -24,6 +23,7 @@ from eqsat.ir.statements import (
     walk,
 )
 from eqsat.ir.summaries import bound_in
+from eqsat.lazy import cached_property
 from eqsat.loops.rewriting import accesses_in, stores_in
 from eqsat.passes.rewriting import Loop, may_raise, variables_in, with_bodies
 

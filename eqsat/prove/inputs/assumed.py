@@ -6,7 +6,7 @@ the elements outside (0, 1) are mirrored or folded into it, and those inside sta
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from eqsat.errors import Error
 from eqsat.ir import DType, Expr, apply, const, make, postorder, substitute, var
 from eqsat.ir.interpreter.expressions import as_value, evaluate_bound
 from eqsat.ir.operators import NEGATED_COMPARISONS
+from eqsat.lazy import cached_property
 from eqsat.prove import search, values
 from eqsat.prove.claims import EXACT, equivalence_claim
 from eqsat.prove.smt.solver import solve

@@ -9,10 +9,10 @@ import sys
 import tracemalloc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from eqsat.ir import Expr
+from eqsat.lazy import cached_property
 from eqsat.prove.values import Inputs
 
 _BYTES_PER_LINE = 128  # NumPy goes through about as many in the time of a line of Python.

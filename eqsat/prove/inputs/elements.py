@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from eqsat.ir import DType, Expr
+from eqsat.lazy import cached_property
 from eqsat.prove import values
 from eqsat.prove.inputs import literals
 from eqsat.prove.inputs.literals import Number

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from eqsat.errors import Error, LimitError
 from eqsat.ir import DType, Expr
 from eqsat.ir.interpreter.expressions import as_value
+from eqsat.lazy import cached_property
 from eqsat.prove import values
 from eqsat.prove.inputs import effort, sizes
 from eqsat.prove.inputs.assumed import Assumed

@@ -1,8 +1,8 @@
 """Runs z3 on assertions in SMT-LIB text, which is far quicker to build than its Python terms."""
 
-from functools import cached_property
-
 import z3
+
+from eqsat.lazy import cached_property
 
 _STEPS = 150_000  # for each unit of effort
 _WATCHDOG_MS = 20_000

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import eqsat
+from eqsat.lazy import cached_property
 
 X = np.arange(200_000, dtype=np.float64)
 
@@ -46,3 +47,16 @@ def test_a_fork_while_another_thread_compiles():
                     os._exit(2)
             assert os.waitpid(child, 0)[1] == 0
         assert all(compiling)
+
+
+def test_no_thread_holds_a_lock_while_it_computes_a_cached_property():
+    """A fork at that moment would leave the lock held in the child."""
+    barrier = threading.Barrier(2, timeout=60)
+
+    class Meeting:
+        @cached_property
+        def place(self):
+            return barrier.wait()
+
+    with ThreadPoolExecutor(2) as pool:
+        assert set(pool.map(lambda each: each.place, [Meeting(), Meeting()])) == {0, 1}

@@ -5,7 +5,7 @@ Such code may have effects, so neither the compiler nor a guard may call it.
 
 import inspect
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property  # noqa: TID251  It is the one that users' classes have.
 from types import FunctionType
 from typing import Any
 

@@ -8,7 +8,6 @@ import inspect
 import linecache
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from types import CodeType, FunctionType
 from typing import NoReturn
 
@@ -18,6 +17,7 @@ from eqsat.frontend.source.syntax.desugar import Desugarer, Steps
 from eqsat.frontend.source.syntax.liveness import Liveness, names_assigned, names_read
 from eqsat.frontend.source.syntax.origins import code_in_file, file_of, lambda_among
 from eqsat.ir.text.source import SourceText
+from eqsat.lazy import cached_property
 
 Tree = ast.FunctionDef | ast.Lambda
 

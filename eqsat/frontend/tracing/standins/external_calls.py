@@ -8,7 +8,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,6 +46,7 @@ from eqsat.frontend.tracing.trace import current_trace, refuse
 from eqsat.ir import DType, Expr, External, Shape, Size, make, variables
 from eqsat.ir.interpreter.expressions import evaluate_bound
 from eqsat.ir.sizes import canonical, product
+from eqsat.lazy import cached_property
 
 _counter = itertools.count()
 _CONTIGUOUS = Arrangement()
