@@ -350,7 +350,12 @@ class TensorRule:
         right, _, guard = rest.partition(") if (")
         parts = [left, right + ")", "(" + guard] if guard else [left, right, "True"]
         trees = [ast.parse(part.strip(), mode="eval") for part in parts]
-        self.attributes |= set(_attributes_in(trees[0]))
+        members = {
+            name: member
+            for names, rows in self.families
+            for name, member in zip(names, rows[0], strict=True)
+        }
+        self.attributes |= set(_attributes_in(trees[0], members))
         self.wants_positive = bool(re.search(r"\b(log\w*|sqrt)\b", text))
         known = {*PLAIN, *FOLDS, *ALONG_ONE_AXIS, *ATTRIBUTES, *METHODS}
         known.update(name for names, _ in self.families for name in names)
@@ -376,10 +381,11 @@ class TensorRule:
         return np.allclose(left, right, rtol=1e-5, atol=1e-6 * (1 + abs(left).max()))
 
 
-def _attributes_in(tree):
+def _attributes_in(tree, members):
+    """`members` has a function for each name of a family."""
     for call in ast.walk(tree):
         if isinstance(call, ast.Call):
-            first = ATTRIBUTES.get(call.func.id, math.inf)
+            first = ATTRIBUTES.get(members.get(call.func.id, call.func.id), math.inf)
             places = [arg for k, arg in enumerate(call.args) if k >= first]
             for place in [*places, *(keyword.value for keyword in call.keywords)]:
                 parts = place.elts if isinstance(place, ast.Tuple) else [place]

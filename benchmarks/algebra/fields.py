@@ -301,3 +301,123 @@ def ml_graph_convolution(A, X, W):
     looped = A + np.eye(len(A))
     D = np.diag(1 / np.sqrt(looped.sum(1)))
     return np.maximum(D @ looped @ D @ X @ W, 0)
+
+
+# The ten that follow were kept aside until the optimiser was finished.
+
+
+def log_likelihood(X, S):
+    L = np.linalg.cholesky(S)
+    Z = sla.solve_triangular(L, X.T, lower=True, check_finite=False)
+    return -len(X) * np.log(np.diag(L)).sum() - 0.5 * np.einsum("ij,ij", Z, Z)
+
+
+@case(log_likelihood, (100, 400), covariance(400))
+def stat_gaussian_log_likelihood(X, S):
+    n = len(X)
+    return -n / 2 * np.log(np.linalg.det(S)) - 0.5 * np.trace(inv(S) @ X.T @ X)
+
+
+def riccati_step(A, B, P, Q, R):
+    PA = P @ A
+    G = B.T @ PA
+    return Q + A.T @ PA - G.T @ np.linalg.solve(R + B.T @ P @ B, G)
+
+
+@case(riccati_step, stable(400), (400, 20), covariance(400), covariance(400), covariance(20))
+def control_riccati_step(A, B, P, Q, R):
+    return Q + A.T @ P @ A - A.T @ P @ B @ inv(R + B.T @ P @ B) @ B.T @ P @ A
+
+
+def krylov_blocks(A, B):
+    blocks = [B]
+    for _ in range(5):
+        blocks.append(A @ blocks[-1])
+    return np.hstack(blocks)
+
+
+@case(krylov_blocks, stable(500), (500, 8))
+def control_controllability(A, B):
+    return np.hstack([np.linalg.matrix_power(A, k) @ B for k in range(6)])
+
+
+@case(
+    lambda A, B, C, D: C @ np.linalg.solve(np.eye(len(A)) - A, B) + D,
+    stable(700),
+    (700, 4),
+    (6, 700),
+    (6, 4),
+)
+def control_steady_state_gain(A, B, C, D):
+    return C @ inv(np.eye(len(A)) - A) @ B + D
+
+
+def clustering(A):
+    degrees = A.sum(1)
+    return np.einsum("ij,ji->i", A @ A, A) / (degrees * (degrees - 1))
+
+
+@case(clustering, graph(800))
+def graph_clustering_coefficients(A):
+    k = A @ np.ones(len(A))
+    return np.diag(np.linalg.matrix_power(A, 3)) / (k * (k - 1))
+
+
+@case(
+    lambda A, X: A.sum(1) @ np.einsum("ij,ij->i", X, X) - np.vdot(X, A @ X), graph(2000), (2000, 8)
+)
+def graph_dirichlet_energy(A, X):
+    L = np.diag(A.sum(1)) - A
+    return np.trace(X.T @ L @ X)
+
+
+def capon_weights(X, a, loading):
+    R = X @ X.T / X.shape[1]
+    R[np.diag_indices_from(R)] += loading
+    w = np.linalg.solve(R, a)
+    return w / (a @ w)
+
+
+@case(capon_weights, (500, 800), (500,), 0.1)
+def signal_capon_weights(X, a, loading):
+    R = X @ X.T / X.shape[1] + loading * np.eye(len(X))
+    return inv(R) @ a / (a @ inv(R) @ a)
+
+
+def whittaker_smoother(Y, smoothness):
+    bands = np.empty((2, len(Y)))
+    bands[0], bands[1] = -smoothness, 1 + 2 * smoothness
+    bands[1, [0, -1]] = 1 + smoothness
+    return sla.solveh_banded(bands, Y, check_finite=False)
+
+
+@case(whittaker_smoother, (600, 300), 10.0)
+def signal_whittaker_smoother(Y, smoothness):
+    identity = np.eye(len(Y))
+    D = identity[1:] - identity[:-1]
+    return inv(identity + smoothness * D.T @ D) @ Y
+
+
+@case(
+    lambda F, power, noise, Y: F.T @ ((power / (power + noise))[:, None] * (F @ Y)),
+    orthonormal(800, 800),
+    positive(800),
+    0.3,
+    (800, 16),
+)
+def signal_wiener_filter(F, power, noise, Y):
+    S = np.diag(power)
+    return F.T @ S @ inv(S + noise * np.eye(len(S))) @ F @ Y
+
+
+def linear_hsic(X, Y):
+    cross = (X - X.mean(0)).T @ Y
+    return np.vdot(cross, cross) / (len(X) - 1) ** 2
+
+
+@case(linear_hsic, (900, 200), (900, 150))
+def ml_independence_criterion(X, Y):
+    n = len(X)
+    H = np.eye(n) - np.ones((n, n)) / n
+    K, L = X @ X.T, Y @ Y.T
+    return np.trace(K @ H @ L @ H) / (n - 1) ** 2
