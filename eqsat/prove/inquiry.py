@@ -7,7 +7,7 @@ the layout that those hold for; the tests cover the rest.
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice, zip_longest
@@ -33,7 +33,7 @@ from eqsat.prove.term_proofs import TermClaim
 from eqsat.prove.traced import TermPairs, terms_of
 from eqsat.prove.trials import Trial
 from eqsat.prove.values import Inputs
-from eqsat.prove.verdicts import Status, Verdict
+from eqsat.prove.verdicts import Status, Undefined, Verdict
 
 _INPUTS_BESIDE_A_PROOF = 40
 _EFFORT_ON_TRACES = 0.1
@@ -121,6 +121,8 @@ class Inquiry:
             return refutation
         if (refutation := trial.sweep(plan.many_scalars())) is not None:
             return refutation
+        if (refutation := trial.search(x for x in self._untraced if x is not None)) is not None:
+            return refutation
         tested = trial.summary()
         found: list[Verdict | None] = []
         for claim in self._claims:
@@ -145,9 +147,29 @@ class Inquiry:
         if self._terms.guards:
             scope += f", where {' and '.join(map(str, self._terms.guards))}"
         proof = f"{'; '.join(dict.fromkeys(proofs))}, by tracing, for {scope}"
-        if not self._terms.cover(self._sizes, self._assumptions):
+        if not self._is_covered(self._terms):
             return replace(tested, method=f"{tested.method}; proved in part ({proof})")
         return Verdict(Status.PROVED, f"{proof}; also run on {tested.method}", cases=tested.cases)
+
+    def _is_covered(self, terms: TermPairs) -> bool:
+        """Whether the traces leave out only empty axes, and axes of 1 on which both sides fail."""
+        return not self._untraced or (
+            not terms.gaps(self._sizes, self._assumptions, least=2)
+            and all(
+                inputs is not None and isinstance(side(inputs).value, Undefined)
+                for inputs in self._untraced
+                for side in self._sides
+            )
+        )
+
+    @cached_property
+    def _untraced(self) -> list[Inputs | None]:
+        """An input for each way out of the traces, or None if none is found that can be run."""
+        gaps = self._terms.gaps(self._sizes, self._assumptions, least=1) if self._terms else []
+        return [
+            None if gap.model is None else self._filled({v.name: x for v, x in gap.model.items()})
+            for gap in gaps
+        ]
 
     def _tested(self, cases: int) -> Verdict:
         """The trial's verdict, with the number of `cases` that were tried in bulk."""
@@ -159,7 +181,12 @@ class Inquiry:
 
     def _on_whole_arrays(self, refutation: Verdict) -> Verdict | None:
         """Fill each array with the scalar that refutes the claim about its elements."""
-        found, plain = refutation.counterexample or {}, self._plan.plain or {}
+        inputs = self._filled(refutation.counterexample or {})
+        return None if inputs is None else self._trial.search([inputs])
+
+    def _filled(self, found: Mapping[str, Any]) -> Inputs | None:
+        """An input with these scalars and elements, unless it is too large or ruled out."""
+        plain = self._plan.plain or {}
         inputs = {
             v: found.get(v.name, plain.get(v, values.into_bounds(1, v) if v in self._sizes else 0))
             for v in self._variables
@@ -174,7 +201,7 @@ class Inquiry:
             )
             inputs[tensor] = as_value(np.full(shape, element), tensor.dtype)
         is_possible = satisfies(inputs, self._assumptions)
-        return self._trial.search([{v: inputs[v] for v in self._variables}] * is_possible)
+        return {v: inputs[v] for v in self._variables} if is_possible else None
 
     @cached_property
     def _claims(self) -> list[TermClaim]:

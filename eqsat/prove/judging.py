@@ -164,13 +164,16 @@ class Judge:
             if isinstance(outcome.value, Undefined):
                 continue
             arrays = [np.asarray(leaf) for leaf in _leaves(outcome.value)]
+            is_finite = all(_is_finite(array).all() for array in arrays)
+            is_silent = not (is_finite or outcome.met_pole)
             if outcome.left_range is None:
-                is_finite = all(_is_finite(array).all() for array in arrays)
                 is_moderate = largest <= _MODERATE_EXPONENT and total <= 1
                 if _FACTORS * most > 1 or not (is_finite or is_moderate):
                     return True
             elif _FACTORS * most > 1 and any(type(x) is float for x in _leaves(outcome.value)):
                 return True  # Python's own floats overflow in silence.
+            elif _FACTORS * most > 1 and is_silent and self.fastmath and self.accumulates:
+                return True  # So do `np.linalg` and `np.einsum`.
         return False
 
     def _rounding(self, inputs: Inputs, pair: Pair, number: int, changed: list[Expr]) -> Rounding:

@@ -6,7 +6,7 @@ it reports has been replayed by the interpreter, so a true rule always passes.
 
 from dataclasses import replace
 
-from eqsat.ir import postorder
+from eqsat.ir import DType, postorder
 from eqsat.locks import COMPILER_LOCK
 from eqsat.prove import search, tensors
 from eqsat.prove.claims import Claim, rule_claim
@@ -82,7 +82,8 @@ def _may_elude_samples(claim: Claim) -> bool:
     """`x * 7 == 700007` holds at one point, and in `x + 1e20 + 1` floats lose the 1."""
     nodes = postorder([claim.left, claim.right])
     sizes = [abs(node.value) for node in nodes if node.op == "const" and node.value]
-    if claim.real and any(not 1e-4 < size < 1e4 for size in sizes):
+    is_unbounded = claim.real or any(v.dtype is DType.INDEX for v in claim.variables)
+    if is_unbounded and any(not 1e-4 < size < 1e4 for size in sizes):
         return True
     return any(node.op in ("eq", "ne") for node in nodes) and bool(sizes)
 

@@ -112,7 +112,8 @@ class _NoisyTerms:
             if node.op in FACTORISING:  # Elimination spreads its errors, even to zeros.
                 size = matrices.norm(args[0], axis=(-2, -1), keepdims=True)
                 operands[0] = args[0] + size * (self._factor(args[0], steps) - 1)
-            return self._scaled(node.with_args(operands), steps)
+            total = self._scaled(node.with_args(operands), steps)
+            return total + self._underflow(node, steps) if self._may_underflow(node) else total
         if node.op == "pow" and node.dtype.is_float:  # A negative base has only whole powers.
             args[1] = make("where", [node.args[0] < 0, node.args[1], args[1]])
         if node.op in NEGATED_COMPARISONS or node.op in ROUNDINGS:
@@ -131,6 +132,24 @@ class _NoisyTerms:
             underflow = make("where", [apply("eq", arg, 0), const(0, node.dtype), underflow])
         factor = self._factor(node, 1)
         return make("add", [make("mul", [rebuilt, factor]), (factor - 1) * underflow])
+
+    def _may_underflow(self, node: Expr) -> bool:
+        if node.op != "matmul":
+            return False
+        try:
+            operands = evaluate_bound(node.args, self._inputs)
+        except EvaluationError:  # It is in a branch that is not taken.
+            return False
+        a, b = (float(abs(x[x != 0].astype(np.float64)).min(initial=1)) for x in operands)
+        return a * b < float(values.float_info(node.dtype).tiny)
+
+    def _underflow(self, product: Expr, steps: int) -> Expr:
+        """The absolute error of a matrix product, in each sum that has a term other than zero."""
+        zero, one = const(0, product.dtype), const(1, product.dtype)
+        masks = [make("where", [apply("eq", arg, 0), zero, one]) for arg in product.args]
+        tiny = const(float(values.float_info(product.dtype).tiny), product.dtype)
+        error = make("where", [product.with_args(masks) > 0, tiny, zero])
+        return (self._factor(product, steps) - 1) * error
 
     def _steps(self, node: Expr) -> int:
         """How many terms a sum has."""

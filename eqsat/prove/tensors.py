@@ -16,9 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqsat.errors import Error
-from eqsat.ir import DType, Expr, evaluate, postorder, variables
+from eqsat.ir import DType, Expr, apply, evaluate, postorder, substitute, var, variables
 from eqsat.ir.interpreter.expressions import as_value
 from eqsat.lazy import cached_property
+from eqsat.locks import COMPILER_LOCK
 from eqsat.prove import tensor_data as data
 from eqsat.prove import values
 from eqsat.prove.artefacts import is_artefact
@@ -52,6 +53,7 @@ _HIGH_RANKS, _HIGHEST_RANK = (5, 6), 10
 _MOST_ELEMENTS, _LARGEST_SQUARE = 100_000, 513
 _GUARD_TRIALS = 12
 _LONG = 5
+_EFFORT = 0.05
 
 _OTHER_STYLES = (
     data.edges, data.at_literals, data.scaled, data.positive, data.small, data.edges,
@@ -243,8 +245,13 @@ def _with_exact_bounds(term: Expr) -> Expr:
 
 def _test(instances: Iterable[_Instance]) -> Verdict:
     rng, coverage, others = np.random.default_rng(0), _Coverage(), cycle(_OTHER_STYLES)
+    solved: set[DType] = set()
     for instance in instances:
         comparison = instance.comparison
+        if instance.rewrite.dtype not in solved and _turns_on_an_equality(instance):
+            solved.add(instance.rewrite.dtype)
+            if (found := _by_solver(instance)) and instance.agrees_at(found) is False:
+                return instance.refutation(found)
         draw = data.Draw(rng, instance.numbers, comparison.rounds_freely, comparison.fastmath)
         marked = [draw._replace(marked=variable) for variable in instance.long_variables[:3]]
         styles = [data.small, *islice(others, 1 if marked else 3)]
@@ -258,6 +265,31 @@ def _test(instances: Iterable[_Instance]) -> Verdict:
             if agrees:
                 coverage.add(instance, inputs)
     return coverage.verdict()
+
+
+def _turns_on_an_equality(instance: _Instance) -> bool:
+    """Samples miss the one integer for which an elementwise `A * 7 == 864193` holds."""
+    return (
+        any(node.op in ("eq", "ne") for node in postorder(instance.terms[:2]))
+        and all(map(values.is_elementwise, instance.terms))
+        and not any(node.dtype.is_float for node in postorder(instance.terms))
+        and all(type(size) is int and size for v in instance.variables for size in v.shape)
+    )
+
+
+def _by_solver(instance: _Instance) -> Inputs | None:
+    """Fill each tensor with an element on which z3 finds that the sides differ."""
+    with COMPILER_LOCK:
+        from eqsat.prove.smt.solver import solve
+
+    scalars = {v: var(v.name, v.dtype) if v.shape else v for v in instance.variables}
+    left, right, *conditions = substitute(instance.terms, scalars)
+    differ = [*conditions, apply("ne", left, right)]
+    model = solve(differ, list(scalars.values()), False, _EFFORT).model
+    return model and {
+        v: as_value(np.full(values.concrete_shape(v, {}), model[scalar])[()], v.dtype)
+        for v, scalar in scalars.items()
+    }
 
 
 def _inputs(instance: _Instance, style: data.Style, draw: data.Draw) -> Inputs:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from eqsat.frontend.tracing.declared import trace_declared
-from eqsat.ir import DType, Expr, make, variables
+from eqsat.ir import DType, Expr, make, postorder, variables
 from eqsat.ir.promotion import result_dtype, unify
-from eqsat.prove.definedness import all_of
 from eqsat.prove.inputs.assumed import satisfies
 from eqsat.prove.sides import FunctionSide
-from eqsat.prove.smt.solver import solve
+from eqsat.prove.smt.solver import Answer, solve
 from eqsat.prove.values import Inputs
 
 _EFFORT = 0.1
@@ -25,12 +24,16 @@ class TermPairs:
     def at(self, inputs: Inputs) -> Sequence[tuple[Expr, Expr]] | None:
         return self.pairs if satisfies(inputs, self.guards) else None
 
-    def cover(self, sizes: Sequence[Expr], assumptions: Sequence[Expr]) -> bool:
-        """Whether the guards leave out only sizes of 0 and 1, and not a branch of the code."""
-        if not self.guards:
-            return True
-        known = [*assumptions, *(size >= 2 for size in sizes), make("not", [all_of(self.guards)])]
-        return solve(known, list(variables(known).values()), False, _EFFORT).impossible
+    def gaps(self, sizes: Sequence[Expr], assumptions: Sequence[Expr], least: int) -> list[Answer]:
+        """For each guard that may be the first to fail at sizes from `least` up, where it does."""
+        on_scalars = [x for x in assumptions if not any(node.shape for node in postorder([x]))]
+        known = [*on_scalars, *(size >= least for size in sizes)]
+        answers = []
+        for guard in self.guards:
+            failing = [*known, make("not", [guard])]
+            answers.append(solve(failing, list(variables(failing).values()), False, _EFFORT))
+            known.append(guard)
+        return [answer for answer in answers if not answer.impossible]
 
 
 def terms_of(sides: Sequence[Expr | FunctionSide], example: Inputs) -> TermPairs | None:

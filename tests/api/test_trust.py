@@ -134,3 +134,9 @@ def test_a_second_process_reads_the_checks_from_the_disk(tmp_path):
     options = {"cwd": tmp_path, "env": env, "text": True}
     outputs = [subprocess.check_output([sys.executable, "-c", code], **options) for _ in "12"]
     assert outputs == ["True False\n", "False False\n"]
+
+
+def test_a_rule_that_is_false_only_past_a_huge_product_is_refused():
+    rules = parse_rules("[index]\ncap: min(x, 1099511627776 * 1099511627776) => x")
+    with pytest.raises(eqsat.RuleError, match="rule cap is false"):
+        eqsat.simplify("k + 1", rules=[rules])

@@ -256,10 +256,42 @@ def test_functions_that_trace_are_proved_for_their_shapes_and_dtypes():
         lambda x: x + x if x.shape[0] < 10**9 else x,
         lambda x: x + x if x.shape[0] / 2 < 10**9 else x,
         lambda x: x + x if len(range(len(x))) < 10**9 else x,
+        lambda x: x + x if x.shape[0] != 1 else np.where(x * 7 == 3, 0, x + x),
     ],
 )
 def test_a_trace_of_one_branch_is_no_proof(candidate):
     assert eqsat.equivalent(lambda x: 2 * x, candidate, vars=INTS).status == "tested"
+
+
+@pytest.mark.parametrize("assume", [[], ["all(x > 0)"]])
+def test_a_length_at_which_both_sides_fail_leaves_the_proof(assume):
+    verdict = eqsat.equivalent(lambda x: x[1] + x[0], lambda x: x[0] + x[1], **ints(assume=assume))
+    assert verdict.status == "proved"
+
+
+def test_the_branch_that_a_trace_leaves_out_is_run():
+    def candidate(a, b):
+        return a + 1 if a * 7 + b == 864192 else a
+
+    verdict = eqsat.equivalent(lambda a, b: a, candidate, vars={"a": (0, 10**6), "b": (0, 3)})
+    assert verdict.counterexample == {"a": 123456, "b": 0}
+
+
+def test_underflow_in_a_matrix_product_is_no_difference():
+    variables = {"A": "float32[1, 1]", "B": "float32[1, 5]", "v": "float32[5]"}
+    at = {"A": [[0.426]], "B": [[-1e-45, 0, 0, -1e-45, -1e-45]], "v": [-9.0, 0, 0, -9, -2]}
+    assert eqsat.equivalent("(A @ B) @ v", "A @ (B @ v)", at=at, **reals(variables))
+
+
+def test_silent_overflow_in_a_solve_is_no_difference():
+    options = reals({"A": "float64[2, 2]", "b": "float64[2]"})
+    assert eqsat.equivalent(
+        lambda A, b: np.linalg.solve(A, b), lambda A, b: np.linalg.inv(A) @ b, **options
+    )
+
+
+def test_an_infinity_that_is_written_out_is_no_overflow():
+    assert not eqsat.equivalent(same, lambda x: np.where(x > 1e300, np.inf, x), **reals())
 
 
 def test_a_fault_of_the_tracer_is_not_believed(monkeypatch):

@@ -41,6 +41,7 @@ def test_a_false_rule_is_refuted(heading, rule):
         ("tensor int64", "A * c0 => A if c0 == 77"),
         ("tensor int64", "int64(int32(A)) => A"),
         ("tensor int64", "where(A * 3 == 3003, 0, A) => A"),
+        ("tensor int32", "where(A * 7 == 3, 0, A) => A"),
         ("tensor int64", "sum(A) => 0 if size(A, 0) == 13 and size(A, 1) == 29"),
         ("tensor int64", "trace(A) => trace(A[:200, :200])"),
         ("tensor bool", "any(v) => any(v[:40])"),
