@@ -62,7 +62,7 @@ def test_the_form_that_is_reached(text, expected):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_matrix_of_low_rank_is_not_built(dtype):
-    before = eqsat.parse(f"inv(s * eye(24, dtype='{dtype}') + U @ U.T) @ v", declared(dtype))
+    before = eqsat.parse(f"inv(s * eye(24, dtype='{dtype}') + U @ U.T) @ U @ y", declared(dtype))
     after = eqsat.simplify(before, fastmath=True)
     assert all(node.shape != (24, 24) for node in postorder([after]))
     assert value_of(after).dtype == dtype
