@@ -1,5 +1,6 @@
 """Each built-in rule on layouts and structure fires, and keeps the value that NumPy gives."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -175,6 +176,7 @@ def updated(whole, part, starts, steps):
 
 NUMPY = {
     **vars(np),
+    "float64": lambda x: np.asarray(x, np.float64),  # NumPy 2.0's makes one element a scalar.
     "cummax": np.maximum.accumulate,
     "ramp": lambda base, stride, lanes: base + stride * np.arange(lanes),
     "update_slice": updated,
@@ -219,8 +221,10 @@ def check_against_numpy(text, sizes, firings):
     sizes = dict(zip("mkn", sizes, strict=True))
     text, values = text.format(**sizes), inputs_for(sizes)
     try:
-        expected = eval(text, NUMPY, values)
-    except (ValueError, IndexError):
+        # NumPy 2.0 only warns of an index that is out of range, if the result is empty.
+        with warnings.catch_warnings(action="error", category=DeprecationWarning):
+            expected = eval(text, NUMPY, values)
+    except (ValueError, IndexError, DeprecationWarning):
         return  # It takes the maximum, or an element, of an empty axis.
     close = partial(np.testing.assert_allclose, rtol=1e-9, atol=1e-9, strict=False)
     result = eqsat.simplify(parsed(text, values), fastmath=True)

@@ -114,7 +114,7 @@ def test_true_rules_are_proved(heading, rule):
         ("fastmath", "sin(x) ** 2 + cos(x) ** 2 - 1 => 5", "right is 5.0"),
         ("float32", "log1p(exp(x)) => x if 14 < x < 80", "x = 14."),
         ("float32", "sin(x) => x if abs(x) < 0.0005", "x = 0.0004"),
-        ("tensor fastmath", "sum(exp(min(A, 15))) => sum(exp(A))", "left is 3.269"),
+        ("tensor fastmath", "sum(exp(min(A, 15))) => sum(exp(A))", "[0.0, 30.0]]: left is 3"),
         ("tensor fastmath", "sum(a + b) => sum(a) + sum(b)", "left is"),
         ("tensor fastmath", "sum(outer(u, v)) => sum(u) + sum(v)", "left is"),
         ("tensor", "A @ B => B @ A", "for float32: A = [[0.0, 0.0], ["),
